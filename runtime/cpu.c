@@ -1,0 +1,154 @@
+#include "cpu.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "block.h"
+#include "pool.h"
+
+/* A launch that should end sooner than this is not worth handing to other threads. */
+#define SOLO_NANOSECONDS 4000.0f
+
+enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256 };
+
+/* A thread starts on its own share of the work, the same in each launch so that it finds its data
+   in cache, and then helps with the others'. */
+typedef struct {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+typedef struct {
+    const pj_cpu_kernel *kernel;
+    const void *parameters;
+    const pj_shape *shape;
+    pj_log *log;
+    share *shares;
+    int width;
+    int64_t chunk;
+} launch;
+
+static void append(pj_log *log, uint32_t site, const uint64_t *words, uint32_t count) {
+    while (atomic_exchange(&log->locked, true)) sched_yield();
+    size_t needed = log->count + 1 + count;
+    if (needed > log->capacity) {
+        uint64_t *larger = realloc(log->words, 2 * needed * sizeof *larger);
+        if (larger) {
+            log->words = larger;
+            log->capacity = 2 * needed;
+        }
+    }
+    if (needed <= log->capacity) {
+        log->words[log->count] = site | (uint64_t)count << 32;
+        memcpy(log->words + log->count + 1, words, count * sizeof *words);
+        log->count = needed;
+    } else {
+        log->fault = "there is no memory for what the kernel printed";
+    }
+    atomic_store(&log->locked, false);
+}
+
+static void print(pj_cpu_context *context, uint32_t site, const uint64_t *words, uint32_t count) {
+    append(context->log, site, words, count);
+}
+
+static _Noreturn void fail(pj_cpu_context *context, uint32_t site, const uint64_t *words,
+                           uint32_t count) {
+    if (!atomic_exchange(&context->log->stopped, true)) append(context->log, site, words, count);
+    if (context->block) pj_block_exit(context->block);
+    _longjmp(context->escape, 1);
+}
+
+void *pj_cpu_symbol(const char *name, void *unused) {
+    (void)unused;
+    static const struct {
+        const char *name;
+        void *address;
+    } services[] = {
+        {"proteus_print", print},
+        {"proteus_fail", fail},
+        {"proteus_barrier", pj_block_barrier},
+        {"proteus_shuffle", pj_warp_shuffle},
+        {"proteus_ballot", pj_warp_ballot},
+        {"proteus_match", pj_warp_match},
+    };
+    for (size_t i = 0; i < sizeof services / sizeof *services; i++)
+        if (strcmp(name, services[i].name) == 0) return services[i].address;
+    void *libm = dlopen(LIBM_SO, RTLD_LAZY); /* a search of libm goes on to libc */
+    return libm ? dlsym(libm, name) : NULL;
+}
+
+static void run_chunk(const launch *job, pj_cpu_context *context, int64_t begin, int64_t end) {
+    if (!job->kernel->blockwise) {
+        job->kernel->entry(job->parameters, context, begin, end);
+        return;
+    }
+    for (; begin < end && !atomic_load(&job->log->stopped); begin++) {
+        const char *fault = pj_block_run(job->kernel, job->parameters, context, begin);
+        if (fault && !atomic_exchange(&job->log->stopped, true)) job->log->fault = fault;
+    }
+}
+
+static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_context *context,
+                                                 int seat) {
+    for (int i = 0; i < job->width; i++) {
+        share *part = &job->shares[(seat + i) % job->width];
+        while (atomic_load(&part->next) < part->end && !atomic_load(&job->log->stopped)) {
+            int64_t begin = atomic_fetch_add(&part->next, job->chunk), end = begin + job->chunk;
+            if (begin < part->end)
+                run_chunk(job, context, begin, end < part->end ? end : part->end);
+        }
+    }
+}
+
+static void work(void *data, int seat) {
+    const launch *job = data;
+    pj_cpu_context context = {.shape = *job->shape, .log = job->log};
+    if (!_setjmp(context.escape)) run_shares(job, &context, seat);
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape *shape,
+                   pj_log *log, pj_error *error) {
+    const int64_t *extent = shape->extent, *grid = shape->grid;
+    __int128 threads = (__int128)extent[0] * extent[1] * extent[2];
+    if (threads >> 61) return pj_fail(error, "the launch has more than 2^61 threads");
+    int64_t units = kernel->blockwise ? grid[0] * grid[1] * grid[2] : (int64_t)threads;
+
+    float pace = atomic_load_explicit(&kernel->pace, memory_order_relaxed);
+    int width = pace > 0 && pace * (int64_t)threads < SOLO_NANOSECONDS ? 1 : pj_pool_width();
+    if (width > units) width = units;
+    int64_t chunk = width == 1 ? units : divide_up(units, width * CHUNKS_PER_SHARE);
+    if (chunk > CHUNK_ALIGNMENT) chunk = divide_up(chunk, CHUNK_ALIGNMENT) * CHUNK_ALIGNMENT;
+    int64_t each = divide_up(divide_up(units, chunk), width) * chunk;
+    share shares[width];
+    for (int i = 0; i < width; i++) {
+        atomic_init(&shares[i].next, i * each);
+        shares[i].end = (i + 1) * each < units ? (i + 1) * each : units;
+    }
+
+    launch job = {kernel, parameters, shape, log, shares, width, chunk};
+    int64_t start = nanoseconds();
+    pj_pool_run(width, work, &job);
+    pace = (float)(nanoseconds() - start + 1) * width / (int64_t)threads;
+    atomic_store_explicit(&kernel->pace, pace, memory_order_relaxed);
+    return !log->fault || pj_fail(error, "%s", log->fault);
+}
+
+void pj_cpu_call(const pj_cpu_kernel *function, const void *parameters, pj_log *log) {
+    pj_cpu_context context;
+    context.log = log;
+    context.block = NULL;
+    if (!_setjmp(context.escape)) function->entry(parameters, &context, 0, 1);
+}

@@ -1,0 +1,233 @@
+#include "cuda.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+enum { MAX_DEVICES = 64, OLDEST_DRIVER = 13000 };
+
+/* The driver API's constants. */
+enum {
+    ERROR_OUT_OF_RESOURCES = 701,
+    DEVICE_MAJOR = 75,
+    DEVICE_MINOR = 76,
+    DEVICE_SHARED_OPT_IN = 97,
+    FUNCTION_MAX_THREADS = 0,
+    FUNCTION_STATIC_SHARED = 1,
+    FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    EVENT_DISABLE_TIMING = 2,
+    CAPTURE_ACTIVE = 1,
+    CAPTURE_MODE_RELAXED = 2,
+};
+#define PARAMETER_BUFFER ((void *)1)
+#define PARAMETER_SIZE ((void *)2)
+
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuInit, unsigned)                                                                            \
+    X(cuDriverGetVersion, int *)                                                                   \
+    X(cuGetErrorName, int, const char **)                                                          \
+    X(cuGetErrorString, int, const char **)                                                        \
+    X(cuDeviceGetCount, int *)                                                                     \
+    X(cuDeviceGetAttribute, int *, int, int)                                                       \
+    X(cuDevicePrimaryCtxRetain, void **, int)                                                      \
+    X(cuCtxGetCurrent, void **)                                                                    \
+    X(cuCtxGetDevice, int *)                                                                       \
+    X(cuCtxPushCurrent_v2, void *)                                                                 \
+    X(cuCtxPopCurrent_v2, void **)                                                                 \
+    X(cuThreadExchangeStreamCaptureMode, int *)                                                    \
+    X(cuModuleLoadData, void **, const void *)                                                     \
+    X(cuModuleGetFunction, void **, void *, const char *)                                          \
+    X(cuFuncGetAttribute, int *, int, void *)                                                      \
+    X(cuFuncSetAttribute, void *, int, int)                                                        \
+    X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
+      unsigned, void *, void **, void **)                                                          \
+    X(cuStreamIsCapturing, void *, int *)                                                          \
+    X(cuStreamWaitEvent, void *, void *, unsigned)                                                 \
+    X(cuEventCreate, void **, unsigned)                                                            \
+    X(cuEventRecord, void *, void *)                                                               \
+    X(cuEventDestroy_v2, void *)
+
+static struct {
+#define DECLARE(name, ...) int (*name)(__VA_ARGS__);
+    DRIVER_FUNCTIONS(DECLARE)
+} driver;
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for contexts and opt-ins */
+static bool usable;
+static pj_error why_not;
+static void *contexts[MAX_DEVICES];
+
+static bool check(int result, const char *action, pj_error *error) {
+    if (__builtin_expect(result == 0, 1)) return true;
+    const char *name = NULL, *meaning = NULL;
+    driver.cuGetErrorName(result, &name);
+    driver.cuGetErrorString(result, &meaning);
+    return pj_fail(error, "%s failed with %s: %s", action, name ? name : "an unknown error",
+                   meaning ? meaning : "the driver gives no reason");
+}
+
+#define CALL(name, ...) check(driver.name(__VA_ARGS__), #name, error)
+
+static void refuse_after_fork(void) {
+    usable = pj_fail(&why_not, "CUDA cannot be used after a fork of a process that has used it; "
+                               "start processes with the 'spawn' or 'forkserver' method");
+}
+
+static bool open_driver(pj_error *error) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!library) return pj_fail(error, "no NVIDIA driver was found (%s)", dlerror());
+#define RESOLVE(name, ...)                                                                         \
+    if (!(driver.name = dlsym(library, #name))) return pj_fail(error, "the driver lacks " #name);
+    DRIVER_FUNCTIONS(RESOLVE)
+    int version;
+    if (!CALL(cuInit, 0) || !CALL(cuDriverGetVersion, &version)) return false;
+    if (version < OLDEST_DRIVER)
+        return pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
+                       version / 1000, version % 1000 / 10);
+    pthread_atfork(NULL, NULL, refuse_after_fork);
+    return true;
+}
+
+static void open_once(void) { usable = open_driver(&why_not); }
+
+bool pj_cuda_open(pj_error *error) {
+    if (!usable) pthread_once(&once, open_once);
+    if (!usable) *error = why_not;
+    return usable;
+}
+
+bool pj_cuda_device_count(int *count, pj_error *error) {
+    return pj_cuda_open(error) && CALL(cuDeviceGetCount, count);
+}
+
+bool pj_cuda_current_device(int *device, pj_error *error) {
+    void *context;
+    *device = 0;
+    return pj_cuda_open(error) && CALL(cuCtxGetCurrent, &context) &&
+           (!context || CALL(cuCtxGetDevice, device));
+}
+
+static bool check_device(int device, pj_error *error) {
+    int count;
+    if (!pj_cuda_device_count(&count, error)) return false;
+    return (device >= 0 && device < count && device < MAX_DEVICES) ||
+           pj_fail(error, "there is no GPU %d: this process sees %d", device, count);
+}
+
+bool pj_cuda_architecture(int device, int *architecture, pj_error *error) {
+    int major, minor;
+    if (!check_device(device, error) || !CALL(cuDeviceGetAttribute, &major, DEVICE_MAJOR, device) ||
+        !CALL(cuDeviceGetAttribute, &minor, DEVICE_MINOR, device))
+        return false;
+    *architecture = 10 * major + minor;
+    return true;
+}
+
+bool pj_cuda_context(int device, void **context, pj_error *error) {
+    if (!check_device(device, error)) return false;
+    pthread_mutex_lock(&lock);
+    bool retained = contexts[device] || CALL(cuDevicePrimaryCtxRetain, &contexts[device], device);
+    *context = contexts[device];
+    pthread_mutex_unlock(&lock);
+    return retained;
+}
+
+bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error) {
+    if (!pj_cuda_context(kernel->device, &kernel->context, error) ||
+        !CALL(cuCtxPushCurrent_v2, kernel->context))
+        return false;
+    /* A kernel's first launch may come while a graph is being captured. */
+    int mode = CAPTURE_MODE_RELAXED, opt_in = 0;
+    void *module, *popped;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    bool loaded = CALL(cuModuleLoadData, &module, cubin) &&
+                  CALL(cuModuleGetFunction, &kernel->function, module, name) &&
+                  CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function);
+    kernel->shared_opt_in = opt_in;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    driver.cuCtxPopCurrent_v2(&popped);
+    return loaded;
+}
+
+static bool opt_in_to_shared(pj_cuda_kernel *kernel, int64_t bytes, pj_error *error) {
+    int most, fixed;
+    if (!CALL(cuDeviceGetAttribute, &most, DEVICE_SHARED_OPT_IN, kernel->device) ||
+        !CALL(cuFuncGetAttribute, &fixed, FUNCTION_STATIC_SHARED, kernel->function))
+        return false;
+    if (fixed + bytes > most)
+        return pj_fail(error, "a block needs %lld bytes of shared memory, and this GPU gives %d",
+                       (long long)(fixed + bytes), most);
+    pthread_mutex_lock(&lock);
+    bool raised = bytes <= kernel->shared_opt_in ||
+                  CALL(cuFuncSetAttribute, kernel->function, FUNCTION_MAX_DYNAMIC_SHARED, bytes);
+    if (raised && bytes > kernel->shared_opt_in) kernel->shared_opt_in = bytes;
+    pthread_mutex_unlock(&lock);
+    return raised;
+}
+
+static bool capturing(void *stream) {
+    int status;
+    return driver.cuStreamIsCapturing(stream, &status) == 0 && status == CAPTURE_ACTIVE;
+}
+
+/* Makes `later` wait, on the GPU, for what is queued on `earlier`. A captured stream cannot be
+   tied to one that runs: the graph is ordered by whoever launches it. */
+static bool order(void *earlier, void *later, pj_error *error) {
+    void *event;
+    if (capturing(earlier) != capturing(later)) return true;
+    if (!CALL(cuEventCreate, &event, EVENT_DISABLE_TIMING)) return false;
+    bool ordered = CALL(cuEventRecord, event, earlier) && CALL(cuStreamWaitEvent, later, event, 0);
+    driver.cuEventDestroy_v2(event);
+    return ordered;
+}
+
+static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
+                    pj_error *error) {
+    const int64_t *grid = shape->grid, *block = shape->block;
+    int64_t shared = kernel->shared_bytes + shape->shared_bytes;
+    if (shared > kernel->shared_opt_in && !opt_in_to_shared(kernel, shared, error)) return false;
+    void *extra[] = {PARAMETER_BUFFER, parameters, PARAMETER_SIZE, &kernel->parameter_bytes, NULL};
+    int result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
+                                       block[1], block[2], shared, stream, NULL, extra);
+    int most;
+    if (result == ERROR_OUT_OF_RESOURCES &&
+        driver.cuFuncGetAttribute(&most, FUNCTION_MAX_THREADS, kernel->function) == 0 &&
+        block[0] * block[1] * block[2] > most)
+        return pj_fail(error, "its registers allow blocks of %d threads at most", most);
+    return check(result, "cuLaunchKernel", error);
+}
+
+/* Makes the kernel's context current, and says whether that took a push. */
+static bool enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error) {
+    void *current;
+    if (!pj_cuda_open(error) || !CALL(cuCtxGetCurrent, &current)) return false;
+    *pushed = current != kernel->context;
+    return !*pushed || CALL(cuCtxPushCurrent_v2, kernel->context);
+}
+
+static void leave(bool pushed) {
+    void *popped;
+    if (pushed) driver.cuCtxPopCurrent_v2(&popped);
+}
+
+bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
+                    void *const *others, int other_count, pj_error *error) {
+    bool pushed, fine = true;
+    if (!enter(kernel, &pushed, error)) return false;
+    for (int i = 0; fine && i < other_count; i++)
+        fine = others[i] == stream || order(others[i], stream, error);
+    fine = fine && enqueue(kernel, parameters, shape, stream, error);
+    for (int i = 0; fine && i < other_count; i++)
+        fine = others[i] == stream || order(stream, others[i], error);
+    leave(pushed);
+    return fine;
+}
+
+bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {
+    pj_error ignored;
+    bool pushed;
+    if (!enter(kernel, &pushed, &ignored)) return false;
+    bool active = capturing(stream);
+    leave(pushed);
+    return active;
+}

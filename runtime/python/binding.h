@@ -1,0 +1,198 @@
+/* The extension module's shared declarations.
+
+   A launch goes launcher.c (the shape) -> arguments.c and arrays.c (signature and parameters)
+   -> plan.c (two lookups) -> run.c. Python is called only on a miss. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL pj_numpy_api
+#ifndef PJ_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "../cpu.h"
+#include "../cuda.h"
+#include "../image.h"
+#include "../table.h"
+
+/* The signature of a call is a sequence of tokens, which dispatch/signature.py reads. Two calls
+   with equal signatures differ only in their parameter words. A token's low byte is its tag; the
+   tags marked * are followed by the address of an object. */
+enum {
+    TAG_BOOL,
+    TAG_INT,
+    TAG_FLOAT,
+    TAG_COMPLEX,
+    TAG_SCALAR,  /* of NumPy; * if its element is ELEMENT_OTHER */
+    TAG_ARRAY,   /* likewise */
+    TAG_TUPLE,   /* * its class or dtype; then its items */
+    TAG_ENUM,    /* * its class */
+    TAG_CLOSURE, /* * its code; then its defaults, keyword defaults, cells and globals */
+    TAG_STATIC,  /* * the value */
+    TAG_UNBOUND,
+};
+enum { ELEMENT_BFLOAT16 = 254, ELEMENT_OTHER = 255 }; /* the rest are NumPy's type numbers */
+enum { AT_ELEMENT = 8, AT_NDIM = 16, AT_DEVICE = 24, AT_ALIGNMENT = 32, AT_COUNT = 40 };
+#define IS_ALIGNED (1ull << 36) /* to 16 bytes */
+#define IS_UNIT_LAST (1ull << 37)
+#define IS_UNIT_FIRST (1ull << 38)
+#define IS_READ_ONLY (1ull << 39)
+#define IS_NARROW (1ull << 63) /* below NARROW_LIMIT in size, so that 32-bit arithmetic will do */
+#define NARROW_LIMIT (1ll << 30)
+
+/* CUDA allows 32,764 bytes of parameters. The trailer holds three extents and a pointer. */
+enum { TRAILER_WORDS = 4, MAX_WORDS = 4088, MAX_ARRAYS = 512, MAX_OBJECTS = 1024, MAX_DIMS = 64 };
+enum { HOST = -1 };
+
+typedef struct {
+    int at; /* the word of its pointer; its shape and its strides in bytes follow */
+    int ndim;
+    int64_t itemsize;
+    int device;
+} array_place;
+
+/* One call, taken apart. It lives on the stack, and only the counts are initialized. */
+typedef struct {
+    int token_count, word_count, array_count, object_count, held_count, stream_count;
+    int device;                /* of the first device array, or HOST */
+    void *stream;              /* the one the user named, or NULL */
+    const void *streams_of[2]; /* the libraries whose current stream is already in `streams` */
+    PyObject *borrowed;        /* a list of what must outlive the kernel's run, or NULL */
+    uint64_t tokens[MAX_WORDS];
+    uint64_t words[MAX_WORDS + TRAILER_WORDS];
+    array_place arrays[MAX_ARRAYS];
+    void *streams[MAX_ARRAYS];
+    PyObject *objects[MAX_OBJECTS]; /* those that tokens name */
+    PyObject *held[MAX_ARRAYS];     /* the arrays, since another thread may drop them */
+} call;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *names;    /* a tuple of the parameters' names */
+    PyObject *defaults; /* a dict */
+    Py_ssize_t positional_only, positional;
+    bool is_kernel;
+    uint64_t epoch;
+    pj_table plans; /* signature -> Plan */
+} Dispatcher;
+
+typedef struct {
+    pj_shape shape;
+    bool counted; /* by forall */
+    void *stream; /* or NULL */
+} launch_request;
+
+/* Compiled code, loaded. */
+typedef struct {
+    PyObject_HEAD
+    unsigned long long launches, hits;
+    bool on_gpu, brief; /* a brief function keeps the GIL */
+    pj_cuda_kernel cuda;
+    pj_cpu_kernel cpu;
+    pj_image image;
+} Executable;
+
+/* What to run for one signature and one set of folded values. */
+typedef struct {
+    PyObject_HEAD
+    Executable *executable;
+    PyObject *patches;  /* bytes: pairs of a word's position and the value to give it */
+    PyObject *keep;     /* what the patches point to */
+    PyObject *report;   /* takes the records of a CPU run */
+    PyObject *open_log; /* for a GPU kernel that reports; else None */
+    PyObject *result;   /* how to make a function's result: see run.c */
+    bool fresh;         /* its next launch is the one that missed the memory cache */
+    bool captured;
+} Entry;
+
+typedef struct {
+    enum { GUARD_ITEM, GUARD_ABSENT, GUARD_ATTRIBUTE, GUARD_TEST } kind;
+    PyObject *holder, *name, *expected;
+} guard;
+
+/* How calls of one signature are keyed. The bytes objects hold arrays of int64. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *recipe; /* what Python needs on a miss; it keeps the signature's objects alive */
+    PyObject *guard_source;
+    guard *guards;
+    Py_ssize_t guard_count;
+    PyObject *folded;  /* positions of words */
+    PyObject *limits;  /* triples: a word's position, its least and its greatest value */
+    PyObject *tables;  /* numbers of the arrays whose contents are in the key */
+    PyObject *written; /* numbers of the arrays that the kernel writes */
+    unsigned sizes; /* the launch sizes in the key: bit 0 the block, bits 1 to 3 the grid's axes */
+    PyObject *bypass; /* a callable that runs the call instead, or None */
+    pj_table entries;
+} Plan;
+
+extern PyTypeObject DispatcherType, LauncherType, PlanType, EntryType, ExecutableType;
+
+/* module.c */
+extern struct pj_hooks {
+    PyObject *launch_error, *classify, *global_names, *stream_handle, *retain;
+} pj_hooks;
+extern struct pj_names {
+    PyObject *data, *ptr, *device_id, *shape, *strides, *dtype, *value, *address, *close;
+} pj_names;
+extern uint64_t pj_epoch;
+PyObject *pj_raise(const char *format, ...); /* a LaunchError; returns NULL */
+PyObject *pj_raise_for(Dispatcher *kernel, const char *format, ...);
+
+/* arguments.c: the functions that return bool set a Python error with false. */
+bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream);
+void pj_release_call(call *c);
+PyObject *pj_describe_call(const call *c, const launch_request *request);
+bool pj_make_room(const call *c, int words);
+bool pj_put_element_token(call *c, uint64_t token, PyArray_Descr *dtype);
+
+/* arrays.c */
+bool pj_read_numpy(call *c, PyArrayObject *array);
+bool pj_read_cupy(call *c, PyObject *array, PyObject *current_stream);
+bool pj_read_exchanged(call *c, PyObject *array, PyObject *capsule, PyObject *lazy_tests);
+bool pj_read_exported(call *c, PyObject *array, PyObject *exporter);
+PyObject *pj_open_dlpack(PyObject *module, PyObject *capsule);
+PyObject *pj_gather(PyObject *module, PyObject *args);
+int64_t pj_array_bytes(const uint64_t *words, int ndim, int64_t itemsize);
+void pj_copy_array(char *to, const uint64_t *words, int ndim, int64_t itemsize);
+
+/* plan.c: both return new references. A `target` asks for a plan that is not kept. */
+Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, PyObject *target);
+PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
+                        const launch_request *request, bool compile_only);
+
+/* dispatcher.c */
+PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
+                      Py_ssize_t count, PyObject *keywords, PyObject *target);
+extern const launch_request pj_plain_call;
+
+/* launcher.c */
+PyObject *pj_subscript(PyObject *kernel, PyObject *configuration);
+PyObject *pj_forall(PyObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+const launch_request *pj_request_of(PyObject *launcher);
+bool pj_is_narrow(const pj_shape *shape);
+
+/* executable.c */
+PyObject *pj_load_cpu(PyObject *module, PyObject *args);
+PyObject *pj_load_cuda(PyObject *module, PyObject *args);
+
+/* run.c */
+PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request);
+
+static inline const int64_t *int64s(PyObject *bytes) {
+    return (const int64_t *)PyBytes_AS_STRING(bytes);
+}
+
+static inline Py_ssize_t int64_count(PyObject *bytes) { return PyBytes_GET_SIZE(bytes) / 8; }
+
+static inline void release_object(void *object) { Py_DECREF((PyObject *)object); }
+
+static inline PyObject *triple(const int64_t *values) {
+    return Py_BuildValue("LLL", values[0], values[1], values[2]);
+}

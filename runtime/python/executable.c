@@ -1,0 +1,122 @@
+/* Loaded code, and the entries of the memory cache that point to it. */
+#include "binding.h"
+
+#include <structmember.h>
+
+static Executable *new_executable(void) {
+    return (Executable *)ExecutableType.tp_alloc(&ExecutableType, 0);
+}
+
+static PyObject *finish_loading(Executable *executable, bool loaded, const char *name,
+                                const pj_error *error) {
+    if (loaded) return (PyObject *)executable;
+    Py_DECREF(executable);
+    return pj_raise("cannot load %s: %s", name, error->text);
+}
+
+PyObject *pj_load_cpu(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *object, *name;
+    Py_ssize_t size;
+    int blockwise, brief;
+    long long shared_bytes, stack_bytes;
+    if (!PyArg_ParseTuple(args, "y#sppLL", &object, &size, &name, &blockwise, &brief, &shared_bytes,
+                          &stack_bytes))
+        return NULL;
+    Executable *self = new_executable();
+    if (!self) return NULL;
+    pj_error error;
+    bool loaded = pj_image_load(&self->image, object, size, name, pj_cpu_symbol, NULL, &error);
+    self->brief = brief;
+    self->cpu.entry = self->image.entry;
+    self->cpu.blockwise = blockwise;
+    self->cpu.shared_bytes = shared_bytes;
+    self->cpu.stack_bytes = stack_bytes;
+    return finish_loading(self, loaded, name, &error);
+}
+
+PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *cubin, *name;
+    Py_ssize_t size, parameter_bytes;
+    int device;
+    long long shared_bytes;
+    if (!PyArg_ParseTuple(args, "y#sinL", &cubin, &size, &name, &device, &parameter_bytes,
+                          &shared_bytes))
+        return NULL;
+    Executable *self = new_executable();
+    if (!self) return NULL;
+    self->on_gpu = true;
+    self->cuda = (pj_cuda_kernel){
+        .device = device, .parameter_bytes = parameter_bytes, .shared_bytes = shared_bytes};
+    pj_error error;
+    bool loaded;
+    Py_BEGIN_ALLOW_THREADS
+    loaded = pj_cuda_load(&self->cuda, cubin, name, &error);
+    Py_END_ALLOW_THREADS
+    return finish_loading(self, loaded, name, &error);
+}
+
+static void executable_dealloc(Executable *self) {
+    pj_image_unload(&self->image);
+    PyObject_Free(self);
+}
+
+PyTypeObject ExecutableType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "proteus_py._runtime.Executable",
+    .tp_basicsize = sizeof(Executable),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = (destructor)executable_dealloc,
+    .tp_members =
+        (PyMemberDef[]){{"launches", T_ULONGLONG, offsetof(Executable, launches), 0, NULL},
+                        {"hits", T_ULONGLONG, offsetof(Executable, hits), 0, NULL},
+                        {0}},
+};
+
+static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"executable", "fresh",    "patches", "keep",
+                            "report",     "open_log", "result",  NULL};
+    PyObject *executable, *patches, *keep, *report, *open_log, *result;
+    int fresh;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!pSOOOO", names, &ExecutableType,
+                                     &executable, &fresh, &patches, &keep, &report, &open_log,
+                                     &result))
+        return NULL;
+    Entry *entry = (Entry *)type->tp_alloc(type, 0);
+    if (!entry) return NULL;
+    entry->executable = (Executable *)Py_NewRef(executable);
+    entry->patches = Py_NewRef(patches);
+    entry->keep = Py_NewRef(keep);
+    entry->report = Py_NewRef(report);
+    entry->open_log = Py_NewRef(open_log);
+    entry->result = Py_NewRef(result);
+    entry->fresh = fresh;
+    return (PyObject *)entry;
+}
+
+static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
+    Py_VISIT(entry->keep);
+    Py_VISIT(entry->report);
+    Py_VISIT(entry->open_log);
+    Py_VISIT(entry->result);
+    return 0;
+}
+
+static void entry_dealloc(Entry *entry) {
+    PyObject_GC_UnTrack(entry);
+    PyObject *members[] = {(PyObject *)entry->executable,
+                           entry->patches,
+                           entry->keep,
+                           entry->report,
+                           entry->open_log,
+                           entry->result};
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++) Py_XDECREF(members[i]);
+    PyObject_GC_Del(entry);
+}
+
+PyTypeObject EntryType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "proteus_py._runtime.Entry",
+    .tp_basicsize = sizeof(Entry),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_new = entry_new,
+    .tp_traverse = (traverseproc)entry_traverse,
+    .tp_dealloc = (destructor)entry_dealloc,
+};

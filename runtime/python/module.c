@@ -1,0 +1,120 @@
+/* The module proteus_py._runtime. proteus_py/_runtime.pyi describes it. */
+#define PJ_IMPORTS_NUMPY
+#include "binding.h"
+
+#include "../pool.h"
+
+struct pj_hooks pj_hooks;
+struct pj_names pj_names;
+uint64_t pj_epoch;
+
+PyObject *pj_raise(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    PyErr_FormatV(pj_hooks.launch_error, format, arguments);
+    va_end(arguments);
+    return NULL;
+}
+
+PyObject *pj_raise_for(Dispatcher *kernel, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *text = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    PyObject *name = text ? PyObject_GetAttrString((PyObject *)kernel, "__name__") : NULL;
+    if (name) pj_raise("%S: %U", name, text);
+    Py_XDECREF(text);
+    Py_XDECREF(name);
+    return NULL;
+}
+
+static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+    if (!PyArg_ParseTuple(args, "OOOO", &pj_hooks.classify, &pj_hooks.global_names,
+                          &pj_hooks.stream_handle, &pj_hooks.retain))
+        return NULL;
+    Py_INCREF(args); /* keeps the hooks alive */
+    Py_RETURN_NONE;
+}
+
+static PyObject *drop_plans(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_epoch++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *limit_threads(PyObject *Py_UNUSED(module), PyObject *args) {
+    int threads;
+    if (!PyArg_ParseTuple(args, "i", &threads)) return NULL;
+    pj_pool_set_limit(threads);
+    Py_RETURN_NONE;
+}
+
+static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_error error;
+    int count;
+    return pj_cuda_device_count(&count, &error) ? PyLong_FromLong(count)
+                                                : pj_raise("%s", error.text);
+}
+
+static PyObject *current_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_error error;
+    int device;
+    return pj_cuda_current_device(&device, &error) ? PyLong_FromLong(device)
+                                                   : pj_raise("%s", error.text);
+}
+
+static PyObject *architecture(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    int device, number;
+    if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
+    return pj_cuda_architecture(device, &number, &error) ? PyLong_FromLong(number)
+                                                         : pj_raise("%s", error.text);
+}
+
+static PyObject *context(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    int device;
+    void *handle;
+    if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
+    return pj_cuda_context(device, &handle, &error) ? PyLong_FromVoidPtr(handle)
+                                                    : pj_raise("%s", error.text);
+}
+
+static PyMethodDef functions[] = {
+    {"set_hooks", set_hooks, METH_VARARGS, NULL},
+    {"drop_plans", drop_plans, METH_NOARGS, NULL},
+    {"limit_threads", limit_threads, METH_VARARGS, NULL},
+    {"device_count", device_count, METH_NOARGS, NULL},
+    {"current_device", current_device, METH_NOARGS, NULL},
+    {"architecture", architecture, METH_VARARGS, NULL},
+    {"context", context, METH_VARARGS, NULL},
+    {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
+    {"load_cuda", pj_load_cuda, METH_VARARGS, NULL},
+    {"open_dlpack", pj_open_dlpack, METH_O, NULL},
+    {"gather", pj_gather, METH_VARARGS, NULL},
+    {0},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "proteus_py._runtime",
+                                        .m_size = -1, .m_methods = functions};
+
+static bool intern_names(void) {
+#define INTERN(member, text) (pj_names.member = PyUnicode_InternFromString(text))
+    return INTERN(data, "data") && INTERN(ptr, "ptr") && INTERN(device_id, "device_id") &&
+           INTERN(shape, "shape") && INTERN(strides, "strides") && INTERN(dtype, "dtype") &&
+           INTERN(value, "_value_") && INTERN(address, "address") && INTERN(close, "close");
+}
+
+PyMODINIT_FUNC PyInit__runtime(void) {
+    import_array();
+    PyObject *errors = PyImport_ImportModule("proteus_py.core.errors");
+    if (errors) pj_hooks.launch_error = PyObject_GetAttrString(errors, "LaunchError");
+    Py_XDECREF(errors);
+    if (!pj_hooks.launch_error || !intern_names()) return NULL;
+
+    PyObject *module = PyModule_Create(&definition);
+    PyTypeObject *types[] = {&DispatcherType, &LauncherType, &PlanType, &EntryType,
+                             &ExecutableType};
+    for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
+        if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+    return module;
+}
