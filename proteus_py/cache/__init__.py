@@ -1,0 +1,1 @@
+"""Compiled code by key: in memory, then on disk."""

@@ -1,0 +1,38 @@
+"""A table in which each value is made once, however many threads ask for it."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+_K = TypeVar("_K", bound=Hashable)
+_V = TypeVar("_V")
+
+
+class MemoryCache(Generic[_K, _V]):
+    def __init__(self) -> None:
+        self.values: dict[_K, _V] = {}
+        self._locks: dict[_K, threading.Lock] = {}
+        _caches.add(self)
+
+    def get(self, key: _K, make: Callable[[], _V]) -> tuple[_V, bool]:
+        """The value, and whether this call made it."""
+        with self._locks.setdefault(key, threading.Lock()):
+            values = self.values
+            made = key not in values
+            if made:
+                values[key] = make()
+            return values[key], made
+
+
+_caches: weakref.WeakSet[MemoryCache[Any, Any]] = weakref.WeakSet()
+
+
+def _drop_locks() -> None:
+    """The threads that held them are not in a forked child."""
+    for cache in _caches:
+        cache._locks = {}
+
+
+os.register_at_fork(after_in_child=_drop_locks)

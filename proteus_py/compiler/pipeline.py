@@ -1,0 +1,151 @@
+"""One compile: fold, link, optimize, emit. Runs in a worker, where LLVM may end the process."""
+
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from ..core import abi
+from ..core.errors import CompileError
+from ..core.job import Compiled, Job
+from .cpu_entry import cpu_entry
+from .fold import shared_layout
+from .gpu_entry import extra_shared_bytes, gpu_entry
+from .jitlink import JitLink
+from .support import Signature, support
+from .targets import CPU, PTX_VERSIONS
+
+# How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
+# entries of a folded table into constants, so more is allowed where there is one.
+_UNROLL_LIMIT = 1000
+_UNROLL_LIMIT_WITH_TABLES = 12000
+
+
+@functools.cache
+def _machine(target: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    if target != CPU:
+        nvptx = llvm.Target.from_triple("nvptx64-nvidia-cuda")
+        return nvptx.create_target_machine(target, f"+ptx{PTX_VERSIONS[target]}", opt=3)
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        opt=3,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def _retarget(module: Any, machine: Any) -> Any:
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    return module
+
+
+def _parse(text: str, machine: Any, context: Any) -> Any:
+    # The layout comes first, since the parser takes alignments from it.
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    module = llvm.parse_assembly(header + text, context)
+    module.verify()
+    return module
+
+
+def _undefined(module: Any, prefix: str) -> list[Any]:
+    return [f for f in module.functions if f.is_declaration and f.name.startswith(prefix)]
+
+
+def _signature(function: Any) -> Signature:
+    result, *arguments = map(str, function.global_value_type.elements)
+    return Signature(result, tuple(arguments))
+
+
+def _link_libdevice(module: Any, path: str, machine: Any, context: Any) -> None:
+    library = _retarget(llvm.parse_bitcode(Path(path).read_bytes(), context), machine)
+    for function in library.functions:
+        if not function.is_declaration:
+            function.linkage = "linkonce_odr"  # so that only what is called is linked
+    module.link_in(library)
+
+
+def _assemble(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
+    module = _parse(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
+    module.link_in(_parse(job.code.ir, machine, context))
+    module.get_function(abi.BODY).linkage = "internal"
+    wanted = {function.name: _signature(function) for function in _undefined(module, "proteus.")}
+    if wanted:
+        module.link_in(_parse(support(job, wanted), machine, context))
+    if _undefined(module, "__nv_"):
+        _link_libdevice(module, libdevice, machine, context)
+    for function in module.functions:
+        if function.linkage == llvm.Linkage.linkonce_odr:
+            function.linkage = "internal"
+    return module
+
+
+def _optimize(module: Any, job: Job, machine: Any) -> None:
+    has_tables = any(
+        parameter.type == "ptr" and fact.constant
+        for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
+    )
+    limit = _UNROLL_LIMIT_WITH_TABLES if has_tables else _UNROLL_LIMIT
+    llvm.set_option("proteus", f"-unroll-threshold={limit}")
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.slp_vectorization = job.target == CPU
+    # Inlining comes first, so that every pass sees the constants.
+    builder = llvm.create_pass_builder(machine, tuning)
+    inline = llvm.create_new_module_pass_manager()
+    inline.add_always_inliner_pass()
+    inline.add_global_dead_code_eliminate_pass()
+    inline.run(module, builder)
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+
+
+def _has_loop(module: Any) -> bool:
+    """Whether any branch goes to a block at or before its own."""
+    for function in module.functions:
+        seen = set()
+        for block in function.blocks:
+            seen.add(block)
+            *_, last = block.instructions
+            if any(operand in seen for operand in last.operands):
+                return True
+    return False
+
+
+def compile_job(job: Job, libdevice: str, linker: Callable[[], JitLink]) -> Compiled:
+    start = time.perf_counter()
+    machine = _machine(job.target)
+    # A context for each compile: a shared one renames types, and never frees constants.
+    with llvm.create_context() as context:
+        try:
+            module = _assemble(job, libdevice, machine, context)
+        except RuntimeError as error:
+            raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
+        with module:
+            _optimize(module, job, machine)
+            ir = str(module)
+            brief = job.code.is_function and not _has_loop(module)
+            if job.target == CPU:
+                binary, ptx = machine.emit_object(module), None
+            else:
+                ptx = machine.emit_assembly(module)
+    registers = spill_bytes = None
+    if ptx is not None:
+        linked = linker().link(ptx, job.target, ["-lineinfo"] if job.code.line_info else [])
+        binary, registers, spill_bytes = linked.cubin, linked.registers, linked.spill_bytes
+    return Compiled(
+        binary=binary,
+        ir=ir,
+        ptx=ptx,
+        registers=registers,
+        spill_bytes=spill_bytes,
+        shared_bytes=shared_layout(job)[1],
+        extra_shared_bytes=extra_shared_bytes(job),
+        brief=brief,
+        seconds=time.perf_counter() - start,
+    )

@@ -1,0 +1,131 @@
+"""Hands jobs to worker processes. llvmlite has one global lock, and an error in LLVM ends its
+process, so none of it runs in the user's."""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from ..core.config import settings
+from ..core.errors import CompileError
+from ..core.job import Compiled, Job
+from .protocol import receive, send
+from .targets import CPU
+from .toolchain import cuda_tools
+
+# llvmlite leaks a little in each optimization, so a worker does not serve for ever.
+_JOBS_PER_WORKER = 500
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from proteus_py.compiler.worker import main; main()"
+
+
+def _search_path() -> list[str]:
+    """The standard library and the worker's three packages. The user's folders stay out, since a
+    file there may shadow a module."""
+    packages = [sys.modules[name] for name in ("proteus_py", "llvmlite", "msgpack")]
+    standard = os.path.dirname(os.__file__)
+    return [
+        *(entry for entry in map(str, sys.path) if entry.startswith(standard)),
+        *(str(Path(str(package.__file__)).parents[1]) for package in packages),
+    ]
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.jobs = 0
+        self._errors = os.fdopen(os.memfd_create("proteus-worker"), "rb", 0)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-S", "-c", _START, *_search_path()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                bufsize=0,
+                start_new_session=True,  # Ctrl-C is for the program, which then stops the worker
+            )
+        except OSError as error:
+            self._errors.close()
+            raise CompileError(f"cannot start a compile worker: {error}") from error
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, job: Job) -> tuple[Compiled | None, str | None]:
+        assert self._process.stdin and self._process.stdout
+        self.jobs += 1
+        try:
+            send(self._process.stdin, (job, *(("", "") if job.target == CPU else cuda_tools())))
+            compiled, error = receive(self._process.stdout)
+        except (EOFError, BrokenPipeError):
+            status = self._process.wait()
+            self._errors.seek(0)
+            said = self._errors.read()[-2000:].decode(errors="replace").strip()
+            return None, f"the compiler ended with status {status} on {job.code.name}: {said}"
+        return compiled, error
+
+    def close(self) -> None:
+        for pipe in (self._process.stdin, self._process.stdout, self._errors):
+            assert pipe
+            pipe.close()
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.close()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._workers: list[_Worker] = []
+        self._idle: list[_Worker] = []
+
+    def _take(self) -> _Worker:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._idle or len(self._workers) < settings().compile_threads
+            )
+            while self._idle:
+                if (worker := self._idle.pop()).is_alive():
+                    return worker
+                self._retire(worker)
+            self._workers.append(_Worker())
+            return self._workers[-1]
+
+    def _retire(self, worker: _Worker) -> None:
+        worker.stop()
+        self._workers.remove(worker)
+
+    def compile(self, job: Job) -> Compiled:
+        worker, answered = self._take(), False
+        try:
+            compiled, error = worker.ask(job)
+            answered = True
+        finally:
+            with self._changed:
+                if answered and worker.jobs < _JOBS_PER_WORKER:
+                    self._idle.append(worker)
+                else:
+                    self._retire(worker)
+                self._changed.notify()
+        if compiled is None:
+            raise CompileError(error)
+        return compiled
+
+    def stop(self) -> None:
+        for worker in list(self._workers):
+            worker.stop()
+
+    def leave_to_parent(self) -> None:
+        for worker in self._workers:
+            worker.close()
+            worker.is_alive()  # finds that it is no child of ours, so that nothing waits for it
+        self._changed, self._workers, self._idle = threading.Condition(), [], []
+
+
+_pool = _Pool()
+atexit.register(_pool.stop)
+os.register_at_fork(after_in_child=_pool.leave_to_parent)
+compile_in_worker = _pool.compile

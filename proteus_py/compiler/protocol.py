@@ -1,0 +1,31 @@
+"""What a program and a compile worker say to each other: msgpack, each message after its length.
+
+A request is (job, path of nvJitLink, path of libdevice). A reply is (compiled, None) or
+(None, the text of an error).
+"""
+
+from typing import IO, Any
+
+from ..core.job import pack, unpack
+
+
+def send(pipe: IO[bytes], message: tuple[object, ...]) -> None:
+    data = pack(message)
+    rest = memoryview(len(data).to_bytes(8, "little") + data)
+    while rest:
+        rest = rest[pipe.write(rest) :]
+
+
+def _read(pipe: IO[bytes], size: int) -> bytes:
+    pieces = []
+    while size:
+        pieces.append(pipe.read(size))
+        if not pieces[-1]:
+            raise EOFError
+        size -= len(pieces[-1])
+    return b"".join(pieces)
+
+
+def receive(pipe: IO[bytes]) -> tuple[Any, ...]:
+    """Raises EOFError if the other side has gone."""
+    return unpack(_read(pipe, int.from_bytes(_read(pipe, 8), "little")), tuple)

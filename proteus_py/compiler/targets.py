@@ -1,0 +1,32 @@
+"""The targets that can be compiled for."""
+
+from ..core.errors import CompileError
+
+CPU = "cpu"
+
+# The PTX version for each architecture that both LLVM 22 and CUDA 13 know. LLVM ends the process
+# if it is too old, and below 8.1 a kernel's parameters are limited to 4 KB.
+PTX_VERSIONS = {
+    "sm_75": 85,
+    "sm_80": 85,
+    "sm_86": 85,
+    "sm_87": 85,
+    "sm_88": 90,
+    "sm_89": 85,
+    "sm_90": 85,
+    "sm_90a": 85,
+    "sm_100": 86,
+    "sm_100a": 86,
+    "sm_103": 88,
+    "sm_110": 90,
+    "sm_120": 87,
+    "sm_121": 88,
+}
+
+
+def check_target(target: object) -> str:
+    if not isinstance(target, str) or (target != CPU and target not in PTX_VERSIONS):
+        raise CompileError(
+            f"unknown target {target!r}; the targets are {CPU}, {', '.join(PTX_VERSIONS)}"
+        )
+    return target

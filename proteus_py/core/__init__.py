@@ -1,0 +1,1 @@
+"""What every layer shares: errors, settings, and the values that pass between stages."""

@@ -1,0 +1,130 @@
+"""The settings, each declared once. No other module reads the environment."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from .errors import ConfigError
+from .version import __version__
+
+JIT_MODES = ("auto", "always", "off")
+_CUDA_MAJOR = 13
+_MOST_THREADS = 256
+
+
+def _mode(value: object) -> str:
+    if not isinstance(value, str) or value not in JIT_MODES:
+        raise ValueError("'auto', 'always' or 'off'")
+    return value
+
+
+def _switch(value: object) -> bool:
+    text = str(value).lower()
+    if text not in ("1", "true", "on", "yes", "0", "false", "off", "no"):
+        raise ValueError("on or off (1 or 0)")
+    return text in ("1", "true", "on", "yes")
+
+
+def _size(value: object, least: int = 0) -> int:
+    text = str(value).strip()
+    if not text.isdecimal() or int(text) < least:
+        raise ValueError(f"an integer, {least} or more")
+    return int(text)
+
+
+def _threads(value: object) -> int:
+    return min(_size(value, 1), _MOST_THREADS)
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise ValueError("a path")
+    # Absolute, so that a later change of directory does not move it.
+    return Path(os.path.expanduser(value)).absolute()
+
+
+def _optional(parse: Callable[[object], object]) -> Callable[[object], object]:
+    return lambda value: None if value is None else parse(value)
+
+
+def _user_cache() -> Path | None:
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(base):
+        base = os.path.expanduser("~/.cache")
+    if not os.path.isabs(base):
+        return None
+    return Path(base, "proteus-py", f"cuda{_CUDA_MAJOR}-{__version__}")
+
+
+def _usable_cores() -> int:
+    return min(len(os.sched_getaffinity(0)), 16)
+
+
+def _from(variable: str, parse: Callable[[object], object]) -> dict[str, object]:
+    return {"variable": variable, "parse": parse}
+
+
+@dataclass(frozen=True)
+class Settings:
+    jit: str = field(default="auto", metadata=_from("PROTEUS_JIT", _mode))
+    cache_dir: Path | None = field(
+        default_factory=_user_cache,
+        metadata=_from("PROTEUS_CACHE_DIR", lambda p: _user_cache() if p is None else _path(p)),
+    )
+    disk_cache: bool = field(default=True, metadata=_from("PROTEUS_USE_STORED_CACHE", _switch))
+    cache_max_bytes: int = field(default=2 << 30, metadata=_from("PROTEUS_CACHE_MAX_BYTES", _size))
+    compile_threads: int = field(
+        default_factory=_usable_cores, metadata=_from("PROTEUS_COMPILE_THREADS", _threads)
+    )
+    stats_file: Path | None = field(default=None, metadata=_from("PROTEUS_STATS", _optional(_path)))
+    cpu_threads: int | None = field(
+        default=None, metadata=_from("PROTEUS_CPU_THREADS", _optional(_threads))
+    )
+    line_info: bool = field(default=False, metadata=_from("PROTEUS_LINE_INFO", _switch))
+    interpret: bool = field(default=False, metadata=_from("PROTEUS_INTERPRET", _switch))
+
+
+_DECLARED = {setting.name: setting.metadata for setting in fields(Settings)}
+_lock = threading.RLock()
+_current: Settings | None = None
+
+
+def _parsed(parse: Callable[[object], Any], label: str, value: object) -> Any:
+    try:
+        return parse(value)
+    except ValueError as wanted:
+        raise ConfigError(f"{label} must be {wanted}, not {value!r}") from None
+
+
+def _from_environment() -> Settings:
+    given = {
+        name: _parsed(declared["parse"], declared["variable"], text)
+        for name, declared in _DECLARED.items()
+        if (text := os.environ.get(declared["variable"]))
+    }
+    if _parsed(_switch, "PROTEUS_DISABLE", os.environ.get("PROTEUS_DISABLE") or "0"):
+        given["jit"] = "off"
+    return Settings(**given)
+
+
+def settings() -> Settings:
+    """The settings in force. The environment is read on first use."""
+    global _current
+    if _current is None:
+        with _lock:
+            _current = _current or _from_environment()
+    return _current
+
+
+def update(changes: dict[str, object]) -> None:
+    """Applies all of `changes`, or raises and applies none."""
+    global _current
+    for name in changes:
+        if name not in _DECLARED:
+            raise ConfigError(f"there is no setting `{name}`; there are {', '.join(_DECLARED)}")
+    parsed = {name: _parsed(_DECLARED[name]["parse"], name, changes[name]) for name in changes}
+    with _lock:
+        _current = replace(settings(), **parsed)

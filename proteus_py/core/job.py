@@ -1,0 +1,122 @@
+"""The values that pass from a front end to the compiler, and from there to the caches."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgpack
+
+from .abi import TRAILER_BYTES
+
+_TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "double": 8, "ptr": 8}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One argument of the IR's body, and where a launch puts it."""
+
+    name: str
+    type: str
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return _TYPE_BYTES[self.type]
+
+
+@dataclass(frozen=True)
+class KernelCode:
+    """The generic IR of one kernel and all that it calls. It names no target."""
+
+    name: str
+    ir: str
+    parameters: tuple[Parameter, ...]
+    argument_bytes: int
+    is_function: bool = False
+    shared_arrays: tuple[int, ...] = ()  # their sizes in bytes
+    stack_bytes: int = 0
+    blockwise: bool = False  # the threads of a block share memory or wait for each other
+    logs: bool = False  # on a GPU it reports through a log
+    fastmath: bool = False
+    line_info: bool = False
+
+    @property
+    def symbol(self) -> str:
+        """PTX takes only ASCII, and the prefix keeps a kernel named `exp` apart from libm's."""
+        return "pj_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in self.name)
+
+    @property
+    def parameter_bytes(self) -> int:
+        return self.argument_bytes + TRAILER_BYTES
+
+
+@dataclass(frozen=True)
+class Fact:
+    """What is known of one parameter."""
+
+    constant: bytes | None = None  # its bits; for a pointer, the bytes that it points to
+    bounds: tuple[int, int] | None = None  # least and greatest value
+    alignment: int = 0
+    distinct: bool = False  # nothing writes its memory except through it
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is known of the launch."""
+
+    block: tuple[int, ...] | None = None
+    grid: tuple[int | None, ...] = (None, None, None)
+    counted: bool = False  # threads past the extents do not run
+    narrow: bool = False  # every thread's index is below NARROW_LIMIT
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a compile depends on."""
+
+    code: KernelCode
+    facts: tuple[Fact, ...]
+    shape: Shape
+    target: str
+    toolchain: str
+
+    def key(self) -> str:
+        return hashlib.sha256(pack(self)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Compiled:
+    binary: bytes  # a cubin, or an object file for this CPU
+    ir: str
+    ptx: str | None
+    registers: int | None
+    spill_bytes: int | None
+    shared_bytes: int
+    extra_shared_bytes: int  # the part of shared_bytes that a launch has to ask for
+    brief: bool  # it has no loop
+    seconds: float
+
+
+_CLASSES = {cls.__name__: cls for cls in (Parameter, KernelCode, Fact, Shape, Job, Compiled)}
+_T = TypeVar("_T")
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value, default=lambda v: {"": type(v).__name__, **vars(v)})
+    return packed
+
+
+def _rebuild(members: dict[str, Any]) -> object:
+    return _CLASSES[members.pop("")](**members) if "" in members else members
+
+
+def unpack(data: bytes, expected: type[_T]) -> _T:
+    """Raises ValueError unless `data` is a packed value of the expected class."""
+    try:
+        value = msgpack.unpackb(data, use_list=False, object_hook=_rebuild)
+    except (KeyError, TypeError, msgpack.UnpackException) as error:
+        raise ValueError(f"not a packed {expected.__name__}") from error
+    if not isinstance(value, expected):
+        raise ValueError(f"not a packed {expected.__name__}")
+    return value
