@@ -57,10 +57,11 @@ def _axis(shape: Shape, number: int) -> Iterator[str]:
         return
     yield f"%first.{a} = mul nuw nsw i32 %ctaid.{a}, %ntid.{a}"
     yield f"%own.{a} = add nuw nsw i32 %first.{a}, %tid.{a}"
-    yield f"%small.{a} = icmp ult i32 %own.{a}, {grid * block if grid and block else abi.NARROW_LIMIT}"
+    threads = grid * block if grid and block else None
+    yield f"%small.{a} = icmp ult i32 %own.{a}, {threads or abi.NARROW_LIMIT}"
     yield f"call void @llvm.assume(i1 %small.{a})"
     yield f"%index.{a} = zext nneg i32 %own.{a} to i64"
-    whole = grid * block if grid and block and not shape.counted else f"%count.{a}"
+    whole = threads if threads and not shape.counted else f"%count.{a}"
     yield f"%extent.{a} = zext nneg i32 {whole} to i64"
 
 
@@ -77,7 +78,9 @@ def _shared(job: Job) -> tuple[list[str], list[str], str]:
     """The declarations of shared memory, its static arrays, and the start of the dynamic one."""
 
     def address(name: str, offset: int) -> str:
-        return f"getelementptr (i8, ptr addrspacecast (ptr addrspace(3) @{name} to ptr), i64 {offset})"
+        return (
+            f"getelementptr (i8, ptr addrspacecast (ptr addrspace(3) @{name} to ptr), i64 {offset})"
+        )
 
     declarations = ["@dynamic = external addrspace(3) global [0 x i8], align 16"]
     extra = extra_shared_bytes(job)

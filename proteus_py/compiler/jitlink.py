@@ -47,7 +47,10 @@ class JitLink:
         try:
             if not (
                 self._call(
-                    "Create", ctypes.byref(handle), len(flags), (ctypes.c_char_p * len(flags))(*flags)
+                    "Create",
+                    ctypes.byref(handle),
+                    len(flags),
+                    (ctypes.c_char_p * len(flags))(*flags),
                 )
                 and self._call(
                     "AddData", handle, _INPUT_PTX, text, ctypes.c_size_t(len(text)), b"kernel.ptx"

@@ -18,15 +18,23 @@ from .toolchain import cuda_tools
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; from proteus_py.compiler.worker import main; main()"
+# The package's own __init__ is skipped: it imports NumPy and the front end, for nothing.
+_START = """
+import sys
+package = sys.modules["proteus_py"] = type(sys)("proteus_py")
+package.__path__, sys.path[:] = sys.argv[1:2], sys.argv[2:]
+from proteus_py.compiler.worker import main
+main()
+"""
 
 
 def _search_path() -> list[str]:
-    """The standard library and the worker's three packages. The user's folders stay out, since a
-    file there may shadow a module."""
-    packages = [sys.modules[name] for name in ("proteus_py", "llvmlite", "msgpack")]
+    """Our own folder, the standard library, and where the worker's two other packages are. The
+    user's folders stay out, since a file there may shadow a module."""
+    packages = [sys.modules[name] for name in ("llvmlite", "msgpack")]
     standard = os.path.dirname(os.__file__)
     return [
+        str(Path(__file__).parents[1]),
         *(entry for entry in map(str, sys.path) if entry.startswith(standard)),
         *(str(Path(str(package.__file__)).parents[1]) for package in packages),
     ]
@@ -109,10 +117,14 @@ class _Pool:
                     self._idle.append(worker)
                 else:
                     self._retire(worker)
-                self._changed.notify()
+                self._changed.notify_all()
         if compiled is None:
             raise CompileError(error)
         return compiled
+
+    def wait(self, timeout: float | None) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: len(self._idle) == len(self._workers), timeout)
 
     def stop(self) -> None:
         for worker in list(self._workers):
@@ -129,3 +141,4 @@ _pool = _Pool()
 atexit.register(_pool.stop)
 os.register_at_fork(after_in_child=_pool.leave_to_parent)
 compile_in_worker = _pool.compile
+wait_for_workers = _pool.wait

@@ -33,6 +33,13 @@ def _narrow(source: str, target: str) -> str:
     return f"%n = fptrunc {source} %0 to {target}\n%r = bitcast {target} %n to i16\nret i16 %r"
 
 
+def _reciprocal_root(type_: str, suffix: str) -> str:
+    return f"""
+%root = call afn {type_} @llvm.sqrt.{suffix}({type_} %0)
+%r = fdiv arcp afn {type_} 1.0, %root
+ret {type_} %r"""
+
+
 def _atomic_add(type_: str) -> str:
     return f"""
 %v = bitcast i16 %1 to {type_}
@@ -138,6 +145,8 @@ ret i16 %r""",
 %float = bitcast i32 %odd to float
 %r = call i16 @proteus.narrow.f16(float %float)
 ret i16 %r""",
+    "fast.rsqrt.f32": _reciprocal_root("float", "f32"),
+    "fast.rsqrt.f64": _reciprocal_root("double", "f64"),
     "atomic.add.f16": _atomic_add_by_loop("f16"),
     "atomic.add.bf16": _atomic_add_by_loop("bf16"),
     "barrier": f"{_CONTEXT}\ncall i32 @proteus_barrier(ptr %context, i32 0)\nret void",
@@ -158,8 +167,12 @@ ret i32 %r""",
     "shuffle.up": _cpu_shuffle("sub i32 %own, %operand"),
     "shuffle.down": _cpu_shuffle("add i32 %own, %operand"),
     "shuffle.bfly": _cpu_shuffle("xor i32 %own, %operand"),
-    "print": f"{_CONTEXT}\ncall void @proteus_print(ptr %context, i32 %1, ptr %2, i32 %3)\nret void",
-    "fail": f"{_CONTEXT}\ncall void @proteus_fail(ptr %context, i32 %1, ptr %2, i32 %3)\nunreachable",
+    "print": f"""{_CONTEXT}
+call void @proteus_print(ptr %context, i32 %1, ptr %2, i32 %3)
+ret void""",
+    "fail": f"""{_CONTEXT}
+call void @proteus_fail(ptr %context, i32 %1, ptr %2, i32 %3)
+unreachable""",
 }
 
 _CPU_SERVICES = """
@@ -245,14 +258,14 @@ def support(job: Job, wanted: Mapping[str, Signature]) -> str:
     for name, signature in {**wanted, **_CONVERSIONS}.items():
         result, short = signature.result, name.removeprefix("proteus.")
         arguments = ", ".join(f"{type_} %{n}" for n, type_ in enumerate(signature.arguments))
-        if short.startswith(("math.", "fast.")):
+        if short in bodies:
+            body = bodies[short]
+        elif short.startswith(("math.", "fast.")):
             symbol = _library_symbol(short, job.target)
             # LLVM must not know libm's functions: it would fold them with other roundings.
             pure = "nobuiltin nounwind willreturn memory(none) speculatable" if on_cpu else ""
             declarations[symbol] = f"declare {result} @{symbol}({arguments}) {pure}"
             body = f"%r = call {result} @{symbol}({arguments})\nret {result} %r"
-        elif short in bodies:
-            body = bodies[short]
         else:
             raise CompileError(f"{job.code.name} calls `{name}`, which {job.target} does not have")
         definitions.append(

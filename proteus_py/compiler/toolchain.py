@@ -15,7 +15,15 @@ from ..core.version import __version__
 from .jitlink import JitLink
 from .targets import CPU
 
-_CPU_LINES = {"vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features"}
+_CPU_LINES = {
+    "vendor_id",
+    "cpu family",
+    "model",
+    "flags",
+    "CPU implementer",
+    "CPU part",
+    "Features",
+}
 
 
 @functools.cache

@@ -72,9 +72,7 @@ Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, P
     if (current < 0) return NULL;
 
     pj_table_clear(&kernel->plans, release_object);
-    PyObject *done = PyObject_CallMethod((PyObject *)kernel, "_forget", NULL);
-    Py_XDECREF(done);
-    return done ? make_plan(kernel, c, request, target) : NULL;
+    return make_plan(kernel, c, request, target);
 }
 
 typedef struct {
@@ -230,11 +228,6 @@ static int plan_traverse(Plan *plan, visitproc visit, void *arg) {
     return pj_table_visit(&plan->entries, (int (*)(void *, void *))visit, arg);
 }
 
-static PyObject *plan_drop_entries(Plan *plan, PyObject *Py_UNUSED(none)) {
-    pj_table_clear(&plan->entries, release_object);
-    Py_RETURN_NONE;
-}
-
 static PyObject *plan_recipe(Plan *plan, void *Py_UNUSED(none)) { return Py_NewRef(plan->recipe); }
 
 static void plan_dealloc(Plan *plan) {
@@ -254,7 +247,5 @@ PyTypeObject PlanType = {
     .tp_new = plan_new,
     .tp_traverse = (traverseproc)plan_traverse,
     .tp_dealloc = (destructor)plan_dealloc,
-    .tp_methods =
-        (PyMethodDef[]){{"drop_entries", (PyCFunction)plan_drop_entries, METH_NOARGS, NULL}, {0}},
     .tp_getset = (PyGetSetDef[]){{"recipe", (getter)plan_recipe, NULL, NULL, NULL}, {0}},
 };

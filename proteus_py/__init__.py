@@ -1,0 +1,128 @@
+"""Just-in-time specialization of GPU and CPU kernels on their run-time values.
+
+Importing it neither initializes CUDA nor loads LLVM.
+"""
+
+from typing import Any
+
+import numpy as _np
+
+from .api.decorators import Function, Kernel, function, kernel
+from .api.settings import config, configure, wait
+from .api.statistics import Stats, reset_stats, stats
+from .core.errors import (
+    CacheError,
+    CompileError,
+    ConfigError,
+    LaunchError,
+    ProteusError,
+    ProteusWarning,
+)
+from .core.version import __version__
+from .devices.device_array import DeviceArray, device_array, synchronize, to_device
+from .devices.driver import is_available as gpu_available
+from .dispatch.specializations import Specialization
+from .frontend.annotations import Array
+from .frontend.language import (
+    atomic,
+    bit_reverse,
+    block_dim,
+    block_idx,
+    fma,
+    grid,
+    grid_dim,
+    grid_size,
+    leading_zeros,
+    local_array,
+    mul_hi,
+    popcount,
+    rsqrt,
+    shared_array,
+    sync_threads,
+    sync_threads_and,
+    sync_threads_count,
+    sync_threads_or,
+    thread_fence,
+    thread_idx,
+    trailing_zeros,
+    warp,
+)
+from .frontend.types import BF16 as _BF16
+
+bool_ = _np.bool_
+i8, i16, i32, i64 = _np.int8, _np.int16, _np.int32, _np.int64
+u8, u16, u32, u64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
+f16, f32, f64 = _np.float16, _np.float32, _np.float64
+c64, c128 = _np.complex64, _np.complex128
+bf16: Any  # imported on first use
+
+
+def __getattr__(name: str) -> Any:
+    if name == "bf16":
+        return _BF16.python_type
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = [
+    "Array",
+    "CacheError",
+    "CompileError",
+    "ConfigError",
+    "DeviceArray",
+    "Function",
+    "Kernel",
+    "LaunchError",
+    "ProteusError",
+    "ProteusWarning",
+    "Specialization",
+    "Stats",
+    "__version__",
+    "atomic",
+    "bf16",
+    "bit_reverse",
+    "block_dim",
+    "block_idx",
+    "bool_",
+    "c64",
+    "c128",
+    "config",
+    "configure",
+    "device_array",
+    "f16",
+    "f32",
+    "f64",
+    "fma",
+    "function",
+    "gpu_available",
+    "grid",
+    "grid_dim",
+    "grid_size",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "kernel",
+    "leading_zeros",
+    "local_array",
+    "mul_hi",
+    "popcount",
+    "reset_stats",
+    "rsqrt",
+    "shared_array",
+    "stats",
+    "sync_threads",
+    "sync_threads_and",
+    "sync_threads_count",
+    "sync_threads_or",
+    "synchronize",
+    "thread_fence",
+    "thread_idx",
+    "to_device",
+    "trailing_zeros",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "wait",
+    "warp",
+]

@@ -1,0 +1,1 @@
+"""The public names. `proteus_py` hands them out."""

@@ -1,0 +1,151 @@
+"""@kernel and @function."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import FunctionType, MethodType
+from typing import Any, TypeVar, overload
+
+from ..compiler.targets import check_target
+from ..core.config import JIT_MODES
+from ..core.errors import CompileError, ConfigError
+from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
+from ..dispatch.folding import parameter_in
+from ..dispatch.specializations import Specialization
+from ..frontend.routine import Options, Routine
+
+
+class _Decorated(Dispatcher):
+    def __init__(self, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> None:
+        functools.update_wrapper(self, routine.function)
+        super().__init__(routine, specialize, jit)
+
+    @property
+    def py_func(self) -> FunctionType:
+        """The function as it was written."""
+        return self._routine.function
+
+    @property
+    def specializations(self) -> list[Specialization]:
+        """Those that this process has made or loaded, oldest first."""
+        return list(self._specializations.values())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} {self.__name__}>"
+
+
+def _target(target: str | None) -> str:
+    return FOLLOW_ARRAYS if target is None else check_target(target)
+
+
+class Kernel(_Decorated):
+    """Launch it with `kernel[grid, block](...)` or `kernel.forall(count)(...)`."""
+
+    def compile(
+        self,
+        /,
+        *arguments: Any,
+        grid: Any = None,
+        block: Any = None,
+        count: Any = None,
+        target: str | None = None,
+        **keywords: Any,
+    ) -> Specialization:
+        """The code that a launch would run, as `[grid, block]` or as `forall(count, block)`.
+
+        Host arrays stand in for device arrays of the same type and layout. The target follows
+        the arrays unless it is given. The launch shape defaults to one block of 256 threads.
+        """
+        if count is not None and grid is not None:
+            raise ConfigError(f"{self.__name__}: compile() takes `grid` or `count`, not both")
+        if count is None:
+            launcher = self[1 if grid is None else grid, 256 if block is None else block]
+        else:
+            launcher = self.forall(count, block)
+        compiled: Specialization = self._compile(launcher, _target(target), *arguments, **keywords)
+        return compiled
+
+
+class Function(_Decorated):
+    """Call it from a kernel, or from Python, where it runs on the CPU."""
+
+    def compile(
+        self, /, *arguments: Any, target: str | None = None, **keywords: Any
+    ) -> Specialization:
+        """The code that a call from Python would run."""
+        compiled: Specialization = self._compile(None, _target(target), *arguments, **keywords)
+        return compiled
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+
+def _folded_names(function: FunctionType, specialize: object) -> tuple[str, ...]:
+    parameters = list(inspect.signature(function, follow_wrapped=False).parameters)
+    if specialize is None or (isinstance(specialize, str) and specialize == "auto"):
+        return ()
+    names = (specialize,) if isinstance(specialize, str) else specialize
+    for name in (names := tuple(names) if isinstance(names, Iterable) else (names,)):
+        if not isinstance(name, str) or parameter_in(name) not in parameters:
+            raise ConfigError(
+                f"{function.__name__}: `specialize` names {name!r}, which is not a parameter; "
+                f"the parameters are {', '.join(parameters) or 'none'}"
+            )
+    return tuple(sorted(set(names), key=lambda name: (parameters.index(parameter_in(name)), name)))
+
+
+_D = TypeVar("_D", bound=_Decorated)
+
+
+def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
+    if isinstance(function, _Decorated):
+        function = function.py_func
+    if not isinstance(function, FunctionType):
+        raise CompileError(
+            f"only a Python function can be decorated, not {function!r}; give options by keyword"
+        )
+    name, specialize, jit = function.__name__, given.pop("specialize", None), given.pop("jit", None)
+    if function.__code__.co_flags & (inspect.CO_VARKEYWORDS | inspect.CO_VARARGS):
+        raise CompileError(
+            f"{name} ({function.__code__.co_filename}, line {function.__code__.co_firstlineno}) "
+            "has a `*` or `**` parameter; name each one, or pass a tuple"
+        )
+    if jit is not None and jit not in JIT_MODES:
+        raise ConfigError(f"{name}: jit must be 'auto', 'always' or 'off', not {jit!r}")
+    for option, value in given.items():
+        if option not in vars(Options()):
+            raise ConfigError(
+                f"{name}: there is no option `{option}`; "
+                f"there are specialize, jit, {', '.join(vars(Options()))}"
+            )
+        if not isinstance(value, bool):
+            raise ConfigError(f"{name}: {option} must be True or False, not {value!r}")
+    routine = Routine(function, Options(**given), is_kernel=class_ is Kernel)
+    return class_(routine, _folded_names(function, specialize), jit)
+
+
+@overload
+def kernel(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Marks a function that each thread of a launch runs.
+
+    specialize: names of the parameters to fold, or "x.shape" for an array's shape and strides.
+    jit: "auto", "always" or "off", for this kernel.
+    fastmath: use approximate instructions, as nvcc's --use_fast_math does.
+    fuse: compute a * b + c with one rounding, as nvcc does by default.
+    debug: check indices.
+    """
+    decorate = functools.partial(_decorate, Kernel, **options)
+    return decorate if function is None else decorate(function)
+
+
+@overload
+def function(function: Callable[..., Any], /, **options: Any) -> Function: ...
+@overload
+def function(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
+def function(function: Any = None, /, **options: Any) -> Any:
+    """Marks a function that kernels and Python can call. The options are those of `kernel`."""
+    decorate = functools.partial(_decorate, Function, **options)
+    return decorate if function is None else decorate(function)

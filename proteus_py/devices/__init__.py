@@ -1,0 +1,1 @@
+"""GPUs, and the arrays that live on them. Only this layer calls a driver."""

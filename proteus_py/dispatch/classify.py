@@ -1,0 +1,70 @@
+"""Tells the native code how to read a value of a class that it has not met."""
+
+import dis
+import enum
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from ..devices import arrays
+from ..devices.device_array import DeviceArray
+from ..frontend.types import Member
+from ..frontend.values import field_names, is_frozen_dataclass
+
+# As in runtime/python/arguments.c.
+BY_IDENTITY, BY_EQUALITY, BY_FIELDS, BY_VALUE, AS_CUPY, AS_EXCHANGED, AS_EXPORTED, AS_BFLOAT16 = (
+    range(8)
+)
+
+
+def _is_from(class_: type, module: str, name: str) -> bool:
+    """Without importing the module."""
+    base = getattr(sys.modules.get(module), name, None)
+    return base is not None and issubclass(class_, base)
+
+
+def classify(class_: Any) -> tuple[int, Any, Any]:
+    if issubclass(class_, np.ndarray):  # these two index in ways of their own
+        return (
+            BY_IDENTITY,
+            not (class_ is np.matrix or _is_from(class_, "numpy.ma", "MaskedArray")),
+            None,
+        )
+    if issubclass(class_, DeviceArray):
+        return AS_EXPORTED, arrays.from_device_array, None
+    if _is_from(class_, "cupy", "ndarray"):
+        return AS_CUPY, sys.modules["cupy"].cuda.get_current_stream, None
+    if _is_from(class_, "ml_dtypes", "bfloat16"):
+        return AS_BFLOAT16, None, None
+    is_tensor = _is_from(class_, "torch", "Tensor")
+    exchange = getattr(class_, "__dlpack_c_exchange_api__", None)
+    if type(exchange).__name__ == "PyCapsule":
+        return AS_EXCHANGED, exchange, (class_.is_neg, class_.is_conj) if is_tensor else ()
+    if is_tensor:
+        return AS_EXPORTED, arrays.from_tensor, None
+    if hasattr(class_, "__dlpack__"):
+        return AS_EXPORTED, arrays.from_dlpack, None
+    if hasattr(class_, "__cuda_array_interface__"):
+        return AS_EXPORTED, arrays.from_interface, None
+    if issubclass(class_, enum.Enum):
+        return (BY_VALUE if Member(class_).by_value else BY_EQUALITY), None, None
+    if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
+        return BY_FIELDS, field_names(class_), None
+    return (BY_EQUALITY if issubclass(class_, str | bytes | np.dtype) else BY_IDENTITY), None, None
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _globals_read(instruction.argval)
+
+
+def global_names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """A function's keyword-only parameters, and the globals that it reads."""
+    keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    return keywords, tuple(name for name in dict.fromkeys(_globals_read(code)) if "@" not in name)

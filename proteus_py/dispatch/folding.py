@@ -1,0 +1,96 @@
+"""Which pieces of a call `specialize` names, and their values."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _runtime
+from ..core.errors import LaunchError
+from ..frontend import types
+from ..frontend.captured import MAX_CONSTANT_BYTES
+from ..frontend.reports import composite, rebuild
+from ..frontend.routine import Closure
+from ..frontend.types import Array, Scalar, Tuple
+from .signature import HOST, Argument, Call
+
+
+@dataclass(frozen=True)
+class Folding:
+    named: dict[str, Argument]  # by the name in `specialize`
+    numbers: tuple[Argument, ...]
+    shapes: tuple[Argument, ...]  # arrays whose shape and strides are folded
+    tables: tuple[Argument, ...]  # arrays whose contents are
+
+
+def parameter_in(name: str) -> str:
+    return re.split(r"[.\[]", name)[0]
+
+
+def choose(arguments: Sequence[Argument], names: Sequence[str]) -> Folding:
+    by_path = {piece.path: piece for argument in arguments for piece in argument.walk()}
+    named: dict[str, Argument] = {}
+    whole: dict[str, Argument] = {}
+    shapes: dict[str, Argument] = {}
+    for name in names:
+        is_shape = name not in by_path and name.endswith(".shape")
+        piece = by_path.get(name.removesuffix(".shape") if is_shape else name)
+        if piece is None or (is_shape and piece.array is None):
+            given = by_path[parameter_in(name)]
+            raise LaunchError(f"`specialize` names `{name}`, but `{given.path}` is {given.type}")
+        named[name] = piece
+        (shapes if is_shape else whole).update({leaf.path: leaf for leaf in piece.leaves})
+    tables = tuple(leaf for leaf in whole.values() if leaf.array is not None)
+    for table in tables:
+        if table.device != HOST:
+            raise LaunchError(
+                f"`{table.path}` is on a GPU, and only a host array's contents can be folded; "
+                f"pass a NumPy array, or name '{table.path}.shape' in `specialize`"
+            )
+    numbers = tuple(leaf for leaf in whole.values() if leaf.array is None)
+    return Folding(named, numbers, tuple(s for s in shapes.values() if s.path not in whole), tables)
+
+
+def shape_in(call: Call, array: Argument) -> tuple[int, ...]:
+    assert isinstance(array.type, Array)
+    return call.integers(array.word + 1, array.type.ndim)
+
+
+def table_in(call: Call, table: Argument) -> np.ndarray[Any, Any]:
+    """A read-only copy, in C order."""
+    type_, shape, words = table.type, shape_in(call, table), table.words
+    assert isinstance(type_, Array)
+    if (size := type_.itemsize * math.prod(shape)) > MAX_CONSTANT_BYTES:
+        raise LaunchError(
+            f"`{table.path}` has {size} bytes, and at most {MAX_CONSTANT_BYTES >> 20} MiB can be "
+            f"folded; name '{table.path}.shape' in `specialize` instead"
+        )
+    contents = _runtime.gather(call.words[8 * words.start : 8 * words.stop], type_.itemsize)
+    dtype = type_.element.dtype if isinstance(type_.element, Scalar) else type_.element
+    return np.frombuffer(contents, dtype).reshape(shape)
+
+
+def value_in(call: Call, argument: Argument) -> Any:
+    """The Python value of something folded."""
+    type_ = argument.type
+    if isinstance(type_, Array):
+        return table_in(call, argument)
+    if isinstance(type_, Tuple):
+        items = [value_in(call, piece) for piece in argument.pieces]
+        if isinstance(type_.kind, Closure):
+            return dict(zip(type_.kind.names, items, strict=True))
+        return composite(type_.kind, items)
+    start = 8 * argument.word
+    if type_ is types.C64:  # the one type with two parts in a word
+        return np.frombuffer(call.words, np.complex64, 1, start)[0]
+    return rebuild(type_, call.words[start : start + 8 * len(type_.parts)])
+
+
+def constants_in(call: Call, folding: Folding) -> dict[str, Any]:
+    return {
+        name: value_in(call, piece) if name == piece.path else shape_in(call, piece)
+        for name, piece in folding.named.items()
+    }

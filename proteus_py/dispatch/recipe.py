@@ -1,0 +1,229 @@
+"""All that follows from a call's signature: its checks, its generic code, and what keys it."""
+
+import enum
+import inspect
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _runtime
+from ..compiler.targets import CPU, check_target
+from ..core.config import settings
+from ..core.errors import CompileError, LaunchError
+from ..devices import driver
+from ..frontend import entry, types
+from ..frontend.annotations import admits, expected_types
+from ..frontend.routine import Routine
+from ..frontend.types import Scalar, Static
+from . import folding as folds
+from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
+
+
+@dataclass(frozen=True)
+class Recipe:
+    routine: Routine
+    arguments: tuple[Argument, ...]
+    folding: folds.Folding
+    program: entry.Program
+    target: str
+    device: int
+    specializes: bool
+    limits: tuple[tuple[Argument, Scalar], ...]  # Python ints that must fit an annotated type
+    reads_block: bool
+    reads_grid: tuple[bool, ...]
+    call: Call  # keeps alive the objects whose addresses are in the signature
+
+
+def leaves_of(arguments: Iterable[Argument]) -> list[Argument]:
+    return [leaf for argument in arguments for leaf in argument.leaves]
+
+
+def _check_values(arguments: Sequence[Argument]) -> None:
+    for argument in arguments:
+        value = argument.type.value if isinstance(argument.type, Static) else None
+        if isinstance(
+            value, list | dict | set | bytearray | memoryview | np.ndarray | np.generic
+        ) or not (
+            value is None
+            or callable(value)
+            or inspect.ismodule(value)
+            or isinstance(value, str | np.dtype | enum.Enum)
+        ):
+            raise LaunchError(
+                f"cannot pass argument `{argument.path}`: a kernel cannot take a "
+                f"{type(value).__name__}; pass a number, an array, a tuple, a named tuple, "
+                "a frozen dataclass, an enum or a function"
+            )
+
+
+def _check_annotations(
+    routine: Routine, arguments: Sequence[Argument]
+) -> tuple[tuple[Argument, Scalar], ...]:
+    expected, limits = expected_types(routine.function), []
+    for argument in arguments:
+        wanted = expected.get(argument.path)
+        if wanted and not admits(wanted, argument.type):
+            raise LaunchError(f"`{argument.path}` is annotated as {wanted}, but is {argument.type}")
+        if argument.type is types.INT and isinstance(wanted, Scalar) and wanted.kind in "iu":
+            limits.append((argument, wanted))
+    return tuple(limits)
+
+
+def check_limits(recipe: Recipe, call: Call) -> None:
+    for argument, type_ in recipe.limits:
+        (number,) = call.integers(argument.word, 1)
+        if not type_.limits[0] <= number <= type_.limits[1]:
+            raise LaunchError(f"`{argument.path}` is annotated as {type_}, but is {number}")
+
+
+def _place(device: int) -> str:
+    return "the host" if device == HOST else f"GPU {device}"
+
+
+def _check_devices(routine: Routine, arrays: Sequence[Argument], device: int) -> None:
+    """`arrays` are those whose contents are not folded."""
+    for array in arrays:
+        if array.device != HOST and not routine.is_kernel:
+            raise LaunchError(
+                f"`{array.path}` is on {_place(array.device)}, but a function called from Python "
+                "runs on the CPU; call it from a kernel"
+            )
+        if array.device != device:
+            other = next((a for a in arrays if a.device == device), None)
+            because = (
+                f"`{other.path}` is on {_place(device)}" if other else "the launch has a stream"
+            )
+            raise LaunchError(
+                f"`{array.path}` is on {_place(array.device)}, but {because}; put all arrays on "
+                "one device (pj.to_device copies one), or name a small host array in `specialize`"
+            )
+
+
+def _check_writes(
+    program: entry.Program, arrays: Sequence[Argument], tables: Sequence[Argument]
+) -> None:
+    for number, place in program.written.items():
+        array = arrays[number]
+        if array in tables:
+            raise LaunchError(
+                f"`{array.path}` is folded, so it cannot be written to; "
+                f"name only '{array.path}.shape' in `specialize`\n{place}"
+            )
+        if array.token & READ_ONLY:
+            raise LaunchError(f"`{array.path}` is read-only, and the kernel writes to it\n{place}")
+
+
+def _sizes_read(program: entry.Program, target: str) -> tuple[bool, tuple[bool, ...]]:
+    """Whether the code depends on the block, and on the grid along each axis. A GPU computes the
+    index from the block; a CPU counts the index, and computes the rest from that."""
+    from_block = {"thread_idx", "block_idx", "lane"} if target == CPU else {"index"}
+    vectors = {slot.partition(".")[0] for slot in program.reads}
+    return (
+        bool(vectors & {"block_dim", "extent", *from_block}),
+        tuple(bool({f"grid_dim.{a}", f"extent.{a}"} & program.reads) for a in "xyz"),
+    )
+
+
+def _lower(
+    routine: Routine,
+    arguments: Sequence[Argument],
+    call: Call,
+    target: str,
+    pins: entry.Pins | None,
+) -> entry.Program:
+    parameters = [parameter for leaf in leaves_of(arguments) for parameter in leaf.parameters]
+    line_info = target != CPU and (settings().line_info or routine.options.debug)
+    types_by_name = {argument.path: argument.type for argument in arguments}
+    return entry.lower(routine, types_by_name, parameters, len(call.words), line_info, pins)
+
+
+def make_recipe(
+    routine: Routine,
+    names: Sequence[str],
+    specialize: Sequence[str],
+    specializes: bool,
+    call: Call,
+    target: str | None,
+) -> Recipe:
+    """With a `target`, the recipe is only for compiling, and host arrays stand in for any."""
+    arguments = read_signature(call, names)
+    _check_values(arguments)
+    limits = _check_annotations(routine, arguments)
+    folding = folds.choose(arguments, specialize)
+    arrays = [leaf for leaf in leaves_of(arguments) if leaf.array is not None]
+    if not target:
+        _check_devices(routine, [a for a in arrays if a not in folding.tables], call.device)
+        target = CPU if call.device == HOST else driver.target_of(call.device)
+    if check_target(target) != CPU and not routine.is_kernel:
+        raise CompileError(f"a function compiles for {target} only as part of a kernel")
+    program = _lower(routine, arguments, call, target, None)
+    _check_writes(program, arrays, folding.tables)
+    return Recipe(
+        routine,
+        arguments,
+        folding,
+        program,
+        target,
+        call.device,
+        specializes,
+        limits,
+        *_sizes_read(program, target),
+        call,
+    )
+
+
+def program_for(recipe: Recipe, call: Call) -> tuple[entry.Program, tuple[Argument, ...]]:
+    """The code for this very call, and the arguments that it takes.
+
+    The size of a shared or local array must be a literal. A kernel that computes one is lowered
+    again, with the folded integers and shapes as literals, and this even when `jit` is off.
+    """
+    if not recipe.program.wants_pins:
+        return recipe.program, recipe.arguments
+    literals = {
+        number.path: Static(folds.value_in(call, number))
+        for number in recipe.folding.numbers
+        if not isinstance(number.type, Scalar) or number.type.is_integer or number.type.weak
+    }
+    arguments = tuple(with_literals(argument, literals) for argument in recipe.arguments)
+    extents: dict[int, int] = {}
+    count = 0
+    for leaf in leaves_of(arguments):
+        if leaf in recipe.folding.shapes or leaf in recipe.folding.tables:
+            extents.update(enumerate(folds.shape_in(call, leaf), count + 1))
+        count += len(leaf.type.parts)
+    pins = entry.Pins(call.block, extents)
+    return _lower(recipe.routine, arguments, call, recipe.target, pins), arguments
+
+
+def _int64s(numbers: Iterable[int]) -> bytes:
+    return b"".join(struct.pack("q", min(number, (1 << 63) - 1)) for number in numbers)
+
+
+def make_plan(recipe: Recipe) -> _runtime.Plan:
+    """Tells the native code which values tell the specializations of this signature apart."""
+    folding, program = recipe.folding, recipe.program
+    keyed = recipe.specializes or program.wants_pins
+    # A generic kernel on a GPU reads a copy of each table, which is kept by its contents.
+    tables = folding.tables if keyed or recipe.target != CPU else ()
+    words = [word for table in tables for word in table.words[1 : 1 + len(table.words) // 2]]
+    sizes = 0
+    if keyed:
+        words += (word for number in folding.numbers for word in number.words)
+        words += (word for array in folding.shapes for word in array.words[1:])
+        sizes = recipe.reads_block
+    if recipe.specializes:
+        sizes += sum(reads << axis for axis, reads in enumerate(recipe.reads_grid, 1))
+    return _runtime.Plan(
+        recipe=recipe,
+        guards=program.guards,
+        folded=_int64s(words),
+        limits=_int64s(
+            n for argument, type_ in recipe.limits for n in (argument.word, *type_.limits)
+        ),
+        tables=_int64s(table.array for table in tables if table.array is not None),
+        written=_int64s(program.written),
+        sizes=sizes,
+    )

@@ -1,0 +1,102 @@
+"""Finds compiled code in memory, then on disk, and otherwise has it compiled."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from .. import _runtime
+from ..cache.disk import DiskCache
+from ..cache.memory import MemoryCache
+from ..compiler.pool import compile_in_worker
+from ..compiler.targets import CPU
+from ..core.config import settings
+from ..core.job import Compiled, Job
+
+
+class Specialization:
+    """One kernel, compiled for one target and one set of constants."""
+
+    def __init__(
+        self, job: Job, key: str, constants: dict[str, Any], compiled: Compiled, origin: str
+    ) -> None:
+        self.name = job.code.name
+        self.key = key
+        self.target = job.target
+        self.constants = constants
+        self.block = job.shape.block  #: None unless it is folded
+        self.grid = job.shape.grid  #: None along each axis that is not folded
+        self.origin = origin  #: "compiled" or "disk"
+        self.ir = compiled.ir  #: optimized
+        self.ptx = compiled.ptx
+        self.binary = compiled.binary
+        self.registers = compiled.registers
+        self.spill_bytes = compiled.spill_bytes
+        self.shared_bytes = compiled.shared_bytes
+        self.compile_seconds = compiled.seconds
+        self._code, self._compiled = job.code, compiled
+        self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
+
+    @property
+    def launches(self) -> int:
+        return sum(executable.launches for executable in list(self._loaded.values.values()))
+
+    @property
+    def _memory_hits(self) -> int:
+        return sum(executable.hits for executable in list(self._loaded.values.values()))
+
+    def _load(self, device: int) -> _runtime.Executable:
+        code, compiled = self._code, self._compiled
+        if self.target == CPU:
+            sizes = (compiled.shared_bytes, code.stack_bytes)
+            return _runtime.load_cpu(
+                self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
+            )
+        sizes = (code.parameter_bytes, compiled.extra_shared_bytes)
+        return _runtime.load_cuda(self.binary, code.symbol, device, *sizes)
+
+    def _executable(self, device: int) -> _runtime.Executable:
+        return self._loaded.get(device, lambda: self._load(device))[0]
+
+    def __repr__(self) -> str:
+        return f"<Specialization of {self.name} for {self.target}: {self.constants}>"
+
+
+# Everything that this process has made or loaded, in order.
+history: list[Specialization] = []
+
+_memory: MemoryCache[str, Specialization] = MemoryCache()
+
+
+@functools.lru_cache(maxsize=1)
+def _disk_at(folder: Path, max_bytes: int) -> DiskCache:
+    return DiskCache(folder, max_bytes)
+
+
+def _disk() -> DiskCache | None:
+    now = settings()
+    return (
+        _disk_at(now.cache_dir, now.cache_max_bytes) if now.disk_cache and now.cache_dir else None
+    )
+
+
+def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
+    """The specialization for `job`, and whether it was missing from memory."""
+    key = job.key()
+
+    def fetch() -> Specialization:
+        disk = _disk()
+        compiled, origin = disk.load(key) if disk else None, "disk"
+        if compiled is None:
+            compiled, origin = compile_in_worker(job), "compiled"
+            if disk:
+                disk.store(key, compiled)
+        history.append(specialization := Specialization(job, key, constants, compiled, origin))
+        return specialization
+
+    return _memory.get(key, fetch)
+
+
+def forget_all() -> None:
+    """Empties the memory cache."""
+    _memory.values = {}
+    _runtime.drop_plans()

@@ -1,0 +1,79 @@
+"""Optional annotations. Those that name a kernel's type are checked; others are ignored."""
+
+import contextlib
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import ConfigError
+from . import types
+from .types import Scalar, Type, options_of, scalar_of
+
+
+@dataclass(frozen=True)
+class Array:
+    """`Array[f32, 2]` is a 2-d array of float32, `Array[f32]` one of any rank."""
+
+    dtype: np.dtype[Any] | None = None
+    ndim: int | None = None
+
+    def __class_getitem__(cls, given: Any) -> Any:
+        dtype, ndim, *rest = (*given, None) if isinstance(given, tuple) else (given, None)
+        with contextlib.suppress(TypeError):
+            if len(rest) <= 1 and (ndim is None or (type(ndim) is int and ndim >= 0)):
+                return cls(np.dtype(dtype), ndim)
+        raise ConfigError(f"write Array[dtype] or Array[dtype, ndim], not Array[{given!r}]")
+
+    def __str__(self) -> str:
+        rank = "" if self.ndim is None else f"{self.ndim}-d "
+        return f"{rank}array" + ("" if self.dtype is None else f" of {self.dtype}")
+
+    def admits(self, type_: Type) -> bool:
+        if type(type_) is not types.Array or self.ndim not in (None, type_.ndim):
+            return False
+        element = type_.element
+        return self.dtype is None or self.dtype == getattr(element, "dtype", element)
+
+
+Expected = Array | Scalar
+
+# As in Python's typing, an int will do for a float, and either for a complex.
+_KINDS_FOR = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+
+
+def _meaning(annotation: object) -> Expected | None:
+    if isinstance(annotation, Array):
+        return annotation
+    if annotation is Array or annotation is np.ndarray:
+        return Array()
+    if isinstance(annotation, type) and issubclass(annotation, np.generic):
+        with contextlib.suppress(TypeError):
+            return scalar_of(np.dtype(annotation))
+    return types.WEAK.get(annotation) if isinstance(annotation, type) else None
+
+
+def expected_types(function: FunctionType) -> dict[str, Expected]:
+    """By parameter, and under "return"."""
+    found = {}
+    for name, annotation in function.__annotations__.items():
+        if isinstance(annotation, str):
+            # It may name what exists only for a type checker.
+            with contextlib.suppress(NameError, AttributeError, SyntaxError, TypeError):
+                annotation = eval(annotation, function.__globals__)
+        if meaning := _meaning(annotation):
+            found[name] = meaning
+    return found
+
+
+def admits(expected: Expected, type_: Type) -> bool:
+    """A NumPy type admits itself, and Python numbers, which are then converted to it."""
+    if isinstance(expected, Array):
+        return expected.admits(type_)
+    options = options_of(type_)
+    return bool(options) and all(
+        option is expected
+        or ((option.weak or expected.weak) and option.kind in _KINDS_FOR[expected.kind])
+        for option in options
+    )

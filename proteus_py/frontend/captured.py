@@ -1,0 +1,139 @@
+"""What a kernel reads from outside: globals, cells and attributes.
+
+Each becomes a constant in the IR, so the key covers its content. Each also leaves a guard, which
+a launch checks so that a later change is seen.
+"""
+
+import builtins
+import enum
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from .arrays import dense, element_of
+from .emitter import Emitter
+from .refusal import Refusal
+from .routine import Method
+from .types import Captured, Static
+from .values import Value, field_names, is_frozen_dataclass, make_tuple, static
+
+MAX_CONSTANT_BYTES = 16 << 20
+
+_ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)
+_UNCHANGING = ("builtins", "cmath", "math", "numpy", "operator", "proteus_py")
+_MISSING = object()
+
+
+def _watch(e: Emitter, key: Hashable, read: Callable[[], object]) -> None:
+    before = read()
+    e.unit.guards[key] = (_TEST, lambda: read() == before, None, True)
+
+
+def _snapshot(value: object) -> object:
+    """Equal for two reads of an attribute that would compile alike."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, tuple | list):
+        return type(value), [_snapshot(item) for item in value]
+    if is_frozen_dataclass(type(value)):
+        return type(value), [_snapshot(getattr(value, n)) for n in field_names(type(value))]
+    if isinstance(value, MethodType):
+        return Static(value.__func__), Static(value.__self__)
+    return Static(value)
+
+
+def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
+    if array.nbytes > MAX_CONSTANT_BYTES:
+        raise Refusal(
+            f"the captured array `{name}` is over {MAX_CONSTANT_BYTES >> 20} MiB",
+            "pass it as an argument",
+        )
+    element = element_of(array.dtype)
+    _watch(e, id(array), lambda: _snapshot(array))
+    return dense(element, array.shape, e.unit.constant(array.tobytes()), Captured(name))
+
+
+def capture(e: Emitter, value: Any, name: str) -> Value:
+    """A Python object as a constant."""
+    class_ = type(value)
+    if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
+        return _array(e, value, name)
+    if isinstance(value, np.void) and value.dtype.names:
+        _watch(e, id(value), value.tobytes)
+        return make_tuple(
+            (capture(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
+            value.dtype,
+        )
+    if isinstance(value, tuple | list):
+        if isinstance(value, list):
+            _watch(e, id(value), lambda: list(map(Static, value)))
+        kind = class_ if field_names(class_) else tuple
+        return make_tuple((capture(e, item, name) for item in value), kind)
+    if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
+        return make_tuple(
+            (capture(e, getattr(value, n), name) for n in field_names(class_)), class_
+        )
+    if isinstance(value, MethodType):
+        return make_tuple([static(value.__func__), capture(e, value.__self__, name)], Method)
+    if hasattr(class_, "__dlpack__") or hasattr(class_, "__cuda_array_interface__"):
+        raise Refusal(
+            f"`{name}` is a {class_.__name__}, and only NumPy arrays can be captured",
+            "pass it as an argument",
+        )
+    if isinstance(value, int | float) and not isinstance(value, enum.Enum | np.generic | bool):
+        return static(int(value) if isinstance(value, int) else float(value))
+    return static(value)
+
+
+def _item(e: Emitter, namespace: dict[str, Any], name: str) -> Any:
+    value = namespace.get(name, _MISSING)
+    if str(namespace.get("__name__")).partition(".")[0] not in _UNCHANGING:
+        kind = _ABSENT if value is _MISSING else _ITEM
+        e.unit.guards[id(namespace), name] = (kind, namespace, name, value)
+    return value
+
+
+def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
+    """The value of a name that is not local, as `function` would find it."""
+    value = _MISSING
+    if function and name in function.__code__.co_freevars:
+        assert function.__closure__
+        cell = function.__closure__[function.__code__.co_freevars.index(name)]
+        try:
+            value = cell.cell_contents
+        except ValueError:
+            raise Refusal(f"`{name}` has no value yet", "assign it before the launch") from None
+        e.unit.guards[id(cell)] = (_ATTRIBUTE, cell, "cell_contents", value)
+    elif function:
+        value = _item(e, function.__globals__, name)
+    if value is _MISSING and (value := vars(builtins).get(name, _MISSING)) is _MISSING:
+        raise Refusal(f"the name `{name}` is not defined", "define or import it before the launch")
+    return capture(e, value, name)
+
+
+def _read(e: Emitter, key: Hashable, read: Callable[[], object], name: str, fixed: bool) -> Value:
+    try:
+        value = read()
+    except Exception as error:
+        raise Refusal(f"cannot read `{name}`: {error!r}", "check its spelling") from None
+    if not fixed:
+        _watch(e, key, lambda: _snapshot(read()))
+    return capture(e, value, name)
+
+
+def attribute(e: Emitter, owner: Any, name: str) -> Value:
+    if isinstance(owner, ModuleType) and name in vars(owner):
+        return capture(e, _item(e, vars(owner), name), name)
+    home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)
+    fixed = isinstance(owner, enum.Enum | enum.EnumType | np.dtype | str) or (
+        str(home).partition(".")[0] in _UNCHANGING
+    )
+    return _read(e, (id(owner), name), lambda: getattr(owner, name), name, fixed)
+
+
+def entry(e: Emitter, container: Any, key: Any) -> Value:
+    """Of a captured dict, or anything else with items."""
+    name = f"{type(container).__name__}[{key!r}]"
+    return _read(e, (id(container), repr(key)), lambda: container[key], name, False)

@@ -1,0 +1,133 @@
+"""Comparisons, identity and membership."""
+
+import dataclasses
+import enum
+import functools
+import operator
+from types import FunctionType
+
+from .convert import coerce, convert, real_operand, resize, type_of
+from .emitter import Emitter
+from .flow import Condition, either, for_each_type, negate, select, truth
+from .library import operators as library
+from .refusal import Refusal
+from .types import U64, Member, Static, Tuple, at_run_time, options_of, promote
+from .values import UNKNOWN, Value, boolean, is_sequence, items_of, kind_of, known, wrap
+
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def _integers(e: Emitter, symbol: str, a: Value, b: Value) -> Condition:
+    """Integers of any two types compare exactly."""
+    types = [type_of(a), type_of(b)]
+    for side, value in enumerate((a, b)):
+        number = known(value)
+        if type(number) is int and wrap(number) != number:
+            if number >> 64:  # beyond every integer of a kernel
+                return bool(COMPARISONS[symbol](*((0, number) if side else (number, 0))))
+            types[side] = U64
+    signed = any(type_.kind == "i" for type_ in types)
+    bits = max(t.bits * (2 if signed and t.kind == "u" else 1) for t in types)
+    x, y = (
+        resize(e, convert(e, value, type_).first, type_.kind == "i", f"i{bits}")
+        for value, type_ in zip((a, b), types, strict=True)
+    )
+    return (e.ir.icmp_signed if signed else e.ir.icmp_unsigned)(symbol, x, y)
+
+
+def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    type_ = promote(type_of(a), type_of(b))
+    if type_.kind == "c" and symbol not in ("==", "!="):
+        raise Refusal("complex numbers have no order", "compare abs() or `.real` of them")
+    build = e.ir.fcmp_unordered if symbol == "!=" else e.ir.fcmp_ordered
+    if type_of(a).is_integer and type_of(b).is_integer:
+        if known(a) is not UNKNOWN and known(b) is not UNKNOWN:
+            return boolean(bool(COMPARISONS[symbol](known(a), known(b))), type_.weak)
+        return boolean(_integers(e, symbol, a, b), type_.weak)
+    if type_.weak and known(a) is not UNKNOWN and known(b) is not UNKNOWN:
+        return boolean(COMPARISONS[symbol](known(a), known(b)))
+    if type_.kind == "f":
+        condition = build(symbol, real_operand(e, a, type_), real_operand(e, b, type_))
+        return boolean(condition, type_.weak)
+    pairs = zip(convert(e, a, type_).parts, convert(e, b, type_).parts, strict=True)
+    combine = e.ir.or_ if symbol == "!=" else e.ir.and_
+    return boolean(combine(*(build(symbol, *pair) for pair in pairs)), type_.weak)
+
+
+def _items(e: Emitter, symbol: str, a: list[Value], b: list[Value]) -> Value:
+    """The first pair that differs decides."""
+    result = boolean(COMPARISONS[symbol](len(a), len(b)))
+    for x, y in reversed(list(zip(a, b, strict=False))):
+        same = truth(e, compare(e, "==", x, y))
+        decided = symbol == "!=" if symbol in ("==", "!=") else truth(e, compare(e, symbol, x, y))
+        result = select(e, same, result, boolean(decided))
+    return result
+
+
+def _is(e: Emitter, a: Value, b: Value) -> Condition:
+    if isinstance(a.type, Static) and isinstance(b.type, Static):
+        return a.type == b.type
+    type_ = at_run_time(a.type)
+    if isinstance(type_, Member) and type_ == at_run_time(b.type):
+        return e.ir.icmp_signed("==", coerce(e, a, type_).first, coerce(e, b, type_).first)
+    for value in (a, b):
+        other = known(value)
+        if isinstance(value.type, Member) or isinstance(other, enum.Enum):
+            return False
+        if isinstance(value.type, Static) and not options_of(value.type):
+            return False
+    raise Refusal("a kernel cannot tell whether these are the same object", "compare with `==`")
+
+
+def _contains(e: Emitter, container: Value, item: Value) -> Condition:
+    if is_sequence(container):
+        tests = (truth(e, compare(e, "==", item, other)) for other in items_of(container))
+        return functools.reduce(functools.partial(either, e), tests, False)
+    if isinstance(container.type, Static) and known(item) is not UNKNOWN:
+        return bool(known(item) in container.type.value)
+    routine = library.in_range if kind_of(container) is range else library.contains
+    return truth(e, e.call(routine, container, item))
+
+
+def own_method(value: Value, name: str) -> FunctionType | None:
+    """A method written in the class of a named tuple or dataclass, not one that was generated."""
+    method = getattr(kind_of(value), name, None)
+    if isinstance(method, FunctionType) and method.__code__.co_filename != "<string>":
+        return method
+    return None
+
+
+def _compared_fields(value: Value) -> list[Value]:
+    fields = dataclasses.fields(kind_of(value))
+    return [item for item, field in zip(items_of(value), fields, strict=True) if field.compare]
+
+
+def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if symbol in ("is", "is not", "in", "not in"):
+        holds = _is(e, a, b) if symbol.startswith("is") else _contains(e, b, a)
+        return boolean(negate(e, holds) if "not" in symbol else holds)
+    if options_of(a.type) and options_of(b.type):
+        return for_each_type(e, functools.partial(_numbers, e, symbol), a, b)
+    if method := own_method(a, f"__{COMPARISONS[symbol].__name__}__"):
+        return e.call(method, a, b)
+    if symbol == "!=" and own_method(a, "__eq__"):
+        return boolean(negate(e, truth(e, compare(e, "==", a, b))))
+    if is_sequence(a) and is_sequence(b):
+        return _items(e, symbol, items_of(a), items_of(b))
+    if dataclasses.is_dataclass(kind_of(a)) and kind_of(a) is kind_of(b):
+        return _items(e, symbol, _compared_fields(a), _compared_fields(b))
+    if isinstance(a.type, Static) and isinstance(b.type, Static) and symbol in ("==", "!="):
+        return boolean(bool(COMPARISONS[symbol](a.type.value, b.type.value)))
+    unlike = any(isinstance(at_run_time(v.type), Static | Member) for v in (a, b))
+    if symbol in ("==", "!=") and unlike and not isinstance(a.type, Tuple):
+        return compare(e, "is" if symbol == "==" else "is not", a, b)
+    raise Refusal(
+        f"cannot compare {a.type} and {b.type} with `{symbol}`", "compare numbers in them"
+    )

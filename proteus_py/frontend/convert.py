@@ -1,0 +1,217 @@
+"""Conversions between types. None of them branches."""
+
+import enum
+import functools
+from typing import Any
+
+from .emitter import Emitter
+from .refusal import Refusal
+from .types import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    FLOAT,
+    INT,
+    INTEGERS,
+    U64,
+    Array,
+    Member,
+    Mixed,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    component,
+    number_type,
+    options_of,
+    promote,
+    strong,
+)
+from .values import (
+    IR_TYPES,
+    Operand,
+    Value,
+    constant,
+    constant_number,
+    i64,
+    items_of,
+    make_tuple,
+    static,
+)
+
+SUFFIXES = {"float": "f32", "double": "f64"}
+
+
+def as_number(value: Value) -> Value:
+    """Unwraps a member of an IntEnum, and refuses what is not a number."""
+    type_ = value.type
+    if not options_of(type_):
+        remedy = "index it to get one" if isinstance(type_, Array) else "pass a number there"
+        raise Refusal(f"expected a number, not {type_}", remedy)
+    if isinstance(type_, Static) and isinstance(type_.value, enum.Enum):
+        return static(type_.value.value)
+    return Value(INT, value.parts) if isinstance(type_, Member) else value
+
+
+def type_of(value: Value) -> Scalar:
+    """The type of a number; for a Mixed, one that holds all its options."""
+    if isinstance(value.type, Scalar):
+        return value.type
+    return functools.reduce(promote, options_of(as_number(value).type))
+
+
+def real(e: Emitter, operand: Operand, type_: Scalar) -> Value:
+    """A `type_` from the float or double that it is computed in."""
+    if type_ is FLOAT:
+        return Value(FLOAT, (operand, e.ir.fptrunc(operand, IR_TYPES["float"])))
+    return (
+        convert(e, Value(F32, (operand,)), type_) if type_.bits == 16 else Value(type_, (operand,))
+    )
+
+
+def real_operand(e: Emitter, value: Value, type_: Scalar) -> Operand:
+    """`value` as a `type_`, in the float or double that such numbers are computed in."""
+    value = convert(e, value, strong(type_))
+    return convert(e, value, F32).first if type_.bits == 16 else value.first
+
+
+def complex_parts(e: Emitter, value: Value) -> tuple[Value, Value]:
+    type_ = component(type_of(value))
+    first, second = convert(e, value, type_of(value)).parts
+    return real(e, first, type_), real(e, second, type_)
+
+
+def resize(e: Emitter, operand: Operand, signed: bool, type_name: str) -> Operand:
+    target = IR_TYPES[type_name]
+    if target.width < operand.type.width:
+        return e.ir.trunc(operand, target)
+    return (e.ir.sext if signed else e.ir.zext)(operand, target)
+
+
+def _from_literal(e: Emitter, number: Any, to: Scalar) -> Value:
+    source = number_type(number)
+    assert source
+    if source is INT and to.kind != "b":
+        least, greatest = (-(1 << 63), (1 << 64) - 1) if to.is_integer else (-1e308, 1e308)
+        if not least <= number <= greatest:
+            raise Refusal("this integer does not fit in 64 bits", "write it as a float")
+        return constant_number(number if to.is_integer else float(number), to)
+    if to.kind == "b":
+        return constant_number(bool(number), to)
+    if source is FLOAT and not to.is_integer:
+        return constant_number(number, to)
+    return convert(e, constant_number(number, source), to)
+
+
+def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
+    operand = value.first
+    if source.is_integer:
+        cast = e.ir.sitofp if source.kind == "i" else e.ir.uitofp
+        return real(e, cast(operand, IR_TYPES["double" if to.bits == 64 else "float"]), to)
+    if source.bits == 16:
+        widened = e.external(
+            f"proteus.widen.{'f16' if source is F16 else 'bf16'}", "float", operand
+        )
+        return convert(e, Value(F32, (widened,)), to)
+    if to.bits == 64:
+        return real(e, e.ir.fpext(operand, IR_TYPES["double"]), to)
+    if to is F16 and source.bits == 64:
+        return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", operand),))
+    single = value.parts[1] if source is FLOAT else e.ir.fptrunc(operand, IR_TYPES["float"])
+    if to is F32:
+        return Value(F32, (single,))
+    return Value(
+        to, (e.external(f"proteus.narrow.{'bf16' if to is BF16 else 'f16'}", "i16", single),)
+    )
+
+
+def _to_integer(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Operand:
+    if source.is_integer:
+        return resize(e, value.first, source.kind == "i", to.parts[0])
+    # A plain cast of a NaN or of a number out of range would be undefined, and so could differ
+    # between folded and generic code.
+    operand = real_operand(e, value, source)
+    name = f"llvm.fpto{'s' if to.kind == 'i' else 'u'}i.sat.{to.parts[0]}"
+    return e.external(f"{name}.{SUFFIXES[str(operand.type)]}", to.parts[0], operand)
+
+
+def _nonzero(e: Emitter, value: Value, source: Scalar) -> Operand:
+    if source.is_integer:
+        first = value.first
+        return first if source.kind == "b" else e.ir.icmp_signed("!=", first, first.type(0))
+    operands = value.parts if source.kind == "c" else [real_operand(e, value, source)]
+    tests = [e.ir.fcmp_unordered("!=", operand, operand.type(0.0)) for operand in operands]
+    return functools.reduce(e.ir.or_, tests)
+
+
+def _from_mixed(e: Emitter, value: Value, source: Mixed, to: Scalar) -> Value:
+    tag, bits = value.parts
+    signed = convert(e, Value(INT, (bits,)), to)
+    if to.is_integer or U64 not in source.options:
+        return signed
+    unsigned = convert(e, Value(U64, (bits,)), to)
+    is_unsigned = e.ir.icmp_signed("==", tag, constant("i8", INTEGERS.index(U64)))
+    parts = zip(unsigned.parts, signed.parts, strict=True)
+    return Value(to, tuple(e.ir.select(is_unsigned, *pair) for pair in parts))
+
+
+def convert(e: Emitter, value: Value, to: Scalar) -> Value:
+    """Casts a number."""
+    if value.type is to:
+        return value
+    value = as_number(value)
+    source = value.type
+    if isinstance(source, Static):
+        return _from_literal(e, source.value, to)
+    if isinstance(source, Mixed):
+        return _from_mixed(e, value, source, to)
+    assert isinstance(source, Scalar)
+    if to.kind == "b":
+        return Value(to, (_nonzero(e, value, source),))
+    if to.kind == "c":
+        pair = complex_parts(e, value) if source.kind == "c" else (value, static(0.0))
+        return Value(to, tuple(convert(e, v, F32 if to.bits == 64 else F64).first for v in pair))
+    if source.kind == "c":
+        raise Refusal(f"{source} cannot become {to}", "take `.real` or abs() of it")
+    if to.is_integer:
+        return Value(to, (_to_integer(e, value, source, to),))
+    return _to_real(e, value, source, to)
+
+
+def require_fit(value: Value, to: Scalar) -> None:
+    """NumPy raises an error for a Python int that is out of a type's range."""
+    number = value.type.value if isinstance(value.type, Static) else None
+    if type(number) is int and to.kind in "iu" and not to.weak:
+        least, greatest = to.limits
+        if not least <= number <= greatest:
+            raise Refusal(
+                f"the integer {number} is out of range for {to}", "use a wider type, or mask it"
+            )
+
+
+def index_operand(e: Emitter, value: Value, what: str = "an index") -> Operand:
+    """An integer of any type, in 64 bits."""
+    options = options_of(value.type)
+    if not options or not all(option.is_integer for option in options):
+        raise Refusal(f"{what} must be an integer, not {value.type}", "convert it with int()")
+    return convert(e, value, INT).first
+
+
+def coerce(e: Emitter, value: Value, to: Type) -> Value:
+    """Gives `value` a type that came from joining its own with others."""
+    if value.type == to:
+        return value
+    if isinstance(to, Scalar):
+        return convert(e, value, to)
+    if isinstance(to, Mixed):
+        if isinstance(value.type, Mixed):
+            return Value(to, value.parts)
+        tag = constant("i8", INTEGERS.index(type_of(value)))
+        return Value(to, (tag, convert(e, value, INT).first))
+    if isinstance(to, Tuple):
+        pairs = zip(items_of(value), to.items, strict=True)
+        return make_tuple((coerce(e, item, type_) for item, type_ in pairs), to.kind)
+    if isinstance(to, Member) and isinstance(value.type, Static):
+        return Value(to, (i64(to.number(value.type.value)),))
+    return Value(to, value.parts if isinstance(to, Array) else ())

@@ -1,0 +1,141 @@
+"""Lowers a kernel, or a function that is called from Python, to a KernelCode."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from ..core import abi
+from ..core.errors import CompileError
+from ..core.job import KernelCode, Parameter
+from .calls import call
+from .emitter import Guard, Site, Unit, define, describe, locate
+from .functions import invoke, lower_function
+from .refusal import Place, Refusal
+from .reports import rebuild, require_plain, store_words
+from .routine import Closure, Routine
+from .types import Scalar, Static, Tuple, Type
+from .values import IR_TYPES, Value, i64, items_of
+
+_MAX_RESULT_WORDS = 512  # as in runtime/python/run.c
+_MAX_STACK_BYTES = 480 << 10  # CUDA gives a thread 512 KiB, spills included
+
+
+@dataclass(frozen=True)
+class Pins:
+    """Folded values, as literals: for a kernel that sizes an array by one. Folded scalars come
+    as Static types."""
+
+    block: tuple[int, ...]
+    parts: Mapping[int, int]  # the values of extents, by their parameters' numbers
+
+
+@dataclass(frozen=True)
+class Program:
+    """A kernel's code, and what a launch has to know about it."""
+
+    code: KernelCode
+    guards: tuple[Guard, ...]
+    sites: tuple[Site, ...]
+    reads: frozenset[str]
+    written: Mapping[int, Place]  # by the number of the array
+    communicates: bool
+    wants_pins: bool  # if so, `code` is not to be run
+    result: Any  # how to make a function's result: see runtime/python/run.c
+
+
+def _result_maker(type_: Type) -> Any:
+    if isinstance(type_, Static) and type_.value is None:
+        return None
+    if isinstance(type_, Scalar) and type_.kind != "c":
+        return type_.python_type if type_.weak else type_.dtype
+    require_plain(type_, "return to Python")
+    if len(type_.parts) > _MAX_RESULT_WORDS:
+        raise Refusal("the result is too large", "write it to an array")
+    return 8 * len(type_.parts), functools.partial(rebuild, type_)
+
+
+def _lower(
+    unit: Unit, routine: Routine, types: Mapping[str, Type], pins: Pins | None
+) -> tuple[Any, int]:
+    definition = routine.definition
+    place = definition.place(definition.node)
+    whole_type = Tuple(tuple(types.values()))
+    body = define(unit, abi.BODY, whole_type.parts)
+    thread, *parts = body.args
+    for number, extent in pins.parts.items() if pins else ():
+        parts[number] = i64(extent)
+    whole = Value(whole_type, tuple(parts))
+    closure = Closure(definition, (), routine.function, annotated=True)
+    variables = dict(zip(types, items_of(whole), strict=True))
+    lowered = lower_function(unit, closure, routine.options, variables)
+
+    builder = ir.IRBuilder(body.append_basic_block())
+    if scope := describe(unit, body, place):
+        builder.debug_metadata = locate(unit, scope, definition.node.lineno)
+    result = invoke(builder, thread, lowered, whole)
+    try:
+        if lowered.stack_bytes > _MAX_STACK_BYTES:
+            raise Refusal(
+                f"its local arrays take {lowered.stack_bytes} bytes, and {_MAX_STACK_BYTES} is "
+                "the most",
+                "pass a scratch array as an argument",
+            )
+        maker = _result_maker(result.type)
+    except Refusal as refusal:
+        refusal.places.append(place)
+        raise
+    if result.parts:
+        slot = builder.gep(thread, [i64(abi.slot_offset("result"))], source_etype=IR_TYPES["i8"])
+        store_words(builder, result, builder.load(slot, typ=IR_TYPES["ptr"]))
+    builder.ret_void()
+    return maker, lowered.stack_bytes
+
+
+def lower(
+    routine: Routine,
+    types: Mapping[str, Type],
+    parameters: Sequence[Parameter],
+    argument_bytes: int,
+    line_info: bool,
+    pins: Pins | None = None,
+) -> Program:
+    """`parameters` are the parts of `types`, in order."""
+    name = routine.function.__name__
+    unit = Unit(call, routine.is_kernel, line_info, pins.block if pins else None)
+    try:
+        result, stack_bytes = _lower(unit, routine, types, pins)
+    except Refusal as refusal:
+        raise refusal.error(name) from None
+    except RecursionError:
+        raise CompileError(
+            f"cannot compile {name}: it nests too deeply, or calls itself. "
+            "Split long expressions, and rewrite recursion as a loop."
+        ) from None
+    # The module's own text would name a target.
+    text = "\n".join([*unit.module._get_body_lines(), *unit.module._get_metadata_lines()])
+    code = KernelCode(
+        name=name,
+        ir=text,
+        parameters=tuple(parameters),
+        argument_bytes=argument_bytes,
+        is_function=not routine.is_kernel,
+        shared_arrays=tuple(unit.shared.values()),
+        stack_bytes=stack_bytes,
+        blockwise=unit.blockwise,
+        logs=unit.logs,
+        fastmath=routine.options.fastmath,
+        line_info=line_info,
+    )
+    return Program(
+        code=code,
+        guards=tuple(unit.guards.values()),
+        sites=tuple(unit.sites),
+        reads=frozenset(unit.reads),
+        written={o: place for o, place in unit.written.items() if isinstance(o, int)},
+        communicates=unit.communicates,
+        wants_pins=unit.wants_pins,
+        result=result,
+    )

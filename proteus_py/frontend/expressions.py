@@ -1,0 +1,260 @@
+"""Lowers expressions."""
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from . import captured, members
+from .arithmetic import OPERATORS, binary, unary
+from .comparisons import compare, own_method
+from .emitter import Edge, Emitter
+from .flow import carry, collect, fork, leave, negate, resume, truth, usable
+from .refusal import Refusal
+from .reports import Formatted
+from .routine import Inner
+from .source import FunctionNode
+from .types import UNASSIGNED, Array
+from .values import (
+    NONE,
+    UNKNOWN,
+    Value,
+    boolean,
+    is_sequence,
+    items_of,
+    known,
+    make_tuple,
+    require_known,
+    static,
+)
+
+SYMBOLS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%",
+    ast.Pow: "**", ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|",
+    ast.BitXor: "^", ast.MatMult: "@", ast.USub: "-", ast.UAdd: "+", ast.Invert: "~",
+    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+    ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
+}  # fmt: skip
+
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.List: ("a list", "use a tuple, or pj.local_array"),
+    ast.ListComp: ("a list comprehension", "fill a pj.local_array in a loop"),
+    ast.GeneratorExp: ("a generator expression", "write a loop"),
+    ast.Dict: ("a dict", "use a named tuple, or an array"),
+    ast.DictComp: ("a dict comprehension", "use a named tuple, or an array"),
+    ast.Set: ("a set", "use a tuple"),
+    ast.SetComp: ("a set comprehension", "use a tuple"),
+}
+
+
+def evaluate(e: Emitter, node: ast.expr) -> Value:
+    outer = e.node
+    e.move_to(node)
+    lower = _LOWERINGS.get(type(node))
+    if lower is None:
+        what, remedy = _UNSUPPORTED.get(type(node), ("this expression", "rewrite it without that"))
+        raise Refusal(f"a kernel cannot have {what}", remedy)
+    value = lower(e, node)
+    e.move_to(outer)
+    return value
+
+
+def decide(e: Emitter, node: ast.expr) -> tuple[list[Edge], list[Edge]]:
+    """The paths on which a condition holds, and those on which it does not."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return decide(e, node.operand)[::-1]
+    if not isinstance(node, ast.BoolOp):
+        return fork(e, truth(e, evaluate(e, node)))
+    order = 1 if isinstance(node.op, ast.And) else -1
+    going, settled = [leave(e)], []
+    for operand in node.values:
+        if resume(e, going):
+            going, stopped = decide(e, operand)[::order]
+            settled += stopped
+    return (going, settled) if order == 1 else (settled, going)
+
+
+def _name(e: Emitter, node: ast.Name) -> Value:
+    value = e.variables.get(node.id)
+    if value is None and node.id not in e.definition.locals:
+        return captured.look_up(e, e.closure.outer, node.id)
+    return usable(value or Value(UNASSIGNED), f"`{node.id}`")
+
+
+def _literal(node: ast.expr, depth: int = 8) -> int | None:
+    """The exact value of integer literals and operators, such as (1 << 64) - 1."""
+    if isinstance(node, ast.Constant):
+        return node.value if type(node.value) is int else None
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and depth:
+        return (number := _literal(node.operand, depth - 1)) and -number
+    if not isinstance(node, ast.BinOp) or not depth:
+        return None
+    symbol = SYMBOLS[type(node.op)]
+    if (b := _literal(node.right, depth - 1)) is None or (
+        a := _literal(node.left, depth - 1)
+    ) is None:
+        return None
+    if symbol in ("+", "-", "*") or (
+        symbol in ("<<", "**") and 0 <= b <= 1024 and abs(a) < 1 << 64
+    ):
+        return int(OPERATORS[symbol](a, b))
+    return None
+
+
+def operate(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """A binary operator on values of any types."""
+    name = "matmul" if symbol == "@" else OPERATORS[symbol].__name__.strip("_")
+    if method := own_method(a, f"__{name}__"):
+        return e.call(method, a, b)
+    if method := own_method(b, f"__r{name}__"):
+        return e.call(method, b, a)
+    if symbol == "+" and is_sequence(a) and is_sequence(b):
+        return make_tuple(items_of(a) + items_of(b))
+    if symbol == "*" and is_sequence(a) and type(known(b)) is int:
+        return make_tuple(items_of(a) * known(b))
+    if symbol == "@" or isinstance(a.type, Array) or isinstance(b.type, Array):
+        raise Refusal(f"a kernel cannot apply `{symbol}` to whole arrays", "loop over the elements")
+    return binary(e, symbol, a, b)
+
+
+def _binary(e: Emitter, node: ast.BinOp) -> Value:
+    """Walks down the left operands in a loop, since generated sums can be very long."""
+    chain: list[ast.BinOp] = []
+    first: ast.expr = node
+    while isinstance(first, ast.BinOp) and _literal(first) is None:
+        chain.append(first)
+        first = first.left
+    value = static(_literal(first)) if isinstance(first, ast.BinOp) else evaluate(e, first)
+    for link in reversed(chain):
+        e.move_to(link)
+        value = operate(e, SYMBOLS[type(link.op)], value, evaluate(e, link.right))
+    return value
+
+
+def _unary(e: Emitter, node: ast.UnaryOp) -> Value:
+    if (number := _literal(node)) is not None:
+        return static(number)
+    value = evaluate(e, node.operand)
+    if isinstance(node.op, ast.Not):
+        return boolean(negate(e, truth(e, value)))
+    symbol = SYMBOLS[type(node.op)]
+    if method := own_method(value, {"-": "__neg__", "+": "__pos__", "~": "__invert__"}[symbol]):
+        return e.call(method, value)
+    return unary(e, symbol, value)
+
+
+def _short_circuit(e: Emitter, operands: list[Callable[[], Value]], goes_on_if: bool) -> Value:
+    ends: list[Edge] = []
+    for operand in operands[:-1]:
+        value = operand()
+        going, stopped = fork(e, truth(e, value))[:: 1 if goes_on_if else -1]
+        ends += carry(stopped, value)
+        if not resume(e, going):
+            return collect(e, ends)
+    value = operands[-1]()
+    return collect(e, ends + carry([leave(e)], value))
+
+
+def _boolean(e: Emitter, node: ast.BoolOp) -> Value:
+    operands = [functools.partial(evaluate, e, operand) for operand in node.values]
+    return _short_circuit(e, list(operands), isinstance(node.op, ast.And))
+
+
+def _compare(e: Emitter, node: ast.Compare) -> Value:
+    values = [evaluate(e, node.left)]
+
+    def link(op: ast.cmpop, right: ast.expr) -> Value:
+        if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Set):
+            right = ast.copy_location(ast.Tuple(right.elts), right)
+        values.append(evaluate(e, right))
+        return compare(e, SYMBOLS[type(op)], values[-2], values[-1])
+
+    links = zip(node.ops, node.comparators, strict=True)
+    return _short_circuit(e, [functools.partial(link, *pair) for pair in links], True)
+
+
+def _conditional(e: Emitter, node: ast.IfExp) -> Value:
+    ends: list[Edge] = []
+    for edges, branch in zip(decide(e, node.test), (node.body, node.orelse), strict=True):
+        if resume(e, edges):
+            value = evaluate(e, branch)
+            ends += carry([leave(e)], value)
+    return collect(e, ends)
+
+
+def spread(e: Emitter, nodes: list[ast.expr]) -> list[Value]:
+    values: list[Value] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += members.unpacked(e, evaluate(e, node.value))
+        else:
+            values.append(evaluate(e, node))
+    return values
+
+
+def _call(e: Emitter, node: ast.Call) -> Value:
+    callee, arguments, keywords = evaluate(e, node.func), spread(e, node.args), {}
+    for keyword in node.keywords:
+        if keyword.arg is None:
+            raise Refusal("a kernel cannot pass `**` arguments", "name each one")
+        keywords[keyword.arg] = evaluate(e, keyword.value)
+    return e.unit.call(e, callee, arguments, keywords)
+
+
+def inner_function(e: Emitter, node: FunctionNode) -> Value:
+    parameters = [*node.args.posonlyargs, *node.args.args]
+    defaults = [
+        *zip(parameters[::-1], node.args.defaults[::-1], strict=False),
+        *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+    ]
+    values = {f"={p.arg}": evaluate(e, default) for p, default in defaults if default}
+    return make_tuple(values.values(), Inner(e.definition.nested(node), tuple(values)))
+
+
+def _walrus(e: Emitter, node: ast.NamedExpr) -> Value:
+    value = evaluate(e, node.value)
+    e.variables[node.target.id] = value
+    return value
+
+
+def _slice(e: Emitter, node: ast.Slice) -> Value:
+    bounds = (node.lower, node.upper, node.step)
+    return make_tuple((evaluate(e, bound) if bound else NONE for bound in bounds), slice)
+
+
+def _f_string(e: Emitter, node: ast.JoinedStr) -> Value:
+    template, items = "", []
+    for piece in node.values:
+        if not isinstance(piece, ast.FormattedValue):
+            template += known(evaluate(e, piece)).replace("{", "{{").replace("}", "}}")
+            continue
+        items.append(evaluate(e, piece.value))
+        form = (
+            require_known(evaluate(e, piece.format_spec), "a format") if piece.format_spec else ""
+        )
+        conversion = f"!{chr(piece.conversion)}" if piece.conversion >= 0 else ""
+        template += f"{{{conversion}:{form}}}"
+    if all(known(item) is not UNKNOWN for item in items):
+        return static(template.format(*map(known, items)))
+    return make_tuple(items, Formatted(template))
+
+
+_LOWERINGS: dict[type, Callable[[Emitter, Any], Value]] = {
+    ast.Constant: lambda e, node: static(node.value),
+    ast.Name: _name,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Call: _call,
+    ast.Lambda: inner_function,
+    ast.NamedExpr: _walrus,
+    ast.Slice: _slice,
+    ast.JoinedStr: _f_string,
+    ast.Tuple: lambda e, node: make_tuple(spread(e, node.elts)),
+    ast.Attribute: lambda e, node: members.attribute(e, evaluate(e, node.value), node.attr),
+    ast.Subscript: lambda e, node: members.subscript(
+        e, evaluate(e, node.value), evaluate(e, node.slice)
+    ),
+}

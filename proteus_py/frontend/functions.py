@@ -1,0 +1,145 @@
+"""Lowers a Python function to an LLVM function, once for each set of argument types."""
+
+import ast
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from .annotations import Expected, admits, expected_types
+from .convert import convert, require_fit
+from .emitter import Edge, Emitter, Lowered, Unit
+from .flow import RESULT, resume, usable
+from .refusal import Refusal
+from .routine import Closure, Options
+from .statements import execute
+from .types import Local, Scalar, Static, Type, origins_in
+from .values import IR_TYPES, NONE, Value, items_of, kind_of, known, make_tuple, static
+
+# A function may call itself with other types or literals, but not for ever.
+_DEEPEST_CALL = 40
+
+
+def _annotated(e: Emitter, value: Value, expected: Expected | None, what: str) -> Value:
+    if expected is None:
+        return value
+    if not admits(expected, value.type):
+        raise Refusal(
+            f"{what} of `{e.definition.name}` is annotated as {expected}, but is {value.type}",
+            "convert the value, or change the annotation",
+        )
+    if not isinstance(expected, Scalar) or expected.weak:
+        return value
+    require_fit(value, expected)
+    if isinstance(value.type, Static) and expected.is_integer:
+        return static(expected.python_type(known(value)))
+    return convert(e, value, expected)
+
+
+def _finish(e: Emitter, expected: Expected | None) -> Type:
+    if not resume(e, e.returns):
+        return NONE.type
+    e.move_to(e.definition.node)
+    result = _annotated(e, usable(e.variables[RESULT], RESULT), expected, RESULT)
+    if any(isinstance(o, Local) and o.function == e.function.name for o in origins_in(result.type)):
+        raise Refusal(
+            "a local array ends with its function, so it cannot be returned",
+            "make it in the caller and pass it in, or return a tuple",
+        )
+    if not result.parts:
+        e.ir.ret_void()
+        return result.type
+    packed = ir.LiteralStructType([part.type for part in result.parts])(ir.Undefined)
+    for number, part in enumerate(result.parts):
+        packed = e.ir.insert_value(packed, part, number)
+    e.ir.ret(packed)
+    # llvmlite has no way to declare a function before its result is known.
+    function = e.function
+    function.ftype = ir.FunctionType(packed.type, function.ftype.args)
+    function.type, function.return_value.type = function.ftype.as_pointer(), packed.type
+    return result.type
+
+
+def lower_function(
+    unit: Unit, closure: Closure, options: Options, variables: dict[str, Value]
+) -> Lowered:
+    """Uses only the types of `variables`, and those of their parts that are constants."""
+    whole = make_tuple(variables.values())
+    sizes = tuple(p.constant if _is_size(p) else None for p in whole.parts)
+    key = (closure, options, tuple(variables), whole.type, sizes)
+    if key in unit.functions:
+        return unit.functions[key]
+    if len(unit.stack) >= _DEEPEST_CALL or key in unit.unfinished:
+        raise Refusal(f"{closure} calls itself", "rewrite the recursion as a loop")
+    e = Emitter(unit, closure, options, whole.type.parts)
+    own = [p if _is_size(p) else a for p, a in zip(whole.parts, e.function.args[1:], strict=True)]
+    expected = expected_types(closure.outer) if closure.annotated and closure.outer else {}
+    unit.stack.append(e)
+    unit.unfinished.add(key)
+    try:
+        for name, value in zip(variables, items_of(Value(whole.type, tuple(own))), strict=True):
+            e.variables[name] = _annotated(e, value, expected.get(name), f"the parameter `{name}`")
+        e.returns += [Edge(edge.block, {RESULT: NONE}) for edge in execute(e, e.definition.body)]
+        unit.functions[key] = Lowered(e.function, _finish(e, expected.get("return")), e.stack_bytes)
+    except Refusal as refusal:
+        refusal.places.append(e.definition.place(e.node))
+        raise
+    finally:
+        unit.stack.pop()
+        unit.unfinished.remove(key)
+    return unit.functions[key]
+
+
+def _is_size(part: object) -> bool:
+    return isinstance(part, ir.Constant) and part.type == IR_TYPES["i64"]
+
+
+def _bind(
+    closure: Closure, carried: dict[str, Value], given: Sequence[Value], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    parameters: ast.arguments = closure.definition.node.args
+
+    def refuse(problem: str) -> Refusal:
+        return Refusal(f"{closure} {problem}", f"its parameters are ({ast.unparse(parameters)})")
+
+    positional = [p.arg for p in (*parameters.posonlyargs, *parameters.args)]
+    named = [p.arg for p in (*parameters.args, *parameters.kwonlyargs)]
+    bound = dict(zip(positional, given, strict=False))
+    if parameters.kwarg:
+        raise Refusal(f"{closure} has a `**` parameter", "name each parameter")
+    if len(given) > len(positional) and not parameters.vararg:
+        raise refuse(f"takes {len(positional)} positional arguments, not {len(given)}")
+    for name in keywords:
+        if name in bound or name not in named:
+            raise refuse(
+                f"got {'a second' if name in bound else 'an unexpected'} argument `{name}`"
+            )
+    values = {}
+    for name in dict.fromkeys(positional + named):
+        value = bound.get(name) or keywords.get(name) or carried.get(f"={name}")
+        if value is None:
+            raise refuse(f"needs an argument for `{name}`")
+        values[name] = value
+    if parameters.vararg:
+        values[parameters.vararg.arg] = make_tuple(given[len(positional) :])
+    return values
+
+
+def invoke(builder: ir.IRBuilder, thread: object, lowered: Lowered, whole: Value) -> Value:
+    result = builder.call(lowered.function, [thread, *whole.parts])
+    parts = (builder.extract_value(result, n) for n in range(len(lowered.result.parts)))
+    return Value(lowered.result, tuple(parts))
+
+
+def call_closure(
+    e: Emitter, callee: Value, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    closure: Closure = kind_of(callee)
+    carried = dict(zip(closure.names, items_of(callee), strict=True))
+    variables = {name: value for name, value in carried.items() if not name.startswith("=")}
+    variables |= _bind(closure, carried, arguments, keywords)
+    options = e.options | closure.options
+    if closure.definition.is_ours:  # the library's arithmetic is exactly as written
+        options = Options(fastmath=options.fastmath)
+    lowered = lower_function(e.unit, closure, options, variables)
+    e.stack_bytes += lowered.stack_bytes
+    return invoke(e.ir, e.thread, lowered, make_tuple(variables.values()))

@@ -1,0 +1,87 @@
+"""Number types used as functions, and views of a number's bits."""
+
+import contextlib
+import operator
+
+import numpy as np
+
+from ..arithmetic import make_complex
+from ..arrays import Element, element_of
+from ..convert import as_number, convert, index_operand, require_fit, type_of
+from ..emitter import Emitter
+from ..flow import for_each_type, truth
+from ..refusal import Refusal
+from ..types import INT, WEAK, Scalar, scalar_of, strong
+from ..values import IR_TYPES, UNKNOWN, Value, boolean, integer, known, require_known, static, wrap
+from .registry import lowers
+
+_ZERO = static(0)
+
+
+def scalar_named_by(class_: object) -> Scalar | None:
+    if isinstance(class_, type) and issubclass(class_, np.generic):
+        with contextlib.suppress(TypeError):
+            return scalar_of(np.dtype(class_))
+    return WEAK.get(class_) if isinstance(class_, type) else None
+
+
+def element_named_by(dtype: Value) -> Element:
+    given = require_known(dtype, "a dtype")
+    try:
+        return element_of(np.dtype(given))
+    except (TypeError, ValueError):
+        raise Refusal(f"{given!r} is not a dtype", "write one such as pj.f32") from None
+
+
+def cast(to: Scalar, e: Emitter, real: Value = _ZERO, imag: Value | None = None) -> Value:
+    if imag is not None:
+        if to.kind != "c":
+            raise Refusal(f"{to}() takes one argument in a kernel", "pass only a number")
+        return make_complex(e, real, imag, to)
+    if to.kind == "b":
+        return boolean(truth(e, real), to.weak)
+    if isinstance(known(real), str) and not to.is_integer:  # as in float("inf")
+        with contextlib.suppress(ValueError):
+            return static(to.python_type(known(real)))
+    real = as_number(real)
+    require_fit(real, to)
+    if known(real) is not UNKNOWN and to.is_integer and type_of(real).is_integer:
+        return static(
+            wrap(int(known(real))) if to is INT else np.array(known(real)).astype(to.dtype)[()]
+        )
+    if type(known(real)) is float and to is INT and abs(known(real)) < 2.0**63:
+        return static(int(known(real)))
+    return convert(e, real, to)
+
+
+@lowers(operator.index)
+def _index(e: Emitter, number: Value, /) -> Value:
+    return integer(index_operand(e, number, "this"))
+
+
+def _scalar(dtype: Value) -> Scalar:
+    if not isinstance(element := element_named_by(dtype), Scalar):
+        raise Refusal("a number cannot become a record", "name a number type")
+    return element
+
+
+@lowers(np.generic.astype)
+def _astype(e: Emitter, number: Value, dtype: Value) -> Value:
+    return convert(e, number, _scalar(dtype))
+
+
+@lowers(np.generic.item)
+def _item(e: Emitter, number: Value) -> Value:
+    python_type = {"b": bool, "i": int, "u": int, "f": float, "c": complex}[type_of(number).kind]
+    return convert(e, number, WEAK[python_type])
+
+
+@lowers(np.generic.view)
+def _view(e: Emitter, number: Value, dtype: Value) -> Value:
+    def reinterpret(value: Value) -> Value:
+        source, to = strong(type_of(value)), _scalar(dtype)
+        if source.bits != to.bits or {source.kind, to.kind} & {"b", "c"}:
+            raise Refusal(f"cannot view {source} as {to}", "use an integer or float of its size")
+        return Value(to, (e.ir.bitcast(convert(e, value, source).first, IR_TYPES[to.parts[0]]),))
+
+    return for_each_type(e, reinterpret, number)

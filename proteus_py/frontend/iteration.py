@@ -1,0 +1,141 @@
+"""What a `for` statement can walk over."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+
+from . import arrays, members
+from .arithmetic import binary
+from .comparisons import compare
+from .convert import index_operand
+from .emitter import Emitter
+from .expressions import evaluate, spread
+from .flow import Condition, both, truth
+from .library import operators as library
+from .refusal import Refusal
+from .types import INT, Array
+from .values import (
+    IR_TYPES,
+    UNKNOWN,
+    Value,
+    integer,
+    is_sequence,
+    items_of,
+    kind_of,
+    known,
+    make_tuple,
+    static,
+)
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The loop keeps the state in a variable, and passes it to the two functions."""
+
+    state: Value
+    is_filled: Condition
+    item: Callable[[Value], Value]
+    advance: Callable[[Value], tuple[Value, Condition]]  # the next state, and whether it is one
+
+
+# A list is walked by lowering the body once for each item, so that their types may differ.
+Iteration = Cursor | list[Value]
+
+_WITH_OVERFLOW = ir.LiteralStructType([IR_TYPES["i64"], IR_TYPES["i1"]])
+
+
+def _range(e: Emitter, start: Value, stop: Value, step: Value) -> Cursor:
+    def within(at: Value) -> Condition:
+        if known(step) is not UNKNOWN:
+            return truth(e, compare(e, "<" if known(step) > 0 else ">", at, stop))
+        x, limit = index_operand(e, at), index_operand(e, stop)
+        rising = truth(e, compare(e, ">", step, static(0)))
+        return e.ir.select(rising, e.ir.icmp_signed("<", x, limit), e.ir.icmp_signed(">", x, limit))
+
+    def advance(at: Value) -> tuple[Value, Condition]:
+        x, by = index_operand(e, at), index_operand(e, step)
+        after = Value(INT, (e.ir.add(x, by, flags=["nsw"]),))
+        if known(step) in (1, -1):
+            return after, within(after)
+        checked = e.external("llvm.sadd.with.overflow.i64", _WITH_OVERFLOW, x, by)
+        # Unlike `and`, a select does not look at the sum that has overflowed.
+        overflows, goes_on = e.ir.extract_value(checked, 1), within(after)
+        goes_on = IR_TYPES["i1"](goes_on) if isinstance(goes_on, bool) else goes_on
+        return after, e.ir.select(overflows, IR_TYPES["i1"](0), goes_on)
+
+    return Cursor(start, within(start), lambda at: at, advance)
+
+
+def _indexed(e: Emitter, owner: Value, count: Value, backward: bool = False) -> Cursor:
+    ends = (binary(e, "-", count, static(1)), static(-1)) if backward else (static(0), count)
+    cursor = _range(e, *ends, static(-1 if backward else 1))
+    return Cursor(
+        cursor.state, cursor.is_filled, lambda at: members.subscript(e, owner, at), cursor.advance
+    )
+
+
+def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
+    if is_sequence(value) or isinstance(kind_of(value), np.dtype):
+        return items_of(value)[:: -1 if backward else 1]
+    if kind_of(value) is range:
+        return _range(e, *items_of(e.call(library.reversed_range, value) if backward else value))
+    if isinstance(value.type, Array) and value.type.ndim:
+        return _indexed(e, value, integer(arrays.shape_of(value)[0]), backward)
+    raise Refusal(f"cannot loop over {value.type}", "loop over a range, an array or a tuple")
+
+
+def _zip(e: Emitter, walks: list[Iteration]) -> Iteration:
+    lists = [walk for walk in walks if isinstance(walk, list)]
+    if len(lists) == len(walks) or not all(lists):
+        return [make_tuple(items) for items in zip(*lists, strict=False)]
+    cursors = [
+        _indexed(e, make_tuple(walk), static(len(walk))) if isinstance(walk, list) else walk
+        for walk in walks
+    ]
+
+    def every(conditions: list[Condition]) -> Condition:
+        return both(e, conditions[0], every(conditions[1:])) if conditions else True
+
+    def item(state: Value) -> Value:
+        return make_tuple(c.item(own) for c, own in zip(cursors, items_of(state), strict=True))
+
+    def advance(state: Value) -> tuple[Value, Condition]:
+        steps = [c.advance(own) for c, own in zip(cursors, items_of(state), strict=True)]
+        return make_tuple(after for after, _ in steps), every([more for _, more in steps])
+
+    filled = every([cursor.is_filled for cursor in cursors])
+    return Cursor(make_tuple(cursor.state for cursor in cursors), filled, item, advance)
+
+
+def _enumerate(e: Emitter, walk: Iteration, start: Value) -> Iteration:
+    first = integer(index_operand(e, start, "the start"))
+    if isinstance(walk, list):
+        return [make_tuple([binary(e, "+", first, static(n)), item]) for n, item in enumerate(walk)]
+
+    def advance(at: Value) -> tuple[Value, Condition]:
+        return Value(INT, (e.ir.add(at.first, at.first.type(1), flags=["nsw"]),)), True
+
+    return _zip(e, [Cursor(first, True, lambda at: at, advance), walk])
+
+
+def iteration(e: Emitter, node: ast.expr) -> Iteration:
+    """Iterators can be used up, so they are allowed only here, where that cannot be seen."""
+    if isinstance(node, ast.List):
+        return spread(e, node.elts)
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.args):
+        return _over(e, evaluate(e, node))
+    callee, keywords = known(evaluate(e, node.func)), {k.arg: k.value for k in node.keywords}
+    first, *rest = node.args
+    if callee is zip and set(keywords) <= {"strict"}:
+        if keywords and known(evaluate(e, keywords["strict"])) is not False:
+            raise Refusal("a kernel's zip() does not check lengths", "assert that they are equal")
+        return _zip(e, [iteration(e, argument) for argument in node.args])
+    if callee is enumerate and set(keywords) <= {"start"} and len(rest) + len(keywords) <= 1:
+        walk = iteration(e, first)
+        return _enumerate(e, walk, *(spread(e, [*rest, *keywords.values()]) or [static(0)]))
+    if callee is reversed and not rest and not keywords:
+        return _over(e, evaluate(e, first), backward=True)
+    return _over(e, evaluate(e, node))

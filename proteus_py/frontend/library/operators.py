@@ -1,0 +1,161 @@
+"""The operators and subscripts that take more than a few instructions."""
+
+import cmath
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+
+def remainder(a: Any, b: Any) -> Any:
+    """Of two floats. It has the sign of `b`."""
+    rest = type(a)(math.fmod(a, b))
+    if rest == 0:
+        return type(a)(math.copysign(rest, b))
+    return rest + b if (b < 0) != (rest < 0) else rest
+
+
+def floor_divide(a: Any, b: Any) -> Any:
+    """Of two floats, in step with `remainder`, which floor(a / b) is not."""
+    if b == 0:
+        return a / b
+    rest = type(a)(math.fmod(a, b))
+    quotient = (a - rest) / b
+    if rest != 0 and (b < 0) != (rest < 0):
+        quotient -= 1
+    if quotient == 0:
+        return type(a)(math.copysign(quotient, a / b))
+    whole = np.floor(quotient)
+    return whole + 1 if quotient - whole > 0.5 else whole
+
+
+def integer_power(base: Any, exponent: Any) -> Any:
+    if exponent < 0:
+        raise ValueError("an integer cannot be raised to a negative power; make the base a float")
+    result = type(base)(1)
+    while exponent:
+        if exponent & 1:
+            result *= base
+        base *= base
+        exponent >>= 1
+    return result
+
+
+def complex_divide(a: Any, b: Any) -> Any:
+    """Smith's method, which scales so that nothing overflows early."""
+    if abs(b.real) >= abs(b.imag):
+        if b.real == 0:
+            return type(a)(a.real / abs(b.real), a.imag / abs(b.imag))
+        ratio = b.imag / b.real
+        scale = 1 / (b.real + b.imag * ratio)
+        return type(a)((a.real + a.imag * ratio) * scale, (a.imag - a.real * ratio) * scale)
+    ratio = b.real / b.imag
+    scale = 1 / (b.imag + b.real * ratio)
+    return type(a)((a.real * ratio + a.imag) * scale, (a.imag * ratio - a.real) * scale)
+
+
+def complex_power(a: Any, b: Any) -> Any:
+    if b == 0:
+        return type(a)(1)
+    if a == 0:
+        return type(a)(0) if b.real > 0 else type(a)(math.nan, math.nan)
+    if b.imag == 0 and abs(b.real) < 100 and b.real == int(b.real):
+        result, count = type(a)(1), abs(int(b.real))
+        while count:
+            if count & 1:
+                result *= a
+            a *= a
+            count >>= 1
+        return result if b.real > 0 else 1 / result
+    return type(a)(cmath.exp(b * cmath.log(a)))
+
+
+def range_length(numbers: Any) -> Any:
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    if step > 0:
+        return int(np.uint64(stop - start - 1) // np.uint64(step)) + 1 if start < stop else 0
+    return int(np.uint64(start - stop - 1) // np.uint64(-step)) + 1 if start > stop else 0
+
+
+def range_item(numbers: Any, index: Any) -> Any:
+    return numbers.start + numbers.step * (int(index) + len(numbers) if index < 0 else int(index))
+
+
+def reversed_range(numbers: Any) -> Any:
+    start, step = numbers.start, numbers.step
+    if step == 1:
+        return range(numbers.stop - 1, start - 1, -1)
+    return range(start + (len(numbers) - 1) * step, start - step, -step)
+
+
+def in_range(numbers: Any, item: Any) -> Any:
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    between = start <= item < stop if step > 0 else stop < item <= start
+    return between and item == int(item) and (int(item) - start) % step == 0
+
+
+def contains(array: Any, item: Any) -> Any:
+    for element in array:
+        if (element == item) if array.ndim == 1 else contains(element, item):
+            return True
+    return False
+
+
+def _bound(given: Any, extent: Any, least: Any) -> Any:
+    at = operator.index(given)
+    return max(at + extent, least) if at < 0 else min(at, extent + least)
+
+
+def slice_axis(extent: Any, start: Any, stop: Any, step: Any) -> Any:
+    """The first index, the count and the step that a slice selects."""
+    step = 1 if step is None else operator.index(step)
+    if step > 0:
+        start = 0 if start is None else _bound(start, extent, 0)
+        stop = extent if stop is None else _bound(stop, extent, 0)
+    else:
+        start = extent - 1 if start is None else _bound(start, extent, -1)
+        stop = -1 if stop is None else _bound(stop, extent, -1)
+    return start, max(stop - start, 0) if step == 1 else len(range(start, stop, step)), step
+
+
+def fill(array: Any, value: Any) -> None:
+    if array.ndim == 0:
+        array[()] = value
+    else:
+        for at in range(len(array)):
+            array[at] = value
+
+
+def assign_items(array: Any, items: Any) -> None:
+    """Broadcasts a tuple along the last axis."""
+    if array.ndim > 1 and not isinstance(items[0], tuple):
+        fill(array, items)
+    else:
+        assert len(array) == len(items), "the tuple and the array differ in length"
+        for at, item in enumerate(items):
+            array[at] = item
+
+
+def copy(to: Any, source: Any) -> None:
+    """For arrays that are the same or do not overlap."""
+    assert to.shape == source.shape, "the arrays differ in shape"
+    for at in range(len(to)):
+        if to.ndim > 1:
+            copy(to[at], source[at])
+        else:
+            to[at] = source[at]
+
+
+def is_dense(array: Any) -> Any:
+    """Whether it is contiguous in C order."""
+    expected = array.itemsize
+    for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=False):
+        if extent > 1 and stride != expected:
+            return array.size == 0
+        expected *= extent
+    return True
+
+
+def cannot_view(extent: Any, stride: Any, old_size: Any, new_size: Any) -> Any:
+    return (extent > 1 and stride != old_size) or extent * old_size % new_size != 0

@@ -1,0 +1,43 @@
+"""How the front end says that it cannot compile something."""
+
+import ast
+from dataclasses import dataclass
+
+from ..core.errors import CompileError
+
+
+@dataclass(frozen=True)
+class Place:
+    """A piece of source code."""
+
+    file: str
+    function: str
+    node: ast.stmt | ast.expr
+    line: str
+    is_ours: bool = False
+
+    def __str__(self) -> str:
+        node, encoded = self.node, self.line.encode()
+        end = node.end_col_offset if node.end_lineno == node.lineno else None
+        text = self.line.strip()
+        indent = len(self.line) - len(self.line.lstrip())
+        before = len(encoded[: node.col_offset].decode(errors="replace")) - indent
+        width = len(encoded[node.col_offset : end].decode(errors="replace").rstrip())
+        return (
+            f'  File "{self.file}", line {node.lineno}, in {self.function}\n'
+            f"    {text}\n    {' ' * before}{'^' * max(width, 1)}"
+        )
+
+
+class Refusal(Exception):
+    """Each function that it passes through adds its place."""
+
+    def __init__(self, reason: str, remedy: str) -> None:
+        super().__init__(reason, remedy)
+        self.reason, self.remedy = reason, remedy
+        self.places: list[Place] = []
+
+    def error(self, kernel: str) -> CompileError:
+        chain = [str(place) for place in reversed(self.places) if not place.is_ours]
+        remedy = f"{self.remedy[0].upper()}{self.remedy[1:]}."
+        return CompileError("\n".join([f"cannot compile {kernel}: {self.reason}", *chain, remedy]))
