@@ -37,4 +37,4 @@ def test_specialized_and_generic_code_give_the_bits_that_numpy_does(target):
         (ran,) = (s for s in smooth.specializations if s.launches)
         assert set(ran.constants) == folded
         assert (ran.target == "cpu") != target.is_gpu
-        assert ("weights" in ran.ir) != bool(folded)
+        assert (".weights" in ran.ir) != bool(folded)
