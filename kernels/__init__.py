@@ -1,0 +1,1 @@
+"""Example kernels, and the benchmarks that compare them with their peers."""
