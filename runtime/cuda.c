@@ -7,6 +7,7 @@ enum { MAX_DEVICES = 64, OLDEST_DRIVER = 13000 };
 
 /* The driver API's constants. */
 enum {
+    ERROR_NOT_INITIALIZED = 3,
     ERROR_OUT_OF_RESOURCES = 701,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
@@ -14,6 +15,7 @@ enum {
     FUNCTION_MAX_THREADS = 0,
     FUNCTION_STATIC_SHARED = 1,
     FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    POINTER_DEVICE = 9,
     EVENT_DISABLE_TIMING = 2,
     CAPTURE_ACTIVE = 1,
     CAPTURE_MODE_RELAXED = 2,
@@ -33,6 +35,7 @@ enum {
     X(cuCtxGetDevice, int *)                                                                       \
     X(cuCtxPushCurrent_v2, void *)                                                                 \
     X(cuCtxPopCurrent_v2, void **)                                                                 \
+    X(cuPointerGetAttribute, void *, int, uintptr_t)                                               \
     X(cuThreadExchangeStreamCaptureMode, int *)                                                    \
     X(cuModuleLoadData, void **, const void *)                                                     \
     X(cuModuleGetFunction, void **, void *, const char *)                                          \
@@ -68,10 +71,11 @@ static bool check(int result, const char *action, pj_error *error) {
 
 #define CALL(name, ...) check(driver.name(__VA_ARGS__), #name, error)
 
-static void refuse_after_fork(void) {
-    usable = pj_fail(&why_not, "CUDA cannot be used after a fork of a process that has used it; "
-                               "start processes with the 'spawn' or 'forkserver' method");
-}
+#define FORK_ADVICE                                                                                \
+    "CUDA cannot be used after a fork of a process that has used it; "                             \
+    "start processes with the 'spawn' or 'forkserver' method"
+
+static void refuse_after_fork(void) { usable = pj_fail(&why_not, FORK_ADVICE); }
 
 static bool open_driver(pj_error *error) {
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
@@ -80,7 +84,10 @@ static bool open_driver(pj_error *error) {
     if (!(driver.name = dlsym(library, #name))) return pj_fail(error, "the driver lacks " #name);
     DRIVER_FUNCTIONS(RESOLVE)
     int version;
-    if (!CALL(cuInit, 0) || !CALL(cuDriverGetVersion, &version)) return false;
+    int started = driver.cuInit(0);
+    if (started == ERROR_NOT_INITIALIZED) /* as after a fork, if another library had used CUDA */
+        return pj_fail(error, "the NVIDIA driver cannot be initialized. " FORK_ADVICE);
+    if (!check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version)) return false;
     if (version < OLDEST_DRIVER)
         return pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
                        version / 1000, version % 1000 / 10);
@@ -105,6 +112,12 @@ bool pj_cuda_current_device(int *device, pj_error *error) {
     *device = 0;
     return pj_cuda_open(error) && CALL(cuCtxGetCurrent, &context) &&
            (!context || CALL(cuCtxGetDevice, device));
+}
+
+bool pj_cuda_device_of(uintptr_t address, int *device, pj_error *error) {
+    return pj_cuda_open(error) &&
+           ((driver.cuPointerGetAttribute(device, POINTER_DEVICE, address) == 0 && *device >= 0) ||
+            pj_fail(error, "its address, %#zx, is not memory of a GPU", (size_t)address));
 }
 
 static bool check_device(int device, pj_error *error) {

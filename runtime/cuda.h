@@ -25,6 +25,9 @@ bool pj_cuda_device_count(int *count, pj_error *error);
 /* The device of this thread's current context, or 0 if it has none. */
 bool pj_cuda_current_device(int *device, pj_error *error);
 
+/* The device whose memory holds `address`. */
+bool pj_cuda_device_of(uintptr_t address, int *device, pj_error *error);
+
 /* For example 90 for Hopper. */
 bool pj_cuda_architecture(int device, int *architecture, pj_error *error);
 

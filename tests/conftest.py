@@ -1,5 +1,8 @@
 import os
+import subprocess
+import sys
 
+import fake_cuda
 import pytest
 from targets import Target
 
@@ -8,6 +11,35 @@ import proteus_py as pj
 # The user's settings reach neither the tests nor the programs that they start.
 for variable in [name for name in os.environ if name.startswith("PROTEUS_")]:
     del os.environ[variable]
+
+IN_OWN_PROCESS = "TEST_IN_OWN_PROCESS" in os.environ
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "own_process: runs alone in a new Python process")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if IN_OWN_PROCESS or not pyfuncitem.get_closest_marker("own_process"):
+        return None
+    variables = {"TEST_IN_OWN_PROCESS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    if "fake_library" in pyfuncitem.funcargs:
+        variables["TEST_FAKE_LIBRARY"] = str(pyfuncitem.funcargs["fake_library"])
+    options = ["-q", "-pno:cacheprovider", f"--basetemp={pyfuncitem.funcargs['tmp_path']}/own"]
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, pyfuncitem.nodeid],
+        cwd=pyfuncitem.config.rootpath,
+        env={**os.environ, **variables, "PYTEST_ADDOPTS": ""},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    if run.returncode:
+        pytest.fail(f"status {run.returncode}\n{run.stdout}\n{run.stderr}", pytrace=False)
+    if "1 skipped" in run.stdout:
+        pytest.skip(run.stdout.splitlines()[-2].rpartition(": ")[2])
+    return True
 
 
 def pytest_runtest_setup(item):
@@ -30,3 +62,17 @@ def cache_dir(tmp_path, monkeypatch):
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def target(request):
     return Target(request.param)
+
+
+@pytest.fixture(scope="session")
+def fake_library(tmp_path_factory):
+    return os.environ.get("TEST_FAKE_LIBRARY") or fake_cuda.build(tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture
+def fake_driver(fake_library):
+    """For tests marked `own_process`. They share a disk cache, which saves compiles."""
+    if not IN_OWN_PROCESS:
+        return None
+    pj.configure(cache_dir=os.path.join(os.path.dirname(fake_library), "cache"))
+    return fake_cuda.FakeDriver(fake_library)

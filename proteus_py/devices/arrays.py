@@ -1,12 +1,13 @@
 """Arrays and streams of other libraries, where runtime/python/arrays.c has no quicker way."""
 
-import math
+import ctypes
 from typing import Any
 
 import numpy as np
 
 from .. import _runtime
 from ..core.errors import LaunchError
+from ..core.layout import dense_strides
 from . import driver
 from .device_array import DeviceArray
 
@@ -26,8 +27,9 @@ def from_interface(array: Any, stream: int) -> Export:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise LaunchError("it has a mask, which a kernel would not see")
-    if interface.get("stream") == 0:
-        raise LaunchError("its array interface names stream 0, which the standard forbids")
+    own_stream = interface.get("stream")
+    if own_stream is not None and (own_stream == 0 or not _is_handle(own_stream)):
+        raise LaunchError(f"its array interface names stream {own_stream!r}, which is not allowed")
     dtype = np.dtype(interface["typestr"])
     if dtype.kind == "V":
         own = getattr(array, "dtype", None)
@@ -35,12 +37,10 @@ def from_interface(array: Any, stream: int) -> Export:
             own if isinstance(own, np.dtype) else np.lib.format.descr_to_dtype(interface["descr"])
         )
     shape, (pointer, read_only) = tuple(interface["shape"]), interface["data"]
-    strides = interface.get("strides") or [
-        dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))
-    ]
-    device = driver.device_of(pointer) if pointer else _runtime.current_device()
+    strides = interface.get("strides") or dense_strides(shape, dtype.itemsize)
+    device = _runtime.device_of(pointer) if pointer else _runtime.current_device()
     layout = (dtype, dtype.itemsize, shape, tuple(strides))
-    return pointer, *layout, device, read_only, interface.get("stream"), None
+    return pointer, *layout, device, read_only, own_stream, None
 
 
 def from_dlpack(array: Any, stream: int) -> Export:
@@ -54,6 +54,17 @@ def from_dlpack(array: Any, stream: int) -> Export:
     return *_runtime.open_dlpack(capsule), consumer, capsule
 
 
+def from_immutable(array: Any, stream: int) -> Export:
+    """JAX's arrays must not change, though its DLPack capsules do not say so."""
+    *layout, _, consumer, capsule = from_dlpack(array, stream)
+    return *layout, True, consumer, capsule
+
+
+def from_instance(value: Any, stream: int) -> Export | None:
+    """For a class that offers no protocol. None if the object does not either."""
+    return from_interface(value, stream) if hasattr(value, "__cuda_array_interface__") else None
+
+
 def from_tensor(tensor: Any, stream: int) -> Export:
     """For a PyTorch without DLPack's C interface. Its tensors name no stream."""
     import torch
@@ -64,6 +75,11 @@ def from_tensor(tensor: Any, stream: int) -> Export:
     return *_runtime.open_dlpack(torch.utils.dlpack.to_dlpack(tensor.detach())), own, None
 
 
+def _is_handle(handle: object) -> bool:
+    """No stream lies in the first pages of memory, and the driver would crash on such a handle."""
+    return type(handle) is int and (0 <= handle <= 2 or 1 << 16 <= handle < 1 << 57)
+
+
 def stream_handle(stream: Any) -> int:
     """Of a stream of CuPy, PyTorch, Numba or cuda-python, or of a handle."""
     handle = stream
@@ -72,10 +88,13 @@ def stream_handle(stream: Any) -> int:
         handle = (protocol() if callable(protocol) else protocol)[1]
     elif hasattr(stream, "cuda_stream") or hasattr(stream, "ptr"):
         handle = stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.ptr
-    elif type(stream).__name__ == "CUstream":
-        handle = int(stream)
-    # No stream lies in the first pages of memory, and the driver would crash on such a handle.
-    if type(handle) is not int or not (0 <= handle <= 2 or 1 << 16 <= handle < 1 << 64):
+    elif hasattr(stream, "handle"):
+        handle = stream.handle
+    if isinstance(handle, ctypes.c_void_p):
+        handle = handle.value or 0
+    elif type(handle).__name__ in ("CUstream", "cudaStream_t"):
+        handle = int(handle)
+    if not _is_handle(handle):
         raise LaunchError(
             f"{stream!r} is not a CUDA stream; a launch is [grid, block, stream, shared_bytes]"
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _runtime
 from ..core.errors import LaunchError
+from ..core.layout import dense_strides
 from . import driver
 
 
@@ -22,7 +23,7 @@ class DeviceArray:
         self.shape, self.dtype, self.device = shape, dtype, device
         self.ndim, self.size = len(shape), math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
-        self.strides = tuple(dtype.itemsize * math.prod(shape[n + 1 :]) for n in range(self.ndim))
+        self.strides = dense_strides(shape, dtype.itemsize)
         self._memory = driver.Allocation(device, self.nbytes)
         self._export = (
             *(self._memory.address, dtype, dtype.itemsize, shape, self.strides, device),

@@ -53,12 +53,6 @@ def target_of(device: int) -> str:
     return f"sm_{_runtime.architecture(device)}"
 
 
-def device_of(pointer: int) -> int:
-    _runtime.device_count()  # initializes the driver, or says why it cannot
-    ordinal = _bindings().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    return int(call("cuPointerGetAttribute", ordinal, pointer))
-
-
 def is_capturing(stream: int) -> bool:
     return bool(call("cuStreamIsCapturing", stream))
 
@@ -100,20 +94,7 @@ class Allocation:
 def synchronize(device: int) -> None:
     with on_device(device):
         call("cuCtxSynchronize")
-
-
-def order(device: int, earlier: int, later: int) -> None:
-    """Makes the stream `later` wait for what is queued on `earlier`."""
-    with on_device(device):
-        event = _mark(earlier)
-        call("cuStreamWaitEvent", later, event, 0)
-        call("cuEventDestroy", event)
-
-
-def _mark(stream: int) -> Any:
-    event = call("cuEventCreate", int(_bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING))
-    call("cuEventRecord", event, stream)
-    return event
+        _release_finished()
 
 
 _in_use: deque[tuple[Any, object]] = deque()
@@ -127,11 +108,17 @@ def retain(owners: object, device: int, stream: int) -> None:
         if is_capturing(stream):
             _in_graphs.append(owners)
             return
-        with contextlib.suppress(IndexError):
-            while True:
-                oldest = _in_use.popleft()
-                if _bindings().cuEventQuery(oldest[0])[0]:
-                    _in_use.appendleft(oldest)
-                    break
-                call("cuEventDestroy", oldest[0])
-        _in_use.append((_mark(stream), owners))
+        _release_finished()
+        event = call("cuEventCreate", int(_bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        call("cuEventRecord", event, stream)
+        _in_use.append((event, owners))
+
+
+def _release_finished() -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            oldest = _in_use.popleft()
+            if _bindings().cuEventQuery(oldest[0])[0]:
+                _in_use.appendleft(oldest)
+                return
+            call("cuEventDestroy", oldest[0])

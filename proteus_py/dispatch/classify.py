@@ -4,7 +4,7 @@ import dis
 import enum
 import sys
 from collections.abc import Iterator
-from types import CodeType
+from types import BuiltinFunctionType, CodeType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,10 @@ from ..frontend.values import field_names, is_frozen_dataclass
 BY_IDENTITY, BY_EQUALITY, BY_FIELDS, BY_VALUE, AS_CUPY, AS_EXCHANGED, AS_EXPORTED, AS_BFLOAT16 = (
     range(8)
 )
+
+
+# Any other object may carry an array interface of its own, so each one has to be asked.
+_NEVER_ARRAYS = (np.generic, tuple, int, float, type, NoneType, ModuleType, BuiltinFunctionType)
 
 
 def _is_from(class_: type, module: str, name: str) -> bool:
@@ -46,14 +50,19 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
     if is_tensor:
         return AS_EXPORTED, arrays.from_tensor, None
     if hasattr(class_, "__dlpack__"):
-        return AS_EXPORTED, arrays.from_dlpack, None
+        is_jax = any(base.__module__.split(".")[0] in ("jax", "jaxlib") for base in class_.__mro__)
+        return AS_EXPORTED, arrays.from_immutable if is_jax else arrays.from_dlpack, None
     if hasattr(class_, "__cuda_array_interface__"):
         return AS_EXPORTED, arrays.from_interface, None
     if issubclass(class_, enum.Enum):
         return (BY_VALUE if Member(class_).by_value else BY_EQUALITY), None, None
     if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
         return BY_FIELDS, field_names(class_), None
-    return (BY_EQUALITY if issubclass(class_, str | bytes | np.dtype) else BY_IDENTITY), None, None
+    if issubclass(class_, str | bytes | np.dtype):
+        return BY_EQUALITY, None, None
+    if issubclass(class_, _NEVER_ARRAYS) or hasattr(class_, "py_func"):
+        return BY_IDENTITY, None, None
+    return AS_EXPORTED, arrays.from_instance, None
 
 
 def _globals_read(code: CodeType) -> Iterator[str]:

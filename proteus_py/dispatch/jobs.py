@@ -1,6 +1,5 @@
 """Writes down what is known of one call, as a job for the compiler."""
 
-import math
 import struct
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +8,7 @@ from ..compiler.toolchain import toolchain
 from ..core.abi import NARROW_LIMIT
 from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
+from ..core.layout import dense_strides
 from ..frontend.entry import Program
 from ..frontend.types import Array
 from .folding import shape_in, table_in
@@ -29,10 +29,6 @@ def _constant(number: int) -> Fact:
 
 def _is_narrow(recipe: Recipe, leaf: Argument) -> bool:
     return bool(leaf.token & NARROW) and recipe.target != CPU
-
-
-def dense_strides(shape: Sequence[int], itemsize: int) -> list[int]:
-    return [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def _array_facts(recipe: Recipe, call: Call, array: Argument, overlap: int) -> Iterator[Fact]:

@@ -35,10 +35,12 @@ static PyObject *ask_once(pj_table *table, PyObject *hook, PyObject *subject) {
     return answer;
 }
 
-/* The first object seen that equals `value`, so that equal values share a signature. */
+/* The first object seen that equals `value`, so that equal values share a signature. A string
+   and the member of an enum may be equal, but are not the same to a kernel. */
 static PyObject *intern(PyObject *value) {
     if (!interned && !(interned = PyDict_New())) return NULL;
-    return PyDict_SetDefault(interned, value, value);
+    PyObject *first = PyDict_SetDefault(interned, value, value);
+    return !first || Py_IS_TYPE(first, Py_TYPE(value)) ? first : value;
 }
 
 bool pj_make_room(const call *c, int words) {
@@ -58,6 +60,8 @@ static bool put_object_token(call *c, uint64_t token, PyObject *object) {
     c->objects[c->object_count++] = Py_NewRef(object);
     return true;
 }
+
+bool pj_put_static(call *c, PyObject *value) { return put_object_token(c, TAG_STATIC, value); }
 
 bool pj_put_element_token(call *c, uint64_t token, PyArray_Descr *dtype) {
     if (dtype && !(PyTypeNum_ISNUMBER(dtype->type_num) && PyArray_ISNBO(dtype->byteorder)))
@@ -195,7 +199,7 @@ static bool read_classified(call *c, PyObject *value, PyObject *answer, int dept
     case AS_BFLOAT16: return read_bfloat16(c, value);
     case BY_FIELDS: return read_fields(c, value, detail, depth);
     case BY_VALUE: return read_enum(c, value);
-    case BY_EQUALITY: return put_object_token(c, TAG_STATIC, intern(value));
+    case BY_EQUALITY: return pj_put_static(c, intern(value));
     }
     if (PyArray_IsScalar(value, Number) && !PyArray_IsScalar(value, Timedelta))
         return read_numpy_scalar(c, value);
@@ -207,7 +211,7 @@ static bool read_classified(call *c, PyObject *value, PyObject *answer, int dept
     if (PyTuple_Check(value)) return read_items(c, value, (PyObject *)Py_TYPE(value), depth);
     if (PyLong_Check(value)) return read_int(c, value);
     if (PyFloat_Check(value)) return read_float(c, PyFloat_AS_DOUBLE(value));
-    return put_object_token(c, TAG_STATIC, value);
+    return pj_put_static(c, value);
 }
 
 static bool read_value(call *c, PyObject *value, int depth) {

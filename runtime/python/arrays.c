@@ -21,7 +21,10 @@ static bool put_array(call *c, PyObject *array, view *v) {
     if (!pj_make_room(c, 1 + 2 * ndim)) return false;
     bool empty = false, narrow = true;
     uint64_t address_bits = (uint64_t)v->data | v->itemsize | 8;
-    for (int i = 0; i < ndim; i++) empty |= v->shape[i] == 0;
+    for (int i = 0; i < ndim; i++) {
+        if (v->shape[i] < 0) return refuse("the array's shape is negative");
+        empty |= v->shape[i] == 0;
+    }
     if (!v->data && !empty) return refuse("the array has no memory of its own");
 
     c->arrays[c->array_count++] = (array_place){c->word_count, ndim, v->itemsize, v->device};
@@ -204,9 +207,13 @@ bool pj_read_exchanged(call *c, PyObject *array, PyObject *capsule, PyObject *la
     return put_array(c, array, &v);
 }
 
-/* `exporter` returns a devices.arrays.Export. */
+/* `exporter` returns a devices.arrays.Export, or None for an object that is no array. */
 bool pj_read_exported(call *c, PyObject *array, PyObject *exporter) {
     PyObject *export = PyObject_CallFunction(exporter, "OK", array, (uintptr_t)c->stream);
+    if (export == Py_None) {
+        Py_DECREF(export);
+        return pj_put_static(c, array);
+    }
     PyObject *element, *shape, *strides, *stream, *owner;
     unsigned long long pointer;
     int read_only;

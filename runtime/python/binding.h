@@ -150,6 +150,7 @@ bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, voi
 void pj_release_call(call *c);
 PyObject *pj_describe_call(const call *c, const launch_request *request);
 bool pj_make_room(const call *c, int words);
+bool pj_put_static(call *c, PyObject *value);
 bool pj_put_element_token(call *c, uint64_t token, PyArray_Descr *dtype);
 
 /* arrays.c */

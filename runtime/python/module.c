@@ -62,6 +62,15 @@ static PyObject *current_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
                                                    : pj_raise("%s", error.text);
 }
 
+static PyObject *device_of(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    unsigned long long address;
+    int device;
+    if (!PyArg_ParseTuple(args, "K", &address)) return NULL;
+    return pj_cuda_device_of(address, &device, &error) ? PyLong_FromLong(device)
+                                                       : pj_raise("%s", error.text);
+}
+
 static PyObject *architecture(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_error error;
     int device, number;
@@ -85,6 +94,7 @@ static PyMethodDef functions[] = {
     {"limit_threads", limit_threads, METH_VARARGS, NULL},
     {"device_count", device_count, METH_NOARGS, NULL},
     {"current_device", current_device, METH_NOARGS, NULL},
+    {"device_of", device_of, METH_VARARGS, NULL},
     {"architecture", architecture, METH_VARARGS, NULL},
     {"context", context, METH_VARARGS, NULL},
     {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
