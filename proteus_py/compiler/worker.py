@@ -14,17 +14,18 @@ _EMPTY_PTX = ".version 8.5\n.target sm_75\n.address_size 64\n.visible .entry k()
 class _Linker(threading.Thread):
     """nvJitLink's first link is slow, so it makes one while LLVM loads."""
 
-    def __init__(self, path: str, target: str) -> None:
+    def __init__(self, path: str, libdevice: str, target: str) -> None:
         super().__init__(daemon=True)
-        self._path, self._architecture = path, target
+        self._path, self._libdevice, self._architecture = path, libdevice, target
         self.start()
 
     def run(self) -> None:
-        JitLink(self._path).link(_EMPTY_PTX, self._architecture)
+        self._linker = JitLink(self._path, self._libdevice)
+        self._linker.link(_EMPTY_PTX, self._architecture)
 
     def ready(self) -> JitLink:
         self.join()
-        return JitLink(self._path)
+        return self._linker
 
 
 def _end_with_program() -> None:
@@ -46,7 +47,7 @@ def main() -> None:
         except EOFError:
             os._exit(0)
         if linker_path and linker_path not in linkers:
-            linkers[linker_path] = _Linker(linker_path, job.target)
+            linkers[linker_path] = _Linker(linker_path, libdevice, job.target)
         from .pipeline import compile_job
 
         try:

@@ -31,6 +31,8 @@ LOG_CAPACITY = 1 << 20
 
 # Sizes below this are passed to a GPU in 32 bits, where sums of two cannot overflow.
 NARROW_LIMIT = 1 << 30
+# So are Python ints below this, which leaves room for an index to add a few multiples of them.
+NARROW_NUMBER_LIMIT = 1 << 27
 
 
 def slot_offset(name: str) -> int:

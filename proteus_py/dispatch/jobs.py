@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..compiler.targets import CPU
 from ..compiler.toolchain import toolchain
-from ..core.abi import NARROW_LIMIT
+from ..core.abi import NARROW_LIMIT, NARROW_NUMBER_LIMIT
 from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
 from ..core.layout import dense_strides
@@ -18,7 +18,8 @@ from .signature import ALIGNED, NARROW, UNIT_FIRST, UNIT_LAST, Argument, Call
 # As in runtime/python/plan.c.
 OVERLAPS_ARRAY, OVERLAPS_TABLE = 1, 2
 
-_NARROW = Fact(bounds=(1 - NARROW_LIMIT, NARROW_LIMIT - 1))
+_NARROW_NUMBER = Fact(bounds=(1 - NARROW_NUMBER_LIMIT, NARROW_NUMBER_LIMIT - 1))
+_NARROW_STRIDE = Fact(bounds=(1 - NARROW_LIMIT, NARROW_LIMIT - 1))
 _NARROW_EXTENT = Fact(bounds=(1, NARROW_LIMIT - 1))
 _EXTENT = Fact(bounds=(0, (1 << 63) - 2))
 
@@ -53,7 +54,7 @@ def _array_facts(recipe: Recipe, call: Call, array: Argument, overlap: int) -> I
         return
     narrow = _is_narrow(recipe, array)
     yield from [_NARROW_EXTENT if narrow else _EXTENT] * type_.ndim
-    strides = [_NARROW if narrow else Fact()] * type_.ndim
+    strides = [_NARROW_STRIDE if narrow else Fact()] * type_.ndim
     if strides and (is_copy or array.token & (UNIT_LAST | UNIT_FIRST)):
         strides[-1 if is_copy or array.token & UNIT_LAST else 0] = _constant(type_.itemsize)
     yield from strides
@@ -66,7 +67,7 @@ def _facts(recipe: Recipe, call: Call, leaf: Argument, overlap: int) -> Iterator
         for parameter in leaf.parameters:
             yield Fact(constant=call.words[parameter.offset : parameter.offset + parameter.size])
     else:
-        yield from [_NARROW if _is_narrow(recipe, leaf) else Fact()] * len(leaf.parameters)
+        yield from [_NARROW_NUMBER if _is_narrow(recipe, leaf) else Fact()] * len(leaf.parameters)
 
 
 def _shape(recipe: Recipe, call: Call) -> Shape:

@@ -92,7 +92,7 @@ static bool read_int(call *c, PyObject *number) {
     if (!put_int(c, number)) return false;
     int64_t value = c->words[c->word_count - 1];
     c->tokens[c->token_count++] =
-        TAG_INT | (value > -NARROW_LIMIT && value < NARROW_LIMIT ? IS_NARROW : 0);
+        TAG_INT | (value > -NARROW_NUMBER_LIMIT && value < NARROW_NUMBER_LIMIT ? IS_NARROW : 0);
     return true;
 }
 

@@ -44,6 +44,7 @@ enum { AT_ELEMENT = 8, AT_NDIM = 16, AT_DEVICE = 24, AT_ALIGNMENT = 32, AT_COUNT
 #define IS_READ_ONLY (1ull << 39)
 #define IS_NARROW (1ull << 63) /* below NARROW_LIMIT in size, so that 32-bit arithmetic will do */
 #define NARROW_LIMIT (1ll << 30)
+#define NARROW_NUMBER_LIMIT (1ll << 27) /* for a Python int; core/abi.py has both */
 
 /* CUDA allows 32,764 bytes of parameters. The trailer holds three extents and a pointer. */
 enum { TRAILER_WORDS = 4, MAX_WORDS = 4088, MAX_ARRAYS = 512, MAX_OBJECTS = 1024, MAX_DIMS = 64 };
