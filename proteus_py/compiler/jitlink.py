@@ -1,14 +1,16 @@
 """PTX to cubin, by nvJitLink. It is called directly since a worker's start is on the clock of
 the first launch, and importing cuda.bindings would take longer than the link."""
 
+import contextlib
 import ctypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import CompileError
+from .envelope import envelope, load_nvvm
 
-_INPUT_PTX = 2
+_INPUT_PTX, _INPUT_LTO_IR = 2, 3
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,9 @@ class Linked:
 
 
 class JitLink:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, libdevice: str | None = None) -> None:
         self._library = ctypes.CDLL(path)
+        self._nvvm = load_nvvm(libdevice) if libdevice else None
 
     def _call(self, name: str, *arguments: object) -> bool:
         return bool(getattr(self._library, "nvJitLink" + name)(*arguments) == 0)
@@ -41,9 +44,16 @@ class JitLink:
         return self._fetch(handle, what).rstrip(b"\0").decode(errors="replace")
 
     def link(self, ptx: str, target: str, options: Sequence[str] = ()) -> Linked:
+        if self._nvvm and (wrapped := envelope(self._nvvm, ptx, target)):
+            # nvJitLink refuses what a newer libNVVM has made.
+            with contextlib.suppress(CompileError):
+                return self._link(_INPUT_LTO_IR, wrapped, target, ["-lto", *options])
+        return self._link(_INPUT_PTX, ptx.encode() + b"\0", target, options)
+
+    def _link(self, kind: int, data: bytes, target: str, options: Sequence[str]) -> Linked:
         # Its own cache would answer with no log, and the log has the registers.
         flags = [flag.encode() for flag in (f"-arch={target}", "-verbose", "-no-cache", *options)]
-        handle, text = ctypes.c_void_p(), ptx.encode() + b"\0"
+        handle = ctypes.c_void_p()
         try:
             if not (
                 self._call(
@@ -52,9 +62,7 @@ class JitLink:
                     len(flags),
                     (ctypes.c_char_p * len(flags))(*flags),
                 )
-                and self._call(
-                    "AddData", handle, _INPUT_PTX, text, ctypes.c_size_t(len(text)), b"kernel.ptx"
-                )
+                and self._call("AddData", handle, kind, data, ctypes.c_size_t(len(data)), b"kernel")
                 and self._call("Complete", handle)
             ):
                 why = self._log(handle, "ErrorLog") if handle else "it does not know the target"

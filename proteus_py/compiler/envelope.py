@@ -1,0 +1,54 @@
+"""Wraps PTX as NVIDIA's LTO IR, so that nvJitLink assembles it as a whole program.
+
+Given PTX as such, nvJitLink makes relocatable code. The slow paths of division and square root
+then become calls under the full ABI, which costs a third more registers, and an atomic whose
+result is unused still waits for it. In the envelope the PTX is module-level assembly, which
+passes through NVIDIA's optimizer untouched.
+"""
+
+import ctypes
+from pathlib import Path
+
+_LAYOUT = (
+    "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64"
+    "-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
+)
+_HEADER_END = ".address_size 64"
+
+
+def _module(ptx: str) -> bytes:
+    body = ptx.partition(_HEADER_END)[2]
+    escaped = body.replace("\\", "\\5C").replace('"', "\\22").replace("\n", "\\0A")
+    return (
+        f'target datalayout = "{_LAYOUT}"\ntarget triple = "nvptx64-nvidia-cuda"\n'
+        f'module asm "{escaped}"\n!nvvmir.version = !{{!0}}\n!0 = !{{i32 2, i32 0}}\n'
+    ).encode()
+
+
+def load_nvvm(libdevice: str) -> ctypes.CDLL | None:
+    """libNVVM, which is installed with libdevice by both the toolkit and the wheel."""
+    for folder in ("../lib64", "../../lib"):
+        try:
+            return ctypes.CDLL(str(Path(libdevice).parent / folder / "libnvvm.so.4"))
+        except OSError:
+            continue
+    return None
+
+
+def envelope(nvvm: ctypes.CDLL, ptx: str, target: str) -> bytes | None:
+    """None if this libNVVM cannot make one."""
+    program, size, text = ctypes.c_void_p(), ctypes.c_size_t(), _module(ptx)
+    flags = [b"-gen-lto", b"-opt=0", b"-arch=" + target.replace("sm_", "compute_").encode()]
+    if nvvm.nvvmCreateProgram(ctypes.byref(program)):
+        return None
+    try:
+        if (
+            nvvm.nvvmAddModuleToProgram(program, text, ctypes.c_size_t(len(text)), b"kernel")
+            or nvvm.nvvmCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
+            or nvvm.nvvmGetCompiledResultSize(program, ctypes.byref(size))
+        ):
+            return None
+        result = ctypes.create_string_buffer(size.value)
+        return None if nvvm.nvvmGetCompiledResult(program, result) else result.raw
+    finally:
+        nvvm.nvvmDestroyProgram(ctypes.byref(program))
