@@ -7,7 +7,14 @@ from ..core.job import Job, Shape
 from .fold import Passed, allocate_thread, bounded, fill_thread, fold, line_metadata, shared_layout
 
 _MOST_STATIC_SHARED = 48 << 10
-_REGISTER = "call i32 @llvm.nvvm.read.ptx.sreg"
+_MOST_THREADS = 1024
+
+
+def _register(name: str, least: int, greatest: int) -> str:
+    if least == greatest:
+        return f"add i32 {least}, 0"
+    limits = bounded("i32", least, greatest) if greatest < (1 << 31) - 1 else ""
+    return f"call {limits} i32 @llvm.nvvm.read.ptx.sreg.{name}()"
 
 
 def extra_shared_bytes(job: Job) -> int:
@@ -40,10 +47,12 @@ def _axis(shape: Shape, number: int) -> Iterator[str]:
     """Computes the vectors of abi.VECTORS along one axis."""
     a = abi.AXES[number]
     block, grid = shape.block[number] if shape.block else None, shape.grid[number]
-    yield f"%tid.{a} = " + ("add i32 0, 0" if block == 1 else f"{_REGISTER}.tid.{a}()")
-    yield f"%ctaid.{a} = " + ("add i32 0, 0" if grid == 1 else f"{_REGISTER}.ctaid.{a}()")
-    yield f"%ntid.{a} = " + (f"add i32 {block}, 0" if block else f"{_REGISTER}.ntid.{a}()")
-    yield f"%nctaid.{a} = " + (f"add i32 {grid}, 0" if grid else f"{_REGISTER}.nctaid.{a}()")
+    most_threads = block or _MOST_THREADS
+    most_blocks = grid or (65535 if number else abi.NARROW_LIMIT if shape.narrow else 1 << 31)
+    yield f"%tid.{a} = {_register(f'tid.{a}', 0, most_threads - 1)}"
+    yield f"%ctaid.{a} = {_register(f'ctaid.{a}', 0, most_blocks - 1)}"
+    yield f"%ntid.{a} = {_register(f'ntid.{a}', block or 1, most_threads)}"
+    yield f"%nctaid.{a} = {_register(f'nctaid.{a}', grid or 1, most_blocks)}"
     for vector, register in zip(abi.VECTORS, ("tid", "ctaid", "ntid", "nctaid"), strict=False):
         yield f"%{vector}.{a} = zext nneg i32 %{register}.{a} to i64"
     if not shape.narrow:
@@ -124,9 +133,9 @@ def gpu_entry(job: Job) -> str:
             allocate_thread(job),
             folded.conversions,
             *(line for number in range(3) for line in _axis(job.shape, number)),
-            f"%laneid = {_REGISTER}.laneid()",
+            f"%laneid = {_register('laneid', 0, 31)}",
             "%lane = zext nneg i32 %laneid to i64",
-            f"%all_dynamic = {_REGISTER}.dynamic_smem_size()",
+            f"%all_dynamic = {_register('dynamic_smem_size', 0, 1 << 24)}",
             f"%own_dynamic = sub i32 %all_dynamic, {extra_shared_bytes(job)}",
             "%dynamic_bytes = zext i32 %own_dynamic to i64",
             *_guard(job.shape),

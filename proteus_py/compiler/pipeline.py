@@ -14,7 +14,9 @@ from ..core.job import Compiled, Job
 from .cpu_entry import cpu_entry
 from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes, gpu_entry
+from .instructions import select_instructions
 from .jitlink import JitLink
+from .narrow import narrow
 from .support import Signature, support
 from .targets import CPU, PTX_VERSIONS
 
@@ -69,20 +71,41 @@ def _link_libdevice(module: Any, path: str, machine: Any, context: Any) -> None:
         if not function.is_declaration:
             function.linkage = "linkonce_odr"  # so that only what is called is linked
     module.link_in(library)
+    for function in module.functions:
+        if function.linkage == llvm.Linkage.linkonce_odr:
+            function.linkage = "internal"
 
 
-def _assemble(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
+def _run(module: Any, machine: Any, *passes: str) -> None:
+    manager = llvm.create_new_module_pass_manager()
+    for name in passes:
+        getattr(manager, f"add_{name}_pass")()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    manager.run(module, llvm.create_pass_builder(machine, tuning))
+
+
+def _assemble(job: Job, machine: Any, context: Any) -> Any:
+    """The entry point with the kernel inlined, so that every later pass sees the constants."""
     module = _parse(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
     module.link_in(_parse(job.code.ir, machine, context))
     module.get_function(abi.BODY).linkage = "internal"
     wanted = {function.name: _signature(function) for function in _undefined(module, "proteus.")}
     if wanted:
         module.link_in(_parse(support(job, wanted), machine, context))
-    if _undefined(module, "__nv_"):
-        _link_libdevice(module, libdevice, machine, context)
-    for function in module.functions:
-        if function.linkage == llvm.Linkage.linkonce_odr:
-            function.linkage = "internal"
+    _run(module, machine, "always_inliner", "global_dead_code_eliminate")
+    return module
+
+
+def _rewritten(module: Any, rewrite: Callable[[str], str], context: Any) -> Any:
+    with module:
+        return llvm.parse_assembly(rewrite(str(module)), context)
+
+
+def _narrowed(module: Any, machine: Any, context: Any) -> Any:
+    tidy = ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
+    _run(module, machine, *tidy, "instruction_namer")
+    module = _rewritten(module, narrow, context)
+    module.verify()
     return module
 
 
@@ -95,14 +118,21 @@ def _optimize(module: Any, job: Job, machine: Any) -> None:
     llvm.set_option("proteus", f"-unroll-threshold={limit}")
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.slp_vectorization = job.target == CPU
-    # Inlining comes first, so that every pass sees the constants.
-    builder = llvm.create_pass_builder(machine, tuning)
-    inline = llvm.create_new_module_pass_manager()
-    inline.add_always_inliner_pass()
-    inline.add_global_dead_code_eliminate_pass()
-    inline.run(module, builder)
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
+
+
+def _optimized(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
+    try:
+        module = _assemble(job, machine, context)
+        if job.target != CPU:
+            module = _narrowed(module, machine, context)
+        if _undefined(module, "__nv_"):
+            _link_libdevice(module, libdevice, machine, context)
+    except RuntimeError as error:
+        raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
+    _optimize(module, job, machine)
+    return module if job.target == CPU else _rewritten(module, select_instructions, context)
 
 
 def _has_loop(module: Any) -> bool:
@@ -121,19 +151,13 @@ def compile_job(job: Job, libdevice: str, linker: Callable[[], JitLink]) -> Comp
     start = time.perf_counter()
     machine = _machine(job.target)
     # A context for each compile: a shared one renames types, and never frees constants.
-    with llvm.create_context() as context:
-        try:
-            module = _assemble(job, libdevice, machine, context)
-        except RuntimeError as error:
-            raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
-        with module:
-            _optimize(module, job, machine)
-            ir = str(module)
-            brief = job.code.is_function and not _has_loop(module)
-            if job.target == CPU:
-                binary, ptx = machine.emit_object(module), None
-            else:
-                ptx = machine.emit_assembly(module)
+    with llvm.create_context() as context, _optimized(job, libdevice, machine, context) as module:
+        ir = str(module)
+        brief = job.code.is_function and not _has_loop(module)
+        if job.target == CPU:
+            binary, ptx = machine.emit_object(module), None
+        else:
+            ptx = machine.emit_assembly(module)
     registers = spill_bytes = None
     if ptx is not None:
         linked = linker().link(ptx, job.target, ["-lineinfo"] if job.code.line_info else [])

@@ -1,0 +1,126 @@
+"""Reads and rewrites the IR that LLVM prints, since llvmlite cannot change IR that it has parsed.
+
+Only integer arithmetic and control flow are taken apart. Any other instruction is just its text.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+_NAME = r'(?:[-\w.$]+|"[^"]*")'
+_OPERAND = rf"(?:%{_NAME}|-?\d+|true|false|poison|undef)"
+_FLAGS = r"(?P<flags>(?: (?:nuw|nsw|exact|disjoint|nneg|samesign))*)"
+_TYPE = r"(?P<type>i\d+)"
+_A, _B, _C = (f"(?P<{name}>{_OPERAND})" for name in "abc")
+_CALL = r"(?:tail )?call (?:noundef )?"
+_RANGE = r"range\(i\d+ (-?\d+), (-?\d+)\)"
+_BINARY = "add|sub|mul|shl|ashr|lshr|sdiv|srem|udiv|urem|and|or|xor"
+
+_FORMS = [
+    re.compile(rf"(?:(?P<result>%{_NAME}) = )?{form}(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)")
+    for form in (
+        rf"(?P<opcode>{_BINARY}){_FLAGS} {_TYPE} {_A}, {_B}",
+        rf"(?P<opcode>icmp){_FLAGS} (?P<detail>\w+) {_TYPE} {_A}, {_B}",
+        rf"(?P<opcode>sext|zext|trunc|sitofp|uitofp){_FLAGS} {_TYPE} {_A} to (?P<detail>\w+)",
+        rf"(?P<opcode>select) i1 {_A}, {_TYPE} {_B}, i\d+ {_C}",
+        rf"(?P<opcode>phi) {_TYPE} (?P<incoming>(?:\[ {_OPERAND}, %{_NAME} \](?:, (?=\[))?)+)",
+        rf"(?P<opcode>getelementptr)(?P<flags>(?: inbounds| nusw| nuw)*) i8, "
+        rf"ptr (?P<detail>.+), {_TYPE} {_A}",
+        rf"(?P<opcode>br) i1 {_A}, label %{_NAME}, label %{_NAME}",
+        rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>[su]m(?:in|ax))\.i\d+\(i\d+ {_A}, i\d+ {_B}\)",
+        rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>fpto[su]i\.sat)\.\w+\.\w+\((?P<detail>\w+) {_A}\)",
+        rf"{_CALL}void @llvm\.(?P<opcode>assume)\(i1 {_A}\)",
+    )
+]
+_RANGED_CALL = re.compile(rf"(%{_NAME}) = {_CALL}{_RANGE} (i\d+) @")
+_RANGED_PARAMETER = re.compile(rf"(i\d+) (?:noundef )?{_RANGE} (%{_NAME})")
+_LABEL = re.compile(rf"({_NAME}):")
+_TARGET = re.compile(rf"label (%{_NAME})")
+_INCOMING = re.compile(rf"\[ ({_OPERAND}), (%{_NAME}) \]")
+_FUNCTION = re.compile(r"^define .*\{\n(?:.*\n)*?\}$", re.MULTILINE)
+
+
+@dataclass(eq=False)
+class Instruction:
+    text: str
+    opcode: str = ""  # empty unless it is understood
+    result: str = ""
+    type: str = ""  # of its integer operands
+    operands: tuple[str, ...] = ()
+    flags: str = ""
+    detail: str = ""  # a predicate, the other type of a cast, or a base pointer
+    sources: tuple[str, ...] = ()  # for a phi, the block that each operand comes from
+    notes: str = ""  # its metadata
+
+    @property
+    def bits(self) -> int:
+        return int(self.type[1:])
+
+
+@dataclass(eq=False)
+class Block:
+    label: str
+    instructions: list[Instruction] = field(default_factory=list)
+
+    @property
+    def targets(self) -> list[str]:
+        return _TARGET.findall(self.instructions[-1].text)
+
+
+@dataclass
+class Function:
+    header: str
+    blocks: dict[str, Block]  # the entry comes first
+    declared: dict[str, tuple[int, int]]  # least and greatest values, from `range` attributes
+
+    def __str__(self) -> str:
+        lines = [self.header]
+        for block in self.blocks.values():
+            lines += [f"{block.label[1:]}:", *(each.text for each in block.instructions)]
+        return "\n".join([*lines, "}"])
+
+
+def _instruction(text: str) -> Instruction:
+    for form in _FORMS:
+        if match := form.fullmatch(text):
+            parts = {name: part for name, part in match.groupdict().items() if part}
+            operands = tuple(parts.pop(name) for name in "abc" if name in parts)
+            sources: tuple[str, ...] = ()
+            if "incoming" in parts:
+                operands, sources = zip(*_INCOMING.findall(parts.pop("incoming")), strict=True)
+            return Instruction(text, operands=operands, sources=sources, **parts)
+    return Instruction(text)
+
+
+def _declared(header: str, lines: list[str]) -> Iterator[tuple[str, tuple[int, int]]]:
+    found = [(name, low, end) for _, low, end, name in _RANGED_PARAMETER.findall(header)]
+    found += ((call[1], call[2], call[3]) for line in lines if (call := _RANGED_CALL.match(line)))
+    for name, low, end in found:
+        if int(low) < int(end):  # otherwise it wraps round
+            yield name, (int(low), int(end) - 1)
+
+
+def _function(text: str) -> Function | None:
+    # A switch is the one instruction that takes several lines.
+    header, *lines, _ = re.sub(r"\n(?:    (?=i)|  (?=\]))", " ", text).split("\n")
+    if not _LABEL.match(lines[0]):
+        return None
+    blocks: dict[str, Block] = {}
+    for line in filter(None, lines):
+        if label := _LABEL.match(line):
+            block = blocks["%" + label[1]] = Block("%" + label[1])
+        else:
+            block.instructions.append(_instruction(line.strip()))
+    return Function(header, blocks, dict(_declared(header, [line.strip() for line in lines])))
+
+
+def rewrite_functions(module: str, change: Callable[[Function], None]) -> str:
+    """Has `change` edit each function in place. One whose entry has no label is left alone."""
+
+    def rewritten(match: re.Match[str]) -> str:
+        if (function := _function(match[0])) is None:
+            return match[0]
+        change(function)
+        return str(function)
+
+    return _FUNCTION.sub(rewritten, module)

@@ -1,0 +1,161 @@
+"""Finds an interval for each integer of a function, at each place where it is used.
+
+A comparison bounds its operands wherever its outcome is known: in the blocks that a branch on it
+dominates, on the edge into a phi, in the arm of a select, and after an `assume`. Loops are solved
+by widening until nothing grows, and then tightening again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from . import intervals
+from .dominators import dominance
+from .intervals import Interval, hull, whole
+from .listing import Block, Function, Instruction
+
+# These keep the time linear in the size of the function.
+_MOST_SWEEPS = 24
+_MOST_BOUNDS = 16
+_DEEPEST_CONDITION = 8
+
+_NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+_SWAPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+_UNTRACKED = {"", "icmp", "sitofp", "uitofp", "fptosi.sat", "fptoui.sat", "getelementptr"}
+
+
+class _Bound(NamedTuple):
+    value: str
+    predicate: str
+    other: str
+
+
+def _result_bits(instruction: Instruction) -> int:
+    is_cast = instruction.opcode in ("sext", "zext", "trunc")
+    return int(instruction.detail[1:]) if is_cast else instruction.bits
+
+
+class Ranges:
+    def __init__(self, function: Function) -> None:
+        self._function, self._dominance = function, dominance(function)
+        self.blocks = self._dominance.order
+        listed = [(block, each) for block in self.blocks for each in block.instructions]
+        self._places = {each: place for place, (_, each) in enumerate(listed)}
+        self.definitions = {each.result: each for _, each in listed if each.result}
+        self._tracked = {
+            name: each
+            for name, each in self.definitions.items()
+            if each.opcode not in _UNTRACKED and _result_bits(each) > 1
+        }
+        self._blocks = {each: block for block, each in listed}
+        self._bounds: dict[str, list[tuple[range, _Bound]]] = defaultdict(list)
+        for places, bounds in self._outcomes():
+            for bound in bounds:
+                if len(self._bounds[bound.value]) < _MOST_BOUNDS:
+                    self._bounds[bound.value].append((places, bound))
+        self._values: dict[str, Interval | None] = dict.fromkeys(self._tracked)
+        self._solve()
+
+    def _implied(self, condition: str, outcome: bool, depth: int = 0) -> Iterator[_Bound]:
+        test = self.definitions.get(condition)
+        if test is None or depth > _DEEPEST_CONDITION:
+            return
+        parts, opposite = [], "false" if outcome else "true"
+        if test.opcode == "icmp":
+            sign, order = test.detail[:-2], test.detail[-2:]
+            order = order if outcome else _NEGATED[order]
+            yield _Bound(test.operands[0], sign + order, test.operands[1])
+            yield _Bound(test.operands[1], sign + _SWAPPED[order], test.operands[0])
+        elif test.opcode == ("and" if outcome else "or"):
+            parts = [(operand, outcome) for operand in test.operands]
+        elif test.opcode == "xor" and test.operands[1] == "true":
+            parts = [(test.operands[0], not outcome)]
+        elif test.opcode == "select" and opposite in test.operands[1:]:
+            choice, first, second = test.operands
+            took_first = second == opposite
+            parts = [(choice, took_first), (first if took_first else second, outcome)]
+        for part, known in parts:
+            yield from self._implied(part, known, depth + 1)
+
+    def _on_edge(self, source: Block, target: Block) -> list[_Bound]:
+        branch = source.instructions[-1]
+        if branch.opcode != "br" or len(set(targets := source.targets)) != 2:
+            return []
+        return list(self._implied(branch.operands[0], targets[0] == target.label))
+
+    def _outcomes(self) -> Iterator[tuple[range, Sequence[_Bound]]]:
+        for block in self.blocks:
+            end = self._places[self._dominance.last_dominated[block].instructions[-1]] + 1
+            if len(sources := self._dominance.predecessors[block]) == 1:
+                start = self._places[block.instructions[0]]
+                yield range(start, end), self._on_edge(sources[0], block)
+            for each in block.instructions:
+                if each.opcode == "assume":
+                    yield range(self._places[each], end), [*self._implied(each.operands[0], True)]
+
+    def _anywhere(self, operand: str, bits: int) -> Interval | None:
+        if operand in self._values:
+            return self._values[operand]
+        if operand[0] in "-0123456789":
+            return int(operand), int(operand)
+        return self._function.declared.get(operand, whole(bits))
+
+    def at(
+        self, user: Instruction, operand: str, bits: int, also: Sequence[_Bound] = ()
+    ) -> Interval | None:
+        """The values that `operand` can have when `user` runs; None if it never runs."""
+        interval, place = self._anywhere(operand, bits), self._places[user]
+        bounds = [bound for places, bound in self._bounds.get(operand, ()) if place in places]
+        for value, predicate, other in (*bounds, *also):
+            if interval and value == operand:
+                limits = self._anywhere(other, bits)
+                interval = limits and intervals.satisfying(interval, predicate, limits)
+        return interval
+
+    def _choices(self, each: Instruction) -> Iterator[Interval | None]:
+        if each.opcode == "select":
+            condition, *arms = each.operands
+            for arm, outcome in zip(arms, (True, False), strict=True):
+                yield self.at(each, arm, each.bits, list(self._implied(condition, outcome)))
+            return
+        for operand, label in zip(each.operands, each.sources, strict=True):
+            source = self._function.blocks[label]
+            if (branch := source.instructions[-1]) in self._places:
+                yield self.at(branch, operand, each.bits, self._on_edge(source, self._blocks[each]))
+
+    def _evaluate(self, each: Instruction) -> Interval | None:
+        if each.opcode in ("phi", "select"):
+            choices = list(filter(None, self._choices(each)))
+            return hull(*choices) if choices else None
+        a, *rest = (self.at(each, operand, each.bits) for operand in each.operands)
+        if not rest:
+            return a and intervals.cast(each.opcode, a, each.bits, _result_bits(each))
+        b = rest[0]
+        opcode = "add" if "disjoint" in each.flags else each.opcode
+        may_wrap = "nsw" not in each.flags
+        return a and b and intervals.binary(opcode, a, b, each.bits, may_wrap)
+
+    def _grow(self, is_widening: bool) -> bool:
+        grew = False
+        for name, each in self._tracked.items():
+            old, new = self._values[name], self._evaluate(each)
+            if new is None or (old and intervals.within(new, old)):
+                continue
+            if old and is_widening and each.opcode == "phi":
+                least, greatest = whole(each.bits)
+                low = old[0] if new[0] >= old[0] else 0 if new[0] >= 0 else least
+                new = low, old[1] if new[1] <= old[1] else greatest
+            self._values[name], grew = hull(old or new, new), True
+        return grew
+
+    def _solve(self) -> None:
+        if all(self._grow(is_widening=sweep > 0) for sweep in range(_MOST_SWEEPS)):
+            self._values = {name: whole(_result_bits(each)) for name, each in self._tracked.items()}
+        for _ in range(3):
+            for name, each in self._tracked.items():
+                old, new = self._values[name], self._evaluate(each)
+                self._values[name] = old and new and intervals.meet(old, new)
+
+    def of(self, instruction: Instruction) -> Interval | None:
+        """The values of its result; None if it never runs."""
+        return self._anywhere(instruction.result, instruction.bits)
