@@ -18,9 +18,10 @@ class Rates(NamedTuple):
 
 
 RATES = Rates(*np.float32([0.9, 0.999, 1e-8, 256, 1e-3, 0.5]))
+FOLDED = ["rates", "steps", "p.shape"]
 
 
-@pj.kernel(specialize=["rates", "steps", "p.shape"], fuse=True)
+@pj.kernel(specialize=FOLDED, fuse=True)
 def adam(rates: Rates, steps: int, g: pj.Array, p: pj.Array, m: pj.Array, v: pj.Array) -> None:
     beta1, beta2, epsilon, gradient_scale, step_size, decay = rates
     j = pj.grid(1)

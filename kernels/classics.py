@@ -1,6 +1,9 @@
 """Kernels that every GPU programmer has written. None names anything to fold."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 import proteus_py as pj
 
@@ -95,3 +98,11 @@ def stencil(rate: float, u: pj.Array, out: pj.Array) -> None:
 def daxpy(a: float, x: pj.Array, y: pj.Array) -> None:
     i = pj.grid(1)
     y[i] = a * x[i] + y[i]
+
+
+def stencil_reference(rate: float, u: Any) -> Any:
+    """The result of `stencil` on an `out` of zeros, in float64."""
+    u, out = u.astype(np.float64), np.zeros(u.shape)
+    around = sum(np.roll(u, step, axis) for axis in range(3) for step in (-1, 1))
+    out[1:-1, 1:-1, 1:-1] = (u + rate * (around - 6 * u))[1:-1, 1:-1, 1:-1]
+    return out

@@ -1,0 +1,1 @@
+"""The peers: the same algorithms in CUDA C, numba-cuda and Numba."""

@@ -1,0 +1,49 @@
+"""Times rivals against each other, checks their results and prints the table."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import proteus_py as pj
+
+Run = Callable[[], object]
+Clock = Callable[[Run, int], float]  # the seconds that so many runs take
+
+
+def wall_clock(run: Run, count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        run()
+    return time.perf_counter() - start
+
+
+def race(
+    rivals: Mapping[str, Run], count: int, clock: Clock = wall_clock, rounds: int = 11
+) -> dict[str, float]:
+    """Median seconds for one run. The rivals take turns, so that a drift hits all alike."""
+    for run in rivals.values():
+        run()
+    laps = [[clock(run, count) / count for run in rivals.values()] for _ in range(rounds)]
+    return dict(zip(rivals, map(statistics.median, zip(*laps, strict=True)), strict=True))
+
+
+def check(name: str, result: Any, expected: Any, tolerance: float = 1e-5) -> None:
+    error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
+    if not error <= tolerance:
+        raise SystemExit(f"{name} is wrong: its relative error is {error:.2g}")
+
+
+def generic(kernel: pj.Kernel, **options: bool) -> pj.Kernel:
+    """The same kernel with nothing folded. All kernels here fuse, as nvcc does."""
+    return pj.kernel(kernel.py_func, jit="off", fuse=True, **options)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown. The first row is the heading."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
+    print(flush=True)
