@@ -2,14 +2,29 @@
 
 import functools
 
-from ..library import REPLACEMENTS
+from ..library import REPLACEMENTS, integers
 from ..library import builtins as _routines
 from ..values import static
-from . import atomics, bits, builtins, casts, mathematics, memory, threads, warps
+from . import (
+    atomics,
+    bits,
+    builtins,
+    casts,
+    compiling,
+    dtypes,
+    mathematics,
+    memory,
+    threads,
+    ufuncs,
+    warps,
+)
 from .registry import INTRINSICS, Intrinsic, checked
 
 # Importing each of these registers its functions.
-_MODULES = (_routines, atomics, bits, builtins, casts, mathematics, memory, threads, warps)
+_MODULES = (
+    *(_routines, integers, atomics, bits, builtins, casts, compiling, dtypes, mathematics, memory),
+    *(threads, ufuncs, warps),
+)
 
 
 def find_intrinsic(target: object) -> Intrinsic | None:

@@ -1,15 +1,17 @@
 """Atomic operations."""
 
 import functools
+import operator
 
 from .. import arrays
 from ..arithmetic import unary
-from ..convert import convert, require_fit
+from ..convert import convert, require_fit, resize
 from ..emitter import Emitter
 from ..language import atomic
+from ..library import atomics as library
 from ..refusal import Refusal
 from ..types import BF16, Local, Scalar
-from ..values import IR_TYPES, NONE, Operand, Value
+from ..values import IR_TYPES, NONE, Operand, Value, static
 from .registry import lowers
 
 _ORDER = 'syncscope("device") monotonic'
@@ -20,10 +22,10 @@ _OPERATIONS = {
     "sub": {"i": "sub", "u": "sub", "f": "fadd", "c": "fadd"},
     "min": {"i": "min", "u": "umin", "f": "fmin"},
     "max": {"i": "max", "u": "umax", "f": "fmax"},
-    "and_": dict.fromkeys("iu", "and"),
-    "or_": dict.fromkeys("iu", "or"),
-    "xor": dict.fromkeys("iu", "xor"),
-    "exchange": dict.fromkeys("iuf", "xchg"),
+    "and_": dict.fromkeys("biu", "and"),
+    "or_": dict.fromkeys("biu", "or"),
+    "xor": dict.fromkeys("biu", "xor"),
+    "exchange": dict.fromkeys("biuf", "xchg"),
     "inc": {"u": "uinc_wrap"},
     "dec": {"u": "udec_wrap"},
 }
@@ -48,8 +50,16 @@ def _element(e: Emitter, name: str, array: Value, index: Value, kinds: str) -> t
 
 
 def _operands(e: Emitter, value: Value, element: Scalar) -> tuple[Operand, ...]:
+    """As they are in memory, where a bool takes a byte."""
     require_fit(value, element)
-    return convert(e, value, element).parts
+    parts = convert(e, value, element).parts
+    return (resize(e, parts[0], False, "i8"),) if element.kind == "b" else parts
+
+
+def _found(e: Emitter, element: Scalar, *parts: Operand) -> Value:
+    if element.kind == "b":
+        return Value(element, (e.ir.icmp_unsigned("!=", parts[0], parts[0].type(0)),))
+    return Value(element, parts)
 
 
 def _update(name: str, e: Emitter, array: Value, index: Value, value: Value) -> Value:
@@ -61,13 +71,14 @@ def _update(name: str, e: Emitter, array: Value, index: Value, value: Value) -> 
     if element.bits == 16 and operation == "fadd":
         function = f"proteus.atomic.add.{'bf16' if element is BF16 else 'f16'}"
         return Value(element, (e.external(function, "i16", cell.first, *operands),))
-    if element.bits == 16 and operation in ("fmin", "fmax"):
-        raise Refusal(f"there is no atomic.{name} for {element}", "use an array of float32")
+    if operation in ("fmin", "fmax"):
+        is_better = static(operator.lt if name == "min" else operator.gt)
+        return e.call(library.keep_best, cell, Value(element, operands), is_better)
     # The two halves of a complex number are added one after the other.
     size = element.size // len(operands)
     pointers = (e.offset(cell.first, number * size) for number in range(len(operands)))
     pairs = zip(pointers, operands, strict=True)
-    return Value(element, tuple(e.ir.atomic_rmw(operation, *pair, _ORDER) for pair in pairs))
+    return _found(e, element, *(e.ir.atomic_rmw(operation, *pair, _ORDER) for pair in pairs))
 
 
 for _name in _OPERATIONS:
@@ -78,22 +89,24 @@ for _name in _OPERATIONS:
 def _compare_and_swap(
     e: Emitter, array: Value, index: Value, expected: Value, value: Value
 ) -> Value:
-    cell, element = _element(e, "compare_and_swap", array, index, "iuf")
+    cell, element = _element(e, "compare_and_swap", array, index, "biuf")
     bits = IR_TYPES[f"i{element.bits}"]
-    old, new = (e.ir.bitcast(*_operands(e, number, element), bits) for number in (expected, value))
-    found = e.ir.extract_value(e.ir.cmpxchg(cell.first, old, new, _ORDER, "monotonic"), 0)
-    return Value(element, (e.ir.bitcast(found, IR_TYPES[element.parts[0]]),))
+    (old,), (new,) = (_operands(e, number, element) for number in (expected, value))
+    pair = e.ir.cmpxchg(
+        cell.first, e.ir.bitcast(old, bits), e.ir.bitcast(new, bits), _ORDER, "monotonic"
+    )
+    return _found(e, element, e.ir.bitcast(e.ir.extract_value(pair, 0), old.type))
 
 
 @lowers(atomic.load)
 def _load(e: Emitter, array: Value, index: Value) -> Value:
-    cell, element = _element(e, "load", array, index, "iuf")
-    part = e.ir.load_atomic(cell.first, _ORDER, element.size, typ=IR_TYPES[element.parts[0]])
-    return Value(element, (part,))
+    cell, element = _element(e, "load", array, index, "biuf")
+    stored = IR_TYPES["i8" if element.kind == "b" else element.parts[0]]
+    return _found(e, element, e.ir.load_atomic(cell.first, _ORDER, element.size, typ=stored))
 
 
 @lowers(atomic.store)
 def _store(e: Emitter, array: Value, index: Value, value: Value) -> Value:
-    cell, element = _element(e, "store", array, index, "iuf")
+    cell, element = _element(e, "store", array, index, "biuf")
     e.ir.store_atomic(*_operands(e, value, element), cell.first, _ORDER, element.size)
     return NONE

@@ -45,6 +45,9 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
     if "ptr" in value.type.parts:
         raise Refusal("an array cannot be shuffled", "shuffle an index into it")
     lanes, operand = _low_half(e, mask), _low_half(e, lane, "a lane")
+    if mode in ("up", "down"):  # the instruction would take the distance modulo 32
+        is_near = e.ir.icmp_unsigned("<", index_operand(e, lane), i64(warp.size))
+        operand = e.ir.select(is_near, operand, i32(0))
     _lane(e)
 
     def move(bits: Operand) -> Operand:

@@ -3,8 +3,13 @@
 Every lane in `mask` that has not returned must make the same call with the same mask.
 """
 
+import operator
 from typing import Any
 
+import numpy as np
+
+from ..library import scalars
+from . import popcount, trailing_zeros
 from .stub import stub
 
 size = 32
@@ -69,3 +74,49 @@ def match_any(value: Any, mask: Any = ALL) -> Any:
 @stub
 def match_all(value: Any, mask: Any = ALL) -> Any:
     """Whether the number has the same bits in all lanes."""
+
+
+# The rest is compiled from this source.
+
+
+def reduce(value: Any, operation: Any, mask: Any = ALL) -> Any:
+    """The values of all lanes, combined in the order of the lanes by an associative `operation`.
+
+    Every lane gets the result. Neighbours are combined first, then pairs of pairs and so on, on
+    every target alike.
+    """
+    present, own = ballot(True, mask), np.uint32(lane())
+    for width in (1, 2, 4, 8, 16):
+        # Each lane holds the result for its group of `width`, and asks one of the next group.
+        first = (own ^ width) & 32 - width
+        others = present >> first & (1 << width) - 1
+        other = shuffle(value, first + np.uint32(trailing_zeros(others)) if others else own, mask)
+        if others:
+            value = operation(other, value) if own & width else operation(value, other)
+    return value
+
+
+def _reduce_either_way(value: Any, operation: Any, mask: Any) -> Any:
+    """For an operation whose operands can be swapped, a full warp needs less arithmetic."""
+    if ballot(True, mask) != ALL:
+        return reduce(value, operation, mask)
+    for width in (1, 2, 4, 8, 16):
+        value = operation(value, shuffle_xor(value, width))
+    return value
+
+
+def sum(value: Any, mask: Any = ALL) -> Any:
+    """The sum over the lanes, in the type of `value`. Bools are counted."""
+    if isinstance(value, (bool, np.bool_)):
+        return popcount(ballot(value, mask))
+    return _reduce_either_way(value, operator.add, mask)
+
+
+def min(value: Any, mask: Any = ALL) -> Any:
+    """The least value of the lanes, ignoring NaNs."""
+    return _reduce_either_way(value, scalars.least, mask)
+
+
+def max(value: Any, mask: Any = ALL) -> Any:
+    """The greatest value of the lanes, ignoring NaNs."""
+    return _reduce_either_way(value, scalars.greatest, mask)
