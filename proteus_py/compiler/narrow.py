@@ -5,6 +5,7 @@ registers. LLVM narrows only divisions by their range, so this runs before its l
 they then see the code that a C programmer would have written with `int`.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from .intervals import Interval, whole, within
@@ -34,16 +35,16 @@ _DEEPEST_CLAMP = 4
 
 
 class _Narrowing:
-    def __init__(self, function: Function) -> None:
-        self._function, self._ranges = function, Ranges(function)
-        self._count = 0
+    def __init__(self, function: Function, prefix: str) -> None:
+        self._ranges = Ranges(function)
+        self._names = (f"{prefix}{number}" for number in itertools.count())
         self._lines: list[str] = []
         self._before_branch: dict[str, list[str]] = {label: [] for label in function.blocks}
 
     def _emit(self, operation: str, lines: list[str] | None = None) -> str:
-        self._count += 1
-        (self._lines if lines is None else lines).append(f"%low.{self._count} = {operation}")
-        return f"%low.{self._count}"
+        name = next(self._names)
+        (self._lines if lines is None else lines).append(f"{name} = {operation}")
+        return name
 
     def _low(self, operand: str, lines: list[str] | None = None) -> str:
         return self._emit(f"trunc i64 {operand} to i32", lines)
@@ -148,4 +149,5 @@ class _Narrowing:
 
 def narrow(module: str) -> str:
     """Every value of the module must have a name, since lines are moved and added."""
-    return rewrite_functions(module, lambda function: _Narrowing(function).apply())
+    prefix = next(name for n in itertools.count() if (name := f"%low{n}.") not in module)
+    return rewrite_functions(module, lambda function: _Narrowing(function, prefix).apply())

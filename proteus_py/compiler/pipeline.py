@@ -96,17 +96,17 @@ def _assemble(job: Job, machine: Any, context: Any) -> Any:
     return module
 
 
-def _rewritten(module: Any, rewrite: Callable[[str], str], context: Any) -> Any:
+def _rewritten(module: Any, rewrite: Callable[[str], str], machine: Any, context: Any) -> Any:
     with module:
-        return llvm.parse_assembly(rewrite(str(module)), context)
+        _run(module, machine, "instruction_namer")
+        rewritten = llvm.parse_assembly(rewrite(str(module)), context)
+    rewritten.verify()
+    return rewritten
 
 
-def _narrowed(module: Any, machine: Any, context: Any) -> Any:
-    tidy = ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
-    _run(module, machine, *tidy, "instruction_namer")
-    module = _rewritten(module, narrow, context)
-    module.verify()
-    return module
+def _finish(text: str) -> str:
+    """The optimizer widens some clamps again."""
+    return select_instructions(narrow(text))
 
 
 def _optimize(module: Any, job: Job, machine: Any) -> None:
@@ -126,13 +126,14 @@ def _optimized(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
     try:
         module = _assemble(job, machine, context)
         if job.target != CPU:
-            module = _narrowed(module, machine, context)
+            _run(module, machine, "sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
+            module = _rewritten(module, narrow, machine, context)
         if _undefined(module, "__nv_"):
             _link_libdevice(module, libdevice, machine, context)
     except RuntimeError as error:
         raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
     _optimize(module, job, machine)
-    return module if job.target == CPU else _rewritten(module, select_instructions, context)
+    return module if job.target == CPU else _rewritten(module, _finish, machine, context)
 
 
 def _has_loop(module: Any) -> bool:

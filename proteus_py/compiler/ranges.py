@@ -64,8 +64,9 @@ class Ranges:
         if test.opcode == "icmp":
             sign, order = test.detail[:-2], test.detail[-2:]
             order = order if outcome else _NEGATED[order]
-            yield _Bound(test.operands[0], sign + order, test.operands[1])
-            yield _Bound(test.operands[1], sign + _SWAPPED[order], test.operands[0])
+            for reading in "su" if sign and "samesign" in test.flags else [sign]:
+                yield _Bound(test.operands[0], reading + order, test.operands[1])
+                yield _Bound(test.operands[1], reading + _SWAPPED[order], test.operands[0])
         elif test.opcode == ("and" if outcome else "or"):
             parts = [(operand, outcome) for operand in test.operands]
         elif test.opcode == "xor" and test.operands[1] == "true":
@@ -105,6 +106,10 @@ class Ranges:
     ) -> Interval | None:
         """The values that `operand` can have when `user` runs; None if it never runs."""
         interval, place = self._anywhere(operand, bits), self._places[user]
+        if interval and (source := self._tracked.get(operand)) and source.opcode == "sext":
+            # LLVM compares the value from before the extension.
+            narrow = self.at(user, source.operands[0], source.bits, also)
+            interval = narrow and intervals.meet(interval, narrow)
         bounds = [bound for places, bound in self._bounds.get(operand, ()) if place in places]
         for value, predicate, other in (*bounds, *also):
             if interval and value == operand:
@@ -121,13 +126,24 @@ class Ranges:
         for operand, label in zip(each.operands, each.sources, strict=True):
             source = self._function.blocks[label]
             if (branch := source.instructions[-1]) in self._places:
-                yield self.at(branch, operand, each.bits, self._on_edge(source, self._blocks[each]))
+                bounds = self._on_edge(source, self._blocks[each])
+                interval = self.at(branch, operand, each.bits, bounds)
+                # LLVM turns a loop's `i + 1 <= n` into `i < n`, which bounds the sum through `i`.
+                if interval and (step := self._tracked.get(operand)) and step.opcode == "add":
+                    again = self._compute(step, branch, bounds)
+                    interval = again and intervals.meet(interval, again)
+                yield interval
 
     def _evaluate(self, each: Instruction) -> Interval | None:
         if each.opcode in ("phi", "select"):
             choices = list(filter(None, self._choices(each)))
             return hull(*choices) if choices else None
-        a, *rest = (self.at(each, operand, each.bits) for operand in each.operands)
+        return self._compute(each, each, ())
+
+    def _compute(
+        self, each: Instruction, user: Instruction, also: Sequence[_Bound]
+    ) -> Interval | None:
+        a, *rest = (self.at(user, operand, each.bits, also) for operand in each.operands)
         if not rest:
             return a and intervals.cast(each.opcode, a, each.bits, _result_bits(each))
         b = rest[0]
