@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from ..compiler.targets import check_target
 from ..core.config import JIT_MODES
@@ -13,11 +13,15 @@ from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import parameter_in
 from ..dispatch.specializations import Specialization
 from ..frontend.routine import Options, Routine
+from .pickling import Packer, is_importable
 
 
 class _Decorated(Dispatcher):
+    __qualname__: str
+
     def __init__(self, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> None:
-        functools.update_wrapper(self, routine.function)
+        # Not its __dict__, which `functools.wraps` may have filled from another kernel.
+        functools.update_wrapper(self, routine.function, updated=())
         super().__init__(routine, specialize, jit)
 
     @property
@@ -29,6 +33,20 @@ class _Decorated(Dispatcher):
     def specializations(self) -> list[Specialization]:
         """Those that this process has made or loaded, oldest first."""
         return list(self._specializations.values())
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self.__qualname__ if is_importable(self) else self._reduce_by_value(Packer())
+
+    def _reduce_by_value(self, packer: Packer) -> tuple[Any, ...]:
+        options = {**vars(self._routine.options), "specialize": self._specialize_names}
+        decorate = functools.partial(_decorate, type(self), jit=self._jit, **options)
+        return decorate, (packer.routine(self._routine),)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.__name__}>"
@@ -94,6 +112,21 @@ def _folded_names(function: FunctionType, specialize: object) -> tuple[str, ...]
     return tuple(sorted(set(names), key=lambda name: (parameters.index(parameter_in(name)), name)))
 
 
+def _check_parameters(function: FunctionType) -> None:
+    code = function.__code__
+    if not code.co_flags & (inspect.CO_VARKEYWORDS | inspect.CO_VARARGS):
+        return
+    where = f"({code.co_filename}, line {code.co_firstlineno})"
+    if hasattr(function, "__wrapped__"):
+        raise CompileError(
+            f"{function.__name__} is wrapped in `{code.co_name}` {where}, which has a `*` or `**` "
+            "parameter; give the wrapper named parameters, or put this decorator next to the `def`"
+        )
+    raise CompileError(
+        f"{function.__name__} {where} has a `*` or `**` parameter; name each one, or pass a tuple"
+    )
+
+
 _D = TypeVar("_D", bound=_Decorated)
 
 
@@ -105,11 +138,7 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
             f"only a Python function can be decorated, not {function!r}; give options by keyword"
         )
     name, specialize, jit = function.__name__, given.pop("specialize", None), given.pop("jit", None)
-    if function.__code__.co_flags & (inspect.CO_VARKEYWORDS | inspect.CO_VARARGS):
-        raise CompileError(
-            f"{name} ({function.__code__.co_filename}, line {function.__code__.co_firstlineno}) "
-            "has a `*` or `**` parameter; name each one, or pass a tuple"
-        )
+    _check_parameters(function)
     if jit is not None and jit not in JIT_MODES:
         raise ConfigError(f"{name}: jit must be 'auto', 'always' or 'off', not {jit!r}")
     for option, value in given.items():

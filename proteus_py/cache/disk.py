@@ -23,13 +23,19 @@ _SHARES = 16
 
 class DiskCache:
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        if folder.exists() and not folder.is_dir():
+        if os.path.isfile(folder):
             raise CacheError(f"the cache folder {folder} is a file; set cache_dir to a folder")
         self._folder, self._max_bytes = folder, max_bytes
         self._warned = False
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / f"{key}.pjc"
+
+    def is_empty(self) -> bool:
+        try:
+            return not os.listdir(self._folder)
+        except OSError:
+            return True
 
     def load(self, key: str) -> Compiled | None:
         path = self._path(key)
@@ -78,7 +84,8 @@ class DiskCache:
                 file.write(data)
             os.replace(temporary, path)
         finally:
-            temporary.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                temporary.unlink()
 
     def _evict(self) -> None:
         """Removes the least recently used entries, and only files that this class names."""

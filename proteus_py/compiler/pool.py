@@ -3,6 +3,7 @@ process, so none of it runs in the user's."""
 
 import atexit
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -20,12 +21,17 @@ _JOBS_PER_WORKER = 500
 
 # The package's own __init__ is skipped: it imports NumPy and the front end, for nothing.
 _START = """
-import sys
+import gc, sys
+gc.disable()
 package = sys.modules["proteus_py"] = type(sys)("proteus_py")
-package.__path__, sys.path[:] = sys.argv[1:2], sys.argv[2:]
+package.__path__, sys.path[:] = sys.argv[3:4], sys.argv[4:]
 from proteus_py.compiler.worker import main
-main()
+main(*sys.argv[1:3])
 """
+
+
+def _tools(target: str) -> tuple[str, str]:
+    return ("", "") if target == CPU else cuda_tools()
 
 
 def _search_path() -> list[str]:
@@ -41,12 +47,13 @@ def _search_path() -> list[str]:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, target: str) -> None:
         self.jobs = 0
+        command = [sys.executable or "", "-S", "-c", _START, *_tools(target), *_search_path()]
         self._errors = os.fdopen(os.memfd_create("proteus-worker"), "rb", 0)
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-S", "-c", _START, *_search_path()],
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
@@ -60,11 +67,14 @@ class _Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    def was_killed(self) -> bool:
+        return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
+
     def ask(self, job: Job) -> tuple[Compiled | None, str | None]:
         assert self._process.stdin and self._process.stdout
         self.jobs += 1
         try:
-            send(self._process.stdin, (job, *(("", "") if job.target == CPU else cuda_tools())))
+            send(self._process.stdin, (job, *_tools(job.target)))
             compiled, error = receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
             status = self._process.wait()
@@ -90,7 +100,7 @@ class _Pool:
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
 
-    def _take(self) -> _Worker:
+    def _take(self, target: str) -> _Worker:
         with self._changed:
             self._changed.wait_for(
                 lambda: self._idle or len(self._workers) < settings().compile_threads
@@ -99,28 +109,36 @@ class _Pool:
                 if (worker := self._idle.pop()).is_alive():
                     return worker
                 self._retire(worker)
-            self._workers.append(_Worker())
+            self._workers.append(_Worker(target))
             return self._workers[-1]
 
     def _retire(self, worker: _Worker) -> None:
         worker.stop()
         self._workers.remove(worker)
 
-    def compile(self, job: Job) -> Compiled:
-        worker, answered = self._take(), False
+    def start(self, target: str) -> None:
+        """Lets a worker load while its first job is still being written."""
+        with self._changed:
+            if not self._workers:
+                self._idle.append(self._take(target))
+
+    def compile(self, job: Job, retries: int = 1) -> Compiled:
+        worker, compiled, error = self._take(job.target), None, None
         try:
             compiled, error = worker.ask(job)
-            answered = True
+            killed = worker.was_killed()
         finally:
             with self._changed:
-                if answered and worker.jobs < _JOBS_PER_WORKER:
+                if (compiled or error) and worker.is_alive() and worker.jobs < _JOBS_PER_WORKER:
                     self._idle.append(worker)
                 else:
                     self._retire(worker)
                 self._changed.notify_all()
-        if compiled is None:
-            raise CompileError(error)
-        return compiled
+        if compiled:
+            return compiled
+        if killed and retries:  # from outside, so the job is probably not to blame
+            return self.compile(job, retries - 1)
+        raise CompileError(error)
 
     def wait(self, timeout: float | None) -> bool:
         with self._changed:
@@ -140,5 +158,6 @@ class _Pool:
 _pool = _Pool()
 atexit.register(_pool.stop)
 os.register_at_fork(after_in_child=_pool.leave_to_parent)
+start_worker = _pool.start
 compile_in_worker = _pool.compile
 wait_for_workers = _pool.wait

@@ -1,10 +1,10 @@
-"""Finds the tools that a compile uses, and names them for the key, without loading LLVM."""
+"""Finds the tools that a compile uses, and names them for the key, without loading any of them."""
 
 import functools
 import hashlib
 import itertools
 import os
-import platform
+import sys
 from pathlib import Path
 
 import llvmlite
@@ -12,7 +12,6 @@ import llvmlite
 from ..core import abi
 from ..core.errors import CompileError
 from ..core.version import __version__
-from .jitlink import JitLink
 from .targets import CPU
 
 _CPU_LINES = {
@@ -25,18 +24,34 @@ _CPU_LINES = {
     "Features",
 }
 
+# The start of a library holds its layout and its build ID.
+_HEAD_BYTES = 1 << 16
+
+
+def _in_wheel(name: str) -> str | None:
+    paths = (os.path.join(str(folder), "nvidia", "cu13", name) for folder in sys.path)
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
+
 
 @functools.cache
 def cuda_tools() -> tuple[str, str]:
-    """The paths of nvJitLink and libdevice."""
-    from cuda import pathfinder
+    """The paths of nvJitLink and libdevice.
 
+    The wheels that this package depends on come first. Importing cuda-pathfinder takes longer
+    than all the rest of a warm start, and its answer depends on what other libraries have loaded.
+    """
+    linker = _in_wheel("lib/libnvJitLink.so.13")
+    libdevice = _in_wheel("nvvm/libdevice/libdevice.10.bc")
+    if linker and libdevice:
+        return linker, libdevice
     try:
+        from cuda import pathfinder
+
         return (
-            pathfinder.load_nvidia_dynamic_lib("nvJitLink").abs_path,
-            pathfinder.find_bitcode_lib("device"),
+            linker or pathfinder.load_nvidia_dynamic_lib("nvJitLink").abs_path,
+            libdevice or pathfinder.find_bitcode_lib("device"),
         )
-    except (RuntimeError, OSError) as error:
+    except (ImportError, RuntimeError, OSError) as error:
         raise CompileError(
             "compiling for a GPU needs nvJitLink and libdevice: "
             f"pip install 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14' ({error})"
@@ -51,14 +66,15 @@ def _processor() -> str:
     with open("/proc/cpuinfo") as lines:
         first = itertools.takewhile(str.strip, lines)
         kept = [line for line in first if line.partition(":")[0].strip() in _CPU_LINES]
-    return f"{platform.machine()} {_digest(''.join(kept).encode())}"
+    return f"{os.uname().machine} {_digest(''.join(kept).encode())}"
 
 
 def _cuda() -> str:
     linker, libdevice = cuda_tools()
-    # The version has no patch number, so the size stands in for it.
+    with open(linker, "rb") as library:
+        head = library.read(_HEAD_BYTES)
     return (
-        f"nvJitLink {JitLink(linker).version()} {os.path.getsize(linker)}, "
+        f"nvJitLink {os.path.getsize(linker)} {_digest(head)}, "
         f"libdevice {_digest(Path(libdevice).read_bytes())}"
     )
 

@@ -1,31 +1,40 @@
-"""The compile worker: a process that answers requests on its standard input until that closes."""
+"""The compile worker: a process that answers requests on its standard input until that closes.
 
+Its start is on the clock of the first launch, so the order of its imports matters.
+"""
+
+import functools
+import gc
 import os
 import select
+import sys
 import threading
 
 from ..core.errors import CompileError
 from .jitlink import JitLink
-from .protocol import receive, send
 
-_EMPTY_PTX = ".version 8.5\n.target sm_75\n.address_size 64\n.visible .entry k() { ret; }"
+_EMPTY_PTX = ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }"
 
 
 class _Linker(threading.Thread):
     """nvJitLink's first link is slow, so it makes one while LLVM loads."""
 
-    def __init__(self, path: str, libdevice: str, target: str) -> None:
+    def __init__(self, path: str, libdevice: str) -> None:
         super().__init__(daemon=True)
-        self._path, self._libdevice, self._architecture = path, libdevice, target
+        self._paths = path, libdevice
+        self._linker: JitLink | None = None
         self.start()
 
     def run(self) -> None:
-        self._linker = JitLink(self._path, self._libdevice)
-        self._linker.link(_EMPTY_PTX, self._architecture)
+        self._linker = JitLink(*self._paths)
+        self._linker.link(_EMPTY_PTX, "sm_90")
 
     def ready(self) -> JitLink:
         self.join()
-        return self._linker
+        try:
+            return self._linker or JitLink(*self._paths)
+        except OSError as error:
+            raise CompileError(f"cannot load nvJitLink: {error}") from None
 
 
 def _end_with_program() -> None:
@@ -36,22 +45,31 @@ def _end_with_program() -> None:
     os._exit(0)
 
 
-def main() -> None:
+def main(linker_path: str, libdevice: str) -> None:
+    """The paths are those of its first request, and are empty if that is for the CPU."""
     requests, replies = os.fdopen(0, "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(2, 1)  # whatever a library prints must stay out of the replies
+    sys.setswitchinterval(1e-4)  # the linker's thread needs the GIL often, and only briefly
     threading.Thread(target=_end_with_program, daemon=True).start()
-    linkers: dict[str, _Linker] = {}
+    linker_at = functools.cache(_Linker)
+    if linker_path:
+        linker_at(linker_path, libdevice)
+    from .pipeline import compile_job
+    from .protocol import receive, send
+
+    gc.freeze()
+    gc.enable()
     while True:
         try:
             job, linker_path, libdevice = receive(requests)
         except EOFError:
             os._exit(0)
-        if linker_path and linker_path not in linkers:
-            linkers[linker_path] = _Linker(linker_path, libdevice, job.target)
-        from .pipeline import compile_job
-
+        if linker_path:
+            linker_at(linker_path, libdevice)
         try:
-            compiled = compile_job(job, libdevice, lambda: linkers[linker_path].ready())  # noqa: B023
+            compiled = compile_job(
+                job, libdevice, lambda: linker_at(linker_path, libdevice).ready()
+            )  # noqa: B023
         except CompileError as error:
             send(replies, (None, str(error)))
         else:

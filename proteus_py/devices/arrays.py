@@ -62,7 +62,9 @@ def from_immutable(array: Any, stream: int) -> Export:
 
 def from_instance(value: Any, stream: int) -> Export | None:
     """For a class that offers no protocol. None if the object does not either."""
-    return from_interface(value, stream) if hasattr(value, "__cuda_array_interface__") else None
+    if hasattr(value, "__cuda_array_interface__"):
+        return from_interface(value, stream)
+    return from_dlpack(value, stream) if hasattr(value, "__dlpack__") else None
 
 
 def from_tensor(tensor: Any, stream: int) -> Export:

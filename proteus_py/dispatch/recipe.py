@@ -19,6 +19,7 @@ from ..frontend.routine import Routine
 from ..frontend.types import Scalar, Static
 from . import folding as folds
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
+from .specializations import anticipate
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,7 @@ def make_recipe(
         target = CPU if call.device == HOST else driver.target_of(call.device)
     if check_target(target) != CPU and not routine.is_kernel:
         raise CompileError(f"a function compiles for {target} only as part of a kernel")
+    anticipate(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
     return Recipe(

@@ -1,13 +1,14 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
 import functools
+import time
 from pathlib import Path
 from typing import Any
 
 from .. import _runtime
 from ..cache.disk import DiskCache
 from ..cache.memory import MemoryCache
-from ..compiler.pool import compile_in_worker
+from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
 from ..core.config import settings
 from ..core.job import Compiled, Job
@@ -33,6 +34,7 @@ class Specialization:
         self.spill_bytes = compiled.spill_bytes
         self.shared_bytes = compiled.shared_bytes
         self.compile_seconds = compiled.seconds
+        self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
         self._code, self._compiled = job.code, compiled
         self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
 
@@ -55,7 +57,11 @@ class Specialization:
         return _runtime.load_cuda(self.binary, code.symbol, device, *sizes)
 
     def _executable(self, device: int) -> _runtime.Executable:
-        return self._loaded.get(device, lambda: self._load(device))[0]
+        start = time.perf_counter()
+        executable, is_new = self._loaded.get(device, lambda: self._load(device))
+        if is_new:
+            self.load_seconds += time.perf_counter() - start
+        return executable
 
     def __repr__(self) -> str:
         return f"<Specialization of {self.name} for {self.target}: {self.constants}>"
@@ -79,18 +85,27 @@ def _disk() -> DiskCache | None:
     )
 
 
+def anticipate(target: str) -> None:
+    """Starts a worker if no entry can be on disk. A warm start must not pay for one."""
+    if not history and not settings().interpret and ((disk := _disk()) is None or disk.is_empty()):
+        start_worker(target)
+
+
 def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
     """The specialization for `job`, and whether it was missing from memory."""
-    key = job.key()
+    start, key = time.perf_counter(), job.key()
 
     def fetch() -> Specialization:
         disk = _disk()
         compiled, origin = disk.load(key) if disk else None, "disk"
+        seconds = time.perf_counter() - start
         if compiled is None:
             compiled, origin = compile_in_worker(job), "compiled"
             if disk:
                 disk.store(key, compiled)
-        history.append(specialization := Specialization(job, key, constants, compiled, origin))
+        specialization = Specialization(job, key, constants, compiled, origin)
+        specialization.load_seconds = seconds
+        history.append(specialization)
         return specialization
 
     return _memory.get(key, fetch)

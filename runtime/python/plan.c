@@ -2,7 +2,7 @@
 #include "binding.h"
 
 /* Plans and entries are cheap to make again, so a full table is simply emptied. */
-enum { MAX_ROWS = 4096, SMALL_KEY_WORDS = 512 };
+enum { MAX_ROWS = 4096, MAX_KEY_BYTES = 256 << 20, SMALL_KEY_WORDS = 512 };
 
 /* What the arrays that a kernel writes overlap. dispatch/jobs.py has the same values. */
 enum { OVERLAPS_ARRAY = 1, OVERLAPS_TABLE = 2 };
@@ -27,7 +27,8 @@ static int guards_hold(const Plan *plan) {
 
 /* Another thread may have added the key while Python ran; then this value is just not kept. */
 static bool remember(pj_table *table, const void *key, size_t size, PyObject *value) {
-    if (table->count >= MAX_ROWS) pj_table_clear(table, release_object);
+    if (table->count >= MAX_ROWS || table->count * size > MAX_KEY_BYTES)
+        pj_table_clear(table, release_object);
     if (pj_table_find(table, key, size)) return true;
     if (!pj_table_add(table, key, size, value)) {
         PyErr_NoMemory();
