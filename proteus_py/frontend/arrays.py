@@ -12,7 +12,7 @@ from .emitter import Emitter
 from .library import operators as library
 from .refusal import Refusal
 from .reports import fail_if
-from .types import Array, Captured, Origin, Record, Scalar, component, options_of, scalar_of
+from .types import Array, Captured, Local, Origin, Record, Scalar, component, options_of, scalar_of
 from .values import (
     IR_TYPES,
     UNKNOWN,
@@ -95,6 +95,9 @@ def position(e: Emitter, index: Value, extent: Operand) -> Operand:
 
 
 def _checked_position(e: Emitter, array: Value, axis: int, index: Value) -> Operand:
+    index = element_if_0d(e, index)
+    if isinstance(index.type, Array) or is_sequence(index):
+        raise Refusal("a kernel has no fancy indexing", "loop over the indices")
     if options_of(index.type) and all(option.kind == "b" for option in options_of(index.type)):
         raise Refusal("NumPy takes a bool index as a mask", "convert it with int()")
     extent = shape_of(array)[axis]
@@ -194,6 +197,11 @@ def load(e: Emitter, cell: Value) -> Value:
     return Value(type_.element, tuple(parts))
 
 
+def element_if_0d(e: Emitter, value: Value) -> Value:
+    """Where a number is wanted, NumPy takes a 0-d array for one."""
+    return load(e, value) if type(value.type) is Array and not value.type.ndim else value
+
+
 def note_write(e: Emitter, array: Value) -> None:
     for origin in array_type(array).origins:
         if isinstance(origin, Captured):
@@ -205,7 +213,7 @@ def note_write(e: Emitter, array: Value) -> None:
 
 
 def _store_record(e: Emitter, cell: Value, value: Value) -> None:
-    """By position, as NumPy does. Arrays within a record are copied element by element."""
+    """By position, as NumPy does."""
     names = field_names(array_type(cell).element)
     if isinstance(value.type, Record):
         items = [subscript(e, value, static(name)) for name in field_names(value.type.element)]
@@ -216,22 +224,32 @@ def _store_record(e: Emitter, cell: Value, value: Value) -> None:
             f"a record of {len(names)} fields cannot take {value.type}", "give each field"
         )
     for name, item in zip(names, items, strict=True):
-        field = _field(e, cell, name)
-        if array_type(field).ndim and type(item.type) is Array:
-            e.call(library.copy, field, item)
-        else:
-            store(e, field, item)
+        store(e, _field(e, cell, name), item)
+
+
+def _assign_array(e: Emitter, target: Value, source: Value) -> None:
+    to, from_ = array_type(target), array_type(source)
+    if from_.ndim > to.ndim:
+        raise Refusal(
+            f"cannot assign a {from_} to {to.ndim} axes", "index it, or assign to a slice"
+        )
+    # Taking the address of a local array would keep it out of registers.
+    is_own = any(t.origins and all(isinstance(o, Local) for o in t.origins) for t in (to, from_))
+    if is_own and not to.origins & from_.origins:
+        e.call(library.copy, target, source)
+    else:
+        addresses = (e.ir.ptrtoint(array.first, IR_TYPES["i64"]) for array in (target, source))
+        e.call(library.move, target, source, integer(e.ir.sub(*addresses)))
 
 
 def store(e: Emitter, target: Value, value: Value) -> None:
     """Assigns to every element of a view."""
     note_write(e, target)
     type_ = array_type(target)
-    if type(value.type) is Array and value.type.ndim:
-        raise Refusal("a kernel cannot assign a whole array", "copy its elements in a loop")
+    value = element_if_0d(e, value)
     if type(value.type) is Array:
-        value = load(e, value)
-    if type_.ndim:
+        _assign_array(e, target, value)
+    elif type_.ndim:
         by_item = is_sequence(value) and isinstance(type_.element, Scalar)
         e.call(library.assign_items if by_item else library.fill, target, value)
     elif isinstance(type_.element, Scalar):

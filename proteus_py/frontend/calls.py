@@ -1,27 +1,37 @@
 """Decides what a call means."""
 
+import collections
 import dataclasses
 import enum
 import functools
 import inspect
+import operator
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from . import captured
-from .closures import close, close_routine
-from .comparisons import own_method
+from .arithmetic import binary
+from .arrays import element_if_0d
+from .closures import close, close_routine, reopen
+from .comparisons import compare, own_method
 from .convert import index_operand
 from .emitter import Emitter
+from .flow import Condition, negate, truth
 from .functions import call_closure
 from .intrinsics import find_intrinsic
 from .refusal import Refusal
+from .remedies import refuse_numba, remedy_for
+from .reports import fail_if
 from .routine import Closure, Method, Routine
 from .types import Member, Static
 from .values import (
     UNKNOWN,
     Value,
     field_names,
+    integer,
     is_frozen_dataclass,
     items_of,
     kind_of,
@@ -29,6 +39,16 @@ from .values import (
     make_tuple,
     static,
 )
+
+_REPLACE = collections.namedtuple("Any", "")._replace.__code__  # all named tuples share it
+
+
+def _is_generated(maker: object) -> bool:
+    """Whether dataclass or namedtuple wrote it."""
+    return isinstance(maker, FunctionType) and (
+        maker.__code__.co_qualname.startswith("__create_fn__")
+        or str(maker.__globals__.get("__name__")).startswith("namedtuple_")
+    )
 
 
 def _construct(
@@ -39,7 +59,7 @@ def _construct(
     signature = inspect.signature(class_)
     if (
         hasattr(class_, "__post_init__")
-        or not maker.__code__.co_filename.startswith("<")
+        or not _is_generated(maker)
         or set(signature.parameters) != set(field_names(class_))
     ):
         raise Refusal(
@@ -58,10 +78,46 @@ def _construct(
     return make_tuple(items, class_)
 
 
+def _is_value_of(e: Emitter, class_: type[enum.Enum], number: Value) -> Condition:
+    values = [member.value for member in class_.__members__.values()]
+    if not issubclass(class_, enum.Flag):
+        return truth(e, compare(e, "in", number, make_tuple(map(static, values))))
+    others = static(~functools.reduce(operator.or_, values, 0))
+    return negate(e, truth(e, binary(e, "&", number, others)))
+
+
+def _replace(e: Emitter, arguments: Sequence[Value], changes: dict[str, Value]) -> Value:
+    """A named tuple's _replace(), and dataclasses.replace()."""
+    class_ = kind_of(arguments[0]) if len(arguments) == 1 else None
+    if not (isinstance(class_, type) and _is_made_of_fields(class_)):
+        raise Refusal("this replaces fields of one named tuple or dataclass", "name the fields")
+    fields = dict(zip(field_names(class_), items_of(arguments[0]), strict=True))
+    return _construct(e, class_, [], fields | changes)
+
+
+def _is_made_of_fields(class_: type) -> bool:
+    return is_frozen_dataclass(class_) or (issubclass(class_, tuple) and hasattr(class_, "_fields"))
+
+
+def _takes_numbers(target: object) -> bool:
+    """Then a 0-d array stands for its element, as in NumPy."""
+    return (
+        isinstance(target, np.ufunc)
+        or (isinstance(target, type) and target is not type)
+        or getattr(target, "__module__", None) in ("math", "cmath")
+        or any(target is function for function in (abs, min, max, round, pow, divmod, print))
+    )
+
+
 def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
     type_ = Member(class_)
     if known(number) is UNKNOWN and type_.by_value:
-        return Value(type_, (index_operand(e, number, "an enum's value"),))
+        operand = index_operand(e, number, "an enum's value")
+        if not issubclass(class_, enum.IntFlag):
+            problem = f"not a valid {class_.__name__}"
+            invalid = negate(e, _is_value_of(e, class_, integer(operand)))
+            fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
+        return Value(type_, (operand,))
     try:
         return static(class_(known(number)))
     except ValueError:
@@ -69,7 +125,9 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
 
 
 def _routine(e: Emitter, function: Any) -> Routine | None:
-    if isinstance(marked := inspect.getattr_static(function, "_routine", None), Routine):
+    # functools.wraps copies the mark to a wrapper, which is a function of its own.
+    marked = inspect.getattr_static(function, "_routine", None)
+    if isinstance(marked, Routine) and not isinstance(function, FunctionType):
         if marked.is_kernel:
             raise Refusal(
                 f"`{function.__name__}` is a kernel, which only Python can launch",
@@ -87,26 +145,33 @@ def _call_object(
     e: Emitter, target: Any, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
     if intrinsic := find_intrinsic(target):
+        if _takes_numbers(target):
+            arguments = [element_if_0d(e, argument) for argument in arguments]
         return intrinsic(e, arguments, keywords)
+    if target is dataclasses.replace or getattr(target, "__code__", None) is _REPLACE:
+        return _replace(e, arguments, keywords)
+    refuse_numba(target)
     if routine := _routine(e, target):
         return call(e, close_routine(e, routine), arguments, keywords)
     if isinstance(target, functools.partial):
         first = [captured.capture(e, value, "an argument of partial") for value in target.args]
         named = {name: captured.capture(e, value, name) for name, value in target.keywords.items()}
-        return call(e, static(target.func), [*first, *arguments], named | keywords)
+        return call(
+            e, captured.capture(e, target.func, "func"), [*first, *arguments], named | keywords
+        )
     if isinstance(target, enum.EnumType) and len(arguments) == 1 and not keywords:
         return _member(e, target, arguments[0])  # type: ignore[arg-type]
-    if is_frozen_dataclass(target) or (isinstance(target, type) and hasattr(target, "_fields")):
+    if isinstance(target, type) and _is_made_of_fields(target):
         return _construct(e, target, arguments, keywords)
     name = getattr(target, "__name__", None) or type(target).__name__
     if any(target is iterator for iterator in (enumerate, zip, reversed)):
         raise Refusal(f"{name}() can stand only after `for ... in`", "move it there")
     if isinstance(target, type) and target.__module__ != "builtins":
-        raise Refusal(f"a kernel cannot make a `{name}`", "use a named tuple or a frozen dataclass")
-    raise Refusal(
-        f"a kernel cannot call `{name}`",
-        "call it before the launch and pass the result, or write it in plain Python",
-    )
+        remedy = remedy_for(name, "use a named tuple or a frozen dataclass")
+        raise Refusal(f"a kernel cannot make a `{name}`", remedy)
+    if not callable(target):
+        raise Refusal(f"cannot call {Static(target)}", "call a function")
+    raise Refusal(f"a kernel cannot call `{name}`", remedy_for(name))
 
 
 def call(
@@ -123,4 +188,4 @@ def call(
     if not isinstance(kind_of(callee), Closure):
         raise Refusal(f"cannot call {callee.type}", "call a function")
     closed = {name: close(e, value) for name, value in keywords.items()}
-    return call_closure(e, callee, [close(e, value) for value in arguments], closed)
+    return reopen(e, call_closure(e, callee, [close(e, value) for value in arguments], closed))

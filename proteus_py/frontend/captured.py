@@ -5,8 +5,10 @@ a launch checks so that a later change is seen.
 """
 
 import builtins
+import difflib
 import enum
-from collections.abc import Callable, Hashable
+import operator
+from collections.abc import Callable, Collection, Hashable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,6 +17,7 @@ import numpy as np
 from .arrays import dense, element_of
 from .emitter import Emitter
 from .refusal import Refusal
+from .remedies import refuse_numba
 from .routine import Method
 from .types import Captured, Static
 from .values import Value, field_names, is_frozen_dataclass, make_tuple, static
@@ -31,10 +34,16 @@ def _watch(e: Emitter, key: Hashable, read: Callable[[], object]) -> None:
     e.unit.guards[key] = (_TEST, lambda: read() == before, None, True)
 
 
+def _are(items: Collection[object], others: Collection[object]) -> bool:
+    return len(items) == len(others) and all(map(operator.is_, items, others))
+
+
 def _snapshot(value: object) -> object:
     """Equal for two reads of an attribute that would compile alike."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, np.void):
+        return value.dtype, value.tobytes()
     if isinstance(value, tuple | list):
         return type(value), [_snapshot(item) for item in value]
     if is_frozen_dataclass(type(value)):
@@ -55,8 +64,23 @@ def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
     return dense(element, array.shape, e.unit.constant(array.tobytes()), Captured(name))
 
 
+def watch_function(e: Emitter, function: FunctionType) -> None:
+    """IPython's autoreload, for one, changes a function in place."""
+    for name in ("__code__", "__defaults__") if function.__defaults__ else ("__code__",):
+        e.unit.guards[id(function), name] = (_ATTRIBUTE, function, name, getattr(function, name))
+    if defaults := function.__kwdefaults__:
+        for name, value in defaults.items():
+            e.unit.guards[id(defaults), name] = (_ITEM, defaults, name, value)
+
+
 def capture(e: Emitter, value: Any, name: str) -> Value:
     """A Python object as a constant."""
+    if id(value) not in e.unit.captures:
+        e.unit.captures[id(value)] = value, _capture(e, value, name)
+    return e.unit.captures[id(value)][1]
+
+
+def _capture(e: Emitter, value: Any, name: str) -> Value:
     class_ = type(value)
     if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
         return _array(e, value, name)
@@ -66,9 +90,10 @@ def capture(e: Emitter, value: Any, name: str) -> Value:
             (capture(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
         )
-    if isinstance(value, tuple | list):
-        if isinstance(value, list):
-            _watch(e, id(value), lambda: list(map(Static, value)))
+    if isinstance(value, list | set | dict):
+        items = list(value)
+        e.unit.guards[id(value)] = (_TEST, lambda: _are(value, items), None, True)
+    if isinstance(value, tuple | list | set | frozenset):
         kind = class_ if field_names(class_) else tuple
         return make_tuple((capture(e, item, name) for item in value), kind)
     if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
@@ -113,17 +138,25 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
     return capture(e, value, name)
 
 
+def _spelling(error: Exception) -> str:
+    if isinstance(error, AttributeError) and error.name:
+        for name in difflib.get_close_matches(error.name, dir(error.obj), 1):
+            return f"write `{name}`, if that is what was meant"
+    return "check its spelling"
+
+
 def _read(e: Emitter, key: Hashable, read: Callable[[], object], name: str, fixed: bool) -> Value:
     try:
         value = read()
     except Exception as error:
-        raise Refusal(f"cannot read `{name}`: {error!r}", "check its spelling") from None
+        raise Refusal(f"cannot read `{name}`: {error!r}", _spelling(error)) from None
     if not fixed:
         _watch(e, key, lambda: _snapshot(read()))
     return capture(e, value, name)
 
 
 def attribute(e: Emitter, owner: Any, name: str) -> Value:
+    refuse_numba(owner)
     if isinstance(owner, ModuleType) and name in vars(owner):
         return capture(e, _item(e, vars(owner), name), name)
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)

@@ -51,6 +51,8 @@ class Unit:
     stack: list["Emitter"] = field(default_factory=list)
     routines: dict[object, Routine] = field(default_factory=dict)
     guards: dict[Hashable, Guard] = field(default_factory=dict)
+    captures: dict[int, tuple[object, Value]] = field(default_factory=dict)  # by id
+    tables: dict[int, tuple[Type, Type, list[Operand]]] = field(default_factory=dict)  # by id
     constants: dict[bytes, Operand] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
     shared: dict[Hashable, int] = field(default_factory=dict)  # sizes in bytes
@@ -85,6 +87,7 @@ class Edge:
 class Loop:
     breaks: list[Edge] = field(default_factory=list)
     continues: list[Edge] = field(default_factory=list)
+    is_unrolled: bool = False
 
 
 class Emitter:
@@ -97,13 +100,16 @@ class Emitter:
         self.variables: dict[str, Value] = {}
         self.loops: list[Loop] = []
         self.returns: list[Edge] = []
+        self.loop_types: dict[Hashable, dict[str, Type]] = {}
         self.stack_bytes = 0
         name = re.sub(r"[^A-Za-z0-9]+", "_", self.definition.name)
         self.function = define(unit, f"py.{name}.{len(unit.module.globals)}", parts)
         self.function.linkage = "internal"
         self.thread = self.function.args[0]
         self.ir = ir.IRBuilder(self.function.append_basic_block())
-        self._scope = describe(unit, self.function, self.definition.place(self.node))
+        # Inlining gives code that has no lines the line of its call, which suits the library's.
+        place = self.definition.place(self.node)
+        self._scope = None if place.is_ours else describe(unit, self.function, place)
         self._allocas = ir.IRBuilder(self.ir.block)
         start = self.function.append_basic_block()
         self._allocas.position_before(self.ir.branch(start))
@@ -112,14 +118,17 @@ class Emitter:
 
     def move_to(self, node: ast.stmt | ast.expr) -> None:
         self.node = node
-        if self._scope and not (self.definition.is_ours and self.ir.debug_metadata):
+        if self._scope:
             self.ir.debug_metadata = locate(self.unit, self._scope, node.lineno)
 
     @property
+    def user(self) -> "Emitter":
+        """That of the user's code, also while a routine of the library is being lowered."""
+        return next((e for e in reversed(self.unit.stack) if not e.definition.is_ours), self)
+
+    @property
     def place(self) -> Place:
-        """Where the user's code is, also while a routine of the library is being lowered."""
-        own = next((e for e in reversed(self.unit.stack) if not e.definition.is_ours), self)
-        return own.definition.place(own.node)
+        return self.user.definition.place(self.user.node)
 
     def call(self, function: Callable[..., object], *arguments: Value) -> Value:
         """Calls a Python function as the kernel would."""

@@ -8,7 +8,6 @@ from typing import Any
 from llvmlite import ir
 
 from ..core import abi
-from ..core.errors import CompileError
 from ..core.job import KernelCode, Parameter
 from .calls import call
 from .emitter import Guard, Site, Unit, define, describe, locate
@@ -108,12 +107,7 @@ def lower(
     try:
         result, stack_bytes = _lower(unit, routine, types, pins)
     except Refusal as refusal:
-        raise refusal.error(name) from None
-    except RecursionError:
-        raise CompileError(
-            f"cannot compile {name}: it nests too deeply, or calls itself. "
-            "Split long expressions, and rewrite recursion as a loop."
-        ) from None
+        raise refusal.error(name) from refusal.__cause__
     # The module's own text would name a target.
     text = "\n".join([*unit.module._get_body_lines(), *unit.module._get_metadata_lines()])
     code = KernelCode(

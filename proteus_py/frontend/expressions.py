@@ -1,23 +1,25 @@
 """Lowers expressions."""
 
 import ast
+import enum
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import captured, members
+from . import captured, members, tuples
 from .arithmetic import OPERATORS, binary, unary
+from .arrays import element_if_0d
 from .comparisons import compare, own_method
+from .convert import coerce
 from .emitter import Edge, Emitter
 from .flow import carry, collect, fork, leave, negate, resume, truth, usable
 from .refusal import Refusal
-from .reports import Formatted
+from .reports import Formatted, example, require_plain
 from .routine import Inner
-from .source import FunctionNode
-from .types import UNASSIGNED, Array
+from .scopes import FunctionNode
+from .types import INT, UNASSIGNED, Array, Member, Static, at_run_time
 from .values import (
     NONE,
-    UNKNOWN,
     Value,
     boolean,
     is_sequence,
@@ -44,6 +46,7 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.DictComp: ("a dict comprehension", "use a named tuple, or an array"),
     ast.Set: ("a set", "use a tuple"),
     ast.SetComp: ("a set comprehension", "use a tuple"),
+    ast.Starred: ("`*` here", "write out the arguments"),
 }
 
 
@@ -59,12 +62,16 @@ def evaluate(e: Emitter, node: ast.expr) -> Value:
     return value
 
 
+def _operand(e: Emitter, node: ast.expr) -> Value:
+    return element_if_0d(e, evaluate(e, node))
+
+
 def decide(e: Emitter, node: ast.expr) -> tuple[list[Edge], list[Edge]]:
     """The paths on which a condition holds, and those on which it does not."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return decide(e, node.operand)[::-1]
     if not isinstance(node, ast.BoolOp):
-        return fork(e, truth(e, evaluate(e, node)))
+        return fork(e, truth(e, _operand(e, node)))
     order = 1 if isinstance(node.op, ast.And) else -1
     going, settled = [leave(e)], []
     for operand in node.values:
@@ -101,8 +108,14 @@ def _literal(node: ast.expr, depth: int = 8) -> int | None:
     return None
 
 
+def _flags_of(value: Value) -> Member | None:
+    type_ = at_run_time(value.type)
+    return type_ if isinstance(type_, Member) and issubclass(type_.enum, enum.Flag) else None
+
+
 def operate(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     """A binary operator on values of any types."""
+    a, b = element_if_0d(e, a), element_if_0d(e, b)
     name = "matmul" if symbol == "@" else OPERATORS[symbol].__name__.strip("_")
     if method := own_method(a, f"__{name}__"):
         return e.call(method, a, b)
@@ -110,8 +123,18 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return e.call(method, b, a)
     if symbol == "+" and is_sequence(a) and is_sequence(b):
         return make_tuple(items_of(a) + items_of(b))
-    if symbol == "*" and is_sequence(a) and type(known(b)) is int:
-        return make_tuple(items_of(a) * known(b))
+    if symbol == "*" and is_sequence(a) != is_sequence(b):
+        items, count = (a, b) if is_sequence(a) else (b, a)
+        if type(known(count)) is not int:
+            raise Refusal("a tuple can be repeated only by a literal int", "use pj.local_array")
+        return tuples.repeat(items, known(count))
+    if symbol in ("&", "|", "^") and (flags := _flags_of(a)) and flags == _flags_of(b):
+        if not a.parts and not b.parts:
+            return static(OPERATORS[symbol](known(a), known(b)))
+        bits = (Value(INT, coerce(e, value, flags).parts) for value in (a, b))
+        return Value(flags, binary(e, symbol, *bits).parts)
+    if isinstance(a.type, Static) and isinstance(a.type.value, str):
+        raise Refusal(f"a kernel cannot apply `{symbol}` to a str", "print an f-string")
     if symbol == "@" or isinstance(a.type, Array) or isinstance(b.type, Array):
         raise Refusal(f"a kernel cannot apply `{symbol}` to whole arrays", "loop over the elements")
     return binary(e, symbol, a, b)
@@ -134,7 +157,7 @@ def _binary(e: Emitter, node: ast.BinOp) -> Value:
 def _unary(e: Emitter, node: ast.UnaryOp) -> Value:
     if (number := _literal(node)) is not None:
         return static(number)
-    value = evaluate(e, node.operand)
+    value = _operand(e, node.operand)
     if isinstance(node.op, ast.Not):
         return boolean(negate(e, truth(e, value)))
     symbol = SYMBOLS[type(node.op)]
@@ -147,7 +170,7 @@ def _short_circuit(e: Emitter, operands: list[Callable[[], Value]], goes_on_if: 
     ends: list[Edge] = []
     for operand in operands[:-1]:
         value = operand()
-        going, stopped = fork(e, truth(e, value))[:: 1 if goes_on_if else -1]
+        going, stopped = fork(e, truth(e, element_if_0d(e, value)))[:: 1 if goes_on_if else -1]
         ends += carry(stopped, value)
         if not resume(e, going):
             return collect(e, ends)
@@ -167,7 +190,10 @@ def _compare(e: Emitter, node: ast.Compare) -> Value:
         if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Set):
             right = ast.copy_location(ast.Tuple(right.elts), right)
         values.append(evaluate(e, right))
-        return compare(e, SYMBOLS[type(op)], values[-2], values[-1])
+        a, b = values[-2:]
+        if not isinstance(op, ast.Is | ast.IsNot):
+            a, b = element_if_0d(e, a), element_if_0d(e, b)
+        return compare(e, SYMBOLS[type(op)], a, b)
 
     links = zip(node.ops, node.comparators, strict=True)
     return _short_circuit(e, [functools.partial(link, *pair) for pair in links], True)
@@ -228,15 +254,19 @@ def _f_string(e: Emitter, node: ast.JoinedStr) -> Value:
         if not isinstance(piece, ast.FormattedValue):
             template += known(evaluate(e, piece)).replace("{", "{{").replace("}", "}}")
             continue
-        items.append(evaluate(e, piece.value))
+        items.append(_operand(e, piece.value))
+        require_plain(items[-1].type, "print")
         form = (
             require_known(evaluate(e, piece.format_spec), "a format") if piece.format_spec else ""
         )
         conversion = f"!{chr(piece.conversion)}" if piece.conversion >= 0 else ""
         template += f"{{{conversion}:{form}}}"
-    if all(known(item) is not UNKNOWN for item in items):
-        return static(template.format(*map(known, items)))
-    return make_tuple(items, Formatted(template))
+    whole = make_tuple(items, Formatted(template))
+    try:
+        text = example(whole.type)
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"this f-string is wrong: {error}", "use a format for that type") from None
+    return whole if whole.parts else static(text)
 
 
 _LOWERINGS: dict[type, Callable[[Emitter, Any], Value]] = {

@@ -9,14 +9,13 @@ from .annotations import Expected, admits, expected_types
 from .convert import convert, require_fit
 from .emitter import Edge, Emitter, Lowered, Unit
 from .flow import RESULT, resume, usable
-from .refusal import Refusal
+from .refusal import Refusal, as_refusal
 from .routine import Closure, Options
 from .statements import execute
-from .types import Local, Scalar, Static, Type, origins_in
+from .types import Local, Scalar, Static, Type, at_run_time, origins_in
 from .values import IR_TYPES, NONE, Value, items_of, kind_of, known, make_tuple, static
 
-# A function may call itself with other types or literals, but not for ever.
-_DEEPEST_CALL = 40
+_DEEPEST_CALL = 48  # each takes a dozen of Python's own frames
 
 
 def _annotated(e: Emitter, value: Value, expected: Expected | None, what: str) -> Value:
@@ -68,25 +67,34 @@ def lower_function(
     key = (closure, options, tuple(variables), whole.type, sizes)
     if key in unit.functions:
         return unit.functions[key]
-    if len(unit.stack) >= _DEEPEST_CALL or key in unit.unfinished:
+    # A function may call itself with other types, as on the rest of a tuple, since that ends.
+    call = key if closure.definition.is_ours else (closure, at_run_time(whole.type))
+    if call in unit.unfinished:
         raise Refusal(f"{closure} calls itself", "rewrite the recursion as a loop")
+    if len(unit.stack) >= _DEEPEST_CALL:
+        raise Refusal(f"calls nest more than {_DEEPEST_CALL} deep", "write some of them as a loop")
     e = Emitter(unit, closure, options, whole.type.parts)
     own = [p if _is_size(p) else a for p, a in zip(whole.parts, e.function.args[1:], strict=True)]
-    expected = expected_types(closure.outer) if closure.annotated and closure.outer else {}
+    sites = len(unit.sites)
     unit.stack.append(e)
-    unit.unfinished.add(key)
+    unit.unfinished.add(call)
     try:
+        expected = expected_types(closure.outer) if closure.annotated and closure.outer else {}
         for name, value in zip(variables, items_of(Value(whole.type, tuple(own))), strict=True):
             e.variables[name] = _annotated(e, value, expected.get(name), f"the parameter `{name}`")
         e.returns += [Edge(edge.block, {RESULT: NONE}) for edge in execute(e, e.definition.body)]
-        unit.functions[key] = Lowered(e.function, _finish(e, expected.get("return")), e.stack_bytes)
-    except Refusal as refusal:
+        lowered = Lowered(e.function, _finish(e, expected.get("return")), e.stack_bytes)
+    except Exception as error:
+        refusal = as_refusal(error)
         refusal.places.append(e.definition.place(e.node))
-        raise
+        raise refusal from refusal.__cause__
     finally:
         unit.stack.pop()
-        unit.unfinished.remove(key)
-    return unit.functions[key]
+        unit.unfinished.remove(call)
+    # A failure in the library is reported at the user's line, which differs from call to call.
+    if not (closure.definition.is_ours and len(unit.sites) > sites):
+        unit.functions[key] = lowered
+    return lowered
 
 
 def _is_size(part: object) -> bool:
@@ -137,7 +145,7 @@ def call_closure(
     carried = dict(zip(closure.names, items_of(callee), strict=True))
     variables = {name: value for name, value in carried.items() if not name.startswith("=")}
     variables |= _bind(closure, carried, arguments, keywords)
-    options = e.options | closure.options
+    options = e.user.options | e.options | closure.options
     if closure.definition.is_ours:  # the library's arithmetic is exactly as written
         options = Options(fastmath=options.fastmath)
     lowered = lower_function(e.unit, closure, options, variables)

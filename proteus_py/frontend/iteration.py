@@ -1,6 +1,8 @@
 """What a `for` statement can walk over."""
 
 import ast
+import enum
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,10 +15,11 @@ from .comparisons import compare
 from .convert import index_operand
 from .emitter import Emitter
 from .expressions import evaluate, spread
-from .flow import Condition, both, truth
+from .flow import Condition, both, either, negate, truth
 from .library import operators as library
 from .refusal import Refusal
-from .types import INT, Array
+from .reports import fail_if
+from .types import INT, Array, Record
 from .values import (
     IR_TYPES,
     UNKNOWN,
@@ -27,6 +30,7 @@ from .values import (
     kind_of,
     known,
     make_tuple,
+    require_known,
     static,
 )
 
@@ -44,6 +48,7 @@ class Cursor:
 # A list is walked by lowering the body once for each item, so that their types may differ.
 Iteration = Cursor | list[Value]
 
+_UNEQUAL = "the arguments of zip() differ in length"
 _WITH_OVERFLOW = ir.LiteralStructType([IR_TYPES["i64"], IR_TYPES["i1"]])
 
 
@@ -78,8 +83,13 @@ def _indexed(e: Emitter, owner: Value, count: Value, backward: bool = False) -> 
 
 
 def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
-    if is_sequence(value) or isinstance(kind_of(value), np.dtype):
-        return items_of(value)[:: -1 if backward else 1]
+    if (
+        is_sequence(value)
+        or isinstance(kind_of(value), np.dtype)
+        or isinstance(value.type, Record)
+        or isinstance(known(value), enum.EnumType)
+    ):
+        return members.unpacked(e, value)[:: -1 if backward else 1]
     if kind_of(value) is range:
         return _range(e, *items_of(e.call(library.reversed_range, value) if backward else value))
     if isinstance(value.type, Array) and value.type.ndim:
@@ -87,17 +97,25 @@ def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
     raise Refusal(f"cannot loop over {value.type}", "loop over a range, an array or a tuple")
 
 
-def _zip(e: Emitter, walks: list[Iteration]) -> Iteration:
+def _zip(e: Emitter, walks: list[Iteration], strict: bool = False) -> Iteration:
     lists = [walk for walk in walks if isinstance(walk, list)]
+
+    def every(conditions: list[Condition]) -> Condition:
+        holds = functools.reduce(functools.partial(both, e), conditions)
+        if strict:
+            some = functools.reduce(functools.partial(either, e), conditions)
+            fail_if(e, both(e, some, negate(e, holds)), _UNEQUAL)
+        return holds
+
+    if strict and len(set(map(len, lists))) > 1:
+        raise Refusal(_UNEQUAL, "make them agree, or leave out `strict`")
     if len(lists) == len(walks) or not all(lists):
+        every([bool(walk) if isinstance(walk, list) else walk.is_filled for walk in walks])
         return [make_tuple(items) for items in zip(*lists, strict=False)]
     cursors = [
         _indexed(e, make_tuple(walk), static(len(walk))) if isinstance(walk, list) else walk
         for walk in walks
     ]
-
-    def every(conditions: list[Condition]) -> Condition:
-        return both(e, conditions[0], every(conditions[1:])) if conditions else True
 
     def item(state: Value) -> Value:
         return make_tuple(c.item(own) for c, own in zip(cursors, items_of(state), strict=True))
@@ -130,9 +148,9 @@ def iteration(e: Emitter, node: ast.expr) -> Iteration:
     callee, keywords = known(evaluate(e, node.func)), {k.arg: k.value for k in node.keywords}
     first, *rest = node.args
     if callee is zip and set(keywords) <= {"strict"}:
-        if keywords and known(evaluate(e, keywords["strict"])) is not False:
-            raise Refusal("a kernel's zip() does not check lengths", "assert that they are equal")
-        return _zip(e, [iteration(e, argument) for argument in node.args])
+        walks = [iteration(e, argument) for argument in node.args]
+        strict = keywords and require_known(evaluate(e, keywords["strict"]), "`strict`")
+        return _zip(e, walks, bool(strict))
     if callee is enumerate and set(keywords) <= {"start"} and len(rest) + len(keywords) <= 1:
         walk = iteration(e, first)
         return _enumerate(e, walk, *(spread(e, [*rest, *keywords.values()]) or [static(0)]))

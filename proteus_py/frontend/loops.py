@@ -1,11 +1,12 @@
 """Builds loops. The types at a loop's head are found by lowering its body until they settle."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
+from .closures import has_inner
 from .emitter import Edge, Emitter, Loop
 from .flow import arrive, joined_type, leave
-from .source import assigned_names
+from .scopes import assigned_names
 from .types import Local, Type, Unusable, at_run_time, join, origins_in
 from .values import IR_TYPES, Value
 
@@ -22,6 +23,17 @@ def _at_head(e: Emitter, type_: Type, loop: ast.stmt) -> Type:
     return type_
 
 
+def _what_decides(
+    loop: ast.stmt, repeated: list[ast.AST], state: list[str], variables: dict[str, Value]
+) -> Hashable:
+    """A loop that is met again with these settles alike. Without remembering that, a nest of loops
+    would be lowered a number of times that doubles with its depth."""
+    names = [*state, *(n.id for r in repeated for n in ast.walk(r) if isinstance(n, ast.Name))]
+    if any(has_inner(variables[name].type) for name in names if name in variables):
+        names = list(variables)
+    return loop, frozenset((name, variables[name].type) for name in names if name in variables)
+
+
 def build_loop(
     e: Emitter,
     node: ast.For | ast.While,
@@ -31,10 +43,11 @@ def build_loop(
     """`one_round` lowers the loop once, and returns the paths that go round again and those that
     are finished. This returns the finished paths, and those that break."""
     entry = leave(e)
-    head_nodes = [node.target] if isinstance(node, ast.For) else [node.test]
-    types = {
+    repeated: list[ast.AST] = [node.target if isinstance(node, ast.For) else node.test, *node.body]
+    key = _what_decides(node, repeated, state, entry.variables)
+    types = e.loop_types.get(key) or {
         name: at_run_time(entry.variables[name].type)
-        for name in [*state, *assigned_names([*head_nodes, *node.body])]
+        for name in [*state, *assigned_names(repeated)]
         if name in entry.variables
     }
     blocks, returns, stack_bytes = len(e.function.blocks), len(e.returns), e.stack_bytes
@@ -57,6 +70,7 @@ def build_loop(
             break
         types, e.stack_bytes = settled, stack_bytes
         del e.function.blocks[blocks:], e.returns[returns:]
+    e.loop_types[key] = types
     for edge in (entry, *again):
         for name, value in arrive(e, edge, types, head).items():
             for phi, part in zip(phis[name].parts, value.parts, strict=True):

@@ -1,5 +1,6 @@
 """Attributes, items and iteration of known length, for values of every type."""
 
+import enum
 import functools
 import inspect
 from types import FunctionType
@@ -7,15 +8,15 @@ from types import FunctionType
 import numpy as np
 from llvmlite import ir
 
-from . import arrays, captured
+from . import arrays, captured, tuples
 from .arithmetic import binary
 from .comparisons import own_method
 from .convert import as_number, complex_parts, convert, type_of
 from .emitter import Emitter
-from .flow import select
 from .language.stub import Vector
 from .library import operators as library
 from .refusal import Refusal
+from .remedies import remedy_for
 from .reports import fail_if
 from .routine import Method
 from .types import INT, Array, Member, Record, Scalar, Static, Tuple, options_of
@@ -30,7 +31,6 @@ from .values import (
     kind_of,
     known,
     make_tuple,
-    require_known,
     static,
 )
 
@@ -115,6 +115,9 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
         found = _of_class(e, owner, type_.kind, name)
     elif isinstance(type_, Member) and name == "value" and type_.by_value:
         found = Value(INT, owner.parts)
+    elif isinstance(type_, Member) and name == "value":
+        values = make_tuple(captured.capture(e, member.value, name) for member in type_.enum)
+        found = tuples.item(e, values, Value(INT, owner.parts))
     elif isinstance(type_, Member) and name not in ("name", "value"):
         found = _of_class(e, owner, type_.enum, name)
     elif isinstance(known(owner), Vector) and name in ("x", "y", "z"):
@@ -124,33 +127,10 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
     if found is None and isinstance(type_, Static):
         found = captured.attribute(e, type_.value, name)
     if found is None:
-        raise Refusal(
-            f"{type_} has no attribute `{name}` in a kernel", "see the language reference"
-        )
+        fields = field_names(type_.element if isinstance(type_, Array) else kind_of(owner))
+        remedy = f"its fields are {', '.join(fields)}" if fields else "see the language reference"
+        raise Refusal(f"{type_} has no attribute `{name}` in a kernel", remedy_for(name, remedy))
     return found
-
-
-def _of_sequence(e: Emitter, items: list[Value], index: Value) -> Value:
-    if kind_of(index) is slice:
-        bounds = [require_known(bound, "a slice of a tuple") for bound in items_of(index)]
-        return make_tuple(items[slice(*bounds)])
-    at = arrays.position(e, index, i64(len(items)))
-    if not items or (known(index) is not UNKNOWN and not -len(items) <= known(index) < len(items)):
-        raise Refusal(f"this index is outside a tuple of {len(items)}", "use one within it")
-    if known(index) is not UNKNOWN:
-        return items[int(known(index))]
-    if e.options.debug:
-        fail_if(
-            e,
-            e.ir.icmp_unsigned(">=", at, i64(len(items))),
-            "index out of bounds",
-            lambda i: f"index {i} is out of bounds for a tuple of {len(items)}",
-            index,
-        )
-    result = items[-1]
-    for number, item in enumerate(items[:-1]):
-        result = select(e, e.ir.icmp_signed("==", at, i64(number)), item, result)
-    return result
 
 
 def subscript(e: Emitter, owner: Value, index: Value) -> Value:
@@ -162,11 +142,15 @@ def subscript(e: Emitter, owner: Value, index: Value) -> Value:
     if is_record and isinstance(known(index), str):
         return attribute(e, owner, known(index))
     if is_record or is_sequence(owner):
-        return _of_sequence(e, items_of(owner), index)
-    if kind_of(owner) is range:
+        return tuples.item(e, owner, index)
+    if kind_of(owner) is range and kind_of(index) is not slice:
         return e.call(library.range_item, owner, index)
     if isinstance(owner.type, Static) and hasattr(owner.type.value, "__getitem__"):
-        return captured.entry(e, owner.type.value, require_known(index, f"a key of a {owner.type}"))
+        if known(index) is UNKNOWN:
+            raise Refusal(
+                f"a key of a {owner.type} must be known while compiling", "use a tuple or an array"
+            )
+        return captured.entry(e, owner.type.value, known(index))
     raise Refusal(f"cannot index {owner.type}", "index an array or a tuple")
 
 
@@ -186,6 +170,8 @@ def unpacked(e: Emitter, value: Value, count: int | None = None) -> list[Value]:
     type_ = value.type
     if is_sequence(value) or isinstance(kind_of(value), np.dtype):
         return items_of(value)
+    if isinstance(type_, Static) and isinstance(type_.value, enum.EnumType):
+        return list(map(static, type_.value))
     if isinstance(type_, Record):
         return [arrays.subscript(e, value, static(name)) for name in field_names(type_.element)]
     if kind_of(value) is range and not value.parts:

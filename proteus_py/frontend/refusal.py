@@ -41,3 +41,14 @@ class Refusal(Exception):
         chain = [str(place) for place in reversed(self.places) if not place.is_ours]
         remedy = f"{self.remedy[0].upper()}{self.remedy[1:]}."
         return CompileError("\n".join([f"cannot compile {kernel}: {self.reason}", *chain, remedy]))
+
+
+def as_refusal(error: Exception) -> Refusal:
+    """So that whatever stops the front end is shown at the user's line."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RecursionError):
+        return Refusal("this nests too deeply", "split it into several statements")
+    refusal = Refusal(f"compiling this raised {error!r}", "write it in another way")
+    refusal.__cause__ = error
+    return refusal

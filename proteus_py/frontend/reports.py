@@ -1,6 +1,7 @@
 """Printing and failing. A kernel records raw values, and Python makes the text afterwards."""
 
 import dataclasses
+import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -23,6 +24,15 @@ class Formatted:
 
     def __str__(self) -> str:
         return "str"
+
+
+def example(type_: Type) -> Any:
+    """Some Python object of a plain type."""
+    if isinstance(type_, Tuple):
+        return composite(type_.kind, list(map(example, type_.items)))
+    if isinstance(type_, Member):
+        return next(iter(type_.enum))
+    return _rebuild(type_, itertools.repeat(b"\1".ljust(8, b"\0")))
 
 
 def require_plain(type_: Type, action: str) -> None:
@@ -104,7 +114,7 @@ def show(e: Emitter, text: Callable[..., str], values: Sequence[Value]) -> None:
 
 def fail(e: Emitter, summary: str, text: Callable[..., str] | None = None, *values: Value) -> None:
     """Ends the current path. A GPU with no log prints only `summary`."""
-    e.unit.logs |= e.options.debug
+    e.unit.logs |= e.user.options.debug
     record = _record(e, text or (lambda: summary), values, True)
     e.external("proteus.fail", "void", *record, e.unit.constant(summary.encode() + b"\0"))
     e.ir.unreachable()

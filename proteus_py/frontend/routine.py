@@ -46,6 +46,7 @@ class Closure:
     outer: FunctionType | None
     options: Options = Options()
     annotated: bool = False  # `outer` is this very function
+    lender: str | None = None  # the running function whose variables it has copies of
 
     def __str__(self) -> str:
         return f"the function `{self.definition.name}`"

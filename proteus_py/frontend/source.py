@@ -1,36 +1,34 @@
-"""Finds the syntax tree of a function, wherever Python keeps its text."""
+"""Finds the syntax tree of a function, wherever Python keeps its text.
+
+A text counts only if it compiles to the function's own bytecode, since a file may have been edited
+after it was imported.
+"""
+
+import __future__
 
 import ast
-import copy
-import dis
+import contextlib
 import functools
+import inspect
 import linecache
 import os
 import sys
+import time
+import warnings
 from collections.abc import Iterator
-from types import CodeType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 from .refusal import Place, Refusal
+from .scopes import FunctionNode, assigned_names, last_uses, walk_scope
 
-FunctionNode = ast.FunctionDef | ast.Lambda
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_CANNOT_COMPILE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
-
-def assigned_names(nodes: list[Any]) -> dict[str, None]:
-    """The names that `nodes` bind in their own scope, in a fixed order."""
-    names: dict[str, None] = {}
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Load):
-                names[node.id] = None
-        elif isinstance(node, ast.FunctionDef):
-            names[node.name] = None
-        elif not isinstance(node, ast.Lambda):
-            pending.extend(ast.iter_child_nodes(node))
-    return names
+# Each file as it was first seen. It still has the functions that were loaded before an edit.
+_first_seen: dict[str, list[str]] = {}
 
 
 class Definition:
@@ -41,6 +39,9 @@ class Definition:
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         self.is_ours = file.startswith(_PACKAGE)
         self._nested: dict[FunctionNode, Definition] = {}
+        self._parameters = [
+            n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)
+        ]
 
     @functools.cached_property
     def body(self) -> list[ast.stmt]:
@@ -50,23 +51,21 @@ class Definition:
 
     @functools.cached_property
     def locals(self) -> set[str]:
-        parameters = (n.arg for n in ast.iter_child_nodes(self.node.args) if isinstance(n, ast.arg))
-        return {*parameters, *assigned_names(self.body)}
+        return {*self._parameters, *assigned_names(self.body)}
+
+    @functools.cached_property
+    def last_uses(self) -> dict[ast.stmt, list[str]]:
+        return last_uses(self.body, [*self._parameters, *self.free_names])
 
     @functools.cached_property
     def free_names(self) -> list[str]:
         """The names that it, or a function inside it, reads from outside."""
         names: set[str] = set()
-        pending: list[ast.AST] = list(self.body)
-        while pending:
-            node = pending.pop()
+        for node in walk_scope(self.body):
             if isinstance(node, ast.Name):
                 names.add(node.id)
             elif isinstance(node, FunctionNode):
                 names.update(self.nested(node).free_names)
-                pending.append(node.args)
-            else:
-                pending.extend(ast.iter_child_nodes(node))
         return sorted(names - self.locals)
 
     def nested(self, node: FunctionNode) -> "Definition":
@@ -78,79 +77,99 @@ class Definition:
         return Place(self.file, self.name, node, self.lines[node.lineno - 1], self.is_ours)
 
 
+def _namespace_of(file: str) -> dict[str, Any] | None:
+    # Looking into a lazy module would load it.
+    modules = (module for module in list(sys.modules.values()) if type(module) is ModuleType)
+    spaces = (module.__dict__ for module in modules)
+    return next((s for s in spaces if s.get("__file__") == file), None)
+
+
 def read_lines(code: CodeType, namespace: dict[str, Any] | None = None) -> list[str]:
     """The text around `code` as it is now, or nothing. A decorator calls this at once, since the
     file may be edited before the first launch."""
     file = code.co_filename
-    if namespace is None:  # its loader is the only way into a zip file
-        modules = list(sys.modules.values())
-        spaces = (getattr(module, "__dict__", {}) for module in modules)
-        namespace = next((space for space in spaces if space.get("__file__") == file), None)
     linecache.checkcache(file)
     lines = linecache.getlines(file, namespace)
+    if not lines and namespace is None:  # its loader is the only way into a zip file
+        lines = linecache.getlines(file, _namespace_of(file))
     if not lines and hasattr(linecache, "_getlines_from_code"):  # the REPL since Python 3.13
         lines = linecache._getlines_from_code(code)
-    if not lines and file == "<string>" and sys.argv[:1] == ["-c"]:
-        lines = sys.orig_argv[-len(sys.argv)].removeprefix("-c").splitlines(keepends=True)
+    if lines:
+        _first_seen.setdefault(file, lines)
     return lines
 
 
-@functools.lru_cache(maxsize=16)
-def _functions_in(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
-    """By name and first line, as a code object gives them."""
-    found: dict[tuple[str, int], list[FunctionNode]] = {}
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            found[node.name, first] = [node]
-        elif isinstance(node, ast.Lambda):
-            found.setdefault(("<lambda>", node.lineno), []).append(node)
+def _typed_statements(name: str) -> Iterator[str]:
+    """What was typed at an older REPL and may define `name`, newest first."""
+    if (readline := sys.modules.get("readline")) is None:
+        return
+    lines: list[str] = []
+    for number in range(readline.get_current_history_length(), 0, -1):
+        lines.insert(0, line := readline.get_history_item(number) or "")
+        if line[:1] not in " \t)]}#":
+            if any(name.strip("<>") in line for line in lines):
+                yield "\n".join(lines)
+            lines = []
+
+
+def _texts(code: CodeType, lines: list[str]) -> Iterator[str]:
+    yield "".join(lines)
+    yield "".join(_first_seen.get(code.co_filename, ()))
+    if code.co_filename == "<string>":  # python -c
+        yield from (argument.removeprefix("-c") for argument in sys.orig_argv[1:])
+    elif code.co_filename in ("<stdin>", "<console>"):
+        yield from _typed_statements(code.co_name)
+
+
+def _compile(source: str | ast.Module, flags: int) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python has given them already
+        return compile(source, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)
+
+
+@functools.lru_cache(maxsize=32)
+def _functions_in(text: str) -> dict[str, list[tuple[FunctionNode, ast.stmt]]]:
+    """By name, each with the statement at the top level that holds it."""
+    found: dict[str, list[tuple[FunctionNode, ast.stmt]]] = {}
+    for statement in _compile(text, ast.PyCF_ONLY_AST).body:
+        for node in ast.walk(statement):
+            if isinstance(node, FunctionNode):
+                found.setdefault(getattr(node, "name", "<lambda>"), []).append((node, statement))
     return found
 
 
-def _essence(code: CodeType) -> Iterator[object]:
-    """What the code does, without the details that depend on the scope around it."""
-    for instruction in dis.get_instructions(code):
-        value = instruction.argval
-        if isinstance(value, CodeType):
-            continue
-        if instruction.opname in ("BINARY_OP", "COMPARE_OP"):
-            yield instruction.argrepr
-        elif isinstance(value, int | float | complex) and instruction.opcode in dis.hasconst:
-            yield repr(value)
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            yield value.rpartition("__")[2]
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
 
 
-def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
-    """Guards against a file that has changed since it was imported."""
-    if any(name.startswith("@") for name in code.co_names):  # pytest has rewritten its asserts
-        return True
-    bare = copy.copy(node)
-    statement: ast.stmt
-    if isinstance(bare, ast.FunctionDef):
-        bare.decorator_list, statement = [], bare
-    else:
-        statement = ast.copy_location(ast.Expr(bare), bare)
+@functools.lru_cache(maxsize=32)
+def _compiled(source: str | ast.stmt, flags: int) -> list[CodeType]:
+    module = source if isinstance(source, str) else ast.Module([source], [])
     try:
-        module = compile(ast.Module([statement], []), "", "exec", dont_inherit=True)
-    except (SyntaxError, RecursionError):  # lowering will say what is wrong with it
-        return True
-    *_, again = (c for c in module.co_consts if isinstance(c, CodeType))
-    while again.co_name.startswith("<generic parameters"):
-        *_, again = (c for c in again.co_consts if isinstance(c, CodeType))
-    names = {*code.co_names, *code.co_varnames, *code.co_freevars}
-    return list(_essence(again)) == list(_essence(code)) and all(
-        name in names or name.startswith("__") for name in again.co_names
-    )
+        return list(_codes_in(_compile(module, flags)))
+    except _CANNOT_COMPILE:
+        return []
 
 
-def _holds(node: FunctionNode, code: CodeType) -> bool:
-    """Tells lambdas on one line apart, by the columns of their instructions."""
-    if not isinstance(node, ast.Lambda):
-        return True
+def _meaning(thing: object) -> object:
+    """Equal for code that differs only in where it stands."""
+    if isinstance(thing, CodeType):
+        constants = list(map(_meaning, thing.co_consts))
+        return thing.replace(co_firstlineno=1, co_linetable=b"", co_consts=()), constants
+    if isinstance(thing, tuple):
+        return list(map(_meaning, thing))
+    return type(thing), repr(thing) if isinstance(thing, float | complex) else thing
+
+
+def _stands_at(node: FunctionNode, code: CodeType) -> bool:
+    """Lambdas on one line are told apart by the columns of their instructions."""
+    if isinstance(node, ast.FunctionDef):
+        return code.co_firstlineno == min(n.lineno for n in [node, *node.decorator_list])
     body = node.body
-    return all(
+    return code.co_firstlineno == node.lineno and all(
         (body.lineno, body.col_offset) <= (line or 0, column or 0)
         and (end_line or 0, end_column) <= (body.end_lineno or 0, body.end_col_offset or 0)
         for line, end_line, column, end_column in code.co_positions()
@@ -158,36 +177,74 @@ def _holds(node: FunctionNode, code: CodeType) -> bool:
     )
 
 
+def _twins(code: CodeType, text: str) -> Iterator[CodeType]:
+    """The code in `text` that means what `code` does, that on the same line first."""
+    flags, meaning = code.co_flags & __future__.annotations.compiler_flag, _meaning(code)
+    # IPython compiles a cell a statement at a time, which can give other bytecode.
+    statements = [statement for _, statement in _functions_in(text)[code.co_name]]
+    for source in (text, *statements):
+        named = (other for other in _compiled(source, flags) if other.co_name == code.co_name)
+        for other in sorted(named, key=lambda c: c.co_firstlineno != code.co_firstlineno):
+            if _meaning(other) == meaning:
+                yield other
+
+
+def _process_start() -> float:
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+        return time.time() - age
+    return 0.0
+
+
+_STARTED = _process_start()
+
+
+def _is_rewritten(code: CodeType) -> bool:
+    """Whether its bytecode differs from its file's for a reason other than an edit: an import
+    hook such as pytest's, or a .pyc from another release of Python."""
+    if any(name.startswith("@py") for inner in _codes_in(code) for name in inner.co_names):
+        return True
+    with contextlib.suppress(OSError):
+        if os.stat(code.co_filename).st_ctime < _STARTED:
+            return (_namespace_of(code.co_filename) or {}).get("__name__", "__main__") != "__main__"
+    return False
+
+
 @functools.lru_cache(maxsize=4096)
 def _definition(code: CodeType, file: str, text: str) -> Definition | None:
     try:
-        nodes = _functions_in(text).get((code.co_name, code.co_firstlineno), [])
-    except (SyntaxError, ValueError):
+        candidates = _functions_in(text).get(code.co_name)
+    except _CANNOT_COMPILE:
         return None
-    nodes = [node for node in nodes if _holds(node, code)] or nodes
-    fitting = [node for node in nodes if file.startswith(_PACKAGE) or _is_source_of(node, code)]
-    if not fitting or (len(fitting) > 1 and not any(p[3] for p in code.co_positions())):
+    if not candidates:
         return None
-    return Definition(fitting[-1], file, text.split("\n"))  # the innermost comes last
+    twin = code if file.startswith(_PACKAGE) else next(_twins(code, text), None)
+    if twin is None and not _is_rewritten(code):
+        return None
+    nodes = [node for node, _ in candidates if _stands_at(node, twin or code)]
+    if not nodes or (len(nodes) > 1 and not any(p[3] for p in (twin or code).co_positions())):
+        return None
+    return Definition(nodes[-1], file, text.split("\n"))  # the innermost comes last
 
 
 def find_definition(code: CodeType, lines: list[str]) -> Definition:
-    if code.co_flags & 0x3A0:
+    file = code.co_filename
+    if code.co_flags & _NOT_PLAIN:
         raise Refusal(
-            f"`{code.co_name}` ({code.co_filename}, line {code.co_firstlineno}) is a generator or "
-            "a coroutine",
+            f"`{code.co_name}` ({file}, line {code.co_firstlineno}) is a generator or a coroutine",
             "write a plain function, with no `yield` or `async`",
         )
-    if definition := _definition(code, code.co_filename, "".join(lines)):
-        return definition
-    if lines and code.co_filename != "<string>":
+    for text in _texts(code, lines):
+        if definition := _definition(code, file, text):
+            return definition
+    if lines and file != "<string>":
         raise Refusal(
-            f"the source of `{code.co_name}` in {code.co_filename} has changed since it was loaded",
+            f"the source of `{code.co_name}` in {file} has changed since it was loaded",
             "reload the module, or restart Python",
         )
     raise Refusal(
-        f"the source of `{code.co_name}` is not available, since Python kept no text for "
-        f"{code.co_filename}",
-        "define it in a file, in IPython or Jupyter, or in the REPL of Python 3.13 or later; "
-        "for exec(), first put the text in linecache.cache under the name given to compile()",
+        f"the source of `{code.co_name}` is not available, since Python kept no text for {file}",
+        "define it in a file, in IPython or Jupyter, or at a terminal's prompt; for exec(), "
+        "first put the text in linecache.cache under the name given to compile()",
     )

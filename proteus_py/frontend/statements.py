@@ -5,17 +5,21 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import members
+from . import arrays, members
 from .closures import close
 from .emitter import Edge, Emitter, Loop
 from .expressions import SYMBOLS, decide, evaluate, inner_function, operate, spread
 from .flow import RESULT, fork, leave, resume
 from .iteration import Cursor, iteration
+from .joins import note_statement
 from .loops import build_loop
+from .patterns import match
 from .refusal import Refusal
 from .reports import fail
-from .types import Record
+from .types import Array, Record
 from .values import NONE, Value, known, make_tuple, static
+
+_FEW_VARIABLES = 64  # with so few, finding those that are dead costs more than it saves
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "test for the problem with `if`"),
@@ -25,8 +29,8 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Global: ("`global`", "write to an array that is passed as an argument"),
     ast.Nonlocal: ("`nonlocal`", "return the new value"),
     ast.ClassDef: ("`class`", "define the class outside the kernel"),
-    ast.Match: ("`match`", "write `if` and `elif`"),
-    ast.Delete: ("`del`", "leave it out"),
+    ast.TryStar: ("`try`", "test for the problem with `if`"),
+    ast.AsyncFunctionDef: ("`async`", "write a plain function"),
 }
 
 
@@ -34,12 +38,18 @@ def execute(e: Emitter, statements: list[ast.stmt]) -> list[Edge]:
     """Returns the path that reaches the end, if there is one."""
     for node in statements:
         e.move_to(node)
+        note_statement(e, node, is_done=False)
         lower = _LOWERINGS.get(type(node))
         if lower is None:
             what, remedy = _UNSUPPORTED.get(type(node), ("this statement", "rewrite it"))
             raise Refusal(f"a kernel cannot have {what}", remedy)
         if not lower(e, node):
             return []
+        note_statement(e, node, is_done=True)
+        # A round of an unrolled loop may read what the one before it assigned.
+        if len(e.variables) > _FEW_VARIABLES and not any(loop.is_unrolled for loop in e.loops):
+            for name in e.definition.last_uses.get(node, ()):
+                e.variables.pop(name, None)
     return [leave(e)]
 
 
@@ -100,9 +110,12 @@ def _assignment(e: Emitter, node: ast.Assign | ast.AnnAssign) -> bool:
 def _augmented(e: Emitter, node: ast.AugAssign) -> bool:
     symbol = SYMBOLS[type(node.op)]
     if isinstance(node.target, ast.Name):
-        _assign(
-            e, node.target, operate(e, symbol, evaluate(e, node.target), evaluate(e, node.value))
-        )
+        before = evaluate(e, node.target)
+        after = operate(e, symbol, before, evaluate(e, node.value))
+        if type(before.type) is Array:  # it is 0-d, and changes in place
+            arrays.store(e, before, after)
+        else:
+            _assign(e, node.target, after)
     else:
         owner, index = _item(e, node.target)
         before = members.subscript(e, owner, index)
@@ -123,6 +136,20 @@ def _if(e: Emitter, node: ast.If) -> bool:
         node = node.orelse[0]
 
 
+def _match(e: Emitter, node: ast.Match) -> bool:
+    subject = evaluate(e, node.subject)
+    going, ends = [leave(e)], []
+    for case in node.cases:
+        if resume(e, going):
+            e.move_to(node)
+            matched, going = match(e, case.pattern, subject)
+            if case.guard and resume(e, matched):
+                matched, failed = decide(e, case.guard)
+                going += failed
+            ends += _execute_from(e, matched, case.body)
+    return resume(e, ends + going)
+
+
 def _while(e: Emitter, node: ast.While) -> bool:
     def one_round(loop: Loop) -> tuple[list[Edge], list[Edge]]:
         e.move_to(node.test)
@@ -137,7 +164,7 @@ def _unrolled(e: Emitter, node: ast.For, items: list[Value]) -> tuple[list[Edge]
     going, breaks = [leave(e)], []
     for item in items:
         if resume(e, going):
-            e.loops.append(loop := Loop())
+            e.loops.append(loop := Loop(is_unrolled=True))
             _assign(e, node.target, item)
             going = execute(e, node.body) + loop.continues
             breaks += e.loops.pop().breaks
@@ -183,7 +210,7 @@ def _jump(e: Emitter, node: ast.Break | ast.Continue) -> bool:
 
 
 def _return(e: Emitter, node: ast.Return) -> bool:
-    value = close(e, evaluate(e, node.value)) if node.value else NONE
+    value = close(e, evaluate(e, node.value), for_good=True) if node.value else NONE
     if e.unit.is_kernel and len(e.unit.stack) == 1 and known(value) is not None:
         raise Refusal("a kernel cannot return a value", "write it to an array, or use @pj.function")
     e.returns.append(Edge(e.ir.block, {RESULT: value}))
@@ -224,6 +251,14 @@ def _define(e: Emitter, node: ast.FunctionDef) -> bool:
     return True
 
 
+def _delete(e: Emitter, node: ast.Delete) -> bool:
+    for target in node.targets:
+        if not isinstance(target, ast.Name):
+            raise Refusal("a kernel can delete only variables", "leave it out")
+        e.variables.pop(target.id, None)
+    return True
+
+
 def _expression(e: Emitter, node: ast.Expr) -> bool:
     evaluate(e, node.value)
     return True
@@ -234,6 +269,8 @@ _LOWERINGS: dict[type, Callable[[Emitter, Any], bool]] = {
     ast.AnnAssign: _assignment,
     ast.AugAssign: _augmented,
     ast.If: _if,
+    ast.Match: _match,
+    ast.Delete: _delete,
     ast.While: _while,
     ast.For: _for,
     ast.Break: _jump,

@@ -1,5 +1,6 @@
 """Python's built-in functions, and the module `operator`."""
 
+import enum
 import functools
 import operator
 from typing import Any
@@ -26,7 +27,6 @@ from ..values import (
     boolean,
     field_names,
     integer,
-    is_sequence,
     items_of,
     kind_of,
     known,
@@ -48,13 +48,13 @@ def _len(e: Emitter, value: Value, /) -> Value:
         return integer(arrays.shape_of(value)[0])
     if method := own_method(value, "__len__"):
         return e.call(method, value)
-    if is_sequence(value):
-        return static(len(items_of(value)))
+    if isinstance(value.type, Tuple) and value.type.is_sequence:
+        return static(len(value.type.items))
     if kind_of(value) is range and not value.parts:
         return static(len(range(*map(known, items_of(value)))))
     if kind_of(value) is range:
         return e.call(library_operators.range_length, value)
-    if isinstance(known(value), str):
+    if isinstance(known(value), str | bytes | dict | enum.EnumType):
         return static(len(known(value)))
     raise Refusal(f"{value.type} has no len()", "pass an array with a dimension, or a tuple")
 
@@ -126,6 +126,8 @@ lowers(max)(functools.partial(_extreme, ">"))
 def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     if known(ndigits) is not None:
         return e.call(library.round_to_digits, number, ndigits)
+    if type(known(number)) in (int, float) and abs(known(number)) < 1 << 63:
+        return static(round(known(number)))
     if all(option.is_integer for option in options_of(number.type)):
         return convert(e, number, INT)
     return convert(e, e.call(np.rint, number), INT)

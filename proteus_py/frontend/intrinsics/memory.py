@@ -76,7 +76,7 @@ def _shared_array(e: Emitter, shape: Value, dtype: Value) -> Value:
     extents = _extents(e, shape)
     size = _size(e, extents, element)
     # As in CUDA, each call in the source is one array, however often it runs.
-    key = (e.node, size)
+    key = (e.node, size, str(element))
     e.unit.shared[key] = size
     if sum(e.unit.shared.values()) > _MOST_SHARED_BYTES:
         raise Refusal(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..language import fma
 from . import replaces
 
 
@@ -60,9 +61,31 @@ def extreme(items: Any, is_better: Any, key: Any) -> Any:
 
 
 def round_to_digits(number: Any, digits: Any) -> Any:
-    """By scaling, as NumPy does."""
-    scale = 10.0 ** abs(int(digits))
-    if isinstance(number, (int, np.integer)):
+    """NumPy scales, rounds and scales back. Python rounds the exact value."""
+    if isinstance(number, int):
+        return _round_int(int(number), int(digits))
+    scale = 1.0
+    for _ in range(min(abs(int(digits)), 309)):  # pow() need not be exact, even where it could
+        scale *= 10.0
+    if isinstance(number, np.integer):
         return number if digits >= 0 else type(number)(np.rint(number / scale) * scale)
-    rounded = np.rint(number * scale) / scale if digits >= 0 else np.rint(number / scale) * scale
+    scaled = number * scale if digits >= 0 else number / scale
+    whole = np.rint(scaled)
+    if not isinstance(number, np.generic):
+        if abs(scaled) >= 2.0**53:
+            return number
+        lost = fma(number, scale, -scaled) if digits >= 0 else fma(-scaled, scale, number)
+        if lost != 0 and abs(scaled - whole) == 0.5:  # it only looks like a tie
+            whole = np.ceil(scaled) if lost > 0 else np.floor(scaled)
+    rounded = whole / scale if digits >= 0 else whole * scale
     return type(number)(rounded) if math.isfinite(rounded) else number
+
+
+def _round_int(number: Any, digits: Any) -> Any:
+    if digits >= 0 or digits < -18:
+        return number if digits >= 0 else 0
+    unit = 1
+    for _ in range(-digits):
+        unit *= 10
+    count, rest = divmod(number, unit)
+    return (count + (2 * rest > unit or (2 * rest == unit and count % 2 == 1))) * unit

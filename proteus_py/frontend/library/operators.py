@@ -132,19 +132,65 @@ def assign_items(array: Any, items: Any) -> None:
     if array.ndim > 1 and not isinstance(items[0], tuple):
         fill(array, items)
     else:
-        assert len(array) == len(items), "the tuple and the array differ in length"
+        if len(array) != len(items):
+            raise ValueError("the tuple and the array differ in length")
         for at, item in enumerate(items):
             array[at] = item
 
 
 def copy(to: Any, source: Any) -> None:
-    """For arrays that are the same or do not overlap."""
-    assert to.shape == source.shape, "the arrays differ in shape"
+    """Broadcasts `source`, which does not overlap `to`."""
+    if to.ndim == source.ndim and len(source) != len(to) and len(source) != 1:
+        raise ValueError("the arrays of an assignment differ in shape")
     for at in range(len(to)):
+        item = source if to.ndim > source.ndim else source[at if len(source) > 1 else 0]
         if to.ndim > 1:
-            copy(to[at], source[at])
+            copy(to[at], item)
+        else:
+            to[at] = item
+
+
+def _reach(array: Any) -> Any:
+    """The bytes that an array spans, counted from its first element."""
+    low, high = 0, array.itemsize
+    for extent, stride in zip(array.shape, array.strides, strict=True):
+        low, high = low + min((extent - 1) * stride, 0), high + max((extent - 1) * stride, 0)
+    return low, high
+
+
+def _is_ordered(array: Any) -> Any:
+    """Whether its elements lie at rising addresses, or all at falling ones."""
+    if array.ndim == 1:
+        return True
+    low, high = _reach(array[0])
+    stride = array.strides[0]
+    follows = abs(stride) >= high - low and (stride > 0) == (array.strides[1] > 0)
+    return follows and _is_ordered(array[0])
+
+
+def _copy_in_order(to: Any, source: Any, backward: Any) -> None:
+    for count in range(len(to)):
+        at = len(to) - 1 - count if backward else count
+        if to.ndim > 1:
+            _copy_in_order(to[at], source[at], backward)
         else:
             to[at] = source[at]
+
+
+def move(to: Any, source: Any, gap: Any) -> None:
+    """As `copy`, for a `to` that starts `gap` bytes after `source`. Where they overlap NumPy makes
+    a temporary array. A kernel cannot, but it can shift by reading ahead of its writes."""
+    (low, high), (source_low, source_high) = _reach(to), _reach(source)
+    if to.size == 0 or source.size == 0 or gap + high <= source_low or source_high <= gap + low:
+        copy(to, source)
+    elif (
+        to.ndim == source.ndim
+        and (to.itemsize, to.shape, to.strides) == (source.itemsize, source.shape, source.strides)
+        and _is_ordered(to)
+    ):
+        _copy_in_order(to, source, (gap > 0) == (to.strides[0] > 0))
+    else:
+        raise ValueError("the arrays of an assignment overlap; go through a local array")
 
 
 def is_dense(array: Any) -> Any:

@@ -1,0 +1,41 @@
+"""What to write in place of the things that people try, and that kernels do not have."""
+
+from types import ModuleType
+
+from .refusal import Refusal
+
+_GENERAL = "call it before the launch and pass the result, or write it in plain Python"
+
+_BY_NAME = {
+    name: remedy
+    for names, remedy in {
+        "zeros ones empty full array asarray arange zeros_like empty_like ones_like list": (
+            "a kernel allocates nothing: use a tuple, pj.local_array or pj.shared_array"
+        ),
+        "sum prod mean dot matmul cumsum min max argmin argmax norm any all sort sorted": (
+            "write a loop; the built-in sum(), min(), max(), any() and all() take a 1-d array"
+        ),
+        "copy flatten": "assign it to a pj.local_array, as in own[:] = row",
+        "ravel flat": "write .reshape(-1)",
+        "transpose": "write .T",
+        "str repr format": "print an f-string",
+        "map filter iter next product ndindex": "write `for` loops",
+    }.items()
+    for name in names.split()
+}
+
+
+def remedy_for(name: str, otherwise: str = _GENERAL) -> str:
+    return _BY_NAME.get(name, otherwise)
+
+
+def refuse_numba(target: object) -> None:
+    """Names the port that was forgotten, where the error would be about Numba's own code."""
+    home = target.__name__ if isinstance(target, ModuleType) else None
+    homes = (home, getattr(target, "__module__", None), type(target).__module__)
+    if any(str(name).partition(".")[0] in ("numba", "numba_cuda") for name in homes):
+        raise Refusal(
+            "this belongs to Numba",
+            "write pj.function for a device function, pj.f32 and its kin for a type, and pj.grid, "
+            "pj.thread_idx, pj.sync_threads and so on for the names in numba.cuda",
+        )

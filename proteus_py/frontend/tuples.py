@@ -1,0 +1,93 @@
+"""Indexes and repeats tuples."""
+
+import struct
+
+from llvmlite import ir
+
+from . import arrays
+from .convert import coerce
+from .emitter import Emitter
+from .flow import select
+from .refusal import Refusal
+from .reports import fail_if
+from .types import Scalar, Tuple, Type, at_run_time
+from .values import (
+    IR_TYPES,
+    UNKNOWN,
+    Operand,
+    Value,
+    i64,
+    items_of,
+    kind_of,
+    known,
+    make_tuple,
+    require_known,
+)
+
+_MOST_REPEATED = 1 << 16
+_MOST_SELECTED = 8  # beyond it, a load from a table is faster than comparing
+_FORMATS = {"i8": "b", "i16": "h", "i32": "i", "i64": "q", "float": "f", "double": "d"}
+
+
+def repeat(value: Value, count: int) -> Value:
+    if len(items_of(value)) * count > _MOST_REPEATED:
+        raise Refusal("this tuple is too long", "use an array")
+    return make_tuple(items_of(value) * count)
+
+
+def _table(e: Emitter, type_: Tuple) -> tuple[Type, list[Operand]]:
+    """For literals of one type, that type and a constant array for each of its parts."""
+    if id(type_) not in e.unit.tables:
+        element, *others = set(map(at_run_time, type_.items))
+        columns = []
+        if not others and isinstance(element, Scalar) and element.kind != "b":
+            rows = [coerce(e, Value(item), element).parts for item in type_.items]
+            if all(isinstance(part, ir.Constant) for row in rows for part in row):
+                for number, part in enumerate(element.parts):
+                    numbers = [row[number].constant for row in rows]
+                    columns.append(struct.pack(f"{len(rows)}{_FORMATS[part]}", *numbers))
+        e.unit.tables[id(type_)] = type_, element, list(map(e.unit.constant, columns))
+    return e.unit.tables[id(type_)][1:]
+
+
+def _at_run_time(e: Emitter, value: Value, type_: Tuple, at: Operand) -> Value:
+    """An index out of bounds gives the last item."""
+    count = len(type_.items)
+    if count > _MOST_SELECTED and not value.parts:
+        element, columns = _table(e, type_)
+        if columns:
+            at = e.ir.select(e.ir.icmp_unsigned("<", at, i64(count)), at, i64(count - 1))
+            parts = (
+                e.ir.load(e.ir.gep(column, [at], inbounds=True, source_etype=part), typ=part)
+                for column, part in zip(columns, map(IR_TYPES.get, element.parts), strict=True)
+            )
+            return Value(element, tuple(parts))
+    *others, result = items_of(value)
+    for number, other in enumerate(others):
+        result = select(e, e.ir.icmp_signed("==", at, i64(number)), other, result)
+    return result
+
+
+def item(e: Emitter, value: Value, index: Value) -> Value:
+    type_ = value.type
+    assert isinstance(type_, Tuple)
+    if kind_of(index) is slice:
+        bounds = [require_known(bound, "a slice of a tuple") for bound in items_of(index)]
+        if bounds[2] == 0 or not all(b is None or hasattr(b, "__index__") for b in bounds):
+            raise Refusal("this is not a valid slice", "use integers, and a step other than 0")
+        return make_tuple(items_of(value)[slice(*bounds)])
+    count, index = len(type_.items), arrays.element_if_0d(e, index)
+    at, number = arrays.position(e, index, i64(count)), known(index)
+    if not count or (number is not UNKNOWN and not -count <= number < count):
+        raise Refusal(f"this index is outside a tuple of {count}", "use one within it")
+    if number is not UNKNOWN:
+        return items_of(value)[int(number)] if value.parts else Value(type_.items[int(number)])
+    if e.options.debug:
+        fail_if(
+            e,
+            e.ir.icmp_unsigned(">=", at, i64(count)),
+            "index out of bounds",
+            lambda i: f"index {i} is out of bounds for a tuple of {count}",
+            index,
+        )
+    return _at_run_time(e, value, type_, at)
