@@ -78,8 +78,9 @@ def from_tensor(tensor: Any, stream: int) -> Export:
 
 
 def _is_handle(handle: object) -> bool:
-    """No stream lies in the first pages of memory, and the driver would crash on such a handle."""
-    return type(handle) is int and (0 <= handle <= 2 or 1 << 16 <= handle < 1 << 57)
+    """The driver would crash on a wrong handle. No stream lies in the first 4 MiB of memory, so
+    this catches a size of shared memory, which CUDA C puts in the stream's place."""
+    return type(handle) is int and (0 <= handle <= 2 or 1 << 22 <= handle < 1 << 57)
 
 
 def stream_handle(stream: Any) -> int:

@@ -19,7 +19,7 @@ import proteus_py as pj
 
 pytestmark = pytest.mark.own_process
 
-A, B = 0xA0000, 0xB0000  # streams
+A, B = 0xA00000, 0xB00000  # streams
 
 
 @pj.kernel

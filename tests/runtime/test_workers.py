@@ -1,0 +1,128 @@
+"""The processes that compile, and what the program's own process stays free of."""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from programs import children, run_program, write_program
+
+import proteus_py as pj
+from proteus_py.compiler import pool
+
+
+@pytest.fixture(autouse=True)
+def workers(monkeypatch):
+    """Gives the test a pool of its own, and lists the processes in it."""
+    for name, value in vars(pool._Pool()).items():
+        monkeypatch.setattr(pool._pool, name, value)
+    before = set(children())
+    yield lambda: sorted(set(children()) - before)
+    pool._pool.stop()
+
+
+@pytest.fixture
+def square():
+    return pj.function(lambda n: n * n, specialize="n")
+
+
+def during_a_compile(worker, act):
+    """Stops the worker, so that the next compile hangs until `act` has run."""
+    os.kill(worker, signal.SIGSTOP)
+
+    def watch():
+        while pj.wait(0):
+            time.sleep(0.005)
+        time.sleep(0.02)
+        act()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def test_a_killed_worker_is_replaced_whether_idle_or_busy(square, workers):
+    assert square(2) == 4
+    os.kill(*workers(), signal.SIGKILL)
+    assert square(3) == 9
+    (worker,) = workers()
+    during_a_compile(worker, lambda: os.kill(worker, signal.SIGKILL))
+    assert square(4) == 16
+    assert len(workers()) == 1
+
+
+def test_a_crash_of_the_compiler_is_an_error_and_the_next_call_works(square, workers):
+    square(2)
+    (worker,) = workers()
+
+    def crash():
+        os.kill(worker, signal.SIGUSR1)  # as fatal as SIGABRT, and dumps no core
+        os.kill(worker, signal.SIGCONT)
+
+    during_a_compile(worker, crash)
+    with pytest.raises(pj.CompileError, match=r"the compiler ended with status -\d+ on <lambda>"):
+        square(3)
+    assert square(3) == 9
+
+
+@pytest.mark.own_process
+def test_ctrl_c_ends_a_compile_and_its_worker(square, workers):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    square(2)
+    main = threading.get_ident()
+    during_a_compile(*workers(), lambda: signal.pthread_kill(main, signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        square(3)
+    assert workers() == []
+    assert square(3) == 9
+
+
+def test_threads_compile_each_job_once_on_no_more_workers_than_allowed(square, workers):
+    pj.configure(compile_threads=2)
+    numbers = [n for n in range(4) for _ in range(3)]
+    with ThreadPoolExecutor(12) as threads:
+        assert list(threads.map(square, numbers)) == [n * n for n in numbers]
+    assert (pj.stats().compiles, pj.stats().launches, len(workers())) == (4, 12, 2)
+
+
+def test_a_worker_ends_with_a_program_that_is_killed(tmp_path):
+    program = write_program(
+        tmp_path / "killed.py",
+        """
+        from proteus_py.compiler.pool import _pool
+        pj.function(lambda: 1)()
+        print(_pool._workers[0]._process.pid, flush=True)
+        os._exit(0)
+        """,
+    )
+    (worker,) = run_program(program)
+    for _ in range(1000):
+        try:
+            with open(f"/proc/{worker}/stat") as status:
+                if status.read().rpartition(")")[2].split()[0] == "Z":
+                    return
+        except OSError:
+            return
+        time.sleep(0.01)
+    pytest.fail("the worker lives on")
+
+
+def test_importing_and_decorating_load_no_compiler_or_driver(tmp_path):
+    program = write_program(
+        tmp_path / "light.py",
+        """
+        @pj.function
+        def one():
+            return 1
+
+        with open("/proc/self/maps") as maps:
+            text = maps.read()
+        print(*(name for name in ("libllvmlite", "libcuda", "libnv") if name in text))
+        print(*(name for name in ("cuda", "llvmlite.binding", "torch") if name in sys.modules))
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            print("alone", one())
+        """,
+    )
+    assert run_program(program) == ["alone", "1"]
