@@ -122,8 +122,8 @@ def test_alignment_unit_stride_and_overlap_are_specialized_unasked(target):
         for x in (views[0], views[2], views[3], out)
     )
     assert (aligned.count("align 16"), unaligned.count("align 16")) == (2, 1)
-    assert "x.strides" in strided
-    assert "x.strides" not in aligned
+    assert "x_strides" in strided
+    assert "x_strides" not in aligned
     assert "noalias" in aligned
     assert "noalias" not in overlapping
 
