@@ -37,6 +37,10 @@ class _Linker(threading.Thread):
             raise CompileError(f"cannot load nvJitLink: {error}") from None
 
 
+def _no_linker() -> JitLink:
+    raise CompileError("the request for a GPU's code names no nvJitLink")
+
+
 def _end_with_program() -> None:
     """Ends the worker when its input closes, even in the middle of a compile."""
     watch = select.poll()
@@ -64,12 +68,9 @@ def main(linker_path: str, libdevice: str) -> None:
             job, linker_path, libdevice = receive(requests)
         except EOFError:
             os._exit(0)
-        if linker_path:
-            linker_at(linker_path, libdevice)
+        ready = linker_at(linker_path, libdevice).ready if linker_path else _no_linker
         try:
-            compiled = compile_job(
-                job, libdevice, lambda: linker_at(linker_path, libdevice).ready()
-            )  # noqa: B023
+            compiled = compile_job(job, libdevice, ready)
         except CompileError as error:
             send(replies, (None, str(error)))
         else:

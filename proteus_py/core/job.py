@@ -1,6 +1,5 @@
 """The values that pass from a front end to the compiler, and from there to the caches."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -82,6 +81,8 @@ class Job:
     toolchain: str
 
     def key(self) -> str:
+        import hashlib  # which a worker would load for nothing, on the clock of the first launch
+
         return hashlib.sha256(pack(self)).hexdigest()
 
 

@@ -168,7 +168,14 @@ def test_launches_leak_neither_references_nor_memory():
         out[0] = f(table[0]) + point.x + scalar + foreign[0] + default
 
     shift = 2.5
-    arguments = [np.ones(600), Point(1.5, 2), Color.RED, "a text", np.float32(1), lambda v: v + shift]
+    arguments = [
+        np.ones(600),
+        Point(1.5, 2),
+        Color.RED,
+        "a text",
+        np.float32(1),
+        lambda v: v + shift,
+    ]
     arguments += [DLPack(foreign := np.ones(1)), out := np.zeros(1)]
     watched = [*arguments, foreign, takes_all, out.dtype, Point, shift]
 
