@@ -11,7 +11,9 @@ import llvmlite.binding as llvm
 from ..core import abi
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from .approximations import hide_operands
 from .cpu_entry import cpu_entry
+from .errata import avoid_errata
 from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes, gpu_entry
 from .instructions import select_instructions
@@ -25,11 +27,21 @@ from .targets import CPU, PTX_VERSIONS
 _UNROLL_LIMIT = 1000
 _UNROLL_LIMIT_WITH_TABLES = 12000
 
+# LLVM's options, as on the CPU (its defaults) and on a GPU.
+_OPTIONS = {
+    # Unrolling a grid-stride loop costs a division, and puts several loads in flight.
+    "scev-cheap-expansion-budget": (4, 32),
+    # One test of all three axes is quicker than three that each wait for a special register.
+    "bonus-inst-threshold": (1, 6),
+}
+
 
 @functools.cache
 def _machine(target: str) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # As nvcc's default: otherwise libdevice's hypot takes an approximate root.
+    llvm.set_option("proteus", "-nvvm-reflect-add=__CUDA_PREC_SQRT=1")
     if target != CPU:
         nvptx = llvm.Target.from_triple("nvptx64-nvidia-cuda")
         return nvptx.create_target_machine(target, f"+ptx{PTX_VERSIONS[target]}", opt=3)
@@ -40,12 +52,6 @@ def _machine(target: str) -> Any:
         reloc="pic",
         codemodel="small",
     )
-
-
-def _retarget(module: Any, machine: Any) -> Any:
-    module.triple = machine.triple
-    module.data_layout = str(machine.target_data)
-    return module
 
 
 def _parse(text: str, machine: Any, context: Any) -> Any:
@@ -65,23 +71,32 @@ def _signature(function: Any) -> Signature:
     return Signature(result, tuple(arguments))
 
 
-def _link_libdevice(module: Any, path: str, machine: Any, context: Any) -> None:
-    library = _retarget(llvm.parse_bitcode(Path(path).read_bytes(), context), machine)
-    for function in library.functions:
-        if not function.is_declaration:
-            function.linkage = "linkonce_odr"  # so that only what is called is linked
-    module.link_in(library)
-    for function in module.functions:
-        if function.linkage == llvm.Linkage.linkonce_odr:
-            function.linkage = "internal"
-
-
 def _run(module: Any, machine: Any, *passes: str) -> None:
     manager = llvm.create_new_module_pass_manager()
     for name in passes:
         getattr(manager, f"add_{name}_pass")()
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     manager.run(module, llvm.create_pass_builder(machine, tuning))
+
+
+@functools.lru_cache(maxsize=64)
+def _libdevice_part(path: str, names: frozenset[str], target: str) -> bytes:
+    """The functions named and what they call. Parsing all of libdevice takes 30 ms or more."""
+    machine, bitcode = _machine(target), Path(path).read_bytes()
+    with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as library:
+        library.triple, library.data_layout = machine.triple, str(machine.target_data)
+        for function in library.functions:
+            if function.name not in names and not function.is_declaration:
+                function.linkage = "internal"
+        _run(library, machine, "global_dead_code_eliminate")
+        return bytes(library.as_bitcode())
+
+
+def _link_libdevice(module: Any, path: str, target: str, context: Any) -> None:
+    if names := frozenset(function.name for function in _undefined(module, "__nv_")):
+        module.link_in(llvm.parse_bitcode(_libdevice_part(path, names, target), context))
+        for name in names:
+            module.get_function(name).linkage = "internal"
 
 
 def _assemble(job: Job, machine: Any, context: Any) -> Any:
@@ -115,7 +130,9 @@ def _optimize(module: Any, job: Job, machine: Any) -> None:
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
     limit = _UNROLL_LIMIT_WITH_TABLES if has_tables else _UNROLL_LIMIT
-    llvm.set_option("proteus", f"-unroll-threshold={limit}")
+    options = {name: values[job.target != CPU] for name, values in _OPTIONS.items()}
+    for name, value in {"unroll-threshold": limit, **options}.items():
+        llvm.set_option("proteus", f"-{name}={value}")
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.slp_vectorization = job.target == CPU
     builder = llvm.create_pass_builder(machine, tuning)
@@ -128,8 +145,7 @@ def _optimized(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
         if job.target != CPU:
             _run(module, machine, "sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
             module = _rewritten(module, narrow, machine, context)
-        if _undefined(module, "__nv_"):
-            _link_libdevice(module, libdevice, machine, context)
+            _link_libdevice(module, libdevice, job.target, context)
     except RuntimeError as error:
         raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
     _optimize(module, job, machine)
@@ -158,9 +174,10 @@ def compile_job(job: Job, libdevice: str, linker: Callable[[], JitLink]) -> Comp
         if job.target == CPU:
             binary, ptx = machine.emit_object(module), None
         else:
-            ptx = machine.emit_assembly(module)
+            ptx = avoid_errata(machine.emit_assembly(module))
     registers = spill_bytes = None
     if ptx is not None:
+        ptx = ptx if job.code.fastmath else hide_operands(ptx)
         linked = linker().link(ptx, job.target, ["-lineinfo"] if job.code.line_info else [])
         binary, registers, spill_bytes = linked.cubin, linked.registers, linked.spill_bytes
     return Compiled(

@@ -184,7 +184,18 @@ declare void @proteus_print(ptr, i32, ptr, i32) nounwind
 declare void @proteus_fail(ptr, i32, ptr, i32) cold noreturn nounwind
 """
 
+
+def _scaled_log2(factor: str) -> str:
+    """As libdevice's, but a sum that follows may fuse with the product, as under nvcc."""
+    return f"""
+%log2 = call float @llvm.nvvm.lg2.approx.ftz.f(float %0)
+%r = fmul contract float %log2, {factor}
+ret float %r"""
+
+
 _GPU = _COMMON | {
+    "fast.log.f32": _scaled_log2("0x3FE62E4300000000"),
+    "fast.log10.f32": _scaled_log2("0x3FD3441360000000"),
     "narrow.bf16": _narrow("float", "bfloat"),
     "narrow.f16.f64": _narrow("double", "half"),
     "atomic.add.f16": _atomic_add("half"),
