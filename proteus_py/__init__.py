@@ -3,7 +3,7 @@
 Importing it neither initializes CUDA nor loads LLVM.
 """
 
-from typing import Any
+from typing import Any as _Any
 
 import numpy as _np
 
@@ -55,13 +55,17 @@ i8, i16, i32, i64 = _np.int8, _np.int16, _np.int32, _np.int64
 u8, u16, u32, u64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
 f16, f32, f64 = _np.float16, _np.float32, _np.float64
 c64, c128 = _np.complex64, _np.complex128
-bf16: Any  # imported on first use
+bf16: _Any  # imported on first use
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _Any:
     if name == "bf16":
         return _BF16.python_type
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), "bf16"]
 
 
 __all__ = [

@@ -3,6 +3,8 @@
 import functools
 import operator
 
+from llvmlite import ir
+
 from .. import arrays
 from ..arithmetic import unary
 from ..convert import convert, require_fit, resize
@@ -108,5 +110,7 @@ def _load(e: Emitter, array: Value, index: Value) -> Value:
 @lowers(atomic.store)
 def _store(e: Emitter, array: Value, index: Value, value: Value) -> Value:
     cell, element = _element(e, "store", array, index, "biuf")
-    e.ir.store_atomic(*_operands(e, value, element), cell.first, _ORDER, element.size)
+    (operand,) = _operands(e, value, element)
+    # The builder's own method cannot take an opaque pointer.
+    e.ir._insert(ir.StoreAtomicInstr(e.ir.block, operand, cell.first, _ORDER, element.size))
     return NONE

@@ -3,6 +3,7 @@
 import dataclasses
 
 from ..emitter import Emitter
+from ..language import random
 from ..library import compiling
 from ..refusal import Refusal
 from ..values import Value, known
@@ -16,8 +17,19 @@ def _refuse(e: Emitter, problem: Value, remedy: Value) -> Value:
 
 @lowers(compiling.exactly)
 def _exactly(e: Emitter, routine: Value, *arguments: Value) -> Value:
-    options, e.options = e.options, dataclasses.replace(e.options, fastmath=False)
+    before = [(caller, caller.options) for caller in e.unit.stack]
+    for caller, options in before:
+        caller.options = dataclasses.replace(options, fastmath=False)
     try:
         return e.unit.call(e, routine, arguments, {})
     finally:
-        e.options = options
+        for caller, options in before:
+            caller.options = options
+
+
+@lowers(random.states)
+def _states(e: Emitter, *arguments: Value, **keywords: Value) -> Value:
+    raise Refusal(
+        "a kernel cannot call pj.random.states",
+        "call it before the launch, or pass (seed, stream, counter) as the state",
+    )

@@ -30,7 +30,7 @@ def _limits(type_: Scalar) -> Any:
     if type_ is BF16:
         import ml_dtypes  # slow to import, and seldom needed
 
-        return ml_dtypes.finfo(type_.dtype)
+        return ml_dtypes.finfo(type_.dtype)  # type: ignore[no-untyped-call]
     return np.iinfo(type_.dtype) if type_.is_integer else np.finfo(type_.dtype)
 
 

@@ -118,7 +118,7 @@ def _evaluate(function: Callable[..., Any], name: str, e: Emitter, *numbers: Val
 
 
 def _lower_real(name: str) -> None:
-    function = getattr(math, "gamma" if name == "tgamma" else name, None)
+    function: Any = getattr(math, "gamma" if name == "tgamma" else name, None)
     if name in ("copysign", "atan2", "fmod", "remainder", "nextafter"):
         lowers(function)(lambda e, x, y, /: _evaluate(function, name, e, x, y))
     elif function:

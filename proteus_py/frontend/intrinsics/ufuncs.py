@@ -38,8 +38,8 @@ def _operator(symbol: str) -> Build:
     return lambda e, a, b: binary(e, symbol, a, b)
 
 
-def _unchanged(e: Emitter, number: Value) -> Value:
-    return number
+def _unchanged(e: Emitter, x: Value) -> Value:
+    return x
 
 
 # These take floats of 16 bits as they are. The rest compute in float32, as NumPy does.

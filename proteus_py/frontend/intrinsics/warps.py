@@ -72,10 +72,15 @@ lowers(warp.shuffle_down)(functools.partial(_shuffle, "down"))
 lowers(warp.shuffle_xor)(functools.partial(_shuffle, "bfly"))
 
 
+def _poll(e: Emitter, name: str, mask: Value, operand: Operand) -> Value:
+    """Other lanes may be at the same instruction under another mask, so they are cleared."""
+    lanes = _low_half(e, mask)
+    return Value(U32, (e.ir.and_(together(e, name, "i32", lanes, operand), lanes),))
+
+
 @lowers(warp.ballot)
 def _ballot(e: Emitter, predicate: Value, mask: Value, holds: bool = True) -> Value:
-    lanes = together(e, "warp.ballot", "i32", _low_half(e, mask), vote(e, predicate, holds))
-    return Value(U32, (lanes,))
+    return _poll(e, "warp.ballot", mask, vote(e, predicate, holds))
 
 
 @lowers(warp.any)
@@ -94,7 +99,7 @@ def _match_any(e: Emitter, value: Value, mask: Value) -> Value:
     if type_.kind == "c":
         raise Refusal("complex numbers cannot be matched", "match `.real` and `.imag` in turn")
     bits = resize(e, _as_integer(e, convert(e, value, type_).first), False, "i64")
-    return Value(U32, (together(e, "warp.match", "i32", _low_half(e, mask), bits),))
+    return _poll(e, "warp.match", mask, bits)
 
 
 @lowers(warp.match_all)

@@ -12,6 +12,11 @@ from ..library import scalars
 from . import popcount, trailing_zeros
 from .stub import stub
 
+__all__ = [
+    "ALL", "active_mask", "all", "any", "ballot", "lane", "match_all", "match_any", "max", "min",
+    "reduce", "shuffle", "shuffle_down", "shuffle_up", "shuffle_xor", "size", "sum", "sync",
+]  # fmt: skip
+
 size = 32
 ALL = 0xFFFFFFFF
 

@@ -189,7 +189,7 @@ def atanh(x: Any, y: Any) -> Any:
     if a > 2.0**60 or b > 2.0**60:
         half = np.hypot(a / 2, b / 2)
         first = 0.0 if math.isinf(half) else a / 4 / half / half
-        second = b if b != b else type(x)(math.pi / 2)
+        second = math.nan if math.isnan(a + b) and not math.isinf(b) else type(x)(math.pi / 2)
     elif a == 1 and b < 2.0**-60:  # where b * b might vanish
         first, second = (_LN2 - np.log(b)) / 2, b if b == 0 else type(x)(math.pi / 4)
     else:
