@@ -14,10 +14,12 @@ from ..core.errors import LaunchError
 from ..devices import arrays, driver
 from ..devices.log import Log
 from ..frontend.entry import Program
+from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from . import records
 from .classify import classify, global_names
 from .folding import constants_in, table_in
+from .interpreting import interpreting_plan
 from .jobs import make_job
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
@@ -67,17 +69,13 @@ class Dispatcher(_runtime.Dispatcher):
         _runtime.limit_threads(now.cpu_threads or 0)
         # The setting "off" outranks a kernel's own mode, so that one switch disables everything.
         specializes = "off" not in (now.jit, self._jit)
+        signature = (self._routine, self._names, self._specialize_names)
+        recipe = functools.partial(make_recipe, *signature, specializes, Call(*described), target)
+        admit_debuggers()
         with self._named():
-            return make_plan(
-                make_recipe(
-                    self._routine,
-                    self._names,
-                    self._specialize_names,
-                    specializes,
-                    Call(*described),
-                    target,
-                )
-            )
+            if now.interpret and target is None:
+                return interpreting_plan(recipe)
+            return make_plan(recipe())
 
     def _obtain(
         self, recipe: Recipe, call: Call, overlap: int

@@ -109,7 +109,7 @@ def make_complex(e: Emitter, first: Value, second: Value, type_: Scalar) -> Valu
 def _complexes(e: Emitter, symbol: str, a: Value, b: Value, type_: Scalar) -> Value:
     exponent = _small_exponent(b)
     a, b = convert(e, a, type_), convert(e, b, type_)
-    if symbol == "**" and exponent is not None:
+    if symbol == "**" and exponent is not None and (exponent <= 3 or e.options.fastmath):
         return _multiplied(e, a, exponent)
     if symbol in ("/", "**"):
         routine = library.complex_divide if symbol == "/" else library.complex_power
@@ -198,6 +198,10 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
         return UNKNOWN
     if any(type(n) is int and wrap(n) != n for n in (a, b)) or (symbol in ("<<", "**") and b > 64):
         return UNKNOWN
+    if type_ is FLOAT:  # ints too are divided as floats
+        a, b = float(a), float(b)
+        if symbol == "**" and b == 2:
+            return a * a
     try:
         with np.errstate(all="ignore"):
             result = OPERATORS[symbol](a, b)

@@ -11,8 +11,19 @@ from .emitter import Emitter
 from .flow import Condition, either, for_each_type, negate, select, truth
 from .library import operators as library
 from .refusal import Refusal
-from .types import U64, Member, Static, Tuple, at_run_time, options_of, promote
-from .values import UNKNOWN, Value, boolean, is_sequence, items_of, kind_of, known, wrap
+from .types import FLOAT, INT, U64, Member, Static, Tuple, at_run_time, options_of, promote
+from .values import (
+    IR_TYPES,
+    UNKNOWN,
+    Value,
+    boolean,
+    i64,
+    is_sequence,
+    items_of,
+    kind_of,
+    known,
+    wrap,
+)
 
 COMPARISONS = {
     "==": operator.eq,
@@ -22,6 +33,8 @@ COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_MIRRORED = str.maketrans("<>", "><")
+_EXACT_INTS = 1 << 53  # every int up to this size is a float too
 
 
 def _integers(e: Emitter, symbol: str, a: Value, b: Value) -> Condition:
@@ -42,6 +55,29 @@ def _integers(e: Emitter, symbol: str, a: Value, b: Value) -> Condition:
     return (e.ir.icmp_signed if signed else e.ir.icmp_unsigned)(symbol, x, y)
 
 
+def _int_with_float(e: Emitter, symbol: str, whole: Value, real: Value) -> Condition:
+    """Python compares these two exactly. LLVM drops the ties for an int known to be small."""
+    build = e.ir.fcmp_unordered if symbol == "!=" else e.ir.fcmp_ordered
+    x, y = real_operand(e, whole, FLOAT), real_operand(e, real, FLOAT)
+    plain = build(symbol, x, y)
+    if known(real) is not UNKNOWN and not abs(known(real)) >= _EXACT_INTS:
+        return plain
+    if (number := known(whole)) is not UNKNOWN and float(number) == number:
+        return plain
+    if number is not UNKNOWN:
+        on_tie = IR_TYPES["i1"](COMPARISONS[symbol](number, float(number)))
+        return e.ir.select(e.ir.fcmp_ordered("==", x, y), on_tie, plain)
+    shifted = e.ir.add(whole.first, i64(_EXACT_INTS))
+    is_large = e.ir.icmp_unsigned(">", shifted, i64(2 * _EXACT_INTS))
+    is_tie = e.ir.and_(is_large, e.ir.fcmp_ordered("==", x, y))
+    on_tie = e.ir.select(
+        e.ir.fcmp_ordered("==", y, y.type(2.0**63)),
+        IR_TYPES["i1"](COMPARISONS[symbol](0, 1)),
+        e.ir.icmp_signed(symbol, whole.first, convert(e, real, INT).first),
+    )
+    return e.ir.select(is_tie, on_tie, plain)
+
+
 def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     type_ = promote(type_of(a), type_of(b))
     if type_.kind == "c" and symbol not in ("==", "!="):
@@ -53,6 +89,10 @@ def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return boolean(_integers(e, symbol, a, b), type_.weak)
     if type_.weak and known(a) is not UNKNOWN and known(b) is not UNKNOWN:
         return boolean(COMPARISONS[symbol](known(a), known(b)))
+    if type_ is FLOAT and type_of(a) is INT:
+        return boolean(_int_with_float(e, symbol, a, b))
+    if type_ is FLOAT and type_of(b) is INT:
+        return boolean(_int_with_float(e, symbol.translate(_MIRRORED), b, a))
     if type_.kind == "f":
         condition = build(symbol, real_operand(e, a, type_), real_operand(e, b, type_))
         return boolean(condition, type_.weak)

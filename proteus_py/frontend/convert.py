@@ -38,6 +38,7 @@ from .values import (
     items_of,
     make_tuple,
     static,
+    wrap,
 )
 
 SUFFIXES = {"float": "f32", "double": "f64"}
@@ -96,12 +97,26 @@ def _from_literal(e: Emitter, number: Any, to: Scalar) -> Value:
         least, greatest = (-(1 << 63), (1 << 64) - 1) if to.is_integer else (-1e308, 1e308)
         if not least <= number <= greatest:
             raise Refusal("this integer does not fit in 64 bits", "write it as a float")
-        return constant_number(number if to.is_integer else float(number), to)
+        if to.is_integer:
+            return constant_number(number, to)
+        if abs(number) <= 1 << 53 or wrap(number) != number:  # others round once, as at run time
+            number, source = float(number), FLOAT
     if to.kind == "b":
         return constant_number(bool(number), to)
-    if source is FLOAT and not to.is_integer:
+    if source is FLOAT and not to.is_integer and to is not BF16:
         return constant_number(number, to)
     return convert(e, constant_number(number, source), to)
+
+
+def _rounded_to_odd(e: Emitter, double: Operand) -> Operand:
+    """A float that rounds to fewer bits as `double` itself would."""
+    single = e.ir.fptrunc(double, IR_TYPES["float"])
+    back = e.ir.fpext(single, double.type)
+    sizes = (e.external("llvm.fabs.f64", "double", operand) for operand in (back, double))
+    grew = e.ir.zext(e.ir.fcmp_ordered(">", *sizes), IR_TYPES["i32"])
+    inexact = e.ir.zext(e.ir.fcmp_ordered("!=", back, double), IR_TYPES["i32"])
+    toward_zero = e.ir.sub(e.ir.bitcast(single, IR_TYPES["i32"]), grew)
+    return e.ir.bitcast(e.ir.or_(toward_zero, inexact), single.type)
 
 
 def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
@@ -118,6 +133,8 @@ def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
         return real(e, e.ir.fpext(operand, IR_TYPES["double"]), to)
     if to is F16 and source.bits == 64:
         return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", operand),))
+    if to is BF16 and source.bits == 64:
+        return convert(e, Value(F32, (_rounded_to_odd(e, operand),)), to)
     single = value.parts[1] if source is FLOAT else e.ir.fptrunc(operand, IR_TYPES["float"])
     if to is F32:
         return Value(F32, (single,))

@@ -1,10 +1,13 @@
 """Branches and merges. Variables are SSA values, so a merge is where types are joined."""
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 
 from .convert import as_number, coerce, convert
 from .emitter import Edge, Emitter
+from .joins import RESULT as RESULT
+from .joins import note_conversion, note_return, note_value
 from .refusal import Refusal
 from .types import (
     BOOL,
@@ -20,12 +23,10 @@ from .types import (
     Unusable,
     join,
 )
-from .values import IR_TYPES, Operand, Value, constant, field_names
+from .values import IR_TYPES, Operand, Value, constant, field_names, i64
 
 # A Python bool where the answer is known while compiling.
 Condition = Operand | bool
-
-RESULT = "the result"  # the variable that carries the value of an expression along its paths
 
 
 def truth(e: Emitter, value: Value) -> Condition:
@@ -34,17 +35,21 @@ def truth(e: Emitter, value: Value) -> Condition:
         return bool(type_.value)
     if isinstance(type_, Tuple) and type_.is_sequence:
         return bool(type_.items)
-    if isinstance(type_, Tuple) and (method := getattr(type_.kind, "__bool__", None)):
-        if not field_names(type_.kind) or type_.kind is range:
-            raise Refusal(f"a kernel cannot test {type_}", "compare its len() with 0")
-        return truth(e, e.call(method, value))
+    if isinstance(type_, Tuple) and isinstance(type_.kind, type) and field_names(type_.kind):
+        if type_.kind is not range and hasattr(type_.kind, "__bool__"):
+            return truth(e, e.call(type_.kind.__bool__, value))
+        if hasattr(type_.kind, "__len__"):
+            return truth(e, e.call(len, value))
     if isinstance(type_, Array):
         raise Refusal("an array has no truth value", "test its `.size`, or one element")
     if isinstance(type_, Tuple):
         return True
-    if isinstance(type_, Member) and not hasattr(type_.enum, "__index__"):
-        is_flag = "__bool__" in dir(type_.enum)
-        return convert(e, Value(INT, value.parts), BOOL).first if is_flag else True
+    if isinstance(type_, Member):
+        if type_.by_value and issubclass(type_.enum, int | enum.Flag):
+            return convert(e, Value(INT, value.parts), BOOL).first
+        false = (i64(type_.number(member)) for member in type_.enum if not member)
+        tests = (e.ir.icmp_signed("!=", value.first, number) for number in false)
+        return functools.reduce(functools.partial(both, e), tests, True)
     return convert(e, value, BOOL).first
 
 
@@ -81,6 +86,9 @@ def fork(e: Emitter, condition: Condition) -> tuple[list[Edge], list[Edge]]:
 def arrive(e: Emitter, edge: Edge, types: dict[str, Type], block: Operand) -> dict[str, Value]:
     """Takes `edge` to `block`, and returns the variables in `types` as it brings them."""
     e.ir.position_at_end(edge.block)
+    for name, type_ in types.items():
+        if type_.parts:
+            note_conversion(e, name, edge.variables[name].type, type_)
     brought = {
         name: coerce(e, edge.variables[name], type_) if type_.parts else Value(type_)
         for name, type_ in types.items()
@@ -100,7 +108,14 @@ def resume(e: Emitter, edges: Sequence[Edge]) -> bool:
         for edge in edges:
             e.ir.position_at_end(edge.block)
             e.variables = edge.variables
-        return bool(edges)
+    else:
+        _merge(e, edges)
+    if edges and edges is e.returns:
+        note_return(e, e.variables[RESULT].type)
+    return bool(edges)
+
+
+def _merge(e: Emitter, edges: Sequence[Edge]) -> None:
     first = edges[0].variables
     types = {
         name: joined_type(name, edges)
@@ -118,7 +133,6 @@ def resume(e: Emitter, edges: Sequence[Edge]) -> bool:
     for name, type_ in types.items():
         columns = zip(*(arrival[name].parts for arrival in arrivals), strict=True)
         first[name] = Value(type_, tuple(_phi(e, column, edges) for column in columns))
-    return True
 
 
 def _phi(e: Emitter, operands: Sequence[Operand], edges: Sequence[Edge]) -> Operand:
@@ -144,7 +158,9 @@ def carry(edges: list[Edge], value: Value) -> list[Edge]:
 def collect(e: Emitter, edges: Sequence[Edge]) -> Value:
     """Merges paths that carry a value."""
     resume(e, edges)
-    return usable(e.variables.pop(RESULT), RESULT)
+    result = usable(e.variables.pop(RESULT), RESULT)
+    note_value(e, result.type)
+    return result
 
 
 def choose(
@@ -165,6 +181,9 @@ def select(e: Emitter, condition: Condition, then: Value, otherwise: Value) -> V
     if isinstance(condition, bool):
         return then if condition else otherwise
     type_ = usable(Value(join(then.type, otherwise.type)), RESULT).type
+    for value in (then, otherwise):
+        note_conversion(e, RESULT, value.type, type_)
+    note_value(e, type_)
     pairs = zip(coerce(e, then, type_).parts, coerce(e, otherwise, type_).parts, strict=True)
     return Value(type_, tuple(e.ir.select(condition, *pair) for pair in pairs))
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .emitter import Emitter
 from .types import Scalar, Tuple, Type
@@ -44,39 +44,41 @@ def _has_float(type_: Type) -> bool:
     return isinstance(type_, Scalar) and not type_.is_integer
 
 
+class _Sighting(NamedTuple):
+    emitter: Emitter
+    block: Any
+    types: dict[str, Type]
+    variables: dict[str, Type]
+
+
 class Joins:
     def __init__(self) -> None:
         self._converted: defaultdict[object, set[str]] = defaultdict(set)  # by the function's node
-        self._seen: dict[tuple[Point, Any], tuple[Any, dict[str, Type], Type | None]] = {}
-        self._owners: dict[Point, object] = {}
+        self._variables: defaultdict[Emitter, dict[str, Type]] = defaultdict(dict)
+        self._seen: defaultdict[Point, list[_Sighting]] = defaultdict(list)
 
     def convert(self, e: Emitter, name: str) -> None:
         self._converted[e.definition.node].add(name)
 
     def see(self, e: Emitter, node: ast.stmt | ast.expr, moment: str, result: Type | None) -> None:
-        at = point(e.definition.file, node, moment)
-        variables = {name: value.type for name, value in e.variables.items()}
-        self._owners[at] = e.definition.node
-        self._seen[at, (id(e.ir.block), id(e.loops[-1]) if e.loops else 0)] = (
-            (e.function, e.ir.block, e.loops[-1:]),
-            variables,
-            result,
-        )
+        own = {name: v.type for name, v in e.variables.items() if name in e.definition.locals}
+        self._variables[e] = self._variables[e] | own
+        sighting = _Sighting(e, e.ir.block, {RESULT: result} if result else own, self._variables[e])
+        self._seen[point(e.definition.file, node, moment)].append(sighting)
+
+    def _meeting(self, sighting: _Sighting) -> Meeting:
+        names = self._converted[sighting.emitter.definition.node]
+        joined = {n: type_ for n, type_ in sighting.types.items() if n in names}
+        return Meeting({n: t for n, t in joined.items() if _has_float(t)}, sighting.variables)
 
     def meetings(self) -> dict[Point, list[Meeting]]:
         """Of the points at which a number may have to change its type."""
-        found: defaultdict[Point, list[Meeting]] = defaultdict(list)
-        functions = {id(function): function for (function, _, _), _, _ in self._seen.values()}
         # A loop drops the blocks of its attempts before the last.
-        kept = {id(block) for function in functions.values() for block in function.blocks}
-        for (at, _), ((_, block, _), variables, result) in self._seen.items():
-            if id(block) in kept:
-                names = self._converted[self._owners[at]]
-                types = {n: variables[n] for n in names if n in variables and n != RESULT}
-                if result:
-                    types = {RESULT: result} if RESULT in names else {}
-                joined = {name: type_ for name, type_ in types.items() if _has_float(type_)}
-                found[at].append(Meeting(joined, variables))
+        kept = {id(block) for e in self._variables for block in e.function.blocks}
+        found = {
+            at: [self._meeting(sighting) for sighting in seen if id(sighting.block) in kept]
+            for at, seen in self._seen.items()
+        }
         return {at: own for at, own in found.items() if any(meeting.joined for meeting in own)}
 
 

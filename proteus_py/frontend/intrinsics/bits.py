@@ -67,7 +67,12 @@ def _mul_hi(e: Emitter, a: Value, b: Value) -> Value:
 
 @lowers(int.bit_count)
 def _bit_count(e: Emitter, number: Value, /) -> Value:
-    return for_each_type(e, lambda settled: _count("ctpop", e, absolute(e, settled)), number)
+    def count(settled: Value) -> Value:
+        if type_of(settled).kind == "b":
+            return convert(e, settled, INT)
+        return _count("ctpop", e, absolute(e, settled))
+
+    return for_each_type(e, count, number)
 
 
 @lowers(np.bitwise_count)

@@ -72,8 +72,8 @@ def _astype(e: Emitter, number: Value, dtype: Value) -> Value:
 
 @lowers(np.generic.item)
 def _item(e: Emitter, number: Value) -> Value:
-    python_type = {"b": bool, "i": int, "u": int, "f": float, "c": complex}[type_of(number).kind]
-    return convert(e, number, WEAK[python_type])
+    classes = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+    return for_each_type(e, lambda own: convert(e, own, WEAK[classes[type_of(own).kind]]), number)
 
 
 @lowers(np.generic.view)

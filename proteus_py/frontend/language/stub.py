@@ -1,6 +1,7 @@
 """The names that have a meaning only inside a kernel."""
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -13,10 +14,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 interpreting = threading.local()
 
 
-def _perform(name: str, *arguments: Any, **keywords: Any) -> Any:
+def _perform(name: str, *arguments: Any) -> Any:
     if (perform := getattr(interpreting, "perform", None)) is None:
         raise ProteusError(f"pj.{name} can be used only inside a kernel")
-    return perform(name, *arguments, **keywords)
+    return perform(name, *arguments)
 
 
 class Stub:
@@ -29,7 +30,13 @@ class Stub:
         self.declaration = declaration
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return _perform(self.name, *arguments, **keywords)
+        given = self._signature.bind(*arguments, **keywords)
+        given.apply_defaults()
+        return _perform(self.name, *given.arguments.values())
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.declaration)
 
     def __reduce__(self) -> str:
         return self.declaration.__name__

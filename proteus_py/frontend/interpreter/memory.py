@@ -1,0 +1,90 @@
+"""Stores and atomic operations."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import numbers
+from .numbers import Dtype
+from .settling import items_of
+
+
+def _converted(value: Any, dtype: Dtype) -> Any:
+    if dtype.names is not None:
+        items = items_of(value) or [value] * len(dtype.names)
+        return tuple(_converted(item, dtype[at].base) for at, item in enumerate(items))
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value[()]
+    if isinstance(value, tuple | list | np.ndarray):
+        return np.array([_converted(item, dtype) for item in value], dtype)
+    return numbers.cast(value, dtype)
+
+
+def _check(array: Any, index: Any) -> None:
+    """Says what debug=True does."""
+    given = index if isinstance(index, tuple) else (index,)
+    for axis, (at, extent) in enumerate(zip(given, array.shape, strict=False)):
+        if at is None or at is ...:
+            return
+        if numbers.is_integer(at) and not -extent <= int(at) < extent:
+            raise IndexError(f"index {at} is out of bounds for axis {axis} of shape {array.shape}")
+
+
+def load(array: Any, index: Any) -> Any:
+    _check(array, index)
+    return array[index]
+
+
+def store(array: Any, index: Any, value: Any) -> None:
+    """To an array, or to a field of a record."""
+    _check(array, index)
+    is_field = isinstance(index, str) or isinstance(array, np.void)
+    array[index] = _converted(value, array.dtype[index].base if is_field else array.dtype)
+
+
+def uninitialized(shape: Any, dtype: Any) -> Any:
+    """All ones, so that a read before a write shows as a NaN or as -1."""
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(1 if array.dtype.kind == "b" else 0xFF)
+    return array
+
+
+def reshape(array: Any, *shape: Any) -> Any:
+    if not array.flags.c_contiguous:
+        raise ValueError("reshape() in a kernel needs a contiguous array")
+    return array.reshape(*shape)
+
+
+def _updating(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def update(array: Any, index: Any, value: Any) -> Any:
+        old = load(array, index)
+        store(array, index, operation(old, numbers.cast(value, array.dtype)))
+        return old
+
+    return update
+
+
+def _compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    old = load(array, index)
+    if np.asarray(old).tobytes() == np.asarray(numbers.cast(expected, array.dtype)).tobytes():
+        store(array, index, value)
+    return old
+
+
+ATOMICS: dict[str, Callable[..., Any]] = {
+    "atomic.add": _updating(operator.add),
+    "atomic.sub": _updating(operator.sub),
+    "atomic.min": _updating(np.fmin),
+    "atomic.max": _updating(np.fmax),
+    "atomic.and_": _updating(operator.and_),
+    "atomic.or_": _updating(operator.or_),
+    "atomic.xor": _updating(operator.xor),
+    "atomic.exchange": _updating(lambda old, new: new),
+    "atomic.inc": _updating(lambda old, most: 0 if old >= most else old + 1),
+    "atomic.dec": _updating(lambda old, most: most if old == 0 or old > most else old - 1),
+    "atomic.compare_and_swap": _compare_and_swap,
+    "atomic.load": load,
+    "atomic.store": store,
+}

@@ -1,0 +1,95 @@
+"""Arithmetic by NumPy, with the language's differences from Python."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Dtype = np.dtype[Any]
+
+_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_CLASSES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+
+
+def is_weak(value: object) -> bool:
+    return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+
+
+def kind_of(value: Any) -> str:
+    """NumPy's letter for a number, with f for bfloat16; empty for anything else."""
+    if isinstance(value, np.generic):
+        if value.dtype.kind == "V":
+            return "" if isinstance(value, np.void) else "f"
+        return value.dtype.kind if value.dtype.kind in _CLASSES else ""
+    return next((kind for kind, class_ in _CLASSES.items() if isinstance(value, class_)), "")
+
+
+def is_integer(value: object) -> bool:
+    return kind_of(value) in ("b", "i", "u")
+
+
+def cast(number: Any, to: Dtype) -> Any:
+    """An integer wraps, and a float saturates."""
+    if to.kind in "iu":
+        limits = np.iinfo(to)
+        if is_integer(number):
+            return to.type((int(number) - limits.min) % (1 << limits.bits) + limits.min)
+        real = float(number)
+        return to.type(0 if math.isnan(real) else int(min(max(real, limits.min), limits.max)))
+    if isinstance(number, int):
+        number = np.int64(number) if -(1 << 63) <= number < 1 << 63 else float(number)
+    return np.asarray(number).astype(to)[()]
+
+
+def weak(number: Any) -> Any:
+    """As a Python number."""
+    kind = kind_of(number)
+    return int(cast(number, _INT64)) if kind in "iu" else _CLASSES[kind](number)
+
+
+def convert(number: Any, class_: type) -> Any:
+    """Casts to a number type of Python's or NumPy's."""
+    result = cast(number, np.dtype(class_))
+    return result if issubclass(class_, np.generic) else weak(result)
+
+
+def common_dtype(*numbers: Any) -> Dtype:
+    """That of their product."""
+    # A Python number stands for its class, since one that is out of range would be refused.
+    samples = (_CLASSES[kind_of(n)](1) if is_weak(n) else type(n)(1) for n in numbers)
+    return np.asarray(functools.reduce(operator.mul, samples)).dtype
+
+
+def in_class_of(result: Any, *numbers: Any) -> Any:
+    return weak(result) if all(map(is_weak, numbers)) else result
+
+
+def binary(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if type(a) is bool and type(b) is bool and operation not in _BITWISE:
+        a = int(a)
+    dtype = common_dtype(a, b)
+    if dtype.kind in "biu":
+        is_reciprocal = operation is operator.pow and is_weak(a) and is_weak(b) and b < 0
+        if operation is operator.truediv or is_reciprocal:
+            dtype = _FLOAT64
+    x, y = cast(a, dtype), cast(b, dtype)
+    if operation is operator.pow and dtype.kind not in "biu" and y == 2:
+        return in_class_of(x * x, a, b)
+    return in_class_of(operation(x, y), a, b)
+
+
+def unary(operation: Callable[[Any], Any], number: Any) -> Any:
+    if not is_weak(number):
+        return operation(number)
+    return weak(operation(cast(number, common_dtype(number, 0))))
+
+
+def meet(chosen: Any, other: Any) -> Any:
+    """`chosen`, in the type that it has after a choice between the two."""
+    if not kind_of(chosen) or not kind_of(other) or (is_integer(chosen) and is_integer(other)):
+        return chosen
+    return in_class_of(cast(chosen, common_dtype(chosen, other)), chosen, other)
