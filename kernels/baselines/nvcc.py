@@ -1,5 +1,6 @@
 """Builds the CUDA C baselines with the nvcc on the path."""
 
+import ctypes
 import functools
 import subprocess
 import tempfile
@@ -25,7 +26,7 @@ def kernels(*flags: str) -> Any:
     return module
 
 
-def output_of(source: str, *arguments: str) -> str:
+def library(source: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        _build(source, program := Path(folder, "program"))
-        return subprocess.check_output([program, *arguments], text=True)
+        _build(source, built := Path(folder, "library.so"), "-shared", "-Xcompiler=-fPIC")
+        return ctypes.CDLL(str(built))

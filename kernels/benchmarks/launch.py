@@ -1,5 +1,6 @@
 """The host's time for a cached launch with four arguments, against C and CuPy's RawKernel."""
 
+import ctypes
 from typing import Any
 
 import cupy
@@ -33,23 +34,31 @@ def _clock(run: Run, count: int) -> float:
 
 def main() -> None:
     pj.configure(jit="always")
-    host = np.random.default_rng(0).random((3, 32), np.float32)
-    a = np.float32(2)
-    x, y, raw_out, cupy_out = (cupy.asarray(host[n]) for n in (0, 1, 2, 2))
+    host, a = np.random.default_rng(0).random((3, 32), np.float32), np.float32(2)
+    x, y, c_out, raw_out, cupy_out = (cupy.asarray(host[n]) for n in (0, 1, 2, 2, 2))
     tx, ty, torch_out = (torch.from_numpy(row).cuda() for row in host)
-    times = race(
-        {
-            "CuPy RawKernel": lambda: RAW((1,), (32,), (a, x, y, raw_out)),
-            "Ours, CuPy arrays": lambda: axpy[1, 32](a, x, y, cupy_out),
-            "Ours, PyTorch tensors": lambda: axpy[1, 32](a, tx, ty, torch_out),
-        },
-        *(COUNT, _clock, ROUNDS),
-    )
-    results: list[Any] = [raw_out.get(), cupy_out.get(), torch_out.cpu().numpy()]
+    in_c = nvcc.library("launch.cu").launch
+    c_arguments = [ctypes.c_float(a), *(ctypes.c_void_p(v.data.ptr) for v in (x, y, c_out))]
+
+    def raw() -> None:
+        for _ in range(COUNT):
+            RAW((1,), (32,), (a, x, y, raw_out))
+
+    def ours(x: Any, y: Any, out: Any) -> None:
+        for _ in range(COUNT):
+            axpy[1, 32](a, x, y, out)
+
+    rivals: dict[str, Run] = {
+        "C": lambda: in_c(COUNT, *c_arguments),
+        "CuPy RawKernel": raw,
+        "Ours, CuPy arrays": lambda: ours(x, y, cupy_out),
+        "Ours, PyTorch tensors": lambda: ours(tx, ty, torch_out),
+    }
+    times = race(rivals, 1, _clock, ROUNDS)
+    results = [c_out.get(), raw_out.get(), cupy_out.get(), torch_out.cpu().numpy()]
     for name, result in zip(times, results, strict=True):
         check(name, result, a * host[0] + host[1])
-    in_c = float(nvcc.output_of("launch.cu", str(COUNT), str(ROUNDS)))
-    rows = [[name, f"{1e6 * t:.2f}", f"{t / in_c:.2f}"] for name, t in {"C": in_c, **times}.items()]
+    rows = [[n, f"{1e6 * t / COUNT:.2f}", f"{t / times['C']:.2f}"] for n, t in times.items()]
     print_table([["Launch", "Host time, µs", "÷ C"], *rows])
 
 
