@@ -37,9 +37,9 @@ _OPERATORS = {
 
 # In a form, {own} is an expression of the family itself and {any} one that has an order.
 _EVERYWHERE = ["(-{own})", "({own} if {test} else {own})", "({own} or {own})", "({own} and {own})"]
-_WITH_ORDER = ["abs({own})", "min({own}, {own})", "max({own}, {own})", "({own} ** 2)"]
+_WITH_ORDER = ["abs({own})", "min({own}, {own})", "max({own}, {own})", "({own} ** +2)"]
 _WITH_ORDER += ["choose({test}, {own}, {own})", "({own}, {own})[int({test})]"]
-_ON_INTEGERS = ["(~{own})", "({own} ** 3)", "({own} ** ({own} & 7))", "pj.bit_reverse(+{own})"]
+_ON_INTEGERS = ["(~{own})", "({own} ** +3)", "({own} ** ({own} & 7))", "pj.bit_reverse(+{own})"]
 _FORMS = {
     "signed": [
         *(*_EVERYWHERE, *_WITH_ORDER, *_ON_INTEGERS, "int({test})", "round({any})"),
@@ -121,7 +121,8 @@ class _Writer:
             own = [name for name, kind in self.variables.items() if kind == family]
             return self.pick(self.pick([self.leaves[family], own or ["1"], _LITERALS[family]]))
         if shape == "operator":
-            form = f"({{own}} {self.pick(_OPERATORS[family])} {{own}})"
+            # With the plus, a shift of literals wraps too, and is not an int beyond 64 bits.
+            form = f"({{own}} {self.pick(_OPERATORS[family]).replace('<<', '<< +')} {{own}})"
         elif shape == "cast":
             form = f"{spelled(self.pick(CLASSES[family]))}({{any}})"
         else:

@@ -131,7 +131,17 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
         tests = (truth(e, compare(e, "==", item, other)) for other in items_of(container))
         return functools.reduce(functools.partial(either, e), tests, False)
     if isinstance(container.type, Static) and known(item) is not UNKNOWN:
-        return bool(known(item) in container.type.value)
+        try:
+            return bool(known(item) in container.type.value)
+        except (TypeError, ValueError) as error:
+            raise Refusal(f"`in` fails here: {error}", "look in a tuple or an array") from None
+    flags = at_run_time(container.type)
+    is_flag = isinstance(flags, Member) and issubclass(flags.enum, enum.Flag)
+    if is_flag and flags == at_run_time(item.type):
+        whole, part = (coerce(e, value, flags).first for value in (container, item))
+        return e.ir.icmp_signed("==", e.ir.and_(whole, part), part)
+    if method := own_method(container, "__contains__"):
+        return truth(e, e.call(method, container, item))
     routine = library.in_range if kind_of(container) is range else library.contains
     return truth(e, e.call(routine, container, item))
 
@@ -139,9 +149,9 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
 def own_method(value: Value, name: str) -> FunctionType | None:
     """A method written in the class of a named tuple or dataclass, not one that was generated."""
     method = getattr(kind_of(value), name, None)
-    if isinstance(method, FunctionType) and method.__code__.co_filename != "<string>":
-        return method
-    return None
+    if not isinstance(method, FunctionType):
+        return None
+    return None if method.__code__.co_qualname.startswith("__create_fn__") else method
 
 
 def _compared_fields(value: Value) -> list[Value]:
@@ -162,6 +172,13 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if is_sequence(a) and is_sequence(b):
         return _items(e, symbol, items_of(a), items_of(b))
     if dataclasses.is_dataclass(kind_of(a)) and kind_of(a) is kind_of(b):
+        if not getattr(
+            kind_of(a).__dataclass_params__, "eq" if symbol in ("==", "!=") else "order"
+        ):
+            raise Refusal(
+                f"the dataclass {a.type} does not define `{symbol}` by its fields",
+                "compare the fields, or give it eq=True and order=True",
+            )
         return _items(e, symbol, _compared_fields(a), _compared_fields(b))
     if isinstance(a.type, Static) and isinstance(b.type, Static) and symbol in ("==", "!="):
         return boolean(bool(COMPARISONS[symbol](a.type.value, b.type.value)))

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .emitter import Emitter
-from .types import Scalar, Tuple, Type
+from .types import Scalar, Static, Tuple, Type, at_run_time
+from .values import wrap
 
 RESULT = "the result"  # the variable that carries the value of an expression along its paths
 
@@ -38,10 +39,13 @@ class Meeting:
     variables: dict[str, Type]  # all of them, which tells the meetings of a point apart
 
 
-def _has_float(type_: Type) -> bool:
-    if isinstance(type_, Tuple):
-        return any(map(_has_float, type_.items))
-    return isinstance(type_, Scalar) and not type_.is_integer
+def _changes(before: Type, after: Type) -> bool:
+    """Integers keep their values where paths meet, except for literals beyond 64 bits."""
+    if isinstance(before, Tuple) and isinstance(after, Tuple):
+        return any(map(_changes, before.items, after.items))
+    if isinstance(before, Static) and type(n := before.value) is int and wrap(n) != n:
+        return before != after
+    return isinstance(after, Scalar) and not after.is_integer and at_run_time(before) != after
 
 
 class _Sighting(NamedTuple):
@@ -69,7 +73,7 @@ class Joins:
     def _meeting(self, sighting: _Sighting) -> Meeting:
         names = self._converted[sighting.emitter.definition.node]
         joined = {n: type_ for n, type_ in sighting.types.items() if n in names}
-        return Meeting({n: t for n, t in joined.items() if _has_float(t)}, sighting.variables)
+        return Meeting({n: t for n, t in joined.items() if t.parts}, sighting.variables)
 
     def meetings(self) -> dict[Point, list[Meeting]]:
         """Of the points at which a number may have to change its type."""
@@ -95,7 +99,7 @@ def noting() -> Iterator[Joins]:
 
 
 def note_conversion(e: Emitter, name: str, before: Type, after: Type) -> None:
-    if (joins := _active.get()) and before != after and _has_float(after):
+    if (joins := _active.get()) and _changes(before, after):
         joins.convert(e, name)
 
 

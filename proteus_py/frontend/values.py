@@ -44,7 +44,8 @@ def known(value: Value) -> Any:
     if isinstance(value.type, Static):
         return value.type.value
     if isinstance(value.type, Tuple) and value.type.kind is tuple and not value.parts:
-        return tuple(map(known, items_of(value)))
+        items = tuple(map(known, items_of(value)))
+        return UNKNOWN if any(item is UNKNOWN for item in items) else items
     return UNKNOWN
 
 

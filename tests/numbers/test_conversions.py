@@ -158,6 +158,16 @@ def test_truth_is_pythons():
         assert truths((*values, Plain.ZERO), c) == truths.py_func((*values, Plain.ZERO), c)
 
 
+def test_flags_contain_flags_and_dataclasses_compare_only_as_declared():
+    contains = pj.function(lambda item, container: item in container)
+    assert [contains(Access.READ, Access(n)) for n in (0, 1)] == [False, True]
+    with pytest.raises(pj.CompileError, match="`in` fails here"):
+        pj.function(lambda: 1 in int)()
+    assert pj.function(lambda a, b: a == b)(Sized(1), Sized(1))
+    with pytest.raises(pj.CompileError, match="Sized does not define `<`"):
+        pj.function(lambda a, b: a < b)(Sized(1), Sized(2))
+
+
 def test_bit_counts_and_high_products(target):
     @pj.kernel
     def count(cases):

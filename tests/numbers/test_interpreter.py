@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from edge_values import assert_same_bits, interpreting
+from targets import Target
 
 import proteus_py as pj
 
@@ -115,8 +116,8 @@ def test_a_warp_operation_that_cannot_complete_is_an_error_and_leaves_no_thread(
 
 
 def test_atomics_and_local_arrays():
-    def tally(ints, floats, olds):
-        t, atomic = pj.thread_idx.x, pj.atomic
+    def tally(t, ints, floats, olds):
+        atomic = pj.atomic
         own = pj.local_array((2, 2), pj.u8)
         own.fill(t * 100)
         olds[t] = atomic.add(ints, 0, own[1, 1]), atomic.compare_and_swap(ints, 1, t, t + 1)
@@ -126,8 +127,12 @@ def test_atomics_and_local_arrays():
         pj.thread_fence()
         atomic.store(floats, 2, atomic.load(floats, 2) + atomic.exchange(floats, 3, t))
 
+    def in_order(ints, floats, olds):
+        for t in range(5):
+            tally(t, ints, floats, olds)
+
     arrays = np.zeros(8, np.uint32), np.zeros(4, np.float32), np.zeros((5, 2), int)
-    ints, floats, _ = agree(tally, 1, 5, *arrays)
+    ints, floats, _ = agree(in_order, 1, 1, *arrays)
     assert list(ints) == [488, 5, 2**32 - 10, 4, 4, 2, 3, 31]
     assert list(floats[[0, 2, 3]]) == [-4, 6, 4]
 
@@ -154,6 +159,38 @@ def test_the_differences_from_python_hold():
     assert repr(errors) == "(0, inf, nan, -inf, nan)"
     assert casts == (2**63 - 1, 0, 0, -56, 2**63 - 1)
     assert type(sine) is np.float32
+
+
+def test_a_literal_beyond_64_bits_wraps_once_it_can_change():
+    def hashed(n):
+        state = 0xCBF29CE484222325
+        for _ in range(n):
+            state = state * 31
+        return state, 0xCBF29CE484222325
+
+    assert returns(hashed, 0) == (0xCBF29CE484222325 - 2**64, 0xCBF29CE484222325)
+
+
+def test_random_numbers_and_warp_reductions_run_too():
+    def draw(out, states):
+        i = pj.grid(1)
+        number = pj.random.uniform(states[i], pj.f32)
+        out[i] = number, pj.warp.sum(number), pj.warp.max(i)
+
+    out, _ = agree(draw, 1, 40, np.zeros((40, 3)), pj.random.states(40, 1))
+    assert len(set(out[:, 0])) == 40
+    assert out[35, 1:] == pytest.approx([out[32:, 0].sum(), 39])
+
+
+@pytest.mark.parametrize("x", [0.3, -2.5, np.float32(0.7), np.float16(3), np.int8(2), math.inf])
+def test_functions_of_numbers_give_the_bits_of_compiled_code(x):
+    def functions(x):
+        python = math.exp(x), math.log(x, 2), math.gamma(x), math.atan2(x, 1), math.frexp(x)
+        numpy = np.tanh(x), np.arcsin(x), np.power(x, 0.3), np.maximum(x, 1), np.clip(x, 0, 1)
+        own = pj.fma(x, x, 0.1), pj.rsqrt(x), round(x * 1.0, 1), divmod(x, 2), abs(complex(x, 1))
+        return python, numpy, own, math.gcd(int(x), 4), sum((x, 1, x)), math.ldexp(x, 3)
+
+    returns(functions, x)
 
 
 def test_stores_wrap_and_saturate():
@@ -395,7 +432,7 @@ def test_pdb_stops_on_the_lines_of_a_kernel_in_every_thread(tmp_path):
     assert "result [ 6.  4. " in output
 
 
-def test_arrays_of_any_library_keep_their_strides_and_overlaps(target):
+def check_strides_and_overlaps(target):
     @pj.kernel
     def shift(pair, empty):
         to, source = pair
@@ -407,6 +444,21 @@ def test_arrays_of_any_library_keep_their_strides_and_overlaps(target):
         target.launch(shift, 1, 1, (x[6::-2], x[:1:-2]), x[:0])
     assert list(x) == [4, 0, 3, 0, 2, 0, 1, 0, 0]
     assert not any(specialization.launches for specialization in shift.specializations)
+
+
+def test_arrays_keep_their_strides_and_overlaps(target):
+    check_strides_and_overlaps(target)
+
+
+@pytest.mark.own_process
+def test_device_arrays_are_copied_and_nothing_is_launched(fake_driver):
+    check_strides_and_overlaps(Target("gpu"))
+    assert {call.call for call in fake_driver.calls("copy", "launch")} == {"copy"}
+
+    held = pj.to_device(np.ones(1))
+    apply = pj.kernel(lambda function: function())
+    with interpreting(), pytest.raises(pj.LaunchError, match=r"cannot reach `function\.held`"):
+        apply[1, 1](lambda: held.fill(0))
 
 
 def test_tensors_are_used_in_place(target):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..library import complexes, floats
 from . import numbers
 from .numbers import Dtype, cast, common_dtype, in_class_of, is_integer, is_weak, kind_of
 
@@ -56,13 +57,13 @@ def _like(result: Any, is_single: bool) -> Any:
 def _math(name: str, *arguments: Any, **keywords: Any) -> Any:
     is_single = _stays_single(*arguments)
     if name in ("floor", "ceil", "trunc"):
-        return rounded(getattr(np, name), *arguments)
+        return _rounded(getattr(np, name), *arguments)
     if name == "log" and len(arguments) == 2:
         return numbers.binary(operator.truediv, *(_math(name, number) for number in arguments))
     if name in _IN_C and not keywords and (name != "hypot" or len(arguments) == 2):
         return _like(_in_c(name, _FLOAT32 if is_single else _FLOAT64, *arguments), is_single)
     if name == "ulp" and is_single:
-        return np.spacing(abs(np.float32(*arguments)))
+        return floats.ulp(np.float32(*arguments))
     if name == "ldexp":
         is_single = _stays_single(arguments[0])
         return _like(
@@ -74,8 +75,8 @@ def _math(name: str, *arguments: Any, **keywords: Any) -> Any:
 def _cmath(name: str, *arguments: Any) -> Any:
     is_single = _stays_single(*arguments)
     if name == "rect":
-        size, turn = arguments
-        return _like(complex(size * np.cos(turn), size * np.sin(turn)), is_single)
+        size, turn = (cast(number, _FLOAT32 if is_single else _FLOAT64) for number in arguments)
+        return _like(complex(*complexes.rect(size, turn)), is_single)
     function = getattr(np, f"arc{name[1:]}" if name.startswith("a") else name)
     first, *base = (function(cast(z, np.dtype("F" if is_single else "D"))) for z in arguments)
     return _like(first / base[0] if base else first, is_single)
@@ -94,7 +95,14 @@ def _ufunc(ufunc: np.ufunc, *arguments: Any) -> Any:
     return result
 
 
-def rounded(function: Function, number: Any) -> Any:
+def round_(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _rounded(np.rint, number)
+    result = round(number, ndigits) if is_weak(number) else np.round(number, ndigits)
+    return in_class_of(result, number) if math.isfinite(result) else number
+
+
+def _rounded(function: Function, number: Any) -> Any:
     """To a Python int."""
     return numbers.convert(number if is_integer(number) else function(float(number)), int)
 
@@ -142,6 +150,17 @@ def _in_own_type(name: str, *arguments: Any) -> Any:
     return in_class_of(_in_c(name, dtype, *arguments), *arguments)
 
 
+def _fma(*arguments: Any) -> Any:
+    dtype = common_dtype(*arguments)
+    if dtype.itemsize != 2 or is_integer(dtype.type(0)):
+        return _in_own_type("fma", *arguments)
+    a, b, c = (float(cast(number, dtype)) for number in arguments)
+    total = a * b + c  # the product is exact
+    lost = math.fsum([a * b, c, -total]) if math.isfinite(total) else 0
+    is_even = np.float64(total).view(np.int64) % 2 == 0
+    return cast(math.nextafter(total, lost * math.inf) if lost and is_even else total, dtype)
+
+
 def _on_bits(function: Callable[[str], int], number: Any) -> int:
     """Gives `function` the binary digits of an integer, in its own width."""
     width = 8 * common_dtype(number).itemsize
@@ -159,7 +178,7 @@ def _mul_hi(a: Any, b: Any) -> Any:
 
 
 STUBS: dict[str, Function] = {
-    "fma": functools.partial(_in_own_type, "fma"),
+    "fma": _fma,
     "rsqrt": lambda x: numbers.binary(operator.truediv, 1.0, _in_own_type("sqrt", x)),
     "popcount": functools.partial(_on_bits, lambda bits: bits.count("1")),
     "leading_zeros": functools.partial(_on_bits, lambda bits: len(bits) - len(bits.lstrip("0"))),

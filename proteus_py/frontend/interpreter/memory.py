@@ -11,14 +11,19 @@ from .numbers import Dtype
 from .settling import items_of
 
 
+def element(value: Any) -> Any:
+    """A 0-d array stands for what it holds."""
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
 def _converted(value: Any, dtype: Dtype) -> Any:
-    if dtype.names is not None:
+    if dtype.names is not None and not isinstance(element(value), np.ndarray):
+        value = element(value)
         items = items_of(value) or [value] * len(dtype.names)
         return tuple(_converted(item, dtype[at].base) for at, item in enumerate(items))
-    if isinstance(value, np.ndarray) and not value.ndim:
-        value = value[()]
-    if isinstance(value, tuple | list | np.ndarray):
-        return np.array([_converted(item, dtype) for item in value], dtype)
+    if isinstance(value := element(value), tuple | list | np.ndarray):
+        array = np.array([_converted(item, dtype) for item in value], dtype)
+        return array.reshape(value.shape) if isinstance(value, np.ndarray) else array
     return numbers.cast(value, dtype)
 
 
@@ -76,8 +81,8 @@ def _compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
 ATOMICS: dict[str, Callable[..., Any]] = {
     "atomic.add": _updating(operator.add),
     "atomic.sub": _updating(operator.sub),
-    "atomic.min": _updating(np.fmin),
-    "atomic.max": _updating(np.fmax),
+    "atomic.min": _updating(lambda old, new: new if new < old or old != old else old),
+    "atomic.max": _updating(lambda old, new: new if new > old or old != old else old),
     "atomic.and_": _updating(operator.and_),
     "atomic.or_": _updating(operator.or_),
     "atomic.xor": _updating(operator.xor),

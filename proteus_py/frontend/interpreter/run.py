@@ -116,7 +116,7 @@ class Interpreter:
             abs: unary["abs"],
             min: functools.partial(self._extreme, operator.lt),
             max: functools.partial(self._extreme, operator.gt),
-            round: self._round,
+            round: functions.round_,
             operator.index: lambda number: numbers.convert(number, int),
         }
 
@@ -168,8 +168,9 @@ class Interpreter:
         return None
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
-        operation = getattr(operator, f"__{name}__")
-        if numbers.kind_of(a) and numbers.kind_of(b):
+        operation, a, b = getattr(operator, f"__{name}__"), memory.element(a), memory.element(b)
+        are_flags = isinstance(a, enum.Flag) and type(a) is type(b)
+        if numbers.kind_of(a) and numbers.kind_of(b) and not are_flags:
             return numbers.binary(operation, a, b)
         if method := self._method(a, f"__{name}__"):
             return method(b)
@@ -178,30 +179,27 @@ class Interpreter:
         return operation(a, b)
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
-        if isinstance(a, np.ndarray) and a.ndim:
-            return getattr(operator, f"__i{name}__")(a, b)
-        method = self._method(a, f"__i{name}__")
-        return method(b) if method else self.binary(name, a, b)
+        if not isinstance(a, np.ndarray):
+            return self.binary(name, a, b)
+        memory.store(a, ..., self.binary(name, a, b))
+        return a
 
     def unary(self, name: str, value: Any) -> Any:
-        operation = getattr(operator, f"__{name}__")
+        operation, value = getattr(operator, f"__{name}__"), memory.element(value)
         if numbers.kind_of(value):
             return functions.absolute(value) if name == "abs" else numbers.unary(operation, value)
         method = self._method(value, f"__{name}__")
         return method() if method else operation(value)
 
     def _extreme(self, is_better: Function, *items: Any, key: Any = None) -> Any:
-        first, *others = items[0] if len(items) == 1 else items
+        if not (items := tuple(items[0]) if len(items) == 1 else items):
+            raise ValueError("min() and max() need at least one item")
+        first, *others = items
         measure = self.resolve(key) if key else lambda item: item
         for other in others:
             pair = (other, first) if is_better(measure(other), measure(first)) else (first, other)
             first = numbers.meet(*pair)
         return first
-
-    def _round(self, number: Any, ndigits: Any = None) -> Any:
-        if ndigits is None:
-            return functions.rounded(np.rint, number)
-        return numbers.in_class_of(np.round(number, ndigits), number)
 
     def item(self, owner: Any, index: Any) -> Any:
         if isinstance(owner, np.ndarray):

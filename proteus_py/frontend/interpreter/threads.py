@@ -215,6 +215,10 @@ def _lane(number: Any) -> int:
     return int(number) % _WARP
 
 
+def _delta(number: Any) -> int:
+    return int(number) if 0 <= number < _WARP else 0
+
+
 # Each takes the thread, and the arguments of the stub of that name.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "thread_idx": lambda t: t.position,
@@ -231,8 +235,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "warp.active_mask": lambda t: np.uint32(1 << t.lane),
     "warp.sync": lambda t, mask: _wait(t.in_warp(None, mask)),
     "warp.shuffle": lambda t, value, lane, mask: t.shuffle(value, _lane(lane), mask),
-    "warp.shuffle_up": lambda t, value, by, mask: t.shuffle(value, t.lane - _lane(by), mask),
-    "warp.shuffle_down": lambda t, value, by, mask: t.shuffle(value, t.lane + _lane(by), mask),
+    "warp.shuffle_up": lambda t, value, by, mask: t.shuffle(value, t.lane - _delta(by), mask),
+    "warp.shuffle_down": lambda t, value, by, mask: t.shuffle(value, t.lane + _delta(by), mask),
     "warp.shuffle_xor": lambda t, value, bits, mask: t.shuffle(value, t.lane ^ _lane(bits), mask),
     "warp.ballot": lambda t, predicate, mask: t.lanes_with(True, bool(predicate), mask),
     "warp.any": lambda t, predicate, mask: any(t.in_warp(bool(predicate), mask).values()),
