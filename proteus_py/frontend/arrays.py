@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.layout import dense_strides
 from .convert import convert, index_operand, require_fit
 from .emitter import Emitter
 from .library import operators as library
@@ -72,7 +73,7 @@ def axes_of(array: Value) -> list[tuple[Operand, Operand]]:
 
 
 def dense_axes(shape: Sequence[int], itemsize: int) -> list[tuple[Operand, Operand]]:
-    return [(i64(n), i64(itemsize * math.prod(shape[at + 1 :]))) for at, n in enumerate(shape)]
+    return list(zip(map(i64, shape), map(i64, dense_strides(shape, itemsize)), strict=True))
 
 
 def dense(

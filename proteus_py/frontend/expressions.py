@@ -264,7 +264,7 @@ def _f_string(e: Emitter, node: ast.JoinedStr) -> Value:
     whole = make_tuple(items, Formatted(template))
     try:
         text = example(whole.type)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, LookupError) as error:
         raise Refusal(f"this f-string is wrong: {error}", "use a format for that type") from None
     return whole if whole.parts else static(text)
 

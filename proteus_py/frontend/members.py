@@ -19,7 +19,7 @@ from .refusal import Refusal
 from .remedies import remedy_for
 from .reports import fail_if
 from .routine import Method
-from .types import INT, Array, Member, Record, Scalar, Static, Tuple, options_of
+from .types import BOOL, INT, Array, Member, Record, Scalar, Static, Tuple, options_of
 from .values import (
     UNKNOWN,
     Value,
@@ -35,8 +35,8 @@ from .values import (
 )
 
 _NUMBER_METHODS = {
-    "conjugate": np.conjugate,
-    "conj": np.conjugate,
+    "conjugate": complex.conjugate,
+    "conj": complex.conjugate,
     "bit_count": int.bit_count,
     "bit_length": int.bit_length,
     "is_integer": float.is_integer,
@@ -44,7 +44,12 @@ _NUMBER_METHODS = {
     "astype": np.generic.astype,
     "item": np.generic.item,
 }
-_ARRAY_METHODS = {"fill": library.fill, "view": np.ndarray.view, "reshape": np.ndarray.reshape}
+_ARRAY_METHODS = {
+    "fill": library.fill,
+    "ravel": library.ravel,
+    "view": np.ndarray.view,
+    "reshape": np.ndarray.reshape,
+}
 
 
 def method(function: object, receiver: Value) -> Value:
@@ -88,6 +93,8 @@ def _of_number(e: Emitter, number: Value, name: str) -> Value | None:
     if name in ("real", "imag"):
         if type_.kind == "c":
             return complex_parts(e, number)[name == "imag"]
+        if type_ is BOOL:
+            return convert(e, number, INT) if name == "real" else static(0)
         return as_number(number) if name == "real" else convert(e, static(0), type_)
     if name == "dtype" and not type_.weak:
         return static(type_.dtype)
@@ -143,7 +150,9 @@ def subscript(e: Emitter, owner: Value, index: Value) -> Value:
         return attribute(e, owner, known(index))
     if is_record or is_sequence(owner):
         return tuples.item(e, owner, index)
-    if kind_of(owner) is range and kind_of(index) is not slice:
+    if kind_of(owner) is range:
+        if e.options.debug and kind_of(index) is not slice:
+            tuples.check_index(e, index, e.call(len, owner), "range")
         return e.call(library.range_item, owner, index)
     if isinstance(owner.type, Static) and hasattr(owner.type.value, "__getitem__"):
         if known(index) is UNKNOWN:

@@ -16,7 +16,7 @@ _BY_NAME = {
             "write a loop; the built-in sum(), min(), max(), any() and all() take a 1-d array"
         ),
         "copy flatten": "assign it to a pj.local_array, as in own[:] = row",
-        "ravel flat": "write .reshape(-1)",
+        "ravel flat": "write .ravel() on a contiguous array, or loop over its axes",
         "transpose": "write .T",
         "str repr format": "print an f-string",
         "map filter iter next product ndindex": "write `for` loops",

@@ -1,11 +1,12 @@
 """Indexes and repeats tuples."""
 
+import numbers
 import struct
 
 from llvmlite import ir
 
 from . import arrays
-from .convert import coerce
+from .convert import coerce, index_operand
 from .emitter import Emitter
 from .flow import select
 from .refusal import Refusal
@@ -22,6 +23,7 @@ from .values import (
     known,
     make_tuple,
     require_known,
+    static,
 )
 
 _MOST_REPEATED = 1 << 16
@@ -44,8 +46,8 @@ def _table(e: Emitter, type_: Tuple) -> tuple[Type, list[Operand]]:
             rows = [coerce(e, Value(item), element).parts for item in type_.items]
             if all(isinstance(part, ir.Constant) for row in rows for part in row):
                 for number, part in enumerate(element.parts):
-                    numbers = [row[number].constant for row in rows]
-                    columns.append(struct.pack(f"{len(rows)}{_FORMATS[part]}", *numbers))
+                    column = [row[number].constant for row in rows]
+                    columns.append(struct.pack(f"{len(rows)}{_FORMATS[part]}", *column))
         e.unit.tables[id(type_)] = type_, element, list(map(e.unit.constant, columns))
     return e.unit.tables[id(type_)][1:]
 
@@ -68,12 +70,24 @@ def _at_run_time(e: Emitter, value: Value, type_: Tuple, at: Operand) -> Value:
     return result
 
 
+def check_index(e: Emitter, index: Value, count: Value, what: str) -> None:
+    extent = index_operand(e, count)
+    fail_if(
+        e,
+        e.ir.icmp_unsigned(">=", arrays.position(e, index, extent), extent),
+        "index out of bounds",
+        lambda i, n: f"index {i} is out of bounds for a {what} of {n}",
+        index,
+        count,
+    )
+
+
 def item(e: Emitter, value: Value, index: Value) -> Value:
     type_ = value.type
     assert isinstance(type_, Tuple)
     if kind_of(index) is slice:
         bounds = [require_known(bound, "a slice of a tuple") for bound in items_of(index)]
-        if bounds[2] == 0 or not all(b is None or hasattr(b, "__index__") for b in bounds):
+        if bounds[2] == 0 or not all(b is None or isinstance(b, numbers.Integral) for b in bounds):
             raise Refusal("this is not a valid slice", "use integers, and a step other than 0")
         return make_tuple(items_of(value)[slice(*bounds)])
     count, index = len(type_.items), arrays.element_if_0d(e, index)
@@ -83,11 +97,5 @@ def item(e: Emitter, value: Value, index: Value) -> Value:
     if number is not UNKNOWN:
         return items_of(value)[int(number)] if value.parts else Value(type_.items[int(number)])
     if e.options.debug:
-        fail_if(
-            e,
-            e.ir.icmp_unsigned(">=", at, i64(count)),
-            "index out of bounds",
-            lambda i: f"index {i} is out of bounds for a tuple of {count}",
-            index,
-        )
+        check_index(e, index, static(count), "tuple")
     return _at_run_time(e, value, type_, at)

@@ -176,7 +176,7 @@ def test_built_ins_reduce_sequences(n, x):
 
 @like_python()
 def test_abs_round_divmod_and_pow(n):
-    return abs(n), abs(n / 4), round(n / 2), round(n), *divmod(n, -3), pow(n, 2), round(2.5)
+    return abs(n), abs(n / 4), round(n / 2), round(n), *divmod(n, -3), pow(n, 2), -(n > 0).real
 
 
 @like_python(2**52 + 1)

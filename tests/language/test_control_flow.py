@@ -50,7 +50,7 @@ def test_a_range_stops_at_the_ends_of_the_integers(n, greatest):
 @like_python()
 def test_a_range_is_a_value(n):
     numbers = range(-3, n + 6, 2)
-    return len(numbers), numbers[1], numbers[-1], n in numbers, numbers.stop, sum(numbers)
+    return len(numbers), numbers[1], numbers[-1], n in numbers, sum(numbers[n:0:-2]), max(numbers)
 
 
 @like_python()
@@ -285,7 +285,7 @@ def in_a_loop_that_may_not_run(x):
 def in_the_round_before(x):
     for i in range(3):
         if i:
-            x[i] = v  # noqa: F821
+            x[i] = v
         v = i  # noqa: F841
 
 

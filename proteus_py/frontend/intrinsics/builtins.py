@@ -59,6 +59,13 @@ def _len(e: Emitter, value: Value, /) -> Value:
     raise Refusal(f"{value.type} has no len()", "pass an array with a dimension, or a tuple")
 
 
+@lowers(ord)
+def _ord(e: Emitter, character: Value, /) -> Value:
+    if not isinstance(text := known(character), str | bytes) or len(text) != 1:
+        raise Refusal("ord() takes one character", "write a literal such as 'a'")
+    return static(ord(text))
+
+
 def _bounds(given: tuple[Value, ...], start: Value, step: Value) -> list[Value]:
     if not 1 <= len(given) <= 3:
         raise Refusal(f"expected one to three bounds, not {len(given)}", "write start, stop, step")

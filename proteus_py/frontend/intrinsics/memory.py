@@ -98,7 +98,7 @@ def _reshape(e: Emitter, array: Value, first: Value, *others: Value) -> Value:
     extents = [select(e, truth(e, compare(e, "==", n, static(-1))), missing, n) for n in extents]
     fail_if(e, truth(e, compare(e, "!=", product(), size)), "reshape() must keep the size")
     scattered = negate(e, truth(e, e.call(library.is_dense, array)))
-    fail_if(e, scattered, "reshape() in a kernel needs a contiguous array")
+    fail_if(e, scattered, "reshape() and ravel() in a kernel need a contiguous array")
     return _with_shape(e, array, extents)
 
 

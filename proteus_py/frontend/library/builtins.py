@@ -54,9 +54,11 @@ def extreme(items: Any, is_better: Any, key: Any) -> Any:
     if len(items) == 0:
         raise ValueError("min() and max() need at least one item")
     best = items[0]
+    best_rank = best if key is None else key(best)
     for item in items[1:]:
-        if is_better(item, best) if key is None else is_better(key(item), key(best)):
-            best = item
+        rank = item if key is None else key(item)
+        if is_better(rank, best_rank):
+            best, best_rank = item, rank
     return best
 
 

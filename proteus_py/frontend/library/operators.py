@@ -79,7 +79,12 @@ def range_length(numbers: Any) -> Any:
 
 
 def range_item(numbers: Any, index: Any) -> Any:
-    return numbers.start + numbers.step * (int(index) + len(numbers) if index < 0 else int(index))
+    if isinstance(index, slice):
+        first, count, step = slice_axis(len(numbers), index.start, index.stop, index.step)
+        start, step = numbers.start + first * numbers.step, step * numbers.step
+        return range(start, start + count * step, step)
+    at = operator.index(index)
+    return numbers.start + numbers.step * (at + len(numbers) if at < 0 else at)
 
 
 def reversed_range(numbers: Any) -> Any:
@@ -125,6 +130,10 @@ def fill(array: Any, value: Any) -> None:
     else:
         for at in range(len(array)):
             array[at] = value
+
+
+def ravel(array: Any) -> Any:
+    return array.reshape(-1)
 
 
 def assign_items(array: Any, items: Any) -> None:
