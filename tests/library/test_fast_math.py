@@ -3,6 +3,7 @@
 import math
 import re
 import shutil
+import struct
 import subprocess
 
 import numpy as np
@@ -76,6 +77,36 @@ def test_float64_and_code_without_the_option_stay_exact():
 
     assert instructions(ptx_of(mixture, np.float32), "f32") == ["add", "div", "mul", "sqrt"]
     assert instructions(ptx_of(mixture, np.float64, fastmath=True), "f64") == ["div", "fma", "sqrt"]
+
+
+def test_a_fast_logarithm_fuses_with_a_sum():
+    ptx = ptx_of(lambda a, b: math.log(a) + b, np.float32, fastmath=True)
+    assert instructions(ptx, "f32") == ["fma.ftz", "lg2.approx.ftz"]
+
+
+def test_hypot_takes_an_exact_root_without_the_option():
+    assert re.findall(r"\bsqrt\S+", ptx_of(math.hypot, np.float32)) == ["sqrt.rn.f32"]
+
+
+def special_function_count(cubin):
+    """Of MUFU instructions, which approximate. On sm_90 an instruction takes 16 bytes."""
+    (table,), (count,) = struct.unpack_from("Q", cubin, 40), struct.unpack_from("H", cubin, 60)
+    sections = (struct.unpack_from("8xQ8xQQ", cubin, table + 64 * n) for n in range(count))
+    code = b"".join(cubin[start : start + size] for flags, start, size in sections if flags & 4)
+    return sum(opcode & 0x1FF == 0x108 for (opcode,) in struct.iter_unpack("H14x", code))
+
+
+@pytest.mark.parametrize(("fastmath", "expected"), [(False, 1), (True, 0)])
+def test_only_fast_math_lets_the_assembler_compute_an_approximation(fastmath, expected):
+    """It would round otherwise than the GPU, which runs the generic kernel."""
+
+    @pj.kernel(specialize=["a"], fastmath=fastmath)
+    def grow(a, out):
+        out[0] = math.exp(a)
+
+    folded = grow.compile(np.float32(1.37), np.ones(1, np.float32), target="sm_90")
+    assert "a" in folded.constants
+    assert special_function_count(folded.binary) == expected
 
 
 def test_approximate_results_are_close(target):

@@ -199,3 +199,8 @@ def test_sumprod_takes_tuples_and_rows():
     dot = pj.function(lambda p, q: math.sumprod(p, q))
     assert dot((1, 2.5), (4, 2)) == 9
     assert dot(np.float32([1, 2, 3]), np.float32([4, 5, 6])) == 32
+
+
+@pytest.mark.parametrize("number", [True, 3, 1.5, 1 + 2j, np.uint8(3), np.complex64(1 + 2j)])
+def test_the_method_conjugate_leaves_a_python_number_weak(number):
+    assert repr(pj.function(lambda z: z.conjugate())(number)) == repr(number.conjugate())
