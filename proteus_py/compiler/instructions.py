@@ -1,5 +1,7 @@
-"""Picks GPU instructions that LLVM's back end misses. This runs after the optimizer, which can
-see through the operations but not through inline assembly."""
+"""Picks GPU instructions that LLVM's back end misses or gets wrong.
+
+This runs after the optimizer, which can see through the operations but not through inline assembly.
+"""
 
 from .listing import Function, Instruction, rewrite_functions
 
@@ -25,6 +27,14 @@ def _conversion(each: Instruction) -> str:
     return _assembly(each, code, register, f"{each.detail} {each.operands[0]}")
 
 
+def _masked_shift(each: Instruction) -> str:
+    """LLVM 22 makes one instruction of `n < 64 ? x << n : 0`, which sees only 32 bits of n."""
+    (value, count), low = each.operands, f'%"count of {each.result[1:].strip(chr(34))}"'
+    return (
+        f"{low} = and i64 {count}, 63\n{each.result} = {each.opcode} i64 {value}, {low}{each.notes}"
+    )
+
+
 def _is_widened(each: Instruction) -> bool:
     is_signed = each.opcode == "sext" or (each.opcode == "zext" and "nneg" in each.flags)
     return is_signed and (each.type, each.detail) == ("i32", "i64")
@@ -36,6 +46,9 @@ def _select(function: Function) -> None:
     for each in instructions:
         if each.opcode.startswith("fpto") and each.type in _INTEGERS and each.detail in _FLOATS:
             each.text = _conversion(each)
+        elif each.opcode in ("shl", "lshr") and each.type == "i64":
+            if each.operands[1][0] == "%" and each.operands[1] not in widened:
+                each.text = _masked_shift(each)
         elif each.opcode == "mul" and all(operand in widened for operand in each.operands):
             # An index times a stride. LLVM finds this only if it extended both in the same way.
             operands = ", ".join(f"i32 {widened[operand]}" for operand in each.operands)

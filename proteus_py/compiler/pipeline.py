@@ -1,6 +1,7 @@
 """One compile: fold, link, optimize, emit. Runs in a worker, where LLVM may end the process."""
 
 import functools
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import llvmlite.binding as llvm
 from ..core import abi
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from .addresses import share_addresses
 from .approximations import hide_operands
 from .cpu_entry import cpu_entry
 from .errata import avoid_errata
@@ -80,7 +82,7 @@ def _run(module: Any, machine: Any, *passes: str) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def _libdevice_part(path: str, names: frozenset[str], target: str) -> bytes:
+def _libdevice_part(path: str, names: frozenset[str], target: str) -> str:
     """The functions named and what they call. Parsing all of libdevice takes 30 ms or more."""
     machine, bitcode = _machine(target), Path(path).read_bytes()
     with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as library:
@@ -89,12 +91,13 @@ def _libdevice_part(path: str, names: frozenset[str], target: str) -> bytes:
             if function.name not in names and not function.is_declaration:
                 function.linkage = "internal"
         _run(library, machine, "global_dead_code_eliminate")
-        return bytes(library.as_bitcode())
+        # The same instruction, but LLVM knows of this one that it makes no NaN of a number.
+        return re.sub(r"(call .*@llvm)\.nvvm\.fabs\.(f32|f64)\(", r"\1.fabs.\2(", str(library))
 
 
 def _link_libdevice(module: Any, path: str, target: str, context: Any) -> None:
     if names := frozenset(function.name for function in _undefined(module, "__nv_")):
-        module.link_in(llvm.parse_bitcode(_libdevice_part(path, names, target), context))
+        module.link_in(llvm.parse_assembly(_libdevice_part(path, names, target), context))
         for name in names:
             module.get_function(name).linkage = "internal"
 
@@ -117,6 +120,10 @@ def _rewritten(module: Any, rewrite: Callable[[str], str], machine: Any, context
         rewritten = llvm.parse_assembly(rewrite(str(module)), context)
     rewritten.verify()
     return rewritten
+
+
+def _prepare(text: str) -> str:
+    return narrow(share_addresses(text))
 
 
 def _finish(text: str) -> str:
@@ -144,7 +151,7 @@ def _optimized(job: Job, libdevice: str, machine: Any, context: Any) -> Any:
         module = _assemble(job, machine, context)
         if job.target != CPU:
             _run(module, machine, "sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
-            module = _rewritten(module, narrow, machine, context)
+            module = _rewritten(module, _prepare, machine, context)
             _link_libdevice(module, libdevice, job.target, context)
     except RuntimeError as error:
         raise CompileError(f"LLVM refuses the IR of {job.code.name}: {error}") from None
