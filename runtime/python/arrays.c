@@ -102,9 +102,33 @@ bool pj_read_numpy(call *c, PyArrayObject *array) {
     return put_array(c, (PyObject *)array, &v);
 }
 
+/* An attribute whose native getter is looked up once, for the first class that is met. */
+typedef struct {
+    PyTypeObject *type;
+    PyGetSetDef *definition; /* NULL if the attribute is of another kind */
+} getter_cache;
+
+static PyObject *get(PyObject *owner, PyObject *name, getter_cache *cache) {
+    if (!cache->type) {
+        cache->type = (PyTypeObject *)Py_NewRef(Py_TYPE(owner));
+        PyObject *found = PyObject_GetAttr((PyObject *)cache->type, name); /* kept for good */
+        if (!found) PyErr_Clear();
+        else if (Py_IS_TYPE(found, &PyGetSetDescr_Type))
+            cache->definition = ((PyGetSetDescrObject *)found)->d_getset;
+    }
+    if (Py_TYPE(owner) != cache->type || !cache->definition) return PyObject_GetAttr(owner, name);
+    return cache->definition->get(owner, cache->definition->closure);
+}
+
+#define GET(owner, name)                                                                           \
+    ({                                                                                             \
+        static getter_cache cache;                                                                 \
+        get(owner, pj_names.name, &cache);                                                         \
+    })
+
 static bool note_cupy_stream(call *c, PyObject *current_stream, PyObject *device) {
     PyObject *stream = PyObject_CallOneArg(current_stream, device);
-    PyObject *handle = stream ? PyObject_GetAttr(stream, pj_names.ptr) : NULL;
+    PyObject *handle = stream ? GET(stream, ptr) : NULL;
     if (handle) note_stream(c, PyLong_AsVoidPtr(handle));
     Py_XDECREF(stream);
     Py_XDECREF(handle);
@@ -115,12 +139,9 @@ static bool note_cupy_stream(call *c, PyObject *current_stream, PyObject *device
 bool pj_read_cupy(call *c, PyObject *array, PyObject *current_stream) {
     PyObject *memory, *pointer = NULL, *device = NULL, *shape = NULL, *strides = NULL,
                       *dtype = NULL;
-    bool read = (memory = PyObject_GetAttr(array, pj_names.data)) &&
-                (pointer = PyObject_GetAttr(memory, pj_names.ptr)) &&
-                (device = PyObject_GetAttr(memory, pj_names.device_id)) &&
-                (shape = PyObject_GetAttr(array, pj_names.shape)) &&
-                (strides = PyObject_GetAttr(array, pj_names.strides)) &&
-                (dtype = PyObject_GetAttr(array, pj_names.dtype));
+    bool read = (memory = GET(array, data)) && (pointer = GET(memory, ptr)) &&
+                (device = GET(memory, device_id)) && (shape = GET(array, shape)) &&
+                (strides = GET(array, strides)) && (dtype = GET(array, dtype));
     if (read) {
         view v;
         v.data = PyLong_AsVoidPtr(pointer);
