@@ -11,7 +11,8 @@ import warnings
 from pathlib import Path
 
 from ..core.errors import CacheError, ProteusWarning
-from ..core.job import Compiled, pack, unpack
+from ..core.job import Compiled
+from ..core.packing import pack, unpack
 
 _HEADER = b"proteus-py entry 1\n"
 _CHECKSUM_BYTES = 32

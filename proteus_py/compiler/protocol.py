@@ -6,7 +6,7 @@ A request is (job, path of nvJitLink, path of libdevice). A reply is (compiled, 
 
 from typing import IO, Any
 
-from ..core.job import pack, unpack
+from ..core.packing import pack, unpack
 
 
 def send(pipe: IO[bytes], message: tuple[object, ...]) -> None:

@@ -1,15 +1,14 @@
 """The values that pass from a front end to the compiler, and from there to the caches."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import msgpack
 
 from .abi import TRAILER_BYTES
+from .packing import pack, packable
 
 _TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "double": 8, "ptr": 8}
 
 
+@packable
 @dataclass(frozen=True)
 class Parameter:
     """One argument of the IR's body, and where a launch puts it."""
@@ -23,6 +22,7 @@ class Parameter:
         return _TYPE_BYTES[self.type]
 
 
+@packable
 @dataclass(frozen=True)
 class KernelCode:
     """The generic IR of one kernel and all that it calls. It names no target."""
@@ -49,6 +49,7 @@ class KernelCode:
         return self.argument_bytes + TRAILER_BYTES
 
 
+@packable
 @dataclass(frozen=True)
 class Fact:
     """What is known of one parameter."""
@@ -60,6 +61,7 @@ class Fact:
     read_only: bool = False
 
 
+@packable
 @dataclass(frozen=True)
 class Shape:
     """What is known of the launch."""
@@ -70,6 +72,7 @@ class Shape:
     narrow: bool = False  # every thread's index is below NARROW_LIMIT
 
 
+@packable
 @dataclass(frozen=True)
 class Job:
     """All that a compile depends on."""
@@ -86,6 +89,7 @@ class Job:
         return hashlib.sha256(pack(self)).hexdigest()
 
 
+@packable
 @dataclass(frozen=True)
 class Compiled:
     binary: bytes  # a cubin, or an object file for this CPU
@@ -97,27 +101,3 @@ class Compiled:
     extra_shared_bytes: int  # the part of shared_bytes that a launch has to ask for
     brief: bool  # it has no loop
     seconds: float
-
-
-_CLASSES = {cls.__name__: cls for cls in (Parameter, KernelCode, Fact, Shape, Job, Compiled)}
-_T = TypeVar("_T")
-
-
-def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value, default=lambda v: {"": type(v).__name__, **vars(v)})
-    return packed
-
-
-def _rebuild(members: dict[str, Any]) -> object:
-    return _CLASSES[members.pop("")](**members) if "" in members else members
-
-
-def unpack(data: bytes, expected: type[_T]) -> _T:
-    """Raises ValueError unless `data` is a packed value of the expected class."""
-    try:
-        value = msgpack.unpackb(data, use_list=False, object_hook=_rebuild)
-    except (KeyError, TypeError, msgpack.UnpackException) as error:
-        raise ValueError(f"not a packed {expected.__name__}") from error
-    if not isinstance(value, expected):
-        raise ValueError(f"not a packed {expected.__name__}")
-    return value

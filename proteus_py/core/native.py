@@ -1,0 +1,92 @@
+"""What the AOT step knows of one annotated C, C++ or CUDA function, and a compile of it.
+
+These values are stored in bundles and executables, and runtime/native reads their fields by name.
+A field may be added with a default; none may be removed or change its meaning.
+"""
+
+from dataclasses import dataclass
+
+from .packing import packable
+
+
+@packable
+@dataclass(frozen=True)
+class CType:
+    """As much of a type as a caller from Python needs."""
+
+    kind: str  # void, bool, int, uint, float, pointer, reference, struct, array or opaque
+    size: int
+    name: str = ""
+    element: "CType | None" = None  # of a pointer, a reference or an array
+    is_const: bool = False
+    fields: "tuple[tuple[str, int, CType], ...]" = ()  # name, offset and type
+
+
+@packable
+@dataclass(frozen=True)
+class NativeParameter:
+    """A parameter as the source declares it."""
+
+    name: str
+    type: CType
+
+
+@packable
+@dataclass(frozen=True)
+class Fold:
+    """One value that each launch reads from its arguments.
+
+    An argument here is one of the function in IR. For a kernel that is also what CUDA calls an
+    argument; a host function's ABI may have split, added or dropped some.
+    """
+
+    name: str  # as users see it: "n", or "body.scale" for a capture
+    type: CType  # of the value, or of one element
+    argument: int
+    offset: int = 0  # within the argument; if `indirect`, within what it points to
+    indirect: bool = False
+    whole: bool = False  # if `indirect`: the pointer may be replaced by one to a constant copy
+    count: int = 1  # of elements
+    count_argument: int = -1  # an integer argument that gives the count instead
+    count_bytes: int = 0  # the size of that integer
+
+
+@packable
+@dataclass(frozen=True)
+class NativeCode:
+    """One function with all that it calls. It holds no path, line or time, so that its digest
+    changes only with what it computes."""
+
+    name: str  # as in the source, with its namespace and template arguments
+    symbol: str  # in the bitcode
+    is_kernel: bool  # for a CUDA GPU; otherwise a host function
+    bitcode: bytes
+    parameters: tuple[NativeParameter, ...]
+    result: CType
+    argument_sizes: tuple[int, ...]
+    folds: tuple[Fold, ...]
+    imports: tuple[str, ...] = ()  # variables and functions that stay the program's own
+    reads_block: bool = False
+    reads_grid: tuple[bool, ...] = (False, False, False)
+    architecture: str = ""  # the value of __CUDA_ARCH__ was this one's, such as "sm_90"
+    fastmath: bool = False
+
+
+@packable
+@dataclass(frozen=True)
+class NativeJob:
+    """All that a compile for a native program depends on. The result has the signature of the
+    original, and is named ENTRY."""
+
+    code: bytes  # a packed NativeCode, as the bundle holds it
+    values: tuple[bytes | None, ...]  # one for each fold; None leaves it to run time
+    block: tuple[int, ...] | None
+    grid: tuple[int | None, ...]
+    target: str
+
+
+ENTRY = "pj_entry"
+
+# A kernel with imports has this array of pointers in constant memory, in the order of `imports`,
+# which the runtime fills after loading. A host function's imports are undefined symbols.
+IMPORT_TABLE = "pj_imports"

@@ -1,0 +1,34 @@
+"""msgpack for frozen dataclasses: a map of the fields, with the class's name under the key ""."""
+
+from typing import Any, TypeVar
+
+import msgpack
+
+_T = TypeVar("_T")
+_classes: dict[str, type] = {}
+
+
+def packable(class_: type[_T]) -> type[_T]:
+    """Lets `unpack` make the class. Nothing else is ever made from stored bytes."""
+    _classes[class_.__name__] = class_
+    return class_
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value, default=lambda v: {"": type(v).__name__, **vars(v)})
+    return packed
+
+
+def _rebuild(members: dict[str, Any]) -> object:
+    return _classes[members.pop("")](**members) if "" in members else members
+
+
+def unpack(data: bytes, expected: type[_T]) -> _T:
+    """Raises ValueError unless `data` is a packed value of the expected class."""
+    try:
+        value = msgpack.unpackb(data, use_list=False, object_hook=_rebuild)
+    except (KeyError, TypeError, msgpack.UnpackException) as error:
+        raise ValueError(f"not a packed {expected.__name__}") from error
+    if not isinstance(value, expected):
+        raise ValueError(f"not a packed {expected.__name__}")
+    return value
