@@ -1,0 +1,1 @@
+"""The AOT step for C, C++ and CUDA: the compiler wrapper, and what it extracts and embeds."""
