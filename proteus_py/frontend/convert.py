@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 from typing import Any
 
 from .emitter import Emitter
@@ -66,9 +67,9 @@ def real(e: Emitter, operand: Operand, type_: Scalar) -> Value:
     """A `type_` from the float or double that it is computed in."""
     if type_ is FLOAT:
         return Value(FLOAT, (operand, e.ir.fptrunc(operand, IR_TYPES["float"])))
-    return (
-        convert(e, Value(F32, (operand,)), type_) if type_.bits == 16 else Value(type_, (operand,))
-    )
+    if type_.bits == 16:
+        operand = e.external(f"proteus.narrow.{'bf16' if type_ is BF16 else 'f16'}", "i16", operand)
+    return Value(type_, (operand,))
 
 
 def real_operand(e: Emitter, value: Value, type_: Scalar) -> Operand:
@@ -119,11 +120,21 @@ def _rounded_to_odd(e: Emitter, double: Operand) -> Operand:
     return e.ir.bitcast(e.ir.or_(toward_zero, inexact), single.type)
 
 
+def _overflowed(e: Emitter, operand: Operand) -> Operand:
+    """Makes infinite what float16 cannot hold. LLVM 22 would otherwise take an integer with few
+    significant bits, such as n << 60, for one that a half holds exactly."""
+    type_ = str(operand.type)
+    size = e.external(f"llvm.fabs.{SUFFIXES[type_]}", type_, operand)
+    is_large = e.ir.fcmp_ordered(">=", size, operand.type(65520.0))
+    return e.ir.select(is_large, e.ir.fmul(operand, operand.type(math.inf)), operand)
+
+
 def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
     operand = value.first
     if source.is_integer:
         cast = e.ir.sitofp if source.kind == "i" else e.ir.uitofp
-        return real(e, cast(operand, IR_TYPES["double" if to.bits == 64 else "float"]), to)
+        operand = cast(operand, IR_TYPES["double" if to.bits == 64 else "float"])
+        return real(e, _overflowed(e, operand) if to is F16 else operand, to)
     if source.bits == 16:
         widened = e.external(
             f"proteus.widen.{'f16' if source is F16 else 'bf16'}", "float", operand
@@ -131,16 +142,14 @@ def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
         return convert(e, Value(F32, (widened,)), to)
     if to.bits == 64:
         return real(e, e.ir.fpext(operand, IR_TYPES["double"]), to)
-    if to is F16 and source.bits == 64:
-        return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", operand),))
-    if to is BF16 and source.bits == 64:
-        return convert(e, Value(F32, (_rounded_to_odd(e, operand),)), to)
-    single = value.parts[1] if source is FLOAT else e.ir.fptrunc(operand, IR_TYPES["float"])
     if to is F32:
+        single = value.parts[1] if source is FLOAT else e.ir.fptrunc(operand, IR_TYPES["float"])
         return Value(F32, (single,))
-    return Value(
-        to, (e.external(f"proteus.narrow.{'bf16' if to is BF16 else 'f16'}", "i16", single),)
-    )
+    if to is BF16:
+        return real(e, _rounded_to_odd(e, operand) if source.bits == 64 else operand, to)
+    if source.bits == 64:
+        return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", _overflowed(e, operand)),))
+    return real(e, _overflowed(e, operand), to)
 
 
 def _to_integer(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Operand:

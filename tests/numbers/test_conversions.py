@@ -196,3 +196,14 @@ def test_bit_counts_and_high_products(target):
             assert own == [text.count("1"), *zeros, *sizes]
             assert np.binary_repr(int(reverse), width) == text[::-1]
             assert int(high) == int(x) * int(y) >> width
+
+
+def test_an_integer_with_few_bits_still_overflows_float16(target):
+    @pj.kernel
+    def overflow(n, out):
+        large = (n[0] & 1) << 20
+        out[0], out[1], out[2] = pj.f16(large), pj.f16(pj.f32(large)), pj.f16(pj.f64(-large))
+
+    out = np.zeros(3)
+    target.forall(overflow, 1, np.int64([1]), out)
+    assert list(out) == [np.inf, np.inf, -np.inf]

@@ -1,6 +1,11 @@
-"""The calls that start a debugger. Only the interpreter can make them."""
+"""Lets a kernel start a debugger, and keeps pdb out of the interpreter's own code."""
 
+import bdb
+import contextlib
+import functools
 import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 from ...core.config import settings
@@ -33,3 +38,37 @@ def admit_debuggers() -> None:
 
 def is_debugger(function: Any) -> bool:
     return any(function is other for other in _admitted)
+
+
+def _is_of_pdb(trace: Any) -> bool:
+    return isinstance(getattr(trace, "__self__", None), bdb.Bdb)
+
+
+def _unfiltered(trace: Any) -> Any:
+    return _unfiltered(trace.args[-1]) if getattr(trace, "func", None) is filtered else trace
+
+
+def pdb_trace() -> Any:
+    """This thread's trace function, if it is pdb's."""
+    trace = sys.gettrace()
+    return trace if _is_of_pdb(_unfiltered(trace)) else None
+
+
+def filtered(shows: Callable[[CodeType], bool], trace: Any, frame: FrameType, *event: Any) -> Any:
+    """A trace function by which `step` enters only the functions that `shows` accepts."""
+    trace = _unfiltered(trace)
+    if not _is_of_pdb(trace):  # there is no debugger, or one that has its own filters
+        sys.settrace(trace)
+        return trace and trace(frame, *event)
+    return trace(frame, *event) if shows(frame.f_code) else None
+
+
+@contextlib.contextmanager
+def showing_only(shows: Callable[[CodeType], bool]) -> Iterator[None]:
+    if trace := pdb_trace():
+        sys.settrace(functools.partial(filtered, shows, _unfiltered(trace)))
+    try:
+        yield
+    finally:
+        if (trace := sys.gettrace()) is not _unfiltered(trace):
+            sys.settrace(_unfiltered(trace))

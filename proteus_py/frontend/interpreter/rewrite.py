@@ -169,6 +169,16 @@ class _Rewriter(ast.NodeTransformer):
         node.func = _call(node.func, "resolve", node.func)
         return node
 
+    def visit_Expr(self, node: ast.Expr) -> list[ast.stmt]:
+        """Filters a debugger that has just started. It would stop in any Python code that did."""
+        callee = getattr(node.value, "func", None)
+        name = getattr(callee, "id", None) or getattr(callee, "attr", None)
+        self.generic_visit(node)
+        if name not in ("breakpoint", "set_trace"):
+            return [node]
+        trace = _call(node, "filter_trace", _call(node, "get_trace"))
+        return [node, ast.copy_location(ast.Expr(_call(node, "set_trace", trace)), node)]
+
     def _member(self, node: ast.Subscript | ast.Attribute) -> ast.expr:
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):

@@ -26,7 +26,7 @@ from ..routine import Routine
 from ..source import Definition
 from ..types import Scalar
 from . import functions, memory, numbers, threads
-from .debugger import is_debugger
+from .debugger import filtered, is_debugger, showing_only
 from .rewrite import BINARY_OPERATORS, is_rewritten, rewrite
 from .settling import meeting_for, settled
 
@@ -104,9 +104,14 @@ class Interpreter:
         self._sites: list[list[Meeting]] = []
         self._codes: dict[tuple[CodeType, str], CodeType] = {}
         self._definitions: dict[str, Definition] = {}  # one of each file
+        self.get_trace, self.set_trace = sys.gettrace, sys.settrace
+        self.filter_trace = functools.partial(functools.partial, filtered, self._is_users)
         self._built_in: dict[int, Function] = {
             id(function): meaning for function, meaning in self._built_ins().items()
         }
+
+    def _is_users(self, code: CodeType) -> bool:
+        return is_rewritten(code, self) and not self._definitions[code.co_filename].is_ours
 
     def _built_ins(self) -> dict[object, Function]:
         binary = {name: functools.partial(self.binary, name) for name in BINARY_OPERATORS}
@@ -259,8 +264,7 @@ class Interpreter:
         """Its traceback ends at the user's line, which is where pdb.pm() then starts."""
         last, entry = None, error.__traceback__
         while entry:
-            code = entry.tb_frame.f_code
-            if is_rewritten(code, self) and not self._definitions[code.co_filename].is_ours:
+            if self._is_users(entry.tb_frame.f_code):
                 last = entry
             entry = entry.tb_next
         is_worded = isinstance(error, AssertionError | IndexError) and error.args
@@ -279,7 +283,7 @@ class Interpreter:
         outer = getattr(interpreting, "perform", None)
         interpreting.perform = functools.partial(self._perform, thread)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), showing_only(self._is_users):
                 function = self._rewritten(self._routine.function, self._routine)
                 return function(*arguments[:count], **keywords)
         except bdb.BdbQuit:

@@ -1,6 +1,5 @@
 """The threads of a launch. One runs at a time, in order, until it ends or waits for others."""
 
-import bdb
 import ctypes
 import itertools
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import memory
+from .debugger import pdb_trace
 
 Triple = tuple[int, ...]
 
@@ -109,8 +109,7 @@ class Block:
 
     def _hand_over(self) -> None:
         """A debugger follows from thread to thread, so that its breakpoints hold for all."""
-        trace = sys.gettrace()
-        self._trace = trace if isinstance(getattr(trace, "__self__", None), bdb.Bdb) else None
+        self._trace = pdb_trace()
 
     def _take_over(self) -> None:
         if self._trace:
