@@ -40,7 +40,7 @@ from .values import (
     static,
 )
 
-_REPLACE = collections.namedtuple("Any", "")._replace.__code__  # all named tuples share it
+_REPLACE = vars(collections.namedtuple("Any", ""))["_replace"].__code__  # the same in all
 
 
 def _is_generated(maker: object) -> bool:

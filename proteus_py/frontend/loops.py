@@ -24,11 +24,11 @@ def _at_head(e: Emitter, type_: Type, loop: ast.stmt) -> Type:
 
 
 def _what_decides(
-    loop: ast.stmt, repeated: list[ast.AST], state: list[str], variables: dict[str, Value]
+    loop: ast.stmt, repeated: list[ast.AST], changing: list[str], variables: dict[str, Value]
 ) -> Hashable:
     """A loop that is met again with these settles alike. Without remembering that, a nest of loops
     would be lowered a number of times that doubles with its depth."""
-    names = [*state, *(n.id for r in repeated for n in ast.walk(r) if isinstance(n, ast.Name))]
+    names = [*changing, *(n.id for r in repeated for n in ast.walk(r) if isinstance(n, ast.Name))]
     if any(has_inner(variables[name].type) for name in names if name in variables):
         names = list(variables)
     return loop, frozenset((name, variables[name].type) for name in names if name in variables)
@@ -44,10 +44,11 @@ def build_loop(
     are finished. This returns the finished paths, and those that break."""
     entry = leave(e)
     repeated: list[ast.AST] = [node.target if isinstance(node, ast.For) else node.test, *node.body]
-    key = _what_decides(node, repeated, state, entry.variables)
+    changing = [*state, *assigned_names(repeated)]
+    key = _what_decides(node, repeated, changing, entry.variables)
     types = e.loop_types.get(key) or {
         name: at_run_time(entry.variables[name].type)
-        for name in [*state, *assigned_names(repeated)]
+        for name in changing
         if name in entry.variables
     }
     blocks, returns, stack_bytes = len(e.function.blocks), len(e.returns), e.stack_bytes

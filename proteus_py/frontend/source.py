@@ -167,7 +167,7 @@ def _meaning(thing: object) -> object:
 def _stands_at(node: FunctionNode, code: CodeType) -> bool:
     """Lambdas on one line are told apart by the columns of their instructions."""
     if isinstance(node, ast.FunctionDef):
-        return code.co_firstlineno == min(n.lineno for n in [node, *node.decorator_list])
+        return code.co_firstlineno == (node.decorator_list or [node])[0].lineno
     body = node.body
     return code.co_firstlineno == node.lineno and all(
         (body.lineno, body.col_offset) <= (line or 0, column or 0)
@@ -207,7 +207,8 @@ def _is_rewritten(code: CodeType) -> bool:
         return True
     with contextlib.suppress(OSError):
         if os.stat(code.co_filename).st_ctime < _STARTED:
-            return (_namespace_of(code.co_filename) or {}).get("__name__", "__main__") != "__main__"
+            namespace = _namespace_of(code.co_filename)
+            return namespace is not None and namespace.get("__name__") != "__main__"
     return False
 
 

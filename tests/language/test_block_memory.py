@@ -1,5 +1,7 @@
 """Shared and local arrays, barriers and fences."""
 
+import math
+
 import numpy as np
 import pytest
 from plain_python import refusal
@@ -120,6 +122,23 @@ def test_local_arrays_belong_to_one_thread_across_barriers(target):
         out = np.zeros((16, count), np.float32)
         target.launch(largest, 2, 8, X.reshape(16, 16), out)
         np.testing.assert_array_equal(out, np.sort(X.reshape(16, 16))[:, ::-1][:, :count])
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        lambda n, m, x: (math.ceil(n / 2), max(n, m) + 2 * m),
+        lambda n, m, x: (*x.shape, len(x[1:]), round(n / 3)),
+        lambda n, m, x: math.prod((np.int8(2), abs(-m), len(range(0, n, 2)))),
+    ],
+)
+def test_a_shape_is_computed_from_folded_values(size):
+    @pj.function(specialize=["n", "m", "x.shape"])
+    def count(n, m, x):
+        return pj.local_array(size(n, m, x), pj.f32).size
+
+    for arguments in ((5, np.int32(3), X[:6]), (8, np.int32(9), X[:4])):
+        assert count(*arguments) == np.empty(size(*arguments)).size
 
 
 CELL = np.dtype([("key", "i2"), ("value", "f8")], align=True)

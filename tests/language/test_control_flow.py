@@ -129,7 +129,7 @@ def test_assigning_to_the_variable_or_the_bound_does_not_steer_a_loop(n):
         n -= 1
         total += i
     for i in range(3):
-        for i in range(i + 2):
+        for i in range(i + 2):  # noqa: B020
             total += i
         total *= i
     return total, n
@@ -140,7 +140,7 @@ def test_a_name_can_take_another_type(n, x):
     v = n
     v = x
     v = (v[n % 7], n)
-    for v in v:
+    for v in v:  # noqa: B020
         n = n + v
     return n
 
@@ -285,7 +285,7 @@ def in_a_loop_that_may_not_run(x):
 def in_the_round_before(x):
     for i in range(3):
         if i:
-            x[i] = v
+            x[i] = v  # noqa: F823
         v = i  # noqa: F841
 
 

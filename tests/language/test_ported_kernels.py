@@ -79,7 +79,7 @@ def test_scan_and_bitonic_sort_in_shared_memory(target):
                 j >>= 1
             k <<= 1
         x[t] = s[t]
-        for level in range(int(math.log2(n))):
+        for level in range(n.bit_length() - 1):
             before = s[t - 2**level] if t >= 2**level else 0
             pj.sync_threads()
             s[t] += before

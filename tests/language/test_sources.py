@@ -4,9 +4,11 @@ import importlib.util
 import linecache
 import os
 import pty
+import re
 import subprocess
 import sys
 import zipapp
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,7 +49,7 @@ def test_a_zipapp(tmp_path):
     (tmp_path / "app/program.py").write_text(PROGRAM)
     (tmp_path / "app/other.py").write_text("def double(v):\n    return 2 * v\n")
     (tmp_path / "app/__main__.py").write_text(
-        "from program import *\nimport other\nkernel[1, 1](other.double, x[:1] * 0 + 4)\nprint('end')"
+        "from program import *\nimport other\nkernel[1, 1](other.double, x + 1)\nprint('end')"
     )
     zipapp.create_archive(tmp_path / "app", tmp_path / "app.pyz", compressed=True)
     assert python(tmp_path / "app.pyz") == "result 15.0\nend\n"
@@ -55,6 +57,28 @@ def test_a_zipapp(tmp_path):
 
 def test_a_command_line():
     assert python("-c", PROGRAM, "an argument") == "result 15.0\n"
+
+
+def test_python_s_optimize_flag_removes_assertions():
+    program = PROGRAM.replace("    return math", "    assert v < 0\n    return math")
+    assert python("-O", "-c", program) == "result 15.0\n"
+
+
+@pytest.mark.gpu
+def test_a_plain_assertion_is_a_device_assert():
+    program = PROGRAM.replace("    return math", "    assert v < 0, 'too high'\n    return math")
+    program = program.replace("np.full(1, 16.0)", "pj.to_device(np.full(1, 16.0))")
+    output = python("-c", program.replace('"result", x[0]', '"result", x.to_host()'))
+    assert "assertion `v < 0` failed: too high" in output
+    assert "LaunchError" in output
+
+
+def test_the_examples_of_the_reference_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/language.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert examples
+    for number, example in enumerate(examples):
+        load(tmp_path / f"example{number}.py", example)
 
 
 def test_cells_of_ipython(tmp_path):

@@ -97,6 +97,8 @@ def absolute(e: Emitter, number: Value) -> Value:
     type_ = INT if type_of(number) is BOOL else type_of(number)
     if type_ is INT and known(number) is not UNKNOWN:
         return static(wrap(abs(known(number))))
+    if type_.kind in "iu" and known(number) is not UNKNOWN:
+        return unary(e, "-", number) if known(number) < 0 else number
     number = convert(e, number, type_)
     if type_.kind == "i":
         name = type_.parts[0]

@@ -27,7 +27,8 @@ _MOST_SHARED_BYTES = 16 << 20  # far more than any GPU has, which a launch finds
 
 def _extents(e: Emitter, shape: Value) -> list[Value]:
     given = items_of(shape) if is_sequence(shape) else [shape]
-    return [integer(index_operand(e, extent, "an extent")) for extent in given]
+    literal = (static(int(known(n))) if isinstance(known(n), np.integer) else n for n in given)
+    return [integer(index_operand(e, extent, "an extent")) for extent in literal]
 
 
 def _with_shape(e: Emitter, cell: Value, extents: list[Value]) -> Value:
