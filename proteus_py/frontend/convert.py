@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import math
 from typing import Any
 
 from .emitter import Emitter
@@ -120,13 +119,10 @@ def _rounded_to_odd(e: Emitter, double: Operand) -> Operand:
     return e.ir.bitcast(e.ir.or_(toward_zero, inexact), single.type)
 
 
-def _overflowed(e: Emitter, operand: Operand) -> Operand:
-    """Makes infinite what float16 cannot hold. LLVM 22 would otherwise take an integer with few
-    significant bits, such as n << 60, for one that a half holds exactly."""
-    type_ = str(operand.type)
-    size = e.external(f"llvm.fabs.{SUFFIXES[type_]}", type_, operand)
-    is_large = e.ir.fcmp_ordered(">=", size, operand.type(65520.0))
-    return e.ir.select(is_large, e.ir.fmul(operand, operand.type(math.inf)), operand)
+def _disguised(e: Emitter, operand: Operand) -> Operand:
+    """The same number, for a cast to float16. LLVM 22 takes an integer with few significant bits,
+    such as n << 60, for one that a half holds exactly, so it must not see that this may be one."""
+    return e.ir.fmul(e.ir.fmul(operand, operand.type(0.5)), operand.type(2.0))
 
 
 def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
@@ -134,7 +130,7 @@ def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
     if source.is_integer:
         cast = e.ir.sitofp if source.kind == "i" else e.ir.uitofp
         operand = cast(operand, IR_TYPES["double" if to.bits == 64 else "float"])
-        return real(e, _overflowed(e, operand) if to is F16 else operand, to)
+        return real(e, _disguised(e, operand) if to is F16 else operand, to)
     if source.bits == 16:
         widened = e.external(
             f"proteus.widen.{'f16' if source is F16 else 'bf16'}", "float", operand
@@ -148,8 +144,8 @@ def _to_real(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Value:
     if to is BF16:
         return real(e, _rounded_to_odd(e, operand) if source.bits == 64 else operand, to)
     if source.bits == 64:
-        return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", _overflowed(e, operand)),))
-    return real(e, _overflowed(e, operand), to)
+        return Value(F16, (e.external("proteus.narrow.f16.f64", "i16", _disguised(e, operand)),))
+    return real(e, _disguised(e, operand), to)
 
 
 def _to_integer(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Operand:

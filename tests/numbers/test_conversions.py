@@ -203,7 +203,17 @@ def test_an_integer_with_few_bits_still_overflows_float16(target):
     def overflow(n, out):
         large = (n[0] & 1) << 20
         out[0], out[1], out[2] = pj.f16(large), pj.f16(pj.f32(large)), pj.f16(pj.f64(-large))
+        small = pj.f16((n[0] & 1) << 15)
+        out[3], out[4] = small * 4, small + small
 
-    out = np.zeros(3)
+    out = np.zeros(5)
     target.forall(overflow, 1, np.int64([1]), out)
-    assert list(out) == [np.inf, np.inf, -np.inf]
+    assert list(out) == [np.inf, np.inf, -np.inf, np.inf, np.inf]
+
+
+def test_the_bits_of_a_known_integer_can_size_an_array():
+    @pj.function(specialize="n")
+    def padded(n):
+        return len(pj.local_array(((1 << (n - 1).bit_length()) + n.bit_count()), pj.f32))
+
+    assert [padded(5), padded(64)] == [10, 65]

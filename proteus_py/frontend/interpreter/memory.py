@@ -56,10 +56,18 @@ def uninitialized(shape: Any, dtype: Any) -> Any:
     return array
 
 
-def reshape(array: Any, *shape: Any) -> Any:
+def _reshape(array: Any, *shape: Any) -> Any:
     if not array.flags.c_contiguous:
         raise ValueError("reshape() in a kernel needs a contiguous array")
     return array.reshape(*shape)
+
+
+# The methods of arrays that would otherwise copy, or convert in another way.
+METHODS: dict[str, Callable[..., Any]] = {
+    "fill": lambda array, value: store(array, ..., value),
+    "ravel": lambda array: _reshape(array, -1),
+    "reshape": _reshape,
+}
 
 
 def _updating(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -219,9 +219,8 @@ class Interpreter:
         if isinstance(owner, np.ndarray | np.void) and name in (owner.dtype.names or ()):
             if isinstance(owner, np.void) or not hasattr(np.ndarray, name):
                 return owner[name]
-        elif isinstance(owner, np.ndarray) and name in ("fill", "reshape"):
-            fill = functools.partial(memory.store, owner, ...)
-            return fill if name == "fill" else functools.partial(memory.reshape, owner)
+        elif isinstance(owner, np.ndarray) and name in memory.METHODS:
+            return functools.partial(memory.METHODS[name], owner)
         elif name in functions.METHODS and numbers.kind_of(owner):
             return functools.partial(functions.METHODS[name], owner)
         elif isinstance(member := _own(owner, name), property):

@@ -12,7 +12,7 @@ from ..emitter import Emitter
 from ..flow import for_each_type
 from ..refusal import Refusal
 from ..types import INT, U8, Scalar, promote
-from ..values import NEVER_POISON, Operand, Value, static
+from ..values import NEVER_POISON, Operand, Value, known, static
 from .builtins import absolute
 from .registry import lowers
 
@@ -68,6 +68,8 @@ def _mul_hi(e: Emitter, a: Value, b: Value) -> Value:
 @lowers(int.bit_count)
 def _bit_count(e: Emitter, number: Value, /) -> Value:
     def count(settled: Value) -> Value:
+        if type(known(settled)) is int:
+            return static(known(settled).bit_count())
         if type_of(settled).kind == "b":
             return convert(e, settled, INT)
         return _count("ctpop", e, absolute(e, settled))
@@ -83,6 +85,8 @@ def _bitwise_count(e: Emitter, number: Value, /) -> Value:
 @lowers(int.bit_length)
 def _bit_length(e: Emitter, number: Value, /) -> Value:
     def length(settled: Value) -> Value:
+        if type(known(settled)) is int:
+            return static(known(settled).bit_length())
         size = absolute(e, settled)
         return binary(e, "-", static(type_of(size).bits), _count("ctlz", e, size))
 
