@@ -167,7 +167,7 @@ def _meaning(thing: object) -> object:
 def _stands_at(node: FunctionNode, code: CodeType) -> bool:
     """Lambdas on one line are told apart by the columns of their instructions."""
     if isinstance(node, ast.FunctionDef):
-        return code.co_firstlineno == (node.decorator_list or [node])[0].lineno
+        return code.co_firstlineno == min([node.lineno, *(d.lineno for d in node.decorator_list)])
     body = node.body
     return code.co_firstlineno == node.lineno and all(
         (body.lineno, body.col_offset) <= (line or 0, column or 0)
