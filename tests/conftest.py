@@ -4,6 +4,7 @@ import sys
 
 import fake_cuda
 import pytest
+import toolchains
 from targets import Target
 
 import proteus_py as pj
@@ -76,3 +77,25 @@ def fake_driver(fake_library):
         return None
     pj.configure(cache_dir=os.path.join(os.path.dirname(fake_library), "cache"))
     return fake_cuda.FakeDriver(fake_library)
+
+
+@pytest.fixture(scope="session")
+def clang():
+    return toolchains.require("clang-22")
+
+
+@pytest.fixture(scope="session")
+def clangxx():
+    return toolchains.require("clang++-22")
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    return toolchains.require("nvcc", "/usr/local/cuda/bin/nvcc")
+
+
+@pytest.fixture(scope="session")
+def cuda_home(nvcc):
+    """The toolkit's folder. nvcc is asked, since it may be a script that runs the real one."""
+    steps = toolchains.run(nvcc, "-dryrun", "-E", "-x", "cu", os.devnull).stderr
+    return os.path.realpath(steps.split("#$ TOP=")[1].splitlines()[0])

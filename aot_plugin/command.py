@@ -1,0 +1,141 @@
+"""A compiler's command line, taken apart."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .options import Option, expand_response_files, group_options
+
+Family = Literal["clang", "nvcc", "other"]
+# "query" makes no code for a program: -E, -M, -fsyntax-only, --version, -ptx and the like.
+# "archive" gathers objects for a later link: -r, and nvcc's -lib and -dlink.
+Stage = Literal["query", "assembly", "object", "archive", "link"]
+
+_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
+_LANGUAGES = {
+    ".c": "c",
+    ".i": "cpp-output",
+    ".ii": "c++-cpp-output",
+    ".cu": "cuda",
+    **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
+    **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
+}
+SOURCE_LANGUAGES = ("c", "c++", "cuda", "cpp-output", "c++-cpp-output")
+
+_QUERIES = ("-E", "-M", "-MM", "-###", "--version", "--help", "-fsyntax-only")
+_GNU_QUERIES = (*_QUERIES, "--analyze", "--precompile", "-emit-ast", "-fdriver-only")
+_NVCC_OUTPUTS = ("cuda", "cubin", "fatbin", "ptx", "optix-ir", "ltoir", "dryrun", "clean")
+_NVCC_QUERIES = (*_QUERIES, "-V", "-h", *(d + name for name in _NVCC_OUTPUTS for d in ("-", "--")))
+_STAGES: dict[str, Stage] = {"-S": "assembly", "-c": "object", "-dc": "object", "-dw": "object"}
+_STAGES |= {"-r": "archive", "-lib": "archive", "-dlink": "archive"}
+_DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MG", "-MV", "-MF", "-MT", "-MQ", "-MJ")
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str  # "-" is the standard input
+    language: str  # as clang's -x names it; empty for objects, libraries and all else
+
+
+@dataclass(frozen=True)
+class Command:
+    compiler: tuple[str, ...]  # after any launcher, such as ccache
+    family: Family
+    parts: tuple[Option | Input, ...]  # the whole line in order, with response files expanded
+    stage: Stage
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [part for part in self.parts if isinstance(part, Input)]
+
+    @property
+    def sources(self) -> list[Input]:
+        """The inputs that are compiled as C, C++ or CUDA."""
+        return [part for part in self.inputs if part.language in SOURCE_LANGUAGES]
+
+    @property
+    def options(self) -> list[Option]:
+        """How to compile, without what and where to: no inputs, -x, -o, stage or dependency file.
+
+        A run with these writes nothing that the build system watches.
+        """
+        dropped = {"-x", "-o", "-odir", "-link", "-run", *_STAGES, *_DEPENDENCIES}
+        kept = [
+            part
+            for part in self.parts
+            if isinstance(part, tuple)
+            and part[0] not in dropped
+            and not part[0].startswith(("-Wp,-MD,", "-Wp,-MMD,"))
+        ]
+        return [*kept, ("-rdc=true",)] if self.has("-dc") else kept
+
+    def has(self, *flags: str) -> bool:
+        return any(isinstance(part, tuple) and part[0] in flags for part in self.parts)
+
+    def value(self, flag: str) -> str | None:
+        """That of the last such option. See options.py for the spelling."""
+        values = [p[1] for p in self.parts if isinstance(p, tuple) and p[0] == flag and p[1:]]
+        return values[-1] if values else None
+
+
+def flatten(parts: Sequence[Option | Input]) -> list[str]:
+    return [word for p in parts for word in ((p.path,) if isinstance(p, Input) else p)]
+
+
+def _family(compiler: str) -> Family:
+    """By name where that tells, since asking costs a process."""
+    for path in (compiler, os.path.realpath(shutil.which(compiler) or compiler)):
+        words = os.path.basename(path).split("-")
+        if "nvcc" in words:
+            return "nvcc"
+        if {"clang", "clang++"}.intersection(words):
+            return "clang"
+    if {"gcc", "g++", "gfortran"}.intersection(words):
+        return "other"
+    version = subprocess.run([compiler, "--version"], capture_output=True, input=b"").stdout
+    if b"Cuda compiler driver" in version:
+        return "nvcc"
+    return "clang" if b"clang version" in version else "other"
+
+
+def parse_command(words: Sequence[str]) -> Command:
+    """`words` start with the compiler. Raises OSError if that cannot be run."""
+    count = 1
+    while count < len(words) and os.path.basename(words[count - 1]) in _LAUNCHERS:
+        count += 1
+    family = _family(words[count - 1])
+    is_nvcc = family == "nvcc"
+    options = list(group_options(expand_response_files(words[count:], is_nvcc), is_nvcc))
+    is_cxx = "++" in os.path.basename(words[count - 1])
+
+    # nvcc's -x holds for the whole line, and the others' from where it stands.
+    chosen = next((o[-1] for o in options if o[0] == "-x"), "none") if is_nvcc else "none"
+    parts: list[Option | Input] = []
+    for option in options:
+        if option[0] == "-x":
+            chosen = option[-1]
+        if option[0]:
+            parts.append(option)
+            continue
+        language = _LANGUAGES.get(os.path.splitext(option[1])[1], "")
+        if chosen != "none":
+            language = "cuda" if chosen == "cu" else chosen
+        elif is_cxx and language == "c":
+            language = "c++"
+        parts.append(Input(option[1], language))
+
+    flags = {option[0] for option in options}
+    stage: Stage = next((stage for flag, stage in _STAGES.items() if flag in flags), "link")
+    inputs = [part for part in parts if isinstance(part, Input)]
+    links_libraries = not inputs and any(flag.startswith(("-l", "-Wl,")) for flag in flags)
+    only_headers = all(part.language.endswith("-header") for part in inputs)
+    if (
+        flags.intersection(_NVCC_QUERIES if is_nvcc else _GNU_QUERIES)
+        or any(flag.startswith(("-print-", "--print-")) for flag in flags)
+        or (only_headers and not links_libraries)
+    ):
+        stage = "query"
+    return Command(tuple(words[:count]), family, tuple(parts), stage)
