@@ -295,6 +295,17 @@ def test_all_code_that_a_kernel_reaches_has_the_meaning_of_the_language():
     assert result == ((-(1 << 63), 0, 0, 0, 0), 0, 0, 0, 0.5, 0.25, 2)
 
 
+def test_functions_from_one_factory_keep_their_own_annotations():
+    def taking(class_):
+        def identity(x: class_):
+            return x
+
+        return identity
+
+    narrow, wide = taking(pj.f16), taking(pj.f32)
+    assert returns(lambda x: (narrow(x), wide(x)), 0.1) == (np.float16(0.1), np.float32(0.1))
+
+
 def test_records_are_views_with_attributes():
     def move(bodies):
         body = bodies[pj.grid(1)]

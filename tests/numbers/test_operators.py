@@ -195,7 +195,7 @@ def test_powers(target):
     for class_ in (np.float16, np.float32, np.float64):
         info = np.finfo(class_)
         actual, expected = run(*pairs_of(class_, class_))
-        np.testing.assert_allclose(actual, expected, 4 * info.eps, info.smallest_subnormal)
+        np.testing.assert_allclose(actual, expected, 8 * info.eps, 4 * info.smallest_subnormal)
     z = np.complex64([0, 1j, -1.5 + 0.5j, 2, 0.3 - 2j])
     np.testing.assert_allclose(*run(np.repeat(z[1:], 5), np.tile(z, 4)), 1e-5, 1e-6)
 

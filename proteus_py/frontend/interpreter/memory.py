@@ -52,7 +52,7 @@ def store(array: Any, index: Any, value: Any) -> None:
 def uninitialized(shape: Any, dtype: Any) -> Any:
     """All ones, so that a read before a write shows as a NaN or as -1."""
     array = np.empty(shape, dtype)
-    array.reshape(-1).view(np.uint8).fill(1 if array.dtype.kind == "b" else 0xFF)
+    array.reshape(-1).view(np.uint8).fill(0xFF)
     return array
 
 

@@ -102,7 +102,7 @@ class Interpreter:
     ) -> None:
         self._routine, self._meetings, self._blockwise = routine, meetings, blockwise
         self._sites: list[list[Meeting]] = []
-        self._codes: dict[tuple[CodeType, str], CodeType] = {}
+        self._codes: dict[tuple[object, ...], CodeType] = {}
         self._definitions: dict[str, Definition] = {}  # one of each file
         self.get_trace, self.set_trace = sys.gettrace, sys.settrace
         self.filter_trace = functools.partial(functools.partial, filtered, self._is_users)
@@ -129,7 +129,7 @@ class Interpreter:
         original = function.__code__
         if is_rewritten(original, self):
             return function
-        key = original, original.co_filename
+        key = original, original.co_filename, *map(id, function.__annotations__.values())
         if key not in self._codes:
             definition = (routine or Routine(function)).definition
             self._definitions[definition.file] = definition

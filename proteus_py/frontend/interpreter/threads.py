@@ -99,7 +99,7 @@ class Block:
         count = int(np.prod(shape)) * size
         key, total = (None, self.launch.shared_bytes) if site is None else ((site, count), count)
         if key not in self._shared:
-            self._shared[key] = memory.uninitialized(total, bool if dtype is bool else np.uint8)
+            self._shared[key] = memory.uninitialized(total, np.uint8)
         return self._shared[key][:count].view(dtype).reshape(shape)
 
     def run_in_turn(self, body: Callable[[Thread], None]) -> None:
