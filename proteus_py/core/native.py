@@ -37,7 +37,8 @@ class Fold:
     """One value that each launch reads from its arguments.
 
     An argument here is one of the function in IR. For a kernel that is also what CUDA calls an
-    argument; a host function's ABI may have split, added or dropped some.
+    argument; a host function's ABI may have split, added or dropped some. The bytes of a `byval`
+    argument are those of the struct, not of a pointer to it.
     """
 
     name: str  # as users see it: "n", or "body.scale" for a capture
@@ -49,6 +50,9 @@ class Fold:
     count: int = 1  # of elements
     count_argument: int = -1  # an integer argument that gives the count instead
     count_bytes: int = 0  # the size of that integer
+    # The offset and size of each run of bytes in an element that hold no value. They read as zero,
+    # or whatever the stack held would make new keys.
+    padding: tuple[tuple[int, int], ...] = ()
 
 
 @packable
@@ -69,7 +73,9 @@ class NativeCode:
     reads_block: bool = False
     reads_grid: tuple[bool, ...] = (False, False, False)
     architecture: str = ""  # the value of __CUDA_ARCH__ was this one's, such as "sm_90"
-    fastmath: bool = False
+    fastmath: bool = False  # the user allowed changed roundings
+    precise_sqrt: bool = False  # on a GPU; clang's sqrtf is approximate and nvcc's is not
+    precise_division: bool = True
 
 
 @packable
