@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import IO
 
 from ..core.config import settings
 from ..core.errors import CompileError
@@ -46,11 +47,19 @@ def _search_path() -> list[str]:
     ]
 
 
+def _scratch_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # it needs no writable folder, but conda's builds lack it
+        return os.fdopen(os.memfd_create("proteus-worker"), "rb", 0)
+    import tempfile
+
+    return tempfile.TemporaryFile(buffering=0)
+
+
 class _Worker:
     def __init__(self, target: str) -> None:
         self.jobs = 0
         command = [sys.executable or "", "-S", "-c", _START, *_tools(target), *_search_path()]
-        self._errors = os.fdopen(os.memfd_create("proteus-worker"), "rb", 0)
+        self._errors = _scratch_file()
         try:
             self._process = subprocess.Popen(
                 command,
