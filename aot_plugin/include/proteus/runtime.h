@@ -1,0 +1,51 @@
+/* The C API of the proteus-py runtime, which proteus-cc links. Every function acts on the whole
+   process, and may be called from any thread, also before and after main. */
+#ifndef PROTEUS_RUNTIME_H
+#define PROTEUS_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes a setting: "jit", "cache_dir", "disk_cache", "cache_max_bytes", "compile_threads",
+   "stats_file" or "python". The value is spelled as in the environment, and NULL means the default.
+   Returns NULL, or a message that is valid until this thread's next call. */
+const char *proteus_configure(const char *name, const char *value);
+
+/* Writes a setting's value as snprintf does, and returns its length; -1 for an unknown name. */
+int proteus_setting(const char *name, char *buffer, size_t size);
+
+/* Between proteus_disable and proteus_enable, generic code runs. */
+void proteus_enable(void);
+void proteus_disable(void);
+
+/* Waits for the compiles of other threads, for ever if `seconds` is negative. Returns 0 if the time
+   ran out, and otherwise 1. */
+int proteus_wait(double seconds);
+
+typedef struct proteus_counts {
+    uint64_t launches; /* of kernels, and calls of host functions */
+    uint64_t compiles;
+    uint64_t memory_hits;
+    uint64_t disk_hits;
+    uint64_t fallbacks; /* launches of generic code in place of a specialization */
+    double compile_seconds;
+    uint64_t reserved[10];
+} proteus_counts;
+
+/* The counts of the kernel or function with this name, or the totals for NULL. */
+proteus_counts proteus_stats(const char *name);
+
+/* Writes the JSON that PROTEUS_STATS gets as snprintf does, and returns its length. */
+size_t proteus_stats_json(char *buffer, size_t size);
+
+void proteus_reset_stats(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
