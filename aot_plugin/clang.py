@@ -62,6 +62,6 @@ def find_clang(place: str) -> Clang:
     if unfit:
         check_version(*unfit[0], place)
     raise BuildError(
-        f"{place}: error: annotated code needs clang {OLDEST} to {NEWEST}, and none is on the PATH. "
+        f"{place}: error: annotated code needs clang {OLDEST} to {NEWEST}, and the PATH has none. "
         f"Install clang-{NEWEST}, or name one in {VARIABLE}"
     )

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from .options import Option, expand_response_files, group_options
@@ -85,6 +86,7 @@ def flatten(parts: Sequence[Option | Input]) -> list[str]:
     return [word for p in parts for word in ((p.path,) if isinstance(p, Input) else p)]
 
 
+@cache
 def _family(compiler: str) -> Family:
     """By name where that tells, since asking costs a process."""
     for path in (compiler, os.path.realpath(shutil.which(compiler) or compiler)):

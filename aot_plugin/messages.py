@@ -1,5 +1,6 @@
 """What proteus-cc says, in the form that editors and build tools read from a compiler."""
 
+import re
 import sys
 
 
@@ -15,5 +16,19 @@ class CompilerFailed(Exception):
         self.status = status if status > 0 else 128 - status
 
 
+def _split(message: str) -> tuple[str, str]:
+    placed = re.fullmatch(r"([^\n]*?:\d+): (.*)", message, re.DOTALL)
+    return (placed[1], placed[2]) if placed else ("proteus-cc", message)
+
+
+def as_error(message: str) -> str:
+    return message if ": error: " in message else "{}: error: {}".format(*_split(message))
+
+
 def warn(place: str, text: str) -> None:
     print(f"{place}: warning: {text} [proteus-cc]", file=sys.stderr, flush=True)
+
+
+def warn_placed(message: str) -> None:
+    """For a text that starts with its file and line."""
+    warn(*_split(message))

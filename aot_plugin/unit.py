@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .command import Command, Input
+from .messages import warn
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
 _ANNOTATION = re.compile(r'annotate(?:__)?\s*\(\s*"jit"')
@@ -45,3 +46,6 @@ class Unit:
         positions = self.annotations + [call.start() for call in _CALL.finditer(self.preprocessed)]
         places = (self.place(position) for position in sorted(positions))
         return next((p for p in places if "JitInterface.h:" not in p), f"{self.source.path}:1")
+
+    def stays_generic(self, reason: str) -> None:
+        warn(self.first_place, f"the annotated code of this file stays generic: {reason}")

@@ -91,7 +91,7 @@ def clangxx():
 
 @pytest.fixture(scope="session")
 def nvcc():
-    return toolchains.require("nvcc", "/usr/local/cuda/bin/nvcc")
+    return toolchains.require("nvcc", "/usr/local/cuda/bin/nvcc", f"{sys.prefix}/cuda/bin/nvcc")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,72 @@
+"""Compiles a source for the host in two halves, and adds the dispatch to the IR between them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import programs
+from .extraction import CC1_FLAGS
+from .jobs import Job
+from .messages import warn_placed
+from .unit import Unit
+
+# LLVM's passes add these checks and counters, so specialized code would lack them.
+_INSTRUMENTED = ("address", "hwaddress", "memory", "thread", "dataflow", "safe-stack", "type")
+_COUNTED = ("-fprofile-instrument=", "-coverage-data-file", "-fsanitize-coverage-type")
+
+
+def _obstacle(job: Job) -> str | None:
+    for word in job.words:
+        if word.startswith("-fsanitize="):
+            for name in word.partition("=")[2].split(","):
+                if name in _INSTRUMENTED:
+                    return f"-fsanitize={name} could not check specialized code"
+        elif word.startswith(_COUNTED):
+            return "coverage and profile counters would miss specialized code"
+    return None
+
+
+def _with(job: Job, flags: list[str], output: str, source: tuple[str, ...]) -> list[str]:
+    """A job ends with -x, a language and its input. Of two actions the last counts."""
+    words = list(job.words[:-3])
+    words[words.index("-o") + 1] = output
+    return [*words, *flags, *source]
+
+
+def _front_end(job: Job, ir: Path) -> list[str]:
+    words = _with(job, [*CC1_FLAGS], str(ir), job.words[-3:])
+    words[words.index(str(job.action))] = "-emit-llvm"
+    # These are the back end's, and would make the text differ from that of other builds.
+    return [w for w in words if w != "-emit-llvm-uselists" and not w.startswith("-ftime-trace")]
+
+
+def _back_end(job: Job, ir: Path) -> list[str]:
+    words = _with(job, [], str(job.value("-o")), ("-x", "ir", str(ir)))
+    for flag in ("-dependency-file", "-serialize-diagnostic-file"):
+        if flag in words:
+            del words[words.index(flag) : words.index(flag) + 2]
+    # The front end has put the device code in the IR already.
+    return [word for word in words if not word.startswith("-fembed-offload-object=")]
+
+
+def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
+    """Does what `job` would, and makes its annotated functions specialize."""
+    if reason := _obstacle(job):
+        unit.stays_generic(reason)
+        programs.run(job.words, stdin)
+        return
+
+    ir = unit.scratch / "host.ll"
+    with ThreadPoolExecutor(1) as pool:
+        front_end = pool.submit(programs.run, _front_end(job, ir), stdin)
+        # LLVM loads while clang parses.
+        from .extraction.dispatch import add_dispatch
+        from .extraction.unit import extract
+
+        front_end.result()
+    text = ir.read_text("latin-1")
+    functions = extract(text)
+    for message in dict.fromkeys(m for function in functions for m in function.warnings):
+        warn_placed(message)
+    has_debug_info = any(word.startswith("-debug-info-kind=") for word in job.words)
+    ir.write_text(add_dispatch(text, functions, has_debug_info), "latin-1")
+    programs.run(_back_end(job, ir))

@@ -1,0 +1,31 @@
+"""The files that come with proteus-cc, and the flags that bring them into a build."""
+
+import os
+import sys
+
+from .messages import BuildError
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+INCLUDE = os.path.join(_HERE, "include")
+CMAKE = os.path.join(_HERE, "cmake")
+COMPILE_FLAGS = ("-isystem", INCLUDE)
+
+
+def _built(name: str) -> str:
+    # An editable install keeps what was built apart from the sources.
+    folders = (_HERE, *(os.path.join(entry, "aot_plugin") for entry in sys.path))
+    for folder in folders:
+        if os.path.isfile(path := os.path.join(folder, "lib", name)):
+            return os.path.abspath(path)
+    raise BuildError(f"the runtime's {name} is missing from {_HERE}; install proteus-py again")
+
+
+def link_flags(is_nvcc: bool) -> list[str]:
+    """They go last. A program takes from the library only what it uses."""
+    with open(_built("wrapped.txt")) as file:
+        wraps = ",".join(f"--wrap={symbol}" for symbol in file.read().split())
+    library = _built("libproteus.a")
+    # As a plain input the library would be compiled in the language of an earlier -x.
+    if is_nvcc:
+        return ["-Xlinker", wraps, "-Xlinker", f'"{library}"', "-ldl", "-lpthread"]
+    return [f"-Wl,{wraps}", "-Xlinker", library, "-ldl", "-lpthread"]

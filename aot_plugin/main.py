@@ -1,0 +1,92 @@
+"""The proteus-cc command."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import util
+
+from . import installation
+from .messages import BuildError, CompilerFailed
+
+USAGE = """\
+usage: proteus-cc COMPILER [ARGUMENT...]
+       proteus-cc --bundle OUTPUT [FLAG...] INPUT...
+       proteus-cc --include-dir | --cmake-dir | --libs | --version | --help
+
+Runs a compile or link command of clang or nvcc, and makes the annotated functions and kernels
+specialize at run time. Everything else passes through.
+
+  --bundle       write the annotated code of sources, .ll or .bc files to a bundle, for pj.load
+  --include-dir  print the folder of <proteus/JitInterface.h>
+  --cmake-dir    print the folder of the CMake package
+  --libs         print what a link without proteus-cc must end with
+"""
+
+
+def _skip_python_api() -> None:
+    """proteus_py's __init__ loads NumPy, which takes longer than most compiles. Only its lowest
+    layer is needed here, so the package is entered without running that."""
+    if "proteus_py" not in sys.modules and (spec := util.find_spec("proteus_py")):
+        sys.modules["proteus_py"] = util.module_from_spec(spec)
+
+
+def _answer(question: str) -> str:
+    if question == "--version":
+        from proteus_py.core.version import __version__
+
+        return f"proteus-cc {__version__}"
+    if question == "--libs":
+        import shlex
+
+        return shlex.join(installation.link_flags(is_nvcc=False))
+    if question == "--include-dir":
+        return installation.INCLUDE
+    if question == "--cmake-dir":
+        return installation.CMAKE
+    if question in ("--help", "-h"):
+        return USAGE.rstrip()
+    raise BuildError(
+        f"proteus-cc: error: the compiler comes first, as in `proteus-cc clang++ {question} ...`; "
+        "see proteus-cc --help"
+    )
+
+
+def _run(words: Sequence[str]) -> None:
+    if words[0] == "--bundle":
+        from .bundling import write_bundle_file
+
+        write_bundle_file(words[1:])
+    elif words[0].startswith("-"):
+        print(_answer(words[0]))
+    else:
+        from .wrapper import wrap
+
+        wrap(words)
+
+
+def main() -> int:
+    if not sys.argv[1:]:
+        print(USAGE, end="", file=sys.stderr)
+        return 2
+    _skip_python_api()
+    from proteus_py.core.errors import ProteusError
+
+    # Build tools stop a compile with this, and the scratch folder has to go.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        _run(sys.argv[1:])
+    except CompilerFailed as failure:
+        return failure.status
+    except (BuildError, ProteusError) as error:
+        from .messages import as_error
+
+        print(as_error(str(error)), file=sys.stderr)
+        return 1
+    except OSError as error:
+        subject = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        print(f"proteus-cc: error: {subject}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,24 @@
+"""Runs the compiler and its tools as the build system would have."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .messages import CompilerFailed
+
+
+def run(words: Sequence[str], stdin: bytes | None = None) -> None:
+    # Descriptors stay open for make's job server.
+    if status := subprocess.run(words, input=stdin, close_fds=False).returncode:
+        raise CompilerFailed(status)
+
+
+def become(words: Sequence[str]) -> NoReturn:
+    """Replaces this process, so that output, status and signals are the compiler's own."""
+    sys.stdout.flush()
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvp(words[0], list(words))

@@ -1,0 +1,50 @@
+"""Tells whether a source is annotated. Macros and headers count, so it is preprocessed."""
+
+import os
+import subprocess
+
+from .command import Command, Input, flatten
+from .extraction import may_be_annotated
+
+STANDARD_INPUT = ("-", "/dev/stdin")
+
+# These would change what -E prints, or write files of their own.
+_DROPPED = ("-P", "-C", "-CC", "-dM", "-dD", "-fdirectives-only", "-run-args", "--run-args")
+_DROPPED_PREFIXES = ("-ftime-trace", "-save-temps", "--save-temps", "-fdeps-", "-fsyntax-only")
+
+
+def _preprocess(command: Command, source: Input, stdin: bytes | None) -> bytes:
+    options = [
+        option
+        for option in command.options
+        if option[0] not in _DROPPED and not option[0].startswith(_DROPPED_PREFIXES)
+    ]
+    language = source.language
+    if command.family == "nvcc":
+        flags = ["-x", "cu" if language == "cuda" else language]
+    elif command.family == "clang":
+        flags = ["-Qunused-arguments", "--cuda-host-only", "-x", language]
+    else:
+        flags = ["-x", language]
+    # Whatever goes wrong here goes wrong in the compile too, which then reports it.
+    return subprocess.run(
+        [command.compiler[-1], *flatten(options), "-w", "-E", *flags, source.path],
+        input=stdin or b"",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ).stdout
+
+
+def annotated_text(command: Command, source: Input, stdin: bytes | None) -> str | None:
+    """The preprocessed source, unless it is sure to have no annotation."""
+    is_stdin = source.path in STANDARD_INPUT
+    if not is_stdin and not (os.path.isfile(source.path) and os.access(source.path, os.R_OK)):
+        return None  # a pipe can be read only once
+    if not source.language.endswith("cpp-output"):
+        text = _preprocess(command, source, stdin)
+    elif is_stdin:
+        text = stdin or b""
+    else:
+        with open(source.path, "rb") as file:
+            text = file.read()
+    return os.fsdecode(text) if may_be_annotated(text) else None

@@ -1,0 +1,83 @@
+"""Builds annotated sources with clang, by running the jobs that its driver would.
+
+So every flag means what it always does, and the outputs, side files and dependency files have the
+names and contents of a plain build.
+"""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import programs
+from .clang import check_version
+from .host import compile_host
+from .jobs import Job, plan_jobs
+from .kernels import build_with_kernels
+from .messages import warn
+from .unit import Unit
+
+
+def _count_jobs(jobs: Sequence[Job], unit: Unit) -> int:
+    """How many of the first jobs it takes to make the unit's object."""
+    host = next((n for n, job in enumerate(jobs) if job.compiles_host_source), len(jobs) - 1)
+    # Without the integrated assembler, or with -save-temps, more jobs follow the compile.
+    while host + 1 < len(jobs) and jobs[host + 1].continues(jobs[host]):
+        host += 1
+    return host + 1
+
+
+def _run_job(job: Job, unit: Unit | None, verbose: bool, stdin: bytes | None) -> None:
+    if verbose:
+        print(f" {shlex.join(job.words)}", file=sys.stderr, flush=True)
+    if unit and job.compiles_host_source:
+        compile_host(job, unit, stdin)
+    else:
+        programs.run(job.words, stdin)
+
+
+def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | None) -> None:
+    def build(_flags: Sequence[str] = ()) -> None:
+        for job in jobs:
+            _run_job(job, unit, verbose, stdin)
+
+    output = jobs[-1].value("-o")
+    has_kernels = any("-fcuda-is-device" in job.words for job in jobs)
+    if not has_kernels or not output or not any(job.compiles_host_source for job in jobs):
+        build()
+    elif unit.command.stage == "assembly" or stdin is not None or not _is_file_name(output):
+        warn(unit.first_place, "kernels stay generic unless a file is compiled to an object file")
+        build()
+    else:
+        build_with_kernels(unit, Path(output), build)
+
+
+def _is_file_name(output: str) -> bool:
+    return output != "-" and (os.path.isfile(output) or not os.path.exists(output))
+
+
+def build_with_clang(
+    words: Sequence[str], units: Sequence[Unit], scratch: Path, stdin: bytes | None
+) -> None:
+    command = units[0].command
+    direct = words[len(command.compiler) - 1 :]  # a launcher's cache knows nothing of our part
+    plan = plan_jobs(direct, scratch)
+    if not plan.jobs:
+        programs.run(words, stdin)
+        return
+    check_version(direct[0], plan.version, units[0].first_place)
+    sys.stderr.write(plan.diagnostics)
+    if command.has("-MJ"):
+        programs.run([*direct, "-fdriver-only", "-w"], b"")
+
+    verbose = command.has("-v")
+    jobs = list(plan.jobs)
+    while jobs:
+        unit = next((unit for unit in units if jobs[0].compiles(unit.source.path)), None)
+        count = _count_jobs(jobs, unit) if unit else 1
+        if unit:
+            _build_unit(jobs[:count], unit, verbose, stdin)
+        else:
+            _run_job(jobs[0], None, verbose, stdin)
+        del jobs[:count]

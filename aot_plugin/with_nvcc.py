@@ -1,0 +1,84 @@
+"""Builds annotated sources with nvcc: each on its own, and then the link if there is one."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import programs
+from .command import Command, Input, flatten
+from .kernels import build_with_kernels
+from .messages import warn
+from .options import Option
+from .unit import Unit
+
+_DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MF", "-MT")
+_AFTER_COMPILING = ("-link", "-lib", "-dlink", "-r", "-run", "-run-args", "--run-args")
+_FOR_DEVICE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device)\b|__global__|__device__")
+
+
+def _warn_of_host_functions(unit: Unit) -> None:
+    text = unit.preprocessed
+    for position in unit.annotations:
+        start = max(text.rfind(end, 0, position) for end in ";{}")
+        ends = [found for end in ";{" if (found := text.find(end, position)) > 0]
+        declaration = text[start + 1 : min(ends, default=len(text))]
+        # A string among the annotation's arguments has a brace of its own.
+        if not _FOR_DEVICE.search(declaration) and not declaration.endswith('"'):
+            place = unit.place(position)
+            if "JitInterface.h:" not in place:
+                warn(place, "this host function stays generic: only clang can specialize host code")
+                return
+
+
+def _options_without(command: Command, *flags: str) -> list[Option]:
+    return [part for part in command.parts if isinstance(part, tuple) and part[0] not in flags]
+
+
+def _compile(words: Sequence[str], unit: Unit | None, output: Path) -> None:
+    if unit and unit.source.language == "cuda":
+        _warn_of_host_functions(unit)
+        build_with_kernels(unit, output, lambda flags: programs.run([*words, *flags]))
+        return
+    if unit:
+        unit.stays_generic("nvcc leaves it to the host compiler; compile it with clang")
+    programs.run(words)
+
+
+def _compile_only(command: Command, units: dict[Input, Unit]) -> None:
+    named = command.value("-o")
+    if named and len(command.inputs) > 1:
+        programs.run([*command.compiler, *flatten(command.parts)])  # for nvcc to refuse
+        return
+    options = flatten(_options_without(command))
+    for source in command.inputs:
+        default = Path(command.value("-odir") or "", Path(source.path).with_suffix(".o").name)
+        words = [command.compiler[-1], *options, source.path]
+        _compile(words, units.get(source), Path(named or default))
+
+
+def _compile_and_link(command: Command, units: dict[Input, Unit], scratch: Path) -> None:
+    options = flatten(_options_without(command, "-o", "-odir", "-MF", "-MT", *_AFTER_COMPILING))
+    if command.has("-MD", "-MMD"):
+        # As nvcc would name them, for the objects here are gone when it ends.
+        program = command.value("-o") or "a.out"
+        options += ["-MF", command.value("-MF") or str(Path(program).with_suffix(".d"))]
+        options += ["-MT", command.value("-MT") or program]
+
+    parts: list[Option | Input] = []
+    for number, part in enumerate(command.parts):
+        if isinstance(part, Input) and part.language:
+            output = scratch / f"{number}-{Path(part.path).stem}.o"
+            words = [command.compiler[-1], *options, "-c", part.path, "-o", str(output)]
+            _compile(words, units.get(part), output)
+            parts.append(Input(str(output), ""))
+        elif isinstance(part, Input) or part[0] not in ("-x", *_DEPENDENCIES):
+            parts.append(part)
+    programs.run([command.compiler[-1], *flatten(parts)])
+
+
+def build_with_nvcc(command: Command, units: Sequence[Unit], scratch: Path) -> None:
+    by_source = {unit.source: unit for unit in units}
+    if command.stage == "object":
+        _compile_only(command, by_source)
+    else:
+        _compile_and_link(command, by_source, scratch)

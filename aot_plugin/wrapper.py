@@ -1,0 +1,80 @@
+"""Decides what a command needs: most need only the headers and the runtime library."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+
+from . import installation, programs
+from .command import Command, Input, parse_command
+from .messages import BuildError
+from .scanning import STANDARD_INPUT, annotated_text
+
+
+def _complete(words: Sequence[str]) -> list[str]:
+    """The command with our headers on its path, and our library at the end of a link."""
+    command = parse_command(words)
+    count = len(command.compiler)
+    arguments = list(words[count:])
+    # clang warns of an include path where nothing is preprocessed.
+    if any(
+        part.language.removesuffix("-header") in ("c", "c++", "cuda") for part in command.inputs
+    ):
+        arguments = _append(arguments, installation.COMPILE_FLAGS)
+    if command.stage == "link" and not command.has("-nostdlib", "-nolibc"):
+        arguments = _append(arguments, installation.link_flags(command.family == "nvcc"))
+    return [*words[:count], *arguments]
+
+
+def _append(arguments: list[str], flags: Sequence[str]) -> list[str]:
+    # After "--" all is an input. Without it the same inputs need no protection but a leading "./".
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    inputs = [f"./{p}" if p.startswith("-") and p != "-" else p for p in arguments[end + 1 :]]
+    return [*arguments[:end], *inputs, *flags]
+
+
+def _build(
+    words: Sequence[str], command: Command, texts: dict[Input, str], stdin: bytes | None
+) -> None:
+    import tempfile
+    from pathlib import Path
+
+    from .unit import Unit
+
+    with tempfile.TemporaryDirectory(prefix="proteus-cc-") as folder:
+        units = [
+            Unit(command, source, text, Path(tempfile.mkdtemp(dir=folder)))
+            for source, text in texts.items()
+        ]
+        if command.family == "clang":
+            from .with_clang import build_with_clang
+
+            build_with_clang(words, units, Path(folder), stdin)
+        elif command.family == "nvcc":
+            from .with_nvcc import build_with_nvcc
+
+            build_with_nvcc(command, units, Path(folder))
+        else:
+            for unit in units:
+                unit.stays_generic(f"{command.compiler[-1]} is neither clang nor nvcc")
+            programs.run(words, stdin)
+
+
+def wrap(words: Sequence[str]) -> None:
+    """`words` start with the compiler. Returns only if the command succeeded."""
+    if not shutil.which(words[0]):
+        raise BuildError(
+            f"the compiler {words[0]} is not on the PATH, or cannot be run; install it, "
+            "or give its full path"
+        )
+    words = _complete(words)
+    command = parse_command(words)
+    sources = [] if command.stage == "query" else command.sources
+    reads_stdin = any(source.path in STANDARD_INPUT for source in sources)
+    stdin = sys.stdin.buffer.read() if reads_stdin else None
+    texts = {s: text for s in sources if (text := annotated_text(command, s, stdin)) is not None}
+    if texts:
+        _build(words, command, texts, stdin)
+    elif reads_stdin:
+        programs.run(words, stdin)
+    else:
+        programs.become(words)
