@@ -76,6 +76,7 @@ class NativeCode:
     fastmath: bool = False  # the user allowed changed roundings
     precise_sqrt: bool = False  # on a GPU; clang's sqrtf is approximate and nvcc's is not
     precise_division: bool = True
+    built_by_nvcc: bool = False  # it fuses other multiplies and adds than clang does
 
 
 @packable

@@ -1,0 +1,27 @@
+"""From clang's IR of a translation unit to the code of its annotated functions.
+
+`unit.extract` is the way in, and `dispatch.add_dispatch` rewrites a host unit. This module holds
+what is needed before them, and imports neither, so that a file with no annotation loads no LLVM.
+"""
+
+import re
+
+# No pass may have inlined or changed anything yet. Debug info names the parameters and lays out the
+# closures; clang's default level would leave out classes whose constructors are in other files.
+CC1_FLAGS = ("-disable-llvm-passes", "-debug-info-kind=limited")
+CLANG_FLAGS = tuple(word for flag in CC1_FLAGS for word in ("-Xclang", flag))
+
+_HEADER = (b"struct proteus_interface_begins;", b"struct proteus_interface_ends;")
+_ANNOTATION = re.compile(rb'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
+_SPELLINGS = re.compile(rb"jit_(?:arg|array|object|variable)\b")
+
+
+def may_be_annotated(preprocessed: bytes | str) -> bool:
+    """False only if `extract` would find nothing."""
+    text = preprocessed.encode(errors="replace") if isinstance(preprocessed, str) else preprocessed
+    if _ANNOTATION.search(text):
+        return True
+    # Nothing can be called before the header has declared it.
+    _, included, rest = text.partition(_HEADER[0])
+    user = rest.partition(_HEADER[1])[2] if included else b""
+    return bool(_SPELLINGS.search(user)) or b"register_lambda" in user or b"proteus_note_" in user

@@ -1,0 +1,28 @@
+"""Whether a kernel can run from a module of its own, apart from the rest of the program."""
+
+import re
+
+from .ir_text import NAME, Module, plain_name, references
+
+_PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_")
+_OF_THE_DRIVER = {"@vprintf", "@__assertfail", "@malloc", "@free"}
+_INDIRECT_CALL = re.compile(rf'^  (?:%{NAME} = )?(?:\w*tail )?call [^@"\n]*? %{NAME}\(', re.M)
+
+
+def obstacle_on_device(excerpt: Module) -> str | None:
+    for symbol, function in excerpt.functions.items():
+        if not (function.is_defined or symbol.startswith(_PROVIDED) or symbol in _OF_THE_DRIVER):
+            return (
+                f"it calls '{plain_name(symbol)}', which this file does not define; put the "
+                "definition in a header"
+            )
+    uses = [use for function in excerpt.functions.values() for use in function.references]
+    for symbol in excerpt.variable_lines:
+        uses += references(excerpt.variable(symbol).initializer)
+    has_address = any(symbol in excerpt.functions and not is_call for symbol, is_call in uses)
+    if has_address or any(_INDIRECT_CALL.search(f.body) for f in excerpt.functions.values()):
+        return (
+            "it uses a function pointer or a virtual call, and the address of a device function "
+            "holds only in the module that defines it"
+        )
+    return None

@@ -1,0 +1,146 @@
+"""Rewrites a host unit so that each annotated function asks the runtime which code to run.
+
+The function keeps its symbol, and so its address, but its body becomes a stub. The tables have the
+layouts of runtime/native/program.h.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from proteus_py.core.bundle import write_bundle
+from proteus_py.core.native import NativeCode
+
+from .ir_text import Function, Module, leading_type, plain_name, rename
+from .metadata import module_flags, nodes_used_by, without_debug_attachments
+from .unit import Extracted
+
+_DISPATCH = "@proteus_dispatch_v1"
+_FUNCTION = "{ ptr, ptr, i64, ptr }"
+_ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
+
+
+def _bytes_constant(symbol: str, data: bytes) -> str:
+    text = "".join(map(_ESCAPES.__getitem__, data))
+    return f'{symbol} = private constant [{len(data)} x i8] c"{text}", align 8'
+
+
+def _generic(function: Function, symbol: str) -> list[str]:
+    """The original body. When it calls itself it skips the stub, as a specialization does."""
+    header = function.header
+    arguments = ", ".join(argument.text for argument in header.arguments)
+    rest = re.sub(r' comdat(?:\(\$(?:"[^"]*"|[^)]*)\))?', "", header.rest)
+    own = {function.symbol: symbol}
+    return [
+        f"define internal {header.result} {symbol}({arguments}){rest} {{",
+        *(
+            rename(line, {}, own) if function.symbol in line else line
+            for line in function.lines[1:]
+        ),
+    ]
+
+
+def _stub(module: Module, function: Function, code: NativeCode, index: int) -> list[str]:
+    arguments = function.header.arguments
+    # A function may be `const` or `pure`, but its stub counts and compiles.
+    attributes = re.sub(r"\bmemory\([^)]*\)", "", module.attributes_of(function))
+    header = re.sub(r" #\d+", lambda _: f" {attributes}", function.lines[0], count=1)
+    lines = [without_debug_attachments(header), "entry.proteus:"]
+    lines.append(f"  %proteus.all = alloca [{max(len(arguments), 1)} x ptr]")
+    read = {position for fold in code.folds for position in (fold.argument, fold.count_argument)}
+    for position in sorted(read - {-1}):
+        argument, slot = arguments[position], f"%proteus.{position}"
+        type_, value = argument.type, argument.name
+        if type_ == "i1":
+            lines.append(f"  {slot}.byte = zext i1 {value} to i8")
+            type_, value = "i8", f"{slot}.byte"
+        if not argument.byval:
+            lines += [f"  {slot} = alloca {type_}", f"  store {type_} {value}, ptr {slot}"]
+        lines.append(f"  {slot}.at = getelementptr ptr, ptr %proteus.all, i64 {position}")
+        lines.append(f"  store ptr {value if argument.byval else slot}, ptr {slot}.at")
+    lines.append(
+        f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, ptr %proteus.all)"
+    )
+    # LLVM has miscompiled tail calls that pass on a struct in the caller's own stack frame.
+    call = "call" if any(argument.byval for argument in arguments) else "tail call"
+    result = function.header.result
+    call += f" {result} %proteus.code({', '.join(argument.text for argument in arguments)})"
+    returned = next((line for line in function.lines if line.startswith("  ret ")), None)
+    if result.endswith("void"):
+        return [*lines, f"  {call}", "  ret void", "}"]
+    if returned is None:
+        return [*lines, f"  %proteus.result = {call}", "  unreachable", "}"]
+    type_ = leading_type(returned.removeprefix("  ret "))
+    return [*lines, f"  %proteus.result = {call}", f"  ret {type_} %proteus.result", "}"]
+
+
+def _import_address(module: Module, symbol: str, accessors: dict[str, str]) -> str:
+    if function := module.functions.get(symbol):
+        # Such a function exists only to make its calls errors, and has no definition anywhere.
+        return "null" if '"dontcall-error"' in module.attributes_of(function) else symbol
+    if module.variable(symbol).is_thread_local:
+        return accessors.setdefault(symbol, f"@proteus.thread_local.{len(accessors)}")
+    return symbol
+
+
+def _tables(module: Module, chosen: list[Extracted], symbols: dict[str, str]) -> list[str]:
+    lines, records, accessors = [], [], dict[str, str]()
+    for index, extracted in enumerate(chosen):
+        addresses = [_import_address(module, symbols[s], accessors) for s in extracted.imports]
+        items = ", ".join(f"ptr {address}" for address in addresses)
+        table = f"@proteus.imports.{index}"
+        lines.append(f"{table} = private constant [{len(addresses)} x ptr] [{items}]")
+        generic = _generic_symbol(symbols[extracted.symbol])
+        records.append(
+            f"{_FUNCTION} {{ ptr {generic}, ptr {table}, i64 {len(addresses)}, ptr null }}"
+        )
+    for variable, accessor in accessors.items():
+        lines += [
+            f"define private ptr {accessor}() nounwind {{",
+            f"  %address = call ptr @llvm.threadlocal.address.p0(ptr {variable})",
+            "  ret ptr %address",
+            "}",
+        ]
+    bundle, count = write_bundle([extracted.code for extracted in chosen]), len(chosen)
+    return [
+        *lines,
+        _bytes_constant("@proteus.bundle", bundle),
+        _bytes_constant("@proteus.python", os.fsencode(sys.executable) + b"\0"),
+        f"@proteus.functions = private global [{count} x {_FUNCTION}] [{', '.join(records)}]",
+        f"@proteus.unit = private constant {{ ptr, i64, ptr, i64, ptr }} {{ ptr @proteus.bundle, "
+        f"i64 {len(bundle)}, ptr @proteus.functions, i64 {count}, ptr @proteus.python }}",
+        f"declare hidden ptr {_DISPATCH}(ptr, i64, ptr captures(none)) nounwind",
+    ]
+
+
+def _generic_symbol(symbol: str) -> str:
+    """Debuggers and profilers show this as a clone of the function."""
+    return f'@"{symbol[1:].strip(chr(34))}.generic"'
+
+
+def _without_debug_info(module: Module, lines: list[str]) -> str:
+    code = "\n".join(line for line in lines if not line.startswith(("!", "    #dbg_")))
+    named = {name: node for name, node in module.metadata.items() if not name[1].isdigit()}
+    named.pop("!llvm.dbg.cu", None)
+    named["!llvm.module.flags"] = f"!{{{', '.join(module_flags(module))}}}"
+    text = "\n".join([without_debug_attachments(code), *(f"{n} = {v}" for n, v in named.items())])
+    return "\n".join([text, *nodes_used_by(module, text), ""])
+
+
+def add_dispatch(ir_text: str, extracted: Sequence[Extracted], keep_debug_info: bool) -> str:
+    """`keep_debug_info` is whether the user asked for any, rather than extraction alone."""
+    module = Module(ir_text)
+    symbols = {plain_name(s): s for s in (*module.functions, *module.variable_lines)}
+    chosen = [item for item in extracted if item.code]
+    lines = module.lines.copy()
+    for index, item in enumerate(chosen):
+        assert item.code
+        function = module.functions[symbols[item.symbol]]
+        start = function.first_line
+        lines[start : start + len(function.lines)] = [""] * len(function.lines)
+        lines[start] = "\n".join(_stub(module, function, item.code, index))
+        lines += _generic(function, _generic_symbol(function.symbol))
+    if chosen:
+        lines += _tables(module, chosen, symbols)
+    return "\n".join([*lines, ""]) if keep_debug_info else _without_debug_info(module, lines)

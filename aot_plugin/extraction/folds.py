@@ -1,0 +1,233 @@
+"""Turns what the user asked to fold into the bytes that each launch reads."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from proteus_py.core.errors import CompileError
+from proteus_py.core.native import CType, Fold
+
+from .annotations import Annotation
+from .debug_info import DebugInfo, Location
+from .lambdas import Lambdas
+from .parameters import Marker, Parameter, Piece, Place
+from .writes import Writes
+
+_X87_BYTES = 10
+
+
+@dataclass(frozen=True)
+class _Value:
+    name: str
+    type: CType
+    offset: int
+
+
+def _parts(value: _Value) -> Iterator[_Value]:
+    for name, offset, type_ in value.type.fields:
+        yield _Value(f"{value.name}.{name}", type_, value.offset + offset)
+    element = value.type.element
+    if value.type.kind == "array" and element and element.size:
+        for index in range(value.type.size // element.size):
+            yield _Value(f"{value.name}[{index}]", element, value.offset + index * element.size)
+
+
+def _filled(type_: CType, has_x87: bool) -> bytes:
+    """For each byte, whether it holds part of the value."""
+    if type_.kind == "array" and type_.element and type_.element.size:
+        return _filled(type_.element, has_x87) * (type_.size // type_.element.size)
+    if type_.kind == "struct":
+        filled = bytearray(type_.size)
+        for _, offset, member in type_.fields:
+            for index, holds in enumerate(_filled(member, has_x87), offset):
+                filled[index] |= holds
+        return bytes(filled)
+    size = _X87_BYTES if has_x87 and type_.name == "long double" else type_.size
+    return (b"\1" * size).ljust(type_.size, b"\0")
+
+
+def _padding(type_: CType, has_x87: bool) -> tuple[tuple[int, int], ...]:
+    filled, runs, start = _filled(type_, has_x87) + b"\1", [], 0
+    while (start := filled.find(0, start)) >= 0:
+        end = filled.index(1, start)
+        runs.append((start, end - start))
+        start = end
+    return tuple(runs)
+
+
+class Folds:
+    """Collects those of one function. What would be unsafe is left out, with a warning."""
+
+    def __init__(
+        self,
+        name: str,
+        debug: DebugInfo,
+        has_x87: bool,
+        writes_through: Callable[[int], Writes],
+    ) -> None:
+        self._name, self._debug, self._has_x87 = name, debug, has_x87
+        self._writes_through = writes_through
+        self.folds: list[Fold] = []
+        self.warnings: list[str] = []
+
+    def _warn(self, location: Location, subject: str, reason: str) -> None:
+        self.warnings.append(f"{location}: {subject} is not folded in {self._name}: {reason}")
+
+    def _require_copyable(self, location: Location, name: str, type_: str) -> None:
+        if not self._debug.is_trivially_copyable(type_):
+            raise CompileError(
+                f"{location}: '{name}' of {self._name} cannot be folded, because its type, "
+                f"{self._debug.c_type(type_).name or 'an array'}, is not trivially copyable; fold "
+                "a number, an enum, a pointer or a plain struct"
+            )
+
+    def _add(self, fold: Fold, location: Location, is_immutable: bool = False) -> None:
+        if fold.indirect and not is_immutable:
+            writes = self._writes_through(fold.argument)
+            end = None if fold.count_argument >= 0 else fold.offset + fold.count * fold.type.size
+            if writes.overlap(fold.offset, end):
+                self._warn(location, f"'{fold.name}'", "the function writes to it")
+                return
+            if writes.escapes:
+                reason = "its address is stored, or goes to code in another file, which may write"
+                self._warn(location, f"'{fold.name}'", f"{reason} to it")
+                return
+        fold = replace(fold, padding=_padding(fold.type, self._has_x87))
+        is_empty = sum(size for _, size in fold.padding) == fold.type.size
+        if not is_empty and all(replace(other, name=fold.name) != fold for other in self.folds):
+            self.folds.append(fold)
+
+    def _add_own(
+        self, value: _Value, pieces: tuple[Piece, ...], location: Location, is_immutable: bool
+    ) -> None:
+        """Folds bytes of a parameter itself, in parts where they arrive in several arguments."""
+        start, end = value.offset, value.offset + value.type.size
+        touched = [p for p in pieces if p.offset < end and start < p.offset + p.size]
+        for piece in touched:
+            low, high = max(start, piece.offset), min(end, piece.offset + piece.size)
+            if (low, high) != (start, end) and value.type.kind in ("struct", "array"):
+                for part in _parts(value):
+                    self._add_own(part, pieces, location, is_immutable)
+                return
+            type_ = value.type if (low, high) == (start, end) else CType("opaque", high - low)
+            name = value.name if low == start else f"{value.name}+{low - start}"
+            fold = Fold(name, type_, piece.argument, low - piece.offset, piece.indirect)
+            self._add(fold, location, is_immutable)
+
+    def add_annotated(self, annotation: Annotation, parameters: list[Parameter]) -> None:
+        declared = [parameter for parameter in parameters if not parameter.is_implicit]
+        location = annotation.location
+        for index in annotation.indices:
+            if not 1 <= index <= len(declared):
+                names = ", ".join(f"{i} is '{p.name}'" for i, p in enumerate(declared, 1))
+                raise CompileError(
+                    f"{location}: the annotation of {self._name} names argument {index}, which is "
+                    f"out of range: {names or 'it has none'}"
+                )
+            parameter = declared[index - 1]
+            type_ = self._debug.c_type(parameter.type)
+            if type_.kind == "reference":
+                raise CompileError(
+                    f"{location}: '{parameter.name}' of {self._name} cannot be folded, because it "
+                    "is a reference; pass it by value, or if nothing changes it during the call, "
+                    f"put proteus::jit_object({parameter.name}) in the body"
+                )
+            self._require_copyable(location, parameter.name, parameter.type)
+            self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
+
+    def add_captures(self, lambdas: Lambdas, parameter: Parameter) -> None:
+        is_pointer = self._debug.pointee(parameter.type) is not None
+        for closure in lambdas.received_as(parameter.type):
+            is_immutable = not lambdas.is_mutable(closure.type)
+            path = closure.path if parameter.is_implicit else (parameter.name, *closure.path)
+            for capture in lambdas.captures(closure.type):
+                name, location = ".".join((*path, capture.name)), self._debug.location(capture.node)
+                self._require_copyable(location, name, capture.type)
+                type_ = self._debug.c_type(capture.type)
+                value = _Value(name, type_, closure.offset + capture.offset)
+                if not is_pointer:
+                    self._add_own(value, parameter.pieces, location, is_immutable)
+                for piece in parameter.pieces if is_pointer else ():
+                    fold = Fold(name, type_, piece.argument, value.offset, indirect=True)
+                    self._add(fold, location, is_immutable)
+
+    def _find(self, name: str, type_: str, offset: int, size: int | None) -> tuple[str, str | None]:
+        """The name and type of the outermost part at this offset with this size. With no size, of
+        the pointer there."""
+        is_pointer = self._debug.pointee(type_) is not None
+        if offset == 0 and (is_pointer if size is None else self._debug.c_type(type_).size == size):
+            return name, type_
+        for member in self._debug.members(type_):
+            if 0 <= offset - member.offset < self._debug.c_type(member.type).size:
+                inner = ".".join(filter(None, (name, member.name)))
+                found = self._find(inner, member.type, offset - member.offset, size)
+                if found[1]:
+                    return found
+        fields = self._debug.fields(self._debug.bare(type_))
+        if fields.get("tag") == "DW_TAG_array_type" and size:
+            return self._find(name, fields["baseType"], offset % size, size)
+        return name, None
+
+    def _subject(self, marker: Marker, place: Place, size: int) -> _Value:
+        name, type_ = place.parameter.name, place.parameter.type
+        if len(place.offsets) > 1:
+            name, pointer = self._find(name, type_, place.offsets[0], None)
+            type_ = self._debug.pointee(pointer or "") or ""
+            name = "" if place.parameter.is_implicit else name
+        offset = place.offsets[-1]
+        is_element = marker.kind == "array" and self._debug.c_type(type_).size == size
+        name, found = self._find(name, type_, 0 if is_element else offset, size)
+        name = name or place.parameter.name
+        if found is None:
+            return _Value(name, CType("opaque", size), offset)
+        self._require_copyable(marker.location, name, found)
+        return _Value(name, self._debug.c_type(found), offset)
+
+    def add_marked(self, marker: Marker) -> None:
+        place, count, location = marker.subject, marker.count, marker.location
+        call = f"the value given to jit_{marker.kind}"
+        if place is None or marker.size is None or len(place.offsets) > 2:
+            reason = "it is not a parameter as the function received it, or a member of one"
+            self._warn(location, call, f"{reason}; pass it as a parameter of its own")
+            return
+        value = self._subject(marker, place, marker.size)
+        subject = f"'{value.name}'"
+        if len(place.offsets) == 1:
+            if isinstance(count, int) and marker.kind == "array":
+                array = CType("array", max(count, 0) * marker.size, element=value.type)
+                value = replace(value, type=array)
+            if isinstance(count, int):
+                self._add_own(value, place.parameter.pieces, location, False)
+            else:
+                self._warn(location, subject, "it is held by value; use jit_arg for all of it")
+            return
+        pointer = _whole_argument(place.parameter, place.offsets[0])
+        counter = None
+        if isinstance(count, Place) and len(count.offsets) == 2:
+            counter = _whole_argument(count.parameter, count.offsets[0])
+            if self._debug.c_type(count.parameter.type).kind not in ("int", "uint"):
+                counter = None
+        is_always_there = marker.kind != "array" and (
+            place.parameter.is_implicit
+            or self._debug.c_type(place.parameter.type).kind == "reference"
+        )
+        if pointer is None or self._debug.pointee(place.parameter.type) is None:
+            self._warn(location, subject, "the pointer is inside a struct; pass it on its own")
+        elif counter is None and not isinstance(count, int):
+            reason = "its length is neither a constant nor a parameter as the function received it"
+            self._warn(location, subject, f"{reason}; pass the length as a parameter of its own")
+        elif marker.is_conditional and not is_always_there:
+            reason = f"it is read before each call, but only some reach jit_{marker.kind}"
+            self._warn(location, subject, f"{reason}; move that to the top of the function")
+        else:
+            fold = Fold(value.name, value.type, pointer.argument, value.offset, indirect=True)
+            if counter:
+                fold = replace(fold, count_argument=counter.argument, count_bytes=counter.size)
+                self._add(fold, location)
+            elif isinstance(count, int) and count > 0:
+                self._add(replace(fold, count=count), location)
+
+
+def _whole_argument(parameter: Parameter, offset: int) -> Piece | None:
+    """The one IR argument that a scalar parameter arrives in."""
+    is_whole = len(parameter.pieces) == 1 and offset == 0 and parameter.pieces[0].size <= 8
+    return parameter.pieces[0] if is_whole else None

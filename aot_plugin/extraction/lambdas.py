@@ -1,0 +1,159 @@
+"""Closures with jit_variable captures, and the functions that receive them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from .debug_info import VOID, DebugInfo, Member
+from .ir_text import OPENMP_REGION, Function, Module
+
+_MARK = "proteus_jit_variable"
+_TRACE = re.compile(r'@"?_ZN7proteus6detail10registeredI')
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A closure inside a value."""
+
+    path: tuple[str, ...]
+    offset: int
+    type: str
+
+
+@dataclass(frozen=True)
+class Closure:
+    """The layout that clang gave a lambda, which another compiler may not share."""
+
+    file: str
+    line: int
+    members: tuple[tuple[str, int, int], ...]  # name, offset and size
+
+
+class Lambdas:
+    def __init__(self, module: Module, debug: DebugInfo, annotated: set[str]) -> None:
+        self._module, self._debug, self._annotated = module, debug, annotated
+        self._nested: dict[str, list[Nested]] = {}
+
+    def within(self, type_: str) -> list[Nested]:
+        """The closures that a value is or holds, at any depth."""
+        type_ = self._debug.bare(type_)
+        if type_ not in self._nested:
+            found = [Nested((), 0, type_)] if self._debug.is_closure(type_) else []
+            for member in self._debug.members(type_):
+                step = (member.name,) if member.name else ()
+                found += [
+                    Nested(step + inner.path, member.offset + inner.offset, inner.type)
+                    for inner in self.within(member.type)
+                ]
+            self._nested[type_] = found
+        return self._nested[type_]
+
+    def received_as(self, parameter_type: str) -> list[Nested]:
+        """A kernel's pointers are not followed: what they point to is data, on the device."""
+        pointee = None if self._module.is_device else self._debug.pointee(parameter_type)
+        return self.within(pointee or parameter_type)
+
+    def captures(self, closure: str) -> list[Member]:
+        """Those that jit_variable marked."""
+        return [
+            member
+            for member in self._debug.members(closure)
+            if any(fields.get("name") == _MARK for fields in self._debug.sugar(member.type))
+        ]
+
+    def layout(self, closure: str) -> Closure:
+        location = self._debug.location(closure)
+        members = tuple(
+            (member.name, member.offset, self._debug.c_type(member.type, False).size)
+            for member in self._debug.members(closure)
+        )
+        return Closure(location.file, location.line, members)
+
+    @cached_property
+    def _suspects(self) -> dict[str, Function]:
+        """Only a template or a lambda can take a closure, and its name then spells the closure's.
+        That spares reading the debug info of most of a large unit."""
+        return {
+            symbol: function
+            for symbol, function in self._module.functions.items()
+            if ("Ul" in symbol or "$_" in symbol) and function.is_defined and function.subprogram
+        }
+
+    def closure_of(self, function: Function) -> str | None:
+        """The closure whose call operator this is."""
+        fields = self._debug.fields(function.subprogram or VOID)
+        scope = fields.get("scope", VOID)
+        is_body = fields.get("name", "").startswith("operator()") and self._debug.is_closure(scope)
+        return scope if is_body else None
+
+    def _parameter_types(self, function: Function) -> list[str]:
+        return self._debug.signature(function.subprogram or VOID)[1:]
+
+    @cached_property
+    def _bodies(self) -> dict[str, list[Function]]:
+        bodies: dict[str, list[Function]] = {}
+        for function in self._suspects.values():
+            if "cl" in function.symbol and (closure := self.closure_of(function)):
+                bodies.setdefault(closure, []).append(function)
+        return bodies
+
+    def is_mutable(self, closure: str) -> bool:
+        """Closures cannot be assigned, so only its own body can change a capture."""
+        objects = [self._parameter_types(body)[:1] for body in self._bodies.get(closure, [])]
+        return not all(
+            self._debug.is_const(self._debug.pointee(type_) or VOID)
+            for first in objects
+            for type_ in first
+        )
+
+    @cached_property
+    def _registered(self) -> set[str]:
+        """On a GPU these are worth a specialization with no capture, for the launch shape."""
+        traces = [f for symbol, f in self._suspects.items() if _TRACE.match(symbol)]
+        pointees = [self._debug.pointee(self._parameter_types(trace)[0]) for trace in traces]
+        return {self._debug.bare(pointee or VOID) for pointee in pointees} | {
+            closure
+            for closure, bodies in self._bodies.items()
+            if any(body.symbol in self._annotated for body in bodies)
+        }
+
+    def _received(self, function: Function) -> Iterator[str]:
+        for type_ in self._parameter_types(function):
+            for nested in self.received_as(type_):
+                is_registered = self._module.is_device and nested.type in self._registered
+                if is_registered or self.captures(nested.type):
+                    yield nested.type
+
+    def _callees(self, function: Function) -> set[str]:
+        reached, pending = set(), [function]
+        while pending:
+            for symbol, is_call in pending.pop().references:
+                runs = is_call or OPENMP_REGION in symbol
+                if runs and symbol in self._suspects and symbol not in reached:
+                    reached.add(symbol)
+                    pending.append(self._suspects[symbol])
+        return reached
+
+    def receivers(self) -> list[Function]:
+        """The functions to specialize because of a lambda.
+
+        On the host they are the outermost that take the closure and call it. The loop is then
+        inside the specialization, rather than a dispatch inside the loop.
+        """
+        if self._module.is_device:
+            return [f for f in self._suspects.values() if f.is_kernel and any(self._received(f))]
+        marked = {closure for closure in self._bodies if self.captures(closure)}
+        callers: dict[str, set[str]] = {}
+        for function in self._suspects.values() if marked else ():
+            closures = marked.intersection(self._received(function))
+            bodies = {body.symbol for closure in closures for body in self._bodies[closure]}
+            if bodies and OPENMP_REGION not in function.symbol:
+                callees = self._callees(function)
+                if bodies & (callees | {function.symbol}):
+                    callers[function.symbol] = callees
+        return [
+            self._module.functions[symbol]
+            for symbol, callees in callers.items()
+            if not any(symbol in inner and outer not in callees for outer, inner in callers.items())
+        ]

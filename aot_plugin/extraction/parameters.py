@@ -1,0 +1,237 @@
+"""Relates a function's source parameters to its IR arguments, and its jit_* calls to both.
+
+The ABI splits, packs, adds and drops arguments. Rather than know its rules, this follows the code
+that clang wrote to put each parameter together again, and then the code that feeds each call.
+"""
+
+import re
+from dataclasses import dataclass
+
+from .debug_info import DebugInfo, Location
+from .ir_text import NAME, Function, Instruction, Module, parse_instruction, value_of
+from .layout import constant_offset, size_of
+
+_MARKER = re.compile(r'@"?(?:_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$)')
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The bytes of a parameter that one IR argument carries."""
+
+    argument: int
+    offset: int
+    size: int
+    indirect: bool = False  # the argument points to them, and is not `byval`
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str
+    is_implicit: bool  # such as `this`
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True)
+class Address:
+    """An offset into a variable, and then one more for each pointer that is followed. A number
+    that is loaded from an address is written as if it were a pointer."""
+
+    root: str
+    offsets: tuple[int, ...] = (0,)
+
+    def moved(self, offset: int) -> "Address":
+        return Address(self.root, (*self.offsets[:-1], self.offsets[-1] + offset))
+
+
+@dataclass(frozen=True)
+class Place:
+    """An address whose variable is a parameter."""
+
+    parameter: Parameter
+    offsets: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A call of jit_arg, jit_array or jit_object. None stands for what could not be followed."""
+
+    kind: str
+    location: Location
+    subject: Place | None
+    size: int | None  # of the value, or of one element
+    count: Place | int | None
+    is_conditional: bool
+
+
+def marker_kind(symbol: str) -> str | None:
+    found = _MARKER.match(symbol)
+    return (found[1] or found[2]) if found else None
+
+
+def _can_return_without(function: Function, line_number: int) -> bool:
+    successors: dict[str, list[str]] = {"": []}
+    block = avoided = ""
+    for number, line in enumerate(function.lines):
+        if label := re.match(rf"({NAME}):", line):
+            block = label[1]
+            successors[block] = []
+        successors[block] += re.findall(rf"label %({NAME})", line)
+        if line.startswith("  ret "):
+            successors[block].append("%return")
+        if number == line_number:
+            avoided = block
+    reached, pending = {avoided}, [""]
+    while pending:
+        if (block := pending.pop()) not in reached:
+            reached.add(block)
+            pending += successors.get(block, [])
+    return "%return" in reached
+
+
+class _Trace:
+    """Runs the instructions in the order of the text. What is stored twice, or is given to a
+    function that might store to it, is unknown from then on."""
+
+    def __init__(self, module: Module, debug: DebugInfo, function: Function) -> None:
+        self._module, self._debug, self._function = module, debug, function
+        self._arguments = {a.name: (i, a) for i, a in enumerate(function.header.arguments)}
+        self._values: dict[str, Address | int | None] = {a: Address(a) for a in self._arguments}
+        self._memory: dict[Address, Address | int | None] = {}
+        self._unknown: set[str] = set()
+        self.parameters: dict[str, Parameter] = {}  # by the root of their address
+        self.markers: list[Marker] = []
+
+    def _value(self, operand: str) -> Address | int | None:
+        word = value_of(operand)
+        return int(word) if re.fullmatch(r"-?\d+", word) else self._values.get(word)
+
+    def _place(self, value: Address | int | None) -> Place | None:
+        if isinstance(value, Address) and value.root in self.parameters:
+            return Place(self.parameters[value.root], value.offsets)
+        return None
+
+    def _load(self, address: Address | int | None) -> Address | int | None:
+        if not isinstance(address, Address) or address.root in self._unknown:
+            return None
+        if address in self._memory or address.root not in self.parameters:
+            return self._memory.get(address)
+        return Address(address.root, (*address.offsets, 0))
+
+    def _store(self, address: Address | int | None, value: Address | int | None) -> None:
+        if isinstance(address, Address):
+            is_first = address not in self._memory and address.root not in self.parameters
+            self._memory[address] = value if is_first else None
+        self._let_go(value)
+
+    def _let_go(self, value: Address | int | None) -> None:
+        if isinstance(value, Address) and len(value.offsets) == 1:
+            is_variable = value.root in self.parameters or value.root not in self._arguments
+            if is_variable:
+                self._unknown.add(value.root)
+
+    def _copy(self, to: Address, source: Address) -> None:
+        if source.root in self._arguments and source.root not in self.parameters:
+            self._memory[to] = source
+        elif to.root in self.parameters or any(a.root == to.root for a in self._memory):
+            self._unknown.add(to.root)
+        else:
+            for address, value in list(self._memory.items()):
+                if address.root == source.root:
+                    self._memory[to.moved(address.offsets[0] - source.offsets[0])] = value
+
+    def _piece(self, name: str, offset: int, in_memory_size: int | None) -> Piece:
+        index, argument = self._arguments[name]
+        if in_memory_size is not None and not argument.byval:
+            return Piece(index, offset, in_memory_size, indirect=True)
+        return Piece(index, offset, size_of(self._module, argument.byval or argument.type))
+
+    def _declare(self, storage: str, variable: str, expression: str) -> None:
+        fields, address = self._debug.fields(variable), self._value(storage)
+        if "DW_OP_deref" in expression:
+            address = self._load(address)
+        if "arg" not in fields or not isinstance(address, Address):
+            return
+        pieces = []
+        if address.root in self._arguments:
+            pieces.append(self._piece(address.root, 0, self._debug.c_type(fields["type"]).size))
+        for part in [a for a in self._memory if a.root == address.root]:
+            value = self._memory.pop(part)
+            if isinstance(value, Address) and value.root in self._arguments:
+                pieces.append(self._piece(value.root, part.offsets[0], None))
+        self.parameters[address.root] = Parameter(
+            fields.get("name", f"argument {fields['arg']}"),
+            fields["type"],
+            "DIFlagArtificial" in fields.get("flags", ""),
+            tuple(pieces),
+        )
+
+    def _mark(self, kind: str, operands: list[str], line_number: int) -> None:
+        subject, *others, size = map(self._value, operands)
+        if kind == "arg" and isinstance(subject, Address) and not self._place(subject):
+            copied = self._load(subject)  # a local or a temporary may be a parameter's copy
+            if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
+                subject = Address(copied.root, copied.offsets[:-1])
+        count = others[0] if others else 1
+        place = re.search(r"!dbg (!\d+)", self._function.lines[line_number])
+        self.markers.append(
+            Marker(
+                kind,
+                self._debug.location(place[1] if place else ""),
+                self._place(subject),
+                size if isinstance(size, int) else None,
+                count if isinstance(count, int) else self._place(count),
+                _can_return_without(self._function, line_number),
+            )
+        )
+
+    def _call(self, callee: str, operands: list[str], line_number: int) -> None:
+        values = [self._value(operand) for operand in operands]
+        if kind := marker_kind(callee):
+            self._mark(kind, operands, line_number)
+        elif callee.startswith("@llvm.memcpy."):
+            if isinstance(values[0], Address) and isinstance(values[1], Address):
+                self._copy(values[0], values[1])
+            else:
+                self._let_go(values[0])
+        elif not callee.startswith("@llvm.lifetime."):
+            for value in values:
+                self._let_go(value)
+
+    def step(self, instruction: Instruction, line_number: int) -> None:
+        opcode, operands = instruction.opcode, instruction.operands
+        value: Address | int | None = None
+        if opcode == "alloca":
+            value = Address(instruction.result or "")
+        elif opcode == "load":
+            value = self._load(self._value(operands[1]))
+        elif opcode == "store":
+            self._store(self._value(operands[1]), self._value(operands[0]))
+        elif opcode in ("zext", "sext", "addrspacecast") or " to i1" in "".join(operands)[-6:]:
+            value = self._value(operands[0].rpartition(" to ")[0])
+        elif opcode == "getelementptr":
+            base, offset = self._value(operands[1]), constant_offset(self._module, operands)
+            if isinstance(base, Address) and offset is not None:
+                value = base.moved(offset)
+        elif opcode == "#dbg_declare":
+            self._declare(*operands[:3])
+        elif opcode == "call":
+            self._call(instruction.callee or "", operands, line_number)
+        if instruction.result:
+            self._values[instruction.result] = value
+
+
+def trace_parameters(
+    module: Module, debug: DebugInfo, function: Function
+) -> tuple[list[Parameter], list[Marker]]:
+    trace = _Trace(module, debug, function)
+    markers = {symbol for symbol, _ in function.references if marker_kind(symbol)}
+    last = 0
+    for number, line in enumerate(function.lines):
+        declared = re.match(r"    #dbg_declare\(.*?, (!\d+),", line)
+        if (declared and "arg" in debug.fields(declared[1])) or any(m in line for m in markers):
+            last = number
+    for number in range(1, last + 1):
+        if instruction := parse_instruction(function.lines[number]):
+            trace.step(instruction, number)
+    return list(trace.parameters.values()), trace.markers

@@ -1,0 +1,168 @@
+"""Finds the annotated functions of a translation unit, and makes the NativeCode of each."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from proteus_py.core.errors import CompileError
+from proteus_py.core.native import NativeCode, NativeParameter
+
+from . import llvm
+from .annotations import Annotation, find_annotations
+from .debug_info import DebugInfo, Location
+from .device import obstacle_on_device
+from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
+from .folds import Folds
+from .ir_text import Function, Module, plain_name
+from .lambdas import Closure, Lambdas
+from .layout import size_of
+from .parameters import marker_kind, trace_parameters
+from .writes import Writes, writes_through
+
+_LAUNCH_STUB = "__device_stub__"
+_FAST_MATH = re.compile(r" (?:f\w+|call) (?:fast|reassoc) ")
+
+
+@dataclass(frozen=True)
+class Extracted:
+    symbol: str  # in the unit
+    code: NativeCode | None  # None if it stays generic; a warning then says why
+    imports: tuple[str, ...]  # the unit's symbols for code.imports
+    file: str
+    line: int
+    warnings: tuple[str, ...] = ()  # each begins with a file and a line
+    closures: tuple[Closure, ...] = ()  # in its parameters
+
+
+def _functions_with_markers(module: Module) -> list[Function]:
+    markers = [symbol for symbol in module.functions if marker_kind(symbol)]
+    return [
+        function
+        for function in (module.functions.values() if markers else ())
+        if "proteus" in function.body and any(s in markers for s, _ in function.references)
+    ]
+
+
+def _is_compiled_here(function: Function) -> bool:
+    return (
+        function.is_defined
+        and "available_externally" not in function.header.linkage
+        and _LAUNCH_STUB not in function.symbol
+    )
+
+
+class _Unit:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._debug = DebugInfo(module)
+        self._annotations = find_annotations(module)
+        self._marked = {function.symbol for function in _functions_with_markers(module)}
+        asked = self._marked.union(self._annotations)
+        self._lambdas = Lambdas(module, self._debug, asked)
+        # A lambda is copied into whatever calls it: that is what the caller is specialized for.
+        self._dispatched = {s for s in asked if not self._lambdas.closure_of(module.functions[s])}
+        asked.update(function.symbol for function in self._lambdas.receivers())
+        self.functions = [
+            function
+            for symbol, function in module.functions.items()
+            if symbol in asked and _is_compiled_here(function) and self._is_subject(function)
+        ]
+
+    def _is_subject(self, function: Function) -> bool:
+        """A device lambda's annotation acts on the kernels that receive it."""
+        is_device_lambda = self._module.is_device and self._lambdas.closure_of(function)
+        return not is_device_lambda or function.symbol in self._marked
+
+    def _obstacle(self, function: Function) -> str | None:
+        if not function.subprogram:
+            return "it has no debug info; remove its nodebug attribute"
+        if self._module.is_device and not function.is_kernel:
+            return "on a GPU only a __global__ function is specialized; annotate the kernel"
+        if function.header.is_variadic:
+            return "it takes a variable number of arguments"
+        if self._module.has_attribute(function, "returns_twice"):
+            return "it can return twice"
+        return obstacle_to_copying(self._module, function)
+
+    def _specializable(self, function: Function, name: str, location: Location) -> Extracted:
+        module, debug = self._module, self._debug
+        if obstacle := self._obstacle(function):
+            raise Unspecializable(obstacle)
+        parameters, markers = trace_parameters(module, debug, function)
+        excerpt = cut_out(module, function, self._dispatched)
+
+        @cache
+        def simplified() -> Module:
+            return llvm.simplify(excerpt.text)
+
+        @cache
+        def writes(argument: int) -> Writes:
+            return writes_through(simplified(), simplified().functions[f"@{SYMBOL}"], argument)
+
+        folds = Folds(name, debug, module.triple.startswith("x86"), writes)
+        annotation = self._annotations.get(function.symbol, Annotation(location, ()))
+        folds.add_annotated(annotation, parameters)
+        for marker in markers:
+            folds.add_marked(marker)
+        for parameter in parameters:
+            folds.add_captures(self._lambdas, parameter)
+        # Libraries pass pointers to functions around, which inlining then turns into calls.
+        may_be_tied = module.is_device and obstacle_on_device(Module(excerpt.text))
+        if may_be_tied and (obstacle := obstacle_on_device(simplified())):
+            raise Unspecializable(obstacle)
+        processor = re.search(r'"target-cpu"="(sm_\w+)"', module.attributes_of(function))
+        code = NativeCode(
+            name=name,
+            symbol=SYMBOL,
+            is_kernel=function.is_kernel,
+            bitcode=llvm.to_bitcode(excerpt.text),
+            parameters=tuple(NativeParameter(p.name, debug.c_type(p.type)) for p in parameters),
+            result=debug.c_type(debug.signature(function.subprogram or "")[0]),
+            argument_sizes=tuple(
+                size_of(module, argument.byval or argument.type)
+                for argument in function.header.arguments
+            ),
+            folds=tuple(folds.folds),
+            imports=tuple(map(plain_name, excerpt.imports.values())),
+            reads_block=module.is_device and "ntid." in excerpt.text,
+            reads_grid=tuple(module.is_device and f"nctaid.{a}" in excerpt.text for a in "xyz"),
+            architecture=processor[1] if processor else "",
+            fastmath=bool(_FAST_MATH.search(excerpt.text)),
+        )
+        closures = [nested for p in parameters for nested in self._lambdas.received_as(p.type)]
+        return Extracted(
+            plain_name(function.symbol),
+            code,
+            tuple(map(plain_name, excerpt.imports)),
+            location.file,
+            location.line,
+            tuple(folds.warnings),
+            tuple(self._lambdas.layout(closure.type) for closure in closures),
+        )
+
+    def extract(self, function: Function) -> Extracted:
+        symbol = plain_name(function.symbol)
+        name = self._debug.name(function.subprogram or "") or symbol
+        location = self._debug.location(function.subprogram or "")
+        if not function.subprogram and function.symbol in self._annotations:
+            location = self._annotations[function.symbol].location
+        try:
+            return self._specializable(function, name, location)
+        except Unspecializable as reason:
+            warning = f"{location}: {name} stays generic, because {reason}"
+            return Extracted(symbol, None, (), location.file, location.line, (warning,))
+
+
+def extract(ir_text: str, linked: Sequence[str] = ()) -> list[Extracted]:
+    """`ir_text` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
+    `linked` are other units of relocatable device code, whose functions its kernels may call."""
+    own = Module(ir_text)
+    if not own.triple:
+        raise CompileError("this is not LLVM IR that clang wrote: it names no target")
+    unit = _Unit(Module(llvm.link([ir_text, *linked])) if linked else own)
+    return [
+        unit.extract(function)
+        for function in unit.functions
+        if function.symbol in own.functions and own.functions[function.symbol].is_defined
+    ]

@@ -1,0 +1,136 @@
+/* Says which values of a function or kernel to fold.
+
+   Everything here is an ordinary inline function that does nothing, so a program builds and runs
+   the same without proteus-cc. proteus-cc finds the calls, by name, in code that has not been
+   optimized yet. */
+#ifndef PROTEUS_JIT_INTERFACE_H
+#define PROTEUS_JIT_INTERFACE_H
+
+#include <stddef.h>
+
+/* proteus-cc does not count what lies between this and its counterpart as an annotation. */
+struct proteus_interface_begins;
+
+#if defined(__CUDACC__) || defined(__CUDA__)
+#define PROTEUS_ANYWHERE_ __host__ __device__
+#else
+#define PROTEUS_ANYWHERE_
+#endif
+
+#ifdef __cplusplus
+
+/* Null in a program that was linked without proteus-cc. */
+extern "C" void proteus_set_enabled(int) __attribute__((weak, visibility("default")));
+
+/* Where `bytes` folds to a constant, the specializer gives `storage` that size. */
+extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage, size_t) noexcept {
+    return storage;
+}
+
+namespace proteus {
+
+namespace detail {
+
+/* A capture takes its type from its initializer, typedef and all. Debug info then shows which
+   members of a closure were marked, in device code too, which never sees the lambda being made. */
+template <typename T> struct marked {
+    typedef T proteus_jit_variable;
+};
+
+#if defined(__clang__) && defined(__CUDA__) && defined(__CUDA_ARCH__)
+/* Leaves a trace of the closure's type in device code. */
+template <typename F>
+__attribute__((used)) PROTEUS_ANYWHERE_ inline void registered(const F *) noexcept {}
+#else
+template <typename F> PROTEUS_ANYWHERE_ inline void registered(const F *) noexcept {}
+#endif
+
+} // namespace detail
+
+/* Folds a parameter of the calling function, or a member of one. */
+template <typename T>
+PROTEUS_ANYWHERE_ inline void jit_arg(const T &, size_t = sizeof(T)) noexcept {}
+
+/* Folds the first `n` elements that a parameter points to, where `n` is a constant or another
+   parameter. Nothing may change them until the call, or the kernel, has ended. */
+template <typename T>
+PROTEUS_ANYWHERE_ inline void jit_array(T *, long long /* n */, size_t = sizeof(T)) noexcept {}
+
+/* Folds a trivially copyable object that a parameter is, refers to or points to. Nothing may change
+   it until the call, or the kernel, has ended. */
+template <typename T>
+PROTEUS_ANYWHERE_ inline void jit_object(const T &, size_t = sizeof(T)) noexcept {}
+
+template <typename T> PROTEUS_ANYWHERE_ inline void jit_object(T *, size_t = sizeof(T)) noexcept {}
+
+/* Folds a lambda's capture: [=, a = proteus::jit_variable(a)]. */
+#ifdef __NVCC__
+#pragma nv_exec_check_disable
+#endif
+template <typename T>
+PROTEUS_ANYWHERE_ constexpr typename detail::marked<T>::proteus_jit_variable jit_variable(T value) {
+    return value;
+}
+
+/* Returns the lambda. Any kernel that receives it is specialized, annotated or not. */
+#ifdef __NVCC__
+#pragma nv_exec_check_disable
+#endif
+template <typename F> PROTEUS_ANYWHERE_ inline F register_lambda(F &&lambda) {
+    detail::registered(&lambda);
+    return static_cast<F &&>(lambda);
+}
+
+/* Shared memory of `n` elements where `n` is folded, and of MAXN otherwise. Calls that differ in ID
+   get different arrays. On the host each thread has an array of its own. */
+template <typename T, size_t MAXN, int ID = 0>
+PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
+#ifdef __CUDA_ARCH__
+    alignas(T) static __shared__ unsigned char storage[MAXN * sizeof(T)];
+    return static_cast<T *>(__proteus_shared_array(storage, n * sizeof(T)));
+#else
+    alignas(T) static thread_local unsigned char storage[MAXN * sizeof(T)];
+    return static_cast<void>(n), static_cast<T *>(static_cast<void *>(storage));
+#endif
+}
+
+/* These switch specializing on and off for the whole process. */
+inline void enable() noexcept {
+    if (proteus_set_enabled) proteus_set_enabled(1);
+}
+
+inline void disable() noexcept {
+    if (proteus_set_enabled) proteus_set_enabled(0);
+}
+
+/* The runtime starts and stops by itself. */
+inline void init() noexcept {}
+inline void finalize() noexcept {}
+
+} // namespace proteus
+
+#else /* C has no namespaces or templates, so it has macros with a prefix. */
+
+static __inline__ void proteus_note_arg_(const volatile void *value, size_t size) {
+    (void)value, (void)size;
+}
+
+static __inline__ void proteus_note_array_(const volatile void *first, ptrdiff_t n, size_t size) {
+    (void)first, (void)n, (void)size;
+}
+
+static __inline__ void proteus_note_object_(const volatile void *object, size_t size) {
+    (void)object, (void)size;
+}
+
+#define proteus_jit_arg(x) proteus_note_arg_(&(x), sizeof(x))
+#define proteus_jit_array(p, n) proteus_note_array_((p), (ptrdiff_t)(n), sizeof *(p))
+#define proteus_jit_object(p) proteus_note_object_((p), sizeof *(p))
+
+#endif
+
+#undef PROTEUS_ANYWHERE_
+
+struct proteus_interface_ends;
+
+#endif
