@@ -1,0 +1,172 @@
+"""Builds a CUDA file, and embeds each kernel that can be specialized safely."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from proteus_py.core.native import NativeCode
+
+from ..clang import find_clang
+from ..extraction import may_be_annotated
+from ..messages import BuildError, warn
+from ..unit import Unit
+from . import is_relocatable
+from .linking import DevicePart, device_part, pack_parts
+from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, variables_in
+from .nvcc import Plan, nvcc_side_run, plan_of
+from .objects import is_elf
+from .registration import Variant, register
+from .side_run import NoDeviceCode, SideRun, clang_side_runs, device_ir
+
+if TYPE_CHECKING:
+    from ..extraction.unit import Extracted
+
+# A build system already fills the machine, and each run takes as much memory as a compile.
+_SIDE_RUNS_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class _Device:
+    """What the side run found for one architecture."""
+
+    run: SideRun
+    ir: str
+    kernels: tuple["Extracted", ...]
+
+
+def _read_device(run: SideRun, unit: Unit, is_annotated: bool = True) -> _Device:
+    ir = device_ir(run, unit.scratch)
+    if not is_annotated:
+        return _Device(run, ir, ())
+    from ..extraction.unit import extract
+
+    def with_modes(found: "Extracted") -> "Extracted":
+        if found.code is None:
+            return found
+        return replace(found, code=replace(found.code, architecture=run.architecture, **run.modes))
+
+    return _Device(run, ir, tuple(map(with_modes, extract(ir))))
+
+
+class _Embedding:
+    """One file, from before the user's compiler starts until its object is complete."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.is_relocatable = is_relocatable(unit.command)
+        # A file without annotations is here only for the kernels of others that may call it.
+        self.is_annotated = not self.is_relocatable or may_be_annotated(unit.preprocessed)
+        self.clang = unit.command.compiler[-1]
+        self.plan: Plan | None = None
+        self.warnings: list[tuple[str, str]] = []
+        self.kernels = defaultdict[Address, list[Variant]](list)
+        self.parts: list[DevicePart] = []
+
+    def give_up(self, reason: Exception) -> None:
+        if self.is_annotated:
+            text = f"the kernels of this file stay generic: {reason}"
+            self.warnings.append((self.unit.first_place, text))
+
+    def start(self, pool: ThreadPoolExecutor) -> list[Future[_Device]]:
+        unit = self.unit
+        read = partial(_read_device, unit=unit, is_annotated=self.is_annotated)
+        try:
+            if unit.command.family != "nvcc":
+                return [pool.submit(read, run) for run in clang_side_runs(unit)]
+            self.clang = find_clang(unit.first_place).path
+            self.plan = plan_of(unit)
+        except NoDeviceCode as reason:
+            self.give_up(reason)
+            return []
+        except BuildError:
+            if self.is_annotated:
+                raise
+            return []
+        translate = partial(nvcc_side_run, self.plan, clang=self.clang, unit=unit)
+        return [pool.submit(lambda one: read(translate(one)), one) for one in self.plan.passes]
+
+    def add(self, index: int, device: _Device, elf: bytes, owner: str) -> None:
+        if not device.kernels and not self.is_relocatable:
+            return
+        if not is_elf(elf) or b"\0.gnu.lto_" in elf:
+            raise NoDeviceCode("its host code is left to the linker. Compile it without -flto")
+        matcher: Matcher
+        if self.plan:
+            passes = self.plan.passes
+            matcher = NvccMatcher(passes, passes[index], device.ir, self.unit.scratch)
+        else:
+            matcher = ClangMatcher(elf, device.ir)
+
+        waiting = {}
+        for found in device.kernels:
+            if found.code is None and self.is_relocatable:
+                with suppress(Unmatched):
+                    waiting[found.symbol] = replace(matcher.kernel(found), owner=owner)
+                    continue
+            self.warnings += [warning.partition(": ")[::2] for warning in found.warnings]
+            if found.code is not None:
+                self._add_kernel(found, found.code, matcher)
+        if not self.is_relocatable:
+            return
+
+        variables: dict[str, Address | None] = dict.fromkeys(variables_in(device.ir))
+        for symbol in variables:
+            with suppress(Unmatched):
+                variables[symbol] = replace(matcher.variable(symbol), owner=owner)
+        part = device_part(device.run, device.ir, waiting, variables, matcher.captures)
+        if part.defines or waiting:
+            self.parts.append(part)
+
+    def _add_kernel(self, found: "Extracted", code: NativeCode, matcher: Matcher) -> None:
+        try:
+            stub, imports = matcher.kernel(found), tuple(map(matcher.variable, found.imports))
+        except Unmatched as reason:
+            place = f"{found.file}:{found.line}"
+            self.warnings.append((place, f"{code.name} stays generic: {reason}"))
+        else:
+            self.kernels[stub].append(Variant(code, imports))
+
+    def finish(self, devices: Sequence[Future[_Device]], output: Path) -> None:
+        elf = output.read_bytes()
+        owner = hashlib.sha256(elf).hexdigest()[:32]
+        for index, device in enumerate(devices):
+            try:
+                self.add(index, device.result(), elf, owner)
+            except NoDeviceCode as reason:
+                self.give_up(reason)
+                break
+        try:
+            if self.kernels or self.parts:
+                part = (owner, pack_parts(self.parts)) if self.parts else None
+                register(self.kernels, part, output, self.clang, self.unit.scratch)
+        except NoDeviceCode as reason:
+            self.give_up(reason)
+        for place, text in dict.fromkeys(self.warnings):
+            warn(place, text)
+
+
+def embed_kernels(unit: Unit, output: Path, build: Callable[[Sequence[str]], None]) -> None:
+    embedding = _Embedding(unit)
+    pool = ThreadPoolExecutor(_SIDE_RUNS_AT_ONCE)
+    try:
+        devices = embedding.start(pool)
+        build(embedding.plan.extra_flags if embedding.plan else ())
+        embedding.finish(devices, output)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def device_code(unit: Unit) -> list[NativeCode]:
+    try:
+        kernels = [k for run in clang_side_runs(unit) for k in _read_device(run, unit).kernels]
+    except NoDeviceCode as reason:
+        raise BuildError(f"{unit.first_place}: error: {reason}") from None
+    for warning in dict.fromkeys(warning for found in kernels for warning in found.warnings):
+        warn(*warning.partition(": ")[::2])
+    return [found.code for found in kernels if found.code]

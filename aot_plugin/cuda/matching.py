@@ -1,0 +1,224 @@
+"""Which kernel or variable of the user's object a symbol in clang's IR stands for.
+
+Names are only ever compared within one object, so that static symbols of other files cannot be
+confused with its own. Whatever has no certain match raises Unmatched.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from proteus_py.core.packing import packable
+
+from .nvcc import DevicePass
+from .objects import sections
+from .side_run import NoDeviceCode, output_of
+
+if TYPE_CHECKING:
+    from ..extraction.unit import Extracted
+
+# With relocatable device code, both compilers make static names unique to their file.
+_FILE_TAG = re.compile(r"__(intern|static)__[0-9a-f]+$")
+_NVCC_FILE_TAG = re.compile(r"__nv_static_(\d+)_")
+_GLOBAL = re.compile(r'^(?:define [^@\n]*)?@(?:"([^"]*)"|([-\w$.]+))(?:\(| = )', re.MULTILINE)
+_EXTERN = re.compile(r'^@"?([^" ]+)"? = external ', re.MULTILINE)
+_VARIABLE = re.compile(r'^@"?([^" ]+)"? = (?!external )[\w ]*addrspace\([14]\)', re.MULTILINE)
+
+
+class Unmatched(Exception):
+    """A kernel stays generic, for the reason given."""
+
+
+@packable
+@dataclass(frozen=True)
+class Address:
+    """How the registration object finds an address in host code."""
+
+    name: str
+    # By the name that the object gives to CUDA, by that of an offload entry, or as a linker symbol.
+    way: Literal["registered", "entry", "linked"] = "registered"
+    owner: str = ""  # the object that registers it, unless that is the one that asks
+
+
+# For each file and line, the members of the lambdas that start there, in nvcc's order.
+Captures = Mapping[str, Sequence[Sequence[str]]]
+
+
+class Matcher(Protocol):
+    captures: Captures | None  # None if clang laid them out
+
+    def kernel(self, found: "Extracted") -> Address: ...
+
+    def variable(self, symbol: str) -> Address: ...
+
+
+def _symbol_text(spelled: str) -> str:
+    """IR escapes each byte that is not plain ASCII."""
+    data = re.sub(rb"\\([0-9A-F]{2})", lambda e: bytes([int(e[1], 16)]), os.fsencode(spelled))
+    return os.fsdecode(data)
+
+
+def variables_in(ir: str) -> list[str]:
+    """Those that the IR defines in global or constant memory."""
+    return [_symbol_text(symbol) for symbol in _VARIABLE.findall(ir)]
+
+
+def _demangle(symbols: Iterable[str], scratch: Path) -> dict[str, str]:
+    """What each symbol names, without the marks by which a compiler makes it private."""
+
+    def untagged(symbol: str) -> str:
+        tag = _NVCC_FILE_TAG.match(symbol)
+        return symbol[tag.end() + int(tag[1]) + 1 :] if tag else _FILE_TAG.sub("", symbol)
+
+    listed = list(symbols)
+    if not listed:
+        return {}
+    (scratch / "symbols").write_bytes(os.fsencode("\n".join(map(untagged, listed))))
+    words = ["c++filt", "--no-recurse-limit", f"@{scratch / 'symbols'}"]
+    lines = output_of(words, "names cannot be compared").stdout.splitlines()
+    plain = (re.sub(r"\b_INTERNAL_\w+::", "", line) for line in lines)
+    return dict(zip(listed, plain, strict=True))
+
+
+def unregistered(symbol: str) -> Unmatched:
+    # A mangled name ends with the length and spelling of the variable's own.
+    ends = [m for m in re.finditer(r"(?=(\d+)(\w+?)(?:E|_\d)?$)", symbol) if int(m[1]) == len(m[2])]
+    name = ends[0][2] if ends and symbol.startswith("_Z") else symbol
+    return Unmatched(
+        f"it uses the variable {name}, which has no address that host code can ask for. Make the "
+        "variable const, or a __device__ variable at namespace scope that is not static or managed"
+    )
+
+
+class ClangMatcher:
+    """The side run is the build's own, so the names are the same but for the tag of the file."""
+
+    captures: Captures | None = None
+
+    def __init__(self, elf: bytes, ir: str) -> None:
+        strings = [
+            os.fsdecode(string)
+            for name, data in sections(elf)
+            if name.startswith((".rodata.str", ".llvm.rodata.offloading"))
+            for string in data.split(b"\0")
+        ]
+        self._registered = {_FILE_TAG.sub("", string): string for string in strings}
+        self._external = set(map(_symbol_text, _EXTERN.findall(ir)))
+        self._has_entries = b"\0.offloading.entry." in elf
+
+    def _address(self, name: str) -> Address:
+        return Address(name, "entry" if self._has_entries else "registered")
+
+    def kernel(self, found: "Extracted") -> Address:
+        if name := self._registered.get(_FILE_TAG.sub("", found.symbol)):
+            return self._address(name)
+        raise Unmatched("host code does not know it by the same name")
+
+    def variable(self, symbol: str) -> Address:
+        if symbol in self._external:
+            return Address(symbol, "linked")
+        if name := self._registered.get(_FILE_TAG.sub("", symbol)):
+            return self._address(name)
+        raise unregistered(symbol)
+
+
+def _by_name(symbols: Iterable[str], names: dict[str, str]) -> dict[str, set[str]]:
+    groups = defaultdict(set)
+    for symbol in symbols:
+        groups[names[symbol]].add(symbol)
+    return groups
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"#\d+\}", "}", name)
+
+
+def _captures_in(declarations: str) -> Captures:
+    """From the C declarations that nvcc makes of device code."""
+    pattern = r'^# (\d+) "(.*)"[ \d]*\nstruct (?:__align__\(\d+\) )?\w*Ul\w* \{([^{}]*)\}'
+    closures = defaultdict(list)
+    for line, file, body in re.findall(pattern, declarations, re.MULTILINE):
+        members = re.sub(r"(?m)^#.*", "", body).split(";")[:-1]
+        closures[f"{os.path.basename(file)}:{line}"].append([_declared(m) for m in members])
+    return dict(closures)
+
+
+def _declared(declaration: str) -> str:
+    """The name in `int *p`, `float a[2]` or `void (*f)(int)`."""
+    found = re.search(r"(\w+)\s*(?:[)\[]|$)", declaration.strip())
+    return found[1] if found else ""
+
+
+def check_captures(found: "Extracted", captures: Captures | None) -> None:
+    """C++ leaves the order of captures to the compiler."""
+    if captures is None:
+        return
+    for closure in found.closures:
+        ours = [member[0] for member in closure.members]
+        at_line = captures.get(f"{os.path.basename(closure.file)}:{closure.line}", ())
+        alike = [list(theirs) for theirs in at_line if sorted(theirs) == sorted(ours)]
+        if not alike or any(theirs != ours for theirs in alike):
+            raise Unmatched(
+                f"nvcc lays out the lambda at {closure.file}:{closure.line} in another way than "
+                "clang. Make the lambda __device__ only, and name each capture in its brackets"
+            )
+
+
+class NvccMatcher:
+    """Compares demangled names with those that nvcc registers, which it left in its own files."""
+
+    def __init__(self, passes: Sequence[DevicePass], device: DevicePass, ir: str, scratch: Path):
+        def kept(one: DevicePass, flag: str) -> str:
+            return os.fsdecode(Path(one.value(flag)).read_bytes())
+
+        try:
+            # Host code includes the stubs of the last pass.
+            stubs = kept(passes[-1], "--stub_file_name")
+            self.captures: Captures | None = _captures_in(kept(device, "--gen_device_file_name"))
+        except (OSError, ValueError):
+            raise NoDeviceCode("nvcc did not leave the list of its kernels") from None
+        kernels = re.findall(r"__cudaRegisterEntry\(.*?, (\w+), \(?-?\d+\)?\);", stubs)
+        variables = re.findall(r"__cudaRegisterVariable\(\w+, __shadow_var\((\w+),", stubs)
+        ours = {_symbol_text(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
+        ours = {symbol for symbol in ours if re.fullmatch(r"[\w$]+", symbol)}
+        self._names = _demangle({*kernels, *variables, *ours}, scratch)
+        self._kernels = _by_name(kernels, self._names)
+        self._variables = _by_name(variables, self._names)
+        self._ours = _by_name(ours, self._names)
+        self._external = set(_EXTERN.findall(ir))
+
+    def _match(self, symbol: str, theirs: dict[str, set[str]]) -> str | None:
+        name = self._names.get(symbol, "")
+        if len(theirs.get(name, ())) == len(self._ours.get(name, ())) == 1:
+            return next(iter(theirs[name]))
+        return None
+
+    def _check_numbering(self, name: str) -> None:
+        """Both compilers number a function's lambdas in order, but they may count different ones.
+        If they launch the same set of numbers, each number means the same lambda."""
+        ours, theirs = (
+            {other for other in names if _unnumbered(other) == _unnumbered(name)}
+            for names in (self._ours, self._kernels)
+        )
+        if ours != theirs:
+            raise Unmatched("nvcc and clang number the lambdas of its caller differently")
+
+    def kernel(self, found: "Extracted") -> Address:
+        name = self._match(found.symbol, self._kernels)
+        if name is None:
+            raise Unmatched("nvcc has no kernel that is certainly the same")
+        if "{lambda" in self._names[name] or "{unnamed" in self._names[name]:
+            self._check_numbering(self._names[name])
+        check_captures(found, self.captures)
+        return Address(name)
+
+    def variable(self, symbol: str) -> Address:
+        if symbol in self._external:
+            return Address(symbol, "linked")
+        if name := self._match(symbol, self._variables):
+            return Address(name)
+        raise unregistered(symbol)

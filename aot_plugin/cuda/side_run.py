@@ -1,0 +1,81 @@
+"""Runs clang on the device code of a file, once for each architecture."""
+
+import os
+import re
+import subprocess
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..command import flatten
+from ..extraction import CLANG_FLAGS
+from ..options import split_words
+from ..unit import Unit
+
+# These would write files beside the user's, or instrument the code for a library that is not there.
+_SIDE_EFFECTS = re.compile(
+    r"--?save-(temps|stats)|-ftime-trace|-fsave-optimization-record|-fstack-usage|-gsplit-dwarf"
+    r"|--?serialize-diagnostics|--coverage|-ftest-coverage|-fprofile-|-fcoverage-|-fsanitize"
+)
+
+
+class NoDeviceCode(Exception):
+    """The file's kernels stay generic, for the reason given."""
+
+
+@dataclass(frozen=True)
+class SideRun:
+    architecture: str
+    words: tuple[str, ...]  # a command that lacks only its output
+    modes: dict[str, bool] = field(default_factory=dict)  # fields of NativeCode that IR cannot hold
+
+
+def output_of(words: Sequence[str], failure: str) -> subprocess.CompletedProcess[str]:
+    """Raises NoDeviceCode with `failure` and the program's first error."""
+    try:
+        run = subprocess.run(
+            words, capture_output=True, input="", encoding="utf-8", errors="surrogateescape"
+        )
+    except OSError as error:
+        raise NoDeviceCode(f"{failure} ({words[0]}: {error.strerror})") from None
+    if run.returncode:
+        lines = re.sub(r"\x1b\[[0-9;]*m", "", run.stderr).splitlines() or ["no message"]
+        first = next((line for line in lines if "error" in line), lines[-1])
+        # An editor or a build tool must not take the quotation for an error of this build.
+        raise NoDeviceCode(f"{failure} ({re.sub(r'(fatal )?error: ', '', first)})")
+    return run
+
+
+def device_ir_flags(unit: Unit) -> list[str]:
+    """They follow the flags that say what the code means, and end with the source."""
+    # clang includes one header of cuRAND's, which a toolkit from PyPI or conda may lack.
+    folder = unit.scratch / "toolkit"
+    folder.mkdir(exist_ok=True)
+    (folder / "curand_mtgp32_kernel.h").touch()
+    # Relocatable static symbols are tagged with this, which otherwise changes with every flag.
+    tag = zlib.crc32(os.fsencode(os.path.abspath(unit.source.path)))
+    flags = ["--cuda-device-only", "-S", "-emit-llvm", f"-cuid={tag}", "-w", "-Qunused-arguments"]
+    return [*flags, "-idirafter", str(folder), *CLANG_FLAGS, "-x", "cuda", unit.source.path]
+
+
+def clang_side_runs(unit: Unit) -> list[SideRun]:
+    """The user's own command, so that macros and math modes are those of the generic kernels."""
+    options = [option for option in unit.command.options if not _SIDE_EFFECTS.match(option[0])]
+    words = [unit.command.compiler[-1], *flatten(options), "-###", *device_ir_flags(unit)]
+    runs = []
+    for line in output_of(words, "clang cannot plan the device code").stderr.splitlines():
+        job = split_words(line)
+        if "-fcuda-is-device" in job:
+            position = job.index("-o")
+            del job[position : position + 2]
+            runs.append(SideRun(job[job.index("-target-cpu") + 1], tuple(job)))
+    return runs
+
+
+def device_ir(run: SideRun, scratch: Path) -> str:
+    path = scratch / f"device.{run.architecture}.ll"
+    output_of(
+        [*run.words, "-o", os.fspath(path)], f"clang cannot compile it for {run.architecture}"
+    )
+    return path.read_text("latin-1")
