@@ -19,8 +19,9 @@ struct proteus_interface_begins;
 
 #ifdef __cplusplus
 
-/* Null in a program that was linked without proteus-cc. */
-extern "C" void proteus_set_enabled(int) __attribute__((weak, visibility("default")));
+/* These are null in a program that was linked without proteus-cc. */
+extern "C" void proteus_enable(void) __attribute__((weak));
+extern "C" void proteus_disable(void) __attribute__((weak));
 
 /* Where `bytes` folds to a constant, the specializer gives `storage` that size. */
 extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage, size_t) noexcept {
@@ -96,11 +97,11 @@ PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
 
 /* These switch specializing on and off for the whole process. */
 inline void enable() noexcept {
-    if (proteus_set_enabled) proteus_set_enabled(1);
+    if (proteus_enable) proteus_enable();
 }
 
 inline void disable() noexcept {
-    if (proteus_set_enabled) proteus_set_enabled(0);
+    if (proteus_disable) proteus_disable();
 }
 
 /* The runtime starts and stops by itself. */
