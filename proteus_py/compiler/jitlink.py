@@ -18,6 +18,7 @@ class Linked:
     cubin: bytes
     registers: int
     spill_bytes: int
+    shared_bytes: int
 
 
 class JitLink:
@@ -72,6 +73,7 @@ class JitLink:
                 self._fetch(handle, "LinkedCubin"),
                 _largest(r"[Uu]sed (\d+) registers", log),
                 _largest(r"(\d+) bytes spill stores", log),
+                _largest(r"(\d+) bytes smem", log),
             )
         finally:
             if handle:

@@ -1,7 +1,7 @@
 """What a program and a compile worker say to each other: msgpack, each message after its length.
 
-A request is (job, path of nvJitLink, path of libdevice). A reply is (compiled, None) or
-(None, the text of an error).
+A Python program's request is (job, path of nvJitLink, path of libdevice). A reply is
+(compiled, None) or (None, the text of an error). `proteus_py/serve.py` has those of a native one.
 """
 
 from typing import IO, Any
@@ -9,7 +9,7 @@ from typing import IO, Any
 from ..core.packing import pack, unpack
 
 
-def send(pipe: IO[bytes], message: tuple[object, ...]) -> None:
+def send(pipe: IO[bytes], message: object) -> None:
     data = pack(message)
     rest = memoryview(len(data).to_bytes(8, "little") + data)
     while rest:
@@ -26,6 +26,6 @@ def _read(pipe: IO[bytes], size: int) -> bytes:
     return b"".join(pieces)
 
 
-def receive(pipe: IO[bytes]) -> tuple[Any, ...]:
+def receive(pipe: IO[bytes]) -> Any:
     """Raises EOFError if the other side has gone."""
-    return unpack(_read(pipe, int.from_bytes(_read(pipe, 8), "little")), tuple)
+    return unpack(_read(pipe, int.from_bytes(_read(pipe, 8), "little")), object)

@@ -82,7 +82,7 @@ def _cuda() -> str:
 @functools.cache
 def toolchain(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(abi.__file__)]
+    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(abi.__file__)]
     return (
         f"proteus-py {__version__} {_digest(*(path.read_bytes() for path in sources))}, "
         f"llvmlite {llvmlite.__version__}, {_processor() if target == CPU else _cuda()}"

@@ -9,9 +9,15 @@ import os
 import select
 import sys
 import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import CompileError
 from .jitlink import JitLink
+
+if TYPE_CHECKING:
+    from ..core.job import Compiled, Job
+    from ..core.native import NativeJob
 
 _EMPTY_PTX = ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }"
 
@@ -44,34 +50,48 @@ def _no_linker() -> JitLink:
 def _end_with_program() -> None:
     """Ends the worker when its input closes, even in the middle of a compile."""
     watch = select.poll()
-    watch.register(0, select.POLLHUP)
+    watch.register(0, select.POLLHUP | select.POLLRDHUP)
     watch.poll()
     os._exit(0)
 
 
-def main(linker_path: str, libdevice: str) -> None:
-    """The paths are those of its first request, and are empty if that is for the CPU."""
+_linker_at = functools.cache(_Linker)
+
+
+def compile_here(job: "Job | NativeJob", linker_path: str, libdevice: str) -> "Compiled":
+    from .pipeline import compile_job
+
+    ready = _linker_at(linker_path, libdevice).ready if linker_path else _no_linker
+    return compile_job(job, libdevice, ready)
+
+
+def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> None:
+    """The paths are those of the first request, and are empty if that is for the CPU."""
     requests, replies = os.fdopen(0, "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(2, 1)  # whatever a library prints must stay out of the replies
     sys.setswitchinterval(1e-4)  # the linker's thread needs the GIL often, and only briefly
     threading.Thread(target=_end_with_program, daemon=True).start()
-    linker_at = functools.cache(_Linker)
     if linker_path:
-        linker_at(linker_path, libdevice)
-    from .pipeline import compile_job
+        _linker_at(linker_path, libdevice)
+    from . import pipeline  # noqa: F401 (LLVM loads while the first request is on its way)
     from .protocol import receive, send
 
     gc.freeze()
     gc.enable()
-    while True:
-        try:
-            job, linker_path, libdevice = receive(requests)
-        except EOFError:
-            os._exit(0)
-        ready = linker_at(linker_path, libdevice).ready if linker_path else _no_linker
-        try:
-            compiled = compile_job(job, libdevice, ready)
-        except CompileError as error:
-            send(replies, (None, str(error)))
-        else:
-            send(replies, (compiled, None))
+    try:
+        while True:
+            send(replies, answer(receive(requests)))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+def _answer(request: tuple[Any, ...]) -> "tuple[Compiled | None, str | None]":
+    try:
+        return compile_here(*request), None
+    except CompileError as error:
+        return None, str(error)
+
+
+def main(linker_path: str, libdevice: str) -> None:
+    """Serves a Python program. `proteus_py/serve.py` serves a native one."""
+    serve(_answer, linker_path, libdevice)

@@ -1,0 +1,34 @@
+"""Links NVIDIA's math library into a kernel."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from .passes import machine_for, run, undefined
+
+
+@functools.lru_cache(maxsize=64)
+def _part(path: str, names: frozenset[str], target: str) -> str:
+    """The functions named and what they call. Parsing all of libdevice takes 30 ms or more."""
+    machine, bitcode = machine_for(target), Path(path).read_bytes()
+    with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as library:
+        library.triple, library.data_layout = machine.triple, str(machine.target_data)
+        for function in library.functions:
+            if function.name not in names and not function.is_declaration:
+                function.linkage = "internal"
+        run(library, machine, "global_dead_code_eliminate")
+        # The same instruction, but LLVM knows of this one that it makes no NaN of a number.
+        return re.sub(r"(call .*@llvm)\.nvvm\.fabs\.(f32|f64)\(", r"\1.fabs.\2(", str(library))
+
+
+def link_libdevice(module: Any, path: str, target: str, context: Any, precise_sqrt: bool) -> None:
+    """`precise_sqrt` is nvcc's default, and holds for the next optimization."""
+    llvm.set_option("proteus", f"-nvvm-reflect-add=__CUDA_PREC_SQRT={int(precise_sqrt)}")
+    if names := frozenset(function.name for function in undefined(module, "__nv_")):
+        module.link_in(llvm.parse_assembly(_part(path, names, target), context))
+        for function in module.functions:
+            if function.name in names and not function.is_declaration:
+                function.linkage = "internal"

@@ -1,0 +1,1 @@
+"""Folds and optimizes what clang made of a C, C++ or CUDA function. Start at `stages`."""

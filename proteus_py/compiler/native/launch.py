@@ -1,0 +1,35 @@
+"""Folds the shape of a launch into a kernel."""
+
+import re
+
+from ...core import abi
+from ...core.native import NativeJob
+from ..fold import bounded
+from .text import NAME, Function
+
+_REGISTER = re.compile(
+    rf"(%{NAME}) = (?:tail )?call .*@llvm\.nvvm\.read\.ptx\.sreg\.(n?)(tid|ctaid)\.([xyz])\(\).*"
+)
+_OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid|maxnreg)"')
+
+
+def _folded(line: str, job: NativeJob) -> str:
+    if "sreg" not in line or not (match := _REGISTER.fullmatch(line)):
+        return line
+    result, is_size, register, axis = match.groups()
+    sizes = job.block if register == "tid" else job.grid
+    size = sizes[abi.AXES.index(axis)] if sizes else None
+    if not size:
+        return line
+    if is_size or size == 1:
+        return f"{result} = add i32 {size if is_size else 0}, 0"
+    limits = bounded("i32", 0, size - 1)
+    return f"{result} = call {limits} i32 @llvm.nvvm.read.ptx.sreg.{register}.{axis}()"
+
+
+def fold_launch(entry: Function, functions: list[Function], job: NativeJob) -> None:
+    for function in functions:
+        function.lines = [_folded(line, job) for line in function.lines]
+    # The user's own bounds were tuned, and make a launch that exceeds them fail.
+    if job.block and not _OWN_BOUNDS.search(entry.attributes):
+        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, job.block))}"'

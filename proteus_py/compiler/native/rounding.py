@@ -1,0 +1,196 @@
+"""Fixes every rounding of the generic code before any constant is folded.
+
+C lets a compiler fuse a product with a sum, and call libm or not, as it sees fit. It sees fit
+differently once it knows an operand, which would change the answer. So the choices that the
+program's own build made are written into the IR, and the freedom to make others is taken out.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...core.native import NativeCode
+from .text import LOCAL, NAME, Function, split, type_of
+
+_FLAGS = r"(?: (?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn)\b)*"
+_ARITHMETIC = re.compile(rf"(%{NAME}) = (fmul|fadd|fsub|fneg|fdiv)({_FLAGS}) (.*)")
+_MULADD = re.compile(rf"(%{NAME}) = (?:tail )?call({_FLAGS}) .*@llvm\.fmuladd\.\w+\((.*)\)[^()]*")
+_FLAGGED = re.compile(rf"^(%{NAME} = (?:tail )?\w+)({_FLAGS})")
+_FAST = " reassoc nnan ninf nsz arcp contract afn"
+
+# LLVM computes these with the same libm, so it may fold them. It would compute the others in
+# another precision or by another function, or turn them into arithmetic.
+_SAME = "sin|cos|tan|asin|acos|atan|atan2|sinh|cosh|tanh|exp|log|log2|log10"
+_OTHER = "pow|exp2|exp10|expm1|log1p|cbrt|hypot|erf|asinh|acosh|atanh"
+_LIBM_DECLARATION = re.compile(
+    rf"^(declare .*@(?:(?:{_SAME}|{_OTHER})f|{_OTHER})\(.*\)(?: \w+_addr)?)", re.MULTILINE
+)
+_LIBM_INTRINSIC = re.compile(rf"@llvm\.(?:({_SAME}|{_OTHER})\.f32|({_OTHER})\.f64)\(")
+
+
+class _Operation(NamedTuple):
+    result: str
+    opcode: str
+    flags: str
+    type: str
+    operands: tuple[str, ...]
+    block: int
+
+
+def _operation(line: str, block: int = 0) -> _Operation | None:
+    if not (match := _ARITHMETIC.fullmatch(line)):
+        return None
+    type_ = type_of(match[4])
+    operands = tuple(each for each in split(match[4][len(type_) :]) if each[0] != "!")
+    return _Operation(match[1], match[2], match[3].replace(" fast", _FAST), type_, operands, block)
+
+
+def _strict(flags: str) -> str:
+    return flags.replace(" fast", _FAST).replace(" contract", "")
+
+
+def _has_fma(function: Function, module: str) -> bool:
+    is_x86 = 'target triple = "x86_64' in module
+    return not is_x86 or bool(re.search(r'\+fma4?[,"]', function.attributes))
+
+
+def _is_fusible(type_: str) -> bool:
+    return not type_.endswith(("x86_fp80", "fp128"))
+
+
+class _Fusion:
+    """Fuses as the back ends do. Within a block that is LLVM's work; across blocks, NVIDIA's
+    assembler fuses a product that is only ever added."""
+
+    def __init__(self, function: Function, code: NativeCode, everywhere: bool) -> None:
+        self._code, self._everywhere = code, everywhere
+        self._operations: dict[int, _Operation] = {}
+        block = 0
+        for number, line in enumerate(function.lines):
+            block += line[0] != "%" and bool(re.match(f"{NAME}:", line))
+            if operation := _operation(line, block):
+                self._operations[number] = operation
+        self._defined = {each.result: each for each in self._operations.values()}
+        self._uses = Counter(LOCAL.findall("\n".join(function.lines)))
+        self._uses.subtract(self._defined.keys())
+        sums = filter(self._is_sum, self._operations.values())
+        self._added = Counter(operand for each in sums for operand in each.operands)
+
+    def _may_fuse(self, each: _Operation) -> bool:
+        is_free = "reassoc" in each.flags  # the user has given up on the order of roundings
+        allowed = self._everywhere or "contract" in each.flags
+        return allowed and not is_free and _is_fusible(each.type)
+
+    def _is_sum(self, each: _Operation) -> bool:
+        return each.opcode in ("fadd", "fsub") and self._may_fuse(each)
+
+    def _is_product(self, operand: str, user: _Operation) -> bool:
+        product = self._defined.get(operand)
+        if product is None or product.opcode != "fmul" or not self._may_fuse(product):
+            return False
+        is_near = product.block == user.block
+        if not self._code.is_kernel:
+            return is_near and self._uses[operand] == 1
+        is_only_added = self._uses[operand] == self._added[operand]
+        return is_only_added or (is_near and not self._code.built_by_nvcc)
+
+    def _fused(self, each: _Operation, negation: str) -> Iterator[str]:
+        sides = [side for side in (0, 1) if self._is_product(each.operands[side], each)]
+        if not sides:
+            return
+        products = [self._defined[each.operands[side]] for side in sides]
+        side, product = min(
+            zip(sides, products, strict=True),
+            key=lambda pair: (pair[1].block != each.block, self._uses[pair[1].result]),
+        )
+        operands = [*product.operands, each.operands[1 - side]]
+        if each.opcode == "fsub":
+            negated = 0 if side else 2
+            yield f"{negation} = fneg {each.type} {operands[negated]}"
+            operands[negated] = negation
+        typed = ", ".join(f"{each.type} {operand}" for operand in operands)
+        yield f"{each.result} = call{each.flags} {each.type} @llvm.fma({typed})"
+
+    def lines(self, lines: list[str]) -> Iterator[str]:
+        for number, line in enumerate(lines):
+            each = self._operations.get(number)
+            fused = each and self._is_sum(each) and list(self._fused(each, f"%negated.{number}"))
+            yield from fused or [line]
+
+
+def _muladds(lines: list[str], has_fma: bool) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        if "@llvm.fmuladd." not in line or not (match := _MULADD.fullmatch(line)):
+            yield line
+            continue
+        result, flags, (a, b, c) = match[1], match[2], split(match[3])
+        type_ = type_of(a)
+        if has_fma and _is_fusible(type_):
+            yield f"{result} = call{flags} {type_} @llvm.fma({a}, {b}, {c})"
+        else:
+            a, b, c = (_bare(operand) for operand in (a, b, c))
+            yield f"%product.{number} = fmul{_strict(flags)} {type_} {a}, {b}"
+            yield f"{result} = fadd{_strict(flags)} {type_} %product.{number}, {c}"
+
+
+def _bare(argument: str) -> str:
+    words = split(argument, " ")[1:]
+    return " ".join(itertools.dropwhile(lambda w: w.startswith(("noundef", "nofpclass")), words))
+
+
+def fix_fusions(functions: list[Function], code: NativeCode, module: str, contracts: bool) -> None:
+    """`contracts`: the source was compiled with contraction. For a GPU that covers libdevice."""
+    for function in functions:
+        has_fma = _has_fma(function, module)
+        function.lines = list(_muladds(function.lines, has_fma))
+        if has_fma:
+            fusion = _Fusion(function, code, contracts and code.is_kernel)
+            function.lines = list(fusion.lines(function.lines))
+        if not (has_fma and code.fastmath):
+            function.lines = [
+                _FLAGGED.sub(lambda match: match[1] + _strict(match[2]), line)
+                for line in function.lines
+            ]
+
+
+def has_contraction(module: str) -> bool:
+    return bool(re.search(rf"= (?:tail )?\w+{_FLAGS} (?:contract|fast) ", module))
+
+
+def fix_library_calls(module: str) -> str:
+    """For host code."""
+    declarations = {}
+
+    def call(match: re.Match[str]) -> str:
+        name, type_ = (match[1] + "f", "float") if match[1] else (match[2], "double")
+        types = ", ".join([type_] * (2 if name.startswith(("pow", "atan2")) else 1))
+        pure = "nounwind willreturn memory(none) speculatable"
+        declarations[name] = f"declare {type_} @{name}({types}) {pure}"
+        return f"@{name}("
+
+    module = re.sub(rf"^declare .*{_LIBM_INTRINSIC.pattern}.*$", "", module, flags=re.MULTILINE)
+    module = _LIBM_INTRINSIC.sub(call, module)
+    for name, declaration in declarations.items():
+        if not re.search(rf"^(?:declare|define) .*@{name}\(", module, re.MULTILINE):
+            module += declaration + "\n"
+    return _LIBM_DECLARATION.sub(r"\1 nobuiltin", module)
+
+
+def approximate_divisions(functions: list[Function], code: NativeCode, flushes: bool) -> None:
+    """As nvcc's --prec-div=false, which under --use_fast_math goes a step further."""
+
+    def approximate(line: str) -> str:
+        each = _operation(line) if " fdiv " in line else None
+        if each is None or each.type != "float":
+            return line
+        a, b = each.operands
+        if code.fastmath:
+            return f"{each.result} = fdiv{each.flags} arcp afn float {a}, {b}"
+        intrinsic = "llvm.nvvm.div.full" + (".ftz" if flushes else "")
+        return f"{each.result} = call float @{intrinsic}(float {a}, float {b})"
+
+    for function in functions:
+        if not function.name.startswith(("@__nv_", "@__internal_")):
+            function.lines = list(map(approximate, function.lines))

@@ -1,0 +1,89 @@
+"""LLVM's target machines and passes, as every compile sets them up."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from .targets import CPU, PTX_VERSIONS
+
+# How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
+# entries of a folded table into constants, so more is allowed where there is one.
+_UNROLL_LIMIT = 1000
+_UNROLL_LIMIT_WITH_TABLES = 12000
+_CLANG_UNROLL_LIMIT = 300
+_ANY_COUNT = (1 << 32) - 1
+
+# LLVM's options, as on the CPU (its defaults) and on a GPU.
+_OPTIONS = {
+    # Unrolling a grid-stride loop costs a division, and puts several loads in flight.
+    "scev-cheap-expansion-budget": (4, 32),
+    # One test of all three axes is quicker than three that each wait for a special register.
+    "bonus-inst-threshold": (1, 6),
+}
+
+
+@functools.cache
+def machine_for(target: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    if target != CPU:
+        nvptx = llvm.Target.from_triple("nvptx64-nvidia-cuda")
+        return nvptx.create_target_machine(target, f"+ptx{PTX_VERSIONS[target]}", opt=3)
+    llvm.initialize_native_asmparser()  # for the inline assembly of C code
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        opt=3,
+        reloc="pic",
+        codemodel="small",
+    )
+
+
+def parse(text: str, context: Any) -> Any:
+    module = llvm.parse_assembly(text, context)
+    module.verify()
+    return module
+
+
+def undefined(module: Any, prefix: str) -> list[Any]:
+    return [f for f in module.functions if f.is_declaration and f.name.startswith(prefix)]
+
+
+def run(module: Any, machine: Any, *passes: str) -> None:
+    manager = llvm.create_new_module_pass_manager()
+    for name in passes:
+        getattr(manager, f"add_{name}_pass")()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    manager.run(module, llvm.create_pass_builder(machine, tuning))
+
+
+def rewritten(module: Any, rewrite: Callable[[str], str], machine: Any, context: Any) -> Any:
+    """Consumes `module`. In the text that `rewrite` gets, every value and block has a name."""
+    with module:
+        run(module, machine, "instruction_namer")
+        return parse(rewrite(str(module)), context)
+
+
+def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool) -> None:
+    options = {name: values[target != CPU] for name, values in _OPTIONS.items()}
+    options["unroll-threshold"] = unroll_limit
+    options["unroll-max-count"] = _ANY_COUNT if is_last else 1  # of loops that remain loops
+    for name, value in options.items():
+        llvm.set_option("proteus", f"-{name}={value}")
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_interleaving = is_last
+    tuning.loop_vectorization = tuning.slp_vectorization = is_last and target == CPU
+    builder = llvm.create_pass_builder(machine_for(target), tuning)
+    builder.getModulePassManager().run(module, builder)
+
+
+def simplify(module: Any, target: str) -> None:
+    """Optimizes as clang does, but a loop that stays is left for a pass that knows its count."""
+    _pipeline(module, target, _CLANG_UNROLL_LIMIT, is_last=False)
+
+
+def optimize(module: Any, target: str, has_tables: bool) -> None:
+    limit = _UNROLL_LIMIT_WITH_TABLES if has_tables else _UNROLL_LIMIT
+    _pipeline(module, target, limit, is_last=True)

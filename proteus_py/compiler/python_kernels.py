@@ -1,0 +1,62 @@
+"""Folds and optimizes the generic IR of a Python kernel or function."""
+
+from typing import Any
+
+from ..core import abi
+from ..core.job import Job
+from .addresses import share_addresses
+from .cpu_entry import cpu_entry
+from .gpu_entry import gpu_entry
+from .instructions import select_instructions
+from .libdevice import link_libdevice
+from .narrow import narrow
+from .passes import machine_for, optimize, parse, rewritten, run, undefined
+from .support import Signature, support
+from .targets import CPU
+
+
+def _parse(text: str, machine: Any, context: Any) -> Any:
+    # The layout comes first, since the parser takes alignments from it.
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    return parse(header + text, context)
+
+
+def _signature(function: Any) -> Signature:
+    result, *arguments = map(str, function.global_value_type.elements)
+    return Signature(result, tuple(arguments))
+
+
+def _assemble(job: Job, machine: Any, context: Any) -> Any:
+    """The entry point with the kernel inlined, so that every later pass sees the constants."""
+    module = _parse(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
+    module.link_in(_parse(job.code.ir, machine, context))
+    module.get_function(abi.BODY).linkage = "internal"
+    wanted = {function.name: _signature(function) for function in undefined(module, "proteus.")}
+    if wanted:
+        module.link_in(_parse(support(job, wanted), machine, context))
+    run(module, machine, "always_inliner", "global_dead_code_eliminate")
+    return module
+
+
+def _prepare(text: str) -> str:
+    return narrow(share_addresses(text))
+
+
+def _finish(text: str) -> str:
+    """The optimizer widens some clamps again."""
+    return select_instructions(narrow(text))
+
+
+def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
+    machine = machine_for(job.target)
+    module = _assemble(job, machine, context)
+    if job.target != CPU:
+        run(module, machine, "sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
+        module = rewritten(module, _prepare, machine, context)
+        link_libdevice(module, libdevice, job.target, context, precise_sqrt=True)
+    has_tables = any(
+        parameter.type == "ptr" and fact.constant
+        for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
+    )
+    optimize(module, job.target, has_tables)
+    return module if job.target == CPU else rewritten(module, _finish, machine, context)

@@ -1,0 +1,69 @@
+"""The worker that native programs start."""
+
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from native_jobs import Worker, job_for, value
+
+from proteus_py.cache.disk import DiskCache
+
+KEY = "ab" * 32
+
+
+def job_of(body, *values, triple=None):
+    text = f'target triple = "{triple or llvm.get_process_triple()}"\n{body}'
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        return job_for(module.as_bitcode(), "f", *values)
+
+
+@pytest.fixture
+def job():
+    return job_of("define i32 @f(i32 %n) { ret i32 %n }", value(0, np.int32(1234)))
+
+
+def test_it_stores_what_it_compiles(worker, job, tmp_path):
+    reply = worker.ask(job, key=KEY, cache_dir=bytes(tmp_path), cache_max_bytes=1 << 20)
+    assert "ret i32 1234" in reply["compiled"].ir
+    assert DiskCache(tmp_path, 1 << 20).load(KEY) == reply["compiled"]
+
+
+def test_it_keeps_the_cache_within_its_limit(worker, job, tmp_path):
+    for digit in "0123456789":
+        worker.ask(job, key=digit * 64, cache_dir=str(tmp_path), cache_max_bytes=5000)
+    assert 0 < sum(path.stat().st_size for path in tmp_path.rglob("*.pjc")) <= 5000
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_warning(worker, job, tmp_path):
+    (tmp_path / "file").touch()
+    for folder in (tmp_path / "file", tmp_path / "file" / "below"):
+        reply = worker.ask(job, cache_dir=str(folder), cache_max_bytes=1 << 20)
+        assert reply["compiled"] and str(folder) in reply["warning"]
+
+
+def test_bad_requests_are_answered_and_it_goes_on(worker, job):
+    thread_local = "@t = thread_local global i32 0\ndefine ptr @f() { ret ptr @t }"
+    replies = {
+        "upgrade": worker.ask(job, version=2),
+        "no key": worker.ask(job, key="short"),
+        "cannot read": worker.ask(replace(job, code=b"\x01")),
+        "is a host function": worker.ask(replace(job, target="sm_90")),
+        "unknown target": worker.ask(replace(job, target="sm_12")),
+        "folds 1 values": worker.ask(replace(job, values=())),
+        "LLVM refuses": worker.ask(job_for(b"not bitcode", "f")),
+        "does not define": worker.ask(job_of("define void @g() { ret void }")),
+        "built for riscv64": worker.ask(job_of("", triple="riscv64-linux-gnu")),
+        "thread-local": worker.ask(job_of(thread_local)),
+    }
+    for words, reply in replies.items():
+        assert reply["compiled"] is None and words in reply["error"]
+    assert worker.compile(job).binary.startswith(b"\x7fELF")
+
+
+def test_it_starts_without_numpy_and_ends_with_its_input(job):
+    with Worker() as own:
+        own.compile(job)
+        with open(f"/proc/{own.process.pid}/maps") as maps:
+            assert "numpy" not in maps.read()
+    assert own.process.returncode == 0
