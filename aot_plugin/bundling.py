@@ -15,7 +15,7 @@ from .command import Command, Input, flatten, parse_command
 from .extraction import CLANG_FLAGS
 from .extraction.unit import extract
 from .messages import BuildError, warn_placed
-from .scanning import STANDARD_INPUT, annotated_text
+from .scanning import STANDARD_INPUT, preprocessed
 from .unit import Unit
 
 _DEFAULTS = ("-O2", "-fPIC", "-Qunused-arguments")
@@ -64,8 +64,8 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     if source.language == "cuda":
         from .cuda import device_code
 
-        text = annotated_text(command, source, None)
-        yield from device_code(Unit(command, source, text or "", scratch))
+        text = os.fsdecode(preprocessed(command, source, None))
+        yield from device_code(Unit(command, source, text, scratch))
         return
     ir = scratch / "host.ll"
     programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])

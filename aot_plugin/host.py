@@ -13,6 +13,10 @@ from .unit import Unit
 _INSTRUMENTED = ("address", "hwaddress", "memory", "thread", "dataflow", "safe-stack", "type")
 _COUNTED = ("-fprofile-instrument=", "-coverage-data-file", "-fsanitize-coverage-type")
 
+_EMISSIONS = {"line-tables-only": "LineTablesOnly", "line-directives-only": "DebugDirectivesOnly"}
+_NEED_LINES = ("-Rpass", "-opt-record-file", "-fprofile-sample-use=", "-stack-usage-file")
+_RICHER_DEBUG_INFO = ("-debug-info-kind=standalone", "-debug-info-kind=unused-types")
+
 
 def _obstacle(job: Job) -> str | None:
     for word in job.words:
@@ -25,17 +29,26 @@ def _obstacle(job: Job) -> str | None:
     return None
 
 
+def _debug_emission(job: Job) -> str | None:
+    """How much of the debug info that extraction needs the user wants in the object."""
+    kinds = [word.partition("=")[2] for word in job.words if word.startswith("-debug-info-kind=")]
+    if kinds:
+        return _EMISSIONS.get(kinds[-1], "FullDebug")
+    return "NoDebug" if any(word.startswith(_NEED_LINES) for word in job.words) else None
+
+
 def _with(job: Job, flags: list[str], output: str, source: tuple[str, ...]) -> list[str]:
-    """A job ends with -x, a language and its input. Of two actions the last counts."""
+    """A job ends with -x, a language and its input."""
     words = list(job.words[:-3])
     words[words.index("-o") + 1] = output
     return [*words, *flags, *source]
 
 
 def _front_end(job: Job, ir: Path) -> list[str]:
-    words = _with(job, [*CC1_FLAGS], str(ir), job.words[-3:])
+    richer = [word for word in job.words if word in _RICHER_DEBUG_INFO]
+    words = _with(job, [*CC1_FLAGS, *richer], str(ir), job.words[-3:])
     words[words.index(str(job.action))] = "-emit-llvm"
-    # These are the back end's, and would make the text differ from that of other builds.
+    # These are for the back end's output.
     return [w for w in words if w != "-emit-llvm-uselists" and not w.startswith("-ftime-trace")]
 
 
@@ -67,6 +80,9 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     functions = extract(text)
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
-    has_debug_info = any(word.startswith("-debug-info-kind=") for word in job.words)
-    ir.write_text(add_dispatch(text, functions, has_debug_info), "latin-1")
+    emission = _debug_emission(job)
+    text = add_dispatch(text, functions, keep_debug_info=emission is not None)
+    if emission:
+        text = text.replace(", emissionKind: FullDebug,", f", emissionKind: {emission},")
+    ir.write_text(text, "latin-1")
     programs.run(_back_end(job, ir))

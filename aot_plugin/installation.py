@@ -20,12 +20,18 @@ def _built(name: str) -> str:
     raise BuildError(f"the runtime's {name} is missing from {_HERE}; install proteus-py again")
 
 
+def library() -> str:
+    return _built("libproteus.a")
+
+
+def for_linker(path: str, is_nvcc: bool) -> list[str]:
+    """As a plain input it would be compiled in the language of an earlier -x."""
+    return ["-Xlinker", f'"{path}"' if is_nvcc else path]
+
+
 def link_flags(is_nvcc: bool) -> list[str]:
     """They go last. A program takes from the library only what it uses."""
     with open(_built("wrapped.txt")) as file:
         wraps = ",".join(f"--wrap={symbol}" for symbol in file.read().split())
-    library = _built("libproteus.a")
-    # As a plain input the library would be compiled in the language of an earlier -x.
-    if is_nvcc:
-        return ["-Xlinker", wraps, "-Xlinker", f'"{library}"', "-ldl", "-lpthread"]
-    return [f"-Wl,{wraps}", "-Xlinker", library, "-ldl", "-lpthread"]
+    flags = ["-Xlinker", wraps] if is_nvcc else [f"-Wl,{wraps}"]
+    return [*flags, *for_linker(library(), is_nvcc), "-ldl", "-lpthread"]

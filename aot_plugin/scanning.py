@@ -1,10 +1,9 @@
-"""Tells whether a source is annotated. Macros and headers count, so it is preprocessed."""
+"""Preprocesses a source, since an annotation may come from a macro or a header."""
 
 import os
 import subprocess
 
 from .command import Command, Input, flatten
-from .extraction import may_be_annotated
 
 STANDARD_INPUT = ("-", "/dev/stdin")
 
@@ -35,16 +34,14 @@ def _preprocess(command: Command, source: Input, stdin: bytes | None) -> bytes:
     ).stdout
 
 
-def annotated_text(command: Command, source: Input, stdin: bytes | None) -> str | None:
-    """The preprocessed source, unless it is sure to have no annotation."""
+def preprocessed(command: Command, source: Input, stdin: bytes | None) -> bytes:
+    """Empty where the source cannot be read, or only once."""
     is_stdin = source.path in STANDARD_INPUT
     if not is_stdin and not (os.path.isfile(source.path) and os.access(source.path, os.R_OK)):
-        return None  # a pipe can be read only once
+        return b""
     if not source.language.endswith("cpp-output"):
-        text = _preprocess(command, source, stdin)
-    elif is_stdin:
-        text = stdin or b""
-    else:
-        with open(source.path, "rb") as file:
-            text = file.read()
-    return os.fsdecode(text) if may_be_annotated(text) else None
+        return _preprocess(command, source, stdin)
+    if is_stdin:
+        return stdin or b""
+    with open(source.path, "rb") as file:
+        return file.read()

@@ -3,9 +3,11 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .command import Command, Input
+from .extraction import may_be_annotated
 from .messages import warn
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
@@ -26,6 +28,11 @@ class Unit:
     source: Input
     preprocessed: str  # for the host, by the user's compiler, with line markers
     scratch: Path  # an empty folder of this unit's own
+
+    @cached_property
+    def is_annotated(self) -> bool:
+        """If not, it is relocatable device code, which the kernels of other files may call."""
+        return may_be_annotated(self.preprocessed)
 
     def place(self, position: int) -> str:
         """The file and line of a position in the preprocessed text."""

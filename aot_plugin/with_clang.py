@@ -12,9 +12,11 @@ from pathlib import Path
 
 from . import programs
 from .clang import check_version
+from .cuda.parts import find_parts
 from .host import compile_host
 from .jobs import Job, plan_jobs
 from .kernels import build_with_kernels
+from .linking import link_with_parts
 from .messages import warn
 from .unit import Unit
 
@@ -28,11 +30,17 @@ def _count_jobs(jobs: Sequence[Job], unit: Unit) -> int:
     return host + 1
 
 
+def _links_program(job: Job) -> bool:
+    return any(word.endswith("/libproteus.a") for word in job.words)
+
+
 def _run_job(job: Job, unit: Unit | None, verbose: bool, stdin: bytes | None) -> None:
     if verbose:
         print(f" {shlex.join(job.words)}", file=sys.stderr, flush=True)
-    if unit and job.compiles_host_source:
+    if unit and unit.is_annotated and job.compiles_host_source:
         compile_host(job, unit, stdin)
+    elif _links_program(job) and (parts := find_parts(job.words)):
+        link_with_parts(job.words, parts, None, stdin)
     else:
         programs.run(job.words, stdin)
 
@@ -47,7 +55,8 @@ def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | N
     if not has_kernels or not output or not any(job.compiles_host_source for job in jobs):
         build()
     elif unit.command.stage == "assembly" or stdin is not None or not _is_file_name(output):
-        warn(unit.first_place, "kernels stay generic unless a file is compiled to an object file")
+        if unit.is_annotated:
+            warn(unit.first_place, "kernels stay generic unless a file is compiled to an object")
         build()
     else:
         build_with_kernels(unit, Path(output), build)
@@ -66,7 +75,8 @@ def build_with_clang(
     if not plan.jobs:
         programs.run(words, stdin)
         return
-    check_version(direct[0], plan.version, units[0].first_place)
+    if annotated := next((unit for unit in units if unit.is_annotated), None):
+        check_version(direct[0], plan.version, annotated.first_place)
     sys.stderr.write(plan.diagnostics)
     if command.has("-MJ"):
         programs.run([*direct, "-fdriver-only", "-w"], b"")

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from . import programs
 from .command import Command, Input, flatten
+from .cuda.parts import find_parts
 from .kernels import build_with_kernels
+from .linking import link_with_parts
 from .messages import warn
 from .options import Option
 from .unit import Unit
@@ -73,7 +75,11 @@ def _compile_and_link(command: Command, units: dict[Input, Unit], scratch: Path)
             parts.append(Input(str(output), ""))
         elif isinstance(part, Input) or part[0] not in ("-x", *_DEPENDENCIES):
             parts.append(part)
-    programs.run([command.compiler[-1], *flatten(parts)])
+    words = [command.compiler[-1], *flatten(parts)]
+    if command.stage == "link" and (device_parts := find_parts(words)):
+        link_with_parts(words, device_parts, "nvcc", None)
+    else:
+        programs.run(words)
 
 
 def build_with_nvcc(command: Command, units: Sequence[Unit], scratch: Path) -> None:

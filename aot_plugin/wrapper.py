@@ -1,13 +1,18 @@
 """Decides what a command needs: most need only the headers and the runtime library."""
 
+import os
 import shutil
 import sys
 from collections.abc import Sequence
 
 from . import installation, programs
-from .command import Command, Input, parse_command
+from .command import Command, Input, flatten, parse_command
+from .cuda import is_relocatable
+from .cuda.parts import find_parts
+from .extraction import may_be_annotated
+from .linking import link_with_parts
 from .messages import BuildError
-from .scanning import STANDARD_INPUT, annotated_text
+from .scanning import STANDARD_INPUT, preprocessed
 
 
 def _complete(words: Sequence[str]) -> list[str]:
@@ -61,6 +66,9 @@ def _build(
 
 def wrap(words: Sequence[str]) -> None:
     """`words` start with the compiler. Returns only if the command succeeded."""
+    # A project that calls add_proteus may have proteus-cc in its compiler's name too.
+    while len(words) > 1 and os.path.basename(words[0]) == "proteus-cc":
+        words = words[1:]
     if not shutil.which(words[0]):
         raise BuildError(
             f"the compiler {words[0]} is not on the PATH, or cannot be run; install it, "
@@ -71,9 +79,15 @@ def wrap(words: Sequence[str]) -> None:
     sources = [] if command.stage == "query" else command.sources
     reads_stdin = any(source.path in STANDARD_INPUT for source in sources)
     stdin = sys.stdin.buffer.read() if reads_stdin else None
-    texts = {s: text for s in sources if (text := annotated_text(command, s, stdin)) is not None}
+    texts = {}
+    for source in sources:
+        text = preprocessed(command, source, stdin)
+        if may_be_annotated(text) or (source.language == "cuda" and is_relocatable(command)):
+            texts[source] = os.fsdecode(text)
     if texts:
         _build(words, command, texts, stdin)
+    elif command.stage == "link" and (parts := find_parts(flatten(command.parts))):
+        link_with_parts(words, parts, command.family, stdin)
     elif reads_stdin:
         programs.run(words, stdin)
     else:

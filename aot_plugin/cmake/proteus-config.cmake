@@ -2,6 +2,7 @@
 # proteus::headers     <proteus/JitInterface.h> and <proteus/runtime.h>
 # proteus::runtime     what a program with annotated objects must link
 
+cmake_policy(VERSION 3.18...4.1)
 include("${CMAKE_CURRENT_LIST_DIR}/ask-proteus-cc.cmake")
 
 if(NOT TARGET proteus::runtime)
@@ -25,6 +26,20 @@ Put it on the PATH, or set PROTEUS_CC to it.")
   unset(_proteus_libs)
 endif()
 
+function(_proteus_add_launcher target property)
+  get_property(launcher TARGET ${target} PROPERTY ${property})
+  if(launcher MATCHES "proteus-cc")
+    return()
+  endif()
+  # A compiler cache has to stand next to the compiler, and proteus-cc knows those.
+  if(launcher MATCHES "(ccache|distcc|icecc)$")
+    list(INSERT launcher -1 "${PROTEUS_CC}")
+  else()
+    list(APPEND launcher "${PROTEUS_CC}")
+  endif()
+  set_property(TARGET ${target} PROPERTY ${property} "${launcher}")
+endfunction()
+
 function(add_proteus target)
   if(NOT TARGET "${target}" OR ARGN)
     message(FATAL_ERROR "add_proteus takes one target that exists, not \"${ARGV}\"")
@@ -36,20 +51,21 @@ function(add_proteus target)
   endif()
 
   foreach(language C CXX CUDA)
-    get_property(launcher TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER)
-    if(launcher MATCHES "proteus-cc")
-      continue()
-    endif()
-    # A compiler cache has to stand next to the compiler, and proteus-cc knows those.
-    list(LENGTH launcher position)
-    if(launcher MATCHES "(ccache|distcc|icecc)$")
-      math(EXPR position "${position} - 1")
-    endif()
-    list(APPEND launcher end)
-    list(INSERT launcher ${position} "${PROTEUS_CC}")
-    list(REMOVE_AT launcher -1)
-    set_property(TARGET ${target} PROPERTY ${language}_COMPILER_LAUNCHER "${launcher}")
+    _proteus_add_launcher(${target} ${language}_COMPILER_LAUNCHER)
   endforeach()
+
+  # Kernels that call the device functions of other files are completed by the link.
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if("CUDA" IN_LIST languages AND NOT type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
+    get_property(launch_link TARGET ${target} PROPERTY RULE_LAUNCH_LINK)
+    if(CMAKE_VERSION VERSION_GREATER_EQUAL 4.1)
+      foreach(language C CXX CUDA)
+        _proteus_add_launcher(${target} ${language}_LINKER_LAUNCHER)
+      endforeach()
+    elseif(NOT launch_link MATCHES "proteus-cc")
+      set_property(TARGET ${target} PROPERTY RULE_LAUNCH_LINK "${launch_link} \"${PROTEUS_CC}\"")
+    endif()
+  endif()
 
   # target_link_libraries would force one of its two signatures on the project.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES proteus::runtime)
