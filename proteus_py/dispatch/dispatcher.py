@@ -54,7 +54,12 @@ class Dispatcher(_runtime.Dispatcher):
         self._specializations: dict[str, Specialization] = {}
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__init__(
-            self._names, defaults, code.co_posonlyargcount, code.co_argcount, routine.is_kernel
+            self._names,
+            defaults,
+            code.co_posonlyargcount,
+            code.co_argcount,
+            routine.is_kernel,
+            routine.device == "gpu",
         )
 
     @contextlib.contextmanager

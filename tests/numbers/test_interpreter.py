@@ -194,6 +194,14 @@ def test_functions_of_numbers_give_the_bits_of_compiled_code(x):
     returns(functions, x)
 
 
+def test_python_numbers_are_weak_beside_bfloat16():
+    def mix(x, near):
+        return x * 0.1, 3 + x, x == 0.1, 0.1 < x <= 1, max(x, 0.1), np.add(x, 0.5), pj.bf16(near)
+
+    product, _, is_equal, *_, rounded = returns(mix, pj.bf16(0.1), 1 + 2.0**-8 + 2.0**-40)
+    assert (type(product), is_equal, rounded) == (pj.bf16, True, 1 + 2.0**-7)
+
+
 def test_stores_wrap_and_saturate():
     def store(out, n, x):
         out[0], out[1], out[2:4] = n, x, (-x, math.nan)

@@ -87,7 +87,7 @@ def _ufunc(ufunc: np.ufunc, *arguments: Any) -> Any:
         ufunc.__name__, ufunc.__name__.replace("arc", "a")
     )
     try:
-        result = ufunc(*arguments)
+        result = ufunc(*(arguments if name == "ldexp" else numbers.beside_bfloat16(*arguments)))
     except OverflowError:  # a Python int that the other number's type cannot hold
         result = ufunc(*(cast(number, common_dtype(*arguments)) for number in arguments))
     if name in _IN_C and name != "nextafter" and kind_of(result) == "f":

@@ -32,6 +32,26 @@ def is_integer(value: object) -> bool:
     return kind_of(value) in ("b", "i", "u")
 
 
+def _is_bfloat16(value: Any) -> bool:
+    return kind_of(value) == "f" and not is_weak(value) and value.dtype.kind == "V"
+
+
+def beside_bfloat16(*numbers: Any) -> tuple[Any, ...]:
+    """Python's ints and floats are weak beside it too, which older ml_dtypes does not know."""
+    dtype = next((number.dtype for number in numbers if _is_bfloat16(number)), None)
+    if dtype is None or not all(is_weak(n) or _is_bfloat16(n) for n in numbers):
+        return numbers
+    return tuple(n if kind_of(n) == "c" else cast(n, dtype) for n in numbers)
+
+
+def _rounded_to_odd(number: float) -> Any:
+    """Older ml_dtypes rounds to float32 on the way to bfloat16. After this, that does no harm."""
+    single = np.float32(number)
+    if float(single) == number or single.view(np.uint32) % 2:
+        return single
+    return np.nextafter(single, np.float32(math.inf if number > float(single) else -math.inf))
+
+
 def cast(number: Any, to: Dtype) -> Any:
     """An integer wraps, and a float saturates."""
     if to.kind in "iu":
@@ -42,6 +62,8 @@ def cast(number: Any, to: Dtype) -> Any:
         return to.type(0 if math.isnan(real) else int(min(max(real, limits.min), limits.max)))
     if isinstance(number, int):
         number = np.int64(number) if -(1 << 63) <= number < 1 << 63 else float(number)
+    if to.kind == "V" and isinstance(number, float):
+        number = _rounded_to_odd(float(number))
     return np.asarray(number).astype(to)[()]
 
 
@@ -61,7 +83,8 @@ def common_dtype(*numbers: Any) -> Dtype:
     """That of their product."""
     # A Python number stands for its class, since one that is out of range would be refused.
     samples = (_CLASSES[kind_of(n)](1) if is_weak(n) else type(n)(1) for n in numbers)
-    return np.asarray(functools.reduce(operator.mul, samples)).dtype
+    product = functools.reduce(lambda a, b: operator.mul(*beside_bfloat16(a, b)), samples)
+    return np.asarray(product).dtype
 
 
 def in_class_of(result: Any, *numbers: Any) -> Any:

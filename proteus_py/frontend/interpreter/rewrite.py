@@ -155,6 +155,14 @@ class _Rewriter(ast.NodeTransformer):
         name = _OPERATORS.get(type(node.op))
         return _call(node, "unary", name, node.operand) if name else node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        """Wraps the operands, so that Python still does the chaining."""
+        self.generic_visit(node)
+        if not any(isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in node.ops):
+            operands = (node.left, *node.comparators)
+            node.left, *node.comparators = (_call(n, "comparand", n) for n in operands)
+        return node
+
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)
         if not isinstance(node.target, ast.Name):

@@ -53,6 +53,7 @@ def _has_source(function: object) -> bool:
         isinstance(function, FunctionType)
         and function.__globals__.get("__name__", "").partition(".")[0] not in _RUN_AS_THEY_ARE
         and function.__globals__.get("__package__") != __package__
+        and not function.__code__.co_qualname.startswith("__create_fn__")  # by dataclasses
         and not is_debugger(function)
     )
 
@@ -65,9 +66,9 @@ class _Target:
     def __init__(self, interpreter: "Interpreter", owner: Any) -> None:
         object.__setattr__(self, "_pair", (interpreter, owner))
 
-    def __getitem__(self, index: Any) -> "_Updated":
+    def __getitem__(self, index: Any) -> "_Operand":
         interpreter, owner = self._pair
-        return _Updated(interpreter, interpreter.item(owner, index))
+        return _Operand(interpreter, interpreter.item(owner, index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         interpreter, owner = self._pair
@@ -80,18 +81,23 @@ class _Target:
     __setattr__ = __setitem__
 
 
-class _Updated:
-    """The old value in `a[i] += x`."""
+class _Operand:
+    """Stands for a side of a comparison, or for the old value in `a[i] += x`."""
 
     def __init__(self, interpreter: "Interpreter", value: Any) -> None:
         self._interpreter, self._value = interpreter, value
 
-    def apply(self, name: str, other: Any) -> Any:
+    def update(self, name: str, other: Any) -> Any:
         return self._interpreter.augmented(name, self._value, other)
+
+    def compare(self, name: str, other: "_Operand") -> Any:
+        return self._interpreter.compare(name, self._value, other._value)
 
 
 for _name in BINARY_OPERATORS:
-    setattr(_Updated, f"__i{_name}__", functools.partialmethod(_Updated.apply, _name))
+    setattr(_Operand, f"__i{_name}__", functools.partialmethod(_Operand.update, _name))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(_Operand, f"__{_name}__", functools.partialmethod(_Operand.compare, _name))
 
 
 class Interpreter:
@@ -119,8 +125,8 @@ class Interpreter:
         return {
             **{getattr(operator, f"__{name}__"): f for name, f in (binary | unary).items()},
             abs: unary["abs"],
-            min: functools.partial(self._extreme, operator.lt),
-            max: functools.partial(self._extreme, operator.gt),
+            min: functools.partial(self._extreme, "lt"),
+            max: functools.partial(self._extreme, "gt"),
             round: functions.round_,
             operator.index: lambda number: numbers.convert(number, int),
         }
@@ -183,6 +189,13 @@ class Interpreter:
             return method(a)
         return operation(a, b)
 
+    def comparand(self, value: Any) -> _Operand:
+        return _Operand(self, memory.element(value))
+
+    def compare(self, name: str, a: Any, b: Any) -> Any:
+        method = self._method(a, f"__{name}__")
+        return method(b) if method else getattr(operator, name)(*numbers.beside_bfloat16(a, b))
+
     def augmented(self, name: str, a: Any, b: Any) -> Any:
         if not isinstance(a, np.ndarray):
             return self.binary(name, a, b)
@@ -196,14 +209,14 @@ class Interpreter:
         method = self._method(value, f"__{name}__")
         return method() if method else operation(value)
 
-    def _extreme(self, is_better: Function, *items: Any, key: Any = None) -> Any:
+    def _extreme(self, better: str, *items: Any, key: Any = None) -> Any:
         if not (items := tuple(items[0]) if len(items) == 1 else items):
             raise ValueError("min() and max() need at least one item")
         first, *others = items
         measure = self.resolve(key) if key else lambda item: item
         for other in others:
-            pair = (other, first) if is_better(measure(other), measure(first)) else (first, other)
-            first = numbers.meet(*pair)
+            wins = self.compare(better, measure(other), measure(first))
+            first = numbers.meet(other, first) if wins else numbers.meet(first, other)
         return first
 
     def item(self, owner: Any, index: Any) -> Any:
