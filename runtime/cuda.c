@@ -56,11 +56,12 @@ static struct {
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for contexts and opt-ins */
-static bool usable;
+static void *library;
+static _Atomic bool usable;
 static pj_error why_not;
 static void *contexts[MAX_DEVICES];
 
-static bool check(int result, const char *action, pj_error *error) {
+bool pj_cuda_check(int result, const char *action, pj_error *error) {
     if (__builtin_expect(result == 0, 1)) return true;
     const char *name = NULL, *meaning = NULL;
     driver.cuGetErrorName(result, &name);
@@ -69,7 +70,7 @@ static bool check(int result, const char *action, pj_error *error) {
                    meaning ? meaning : "the driver gives no reason");
 }
 
-#define CALL(name, ...) check(driver.name(__VA_ARGS__), #name, error)
+#define CALL(name, ...) pj_cuda_check(driver.name(__VA_ARGS__), #name, error)
 
 #define FORK_ADVICE                                                                                \
     "CUDA cannot be used after a fork of a process that has used it; "                             \
@@ -77,17 +78,24 @@ static bool check(int result, const char *action, pj_error *error) {
 
 static void refuse_after_fork(void) { usable = pj_fail(&why_not, FORK_ADVICE); }
 
+void *pj_cuda_function(const char *name, pj_error *error) {
+    void *function = dlsym(library, name);
+    if (!function) pj_fail(error, "the driver lacks %s", name);
+    return function;
+}
+
 static bool open_driver(pj_error *error) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library) return pj_fail(error, "no NVIDIA driver was found (%s)", dlerror());
 #define RESOLVE(name, ...)                                                                         \
-    if (!(driver.name = dlsym(library, #name))) return pj_fail(error, "the driver lacks " #name);
+    if (!(driver.name = pj_cuda_function(#name, error))) return false;
     DRIVER_FUNCTIONS(RESOLVE)
     int version;
     int started = driver.cuInit(0);
     if (started == ERROR_NOT_INITIALIZED) /* as after a fork, if another library had used CUDA */
         return pj_fail(error, "the NVIDIA driver cannot be initialized. " FORK_ADVICE);
-    if (!check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version)) return false;
+    if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
+        return false;
     if (version < OLDEST_DRIVER)
         return pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
                        version / 1000, version % 1000 / 10);
@@ -207,7 +215,7 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
         driver.cuFuncGetAttribute(&most, FUNCTION_MAX_THREADS, kernel->function) == 0 &&
         block[0] * block[1] * block[2] > most)
         return pj_fail(error, "its registers allow blocks of %d threads at most", most);
-    return check(result, "cuLaunchKernel", error);
+    return pj_cuda_check(result, "cuLaunchKernel", error);
 }
 
 /* Makes the kernel's context current, and says whether that took a push. */

@@ -20,6 +20,10 @@ typedef struct {
 /* Initializes the driver. Fails, with the reason, where there is no usable GPU. */
 bool pj_cuda_open(pj_error *error);
 
+/* Another function of the driver, once it is open, and the check of such a function's result. */
+void *pj_cuda_function(const char *name, pj_error *error);
+bool pj_cuda_check(int result, const char *action, pj_error *error);
+
 bool pj_cuda_device_count(int *count, pj_error *error);
 
 /* The device of this thread's current context, or 0 if it has none. */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 typedef struct {
-    char text[400];
+    char text[1000];
 } pj_error;
 
 __attribute__((format(printf, 2, 3), cold)) static inline bool pj_fail(pj_error *error,

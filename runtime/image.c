@@ -21,6 +21,7 @@ typedef struct {
     const Elf64_Sym *symbols;
     size_t symbol_count;
     const char *names;
+    size_t frames;   /* the index of .eh_frame, or 0 */
     size_t *offsets; /* of each section in the image */
     char *base;      /* the links come first */
 } object_file;
@@ -127,6 +128,10 @@ static bool read_headers(object_file *object, size_t size) {
             object->names = object->file + object->sections[section->sh_link].sh_offset;
         }
     }
+    if (header->e_shstrndx >= object->section_count) return false;
+    const char *titles = object->file + object->sections[header->e_shstrndx].sh_offset;
+    for (size_t i = 1; i < object->section_count; i++)
+        if (strcmp(titles + object->sections[i].sh_name, ".eh_frame") == 0) object->frames = i;
     return object->symbols != NULL;
 }
 
@@ -137,6 +142,7 @@ static size_t lay_out(object_file *object, bool writable, size_t end) {
         if ((section->sh_flags & SHF_ALLOC) && !(section->sh_flags & SHF_WRITE) != writable) {
             object->offsets[i] = round_up(end, section->sh_addralign);
             end = object->offsets[i] + section->sh_size;
+            if (i == object->frames) end += sizeof(uint32_t); /* a zero ends the tables */
         }
     }
     return round_up(end, sysconf(_SC_PAGESIZE));
@@ -206,6 +212,7 @@ bool pj_image_load(pj_image *image, const void *file, size_t size, const char *e
     if (loaded) {
         image->base = object.base;
         image->size = total;
+        if (object.frames) image->frames = object.base + object.offsets[object.frames];
         copy_sections(&object);
         loaded = link_symbols(&object, image, entry, resolve, data, error) &&
                  relocate(&object, error) &&

@@ -9,6 +9,7 @@ typedef struct {
     char *base;
     size_t size;
     void *entry;
+    void *frames; /* its unwind tables with their terminator, or null */
 } pj_image;
 
 /* Returns the address of a symbol that the object uses and does not define, or NULL. */

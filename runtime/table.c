@@ -1,14 +1,23 @@
 #include "table.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { SHORT_KEY = 64 };
+
 struct pj_row {
     uint64_t hash;
     size_t size;
-    void *value;
+    void *_Atomic value;
     unsigned char key[];
+};
+
+struct pj_rows {
+    size_t capacity;
+    pj_rows *outgrown; /* kept, since a thread may still be peeking at it */
+    pj_row *_Atomic at[];
 };
 
 static uint64_t mix(uint64_t state, uint64_t word) {
@@ -26,69 +35,98 @@ static uint64_t hash_of(const unsigned char *key, size_t size) {
     return mix(state, word);
 }
 
-static bool holds(const pj_row *row, const void *key, size_t size) {
-    return row->size == size && memcmp(row->key, key, size) == 0;
+/* A key has just been stored word by word, and memcmp's wider loads would wait for those stores. */
+static inline bool holds(const pj_row *row, const unsigned char *key, size_t size) {
+    if (row->size != size) return false;
+    if (size > SHORT_KEY || size % 8) return memcmp(row->key, key, size) == 0;
+    for (size_t i = 0; i < size; i += 8)
+        if (memcmp(row->key + i, key + i, 8) != 0) return false;
+    return true;
 }
 
-void *pj_table_find(pj_table *table, const void *key, size_t size) {
-    if (!table->count) return NULL;
-    if (holds(table->latest, key, size)) return table->latest->value;
+static inline pj_row *row_of(const pj_table *table, const void *key, size_t size) {
+    pj_row *row = table->latest;
+    if (!row || holds(row, key, size)) return row;
+    const pj_rows *rows = table->rows;
     uint64_t hash = hash_of(key, size);
     for (size_t i = hash;; i++) {
-        pj_row *row = table->rows[i & (table->capacity - 1)];
-        if (!row) return NULL;
-        if (row->hash == hash && holds(row, key, size)) {
-            table->latest = row;
-            return row->value;
-        }
+        row = rows->at[i & (rows->capacity - 1)];
+        if (!row || (row->hash == hash && holds(row, key, size))) return row;
     }
 }
 
-static void place(pj_row **rows, size_t capacity, pj_row *row) {
-    size_t i = row->hash;
-    while (rows[i & (capacity - 1)]) i++;
-    rows[i & (capacity - 1)] = row;
+void *pj_table_find(pj_table *table, const void *key, size_t size) {
+    pj_row *row = row_of(table, key, size);
+    if (!row) return NULL;
+    atomic_store_explicit(&table->latest, row, memory_order_release);
+    return row->value;
 }
 
+void *pj_table_peek(const pj_table *table, const void *key, size_t size) {
+    const pj_row *row = row_of(table, key, size);
+    return row ? row->value : NULL;
+}
+
+static void place(pj_rows *rows, pj_row *row) {
+    size_t i = row->hash;
+    while (rows->at[i & (rows->capacity - 1)]) i++;
+    rows->at[i & (rows->capacity - 1)] = row;
+}
+
+static size_t capacity_of(const pj_rows *rows) { return rows ? rows->capacity : 0; }
+
 static bool grow(pj_table *table) {
-    size_t capacity = table->capacity ? 2 * table->capacity : 8;
-    pj_row **rows = calloc(capacity, sizeof *rows);
+    pj_rows *old = table->rows;
+    size_t capacity = old ? 2 * old->capacity : 8;
+    pj_rows *rows = calloc(1, sizeof *rows + capacity * sizeof *rows->at);
     if (!rows) return false;
-    for (size_t i = 0; i < table->capacity; i++)
-        if (table->rows[i]) place(rows, capacity, table->rows[i]);
-    free(table->rows);
+    rows->capacity = capacity;
+    rows->outgrown = old;
+    for (size_t i = 0; i < capacity_of(old); i++)
+        if (old->at[i]) place(rows, old->at[i]);
     table->rows = rows;
-    table->capacity = capacity;
     return true;
 }
 
 bool pj_table_add(pj_table *table, const void *key, size_t size, void *value) {
-    if (2 * table->count >= table->capacity && !grow(table)) return false;
-    pj_row *row = malloc(sizeof *row + size);
-    if (!row) return false;
+    pj_row *row = row_of(table, key, size);
+    if (row) {
+        row->value = value;
+        return true;
+    }
+    if (2 * table->count >= capacity_of(table->rows) && !grow(table)) return false;
+    if (!(row = malloc(sizeof *row + size))) return false;
     row->hash = hash_of(key, size);
     row->size = size;
-    row->value = value;
+    atomic_init(&row->value, value);
     memcpy(row->key, key, size);
-    place(table->rows, table->capacity, row);
+    place(table->rows, row);
     table->count++;
     table->latest = row;
     return true;
 }
 
 int pj_table_visit(const pj_table *table, int (*visit)(void *, void *), void *data) {
+    const pj_rows *rows = table->rows;
     int result = 0;
-    for (size_t i = 0; i < table->capacity && !result; i++)
-        if (table->rows[i]) result = visit(table->rows[i]->value, data);
+    for (size_t i = 0; i < capacity_of(rows) && !result; i++) {
+        const pj_row *row = rows->at[i];
+        if (row) result = visit(row->value, data);
+    }
     return result;
 }
 
 void pj_table_clear(pj_table *table, void (*release)(void *)) {
-    pj_table old = *table;
+    pj_rows *rows = table->rows;
     *table = (pj_table){0};
-    for (size_t i = 0; i < old.capacity; i++) {
-        if (old.rows[i]) release(old.rows[i]->value);
-        free(old.rows[i]);
+    for (size_t i = 0; i < capacity_of(rows); i++) {
+        pj_row *row = rows->at[i];
+        if (row) release(row->value);
+        free(row);
     }
-    free(old.rows);
+    while (rows) {
+        pj_rows *outgrown = rows->outgrown;
+        free(rows);
+        rows = outgrown;
+    }
 }

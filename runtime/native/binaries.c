@@ -1,0 +1,167 @@
+#include "binaries.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <proteus/runtime.h>
+
+#include "messages.h"
+#include "process.h"
+#include "worker.h"
+
+/* The format of proteus_py/cache/disk.py. Only the worker writes and evicts. */
+static const char HEADER[] = "proteus-py entry 1\n";
+enum { CHECKSUM_AT = sizeof HEADER - 1, PAYLOAD_AT = CHECKSUM_AT + PJ_DIGEST_BYTES };
+
+enum { NANOSECONDS = 1000000000 };
+
+typedef struct {
+    bool pending;
+    pj_bytes bytes;
+    char *failure;
+} entry;
+
+/* The copy is aligned for the loaders, and leaves the IR and PTX behind. */
+static pj_bytes binary_in(pj_bytes compiled) {
+    pj_bytes binary = pj_contents(pj_field(compiled, "binary"));
+    uint8_t *copy = binary.size ? malloc(binary.size) : NULL;
+    return copy ? (pj_bytes){memcpy(copy, binary.data, binary.size), binary.size} : (pj_bytes){0};
+}
+
+static pj_bytes binary_in_entry(const uint8_t *data, size_t size, const pj_job_digest *digest) {
+    if (size < PAYLOAD_AT || memcmp(data, HEADER, CHECKSUM_AT) != 0) return (pj_bytes){0};
+    pj_bytes payload = {data + PAYLOAD_AT, size - PAYLOAD_AT};
+    uint8_t checksum[PJ_DIGEST_BYTES];
+    pj_sha256(payload.data, payload.size, checksum);
+    pj_elements pair = pj_array(payload);
+    bool intact = memcmp(checksum, data + CHECKSUM_AT, sizeof checksum) == 0 &&
+                  pj_bytes_are(pj_contents(pj_take(&pair)), digest->hex);
+    return intact ? binary_in(pj_take(&pair)) : (pj_bytes){0};
+}
+
+static pj_bytes from_disk(const char *folder, const pj_job_digest *digest) {
+    pj_bytes binary = {0};
+    char *path;
+    if (asprintf(&path, "%s/%.2s/%s.pjc", folder, digest->hex, digest->hex) < 0) return binary;
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    free(path);
+    if (file < 0) return binary;
+    struct stat status;
+    uint8_t *data = fstat(file, &status) == 0 ? malloc(status.st_size) : NULL;
+    if (data && pj_read_all(file, data, status.st_size))
+        binary = binary_in_entry(data, status.st_size, digest);
+    if (binary.data) futimens(file, NULL); /* eviction goes by this time */
+    free(data);
+    close(file);
+    return binary;
+}
+
+static uint64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (uint64_t)time.tv_sec * NANOSECONDS + time.tv_nsec;
+}
+
+static pj_bytes from_worker(const pj_job *job, const pj_writer *request, pj_error *error) {
+    pj_bytes reply, binary = {0};
+    if (!pj_worker_ask(job, (pj_bytes){request->data, request->size}, &reply, error)) return binary;
+    pj_bytes warning = pj_contents(pj_field(reply, "warning"));
+    pj_bytes failure = pj_contents(pj_field(reply, "error"));
+    if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));
+    if (failure.data) pj_fail(error, "%.*s", PJ_TEXT(failure));
+    else if (!(binary = binary_in(pj_field(reply, "compiled"))).data)
+        pj_fail(error, "the compile worker's reply holds no code");
+    free((void *)reply.data);
+    return binary;
+}
+
+static pj_bytes obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
+                       const char *refusal, pj_error *error) {
+    pj_lock();
+    const pj_settings *settings = pj_settings_in_force();
+    char *folder = settings->disk_cache && settings->cache_dir ? strdup(settings->cache_dir) : NULL;
+    uint64_t max_bytes = settings->cache_max_bytes;
+    pj_unlock();
+
+    pj_bytes binary = folder ? from_disk(folder, digest) : (pj_bytes){0};
+    if (binary.data) {
+        pj_count(counters, PJ_DISK_HIT, 1);
+    } else if (refusal) {
+        pj_fail(error, "%s", refusal);
+    } else {
+        uint64_t start = now();
+        pj_writer request = {0};
+        pj_job_put_request(&request, job, digest, folder, max_bytes);
+        if (request.failed) pj_fail(error, "out of memory");
+        else binary = from_worker(job, &request, error);
+        free(request.data);
+        if (binary.data) {
+            pj_count(counters, PJ_COMPILE, 1);
+            pj_count(counters, PJ_COMPILE_NANOSECONDS, now() - start);
+        }
+    }
+    free(folder);
+    return binary;
+}
+
+static entry *entry_for(const pj_job_digest *digest) {
+    entry *found = pj_table_find(&pj_this->binaries, digest, sizeof *digest);
+    if (found) return found;
+    found = calloc(1, sizeof *found);
+    if (found && pj_table_add(&pj_this->binaries, digest, sizeof *digest, found)) return found;
+    free(found);
+    return NULL;
+}
+
+bool pj_binary_for(const pj_job *job, pj_counters *counters, const char *refusal, pj_binary *binary,
+                   pj_error *error) {
+    pj_job_digest digest;
+    if (!pj_job_digest_of(job, &digest)) return pj_fail(error, "out of memory");
+    pj_lock();
+    entry *known = entry_for(&digest);
+    while (known && known->pending) pthread_cond_wait(&pj_this->changed, &pj_this->lock);
+    *binary = (pj_binary){.is_new = known && !known->bytes.data && !known->failure};
+    if (binary->is_new) {
+        known->pending = true;
+        pj_this->compiling++;
+        pj_unlock();
+        pj_bytes bytes = obtain(job, &digest, counters, refusal, error);
+        pj_lock();
+        *known = (entry){.bytes = bytes, .failure = bytes.data ? NULL : strdup(error->text)};
+        pj_this->compiling--;
+        pthread_cond_broadcast(&pj_this->changed);
+    }
+    if (known && known->bytes.data) binary->bytes = known->bytes;
+    else pj_fail(error, "%s", known && known->failure ? known->failure : "out of memory");
+    pj_unlock();
+    return binary->bytes.data;
+}
+
+static int abandon(void *known, void *unused) {
+    (void)unused;
+    ((entry *)known)->pending = false;
+    return 0;
+}
+
+void pj_binaries_abandon_pending(void) {
+    if (pj_this->compiling) pj_table_visit(&pj_this->binaries, abandon, NULL);
+    pj_this->compiling = 0;
+}
+
+int proteus_wait(double seconds) {
+    pj_caller caller = pj_enter();
+    bool limited = seconds >= 0 && seconds < 1e9;
+    uint64_t end = limited ? now() + (uint64_t)(seconds * NANOSECONDS) : 0;
+    struct timespec deadline = {end / NANOSECONDS, end % NANOSECONDS};
+    pj_lock();
+    for (int late = 0; pj_this->compiling && !late;)
+        late = limited ? pthread_cond_timedwait(&pj_this->changed, &pj_this->lock, &deadline)
+                       : pthread_cond_wait(&pj_this->changed, &pj_this->lock);
+    bool idle = !pj_this->compiling;
+    pj_unlock();
+    pj_leave(caller);
+    return idle;
+}

@@ -1,0 +1,97 @@
+#include "code.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUNDLE_VERSION = 1 };
+
+pj_bytes pj_item_of(const proteus_unit_v1 *unit, size_t index) {
+    pj_bytes bundle = {unit->bundle, unit->bundle_size};
+    if (!pj_bytes_are(pj_contents(pj_field(bundle, "format")), "proteus-py bundle") ||
+        pj_integer(pj_field(bundle, "version"), INT64_MAX) > BUNDLE_VERSION)
+        return (pj_bytes){0};
+    pj_elements items = pj_array(pj_field(bundle, "items"));
+    while (index--) pj_take(&items);
+    return pj_contents(pj_take(&items));
+}
+
+pj_bytes pj_name_of(pj_bytes item) {
+    static const uint8_t unknown[] = "an annotated function";
+    pj_bytes name = pj_contents(pj_field(item, "name"));
+    return name.data ? name : (pj_bytes){unknown, sizeof unknown - 1};
+}
+
+static bool below(int64_t value, size_t limit) { return (uint64_t)value < limit; }
+
+static bool read_padding(pj_fold *fold, pj_elements gaps, size_t element_size) {
+    if (!gaps.count) return true;
+    if (!(fold->mask = malloc(element_size))) return false;
+    memset(fold->mask, 0xFF, fold->mask_size = element_size);
+    while (gaps.count) {
+        pj_elements gap = pj_array(pj_take(&gaps));
+        int64_t offset = pj_integer(pj_take(&gap), -1), size = pj_integer(pj_take(&gap), -1);
+        if (!below(offset, element_size) || !below(size, element_size - offset + 1)) return false;
+        memset(fold->mask + offset, 0, size);
+    }
+    return true;
+}
+
+static bool read_fold(pj_fold *fold, pj_bytes packed, pj_elements sizes) {
+    int64_t argument = pj_integer(pj_field(packed, "argument"), -1),
+            offset = pj_integer(pj_field(packed, "offset"), 0),
+            size = pj_integer(pj_field(pj_field(packed, "type"), "size"), -1),
+            count = pj_integer(pj_field(packed, "count"), 1),
+            count_argument = pj_integer(pj_field(packed, "count_argument"), -1),
+            count_bytes = pj_integer(pj_field(packed, "count_bytes"), 0);
+    bool counted = count_argument >= 0, indirect = pj_integer(pj_field(packed, "indirect"), 0);
+    if (!below(argument, sizes.count) || !below(offset, UINT32_MAX) || !below(size, UINT32_MAX))
+        return false;
+    if (counted ? !below(count_argument, sizes.count) || !below(count_bytes - 1, 8) || !indirect
+                : !below(count, UINT32_MAX))
+        return false;
+    *fold = (pj_fold){
+        .argument = argument,
+        .offset = offset,
+        .size = counted ? (size_t)size : (size_t)size * count,
+        .indirect = indirect,
+        .count_bytes = counted ? count_bytes : 0,
+        .count_argument = count_argument,
+        .name = pj_contents(pj_field(packed, "name")),
+    };
+    if (!read_padding(fold, pj_array(pj_field(packed, "padding")), size)) return false;
+    fold->plain_size = indirect || fold->mask ? 0 : fold->size;
+    return fold->name.data;
+}
+
+bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_error *error) {
+    pj_bytes item = pj_item_of(unit, index);
+    pj_elements folds = pj_array(pj_field(item, "folds"));
+    pj_elements axes = pj_array(pj_field(item, "reads_grid"));
+    *code = (pj_code){
+        .folds = calloc(folds.count + 1, sizeof(pj_fold)),
+        .item = item,
+        .name = pj_name_of(item),
+        .imports = pj_array(pj_field(item, "imports")),
+        .argument_sizes = pj_array(pj_field(item, "argument_sizes")),
+    };
+    if (!code->folds) return pj_fail(error, "out of memory");
+    bool fine = folds.next.data && code->imports.count == unit->functions[index].import_count;
+    while (fine && folds.count) {
+        pj_fold *fold = &code->folds[code->fold_count++];
+        fine = read_fold(fold, pj_take(&folds), code->argument_sizes);
+    }
+    if (!fine) {
+        pj_code_release(code);
+        return pj_fail(error, "its embedded code is damaged, or newer than the runtime that was "
+                              "linked; compile and link with one release of proteus-cc");
+    }
+    for (int axis = 0; axis < 3; axis++) code->reads_grid[axis] = pj_integer(pj_take(&axes), 0);
+    pj_sha256(item.data, item.size, code->digest);
+    return true;
+}
+
+void pj_code_release(pj_code *code) {
+    while (code->fold_count) free(code->folds[--code->fold_count].mask);
+    free(code->folds);
+    code->folds = NULL;
+}

@@ -1,0 +1,39 @@
+/* What the runtime reads of a NativeCode (proteus_py/core/native.py). */
+#pragma once
+
+#include "../error.h"
+#include "msgpack.h"
+#include "program.h"
+#include "sha256.h"
+
+typedef struct {
+    size_t argument, offset;
+    size_t plain_size; /* `size` if the bytes can be taken as they lie in the argument, or else 0 */
+    size_t size;       /* of the value; or of one element, if an argument gives the count */
+    bool indirect;     /* the argument points to it */
+    int count_bytes;   /* 0, or the size of the argument that gives the count */
+    size_t count_argument;
+    uint8_t *mask; /* of one element, with zeros for its padding; null if it has none */
+    size_t mask_size;
+    pj_bytes name;
+    _Atomic bool was_too_large;
+} pj_fold;
+
+/* Its bytes lie in the program's bundle. */
+typedef struct {
+    pj_fold *folds;
+    size_t fold_count;
+    bool reads_grid[3];
+    pj_bytes item, name;
+    pj_elements imports, argument_sizes;
+    uint8_t digest[PJ_DIGEST_BYTES];
+} pj_code;
+
+/* The packed NativeCode of one function, or nothing if the bundle cannot be read. */
+pj_bytes pj_item_of(const proteus_unit_v1 *unit, size_t index);
+
+/* Its name, or a stand-in for messages. */
+pj_bytes pj_name_of(pj_bytes item);
+
+bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_error *error);
+void pj_code_release(pj_code *code);

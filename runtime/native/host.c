@@ -1,0 +1,100 @@
+/* Calls of annotated host functions. */
+#include <stdlib.h>
+
+#include "linking.h"
+#include "messages.h"
+#include "process.h"
+#include "site.h"
+
+typedef struct {
+    pj_variant variant;
+    pj_image image;
+} host_variant;
+
+static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_error *error) {
+    const proteus_function_v1 *function = data;
+    host_variant *loaded = malloc(sizeof *loaded);
+    if (!loaded) return pj_fail(error, "out of memory"), NULL;
+    if (!pj_link(&loaded->image, binary, site->code.imports, function->imports, error)) {
+        free(loaded);
+        return NULL;
+    }
+    loaded->variant.code = loaded->image.entry;
+    return &loaded->variant;
+}
+
+static void discard(pj_variant *variant) {
+    pj_unlink(&((host_variant *)variant)->image);
+    free(variant);
+}
+
+/* A library that is loaded again at the same addresses finds its earlier site, so that a cycle of
+   dlopen and dlclose does not pile up code. Returns the site that is in force. */
+static pj_site *share(pj_site *site, const proteus_function_v1 *function) {
+    pj_writer identity = {0};
+    pj_put_raw(&identity, &site->code.item, sizeof site->code.item);
+    pj_put_raw(&identity, site->code.digest, sizeof site->code.digest);
+    pj_put_raw(&identity, &function, sizeof function);
+    pj_put_raw(&identity, function->imports, function->import_count * sizeof *function->imports);
+    pj_site *kept = NULL;
+    pj_lock();
+    pj_settings_in_force();
+    if (!identity.failed) {
+        kept = pj_table_find(&pj_this->host_sites, identity.data, identity.size);
+        if (!kept && pj_table_add(&pj_this->host_sites, identity.data, identity.size, site))
+            kept = site;
+    }
+    pj_unlock();
+    free(identity.data);
+    return kept;
+}
+
+__attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1 *unit,
+                                                           size_t index) {
+    pj_caller caller = pj_enter();
+    pj_site *site = calloc(1, sizeof *site), *kept = NULL;
+    if (site) {
+        pj_error error;
+        bool readable = pj_code_read(&site->code, unit, index, &error);
+        site->is_full = !readable;
+        if ((site->counters = pj_counters_named(site->code.name)))
+            kept = share(site, &unit->functions[index]);
+        if (kept && !readable && pj_this->specializing)
+            pj_report_failure(site->counters->name, error.text);
+        if (kept != site) {
+            pj_code_release(&site->code);
+            free(site);
+        }
+    }
+    if (kept) unit->functions[index].site = kept;
+    pj_leave(caller);
+    return kept;
+}
+
+__attribute__((noinline, cold)) static pj_variant *miss(const proteus_unit_v1 *unit,
+                                                        const proteus_function_v1 *function,
+                                                        const pj_key *key, pj_event *event) {
+    pj_loader loader = {"cpu", unit->python, load, discard, function};
+    return pj_site_add(function->site, key, &loader, event);
+}
+
+const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index,
+                                void *const *arguments) {
+    const proteus_function_v1 *function = &unit->functions[index];
+    pj_site *site = function->site;
+    if (!site && !(site = first_call(unit, index))) return function->generic;
+    if (!pj_this->specializing) {
+        pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
+        return function->generic;
+    }
+    pj_key key;
+    pj_event event = PJ_MEMORY_HIT;
+    const pj_variant *variant = NULL;
+    if (pj_key_read(&key, &site->code, arguments, NULL, NULL) &&
+        !(variant = pj_site_find(site, &key)))
+        variant = miss(unit, function, &key, &event);
+    pj_key_release(&key);
+    const void *code = variant ? variant->code : NULL;
+    pj_count(site->counters, code ? event : PJ_FALLBACK, 1);
+    return code ?: function->generic;
+}

@@ -1,0 +1,110 @@
+#include "job.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { PROTOCOL_VERSION = 1 };
+
+/* Host code is compiled for the processor's model and for the features that the system enables. */
+static uint64_t processor[16];
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static void identify_processor(void) {
+    enum { A = 1, B = 2, C = 4, D = 8 };
+    static const struct {
+        unsigned leaf, part, kept;
+    } questions[] = {{0, 0, B},  {1, 0, A | C | D},      {7, 0, B | C | D}, {7, 1, A | D},
+                     {13, 1, A}, {0x80000001, 0, C | D}, {0x80000008, 0, B}};
+    uint64_t *next = processor;
+    for (size_t i = 0; i < sizeof questions / sizeof *questions; i++) {
+        unsigned answer[4] = {0};
+        __get_cpuid_count(questions[i].leaf, questions[i].part, answer, answer + 1, answer + 2,
+                          answer + 3);
+        for (int j = 0; j < 4; j++)
+            if (questions[i].kept >> j & 1) *next++ = answer[j];
+        if (questions[i].leaf == 1 && answer[2] & bit_OSXSAVE) {
+            __asm__ volatile("xgetbv" : "=a"(answer[0]), "=d"(answer[3]) : "c"(0));
+            *next++ = answer[0];
+        }
+    }
+}
+
+#else
+#include <sys/auxv.h>
+
+static void identify_processor(void) {
+    processor[0] = getauxval(AT_HWCAP);
+    processor[1] = getauxval(AT_HWCAP2);
+    if (processor[0] & HWCAP_CPUID) __asm__ volatile("mrs %0, midr_el1" : "=r"(processor[2]));
+}
+#endif
+
+static bool is_for_cpu(const pj_job *job) { return strcmp(job->target, "cpu") == 0; }
+
+static void put_axes(pj_writer *writer, const uint32_t *sizes) {
+    pj_put_array(writer, 3);
+    for (int axis = 0; axis < 3; axis++)
+        if (sizes[axis]) pj_put_number(writer, sizes[axis]);
+        else pj_put_nil(writer);
+}
+
+static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
+    pj_put_map(writer, 6);
+    pj_put_text(writer, "");
+    pj_put_text(writer, "NativeJob");
+    pj_put_text(writer, "code");
+    pj_put_binary(writer, code);
+    pj_put_text(writer, "values");
+    pj_put_array(writer, job->code->fold_count);
+    const uint64_t *words = job->key->words;
+    for (size_t i = 0; i < job->code->fold_count; i++)
+        pj_put_binary(writer, pj_key_value(&words, &job->code->folds[i]));
+    pj_sizes sizes = {0};
+    if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
+    pj_put_text(writer, "block");
+    if (is_for_cpu(job)) pj_put_nil(writer);
+    else put_axes(writer, sizes.block);
+    pj_put_text(writer, "grid");
+    put_axes(writer, sizes.grid);
+    pj_put_text(writer, "target");
+    pj_put_text(writer, job->target);
+}
+
+bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pj_bytes machine = {0};
+    if (is_for_cpu(job)) {
+        pthread_once(&once, identify_processor);
+        machine = (pj_bytes){(const uint8_t *)processor, sizeof processor};
+    }
+    pj_writer writer = {0};
+    pj_put_array(&writer, 4);
+    pj_put_number(&writer, PROTOCOL_VERSION);
+    pj_put_text(&writer, PJ_VERSION);
+    pj_put_binary(&writer, machine);
+    put_job(&writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
+    if (!writer.failed) {
+        uint8_t bytes[PJ_DIGEST_BYTES];
+        pj_sha256(writer.data, writer.size, bytes);
+        for (int i = 0; i < PJ_DIGEST_BYTES; i++) sprintf(digest->hex + 2 * i, "%02x", bytes[i]);
+    }
+    free(writer.data);
+    return !writer.failed;
+}
+
+void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,
+                        const char *cache_dir, uint64_t cache_max_bytes) {
+    pj_put_map(writer, 5);
+    pj_put_text(writer, "version");
+    pj_put_number(writer, PROTOCOL_VERSION);
+    pj_put_text(writer, "job");
+    put_job(writer, job, job->code->item);
+    pj_put_text(writer, "key");
+    pj_put_text(writer, digest->hex);
+    pj_put_text(writer, "cache_dir"); /* as bytes, since a path need not be UTF-8 */
+    pj_put_binary(writer, (pj_bytes){(const uint8_t *)cache_dir, strlen(cache_dir ?: "")});
+    pj_put_text(writer, "cache_max_bytes");
+    pj_put_number(writer, cache_max_bytes);
+}

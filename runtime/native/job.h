@@ -1,0 +1,22 @@
+/* A NativeJob (proteus_py/core/native.py): its key in the caches, and the request for it. */
+#pragma once
+
+#include "key.h"
+
+typedef struct {
+    const pj_code *code;
+    const pj_key *key;
+    const char *target; /* "cpu", or such as "sm_90" */
+    const char *python; /* the one that the program recorded */
+} pj_job;
+
+typedef struct {
+    char hex[2 * PJ_DIGEST_BYTES + 1];
+} pj_job_digest;
+
+/* It names no toolchain, so that a warm cache serves where there is none. False without memory. */
+bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest);
+
+/* With a null `cache_dir` the worker stores nothing. */
+void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,
+                        const char *cache_dir, uint64_t cache_max_bytes);

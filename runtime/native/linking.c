@@ -1,0 +1,73 @@
+#include "linking.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <string.h>
+
+/* A program that was linked with -static-libgcc has an unwinder that dlsym cannot find. */
+#define IF_LINKED extern __attribute__((weak, visibility("default")))
+IF_LINKED void __register_frame(void *), __deregister_frame(void *), _Unwind_Resume(void *);
+IF_LINKED void __unw_add_dynamic_eh_frame_section(void *);
+IF_LINKED void __unw_remove_dynamic_eh_frame_section(void *);
+
+typedef struct {
+    pj_elements names;
+    const void *const *addresses;
+} imports;
+
+/* The library is never closed, since loaded code goes on using it. dlopen is looked up, since to
+   name it would put a warning in every static link. */
+static void *in_library(const char *library, const char *name) {
+    void *(*open)(const char *, int) = dlsym(RTLD_DEFAULT, "dlopen");
+    void *handle = open ? open(library, RTLD_LAZY) : NULL;
+    return handle ? dlsym(handle, name) : NULL;
+}
+
+/* What code generation adds. The program's own definition comes first, as for the generic code. */
+static void *support_routine(const char *name) {
+    const struct {
+        const char *name;
+        void *address;
+    } linked[] = {
+        {"memcpy", memcpy}, {"memmove", memmove}, {"memset", memset},
+        {"memcmp", memcmp}, {"bcmp", memcmp},     {"_Unwind_Resume", _Unwind_Resume},
+    };
+    for (size_t i = 0; i < sizeof linked / sizeof *linked; i++)
+        if (linked[i].address && strcmp(name, linked[i].name) == 0) return linked[i].address;
+    void *standard = in_library(LIBM_SO, name) ?: in_library(LIBGCC_S_SO, name);
+    return dlsym(RTLD_DEFAULT, name) ?: standard;
+}
+
+static void *resolve(const char *name, void *data) {
+    imports known = *(const imports *)data;
+    for (; known.names.count; known.addresses++)
+        if (pj_bytes_are(pj_contents(pj_take(&known.names)), name)) return (void *)*known.addresses;
+    return support_routine(name);
+}
+
+/* An exception may start in the program's unwinder or in libstdc++'s, and a thread's cancellation
+   always starts in libgcc_s. LLVM's unwinder has a __register_frame too, with another meaning. */
+static void tell_unwinders(void *frames, bool add) {
+    void (*llvm)(void *) =
+        add ? __unw_add_dynamic_eh_frame_section : __unw_remove_dynamic_eh_frame_section;
+    void (*linked)(void *) = llvm ?: add ? __register_frame : __deregister_frame;
+    void (*shared)(void *) =
+        in_library(LIBGCC_S_SO, add ? "__register_frame" : "__deregister_frame");
+    if (linked) linked(frames);
+    if (shared && shared != linked) shared(frames);
+}
+
+bool pj_link(pj_image *image, pj_bytes object, pj_elements names, const void *const *addresses,
+             pj_error *error) {
+    imports known = {names, addresses};
+    bool loaded =
+        pj_image_load(image, object.data, object.size, "pj_entry", resolve, &known, error);
+    if (loaded && image->frames) tell_unwinders(image->frames, true);
+    dlerror(); /* a search that failed is not the program's to find */
+    return loaded;
+}
+
+void pj_unlink(pj_image *image) {
+    if (image->frames) tell_unwinders(image->frames, false);
+    pj_image_unload(image);
+}

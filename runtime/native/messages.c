@@ -1,0 +1,59 @@
+#include "messages.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "process.h"
+#include "stats.h"
+
+/* One write keeps the lines of many ranks apart. A closed pipe must not raise SIGPIPE for it. */
+static void say(const char *level, const char *text) {
+    sigset_t pipe, before, pending;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before);
+    sigpending(&pending);
+    struct iovec parts[] = {
+        {"proteus: ", 9}, {(char *)level, strlen(level)}, {(char *)text, strlen(text)}, {"\n", 1}};
+    if (writev(STDERR_FILENO, parts, 4) < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
+        sigtimedwait(&pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static bool is_news(const char *text) {
+    pj_lock();
+    bool news = !pj_table_find(&pj_this->warnings, text, strlen(text));
+    if (news) pj_table_add(&pj_this->warnings, text, strlen(text), pj_this);
+    pj_unlock();
+    return news;
+}
+
+void pj_warn(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) >= 0) {
+        if (is_news(text)) say("warning: ", text);
+        free(text);
+    }
+    va_end(arguments);
+}
+
+void pj_report_failure(const char *name, const char *reason) {
+    pj_lock();
+    if (pj_settings_in_force()->mode == PJ_ALWAYS) {
+        char *text;
+        int size = asprintf(&text, "cannot specialize %s, and jit is 'always': %s", name, reason);
+        say("error: ", size < 0 ? reason : text);
+        pj_stats_write_file();
+        /* Output is flushed as by exit, but no destructor runs under the feet of other threads. */
+        fcloseall();
+        _exit(EXIT_FAILURE);
+    }
+    pj_unlock();
+    if (is_news(reason)) pj_warn("%s runs unspecialized: %s", name, reason);
+}

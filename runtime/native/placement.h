@@ -1,0 +1,43 @@
+/* A kernel in one CUDA context: the code that matches the generic kernel there, and its loaded
+   specializations. Nothing is ever unloaded, since a graph may refer to it. */
+#pragma once
+
+#include "cuda_api.h"
+#include "kernels.h"
+#include "site.h"
+
+typedef struct {
+#define PJ_DECLARE(name, ...) int (*name)(__VA_ARGS__);
+    PJ_DRIVER_FUNCTIONS(PJ_DECLARE)
+#undef PJ_DECLARE
+} pj_driver_functions;
+
+extern __attribute__((visibility("hidden"))) pj_driver_functions pj_driver;
+
+bool pj_driver_open(pj_error *error);
+
+typedef struct {
+    pj_site site;
+    bool is_usable;
+    pj_kernel *kernel;
+    void *context, *generic; /* the generic kernel's CUfunction */
+    void **imports;          /* device addresses */
+    int device, multiprocessors, max_threads;
+    char target[16];
+} pj_placement;
+
+typedef struct {
+    pj_variant variant;
+    void *function;
+    _Atomic unsigned attribute_changes; /* the kernel's count when they were last copied */
+    _Atomic int max_shared;             /* dynamic; negative if they could not be copied */
+    _Atomic uint64_t resident; /* shared bytes << 32 | blocks that fit on the GPU at once */
+} pj_kernel_variant;
+
+/* In this thread's context. Null if CUDA is in no state to launch it. */
+pj_placement *pj_placement_of(pj_kernel *kernel);
+
+pj_loader pj_placement_loader(const pj_placement *placement);
+
+/* Gives the variant what the program has set on the generic kernel. */
+void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_variant *variant);

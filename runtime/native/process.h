@@ -1,0 +1,46 @@
+/* The state of the process. Each executable and shared library has its own copy of this library,
+   and all copies work on one pj_process. It points to no code and is never freed, so any of them
+   can be unloaded, and calls made after exit has begun still work. */
+#pragma once
+
+#include <pthread.h>
+
+#include "../table.h"
+#include "settings.h"
+
+typedef struct {
+    /* What cached calls read without the lock. */
+    _Atomic bool specializing;
+    _Atomic unsigned device_resets;
+    pj_table kernels;   /* a stub's address or a generic kernel's handle -> pj_kernel */
+    pj_table originals; /* a specialization's handle or function -> pj_kernel */
+
+    /* It is held only briefly, and never around a compile, a load or a call of the dynamic linker,
+       whose own lock a constructor's thread holds while it calls us. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+
+    pj_settings settings;
+    bool disabled;
+    pid_t first; /* a fork's child leaves the stats file to it */
+    int copies;
+    pj_table host_sites, binaries, counters, warnings;
+    struct pj_counters *oldest_counters, *newest_counters;
+    struct pj_worker *workers;
+    int compiling;
+} pj_process;
+
+/* It is set once this copy has taken the lock for the first time. */
+extern __attribute__((visibility("hidden"))) pj_process *pj_this;
+
+void pj_lock(void);
+void pj_unlock(void);
+
+/* Keeps our system calls from changing the program's errno, or acting on a thread's cancellation.
+ */
+typedef struct {
+    int error_number, cancel_state;
+} pj_caller;
+
+pj_caller pj_enter(void);
+void pj_leave(pj_caller caller);

@@ -1,0 +1,21 @@
+/* The settings, with the names, variables and rules of proteus_py/core/config.py. */
+#pragma once
+
+#include <stdint.h>
+
+#include "../error.h"
+
+typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_OFF } pj_mode;
+
+/* Paths are absolute, or null. */
+typedef struct {
+    bool loaded;
+    pj_mode mode;
+    bool disk_cache;
+    uint64_t cache_max_bytes, compile_threads;
+    char *cache_dir, *stats_file;
+    char *python; /* it may be a name to look for on PATH */
+} pj_settings;
+
+/* The caller holds the lock. The first call reads the environment. */
+const pj_settings *pj_settings_in_force(void);

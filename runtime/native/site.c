@@ -1,0 +1,86 @@
+#include "site.h"
+
+#include <stdlib.h>
+
+#include "binaries.h"
+#include "messages.h"
+#include "process.h"
+
+/* Loaded code is never dropped, since a thread or a graph may be running it. */
+enum { MOST_VARIANTS = 64, MOST_VARIANTS_ALWAYS = 1024 };
+
+static pj_bytes what_changed(const pj_site *site, const pj_key *key) {
+    const uint64_t *before = site->newest_key, *now = key->words;
+    for (size_t i = 0; before && i < site->code.fold_count; i++) {
+        const pj_fold *fold = &site->code.folds[i];
+        pj_bytes old = pj_key_value(&before, fold), new = pj_key_value(&now, fold);
+        if (old.size != new.size || (new.size && memcmp(old.data, new.data, new.size) != 0))
+            return fold->name;
+    }
+    static const uint8_t shape[] = "the launch's shape";
+    return (pj_bytes){shape, sizeof shape - 1};
+}
+
+static bool has_room(pj_site *site, const pj_key *key) {
+    pj_lock();
+    size_t most = pj_settings_in_force()->mode == PJ_ALWAYS ? MOST_VARIANTS_ALWAYS : MOST_VARIANTS;
+    if (site->variants.count >= most && !site->is_full) {
+        site->is_full = true;
+        pj_bytes name = what_changed(site, key);
+        if (!site->failure)
+            pj_warn("%s has %zu specializations, and runs unspecialized for other values: %.*s "
+                    "keeps changing, so it is better not folded",
+                    site->counters->name, most, PJ_TEXT(name));
+    }
+    pj_unlock();
+    return !site->is_full;
+}
+
+static void give_up(pj_site *site, const pj_error *error) {
+    char *reason = strdup(error->text), *none = NULL;
+    if (atomic_compare_exchange_strong(&site->failure, &none, reason)) reason = NULL;
+    pj_report_failure(site->counters->name, site->failure ?: error->text);
+    free(reason);
+}
+
+/* Returns the variant that the table has for the key afterwards. */
+static pj_variant *publish(pj_site *site, const pj_key *key, pj_variant *variant) {
+    size_t size = key->count * sizeof *key->words;
+    pj_lock();
+    pj_variant *kept = pj_site_find(site, key);
+    if (!kept && pj_table_add(&site->variants, key->words, size, variant)) {
+        kept = variant;
+        free(site->newest_key);
+        if ((site->newest_key = malloc(size + 1))) memcpy(site->newest_key, key->words, size);
+    }
+    pj_unlock();
+    return kept;
+}
+
+static pj_variant *make(pj_site *site, const pj_key *key, const pj_loader *loader,
+                        pj_event *event) {
+    pj_job job = {&site->code, key, loader->target, loader->python};
+    pj_binary binary = {0};
+    pj_error error;
+    pj_variant *loaded = NULL;
+    if (pj_binary_for(&job, site->counters, site->failure, &binary, &error))
+        loaded = loader->load(site, binary.bytes, loader->data, &error);
+    if (binary.is_new) *event = PJ_OTHER_LAUNCH;
+    if (!loaded) give_up(site, &error);
+    pj_variant *made = loaded ?: calloc(1, sizeof *made);
+    pj_variant *kept = made ? publish(site, key, made) : NULL;
+    if (kept != made) {
+        if (loaded) loader->discard(loaded);
+        else free(made);
+    }
+    return kept;
+}
+
+pj_variant *pj_site_add(pj_site *site, const pj_key *key, const pj_loader *loader,
+                        pj_event *event) {
+    if (site->is_full) return NULL;
+    pj_caller caller = pj_enter();
+    pj_variant *variant = has_room(site, key) ? make(site, key, loader, event) : NULL;
+    pj_leave(caller);
+    return variant;
+}

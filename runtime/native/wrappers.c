@@ -1,0 +1,169 @@
+/* What the linker's --wrap puts in place of the CUDA runtime's functions. The build makes the list
+   of them from the lines here that start with WRAP.
+
+   A specialization has its kernel's signature, so it is launched by the same function with the same
+   arguments, and errors, streams and graphs behave as they did. */
+#include "../cuda.h"
+#include "launch.h"
+#include "process.h"
+
+/* Weak, so that a program links with a runtime that lacks a function which it does not use. */
+#define WRAP(name, ...)                                                                            \
+    __attribute__((weak, visibility("default"))) int __real_##name(__VA_ARGS__);                   \
+    int __wrap_##name(__VA_ARGS__)
+
+#define LAUNCH_PARAMETERS                                                                          \
+    const void *function, pj_dim3 grid, pj_dim3 block, void **arguments, size_t shared, void *stream
+
+typedef int launcher(LAUNCH_PARAMETERS);
+typedef int extended_launcher(const pj_launch_config *, const void *, void **);
+
+/* One of the two kinds of launch function, with all its arguments but the kernel. */
+typedef struct {
+    launcher *plain;
+    extended_launcher *extended;
+    const pj_launch_config *config;
+    void **arguments;
+} call;
+
+static inline int issue(call launch, const void *function) {
+    const pj_launch_config *c = launch.config;
+    if (launch.extended) return launch.extended(c, function, launch.arguments);
+    return launch.plain(function, c->grid, c->block, launch.arguments, c->shared_bytes, c->stream);
+}
+
+/* If a specialization is refused, the generic kernel decides what the program sees. */
+static inline int run(pj_kernel *kernel, const void *function, call generic, call special,
+                      pj_launch_kind kind, void *default_stream) {
+    pj_launch_config config = *generic.config;
+    if (!config.stream) config.stream = default_stream;
+    pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments);
+    int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
+    if (refusal) cudaGetLastError();
+    if (refusal || !choice.handle) result = issue(generic, function);
+    pj_launch_finish(kernel, refusal ? PJ_FALLBACK : choice.event, result ? 0 : refusal);
+    return result;
+}
+
+static int launch(launcher *generic, launcher *special, pj_launch_kind kind, void *default_stream,
+                  LAUNCH_PARAMETERS) {
+    pj_kernel *kernel = pj_kernel_at(function);
+    if (!kernel) return generic(function, grid, block, arguments, shared, stream);
+    pj_launch_config config = {grid, block, shared, stream, NULL, 0};
+    return run(kernel, function, (call){generic, NULL, &config, arguments},
+               (call){special, NULL, &config, arguments}, kind, default_stream);
+}
+
+#define LAUNCH(generic, special, kind, default_stream)                                             \
+    launch(__real_##generic, __real_##special, kind, default_stream, function, grid, block,        \
+           arguments, shared, stream)
+
+WRAP(cudaLaunchKernel, LAUNCH_PARAMETERS) {
+    return LAUNCH(cudaLaunchKernel, cudaLaunchKernel, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM);
+}
+
+WRAP(cudaLaunchKernel_ptsz, LAUNCH_PARAMETERS) {
+    return LAUNCH(cudaLaunchKernel_ptsz, cudaLaunchKernel_ptsz, PJ_PLAIN_LAUNCH,
+                  PJ_PER_THREAD_STREAM);
+}
+
+/* nvcc's stubs call these two. Only the public function is documented to take a library's kernel.
+ */
+WRAP(__cudaLaunchKernel, LAUNCH_PARAMETERS) {
+    return LAUNCH(__cudaLaunchKernel, cudaLaunchKernel, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM);
+}
+
+WRAP(__cudaLaunchKernel_ptsz, LAUNCH_PARAMETERS) {
+    return LAUNCH(__cudaLaunchKernel_ptsz, cudaLaunchKernel_ptsz, PJ_PLAIN_LAUNCH,
+                  PJ_PER_THREAD_STREAM);
+}
+
+WRAP(cudaLaunchCooperativeKernel, LAUNCH_PARAMETERS) {
+    return LAUNCH(cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel, PJ_COOPERATIVE_LAUNCH,
+                  PJ_LEGACY_STREAM);
+}
+
+WRAP(cudaLaunchCooperativeKernel_ptsz, LAUNCH_PARAMETERS) {
+    return LAUNCH(cudaLaunchCooperativeKernel_ptsz, cudaLaunchCooperativeKernel_ptsz,
+                  PJ_COOPERATIVE_LAUNCH, PJ_PER_THREAD_STREAM);
+}
+
+static pj_launch_kind kind_of(const pj_launch_config *config) {
+    pj_launch_kind kind = PJ_PLAIN_LAUNCH;
+    for (unsigned i = 0; config->attributes && i < config->attribute_count; i++) {
+        const pj_launch_attribute *attribute = &config->attributes[i];
+        if (attribute->id == PJ_LAUNCH_DEVICE_UPDATABLE && attribute->value[0])
+            return PJ_UPDATABLE_LAUNCH;
+        if (attribute->id == PJ_LAUNCH_COOPERATIVE && attribute->value[0])
+            kind = PJ_COOPERATIVE_LAUNCH;
+    }
+    return kind;
+}
+
+static int launch_extended(extended_launcher *real, void *default_stream,
+                           const pj_launch_config *config, const void *function, void **arguments) {
+    pj_kernel *kernel = config ? pj_kernel_at(function) : NULL;
+    if (!kernel) return real(config, function, arguments);
+    call both = {NULL, real, config, arguments};
+    return run(kernel, function, both, both, kind_of(config), default_stream);
+}
+
+WRAP(cudaLaunchKernelExC, const pj_launch_config *config, const void *function, void **arguments) {
+    return launch_extended(__real_cudaLaunchKernelExC, PJ_LEGACY_STREAM, config, function,
+                           arguments);
+}
+
+WRAP(cudaLaunchKernelExC_ptsz, const pj_launch_config *config, const void *function,
+     void **arguments) {
+    return launch_extended(__real_cudaLaunchKernelExC_ptsz, PJ_PER_THREAD_STREAM, config, function,
+                           arguments);
+}
+
+static int note_handle(int result, const void **handle, const void *stub) {
+    if (result == 0) pj_kernel_alias(*handle, stub);
+    return result;
+}
+
+WRAP(__cudaGetKernel, const void **handle, const void *stub) {
+    return note_handle(__real___cudaGetKernel(handle, stub), handle, stub);
+}
+
+WRAP(cudaGetKernel, const void **handle, const void *stub) {
+    return note_handle(__real_cudaGetKernel(handle, stub), handle, stub);
+}
+
+static int note_change(int result, const void *function) {
+    pj_kernel *kernel = result == 0 ? pj_kernel_at(function) : NULL;
+    if (kernel) kernel->attribute_changes++;
+    return result;
+}
+
+WRAP(cudaFuncSetAttribute, const void *function, int attribute, int value) {
+    return note_change(__real_cudaFuncSetAttribute(function, attribute, value), function);
+}
+
+WRAP(cudaKernelSetAttributeForDevice, const void *handle, int attribute, int value, int device) {
+    return note_change(__real_cudaKernelSetAttributeForDevice(handle, attribute, value, device),
+                       handle);
+}
+
+/* This one cannot be read back. */
+WRAP(cudaFuncSetCacheConfig, const void *function, int preference) {
+    int result = __real_cudaFuncSetCacheConfig(function, preference);
+    pj_kernel *kernel = result == 0 ? pj_kernel_at(function) : NULL;
+    if (kernel) kernel->cache_preference = preference;
+    return note_change(result, function);
+}
+
+WRAP(cudaDeviceReset, void) {
+    int result = __real_cudaDeviceReset();
+    if (pj_this) pj_this->device_resets++;
+    return result;
+}
+
+/* A program that reads a captured node, changes an argument and sets it again must not be left with
+   code that has the old value folded in. */
+WRAP(cudaGraphKernelNodeGetParams, void *node, pj_node *description) {
+    if (pj_launch_describe_node(node, description)) return 0;
+    return __real_cudaGraphKernelNodeGetParams(node, description);
+}
