@@ -12,6 +12,15 @@ class Dominance:
     last_dominated: dict[Block, Block]
     predecessors: dict[Block, list[Block]]  # one for each edge
 
+    def latches(self) -> dict[Block, list[Block]]:
+        """For the header of each loop, the blocks that branch back to it."""
+        place = {block: number for number, block in enumerate(self.order)}
+        return {
+            block: latches
+            for block in self.order
+            if (latches := [b for b in self.predecessors[block] if place[b] >= place[block]])
+        }
+
 
 def _postorder(entry: Block, successors: dict[Block, list[Block]]) -> list[Block]:
     order, seen, stack = [], {entry}, [(entry, iter(successors[entry]))]

@@ -60,6 +60,8 @@ def _exact(opcode: str, a: Interval, b: Interval, bits: int) -> Interval | None:
     if opcode == "srem":
         most = max(-b[0], b[1], 1) - 1
         return meet(hull(a, (0, 0)), (-most, most))
+    if opcode == "usub.sat" and len(naturals) == 2:
+        return max(a[0] - b[1], 0), max(a[1] - b[0], 0)
     if opcode in ("and", "umin", "urem") and naturals:
         return 0, min(naturals)
     if opcode in ("and", "or", "xor"):

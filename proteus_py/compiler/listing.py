@@ -15,6 +15,7 @@ _A, _B, _C = (f"(?P<{name}>{_OPERAND})" for name in "abc")
 _CALL = r"(?:tail )?call (?:noundef )?"
 _RANGE = r"range\(i\d+ (-?\d+), (-?\d+)\)"
 _BINARY = "add|sub|mul|shl|ashr|lshr|sdiv|srem|udiv|urem|and|or|xor"
+_INTRINSIC = r"smin|smax|umin|umax|usub\.sat"
 
 _FORMS = [
     re.compile(rf"(?:(?P<result>%{_NAME}) = )?{form}(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)")
@@ -27,7 +28,7 @@ _FORMS = [
         rf"(?P<opcode>getelementptr)(?P<flags>(?: inbounds| nusw| nuw)*) i8, "
         rf"ptr (?P<detail>.+), {_TYPE} {_A}",
         rf"(?P<opcode>br) i1 {_A}, label %{_NAME}, label %{_NAME}",
-        rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>[su]m(?:in|ax))\.i\d+\(i\d+ {_A}, i\d+ {_B}\)",
+        rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>{_INTRINSIC})\.i\d+\(i\d+ {_A}, i\d+ {_B}\)",
         rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>fpto[su]i\.sat)\.\w+\.\w+\((?P<detail>\w+) {_A}\)",
         rf"{_CALL}void @llvm\.(?P<opcode>assume)\(i1 {_A}\)",
     )
@@ -37,6 +38,8 @@ _RANGED_PARAMETER = re.compile(rf"(i\d+) (?:noundef )?{_RANGE} (%{_NAME})")
 _LABEL = re.compile(rf"({_NAME}):")
 _TARGET = re.compile(rf"label (%{_NAME})")
 _INCOMING = re.compile(rf"\[ ({_OPERAND}), (%{_NAME}) \]")
+_LOCAL = re.compile(rf"%{_NAME}")
+_PARAMETER = re.compile(rf"(\w+) [^%]*(%{_NAME})")
 _FUNCTION = re.compile(r"^define .*\{\n(?:.*\n)*?\}$", re.MULTILINE)
 
 
@@ -56,6 +59,19 @@ class Instruction:
     def bits(self) -> int:
         return int(self.type[1:])
 
+    @property
+    def location(self) -> str:
+        """Its source line, the one note that is valid on any instruction that replaces it."""
+        return "".join(re.findall(r", !dbg !\d+", self.notes))
+
+    @property
+    def names(self) -> list[str]:
+        """The values and labels in its text, beginning with its result if it has one."""
+        return _LOCAL.findall(self.text)
+
+    def renamed(self, rename: Callable[[str], str]) -> "Instruction":
+        return _instruction(_LOCAL.sub(lambda name: rename(name[0]), self.text))
+
 
 @dataclass(eq=False)
 class Block:
@@ -73,11 +89,20 @@ class Function:
     blocks: dict[str, Block]  # the entry comes first
     declared: dict[str, tuple[int, int]]  # least and greatest values, from `range` attributes
 
+    @property
+    def parameters(self) -> dict[str, str]:
+        """Their types, by name."""
+        return {name: type_ for type_, name in _PARAMETER.findall(self.header.partition("(")[2])}
+
     def __str__(self) -> str:
         lines = [self.header]
         for block in self.blocks.values():
             lines += [f"{block.label[1:]}:", *(each.text for each in block.instructions)]
         return "\n".join([*lines, "}"])
+
+
+def is_number(operand: str) -> bool:
+    return operand.lstrip("-").isdecimal()
 
 
 def _instruction(text: str) -> Instruction:
@@ -124,3 +149,11 @@ def rewrite_functions(module: str, change: Callable[[Function], None]) -> str:
         return str(function)
 
     return _FUNCTION.sub(rewritten, module)
+
+
+def take_function(module: str, name: str) -> tuple[Function, str]:
+    """One function, whose entry must have a label, and the rest of the module."""
+    match = next(m for m in _FUNCTION.finditer(module) if f" @{name}(" in m[0].partition("\n")[0])
+    function = _function(match[0])
+    assert function is not None
+    return function, module[: match.start()] + module[match.end() :]

@@ -23,7 +23,7 @@ _NEEDS: dict[str, tuple[Interval, ...]] = {
     **dict.fromkeys(("add", "sub", "mul", "and", "or", "xor"), (_ANY, _ANY)),
     "icmp": (_SIGNED, _SIGNED),
     **dict.fromkeys(("sdiv", "srem"), (_DIVIDEND, _SIGNED)),
-    **dict.fromkeys(("udiv", "urem"), (_NATURAL, _NATURAL)),
+    **dict.fromkeys(("udiv", "urem", "usub.sat"), (_NATURAL, _NATURAL)),
     "shl": (_ANY, _SHIFT),
     "ashr": (_SIGNED, _SHIFT),
     "lshr": (_NATURAL, _SHIFT),
@@ -36,7 +36,7 @@ _DEEPEST_CLAMP = 4
 
 class _Narrowing:
     def __init__(self, function: Function, prefix: str) -> None:
-        self._ranges = Ranges(function)
+        self._ranges, self._blocks = Ranges(function), function.blocks.values()
         self._names = (f"{prefix}{number}" for number in itertools.count())
         self._lines: list[str] = []
         self._before_branch: dict[str, list[str]] = {label: [] for label in function.blocks}
@@ -91,10 +91,12 @@ class _Narrowing:
         if not self._has_room(each):
             return None
         a, b = map(self._low, each.operands)
+        if each.opcode == "usub.sat":
+            return self._emit(f"call i32 @llvm.usub.sat.i32(i32 {a}, i32 {b})")
         opcode = "add" if "disjoint" in each.flags else each.opcode
         is_exact = all(self._fits(each, operand) for operand in each.operands)
         flags = " nsw" if is_exact and opcode in ("add", "sub", "mul", "shl") else ""
-        return self._emit(f"{opcode}{flags} i32 {a}, {b}{each.notes}")
+        return self._emit(f"{opcode}{flags} i32 {a}, {b}{each.location}")
 
     def _scaled_address(self, each: Instruction) -> str | None:
         """LLVM moves the constant of x[i + 1] into the load only if the scale is a type."""
@@ -127,7 +129,7 @@ class _Narrowing:
         for each in instructions:
             self._lines = []
             replacement = self._replacement(each) if each.type == "i64" else None
-            text = replacement and f"{each.result} = {replacement}{each.notes}"
+            text = replacement and f"{each.result} = {replacement}{each.location}"
             if " = phi " not in each.text:
                 yield from after_phis
                 after_phis = []
@@ -141,7 +143,8 @@ class _Narrowing:
         rewritten = {
             block: list(self._rewrite(block.instructions)) for block in self._ranges.blocks
         }
-        for block, (*lines, branch) in rewritten.items():
+        for block in self._blocks:
+            *lines, branch = rewritten.get(block) or (each.text for each in block.instructions)
             block.instructions = [
                 *map(Instruction, (*lines, *self._before_branch[block.label], branch))
             ]

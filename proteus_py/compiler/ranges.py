@@ -12,15 +12,15 @@ from typing import NamedTuple
 from . import intervals
 from .dominators import dominance
 from .intervals import Interval, hull, whole
-from .listing import Block, Function, Instruction
+from .listing import Block, Function, Instruction, is_number
 
 # These keep the time linear in the size of the function.
 _MOST_SWEEPS = 24
 _MOST_BOUNDS = 16
 _DEEPEST_CONDITION = 8
 
-_NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
-_SWAPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+SWAPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _UNTRACKED = {"", "icmp", "sitofp", "uitofp", "fptosi.sat", "fptoui.sat", "getelementptr"}
 
 
@@ -35,10 +35,24 @@ def _result_bits(instruction: Instruction) -> int:
     return int(instruction.detail[1:]) if is_cast else instruction.bits
 
 
+def _counted(phi: Instruction, step: Instruction, bounds: Sequence[_Bound]) -> Interval | None:
+    """The values that come round in a loop that ends on `i + 3 == 81`, as LLVM writes it."""
+    starts = [operand for operand in phi.operands if operand != step.result]
+    if len(phi.operands) != 2 or len(starts) != 1 or step.operands[0] != phi.result:
+        return None
+    for value, predicate, limit in bounds:
+        numbers = starts[0], limit, step.operands[1]
+        if (value, predicate) == (step.result, "ne") and all(map(is_number, numbers)):
+            start, end, size = map(int, numbers)
+            if size > 0 and start < end and (end - start) % size == 0:
+                return start, end - size
+    return None
+
+
 class Ranges:
     def __init__(self, function: Function) -> None:
-        self._function, self._dominance = function, dominance(function)
-        self.blocks = self._dominance.order
+        self._function, self.dominance = function, dominance(function)
+        self.blocks = self.dominance.order
         listed = [(block, each) for block in self.blocks for each in block.instructions]
         self._places = {each: place for place, (_, each) in enumerate(listed)}
         self.definitions = {each.result: each for _, each in listed if each.result}
@@ -56,17 +70,16 @@ class Ranges:
         self._values: dict[str, Interval | None] = dict.fromkeys(self._tracked)
         self._solve()
 
-    def _implied(self, condition: str, outcome: bool, depth: int = 0) -> Iterator[_Bound]:
+    def comparisons(
+        self, condition: str, outcome: bool, depth: int = 0
+    ) -> Iterator[tuple[Instruction, bool]]:
+        """Those whose outcome follows from that of the condition."""
         test = self.definitions.get(condition)
         if test is None or depth > _DEEPEST_CONDITION:
             return
         parts, opposite = [], "false" if outcome else "true"
         if test.opcode == "icmp":
-            sign, order = test.detail[:-2], test.detail[-2:]
-            order = order if outcome else _NEGATED[order]
-            for reading in "su" if sign and "samesign" in test.flags else [sign]:
-                yield _Bound(test.operands[0], reading + order, test.operands[1])
-                yield _Bound(test.operands[1], reading + _SWAPPED[order], test.operands[0])
+            yield test, outcome
         elif test.opcode == ("and" if outcome else "or"):
             parts = [(operand, outcome) for operand in test.operands]
         elif test.opcode == "xor" and test.operands[1] == "true":
@@ -76,7 +89,19 @@ class Ranges:
             took_first = second == opposite
             parts = [(choice, took_first), (first if took_first else second, outcome)]
         for part, known in parts:
-            yield from self._implied(part, known, depth + 1)
+            yield from self.comparisons(part, known, depth + 1)
+
+    def _implied(self, condition: str, outcome: bool) -> Iterator[_Bound]:
+        for test, holds in self.comparisons(condition, outcome):
+            sign, order = test.detail[:-2], test.detail[-2:]
+            order = order if holds else NEGATED[order]
+            for reading in "su" if sign and "samesign" in test.flags else [sign]:
+                yield _Bound(test.operands[0], reading + order, test.operands[1])
+                yield _Bound(test.operands[1], reading + SWAPPED[order], test.operands[0])
+            union = self.definitions.get(test.operands[0])
+            if union and union.opcode == "or" and sign + order in ("ult", "ule"):
+                # LLVM writes `x < 64 and y < 64` as `x | y < 64`.
+                yield from (_Bound(part, sign + order, test.operands[1]) for part in union.operands)
 
     def _on_edge(self, source: Block, target: Block) -> list[_Bound]:
         branch = source.instructions[-1]
@@ -86,10 +111,12 @@ class Ranges:
 
     def _outcomes(self) -> Iterator[tuple[range, Sequence[_Bound]]]:
         for block in self.blocks:
-            end = self._places[self._dominance.last_dominated[block].instructions[-1]] + 1
-            if len(sources := self._dominance.predecessors[block]) == 1:
-                start = self._places[block.instructions[0]]
-                yield range(start, end), self._on_edge(sources[0], block)
+            end = self._places[self.dominance.last_dominated[block].instructions[-1]] + 1
+            dominated = range(self._places[block.instructions[0]], end)
+            before = self.dominance.predecessors[block]
+            entries = [b for b in before if self._places[b.instructions[0]] not in dominated]
+            if len(entries) == 1:
+                yield dominated, self._on_edge(entries[0], block)
             for each in block.instructions:
                 if each.opcode == "assume":
                     yield range(self._places[each], end), [*self._implied(each.operands[0], True)]
@@ -97,7 +124,7 @@ class Ranges:
     def _anywhere(self, operand: str, bits: int) -> Interval | None:
         if operand in self._values:
             return self._values[operand]
-        if operand[0] in "-0123456789":
+        if is_number(operand):
             return int(operand), int(operand)
         return self._function.declared.get(operand, whole(bits))
 
@@ -106,10 +133,12 @@ class Ranges:
     ) -> Interval | None:
         """The values that `operand` can have when `user` runs; None if it never runs."""
         interval, place = self._anywhere(operand, bits), self._places[user]
-        if interval and (source := self._tracked.get(operand)) and source.opcode == "sext":
+        source = self._tracked.get(operand)
+        if interval and source and source.opcode in ("sext", "zext"):
             # LLVM compares the value from before the extension.
             narrow = self.at(user, source.operands[0], source.bits, also)
-            interval = narrow and intervals.meet(interval, narrow)
+            wide = narrow and intervals.cast(source.opcode, narrow, source.bits, bits)
+            interval = wide and intervals.meet(interval, wide)
         bounds = [bound for places, bound in self._bounds.get(operand, ()) if place in places]
         for value, predicate, other in (*bounds, *also):
             if interval and value == operand:
@@ -132,6 +161,8 @@ class Ranges:
                 if interval and (step := self._tracked.get(operand)) and step.opcode == "add":
                     again = self._compute(step, branch, bounds)
                     interval = again and intervals.meet(interval, again)
+                    if interval and (counted := _counted(each, step, bounds)):
+                        interval = intervals.meet(interval, counted)
                 yield interval
 
     def _evaluate(self, each: Instruction) -> Interval | None:
@@ -145,10 +176,12 @@ class Ranges:
     ) -> Interval | None:
         a, *rest = (self.at(user, operand, each.bits, also) for operand in each.operands)
         if not rest:
+            if a and "nneg" in each.flags:
+                a = intervals.meet(a, (0, a[1]))
             return a and intervals.cast(each.opcode, a, each.bits, _result_bits(each))
         b = rest[0]
         opcode = "add" if "disjoint" in each.flags else each.opcode
-        may_wrap = "nsw" not in each.flags
+        may_wrap = "nsw" not in each.flags and "disjoint" not in each.flags
         return a and b and intervals.binary(opcode, a, b, each.bits, may_wrap)
 
     def _grow(self, is_widening: bool) -> bool:
