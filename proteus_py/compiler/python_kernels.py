@@ -5,14 +5,17 @@ from typing import Any
 from ..core import abi
 from ..core.job import Job
 from .addresses import share_addresses
-from .cpu_entry import cpu_entry
+from .cpu_entry import cpu_entry, has_rows
 from .gpu_entry import gpu_entry
 from .instructions import select_instructions
 from .libdevice import link_libdevice
 from .narrow import narrow
 from .passes import machine_for, optimize, parse, rewritten, run, undefined
+from .rows import define_row
 from .support import Signature, support
 from .targets import CPU
+
+_TIDYING = ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
 
 
 def _parse(text: str, machine: Any, context: Any) -> Any:
@@ -51,9 +54,13 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
     machine = machine_for(job.target)
     module = _assemble(job, machine, context)
     if job.target != CPU:
-        run(module, machine, "sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
+        run(module, machine, *_TIDYING)
         module = rewritten(module, _prepare, machine, context)
         link_libdevice(module, libdevice, job.target, context, precise_sqrt=True)
+    elif has_rows(job):
+        run(module, machine, *_TIDYING)
+        module = rewritten(module, define_row, machine, context)
+        run(module, machine, "always_inliner", "global_dead_code_eliminate")
     has_tables = any(
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
