@@ -24,3 +24,10 @@ Python_add_library(_runtime MODULE WITH_SOABI
   runtime/python/plan.c runtime/python/run.c)
 target_link_libraries(_runtime PRIVATE proteus_core Python::NumPy)
 install(TARGETS _runtime DESTINATION proteus_py)
+
+add_subdirectory(runtime/native)
+
+# With this, find_package(proteus) works wherever the environment is active.
+if(SKBUILD)
+  install(DIRECTORY aot_plugin/cmake/ DESTINATION "${SKBUILD_DATA_DIR}/share/cmake/proteus")
+endif()
