@@ -13,7 +13,7 @@ from .unit import Unit
 _INSTRUMENTED = ("address", "hwaddress", "memory", "thread", "dataflow", "safe-stack", "type")
 _COUNTED = ("-fprofile-instrument=", "-coverage-data-file", "-fsanitize-coverage-type")
 
-_EMISSIONS = {"line-tables-only": "LineTablesOnly", "line-directives-only": "DebugDirectivesOnly"}
+# These work from source lines, which clang then keeps in the IR and leaves out of the object.
 _NEED_LINES = ("-Rpass", "-opt-record-file", "-fprofile-sample-use=", "-stack-usage-file")
 _RICHER_DEBUG_INFO = ("-debug-info-kind=standalone", "-debug-info-kind=unused-types")
 
@@ -29,12 +29,8 @@ def _obstacle(job: Job) -> str | None:
     return None
 
 
-def _debug_emission(job: Job) -> str | None:
-    """How much of the debug info that extraction needs the user wants in the object."""
-    kinds = [word.partition("=")[2] for word in job.words if word.startswith("-debug-info-kind=")]
-    if kinds:
-        return _EMISSIONS.get(kinds[-1], "FullDebug")
-    return "NoDebug" if any(word.startswith(_NEED_LINES) for word in job.words) else None
+def _has(job: Job, *prefixes: str) -> bool:
+    return any(word.startswith(prefixes) for word in job.words)
 
 
 def _with(job: Job, flags: list[str], output: str, source: tuple[str, ...]) -> list[str]:
@@ -80,9 +76,9 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     functions = extract(text)
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
-    emission = _debug_emission(job)
-    text = add_dispatch(text, functions, keep_debug_info=emission is not None)
-    if emission:
-        text = text.replace(", emissionKind: FullDebug,", f", emissionKind: {emission},")
+    asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
+    text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
+    if needs_lines and not asked:
+        text = text.replace(", emissionKind: FullDebug,", ", emissionKind: NoDebug,")
     ir.write_text(text, "latin-1")
     programs.run(_back_end(job, ir))

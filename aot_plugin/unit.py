@@ -11,8 +11,12 @@ from .extraction import may_be_annotated
 from .messages import warn
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
-_ANNOTATION = re.compile(r'annotate(?:__)?\s*\(\s*"jit"')
-_CALL = re.compile(r"\b(?:jit_(?:arg|array|object|variable)|register_lambda|shared_array)\b")
+_ANNOTATION = re.compile(r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
+_REST_OF_HEAD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^";{])*')
+_KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\b|\b__global__\b")
+_FOR_DEVICE = re.compile(rf"{_KERNEL.pattern}|__attribute__\s*\(\(\s*device\b|\b__device__\b")
+_HEADER_END = "struct proteus_interface_ends;"
+_CALL = re.compile(r"jit_(?:arg|array|object|variable)\b|register_lambda|proteus_note_")
 
 
 def _unescape(name: str) -> str:
@@ -42,17 +46,38 @@ class Unit:
         line += self.preprocessed.count("\n", start, position)
         return f"{_unescape(name)}:{line}"
 
+    @cached_property
+    def _calls(self) -> list[int]:
+        """Where the header's functions are named, after the header."""
+        start = self.preprocessed.find(_HEADER_END)
+        return [c.start() for c in _CALL.finditer(self.preprocessed, start)] if start >= 0 else []
+
+    @cached_property
+    def _annotations(self) -> dict[int, str]:
+        """The position of each `jit` attribute, and the head of the declaration that has it."""
+        text, heads = self.preprocessed, {}
+        for found in _ANNOTATION.finditer(text):
+            start = max(text.rfind(end, 0, found.start()) for end in ";{}") + 1
+            rest = _REST_OF_HEAD.match(text, found.end())
+            heads[found.start()] = text[start : rest.end() if rest else found.end()]
+        return heads
+
     @property
-    def annotations(self) -> list[int]:
-        """The positions of the `jit` attributes in the preprocessed text."""
-        return [found.start() for found in _ANNOTATION.finditer(self.preprocessed)]
+    def marks_only_kernels(self) -> bool:
+        """Whether it is certain that no host code is annotated."""
+        return not self._calls and all(map(_KERNEL.search, self._annotations.values()))
+
+    @property
+    def host_annotation(self) -> str | None:
+        """The place of an annotation on a function that is certainly for the host alone."""
+        heads = self._annotations.items()
+        return next((self.place(at) for at, head in heads if not _FOR_DEVICE.search(head)), None)
 
     @property
     def first_place(self) -> str:
-        """Where to point a message that concerns the whole file: at the user's first annotation."""
-        positions = self.annotations + [call.start() for call in _CALL.finditer(self.preprocessed)]
-        places = (self.place(position) for position in sorted(positions))
-        return next((p for p in places if "JitInterface.h:" not in p), f"{self.source.path}:1")
+        """Where to point a message that concerns the whole file: at its first annotation."""
+        positions = [*self._annotations, *self._calls]
+        return self.place(min(positions)) if positions else f"{self.source.path}:1"
 
     def stays_generic(self, reason: str) -> None:
         warn(self.first_place, f"the annotated code of this file stays generic: {reason}")

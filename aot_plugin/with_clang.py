@@ -37,7 +37,7 @@ def _links_program(job: Job) -> bool:
 def _run_job(job: Job, unit: Unit | None, verbose: bool, stdin: bytes | None) -> None:
     if verbose:
         print(f" {shlex.join(job.words)}", file=sys.stderr, flush=True)
-    if unit and unit.is_annotated and job.compiles_host_source:
+    if unit and job.compiles_host_source and not unit.marks_only_kernels:
         compile_host(job, unit, stdin)
     elif _links_program(job) and (parts := find_parts(job.words)):
         link_with_parts(job.words, parts, None, stdin)

@@ -1,6 +1,5 @@
 """Builds annotated sources with nvcc: each on its own, and then the link if there is one."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,21 +14,6 @@ from .unit import Unit
 
 _DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MF", "-MT")
 _AFTER_COMPILING = ("-link", "-lib", "-dlink", "-r", "-run", "-run-args", "--run-args")
-_FOR_DEVICE = re.compile(r"__attribute__\s*\(\(\s*(?:global|device)\b|__global__|__device__")
-
-
-def _warn_of_host_functions(unit: Unit) -> None:
-    text = unit.preprocessed
-    for position in unit.annotations:
-        start = max(text.rfind(end, 0, position) for end in ";{}")
-        ends = [found for end in ";{" if (found := text.find(end, position)) > 0]
-        declaration = text[start + 1 : min(ends, default=len(text))]
-        # A string among the annotation's arguments has a brace of its own.
-        if not _FOR_DEVICE.search(declaration) and not declaration.endswith('"'):
-            place = unit.place(position)
-            if "JitInterface.h:" not in place:
-                warn(place, "this host function stays generic: only clang can specialize host code")
-                return
 
 
 def _options_without(command: Command, *flags: str) -> list[Option]:
@@ -38,7 +22,8 @@ def _options_without(command: Command, *flags: str) -> list[Option]:
 
 def _compile(words: Sequence[str], unit: Unit | None, output: Path) -> None:
     if unit and unit.source.language == "cuda":
-        _warn_of_host_functions(unit)
+        if place := unit.host_annotation:
+            warn(place, "this host function stays generic: only clang can specialize host code")
         build_with_kernels(unit, output, lambda flags: programs.run([*words, *flags]))
         return
     if unit:

@@ -31,6 +31,7 @@ def run(*command, check=True, cwd=None, input=None, **variables):
     """Keywords in capitals are added to the environment."""
     paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, "PATH": PATH, "PYTHONPATH": os.pathsep.join(paths), **variables}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # each compile would compile proteus-cc too
     result = subprocess.run(
         [str(word) for word in command],
         cwd=cwd,

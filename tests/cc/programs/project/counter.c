@@ -1,0 +1,4 @@
+#include "parts.h"
+
+int ticks;
+int tick(int by) { return ticks += by; }

@@ -1,0 +1,229 @@
+"""proteus-cc in front of the commands that people and build systems issue."""
+
+import os
+import sys
+
+import pytest
+from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program
+
+import proteus_py as pj
+
+ANNOTATED = """\
+int printf(const char *, ...);
+
+__attribute__((annotate("jit", 1))) int scale(int n, int x) { return n * x; }
+int main(void) { printf("%d\\n", scale(6, 7)); }
+"""
+PLAIN = "int other(void) { return 1; }\n"
+
+
+@pytest.fixture(autouse=True)
+def sources(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "app.c").write_text(ANNOTATED)
+    (tmp_path / "plain.c").write_text(PLAIN)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    yield
+    assert os.listdir(tmp_path / "temporary") == []
+
+
+@pytest.fixture(scope="module")
+def specializes(tmp_path_factory):
+    """The programs here share a cache, since most have the same function."""
+    cache = tmp_path_factory.mktemp("cache")
+
+    def check(program="./a.out"):
+        outcome = run_program(program, PROTEUS_CACHE_DIR=cache)
+        assert (outcome.stdout, outcome.stderr) == ("42\n", "")
+        counts = outcome.stats["kernels"]["scale"]
+        assert (counts["compiles"] + counts["disk_hits"], counts["fallbacks"]) == (1, 0)
+
+    return check
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_a_file_with_no_annotation_gives_the_same_bytes_and_loads_no_library(clang, tmp_path):
+    (tmp_path / "main.cpp").write_text("#include <proteus/JitInterface.h>\nint main() {}\n")
+    run(clang, "-g", "-isystem", INCLUDE, "-c", "main.cpp", "-o", "expected.o")
+    imports = proteus_cc(clang, "-g", "-c", "main.cpp", PYTHONPROFILEIMPORTTIME=1).stderr
+    assert (tmp_path / "main.o").read_bytes() == (tmp_path / "expected.o").read_bytes()
+    assert "aot_plugin.wrapper" in imports
+    assert not any(name in imports for name in ("numpy", "llvmlite", "msgpack"))
+
+    run(clang, "main.o", "-o", "expected")
+    proteus_cc(clang, "main.o")
+    assert run("nm", "a.out").stdout == run("nm", "expected").stdout
+
+
+@pytest.mark.parametrize(
+    "line", ["--version", "-dumpmachine", "-E -P app.c", "-fsyntax-only app.c", "-c missing.c", ""]
+)
+def test_what_makes_no_code_passes_through(clang, line):
+    wrapped, plain = (run(*p, clang, *line.split(), check=False) for p in (PROTEUS_CC, ()))
+    assert (wrapped.returncode, wrapped.stdout) == (plain.returncode, plain.stdout)
+    assert wrapped.stderr == plain.stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-O0",
+        "-O2 -flto",
+        "-O2 -g -gsplit-dwarf -fno-integrated-as -static",
+        "-Os -save-temps -fno-pic -no-pie -ffunction-sections -Wl,--gc-sections",
+    ],
+)
+def test_one_command_compiles_several_sources_and_links(clang, specializes, flags):
+    result = proteus_cc(clang, "-Wall", "-Werror", *flags.split(), "plain.c", "app.c")
+    assert "proteus-cc" not in result.stderr
+    specializes()
+
+
+def test_side_files_are_those_of_a_plain_build(clang, tmp_path, specializes):
+    (tmp_path / "a header.h").write_text("")
+    flags = ["-c", "-O2", "-MMD", "-MP", "-g", "-gsplit-dwarf", "-include", "a header.h"]
+    line = [clang, *flags, "-fstack-usage", "-MJ", "entry.json", "../app.c", "../plain.c", "-I.."]
+    for name, prefix in (("expected", ()), ("wrapped", PROTEUS_CC)):
+        (tmp_path / name).mkdir()
+        run(*prefix, *line, cwd=name)
+    assert sorted(os.listdir("wrapped")) == sorted(os.listdir("expected"))
+    assert (tmp_path / "wrapped/app.d").read_text() == (tmp_path / "expected/app.d").read_text()
+    proteus_cc("gcc", "wrapped/app.o", "wrapped/plain.o")
+    specializes()
+
+
+def test_debug_info_is_there_only_if_asked_for(clang, tmp_path):
+    def sections(*flags):
+        proteus_cc(clang, "-O1", "-c", "app.c", *flags)
+        return run("readelf", "--sections", "--debug-dump=info", "app.o").stdout
+
+    assert ".debug_" not in sections()
+    assert "DW_TAG_formal_parameter" in sections("-g")
+    assert ".debug_line" in sections("-gline-tables-only")
+    assert ".debug_" not in sections("-fstack-usage")
+    assert "app.c:4:main" in (tmp_path / "app.su").read_text()
+
+
+def test_a_build_is_reproducible(clang, tmp_path):
+    for name in ("first.o", "second.o"):
+        proteus_cc(clang, "-O2", "-g", "-c", "app.c", "-o", name)
+    assert (tmp_path / "first.o").read_bytes() == (tmp_path / "second.o").read_bytes()
+
+
+def test_a_source_from_stdin_goes_to_assembly_on_stdout(clang, tmp_path, specializes):
+    result = proteus_cc(clang, "-O2", "-S", "-x", "c", "-", "-o", "-", input=ANNOTATED)
+    (tmp_path / "app.txt").write_text(result.stdout)
+    proteus_cc(clang, "-x", "assembler", "app.txt")
+    specializes()
+    assert "other:" in proteus_cc(clang, "-S", "-xc", "-", "-o-", input=PLAIN).stdout
+
+
+def test_a_source_saved_on_windows_under_an_awkward_name_works(clang, tmp_path, specializes):
+    folder = tmp_path / 'größe $HOME "x"'
+    folder.mkdir()
+    text = "\ufeff" + ANNOTATED.replace("int n,", "int größe,").replace("n * x", "größe * x")
+    (folder / "计算 a.c").write_bytes(text.replace("\n", "\r\n").encode() + b"// caf\xe9\r\n")
+    (tmp_path / "flags").write_text(f"-O2 -w\r\n'{folder}/计算 a.c'\r\n-o 'my app'", "utf-8")
+    assert proteus_cc(clang, "@flags", LC_ALL="C").stderr == ""
+    specializes("./my app")
+
+
+def test_an_annotation_from_a_precompiled_header_or_a_flag_counts(clang, tmp_path, specializes):
+    declarations, main = ANNOTATED.split("int main")
+    (tmp_path / "all.h").write_text(declarations.replace('annotate("jit", 1)', "MARK"))
+    (tmp_path / "main.c").write_text("int main" + main)
+    flags = ["-O2", '-DMARK=annotate("jit", 1)']
+    proteus_cc(clang, *flags, "all.h", "-o", "all.pch")
+    proteus_cc(clang, *flags, "-include-pch", "all.pch", "main.c")
+    specializes()
+
+
+def test_a_link_without_proteus_cc_takes_the_printed_flags(clang, tmp_path, specializes):
+    ccache = script(tmp_path / "ccache", 'echo "$1" >> launched; exec "$@"')
+    proteus_cc(ccache, clang, "-O2", "-c", "app.c")
+    proteus_cc(ccache, clang, "-O2", "-c", "plain.c")
+    assert (tmp_path / "launched").read_text() == f"{clang}\n"
+    proteus_cc(clang, "-r", "app.o", "plain.o", "-o", "both.o")
+    run("sh", "-c", f"gcc both.o {proteus_cc('--libs').stdout}")
+    specializes()
+
+
+def test_the_compilers_diagnostics_come_once_and_as_they_are(clang, tmp_path):
+    for body, status in (("int unused;", 0), ("undeclared();", 1)):
+        (tmp_path / "bad.c").write_text(f"{ANNOTATED}void f(void) {{ {body} }}\n")
+        line = [clang, "-Wall", "-lm", "-c", "bad.c"]
+        plain, wrapped = (run(*prefix, *line, check=False) for prefix in ((), PROTEUS_CC))
+        assert (wrapped.returncode, wrapped.stderr) == (status, plain.stderr)
+        assert (tmp_path / "bad.o").exists() == (status == 0)
+    refused = proteus_cc(clang, "--no-such-flag", "app.c", check=False)
+    assert (refused.returncode, refused.stderr.count("unknown argument")) == (1, 1)
+
+
+def test_a_wrong_annotation_is_one_error_with_its_place(clang, tmp_path):
+    (tmp_path / "app.c").write_text(ANNOTATED.replace('"jit", 1', '"jit", 3'))
+    result = proteus_cc(clang, "-c", "app.c", check=False)
+    assert result.returncode == 1
+    assert result.stderr.startswith("app.c:3: error: ")
+    assert result.stderr.count("\n") == 1
+    assert not (tmp_path / "app.o").exists()
+
+
+def test_gcc_builds_generic_code_with_one_warning():
+    result = proteus_cc(require("gcc"), "-Wno-attributes", "plain.c", "app.c")
+    assert result.stderr.startswith(
+        "app.c:3: warning: the annotated code of this file stays generic"
+    )
+    assert result.stderr.count("\n") == 1
+    assert run("./a.out").stdout == "42\n"
+
+
+@pytest.mark.parametrize("flag", ["-fsanitize=address", "--coverage", "-fprofile-generate"])
+def test_instrumented_code_stays_generic_with_one_warning(clang, tmp_path, flag):
+    assert proteus_cc(clang, flag, "-c", "app.c").stderr.count("app.c:3: warning") == 1
+    assert "proteus_dispatch" not in run("nm", "app.o").stdout
+
+
+def test_a_clang_that_is_too_new_is_one_error_and_only_for_annotated_files(clang, tmp_path):
+    rename = 'sed "s/version 22/version 23/" log >&2'
+    newer = script(tmp_path / "clang-23", f'{clang} "$@" 2>log; status=$?; {rename}; exit $status')
+    proteus_cc(newer, "-c", "plain.c")
+    result = proteus_cc(newer, "-c", "app.c", check=False)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"app.c:3: error: {newer} is clang 23, which is too new")
+    assert result.stderr.count("\n") == 1
+
+
+def test_a_missing_compiler_is_one_error():
+    result = proteus_cc("clang-0", "-c", "app.c", check=False)
+    assert result.returncode == 1
+    assert result.stderr.startswith("proteus-cc: error: the compiler clang-0 is not on the PATH")
+
+
+def test_nvcc_needs_clang_only_for_annotated_files(nvcc, tmp_path):
+    (tmp_path / "k.cu").write_text('\n__global__ __attribute__((annotate("jit"))) void k() {}\n')
+    proteus_cc(nvcc, "-c", "plain.c", PROTEUS_CLANG="nowhere")
+    result = proteus_cc(nvcc, "-c", "k.cu", check=False, PROTEUS_CLANG="nowhere")
+    assert result.returncode == 1
+    assert result.stderr == "k.cu:2: error: PROTEUS_CLANG names nowhere, which is no program\n"
+    assert not (tmp_path / "k.o").exists()
+
+
+def test_with_no_clang_on_the_path_the_error_says_what_to_install():
+    words = [sys.executable, "-m", "aot_plugin", "--bundle", "app.pjb", "app.c"]
+    result = run(*words, check=False, PATH="")
+    assert result.returncode == 1
+    assert result.stderr.startswith("app.c:1: error: annotated code needs clang")
+    assert "Install clang-22" in result.stderr
+
+
+def test_proteus_cc_tells_of_itself():
+    assert proteus_cc("--version").stdout == f"proteus-cc {pj.__version__}\n"
+    assert proteus_cc("--include-dir").stdout == f"{INCLUDE}\n"
+    assert "the compiler comes first" in proteus_cc("-c", "app.c", check=False).stderr
+    assert proteus_cc(check=False).stderr.startswith("usage: proteus-cc")
