@@ -12,8 +12,10 @@ from .lockstep import LANES, in_lockstep
 ROW, THREAD, X = "cpu.row", "cpu.thread", "%index.x"
 _INTERIOR = "cpu.interior"
 
-# LLVM's time for a loop grows with the square of the number of loops in it.
+# LLVM's time for a loop grows with the square of the number of loops in it, and its time for a
+# vectorized loop with the square of its length. A larger thread stays a function of its own.
 _MOST_INNER_LOOPS = 32
+_MOST_INLINED_INSTRUCTIONS = 6000
 _MOST_COPIED_INSTRUCTIONS = 2000
 
 _DECLARATION = re.compile(rf"^declare void @{re.escape(ROW)}\(.*$", re.MULTILINE)
@@ -113,10 +115,11 @@ row.done:""")
 
 def _functions(thread: Function) -> list[str]:
     row = _Row(thread)
-    if len(dominance(thread).latches()) > _MOST_INNER_LOOPS:
+    size = sum(len(block.instructions) for block in thread.blocks.values())
+    if size > _MOST_INLINED_INSTRUCTIONS or len(dominance(thread).latches()) > _MOST_INNER_LOOPS:
         return [_outlined(thread), row.plain()]
     general = _inlined(thread, THREAD)
-    if sum(len(block.instructions) for block in thread.blocks.values()) > _MOST_COPIED_INSTRUCTIONS:
+    if size > _MOST_COPIED_INSTRUCTIONS:
         return [general, row.plain()]
     found = find_interior(thread, X)
     interior = found or Interior(thread, [], "0", str(1 << 63))

@@ -219,3 +219,15 @@ def test_a_body_with_many_loops_stays_a_function_of_its_own(tmp_path):
         expected = expected * 3 % 1009 + j + k
     assert np.array_equal(out, expected)
     assert re.search(r"call .*@cpu\.thread\(", cpu_ir(kernel, 2, out, count=64))
+
+
+def test_a_very_long_body_stays_a_function_of_its_own(tmp_path):
+    lines = ["def written(x, out):", "    i = pj.grid(1)", "    v = x[i]"]
+    lines += [f"    v = (v * v + {k}) ^ (v >> 7)" for k in range(1600)]
+    kernel, x, out = load(tmp_path, [*lines, "    out[i] = v"]), np.arange(50), np.zeros(50, int)
+    kernel.forall(50)(x, out)
+    expected = x
+    for k in range(1600):
+        expected = (expected * expected + k) ^ (expected >> 7)
+    assert np.array_equal(out, expected)
+    assert re.search(r"call .*@cpu\.thread\(", cpu_ir(kernel, x, out, count=50))
