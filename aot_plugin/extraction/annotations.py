@@ -53,7 +53,7 @@ def _indices(module: Module, operand: str, location: Location) -> tuple[int, ...
 
 
 def find_annotations(module: Module) -> dict[str, Annotation]:
-    """Those of one function's several declarations add up."""
+    """Several on one function add up."""
     if _TABLE not in module.variable_lines:
         return {}
     annotations: dict[str, Annotation] = {}

@@ -137,6 +137,18 @@ class DebugInfo:
             members.append(Member(name, start // 8, fields["baseType"], node, (bits + 7) // 8))
         return members
 
+    def node_for(self, type_: CType) -> str:
+        """Stands in for a type that debug info does not describe."""
+        node = f"undescribed {len(self._c_types)}"
+        self._c_types[node, True] = type_
+        return node
+
+    def parameter_names(self, subprogram: str) -> dict[int, str]:
+        """By position, counted from 0. Optimized code keeps these when it loses its variables."""
+        nodes = self._module.node_items(self.fields(subprogram).get("retainedNodes", VOID))
+        variables = [fields for fields in map(self.fields, nodes) if "arg" in fields]
+        return {int(fields["arg"]) - 1: fields.get("name", "") for fields in variables}
+
     def c_type(self, type_: str, follow_pointers: bool = True) -> CType:
         """A pointer inside a struct has no element, which is what ends a recursive type."""
         key = (type_, follow_pointers)

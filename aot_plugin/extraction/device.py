@@ -2,7 +2,8 @@
 
 import re
 
-from .ir_text import NAME, Module, plain_name, references
+from .ir_text import NAME, Module, references
+from .undescribed import source_name
 
 _PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_")
 _OF_THE_DRIVER = {"@vprintf", "@__assertfail", "@malloc", "@free"}
@@ -13,7 +14,7 @@ def obstacle_on_device(excerpt: Module) -> str | None:
     for symbol, function in excerpt.functions.items():
         if not (function.is_defined or symbol.startswith(_PROVIDED) or symbol in _OF_THE_DRIVER):
             return (
-                f"it calls '{plain_name(symbol)}', which this file does not define; put the "
+                f"it calls '{source_name(symbol)}', which this file does not define; put the "
                 "definition in a header"
             )
     uses = [use for function in excerpt.functions.values() for use in function.references]

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
 
-from .ir_text import Function, Module, leading_type, plain_name, rename
+from .ir_text import Function, Module, plain_name, rename
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .unit import Extracted
 
@@ -66,12 +66,9 @@ def _stub(module: Module, function: Function, code: NativeCode, index: int) -> l
     call = "call" if any(argument.byval for argument in arguments) else "tail call"
     result = function.header.result
     call += f" {result} %proteus.code({', '.join(argument.text for argument in arguments)})"
-    returned = next((line for line in function.lines if line.startswith("  ret ")), None)
-    if result.endswith("void"):
+    type_ = function.header.result_type
+    if type_ == "void":
         return [*lines, f"  {call}", "  ret void", "}"]
-    if returned is None:
-        return [*lines, f"  %proteus.result = {call}", "  unreachable", "}"]
-    type_ = leading_type(returned.removeprefix("  ret "))
     return [*lines, f"  %proteus.result = {call}", f"  ret {type_} %proteus.result", "}"]
 
 
@@ -110,7 +107,7 @@ def _tables(module: Module, chosen: list[Extracted], symbols: dict[str, str]) ->
         f"@proteus.functions = private global [{count} x {_FUNCTION}] [{', '.join(records)}]",
         f"@proteus.unit = private constant {{ ptr, i64, ptr, i64, ptr }} {{ ptr @proteus.bundle, "
         f"i64 {len(bundle)}, ptr @proteus.functions, i64 {count}, ptr @proteus.python }}",
-        f"declare hidden ptr {_DISPATCH}(ptr, i64, ptr captures(none)) nounwind",
+        f"declare hidden ptr {_DISPATCH}(ptr, i64, ptr nocapture) nounwind",
     ]
 
 

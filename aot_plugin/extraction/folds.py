@@ -81,13 +81,14 @@ class Folds:
             )
 
     def _add(self, fold: Fold, location: Location, is_immutable: bool = False) -> None:
-        if fold.indirect and not is_immutable:
+        """Even what is immutable is written once, perhaps here, if this is a constructor."""
+        if fold.indirect:
             writes = self._writes_through(fold.argument)
             end = None if fold.count_argument >= 0 else fold.offset + fold.count * fold.type.size
             if writes.overlap(fold.offset, end):
                 self._warn(location, f"'{fold.name}'", "the function writes to it")
                 return
-            if writes.escapes:
+            if writes.escapes and not is_immutable:
                 reason = "its address is stored, or goes to code in another file, which may write"
                 self._warn(location, f"'{fold.name}'", f"{reason} to it")
                 return
@@ -136,7 +137,7 @@ class Folds:
 
     def add_captures(self, lambdas: Lambdas, parameter: Parameter) -> None:
         is_pointer = self._debug.pointee(parameter.type) is not None
-        for closure in lambdas.received_as(parameter.type):
+        for closure in lambdas.received_as(parameter.type, parameter.is_implicit):
             is_immutable = not lambdas.is_mutable(closure.type)
             path = closure.path if parameter.is_implicit else (parameter.name, *closure.path)
             for capture in lambdas.captures(closure.type):

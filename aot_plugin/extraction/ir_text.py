@@ -147,6 +147,13 @@ class Header:
     is_variadic: bool
     rest: str
 
+    @property
+    def result_type(self) -> str:
+        """It comes last, after attributes that cannot be told from a type by their look alone."""
+        words = re.finditer(r"(?:^| )(?=\S)", self.result)
+        tails = (self.result[word.end() :] for word in words)
+        return next(tail for tail in tails if leading_type(tail) == tail)
+
 
 @dataclass
 class Function:

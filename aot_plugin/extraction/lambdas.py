@@ -49,10 +49,15 @@ class Lambdas:
             self._nested[type_] = found
         return self._nested[type_]
 
-    def received_as(self, parameter_type: str) -> list[Nested]:
-        """A kernel's pointers are not followed: what they point to is data, on the device."""
-        pointee = None if self._module.is_device else self._debug.pointee(parameter_type)
-        return self.within(pointee or parameter_type)
+    def received_as(self, parameter_type: str, is_this: bool = False) -> list[Nested]:
+        """Only a reference or `this` is followed. Another pointer may be the end of a range, and
+        any that a kernel gets points into the device."""
+        fields = self._debug.fields(self._debug.bare(parameter_type))
+        is_this = is_this or "DIFlagObjectPointer" in fields.get("flags", "")
+        is_followed = is_this or "reference" in fields.get("tag", "")
+        if is_followed and "baseType" in fields and not self._module.is_device:
+            return self.within(fields["baseType"])
+        return self.within(parameter_type)
 
     def captures(self, closure: str) -> list[Member]:
         """Those that jit_variable marked."""

@@ -47,6 +47,17 @@ def size_of(module: Module, type_: str) -> int:
     return _measure(module, type_)[0]
 
 
+def members_of(module: Module, struct: str) -> list[tuple[str, int]]:
+    """The type and offset of each."""
+    return _members(module, struct)[0]
+
+
+def sequence_of(type_: str) -> str | None:
+    """The element type of an array or a vector."""
+    sequence = _SEQUENCE.fullmatch(type_)
+    return sequence[3] if sequence else None
+
+
 def constant_offset(module: Module, operands: list[str]) -> int | None:
     """What a getelementptr with these operands adds, unless an index is a variable."""
     indices = [value_of(operand) for operand in operands[2:]]
@@ -56,10 +67,10 @@ def constant_offset(module: Module, operands: list[str]) -> int | None:
     type_, offset = f"[0 x {element}]", 0
     for index in map(int, indices):
         type_ = module.types.get(type_, type_)
-        if sequence := _SEQUENCE.fullmatch(type_):
-            type_ = sequence[3]
+        if inner := sequence_of(type_):
+            type_ = inner
             offset += index * size_of(module, type_)
         else:
-            type_, start = _members(module, type_)[0][index]
+            type_, start = members_of(module, type_)[index]
             offset += start
     return offset

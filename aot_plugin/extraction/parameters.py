@@ -8,8 +8,9 @@ import re
 from dataclasses import dataclass
 
 from .debug_info import DebugInfo, Location
-from .ir_text import NAME, Function, Instruction, Module, parse_instruction, value_of
+from .ir_text import NAME, Function, Instruction, Module, parse_instruction, plain_name, value_of
 from .layout import constant_offset, size_of
+from .undescribed import c_type_of
 
 _MARKER = re.compile(r'@"?(?:_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$)')
 
@@ -207,7 +208,7 @@ class _Trace:
             value = self._load(self._value(operands[1]))
         elif opcode == "store":
             self._store(self._value(operands[1]), self._value(operands[0]))
-        elif opcode in ("zext", "sext", "addrspacecast") or " to i1" in "".join(operands)[-6:]:
+        elif opcode in ("zext", "sext", "addrspacecast"):
             value = self._value(operands[0].rpartition(" to ")[0])
         elif opcode == "getelementptr":
             base, offset = self._value(operands[1]), constant_offset(self._module, operands)
@@ -219,6 +220,26 @@ class _Trace:
             self._call(instruction.callee or "", operands, line_number)
         if instruction.result:
             self._values[instruction.result] = value
+
+
+def _one_for_each_argument(module: Module, debug: DebugInfo, function: Function) -> list[Parameter]:
+    """For code that was optimized, or has no debug info. It is exact for a kernel, and for any
+    function whose parameters are scalars."""
+    arguments = [(i, a) for i, a in enumerate(function.header.arguments) if " sret(" not in a.text]
+    described = debug.signature(function.subprogram or "")[1:]
+    names = debug.parameter_names(function.subprogram or "")
+    if len(described) != len(arguments):
+        described, names = [], {}
+    parameters = []
+    for position, (index, argument) in enumerate(arguments):
+        type_ = argument.byval or argument.type
+        written = "" if argument.name[1].isdigit() else plain_name(argument.name)
+        name = names.get(position) or written or f"argument {position + 1}"
+        undescribed = c_type_of(module, type_, argument.text)
+        node = described[position] if described else debug.node_for(undescribed)
+        piece = Piece(index, 0, size_of(module, type_))
+        parameters.append(Parameter(name, node, name == "this", (piece,)))
+    return parameters
 
 
 def trace_parameters(
@@ -234,4 +255,7 @@ def trace_parameters(
     for number in range(1, last + 1):
         if instruction := parse_instruction(function.lines[number]):
             trace.step(instruction, number)
-    return list(trace.parameters.values()), trace.markers
+    parameters = list(trace.parameters.values())
+    if not parameters or len(parameters) < len(debug.signature(function.subprogram or "")) - 1:
+        parameters = _one_for_each_argument(module, debug, function)
+    return parameters, trace.markers

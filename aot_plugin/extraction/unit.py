@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from proteus_py.core.errors import CompileError
-from proteus_py.core.native import NativeCode, NativeParameter
+from proteus_py.core.native import CType, NativeCode, NativeParameter
 
 from . import llvm
 from .annotations import Annotation, find_annotations
-from .debug_info import DebugInfo, Location
+from .debug_info import VOID, DebugInfo, Location
 from .device import obstacle_on_device
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from .folds import Folds
-from .ir_text import Function, Module, plain_name
+from .ir_text import Function, Module, leading_type, plain_name
 from .lambdas import Closure, Lambdas
 from .layout import size_of
 from .parameters import marker_kind, trace_parameters
+from .undescribed import c_type_of, source_name
 from .writes import Writes, writes_through
 
 _LAUNCH_STUB = "__device_stub__"
@@ -52,8 +52,14 @@ def _is_compiled_here(function: Function) -> bool:
     )
 
 
+def _is_entry_point(module: Module, function: Function) -> bool:
+    if module.is_device:
+        return function.is_kernel
+    return not {"private", "internal", "linkonce_odr"}.intersection(function.header.linkage)
+
+
 class _Unit:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, unannotated: bool) -> None:
         self._module = module
         self._debug = DebugInfo(module)
         self._annotations = find_annotations(module)
@@ -63,6 +69,8 @@ class _Unit:
         # A lambda is copied into whatever calls it: that is what the caller is specialized for.
         self._dispatched = {s for s in asked if not self._lambdas.closure_of(module.functions[s])}
         asked.update(function.symbol for function in self._lambdas.receivers())
+        if unannotated:
+            asked.update(s for s, f in module.functions.items() if _is_entry_point(module, f))
         self.functions = [
             function
             for symbol, function in module.functions.items()
@@ -75,8 +83,6 @@ class _Unit:
         return not is_device_lambda or function.symbol in self._marked
 
     def _obstacle(self, function: Function) -> str | None:
-        if not function.subprogram:
-            return "it has no debug info; remove its nodebug attribute"
         if self._module.is_device and not function.is_kernel:
             return "on a GPU only a __global__ function is specialized; annotate the kernel"
         if function.header.is_variadic:
@@ -84,6 +90,15 @@ class _Unit:
         if self._module.has_attribute(function, "returns_twice"):
             return "it can return twice"
         return obstacle_to_copying(self._module, function)
+
+    def _result(self, function: Function) -> CType:
+        if self._debug.signature(function.subprogram or "") != [VOID]:
+            return self._debug.c_type(self._debug.signature(function.subprogram or "")[0])
+        header = function.header
+        for argument in header.arguments:
+            if " sret(" in argument.text:
+                return c_type_of(self._module, leading_type(argument.text.split(" sret(")[1]))
+        return c_type_of(self._module, header.result_type, header.result)
 
     def _specializable(self, function: Function, name: str, location: Location) -> Extracted:
         module, debug = self._module, self._debug
@@ -118,7 +133,7 @@ class _Unit:
             is_kernel=function.is_kernel,
             bitcode=llvm.to_bitcode(excerpt.text),
             parameters=tuple(NativeParameter(p.name, debug.c_type(p.type)) for p in parameters),
-            result=debug.c_type(debug.signature(function.subprogram or "")[0]),
+            result=self._result(function),
             argument_sizes=tuple(
                 size_of(module, argument.byval or argument.type)
                 for argument in function.header.arguments
@@ -130,7 +145,11 @@ class _Unit:
             architecture=processor[1] if processor else "",
             fastmath=bool(_FAST_MATH.search(excerpt.text)),
         )
-        closures = [nested for p in parameters for nested in self._lambdas.received_as(p.type)]
+        closures = [
+            nested
+            for p in parameters
+            for nested in self._lambdas.received_as(p.type, p.is_implicit)
+        ]
         return Extracted(
             plain_name(function.symbol),
             code,
@@ -143,7 +162,7 @@ class _Unit:
 
     def extract(self, function: Function) -> Extracted:
         symbol = plain_name(function.symbol)
-        name = self._debug.name(function.subprogram or "") or symbol
+        name = self._debug.name(function.subprogram or "") or source_name(function.symbol)
         location = self._debug.location(function.subprogram or "")
         if not function.subprogram and function.symbol in self._annotations:
             location = self._annotations[function.symbol].location
@@ -154,13 +173,12 @@ class _Unit:
             return Extracted(symbol, None, (), location.file, location.line, (warning,))
 
 
-def extract(ir_text: str, linked: Sequence[str] = ()) -> list[Extracted]:
+def extract(ir_text: str, linked: Sequence[str] = (), unannotated: bool = False) -> list[Extracted]:
     """`ir_text` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
-    `linked` are other units of relocatable device code, whose functions its kernels may call."""
+    `linked` are other units of relocatable device code, whose functions its kernels may call.
+    With `unannotated`, every kernel or public function counts as if it had a bare annotation."""
     own = Module(ir_text)
-    if not own.triple:
-        raise CompileError("this is not LLVM IR that clang wrote: it names no target")
-    unit = _Unit(Module(llvm.link([ir_text, *linked])) if linked else own)
+    unit = _Unit(Module(llvm.link([ir_text, *linked])) if linked else own, unannotated)
     return [
         unit.extract(function)
         for function in unit.functions

@@ -21,8 +21,8 @@ class Writes:
 
 
 class _Search:
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, outermost: Function | None = None) -> None:
+        self._module, self._outermost = module, outermost
         self._entered: set[tuple[str, str, int | None]] = set()
         self.writes = Writes()
 
@@ -98,6 +98,8 @@ class _Search:
                 continue
             if instruction.opcode == "ptrtoint" and _only_measures(instructions, instruction):
                 continue
+            if instruction.opcode == "ret" and function is self._outermost:
+                continue  # what the caller does comes after the call
             for position, operand in enumerate(instruction.operands):
                 for name in names_in(operand):
                     if name in offsets:
@@ -112,7 +114,10 @@ def _only_measures(instructions: list[Instruction], cast: Instruction) -> bool:
 
 def writes_through(module: Module, function: Function, argument: int) -> Writes:
     """Precise only for optimized code, where no pointer is kept in a local variable."""
-    search = _Search(module)
+    is_called = any(
+        use[0] == function.symbol for f in module.functions.values() for use in f.references
+    )
+    search = _Search(module, None if is_called else function)
     search.enter(function, function.header.arguments[argument].name, 0)
     return search.writes
 

@@ -41,9 +41,9 @@ template <typename T> struct marked {
 #if defined(__clang__) && defined(__CUDA__) && defined(__CUDA_ARCH__)
 /* Leaves a trace of the closure's type in device code. */
 template <typename F>
-__attribute__((used)) PROTEUS_ANYWHERE_ inline void registered(const F *) noexcept {}
+__attribute__((used)) PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
 #else
-template <typename F> PROTEUS_ANYWHERE_ inline void registered(const F *) noexcept {}
+template <typename F> PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
 #endif
 
 } // namespace detail
