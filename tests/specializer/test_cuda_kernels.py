@@ -81,3 +81,17 @@ def test_a_product_of_constants_is_still_fused(worker, job):
 
 def test_a_missing_device_function_is_named(worker, job):
     assert "incomplete calls `absent`" in worker.ask(job("incomplete"))["error"]
+
+
+def test_nvccs_fast_math_takes_the_approximate_functions(worker, job):
+    mode = {"fastmath": True, "precise_division": False}
+    exact, fast = (
+        worker.compile(job("powers", built_by_nvcc=b, **mode)).ptx for b in (False, True)
+    )
+    assert "lg2.approx" in fast and "tanh.approx" in fast and "fma" not in fast
+    assert "lg2.approx" not in exact
+
+
+def test_builtin_constant_p_sees_what_is_folded(worker, job):
+    assert "777" in worker.compile(job("asks", value(1, np.int32(3)), block=(8, 1, 1))).ptx
+    assert "777" not in worker.compile(job("asks", block=(8, 1, 1))).ptx

@@ -1,9 +1,9 @@
 """Folds the shape of a launch into a kernel."""
 
 import re
+from collections.abc import Sequence
 
 from ...core import abi
-from ...core.native import NativeJob
 from ..fold import bounded
 from .text import NAME, Function
 
@@ -13,11 +13,14 @@ _REGISTER = re.compile(
 _OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid|maxnreg)"')
 
 
-def _folded(line: str, job: NativeJob) -> str:
+Sizes = Sequence[int | None] | None
+
+
+def _folded(line: str, block: Sizes, grid: Sizes) -> str:
     if "sreg" not in line or not (match := _REGISTER.fullmatch(line)):
         return line
     result, is_size, register, axis = match.groups()
-    sizes = job.block if register == "tid" else job.grid
+    sizes = block if register == "tid" else grid
     size = sizes[abi.AXES.index(axis)] if sizes else None
     if not size:
         return line
@@ -27,9 +30,9 @@ def _folded(line: str, job: NativeJob) -> str:
     return f"{result} = call {limits} i32 @llvm.nvvm.read.ptx.sreg.{register}.{axis}()"
 
 
-def fold_launch(entry: Function, functions: list[Function], job: NativeJob) -> None:
+def fold_launch(entry: Function, functions: list[Function], block: Sizes, grid: Sizes) -> None:
     for function in functions:
-        function.lines = [_folded(line, job) for line in function.lines]
+        function.lines = [_folded(line, block, grid) for line in function.lines]
     # The user's own bounds were tuned, and make a launch that exceeds them fail.
-    if job.block and not _OWN_BOUNDS.search(entry.attributes):
-        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, job.block))}"'
+    if block and not _OWN_BOUNDS.search(entry.attributes):
+        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, block))}"'

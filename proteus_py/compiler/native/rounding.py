@@ -29,6 +29,11 @@ _LIBM_DECLARATION = re.compile(
 )
 _LIBM_INTRINSIC = re.compile(rf"@llvm\.(?:({_SAME}|{_OTHER})\.f32|({_OTHER})\.f64)\(")
 
+# What nvcc's --use_fast_math replaces. clang has a switch for only some of them.
+_APPROXIMATED = re.compile(
+    r"^(  .*call .*@__nv_)((?:sin|cos|tan|tanh|sincos|exp|exp10|log|log2|log10|pow)f)\(", re.M
+)
+
 
 class _Operation(NamedTuple):
     result: str
@@ -194,3 +199,12 @@ def approximate_divisions(functions: list[Function], code: NativeCode, flushes: 
     for function in functions:
         if not function.name.startswith(("@__nv_", "@__internal_")):
             function.lines = list(map(approximate, function.lines))
+
+
+def approximate_library_calls(module: str) -> str:
+    for name in {name for _, name in _APPROXIMATED.findall(module)}:
+        if not re.search(rf"^(?:declare|define) .*@__nv_fast_{name}\(", module, re.MULTILINE):
+            signature = {"powf": "float, float", "sincosf": "float, ptr, ptr"}.get(name, "float")
+            result = "void" if name == "sincosf" else "float"
+            module += f"\ndeclare {result} @__nv_fast_{name}({signature})\n"
+    return _APPROXIMATED.sub(r"\1fast_\2(", module)

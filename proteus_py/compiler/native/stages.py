@@ -5,7 +5,7 @@ rounds, and leaves plain loads in the entry point in place of C++'s layers of cl
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -25,8 +25,24 @@ from .shared_arrays import MARKER, size_shared_arrays
 from .text import Function, edit_functions
 from .values import fold_values, has_tables
 
-# Pragmas that LLVM would obey at once. They are held back until the loops' counts are folded.
-_HINT = re.compile(r'!"(llvm\.loop\.(?:unroll\.count|vectorize|interleave|distribute))')
+# LLVM would obey these pragmas, and answer __builtin_constant_p, before anything is folded.
+_PREMATURE = re.compile(
+    r'(!"|@)llvm\.(loop\.(?:unroll\.count|vectorize|interleave|distribute)|is\.constant\.)'
+)
+
+
+def _hold_back(text: str) -> str:
+    return _PREMATURE.sub(r"\1held.llvm.\2", text)
+
+
+def release(text: str) -> str:
+    return re.sub(r'(!"|@)held\.llvm\.', r"\1llvm.", text)
+
+
+def check_kind(code: NativeCode, target: str) -> None:
+    if code.is_kernel == (check_target(target) == CPU):
+        kind = "a CUDA kernel" if code.is_kernel else "a host function"
+        raise CompileError(f"{code.name} is {kind}, and cannot be compiled for {target}")
 
 
 def read_job(job: NativeJob) -> tuple[NativeCode, str]:
@@ -38,88 +54,87 @@ def read_job(job: NativeJob) -> tuple[NativeCode, str]:
             "the program holds code that this release of proteus-py cannot read; "
             "build it again, or upgrade"
         ) from None
-    if code.is_kernel == (check_target(job.target) == CPU):
-        kind = "a CUDA kernel" if code.is_kernel else "a host function"
-        raise CompileError(f"{code.name} is {kind}, and cannot be compiled for {job.target}")
+    check_kind(code, job.target)
     if len(job.values) != len(code.folds):
         raise CompileError(f"{code.name} folds {len(code.folds)} values, not {len(job.values)}")
     is_specific = code.architecture == job.target + "a" and code.architecture in PTX_VERSIONS
     return code, code.architecture if is_specific else job.target
 
 
-class _Stages:
-    def __init__(self, job: NativeJob, code: NativeCode, target: str, context: Any) -> None:
-        self._job, self._code, self._target, self._context = job, code, target, context
-        self._machine = machine_for(target)
-        self._contracts = self._inlines = False
+def _for_gpu(text: str, code: NativeCode) -> str:
+    def edit(functions: list[Function]) -> None:
+        drop_architecture(functions)
+        if not code.precise_division:
+            rounding.approximate_divisions(functions, code, '"nvvm-reflect-ftz", i32 1' in text)
 
-    def _rewritten(self, module: Any, rewrite: Callable[[str], str]) -> Any:
-        return rewritten(module, rewrite, self._machine, self._context)
+    if code.built_by_nvcc and code.fastmath:
+        text = rounding.approximate_library_calls(text)
+    return edit_functions(declare_imports(text, code), edit)
 
-    def _for_gpu(self, text: str) -> str:
+
+def _read(code: NativeCode, machine: Any, context: Any) -> str:
+    with llvm.parse_bitcode(code.bitcode, context) as module:
+        if module.triple.partition("-")[0] != machine.triple.partition("-")[0]:
+            raise CompileError(f"{code.name} was built for {module.triple}; build it again")
+        module.verify()
+        run(module, machine, "instruction_namer")
+        text = _hold_back(with_entry_point(str(module), code))
+    return _for_gpu(text, code) if code.is_kernel else text
+
+
+def settled(code: NativeCode, target: str, libdevice: str, context: Any) -> Any:
+    """The generic code as ENTRY, in a form that gives the same answers whatever is folded."""
+    machine = machine_for(target)
+    source, inlines = _read(code, machine, context), False
+    module = parse(source, context)
+    internalize(module, code)
+    if code.is_kernel:
+        link_libdevice(module, libdevice, target, context, code.precise_sqrt)
+    simplify(module, target)
+
+    def settle(text: str) -> str:
         def edit(functions: list[Function]) -> None:
-            drop_architecture(functions)
-            if not self._code.precise_division:
-                flushes = '"nvvm-reflect-ftz", i32 1' in text
-                rounding.approximate_divisions(functions, self._code, flushes)
-
-        self._contracts = rounding.has_contraction(text)
-        return edit_functions(declare_imports(text, self._code), edit)
-
-    def _generic(self, libdevice: str) -> Any:
-        code = self._code
-        with llvm.parse_bitcode(code.bitcode, self._context) as module:
-            if module.triple.partition("-")[0] != self._machine.triple.partition("-")[0]:
-                raise CompileError(f"{code.name} was built for {module.triple}; build it again")
-            module.verify()
-            run(module, self._machine, "instruction_namer")
-            text = _HINT.sub(r'!"held.\1', with_entry_point(str(module), code))
-        module = parse(self._for_gpu(text) if code.is_kernel else text, self._context)
-        internalize(module, code)
-        if code.is_kernel:
-            link_libdevice(module, libdevice, self._target, self._context, code.precise_sqrt)
-        simplify(module, self._target)
-        return module
-
-    def _settle(self, text: str) -> str:
-        code = self._code
-
-        def edit(functions: list[Function]) -> None:
-            rounding.fix_fusions(functions, code, text, self._contracts)
-            self._inlines = force_inlining(functions, code.is_kernel)
+            nonlocal inlines
+            rounding.fix_fusions(functions, code, text, rounding.has_contraction(source))
+            inlines = force_inlining(functions, code.is_kernel)
             if not code.is_kernel:
                 features = llvm.get_host_cpu_features().flatten()
                 use_this_processor(functions, text, llvm.get_host_cpu_name(), features)
 
-        settled = edit_functions(text, edit)
-        return settled if code.is_kernel or code.fastmath else rounding.fix_library_calls(settled)
+        fixed = edit_functions(text, edit)
+        return fixed if code.is_kernel or code.fastmath else rounding.fix_library_calls(fixed)
 
-    def _fold(self, functions: list[Function]) -> str:
-        entry = next(function for function in functions if function.name == f"@{ENTRY}")
-        if self._code.is_kernel:
-            fold_launch(entry, functions, self._job)
-        return fold_values(entry, self._code, self._job.values)
+    module = rewritten(module, settle, machine, context)
+    if inlines:
+        simplify(module, target)
+    return module
 
-    def _folded(self, text: str) -> str:
-        return edit_functions(text.replace('!"held.llvm.', '!"llvm.'), self._fold)
 
-    def specialized(self, libdevice: str) -> Any:
-        code, target = self._code, self._target
-        module = self._rewritten(self._generic(libdevice), self._settle)
-        if self._inlines:
-            simplify(module, target)
-        module = self._rewritten(module, self._folded)
-        if any(function.name == MARKER[1:] for function in module.functions):
-            run(module, self._machine, "sroa", "instruction_combine", "sroa", "sccp")
-            module = self._rewritten(module, size_shared_arrays)
-        optimize(module, target, has_tables(code, self._job.values))
-        if code.is_kernel and code.imports:
-            module = self._rewritten(module, lambda text: read_from_table(text, code))
-        check_references(module, code)
+def with_sized_arrays(module: Any, target: str, context: Any) -> Any:
+    if all(function.name != MARKER[1:] for function in module.functions):
         return module
+    machine = machine_for(target)
+    run(module, machine, "sroa", "instruction_combine", "sroa", "sccp")
+    return rewritten(module, size_shared_arrays, machine, context)
+
+
+def named(functions: Sequence[Function], symbol: str) -> Function:
+    return next(function for function in functions if function.name == f"@{symbol}")
 
 
 def specialize_native(
     job: NativeJob, code: NativeCode, target: str, libdevice: str, context: Any
 ) -> Any:
-    return _Stages(job, code, target, context).specialized(libdevice)
+    def fold(functions: list[Function]) -> str:
+        if code.is_kernel:
+            fold_launch(named(functions, ENTRY), functions, job.block, job.grid)
+        return fold_values(named(functions, ENTRY), code, job.values)
+
+    machine, module = machine_for(target), settled(code, target, libdevice, context)
+    module = rewritten(module, lambda text: edit_functions(release(text), fold), machine, context)
+    module = with_sized_arrays(module, target, context)
+    optimize(module, target, has_tables(code, job.values))
+    if code.is_kernel and code.imports:
+        module = rewritten(module, lambda text: read_from_table(text, code), machine, context)
+    check_references(module, code)
+    return module
