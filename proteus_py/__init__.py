@@ -7,6 +7,7 @@ from typing import Any as _Any
 
 import numpy as _np
 
+from ._runtime import device_in, placeholders
 from .api.decorators import Function, Kernel, function, kernel
 from .api.settings import config, configure, wait
 from .api.statistics import Stats, reset_stats, stats
@@ -39,6 +40,7 @@ from .frontend.language import (
     random,
     rsqrt,
     shared_array,
+    substitute,
     sync_threads,
     sync_threads_and,
     sync_threads_count,
@@ -48,6 +50,8 @@ from .frontend.language import (
     trailing_zeros,
     warp,
 )
+from .frontend.language.marks import Placeholder, jit_variable
+from .frontend.library.compiling import refuse
 from .frontend.types import BF16 as _BF16
 
 bool_ = _np.bool_
@@ -77,6 +81,7 @@ __all__ = [
     "Function",
     "Kernel",
     "LaunchError",
+    "Placeholder",
     "ProteusError",
     "ProteusWarning",
     "Specialization",
@@ -93,6 +98,7 @@ __all__ = [
     "config",
     "configure",
     "device_array",
+    "device_in",
     "f16",
     "f32",
     "f64",
@@ -106,16 +112,20 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "jit_variable",
     "kernel",
     "leading_zeros",
     "local_array",
     "mul_hi",
+    "placeholders",
     "popcount",
     "random",
+    "refuse",
     "reset_stats",
     "rsqrt",
     "shared_array",
     "stats",
+    "substitute",
     "sync_threads",
     "sync_threads_and",
     "sync_threads_count",

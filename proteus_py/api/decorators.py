@@ -39,6 +39,7 @@ class _Decorated(Dispatcher):
 
     def _reduce_by_value(self, packer: Packer) -> tuple[Any, ...]:
         options = {**vars(self._routine.options), "specialize": self._specialize_names}
+        options["device"] = self._routine.device
         decorate = functools.partial(_decorate, type(self), jit=self._jit, **options)
         return decorate, (packer.routine(self._routine),)
 
@@ -141,15 +142,18 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
     _check_parameters(function)
     if jit is not None and jit not in JIT_MODES:
         raise ConfigError(f"{name}: jit must be 'auto', 'always' or 'off', not {jit!r}")
+    device = given.pop("device", None)
+    if device is not None and (class_ is not Kernel or device not in ("cpu", "gpu")):
+        raise ConfigError(f"{name}: only a kernel has a device, 'cpu' or 'gpu'; got {device!r}")
     for option, value in given.items():
         if option not in vars(Options()):
             raise ConfigError(
                 f"{name}: there is no option `{option}`; "
-                f"there are specialize, jit, {', '.join(vars(Options()))}"
+                f"there are specialize, jit, device, {', '.join(vars(Options()))}"
             )
         if not isinstance(value, bool):
             raise ConfigError(f"{name}: {option} must be True or False, not {value!r}")
-    routine = Routine(function, Options(**given), is_kernel=class_ is Kernel)
+    routine = Routine(function, Options(**given), class_ is Kernel, device)
     return class_(routine, _folded_names(function, specialize), jit)
 
 
@@ -162,6 +166,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
     specialize: names of the parameters to fold, or "x.shape" for an array's shape and strides.
     jit: "auto", "always" or "off", for this kernel.
+    device: "cpu" or "gpu", to run only there and refuse arrays that are elsewhere.
     fastmath: use approximate instructions, as nvcc's --use_fast_math does.
     fuse: compute a * b + c with one rounding, as nvcc does by default.
     debug: check indices.

@@ -1,16 +1,20 @@
 """Tells the native code how to read a value of a class that it has not met."""
 
-import dis
 import enum
 import sys
-from collections.abc import Iterator
-from types import BuiltinFunctionType, CodeType, ModuleType, NoneType
-from typing import Any
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..devices import arrays
 from ..devices.device_array import DeviceArray
+from ..frontend.closures import globals_read
+from ..frontend.excerpts import Usage, usages
+from ..frontend.language.marks import JitVariable, Placeholder
+from ..frontend.language.stub import Vector
+from ..frontend.refusal import Refusal
+from ..frontend.source import find_definition, read_lines
 from ..frontend.types import Member
 from ..frontend.values import field_names, is_frozen_dataclass
 
@@ -18,10 +22,12 @@ from ..frontend.values import field_names, is_frozen_dataclass
 BY_IDENTITY, BY_EQUALITY, BY_FIELDS, BY_VALUE, AS_CUPY, AS_EXCHANGED, AS_EXPORTED, AS_BFLOAT16 = (
     range(8)
 )
+AS_MARKED, AS_PLACEHOLDER = 8, 9
 
 
 # Any other object may carry an array interface of its own, so each one has to be asked.
 _NEVER_ARRAYS = (np.generic, tuple, int, float, type, NoneType, ModuleType, BuiltinFunctionType)
+_NEVER_EXCERPTED = (FunctionType, Vector, complex, list, dict, set, frozenset)
 
 
 def _is_from(class_: type, module: str, name: str) -> bool:
@@ -37,6 +43,10 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
             not (class_ is np.matrix or _is_from(class_, "numpy.ma", "MaskedArray")),
             None,
         )
+    if class_ is JitVariable:
+        return AS_MARKED, None, None
+    if issubclass(class_, Placeholder):
+        return AS_PLACEHOLDER, None, None
     if issubclass(class_, DeviceArray):
         return AS_EXPORTED, arrays.from_device_array, None
     if _is_from(class_, "cupy", "ndarray"):
@@ -62,18 +72,26 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
         return BY_EQUALITY, None, None
     if issubclass(class_, _NEVER_ARRAYS) or hasattr(class_, "py_func"):
         return BY_IDENTITY, None, None
-    return AS_EXPORTED, arrays.from_instance, None
+    return AS_EXPORTED, arrays.from_instance, not issubclass(class_, _NEVER_EXCERPTED)
 
 
-def _globals_read(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL":
-            yield instruction.argval
-        elif isinstance(instruction.argval, CodeType):
-            yield from _globals_read(instruction.argval)
+class Outside(NamedTuple):
+    """What a function takes from outside, and which parts of that it uses."""
+
+    keywords: tuple[str, ...]  # its keyword-only parameters
+    globals: tuple[str, ...]
+    cell_usages: tuple[Usage | None, ...]
+    global_usages: tuple[Usage | None, ...]
+    receiver_usage: Usage | None  # of its first parameter
 
 
-def global_names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """A function's keyword-only parameters, and the globals that it reads."""
+def global_names(code: CodeType) -> Outside:
     keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    return keywords, tuple(name for name in dict.fromkeys(_globals_read(code)) if "@" not in name)
+    names = tuple(globals_read(code))
+    try:
+        used = usages(find_definition(code, read_lines(code)))
+    except Refusal:  # raised again, with the argument's name, when the signature is read
+        used = {}
+    receiver = used.get(code.co_varnames[0]) if code.co_argcount else None
+    cells = tuple(map(used.get, code.co_freevars))
+    return Outside(keywords, names, cells, tuple(map(used.get, names)), receiver)

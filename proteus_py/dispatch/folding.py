@@ -13,7 +13,7 @@ from ..core.errors import LaunchError
 from ..frontend import types
 from ..frontend.captured import MAX_CONSTANT_BYTES
 from ..frontend.reports import composite, rebuild
-from ..frontend.routine import Closure
+from ..frontend.routine import Closure, Method
 from ..frontend.types import Array, Scalar, Tuple
 from .signature import HOST, Argument, Call
 
@@ -35,7 +35,7 @@ def choose(arguments: Sequence[Argument], names: Sequence[str]) -> Folding:
     named: dict[str, Argument] = {}
     whole: dict[str, Argument] = {}
     shapes: dict[str, Argument] = {}
-    for name in names:
+    for name in (*names, *(path for path, piece in by_path.items() if piece.is_marked)):
         is_shape = name not in by_path and name.endswith(".shape")
         piece = by_path.get(name.removesuffix(".shape") if is_shape else name)
         if piece is None or (is_shape and piece.array is None):
@@ -82,7 +82,7 @@ def value_in(call: Call, argument: Argument) -> Any:
         items = [value_in(call, piece) for piece in argument.pieces]
         if isinstance(type_.kind, Closure):
             return dict(zip(type_.kind.names, items, strict=True))
-        return composite(type_.kind, items)
+        return composite(tuple if type_.kind is Method else type_.kind, items)
     start = 8 * argument.word
     if type_ is types.C64:  # the one type with two parts in a word
         return np.frombuffer(call.words, np.complex64, 1, start)[0]

@@ -3,8 +3,10 @@
 import contextlib
 import ctypes
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,14 @@ from .. import _runtime
 from ..core.errors import LaunchError
 from ..devices import arrays, driver
 from ..frontend import joins
+from ..frontend.carried import carried_by, carrying
+from ..frontend.excerpts import Excerpt
 from ..frontend.interpreter.run import Interpreter
 from ..frontend.interpreter.settling import items_of
 from ..frontend.interpreter.threads import Launch
+from ..frontend.language.marks import unmarked
 from ..frontend.reports import composite
-from ..frontend.routine import Closure
+from ..frontend.routine import Closure, Method
 from ..frontend.types import Array, Tuple
 from .classify import AS_CUPY, AS_EXPORTED, classify
 from .recipe import Recipe, program_for
@@ -59,25 +64,29 @@ def _foreign(argument: Argument, value: Any) -> _Foreign:
 
 
 def _replaced(argument: Argument, value: Any, replace: Callable[[Argument, Any], Any]) -> Any:
-    """`value`, with what `replace` makes of each foreign array in it."""
-    type_ = argument.type
+    """`value`, with what `replace` makes of each foreign array in it, and without marks."""
+    type_, value = argument.type, unmarked(value)
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     if isinstance(type_, Array):
         return replace(argument, value)
-    held = [leaf for leaf in argument.leaves if leaf.array is not None]
-    if not held or not isinstance(type_, Tuple):
+    if not isinstance(type_, Tuple):
         return value
-    if isinstance(type_.kind, Closure):
-        for array in held:
-            if array.device != HOST:
-                raise LaunchError(
-                    f"the interpreter cannot reach `{array.path}`, which a function holds on a "
-                    "GPU; pass the array as an argument, or use a NumPy array"
-                )
-        return value
-    pairs = zip(argument.pieces, items_of(value), strict=True)
-    return composite(type_.kind, [_replaced(piece, item, replace) for piece, item in pairs])
+    kind = type_.kind
+
+    def pieces(items: Sequence[Any]) -> list[Any]:
+        return [_replaced(p, item, replace) for p, item in zip(argument.pieces, items, strict=True)]
+
+    if isinstance(kind, Closure):
+        carried = carried_by(value)
+        items = pieces([carried[name] for name in kind.names])
+        return carrying(value, dict(zip(kind.names, items, strict=True)))
+    if kind is Method:
+        return MethodType(*pieces([value.__func__, value.__self__]))
+    if Excerpt in getattr(kind, "__bases__", ()):
+        read = operator.getitem if isinstance(value, dict) else getattr
+        return composite(kind, pieces([read(value, name) for name in kind._fields]))
+    return composite(kind, pieces(items_of(value)))
 
 
 def _overlapping(foreign: list[_Foreign]) -> list[list[_Foreign]]:

@@ -15,11 +15,14 @@ from ..core.errors import CompileError, LaunchError
 from ..devices import driver
 from ..frontend import entry, types
 from ..frontend.annotations import admits, expected_types
+from ..frontend.language.marks import Vacancy
 from ..frontend.routine import Routine
 from ..frontend.types import Scalar, Static
 from . import folding as folds
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
+
+_TO_GPU = "copy it there with pj.to_device, or mark a small table with pj.jit_variable"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def _check_values(arguments: Sequence[Argument]) -> None:
             value is None
             or callable(value)
             or inspect.ismodule(value)
-            or isinstance(value, str | np.dtype | enum.Enum)
+            or isinstance(value, str | np.dtype | enum.Enum | Vacancy)
         ):
             raise LaunchError(
                 f"cannot pass argument `{argument.path}`: a kernel cannot take a "
@@ -91,6 +94,12 @@ def _check_devices(routine: Routine, arrays: Sequence[Argument], device: int) ->
                 f"`{array.path}` is on {_place(array.device)}, but a function called from Python "
                 "runs on the CPU; call it from a kernel"
             )
+        if routine.device and (array.device == HOST) != (routine.device == "cpu"):
+            remedy = "copy it to the host" if routine.device == "cpu" else _TO_GPU
+            raise LaunchError(
+                f"`{array.path}` is on {_place(array.device)}, but the kernel is to run on the "
+                f"{routine.device.upper()}; {remedy}"
+            )
         if array.device != device:
             other = next((a for a in arrays if a.device == device), None)
             because = (
@@ -100,6 +109,8 @@ def _check_devices(routine: Routine, arrays: Sequence[Argument], device: int) ->
                 f"`{array.path}` is on {_place(array.device)}, but {because}; put all arrays on "
                 "one device (pj.to_device copies one), or name a small host array in `specialize`"
             )
+    if routine.device == "cpu" and device != HOST:
+        raise LaunchError("the kernel is to run on the CPU, which has no streams")
 
 
 def _check_writes(

@@ -14,14 +14,16 @@ from ..core.job import Parameter
 from ..frontend import types
 from ..frontend.arrays import Element, element_of
 from ..frontend.closures import default_names
+from ..frontend.language.marks import vacancy
 from ..frontend.refusal import Refusal
-from ..frontend.routine import Closure
+from ..frontend.routine import Closure, Method
 from ..frontend.source import find_definition, read_lines
 from ..frontend.types import Array, Member, Scalar, Static, Tuple, Type
 from ..frontend.values import field_names
 from .classify import global_names
 
 BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, TUPLE, ENUM, CLOSURE, STATIC, UNBOUND = range(11)
+MARKED, PLACEHOLDER, METHOD = range(11, 14)
 ALIGNED, UNIT_LAST, UNIT_FIRST, READ_ONLY, NARROW = 1 << 36, 1 << 37, 1 << 38, 1 << 39, 1 << 63
 HOST = -1
 
@@ -59,6 +61,7 @@ class Argument:
     word: int  # where it starts among the call's words
     pieces: tuple["Argument", ...] = ()
     array: int | None = None  # its number among the call's arrays
+    is_marked: bool = False  # by jit_variable
 
     @property
     def device(self) -> int:
@@ -124,7 +127,7 @@ class _Reader:
 
     def _closure(self, path: str) -> tuple[Any, list[Argument]]:
         code: CodeType = self._object()
-        keywords, names = global_names(code)
+        keywords, names, *_ = global_names(code)
         defaults = self.read(f"{path}.__defaults__").pieces
         carried = dict(zip(default_names(code, len(defaults)), defaults, strict=True))
         for name in (*(f"={keyword}" for keyword in keywords), *code.co_freevars, *names):
@@ -136,8 +139,15 @@ class _Reader:
     def _read(self, path: str) -> Argument:
         token = next(self._tokens)
         tag, word = token & 0xFF, self._word
-        if tag in (TUPLE, CLOSURE):
-            kind, pieces = self._tuple(path, token) if tag == TUPLE else self._closure(path)
+        if tag == MARKED:
+            return replace(self._read(path), is_marked=True)
+        if tag == PLACEHOLDER:
+            return Argument(path, Static(vacancy(self._object(), token >> 40)), token, word)
+        if tag in (TUPLE, CLOSURE, METHOD):
+            if tag == METHOD:
+                kind, pieces = Method, [self.read(path), self.read(f"{path}.self")]
+            else:
+                kind, pieces = self._tuple(path, token) if tag == TUPLE else self._closure(path)
             return Argument(
                 path, Tuple(tuple(p.type for p in pieces), kind), token, word, tuple(pieces)
             )

@@ -16,6 +16,7 @@ import numpy as np
 
 from .arrays import dense, element_of
 from .emitter import Emitter
+from .language.marks import Placeholder, Vacancy, unmarked
 from .refusal import Refusal
 from .remedies import refuse_numba
 from .routine import Method
@@ -40,6 +41,7 @@ def _are(items: Collection[object], others: Collection[object]) -> bool:
 
 def _snapshot(value: object) -> object:
     """Equal for two reads of an attribute that would compile alike."""
+    value = unmarked(value)
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, np.void):
@@ -75,6 +77,7 @@ def watch_function(e: Emitter, function: FunctionType) -> None:
 
 def capture(e: Emitter, value: Any, name: str) -> Value:
     """A Python object as a constant."""
+    value = unmarked(value)
     if id(value) not in e.unit.captures:
         e.unit.captures[id(value)] = value, _capture(e, value, name)
     return e.unit.captures[id(value)][1]
@@ -99,6 +102,11 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
         return make_tuple(
             (capture(e, getattr(value, n), name) for n in field_names(class_)), class_
+        )
+    if isinstance(value, Placeholder):
+        raise Refusal(
+            f"`{name}` is a {class_.__name__}, which cannot be reached as a constant",
+            "capture it in the function that is launched, and pass it on from there",
         )
     if isinstance(value, MethodType):
         return make_tuple([static(value.__func__), capture(e, value.__self__, name)], Method)
@@ -157,6 +165,11 @@ def _read(e: Emitter, key: Hashable, read: Callable[[], object], name: str, fixe
 
 def attribute(e: Emitter, owner: Any, name: str) -> Value:
     refuse_numba(owner)
+    if isinstance(owner, Vacancy):
+        raise Refusal(
+            f"this {owner.class_.__name__} stands for nothing in this kernel",
+            "launch the function through the layer that it belongs to",
+        )
     if isinstance(owner, ModuleType) and name in vars(owner):
         return capture(e, _item(e, vars(owner), name), name)
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)

@@ -1,5 +1,6 @@
 """Turns each kind of function into a Closure: its source, and the values that it carries."""
 
+import dis
 from collections.abc import Callable
 from types import CodeType
 
@@ -63,6 +64,16 @@ def reopen(e: Emitter, value: Value) -> Value:
 def default_names(code: CodeType, count: int) -> list[str]:
     """Of the last `count` positional parameters."""
     return [f"={name}" for name in code.co_varnames[code.co_argcount - count : code.co_argcount]]
+
+
+def globals_read(code: CodeType) -> list[str]:
+    names = []
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL" and "@" not in instruction.argval:  # pytest's
+            names.append(instruction.argval)
+        elif isinstance(instruction.argval, CodeType):
+            names += globals_read(instruction.argval)
+    return list(dict.fromkeys(names))
 
 
 def close_routine(e: Emitter, routine: Routine) -> Value:

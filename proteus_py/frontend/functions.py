@@ -146,7 +146,7 @@ def call_closure(
     variables = {name: value for name, value in carried.items() if not name.startswith("=")}
     variables |= _bind(closure, carried, arguments, keywords)
     options = e.user.options | e.options | closure.options
-    if closure.definition.is_ours:  # the library's arithmetic is exactly as written
+    if closure.definition.is_library:  # the library's arithmetic is exactly as written
         options = Options(fastmath=options.fastmath)
     lowered = lower_function(e.unit, closure, options, variables)
     e.stack_bytes += lowered.stack_bytes

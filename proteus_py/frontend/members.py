@@ -13,6 +13,7 @@ from .arithmetic import binary
 from .comparisons import own_method
 from .convert import as_number, complex_parts, convert, type_of
 from .emitter import Emitter
+from .excerpts import Excerpt
 from .language.stub import Vector
 from .library import operators as library
 from .refusal import Refusal
@@ -143,6 +144,8 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
 def subscript(e: Emitter, owner: Value, index: Value) -> Value:
     if isinstance(owner.type, Array):
         return arrays.subscript(e, owner, index)
+    if Excerpt in getattr(kind_of(owner), "__bases__", ()):
+        return attribute(e, owner, known(index))
     if own := own_method(owner, "__getitem__"):
         return e.call(own, owner, index)
     is_record = isinstance(kind_of(owner), np.dtype)

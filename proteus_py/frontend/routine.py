@@ -25,9 +25,14 @@ class Routine:
     """A Python function with its source. What a decorator returns has one as `_routine`."""
 
     def __init__(
-        self, function: FunctionType, options: Options | None = None, is_kernel: bool = False
+        self,
+        function: FunctionType,
+        options: Options | None = None,
+        is_kernel: bool = False,
+        device: str | None = None,
     ) -> None:
         self.function, self.options, self.is_kernel = function, options or Options(), is_kernel
+        self.device = device  # "cpu" or "gpu", for a kernel that may run only there
         self.lines = read_lines(function.__code__, function.__globals__)
 
     @functools.cached_property

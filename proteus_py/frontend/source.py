@@ -24,6 +24,7 @@ from .refusal import Place, Refusal
 from .scopes import FunctionNode, assigned_names, last_uses, walk_scope
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARY = os.path.dirname(__file__) + os.sep
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _CANNOT_COMPILE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
@@ -38,6 +39,7 @@ class Definition:
         self.node, self.file, self.lines = node, file, lines
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         self.is_ours = file.startswith(_PACKAGE)
+        self.is_library = file.startswith(_LIBRARY)  # a part of the language itself
         self._nested: dict[FunctionNode, Definition] = {}
         self._parameters = [
             n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)

@@ -15,8 +15,14 @@ enum {
     AS_CUPY,
     AS_EXCHANGED,
     AS_EXPORTED,
-    AS_BFLOAT16
+    AS_BFLOAT16,
+    AS_MARKED,
+    AS_PLACEHOLDER
 };
+
+/* The items of what the hook `global_names` answers, and of a frontend.excerpts.Usage. */
+enum { KEYWORD_NAMES, GLOBAL_NAMES, CELL_USAGES, GLOBAL_USAGES, RECEIVER_USAGE };
+enum { USAGE_KIND, USAGE_IS_KEYED, USAGE_PARTS, USAGE_FETCH };
 
 static pj_table classes, names_of_globals;
 static PyObject *interned;
@@ -126,12 +132,41 @@ static bool read_new(call *c, PyObject *value, int depth) {
     return read;
 }
 
+/* Whether a launch would pass `value` only by its identity, though it has the parts asked for. */
+static bool has_excerpt(PyObject *value, PyObject *usage) {
+    if (PyTuple_GET_ITEM(usage, USAGE_IS_KEYED) == Py_True) return PyDict_Check(value);
+    PyObject *answer = ask_once(&classes, pj_hooks.classify, (PyObject *)Py_TYPE(value));
+    return answer && PyTuple_GET_ITEM(answer, 2) == Py_True;
+}
+
+/* Of a plain object or a dict, reads only the parts that `usage` names. */
+static bool read_used(call *c, PyObject *value, PyObject *usage, int depth) {
+    if (usage == Py_None) return read_value(c, value, depth);
+    PyObject *fetch = PyTuple_GET_ITEM(usage, USAGE_FETCH);
+    PyObject *parts = has_excerpt(value, usage) ? PyObject_CallOneArg(fetch, value) : NULL;
+    if (!parts) {
+        if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return false;
+        PyErr_Clear(); /* the front end reports a missing part, at its line */
+        return read_value(c, value, depth);
+    }
+    PyObject *usages = PyTuple_GET_ITEM(usage, USAGE_PARTS);
+    uint64_t count = PyTuple_GET_SIZE(usages);
+    bool read = pj_make_room(c, 0) && put_object_token(c, TAG_TUPLE | count << AT_COUNT,
+                                                       PyTuple_GET_ITEM(usage, USAGE_KIND));
+    for (uint64_t i = 0; read && i < count; i++)
+        read = read_used(c, count == 1 ? parts : PyTuple_GET_ITEM(parts, i),
+                         PyTuple_GET_ITEM(usages, i), depth);
+    Py_DECREF(parts);
+    return read;
+}
+
 /* NULL stands for a variable that has no value. */
-static bool read_variable(call *c, PyObject *value, int depth) {
-    if (value) return read_new(c, Py_NewRef(value), depth);
+static bool read_variable(call *c, PyObject *value, PyObject *usage, int depth) {
     if (!pj_make_room(c, 0)) return false;
-    c->tokens[c->token_count++] = TAG_UNBOUND;
-    return true;
+    if (!value) c->tokens[c->token_count++] = TAG_UNBOUND;
+    bool read = !value || read_used(c, Py_NewRef(value), usage, depth);
+    Py_XDECREF(value);
+    return read;
 }
 
 static bool read_items(call *c, PyObject *sequence, PyObject *kind, int depth) {
@@ -157,22 +192,54 @@ static bool read_closure(call *c, PyObject *function, int depth) {
     PyObject *code = PyFunction_GET_CODE(function), *cells = PyFunction_GET_CLOSURE(function);
     PyObject *names = ask_once(&names_of_globals, pj_hooks.global_names, code);
     if (!names || !put_object_token(c, TAG_CLOSURE, code)) return false;
-    PyObject *keyword_names = PyTuple_GET_ITEM(names, 0), *globals = PyTuple_GET_ITEM(names, 1);
+    PyObject *keyword_names = PyTuple_GET_ITEM(names, KEYWORD_NAMES);
+    PyObject *globals = PyTuple_GET_ITEM(names, GLOBAL_NAMES);
     PyObject *keyword_defaults = PyFunction_GET_KW_DEFAULTS(function);
-    bool read = read_variable(c, PyFunction_GET_DEFAULTS(function), depth);
+    bool read = read_variable(c, PyFunction_GET_DEFAULTS(function), Py_None, depth);
     for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(keyword_names); i++)
         read = read_variable(
             c,
             keyword_defaults ? PyDict_GetItem(keyword_defaults, PyTuple_GET_ITEM(keyword_names, i))
                              : NULL,
-            depth);
+            Py_None, depth);
     for (Py_ssize_t i = 0; read && cells && i < PyTuple_GET_SIZE(cells); i++)
-        read = read_variable(c, PyCell_GET(PyTuple_GET_ITEM(cells, i)), depth);
+        read = read_variable(c, PyCell_GET(PyTuple_GET_ITEM(cells, i)),
+                             PyTuple_GET_ITEM(PyTuple_GET_ITEM(names, CELL_USAGES), i), depth);
     for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(globals); i++)
         read = read_variable(
             c, PyDict_GetItem(PyFunction_GET_GLOBALS(function), PyTuple_GET_ITEM(globals, i)),
-            depth);
+            PyTuple_GET_ITEM(PyTuple_GET_ITEM(names, GLOBAL_USAGES), i), depth);
     return read;
+}
+
+static bool read_method(call *c, PyObject *method, int depth) {
+    PyObject *function = PyMethod_GET_FUNCTION(method), *usage = Py_None;
+    if (PyFunction_Check(function)) {
+        PyObject *names =
+            ask_once(&names_of_globals, pj_hooks.global_names, PyFunction_GET_CODE(function));
+        if (!names) return false;
+        usage = PyTuple_GET_ITEM(names, RECEIVER_USAGE);
+    }
+    c->tokens[c->token_count++] = TAG_METHOD;
+    return read_value(c, function, depth) && read_used(c, PyMethod_GET_SELF(method), usage, depth);
+}
+
+static bool read_marked(call *c, PyObject *mark, int depth) {
+    c->tokens[c->token_count++] = TAG_MARKED;
+    return read_new(c, PyObject_GetAttr(mark, pj_names.value), depth);
+}
+
+static bool read_placeholder(call *c, PyObject *placeholder) {
+    int number = 0;
+    while (number < c->placeholder_count && c->placeholders[number] != placeholder) number++;
+    if (number == MAX_PLACEHOLDERS) {
+        pj_raise("it holds more than %d objects such as %R", MAX_PLACEHOLDERS, placeholder);
+        return false;
+    }
+    if (number == c->placeholder_count)
+        c->placeholders[c->placeholder_count++] = Py_NewRef(placeholder);
+    return put_object_token(c, TAG_PLACEHOLDER | (uint64_t)number << AT_COUNT,
+                            (PyObject *)Py_TYPE(placeholder));
 }
 
 static bool read_enum(call *c, PyObject *member) {
@@ -192,7 +259,11 @@ static bool read_bfloat16(call *c, PyObject *number) {
 
 static bool read_classified(call *c, PyObject *value, PyObject *answer, int depth) {
     PyObject *detail = PyTuple_GET_ITEM(answer, 1);
-    switch (PyLong_AsLong(PyTuple_GET_ITEM(answer, 0))) {
+    long how = PyLong_AsLong(PyTuple_GET_ITEM(answer, 0));
+    if (c->skips_arrays && how >= AS_CUPY && how <= AS_EXPORTED) return true;
+    switch (how) {
+    case AS_MARKED: return read_marked(c, value, depth);
+    case AS_PLACEHOLDER: return read_placeholder(c, value);
     case AS_CUPY: return pj_read_cupy(c, value, detail);
     case AS_EXCHANGED: return pj_read_exchanged(c, value, detail, PyTuple_GET_ITEM(answer, 2));
     case AS_EXPORTED: return pj_read_exported(c, value, detail);
@@ -219,7 +290,7 @@ static bool read_value(call *c, PyObject *value, int depth) {
     if (!pj_make_room(c, 2)) return false;
     if (type == &PyLong_Type) return read_int(c, value);
     if (type == &PyFloat_Type) return read_float(c, PyFloat_AS_DOUBLE(value));
-    if (type == &PyArray_Type) return pj_read_numpy(c, (PyArrayObject *)value);
+    if (type == &PyArray_Type) return c->skips_arrays || pj_read_numpy(c, (PyArrayObject *)value);
     if (type == &PyBool_Type) {
         c->tokens[c->token_count++] = TAG_BOOL;
         c->words[c->word_count++] = value == Py_True;
@@ -235,6 +306,9 @@ static bool read_value(call *c, PyObject *value, int depth) {
         return false;
     }
     if (type == &PyFunction_Type) return read_closure(c, value, depth + 1);
+    if (type == &PyMethod_Type) return read_method(c, value, depth + 1);
+    if (type == &PyList_Type && depth)
+        return read_items(c, value, (PyObject *)&PyTuple_Type, depth + 1);
     PyObject *answer = ask_once(&classes, pj_hooks.classify, (PyObject *)type);
     return answer && read_classified(c, value, answer, depth + 1);
 }
@@ -251,20 +325,31 @@ static void blame(Dispatcher *kernel, PyObject *name) {
     Py_XDECREF(traceback);
 }
 
-bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream) {
+static void start_call(call *c, void *stream, bool skips_arrays) {
+    c->placeholder_count = 0;
+    c->skips_arrays = skips_arrays;
     c->word_count = c->array_count = c->object_count = c->held_count = c->stream_count = 0;
     c->token_count = 1;
     c->device = HOST;
     c->stream = stream;
     c->streams_of[0] = c->streams_of[1] = NULL;
     c->borrowed = NULL;
+}
+
+bool pj_read_alone(call *c, PyObject *value, bool skips_arrays) {
+    start_call(c, NULL, skips_arrays);
+    return read_value(c, value, 0);
+}
+
+bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream) {
+    start_call(c, stream, false);
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(kernel->names); i++)
         if (!read_value(c, values[i], 0)) {
             blame(kernel, PyTuple_GET_ITEM(kernel->names, i));
             return false;
         }
-    if (stream && c->device == HOST) {
-        pj_error ignored; /* the plan says what is wrong with a stream where there is no GPU */
+    if ((stream || kernel->needs_gpu) && c->device == HOST) {
+        pj_error ignored; /* the plan says what is wrong where there is no GPU */
         pj_cuda_current_device(&c->device, &ignored);
     }
     c->tokens[0] = c->device + 1;
@@ -274,6 +359,7 @@ bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, voi
 void pj_release_call(call *c) {
     for (int i = 0; i < c->object_count; i++) Py_DECREF(c->objects[i]);
     for (int i = 0; i < c->held_count; i++) Py_DECREF(c->held[i]);
+    for (int i = 0; i < c->placeholder_count; i++) Py_DECREF(c->placeholders[i]);
     Py_XDECREF(c->borrowed);
 }
 

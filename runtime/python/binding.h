@@ -35,6 +35,9 @@ enum {
     TAG_CLOSURE, /* * its code; then its defaults, keyword defaults, cells and globals */
     TAG_STATIC,  /* * the value */
     TAG_UNBOUND,
+    TAG_MARKED,      /* then a value that is to be folded */
+    TAG_PLACEHOLDER, /* * its class; its count is its number among the call's */
+    TAG_METHOD,      /* then its function and its receiver */
 };
 enum { ELEMENT_BFLOAT16 = 254, ELEMENT_OTHER = 255 }; /* the rest are NumPy's type numbers */
 enum { AT_ELEMENT = 8, AT_NDIM = 16, AT_DEVICE = 24, AT_ALIGNMENT = 32, AT_COUNT = 40 };
@@ -48,6 +51,7 @@ enum { AT_ELEMENT = 8, AT_NDIM = 16, AT_DEVICE = 24, AT_ALIGNMENT = 32, AT_COUNT
 
 /* CUDA allows 32,764 bytes of parameters. The trailer holds three extents and a pointer. */
 enum { TRAILER_WORDS = 4, MAX_WORDS = 4088, MAX_ARRAYS = 512, MAX_OBJECTS = 1024, MAX_DIMS = 64 };
+enum { MAX_PLACEHOLDERS = 128 };
 enum { HOST = -1 };
 
 typedef struct {
@@ -60,6 +64,8 @@ typedef struct {
 /* One call, taken apart. It lives on the stack, and only the counts are initialized. */
 typedef struct {
     int token_count, word_count, array_count, object_count, held_count, stream_count;
+    int placeholder_count;
+    bool skips_arrays;
     int device;                /* of the first device array, or HOST */
     void *stream;              /* the one the user named, or NULL */
     const void *streams_of[2]; /* the libraries whose current stream is already in `streams` */
@@ -70,6 +76,7 @@ typedef struct {
     void *streams[MAX_ARRAYS];
     PyObject *objects[MAX_OBJECTS]; /* those that tokens name */
     PyObject *held[MAX_ARRAYS];     /* the arrays, since another thread may drop them */
+    PyObject *placeholders[MAX_PLACEHOLDERS];
 } call;
 
 typedef struct {
@@ -78,7 +85,7 @@ typedef struct {
     PyObject *names;    /* a tuple of the parameters' names */
     PyObject *defaults; /* a dict */
     Py_ssize_t positional_only, positional;
-    bool is_kernel;
+    bool is_kernel, needs_gpu;
     uint64_t epoch;
     pj_table plans; /* signature -> Plan */
 } Dispatcher;
@@ -148,6 +155,7 @@ PyObject *pj_raise_for(Dispatcher *kernel, const char *format, ...);
 
 /* arguments.c: the functions that return bool set a Python error with false. */
 bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream);
+bool pj_read_alone(call *c, PyObject *value, bool skips_arrays);
 void pj_release_call(call *c);
 PyObject *pj_describe_call(const call *c, const launch_request *request);
 bool pj_make_room(const call *c, int words);
@@ -179,6 +187,10 @@ PyObject *pj_subscript(PyObject *kernel, PyObject *configuration);
 PyObject *pj_forall(PyObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 const launch_request *pj_request_of(PyObject *launcher);
 bool pj_is_narrow(const pj_shape *shape);
+
+/* embedding.c */
+PyObject *pj_placeholders(PyObject *module, PyObject *value);
+PyObject *pj_device_in(PyObject *module, PyObject *value);
 
 /* executable.c */
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);

@@ -109,13 +109,14 @@ static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
 
 static int dispatcher_init(Dispatcher *kernel, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *names, *defaults;
-    int is_kernel;
-    if (!PyArg_ParseTuple(args, "O!O!nnp", &PyTuple_Type, &names, &PyDict_Type, &defaults,
-                          &kernel->positional_only, &kernel->positional, &is_kernel))
+    int is_kernel, needs_gpu = false;
+    if (!PyArg_ParseTuple(args, "O!O!nnp|p", &PyTuple_Type, &names, &PyDict_Type, &defaults,
+                          &kernel->positional_only, &kernel->positional, &is_kernel, &needs_gpu))
         return -1;
     Py_XSETREF(kernel->names, Py_NewRef(names));
     Py_XSETREF(kernel->defaults, Py_NewRef(defaults));
     kernel->is_kernel = is_kernel;
+    kernel->needs_gpu = needs_gpu;
     return 0;
 }
 

@@ -159,6 +159,35 @@ PyObject *pj_forall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyO
     return make_launcher(kernel, &request, given[STREAM], given[SHARED]);
 }
 
+static PyObject *launcher_bind(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    Launcher *launcher = (Launcher *)self;
+    PyObject *target = PyUnicode_New(0, 0); /* that of the arrays */
+    PyObject *code =
+        pj_dispatch(launcher->kernel, &launcher->request, args, count, keywords, target);
+    Py_DECREF(target);
+    if (!code) return NULL;
+    Py_DECREF(code);
+
+    Py_ssize_t total = count + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
+    PyObject *all[total + 2], *functools = PyImport_ImportModule("functools"), *bound = NULL;
+    PyObject *name = functools ? PyUnicode_FromString("partial") : NULL;
+    all[0] = functools;
+    all[1] = self;
+    for (Py_ssize_t i = 0; i < total; i++) all[2 + i] = args[i];
+    if (name) bound = PyObject_VectorcallMethod(name, all, count + 2, keywords);
+    Py_XDECREF(name);
+    Py_XDECREF(functools);
+    return bound;
+}
+
+static PyMethodDef launcher_methods[] = {
+    {"bind", _PyCFunction_CAST(launcher_bind), METH_FASTCALL | METH_KEYWORDS,
+     "bind($self, /, *arguments, **keywords)\n--\n\n"
+     "Checks the arguments and compiles now. Returns a function of no arguments that launches."},
+    {0},
+};
+
 static int launcher_traverse(Launcher *launcher, visitproc visit, void *arg) {
     Py_VISIT(launcher->kernel);
     Py_VISIT(launcher->stream);
@@ -180,6 +209,7 @@ PyTypeObject LauncherType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Launcher, vectorcall),
     .tp_call = PyVectorcall_Call,
+    .tp_methods = launcher_methods,
     .tp_traverse = (traverseproc)launcher_traverse,
     .tp_dealloc = (destructor)launcher_dealloc,
 };

@@ -100,6 +100,13 @@ static PyMethodDef functions[] = {
     {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
     {"load_cuda", pj_load_cuda, METH_VARARGS, NULL},
     {"open_dlpack", pj_open_dlpack, METH_O, NULL},
+    {"placeholders", pj_placeholders, METH_O,
+     "placeholders(value, /)\n--\n\n"
+     "The distinct placeholders that a launch would meet in `value`, in the order of "
+     "`substitute`."},
+    {"device_in", pj_device_in, METH_O,
+     "device_in(value, /)\n--\n\n"
+     "The GPU of the first device array that a launch would meet in `value`, or None."},
     {"gather", pj_gather, METH_VARARGS, NULL},
     {0},
 };

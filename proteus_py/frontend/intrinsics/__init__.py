@@ -14,6 +14,7 @@ from . import (
     dtypes,
     mathematics,
     memory,
+    placeholders,
     threads,
     ufuncs,
     warps,
@@ -23,7 +24,7 @@ from .registry import INTRINSICS, Intrinsic, checked
 # Importing each of these registers its functions.
 _MODULES = (
     *(_routines, integers, atomics, bits, builtins, casts, compiling, dtypes, mathematics, memory),
-    *(threads, ufuncs, warps),
+    *(placeholders, threads, ufuncs, warps),
 )
 
 

@@ -47,7 +47,8 @@ def _size(e: Emitter, extents: list[Value], element: arrays.Element) -> int:
         if e.unit.pinned_block:
             raise Refusal(
                 "the shape of this array must be known while compiling",
-                "build it from literals, globals, pj.block_dim and arguments named in `specialize`",
+                "build it from literals, globals, pj.block_dim and arguments named in `specialize`"
+                " or marked with pj.jit_variable",
             )
         e.unit.wants_pins = True
         return 1

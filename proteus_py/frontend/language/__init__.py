@@ -60,6 +60,11 @@ def thread_fence(scope: str = "device") -> None:
 
 
 @stub
+def substitute(value: Any, replacements: Any) -> Any:
+    """A copy of `value`, such as a function, with its placeholders replaced by a tuple's items."""
+
+
+@stub
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
 

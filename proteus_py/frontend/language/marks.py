@@ -1,0 +1,90 @@
+"""Objects that tell a launch how to pass a value, wherever in its arguments they are."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+_T = TypeVar("_T")
+
+
+class JitVariable:
+    """Acts as its value. A subclass of float would not do: NumPy takes one for a float64."""
+
+    __slots__ = ("_value_",)
+    _value_: Any
+
+    def __init__(self, value: object) -> None:
+        self._value_ = value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # for isinstance()
+        return type(self._value_)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._value_, name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._value_, dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **keywords: Any) -> Any:
+        if "out" in keywords:
+            keywords["out"] = tuple(map(unmarked, keywords["out"]))
+        return getattr(ufunc, method)(*map(unmarked, given), **keywords)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return jit_variable, (self._value_,)
+
+
+def unmarked(value: Any) -> Any:
+    return value._value_ if type(value) is JitVariable else value
+
+
+def _forward(name: str, function: Callable[..., Any], order: int = 1) -> None:
+    def method(*operands: Any, **keywords: Any) -> Any:
+        return function(*map(unmarked, operands[::order]), **keywords)
+
+    setattr(JitVariable, f"__{name}__", method)
+
+
+_UNARY = (abs, bool, complex, float, format, hash, int, iter, len, repr, reversed, round, str)
+for _function in (*_UNARY, math.ceil, math.floor, math.trunc):
+    _forward(_function.__name__, _function)
+for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "invert", "index", "call"):
+    _forward(_name, getattr(operator, _name))
+for _name in ("getitem", "setitem", "contains"):
+    _forward(_name, getattr(operator, _name))
+for _name in (
+    *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "divmod"),
+    *("lshift", "rshift", "and", "or", "xor"),
+):
+    _forward(_name, getattr(operator, f"__{_name}__", divmod))
+    _forward(f"r{_name}", getattr(operator, f"__{_name}__", divmod), -1)
+
+
+def jit_variable(value: _T) -> _T:
+    """Marks a value for folding, wherever a launch meets it: as an argument, inside one, or among
+    the captures of a function that is passed. In Python the result acts as the value.
+
+    Marking a marked value returns that same object.
+    """
+    return value if type(value) is JitVariable else cast(_T, JitVariable(value))
+
+
+class Placeholder:
+    """The base of objects that a kernel replaces, with `substitute`, by values of its own."""
+
+    __slots__ = ()
+
+
+class Vacancy:
+    """A placeholder as a kernel sees it. Those of one launch are numbered from 0."""
+
+    def __init__(self, class_: type, number: int) -> None:
+        self.class_, self.number = class_, number
+
+
+vacancy = functools.cache(Vacancy)
