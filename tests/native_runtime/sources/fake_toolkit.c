@@ -1,0 +1,291 @@
+#include "fake_toolkit.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MULTIPROCESSORS = 10, SHARED_DEFAULT = 48 << 10 };
+#define MAX_SHARED CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+
+cudaStream_t fake_capturing, fake_synchronized;
+bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
+int fake_device_memory[4];
+
+static int resets;
+static _Thread_local int device;
+static _Thread_local bool has_context;
+static _Thread_local cudaError_t last_error;
+static _Thread_local CUstreamCaptureMode capture_mode;
+static _Thread_local fake_launch last;
+
+fake_launch *fake_last(void) { return &last; }
+char *fake_address_of(const void *shadow) { return (char *)shadow + 1000 * device + 10 * resets; }
+
+void fake_define(fake_kernel *kernel) {
+    kernel->handle = kernel;
+    for (int gpu = 0; gpu < 2; gpu++) {
+        int *attributes = kernel->on[gpu].attributes;
+        kernel->on[gpu].kernel = kernel;
+        attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 512;
+        attributes[CU_FUNC_ATTRIBUTE_PTX_VERSION] = gpu ? 80 : 90;
+        attributes[MAX_SHARED] = SHARED_DEFAULT;
+    }
+}
+
+/* A stub starts with a pointer to text, and a handle with one to just before itself. */
+static fake_kernel *kernel_at(const void *stub_or_handle) {
+    fake_kernel *first = *(fake_kernel *const *)stub_or_handle;
+    bool is_handle = (char *)first + offsetof(fake_kernel, handle) == stub_or_handle;
+    return is_handle ? first : (fake_kernel *)stub_or_handle;
+}
+
+static bool is_generic(const fake_function *function) { return function->kernel->sizes[0]; }
+static int blocks_per_multiprocessor(fake_function *f) { return is_generic(f) ? 4 : 2; }
+
+static CUresult unsafe_in_capture(void) {
+    if (!fake_capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
+    fake_capture_is_broken = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+/* The runtime. */
+
+static cudaError_t fail(cudaError_t error) { return last_error = error; }
+
+cudaError_t cudaPeekAtLastError(void) { return last_error; }
+
+cudaError_t cudaGetLastError(void) {
+    cudaError_t error = last_error;
+    return last_error = cudaSuccess, error;
+}
+
+cudaError_t cudaSetDevice(int gpu) { return device = gpu, has_context = true, cudaSuccess; }
+cudaError_t cudaDeviceReset(void) { return resets++, cudaSuccess; }
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t *function, const void *stub) {
+    if (fake_has_no_gpu) return fail(cudaErrorNoDevice);
+    has_context = true;
+    *function = (cudaFunction_t)&kernel_at(stub)->on[device];
+    return (cudaError_t)unsafe_in_capture();
+}
+
+cudaError_t cudaGetSymbolAddress(void **address, const void *shadow) {
+    if (!*(const char *)shadow) return fail(cudaErrorInvalidSymbol);
+    return *address = fake_address_of(shadow), (cudaError_t)unsafe_in_capture();
+}
+
+cudaError_t cudaGetKernel(cudaKernel_t *handle, const void *stub) {
+    return *handle = (cudaKernel_t)&kernel_at(stub)->handle, cudaSuccess;
+}
+
+cudaError_t __cudaGetKernel(cudaKernel_t *handle, const void *stub) {
+    return cudaGetKernel(handle, stub);
+}
+
+cudaError_t cudaFuncSetAttribute(const void *stub, enum cudaFuncAttribute which, int value) {
+    return kernel_at(stub)->on[device].attributes[which] = value, cudaSuccess;
+}
+
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t handle, enum cudaFuncAttribute which,
+                                            int value, int gpu) {
+    return kernel_at(handle)->on[gpu].attributes[which] = value, cudaSuccess;
+}
+
+cudaError_t cudaFuncSetCacheConfig(const void *stub, enum cudaFuncCache preference) {
+    return kernel_at(stub)->on[device].cache_preference = preference, cudaSuccess;
+}
+
+static cudaError_t launch(const char *through, bool cooperative, const void *named, dim3 grid,
+                          dim3 block, void **arguments, size_t shared, cudaStream_t stream) {
+    if (fake_has_no_gpu) return fail(cudaErrorNoDevice);
+    has_context = true;
+    fake_function *function = &kernel_at(named)->on[device];
+    unsigned threads = block.x * block.y * block.z;
+    if (!grid.x || !threads || threads > 512) return fail(cudaErrorInvalidConfiguration);
+    if (shared > (size_t)function->attributes[MAX_SHARED]) return fail(cudaErrorInvalidValue);
+    if (cooperative && (int)grid.x > MULTIPROCESSORS * blocks_per_multiprocessor(function))
+        return fail(cudaErrorCooperativeLaunchTooLarge);
+    if (fake_refuses_specializations && !is_generic(function))
+        return fail(cudaErrorLaunchOutOfResources);
+    last = (fake_launch){
+        through, function, {(void *)named, grid, block, shared, arguments, NULL}, stream};
+    return cudaSuccess;
+}
+
+#define LAUNCHER(name, cooperative)                                                                \
+    cudaError_t name(const void *named, dim3 grid, dim3 block, void **arguments, size_t shared,    \
+                     cudaStream_t stream) {                                                        \
+        return launch(#name, cooperative, named, grid, block, arguments, shared, stream);          \
+    }
+LAUNCHER(cudaLaunchKernel, false)
+LAUNCHER(cudaLaunchKernel_ptsz, false)
+LAUNCHER(__cudaLaunchKernel, false)
+LAUNCHER(__cudaLaunchKernel_ptsz, false)
+LAUNCHER(cudaLaunchCooperativeKernel, true)
+LAUNCHER(cudaLaunchCooperativeKernel_ptsz, true)
+
+#define EXTENDED_LAUNCHER(name)                                                                    \
+    cudaError_t name(const cudaLaunchConfig_t *c, const void *named, void **arguments) {           \
+        if (!c) return fail(cudaErrorInvalidValue);                                                \
+        bool cooperative =                                                                         \
+            c->numAttrs && c->attrs[c->numAttrs - 1].id == cudaLaunchAttributeCooperative;         \
+        return launch(#name, cooperative, named, c->gridDim, c->blockDim, arguments,               \
+                      c->dynamicSmemBytes, c->stream);                                             \
+    }
+EXTENDED_LAUNCHER(cudaLaunchKernelExC)
+EXTENDED_LAUNCHER(cudaLaunchKernelExC_ptsz)
+
+/* A node is a fake_launch. */
+cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, struct cudaKernelNodeParams *found) {
+    const fake_launch *launched = (void *)node;
+    if (!is_generic(launched->function)) return fail(cudaErrorInvalidDeviceFunction);
+    return *found = launched->node, cudaSuccess;
+}
+
+/* The driver. */
+
+CUresult cuInit(unsigned flags) { return fake_has_no_gpu ? CUDA_ERROR_NO_DEVICE : 0; }
+CUresult cuDriverGetVersion(int *version) { return *version = 13000, 0; }
+CUresult cuGetErrorName(CUresult error, const char **name) { return *name = "AN_ERROR", 0; }
+CUresult cuGetErrorString(CUresult error, const char **text) { return *text = "as arranged", 0; }
+CUresult cuDeviceGetCount(int *count) { return *count = 2, 0; }
+CUresult cuCtxGetDevice(CUdevice *gpu) { return *gpu = device, 0; }
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    return *context = (CUcontext)(has_context ? 0xC0L + device : 0), 0;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    return has_context && !context ? *id = 1 + device, 0 : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice gpu) {
+    switch (which) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = 9 - gpu, 0;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = 0, 0;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = MULTIPROCESSORS, 0;
+    default: return CUDA_ERROR_INVALID_VALUE;
+    }
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    CUstreamCaptureMode before = capture_mode;
+    return capture_mode = *mode, *mode = before, 0;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction function) {
+    return *value = ((fake_function *)function)->attributes[which], 0;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+    *size = ((fake_function *)function)->kernel->sizes[index];
+    return *offset = 0, *size ? 0 : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared) {
+    return *blocks = blocks_per_multiprocessor((fake_function *)function), 0;
+}
+
+CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *a, void **b,
+                           unsigned c, CUlibraryOption *d, void **e, unsigned f) {
+    if (strstr(code, "n=666")) return CUDA_ERROR_INVALID_IMAGE;
+    static fake_kernel loaded[200];
+    static _Atomic int count;
+    fake_kernel *kernel = &loaded[count++];
+    kernel->text = code;
+    fake_define(kernel);
+    return *library = (CUlibrary)kernel, unsafe_in_capture();
+}
+
+CUresult cuLibraryGetKernel(CUkernel *handle, CUlibrary library, const char *name) {
+    *handle = (CUkernel) & ((fake_kernel *)library)->handle;
+    return strcmp(name, "pj_entry") ? CUDA_ERROR_NOT_FOUND : 0;
+}
+
+CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library,
+                            const char *name) {
+    *address = (CUdeviceptr)((fake_kernel *)library)->on[device].imports;
+    return *size = sizeof(void *), strcmp(name, "pj_imports") ? CUDA_ERROR_NOT_FOUND : 0;
+}
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel handle) {
+    return *function = (CUfunction)&kernel_at(handle)->on[device], unsafe_in_capture();
+}
+
+CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel handle,
+                              CUdevice gpu) {
+    return kernel_at(handle)->on[gpu].attributes[which] = value, 0;
+}
+
+CUresult cuKernelSetCacheConfig(CUkernel handle, CUfunc_cache preference, CUdevice gpu) {
+    return kernel_at(handle)->on[gpu].cache_preference = preference, 0;
+}
+
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *found) {
+    const fake_launch *launched = (void *)node;
+    struct cudaKernelNodeParams n = launched->node;
+    *found = (CUDA_KERNEL_NODE_PARAMS){(CUfunction)launched->function,
+                                       n.gridDim.x,
+                                       n.gridDim.y,
+                                       n.gridDim.z,
+                                       n.blockDim.x,
+                                       n.blockDim.y,
+                                       n.blockDim.z,
+                                       n.sharedMemBytes,
+                                       n.kernelParams};
+    return 0;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    *stream = (CUstream)0xF00;
+    return flags == CU_STREAM_NON_BLOCKING ? 0 : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuStreamDestroy(CUstream stream) { return 0; }
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    return *context = (CUcontext)(0xC0 + (size_t)stream % 16), 0;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    return *status = stream == fake_capturing, 0;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    if (stream == fake_capturing) fake_capture_is_broken = true;
+    if (stream != (CUstream)0xF00) fake_synchronized = stream;
+    return unsafe_in_capture();
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr address) {
+    CUdeviceptr start = (CUdeviceptr)fake_device_memory;
+    if (address - start >= sizeof fake_device_memory) return CUDA_ERROR_INVALID_VALUE;
+    if (which == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return *(CUdeviceptr *)value = start, 0;
+    if (which != CU_POINTER_ATTRIBUTE_RANGE_SIZE) return CUDA_ERROR_INVALID_VALUE;
+    return *(size_t *)value = sizeof fake_device_memory, 0;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return memcpy((void *)to, (void *)from, size), 0;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+    return memcpy((void *)to, from, size), 0;
+}
+
+/* Only launches from Python use these. */
+#define UNUSED(name)                                                                               \
+    void unused_##name(void) __asm__(#name);                                                       \
+    void unused_##name(void) { abort(); }
+UNUSED(cuDevicePrimaryCtxRetain)
+UNUSED(cuCtxPushCurrent_v2)
+UNUSED(cuCtxPopCurrent_v2)
+UNUSED(cuModuleLoadData)
+UNUSED(cuModuleGetFunction)
+UNUSED(cuFuncSetAttribute)
+UNUSED(cuLaunchKernel)
+UNUSED(cuStreamWaitEvent)
+UNUSED(cuEventCreate)
+UNUSED(cuEventRecord)
+UNUSED(cuEventDestroy_v2)

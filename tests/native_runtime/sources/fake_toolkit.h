@@ -1,0 +1,49 @@
+/* A CUDA runtime and driver with two GPUs, sm_90 and sm_80, that run nothing. They are written
+   against the toolkit's own headers, and refuse what the real ones refuse. */
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+
+typedef struct fake_kernel fake_kernel;
+
+/* A CUfunction. */
+typedef struct {
+    fake_kernel *kernel;
+    int attributes[CU_FUNC_ATTRIBUTE_MAX], cache_preference;
+    char *imports[1];
+} fake_function;
+
+/* Its address serves as a stub, and that of `handle` as a cudaKernel_t. */
+struct fake_kernel {
+    const char *text; /* a specialization's is its binary, which describes its job */
+    size_t sizes[3];
+    fake_kernel *handle;
+    fake_function on[2];
+};
+
+void fake_define(fake_kernel *kernel);
+
+/* The last launch of this thread. */
+typedef struct {
+    const char *through;
+    fake_function *function;
+    struct cudaKernelNodeParams node;
+    cudaStream_t stream;
+} fake_launch;
+
+fake_launch *fake_last(void);
+
+extern cudaStream_t fake_capturing, fake_synchronized;
+extern bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
+extern int fake_device_memory[4];
+
+/* A stream is 16 times something, plus its GPU. A device variable lies here: */
+char *fake_address_of(const void *shadow);
+
+typedef cudaError_t fake_launcher(const void *, dim3, dim3, void **, size_t, cudaStream_t);
+fake_launcher cudaLaunchKernel_ptsz, cudaLaunchCooperativeKernel_ptsz;
+fake_launcher __cudaLaunchKernel, __cudaLaunchKernel_ptsz;
+cudaError_t cudaLaunchKernelExC_ptsz(const cudaLaunchConfig_t *, const void *, void **);
+cudaError_t __cudaGetKernel(cudaKernel_t *, const void *);

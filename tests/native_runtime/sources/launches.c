@@ -1,0 +1,260 @@
+/* Scenarios for the launch wrappers, on the fake toolkit. The worker's "binary" describes its job.
+ */
+#include <assert.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <proteus/runtime.h>
+
+#include "bundles.h"
+#include "fake_toolkit.h"
+#include "program.h"
+
+#define KERNEL(name, ...) static fake_kernel name = {"generic", {__VA_ARGS__}}
+KERNEL(scale, 4, 8);      /* folds n, and reads gridDim.x */
+KERNEL(filter, 4, 8);     /* folds n elements of the array */
+KERNEL(counting, 4, 8);   /* has a device variable */
+KERNEL(lost, 4, 8);       /* has one that CUDA does not know */
+KERNEL(twin, 4, 8);       /* is defined twice, with different ones */
+KERNEL(mismatched, 8, 8); /* its code takes (4, 8) */
+KERNEL(bystander, 4, 8);  /* is not annotated */
+
+static const char counter = 1, other_counter = 1, unknown = 0;
+
+#define REGISTER(kernel, bundle, architectures, ...)                                               \
+    do {                                                                                           \
+        static const void *const imports[] = {NULL, __VA_ARGS__};                                  \
+        static proteus_function_v1 functions[architectures];                                       \
+        static const proteus_unit_v1 unit = {bundle, sizeof bundle, functions, architectures, 0};  \
+        for (int i = 0; i < architectures; i++)                                                    \
+            functions[i] =                                                                         \
+                (proteus_function_v1){&kernel, imports + 1, sizeof imports / sizeof *imports - 1}; \
+        fake_define(&kernel);                                                                      \
+        proteus_register_kernels_v1(&unit);                                                        \
+    } while (0)
+
+static _Thread_local int n = 3;
+static _Thread_local int *array = fake_device_memory;
+#define ARGUMENTS ((void *[]){&n, &array})
+#define X(size) ((dim3){size, 1, 1})
+#define STREAM(gpu) ((cudaStream_t)(0x100 + gpu))
+
+static bool ran(const char *text) {
+    const char *last = fake_last()->function->kernel->text;
+    if (!strstr(last, text)) fprintf(stderr, "ran: %s\n", last);
+    return strstr(last, text);
+}
+
+static cudaError_t launch(fake_kernel *kernel, size_t shared, cudaStream_t stream) {
+    return cudaLaunchKernel(kernel, X(8), X(32), ARGUMENTS, shared, stream);
+}
+
+static bool runs(fake_kernel *kernel, const char *text) {
+    return launch(kernel, 0, NULL) == cudaSuccess && ran(text);
+}
+
+static void keys(void) {
+    assert(runs(&scale, "n=3 block=32,1,1 grid=8,None,None sm_90 from sm_90a"));
+    assert(!cudaLaunchKernel(&scale, (dim3){8, 5, 1}, X(32), ARGUMENTS, 0, NULL));
+    assert(!cudaLaunchKernel(&scale, X(300), X(32), ARGUMENTS, 0, NULL) && ran("grid=300,"));
+    assert(!cudaLaunchKernel(&scale, X(8), (dim3){2, 3, 4}, ARGUMENTS, 0, 0) && ran("block=2,3,4"));
+    n = -70000;
+    assert(runs(&scale, "n=-70000") && runs(&bystander, "generic"));
+    proteus_disable();
+    assert(runs(&scale, "generic"));
+}
+
+static bool passed_on(const char *through, void **arguments) {
+    const fake_launch *last = fake_last();
+    return ran("n=3 ") && strcmp(last->through, through) == 0 && last->stream == STREAM(0) &&
+           last->node.kernelParams == arguments && last->node.sharedMemBytes == 100 &&
+           last->node.gridDim.x == 8 && last->node.blockDim.x == 32;
+}
+
+static void forms(void) {
+    void **a = ARGUMENTS;
+    cudaKernel_t handle, other;
+    assert(!__cudaGetKernel(&handle, &scale) && !__cudaGetKernel(&other, &bystander));
+#define FORM(name, kernel, through)                                                                \
+    assert(!name(kernel, X(8), X(32), a, 100, STREAM(0)) && passed_on(#through, a))
+    FORM(cudaLaunchKernel, &scale, cudaLaunchKernel);
+    FORM(cudaLaunchKernel_ptsz, &scale, cudaLaunchKernel_ptsz);
+    FORM(__cudaLaunchKernel, handle, cudaLaunchKernel);
+    FORM(__cudaLaunchKernel_ptsz, handle, cudaLaunchKernel_ptsz);
+    FORM(cudaLaunchCooperativeKernel, &scale, cudaLaunchCooperativeKernel);
+    FORM(cudaLaunchCooperativeKernel_ptsz, &scale, cudaLaunchCooperativeKernel_ptsz);
+    cudaLaunchConfig_t config = {X(8), X(32), 100, STREAM(0), NULL, 0};
+    assert(!cudaLaunchKernelExC(&config, &scale, a) && passed_on("cudaLaunchKernelExC", a));
+    assert(!cudaLaunchKernelExC_ptsz(&config, handle, a));
+    assert(passed_on("cudaLaunchKernelExC_ptsz", a));
+    assert(!__cudaLaunchKernel(other, X(8), X(32), a, 0, NULL) && ran("generic"));
+    assert(!cudaGetKernel(&handle, &counting));
+    FORM(cudaLaunchKernel, handle, cudaLaunchKernel);
+}
+
+static void gpus(void) {
+    for (int round = 0; round < 2; round++) {
+        assert(!cudaSetDevice(0) && runs(&scale, "sm_90 from sm_90a"));
+        assert(!cudaSetDevice(1) && runs(&scale, "sm_80 from sm_80"));
+    }
+    assert(!launch(&scale, 0, STREAM(0)) && ran("generic"));
+    assert(runs(&filter, "generic")); /* it has no code for sm_80 */
+    /* CUDA made this GPU's generic kernel from the PTX of an older one. */
+    counting.on[0].attributes[CU_FUNC_ATTRIBUTE_PTX_VERSION] = 80;
+    assert(!cudaSetDevice(0) && runs(&counting, "sm_90 from sm_80"));
+}
+
+static void variables(void) {
+    for (int step = 0; step < 4; step++) {
+        if (step == 2) cudaDeviceReset();
+        assert(!cudaSetDevice(step % 2) && runs(&counting, "n=3"));
+        assert(fake_last()->function->imports[0] == fake_address_of(&counter));
+    }
+}
+
+static void unmatched(void) {
+    for (int round = 0; round < 2; round++)
+        assert(runs(&mismatched, "generic") && runs(&lost, "generic") && runs(&twin, "generic"));
+    assert(cudaGetLastError() == cudaSuccess);
+}
+
+static void attributes(void) {
+    enum { LARGE = 100 << 10 };
+    assert(launch(&scale, LARGE, NULL) == cudaErrorInvalidValue);
+    cudaFuncSetAttribute(&scale, cudaFuncAttributeMaxDynamicSharedMemorySize, LARGE);
+    assert(!launch(&scale, LARGE, NULL) && ran("n=3"));
+    n = 4;
+    assert(!launch(&scale, LARGE, NULL) && ran("n=4"));
+    cudaFuncSetAttribute(&scale, cudaFuncAttributeMaxDynamicSharedMemorySize, 10);
+    assert(launch(&scale, 11, NULL) == cudaErrorInvalidValue);
+    scale.on[0].attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] =
+        20; /* by the driver */
+    assert(!launch(&scale, 20, NULL) && ran("n=4"));
+
+    cudaKernel_t handle;
+    cudaGetKernel(&handle, &scale);
+    for (int which = cudaFuncAttributePreferredSharedMemoryCarveout;
+         which <= cudaFuncAttributeClusterSchedulingPolicyPreference; which++) {
+        if (which == cudaFuncAttributeClusterDimMustBeSet) continue;
+        cudaKernelSetAttributeForDevice(handle, which, which, 0);
+        assert(runs(&scale, "n=4") && fake_last()->function->attributes[which] == which);
+    }
+    cudaFuncSetCacheConfig(&scale, cudaFuncCachePreferL1);
+    assert(runs(&scale, "n=4") && fake_last()->function->cache_preference == cudaFuncCachePreferL1);
+}
+
+static void errors(void) {
+    assert(cudaLaunchKernel(&scale, X(0), X(32), ARGUMENTS, 0, 0) == cudaErrorInvalidConfiguration);
+    assert(cudaLaunchKernel(&scale, X(1), X(0), ARGUMENTS, 0, 0) == cudaErrorInvalidConfiguration);
+    assert(cudaLaunchKernel(&scale, X(1), X(513), ARGUMENTS, 0, 0));
+    assert(runs(&counting, "n=3") && cudaGetLastError() == cudaErrorInvalidConfiguration);
+    assert(!cudaLaunchKernel(&scale, X(1), X(1), NULL, 0, 0) && ran("generic"));
+    assert(cudaLaunchKernelExC(NULL, &scale, ARGUMENTS) == cudaErrorInvalidValue);
+}
+
+static void refusals(void) {
+    n = 666;
+    assert(runs(&counting, "generic"));
+    n = 3;
+    fake_refuses_specializations = true;
+    assert(runs(&scale, "generic") && runs(&scale, "generic") && cudaGetLastError() == cudaSuccess);
+}
+
+static void no_gpu(void) {
+    fake_has_no_gpu = true;
+    assert(launch(&scale, 0, NULL) == cudaErrorNoDevice && cudaGetLastError() == cudaErrorNoDevice);
+}
+
+/* The generic kernel fits 40 blocks, and a specialization 20. */
+static void cooperative(void) {
+    assert(!cudaLaunchCooperativeKernel(&counting, X(20), X(32), ARGUMENTS, 0, 0) && ran("n=3"));
+    assert(!cudaLaunchCooperativeKernel(&counting, X(21), X(32), ARGUMENTS, 0, 0) &&
+           ran("generic"));
+    cudaLaunchAttribute list[2] = {{.id = cudaLaunchAttributePriority},
+                                   {.id = cudaLaunchAttributeCooperative, .val.cooperative = 1}};
+    cudaLaunchConfig_t config = {X(40), X(32), 0, NULL, list, 2};
+    assert(!cudaLaunchKernelExC(&config, &counting, ARGUMENTS) && ran("generic"));
+    assert(cudaGetLastError() == cudaSuccess);
+    config.gridDim.x = 41;
+    assert(cudaLaunchKernelExC(&config, &counting, ARGUMENTS) ==
+           cudaErrorCooperativeLaunchTooLarge);
+}
+
+static void arrays(void) {
+    memcpy(fake_device_memory, (int[]){1, 2, 3, 4}, sizeof fake_device_memory);
+    assert(runs(&filter, "weights=1,2,3 ") && fake_synchronized == cudaStreamLegacy);
+    fake_device_memory[2] = 9;
+    assert(!cudaLaunchKernel_ptsz(&filter, X(8), X(32), ARGUMENTS, 0, NULL));
+    assert(ran("weights=1,2,9 ") && fake_synchronized == cudaStreamPerThread);
+    assert(!launch(&filter, 0, STREAM(0)) && fake_synchronized == STREAM(0));
+    array += 2; /* past the end of its allocation */
+    assert(runs(&filter, "weights=None"));
+    array = (int *)8;
+    assert(runs(&filter, "weights=None"));
+}
+
+static void graphs(void) {
+    fake_capturing = STREAM(0);
+    assert(!launch(&filter, 0, STREAM(0)) && ran("generic"));
+    assert(runs(&filter, "weights=0,0,0")); /* on a stream that is not captured */
+    void **arguments = ARGUMENTS;
+    assert(!cudaLaunchKernel(&counting, X(8), X(32), arguments, 5, STREAM(0)) && ran("n=3"));
+    assert(!fake_capture_is_broken);
+
+    struct cudaKernelNodeParams node;
+    assert(!cudaGraphKernelNodeGetParams((cudaGraphNode_t)fake_last(), &node));
+    assert(node.func == &counting && node.kernelParams == arguments && !node.extra);
+    assert(node.gridDim.x == 8 && node.blockDim.x == 32 && node.sharedMemBytes == 5);
+    assert(runs(&bystander, "generic"));
+    assert(!cudaGraphKernelNodeGetParams((cudaGraphNode_t)fake_last(), &node));
+    assert(node.func == &bystander);
+
+    cudaLaunchAttribute updatable = {.id = cudaLaunchAttributeDeviceUpdatableKernelNode,
+                                     .val.deviceUpdatableKernelNode.deviceUpdatable = 1};
+    cudaLaunchConfig_t config = {X(8), X(32), 0, STREAM(0), &updatable, 1};
+    assert(!cudaLaunchKernelExC(&config, &counting, arguments) && ran("generic"));
+}
+
+static void *launch_many(void *unused) {
+    for (int i = 0; i < 1000; i++) {
+        char expected[16];
+        sprintf(expected, "n=%d ", n = i % 10);
+        assert(runs(&counting, expected));
+    }
+    return unused;
+}
+
+static void threads(void) {
+    pthread_t all[8];
+    for (int i = 0; i < 8; i++) pthread_create(&all[i], NULL, launch_many, NULL);
+    for (int i = 0; i < 8; i++) pthread_join(all[i], NULL);
+}
+
+int main(int count, char **words) {
+    REGISTER(scale, SCALE, 3);
+    REGISTER(filter, FILTER, 1);
+    REGISTER(counting, COUNTING, 2, &counter);
+    REGISTER(counting, COUNTING, 2, &counter);
+    REGISTER(lost, LOST, 1, &unknown);
+    REGISTER(twin, TWIN, 1, &counter);
+    REGISTER(twin, TWIN, 1, &other_counter);
+    REGISTER(mismatched, MISMATCHED, 1);
+    fake_define(&bystander);
+#define SCENARIO(name)                                                                             \
+    if (count == 2 && strcmp(words[1], #name) == 0) return name(), 0
+    SCENARIO(keys);
+    SCENARIO(forms);
+    SCENARIO(gpus);
+    SCENARIO(variables);
+    SCENARIO(unmatched);
+    SCENARIO(attributes);
+    SCENARIO(errors);
+    SCENARIO(refusals);
+    SCENARIO(no_gpu);
+    SCENARIO(cooperative);
+    SCENARIO(arrays);
+    SCENARIO(graphs);
+    SCENARIO(threads);
+    return 2;
+}

@@ -1,0 +1,121 @@
+"""What the wrappers of CUDA's launch functions pass on. sources/launches.c checks each launch."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from toolchains import INCLUDE, ROOT, run, run_program
+
+from aot_plugin.installation import link_flags
+from proteus_py.core.bundle import write_bundle
+from proteus_py.core.native import CType, Fold, NativeCode
+
+SOURCES = Path(__file__).with_name("sources")
+INT = CType("int", 4)
+N = Fold("n", INT, 0)
+WEIGHTS = Fold("weights", INT, 1, indirect=True, count_argument=0, count_bytes=4)
+
+
+def bundle(name, fold, architectures=("sm_90",), **fields):
+    items = [
+        NativeCode(name, name, True, b"", (), INT, (4, 8), (fold,), architecture=each, **fields)
+        for each in architectures
+    ]
+    data = ", ".join(map(str, write_bundle(items)))
+    return f"static const unsigned char {name.upper()}[] = {{{data}}};\n"
+
+
+@pytest.fixture(scope="session")
+def folder(cuda_home, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wrappers")
+    (folder / "bundles.h").write_text(
+        bundle("scale", N, ("sm_80", "sm_90a", "sm_90"), reads_grid=(True, False, False))
+        + bundle("filter", WEIGHTS)
+        + bundle("counting", N, ("sm_90", "sm_80"), imports=("counter",))
+        + bundle("lost", N, imports=("unknown",))
+        + bundle("twin", N, imports=("counter",))
+        + bundle("mismatched", N)
+    )
+    paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "native"]
+    cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
+    toolkit = folder / "libcuda.so.1"
+    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
+    inputs = [SOURCES / "launches.c", toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
+    run(*cc, *inputs, "-o", folder / "launches")
+    worker = folder / "python"
+    worker.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{SOURCES}/describing_worker.py"\n')
+    worker.chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def play(folder):
+    def play(scenario, warnings=(), **variables):
+        """Returns the launches, compiles and fallbacks."""
+        outcome = run_program(
+            folder / "launches", scenario, PROTEUS_PYTHON=folder / "python", **variables
+        )
+        for line, expected in zip(outcome.stderr.splitlines(), warnings, strict=True):
+            assert line.startswith("proteus: warning: ") and expected in line
+        return tuple(outcome.stats[name] for name in ("launches", "compiles", "fallbacks"))
+
+    return play
+
+
+def test_the_key_holds_the_values_the_block_and_the_axes_of_the_grid_that_are_read(play):
+    assert play("keys") == (6, 4, 0)
+
+
+def test_every_form_of_launch_keeps_its_arguments_and_stream(play):
+    assert play("forms") == (9, 2, 0)
+
+
+def test_each_gpu_gets_the_code_that_matches_its_generic_kernel(play):
+    warning = "filter runs unspecialized: CUDA runs its build for compute_80"
+    assert play("gpus", [warning]) == (7, 3, 2)
+
+
+def test_device_variables_are_found_again_on_each_gpu_and_after_a_reset(play):
+    assert play("variables") == (4, 2, 0)
+
+
+def test_a_kernel_that_cannot_be_matched_stays_generic_with_one_warning(play):
+    reasons = ["parameter 1 has 8 bytes", "variable unknown cannot be found", "several files"]
+    assert play("unmatched", reasons) == (6, 0, 6)
+
+
+def test_attributes_of_the_generic_kernel_hold_for_its_specializations(play):
+    assert play("attributes") == (12, 2, 2)
+
+
+def test_an_invalid_launch_compiles_nothing_and_its_error_stays_pending(play):
+    assert play("errors") == (5, 1, 4)
+
+
+def test_code_that_cuda_refuses_gives_way_to_the_generic_kernel(play, folder):
+    reasons = ["cuLibraryLoadData failed", "CUDA refused to launch"]
+    assert play("refusals", reasons, PROTEUS_JIT="auto") == (3, 2, 3)
+    variables = {"PROTEUS_JIT": "always", "PROTEUS_PYTHON": folder / "python"}
+    failed = run(folder / "launches", "refusals", check=False, **variables)
+    assert failed.returncode == 1 and failed.stderr.startswith("proteus: error: ")
+
+
+def test_without_a_gpu_the_launch_itself_says_so(play):
+    assert play("no_gpu") == (1, 0, 1)
+
+
+def test_a_cooperative_grid_that_only_the_generic_kernel_fits_runs_that(play):
+    assert play("cooperative") == (4, 1, 3)
+
+
+def test_a_device_array_is_read_in_its_streams_order_and_only_within_its_allocation(play):
+    assert play("arrays") == (5, 3, 0)
+
+
+def test_a_capture_survives_a_first_launch_and_its_nodes_stay_editable(play):
+    assert play("graphs") == (4, 2, 2)
+
+
+def test_threads_with_no_context_yet_share_their_compiles(play):
+    assert play("threads") == (8000, 10, 0)
