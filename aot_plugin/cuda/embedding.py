@@ -18,7 +18,7 @@ from ..messages import BuildError, warn
 from ..unit import Unit
 from . import is_relocatable
 from .linking import DevicePart, device_part, pack_parts
-from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, variables_in
+from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, refusal, variables_in
 from .nvcc import Plan, nvcc_side_run, plan_of
 from .objects import is_elf
 from .registration import Variant, register
@@ -127,8 +127,7 @@ class _Embedding:
         try:
             stub, imports = matcher.kernel(found), tuple(map(matcher.variable, found.imports))
         except Unmatched as reason:
-            place = f"{found.file}:{found.line}"
-            self.warnings.append((place, f"{code.name} stays generic: {reason}"))
+            self.warnings.append(refusal(found, code.name, reason))
         else:
             self.kernels[stub].append(Variant(code, imports))
 

@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from proteus_py.core.packing import pack, packable, unpack
 
 from ..clang import find_clang
 from ..messages import BuildError, warn
-from .matching import Address, Captures, Unmatched, check_captures, unregistered
+from .matching import Address, Captures, Unmatched, check_captures, refusal, unregistered
 from .registration import Variant, registration_object
 from .side_run import NoDeviceCode, SideRun
 
@@ -31,7 +32,7 @@ class DevicePart:
     """One file's device code for one architecture."""
 
     architecture: str
-    modes: dict[str, bool]
+    modes: dict[str, Any]
     compressed_ir: bytes
     defines: tuple[str, ...]
     declares: tuple[str, ...]
@@ -103,7 +104,7 @@ def _completed(part: DevicePart, parts: Sequence[DevicePart]) -> Iterator[tuple[
             check_captures(found, part.captures)
             imports = tuple(_variable(symbol, [part, *called]) for symbol in found.imports)
         except Unmatched as reason:
-            warn(f"{found.file}:{found.line}", f"{found.code.name} stays generic: {reason}")
+            warn(*refusal(found, found.code.name, reason))
             continue
         code = replace(found.code, architecture=part.architecture, **part.modes)
         yield part.waiting[found.symbol], Variant(code, imports)

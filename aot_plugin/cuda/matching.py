@@ -142,7 +142,8 @@ def _captures_in(declarations: str) -> Captures:
     pattern = r'^# (\d+) "(.*)"[ \d]*\nstruct (?:__align__\(\d+\) )?\w*Ul\w* \{([^{}]*)\}'
     closures = defaultdict(list)
     for line, file, body in re.findall(pattern, declarations, re.MULTILINE):
-        members = re.sub(r"(?m)^#.*", "", body).split(";")[:-1]
+        declared = re.sub(r"(?m)^#.*", "", body).split(";")[:-1]
+        members = [member for member in declared if "__nv_no_debug_dummy" not in member]
         closures[f"{os.path.basename(file)}:{line}"].append([_declared(m) for m in members])
     return dict(closures)
 
@@ -151,6 +152,13 @@ def _declared(declaration: str) -> str:
     """The name in `int *p`, `float a[2]` or `void (*f)(int)`."""
     found = re.search(r"(\w+)\s*(?:[)\[]|$)", declaration.strip())
     return found[1] if found else ""
+
+
+def refusal(found: "Extracted", name: str, reason: Unmatched) -> tuple[str, str]:
+    """The place and text of a warning. A library's kernel is known to the user by its lambda."""
+    source = found.closures[0] if found.closures else found
+    name = name.partition("<")[0] if found.closures else name
+    return f"{source.file}:{source.line}", f"{name} stays generic: {reason}"
 
 
 def check_captures(found: "Extracted", captures: Captures | None) -> None:
@@ -181,7 +189,7 @@ class NvccMatcher:
             self.captures: Captures | None = _captures_in(kept(device, "--gen_device_file_name"))
         except (OSError, ValueError):
             raise NoDeviceCode("nvcc did not leave the list of its kernels") from None
-        kernels = re.findall(r"__cudaRegisterEntry\(.*?, (\w+), \(?-?\d+\)?\);", stubs)
+        kernels = re.findall(r"__cudaRegisterEntry\([^;]*, (\w+), [^,;]*\);", stubs)
         variables = re.findall(r"__cudaRegisterVariable\(\w+, __shadow_var\((\w+),", stubs)
         ours = {_symbol_text(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
         ours = {symbol for symbol in ours if re.fullmatch(r"[\w$]+", symbol)}

@@ -48,8 +48,7 @@ static void notice(int owner, const char *name, const void *address);
 
 static void fill(slot *s, const void *address) {
     *s->address = address;
-    if (--s->kernel->missing == 0)
-        proteus_register_kernels_v1(&s->kernel->unit);
+    if (--s->kernel->missing == 0) proteus_register_kernels_v1(&s->kernel->unit);
 }
 
 static void notice(int owner, const char *name, const void *address) {
@@ -57,16 +56,14 @@ static void notice(int owner, const char *name, const void *address) {
         if (s->owner == owner && !*s->address && __builtin_strcmp(s->name, name) == 0)
             fill(s, address);
 #ifdef FORWARD
-    if (FORWARD)
-        FORWARD(name, address);
+    if (FORWARD) FORWARD(name, address);
 #endif
 }
 
 /* Since clang 20 a record starts with a reserved zero, and has the address in its third word. */
 __attribute__((constructor(101))) static void read_entries(void) {
     for (slot *s = slots; s->name; s++)
-        if (s->entry)
-            fill(s, s->entry[0] ? s->entry[0] : s->entry[2]);
+        if (s->entry) fill(s, s->entry[0] ? s->entry[0] : s->entry[2]);
 }
 
 #ifdef INTERPOSE

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..command import flatten
 from ..extraction import CLANG_FLAGS
@@ -28,7 +29,7 @@ class NoDeviceCode(Exception):
 class SideRun:
     architecture: str
     words: tuple[str, ...]  # a command that lacks only its output
-    modes: dict[str, bool] = field(default_factory=dict)  # fields of NativeCode that IR cannot hold
+    modes: dict[str, Any] = field(default_factory=dict)  # fields of NativeCode that IR cannot hold
 
 
 def output_of(words: Sequence[str], failure: str) -> subprocess.CompletedProcess[str]:
@@ -73,9 +74,18 @@ def clang_side_runs(unit: Unit) -> list[SideRun]:
     return runs
 
 
+def _with_statics_joined(ir: str) -> str:
+    """In relocatable code clang tags a static variable once it sees that host code uses it. Device
+    code that came earlier in the file is left with the name that has no tag and no definition."""
+    for name, tag in re.findall(r"^@(\w+)(__static__[0-9a-f]+) = ", ir, re.MULTILINE):
+        ir = re.sub(rf"(?m)^@{name} = external .*\n", "", ir)
+        ir = re.sub(rf"@{name}(?![\w.$])", f"@{name}{tag}", ir)
+    return ir
+
+
 def device_ir(run: SideRun, scratch: Path) -> str:
     path = scratch / f"device.{run.architecture}.ll"
     output_of(
         [*run.words, "-o", os.fspath(path)], f"clang cannot compile it for {run.architecture}"
     )
-    return path.read_text("latin-1")
+    return _with_statics_joined(path.read_text("latin-1"))

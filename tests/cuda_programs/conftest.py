@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+from cuda_builds import Builder
+from native_jobs import Worker
+from toolchains import run
+
+from proteus_py.core.native import NativeJob
+from proteus_py.core.packing import pack
+
+
+@pytest.fixture(scope="session")
+def builder(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("cuda programs"))
+
+
+@pytest.fixture(scope="session")
+def for_this_gpu(request, tmp_path_factory):
+    """Gives the path of a program and that of its plain build."""
+    if folder := os.environ.get("TEST_CUDA_PROGRAMS"):
+        return lambda name: (
+            Path(folder, name).absolute(),
+            Path(folder, f"{name}-plain").absolute(),
+        )
+    query = Path(request.getfixturevalue("cuda_home"), "bin", "__nvcc_device_query")
+    local = Builder(tmp_path_factory.mktemp("gpu"), run(query).stdout.split(",")[0].strip())
+    return lambda name: (local.program(name).path, local.plain(name))
+
+
+@pytest.fixture(scope="session")
+def specialize():
+    """Compiles a kernel with each byte of each folded value set to 1, and arrays of 5 elements."""
+
+    def compile_(code):
+        counts = [5 if fold.count_argument >= 0 else fold.count for fold in code.folds]
+        values = [b"\1" * fold.type.size * n for fold, n in zip(code.folds, counts, strict=True)]
+        for index, fold in enumerate(code.folds):
+            if fold.type.kind == "int" and fold.name == "n":
+                values[index] = (5).to_bytes(fold.type.size, "little")
+        job = NativeJob(pack(code), tuple(values), (4, 1, 1), (None,) * 3, code.architecture)
+        return worker.compile(job)
+
+    with Worker("sm_90") as worker:
+        yield compile_
