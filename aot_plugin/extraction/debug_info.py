@@ -115,7 +115,10 @@ class DebugInfo:
         fields = self.fields(self.bare(type_))
         if fields.get("tag") == "DW_TAG_array_type":
             return self.is_trivially_copyable(fields["baseType"])
-        return "DIFlagTypePassByReference" not in fields.get("flags", "")
+        flags = fields.get("flags", "")
+        if "DIFlagFwdDecl" in flags:  # as std::string is, whose instantiation is in the library
+            return "DIFlagNonTrivial" not in flags
+        return "DIFlagTypePassByReference" not in flags
 
     def members(self, type_: str) -> list[Member]:
         """Those of a struct or class that have a fixed place in it, bases included."""

@@ -18,15 +18,18 @@ from .ir_text import (
     references,
     rename,
 )
+from .layout import size_of
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .writes import is_only_read
 
 SYMBOL = "pj_generic"
 
+_LARGEST_COPY = 1 << 16  # of a constant that the program has too; each job would carry it
 _INTERPOSABLE = {"weak", "linkonce", "common", "extern_weak"}
 _LOCAL = {"private", "internal"}
 _KEEPS_ITS_NAME = ("@llvm.", "@__nv_", "@__proteus_shared_array")
 _BUILTIN_VARIABLES = "%struct.__cuda_builtin_"
+_ZERO = re.compile(r"zeroinitializer|null|undef|0|0\.0+e\+00")
 _CLASS_TABLES = re.compile(r'@"?_ZT[VTCIS]')
 # These name the source file, or count into the program's profile.
 _DROPPED_CALLS = re.compile(r"^  call void @llvm\.(?:var\.annotation|instrprof\.).*\n", re.M)
@@ -77,14 +80,19 @@ def _clean_body(function: Function) -> str:
 def _header(function: Function, keyword: str, is_definition: bool) -> str:
     header = function.header
     arguments = [argument.text for argument in header.arguments] + ["..."] * header.is_variadic
-    wanted = r"#\d+| personality ptr @\S+" if is_definition else r"#\d+| !callback !\d+"
+    wanted = r"#\d+| personality ptr @\S+" if is_definition else r"#\d+"
     rest = " ".join(re.findall(wanted, header.rest))
     return f"{keyword} {header.result} {function.symbol}({', '.join(arguments)}) {rest}"
 
 
 class _Cutter:
-    def __init__(self, module: Module, entry: Function, dispatched: Container[str]) -> None:
+    def __init__(
+        self, module: Module, entry: Function, dispatched: Container[str], standalone: bool
+    ) -> None:
         self._module, self._entry, self._dispatched = module, entry, dispatched
+        self._standalone = standalone
+        # Only a host function that runs inside its program shares its constants and functions.
+        self._copies_all = standalone or module.is_device
         self._order = [entry.symbol]
         self._addressed: set[str] = set()  # used other than by a call
         self._bodies: dict[str, str] = {}
@@ -108,7 +116,7 @@ class _Cutter:
         return self._entry.symbol in seen
 
     def _has_usable_body(self, function: Function) -> bool:
-        if function is self._entry or self._module.is_device:
+        if function is self._entry or self._copies_all:
             return function.is_defined
         if not function.is_defined or _may_be_replaced(self._module, function):
             return False
@@ -119,18 +127,22 @@ class _Cutter:
         return obstacle_to_copying(self._module, function) is None
 
     def _has_usable_value(self, symbol: str, variable: Variable) -> bool:
-        if not variable.initializer or variable.kind in ("alias", "ifunc"):
+        if not variable.initializer or variable.kind == "ifunc" or variable.is_thread_local:
             return False
-        if "externally_initialized" in variable.qualifiers:
+        if variable.kind == "alias":
+            return self._copies_all
+        # With no program around it, nothing can replace a value that the source gives.
+        is_given = self._standalone and not _ZERO.fullmatch(variable.initializer)
+        if "externally_initialized" in variable.qualifiers and not is_given:
             return False
-        if self._module.is_device:
-            is_local = _LOCAL.intersection(variable.linkage)
+        if self._copies_all:
+            is_private = is_given or bool(_LOCAL.intersection(variable.linkage))
             is_fixed = variable.kind == "constant" or variable.address_space == "addrspace(3) "
-            return is_fixed or (bool(is_local) and is_only_read(self._module, symbol))
+            return is_fixed or (is_private and is_only_read(self._module, symbol))
         return (
             variable.kind == "constant"
+            and size_of(self._module, variable.type) <= _LARGEST_COPY
             and not _INTERPOSABLE.intersection(variable.linkage)
-            and not variable.is_thread_local
             and not _CLASS_TABLES.match(symbol)  # which would bring every virtual function along
             and variable.type != "%struct.ident_t"  # OpenMP's record of a line in the source
         )
@@ -176,7 +188,7 @@ class _Cutter:
         keyword = "define internal"
         if function is self._entry:
             keyword = "define"
-        elif symbol in self._addressed and not (self._module.is_device or OPENMP_REGION in symbol):
+        elif symbol in self._addressed and not (self._copies_all or OPENMP_REGION in symbol):
             # This lets the optimizer inline the body, while the address stays the program's.
             keyword = "define available_externally"
             self._imports.append(symbol)
@@ -191,14 +203,16 @@ class _Cutter:
             return f"declare nonnull ptr {symbol}() nounwind willreturn memory(none)"
         if type_.startswith(_BUILTIN_VARIABLES):
             value = "zeroinitializer"  # threadIdx and its kin have no storage, only methods
+        if kind == "alias" and value:
+            return f"{symbol} = internal alias [0 x i8], {value}"
         if kind in ("alias", "ifunc"):
             type_, kind = "[0 x i8]", "global"
-        if not (self._module.is_device and (value or is_shared)):
+        if not (self._copies_all and (value or is_shared)):
             self._imports.append(symbol)
         if not value:
             linkage = "extern_weak" if "extern_weak" in variable.linkage else "external"
             kind = "global" if self._module.is_device else kind
-        elif self._module.is_device:
+        elif self._copies_all:
             linkage, kind = "internal", "global" if is_shared else "constant"
         else:
             linkage = "available_externally"
@@ -228,7 +242,7 @@ class _Cutter:
             else self._variable_text(symbol)
             for symbol in self._order
         ]
-        has_own_address = entry in self._addressed and not self._module.is_device
+        has_own_address = entry in self._addressed and not self._copies_all
         if has_own_address:
             self._imports.append(entry)
         names = self._names()
@@ -267,6 +281,9 @@ def _complete(module: Module, code: str) -> str:
     return "\n".join([*module.target, *definitions, code, *attributes, *named, nodes])
 
 
-def cut_out(module: Module, entry: Function, dispatched: Container[str]) -> Excerpt:
-    """`dispatched` are the unit's annotated functions that are called through their stubs."""
-    return _Cutter(module, entry, dispatched).cut()
+def cut_out(
+    module: Module, entry: Function, dispatched: Container[str], standalone: bool = False
+) -> Excerpt:
+    """`dispatched` are the unit's annotated functions that are called through their stubs.
+    A `standalone` excerpt will run with no program, so it imports only what it cannot copy."""
+    return _Cutter(module, entry, dispatched, standalone).cut()

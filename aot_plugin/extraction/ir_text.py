@@ -204,7 +204,7 @@ class Variable:
     qualifiers: str  # such as its address space
     kind: str
     type: str
-    initializer: str  # empty in a declaration
+    initializer: str  # empty in a declaration; of an alias, what it stands for
     alignment: str
 
     @property
@@ -226,6 +226,7 @@ class Module:
         self.attributes: dict[str, str] = {}
         self.metadata: dict[str, str] = {}  # by number, or by name
         self.target: list[str] = []
+        self._variables: dict[str, Variable] = {}
         number = 0
         while number < len(self.lines):
             number = self._index(number) + 1
@@ -264,6 +265,11 @@ class Module:
         return self.triple.startswith("nvptx")
 
     def variable(self, symbol: str) -> Variable:
+        if symbol not in self._variables:
+            self._variables[symbol] = self._parse_variable(symbol)
+        return self._variables[symbol]
+
+    def _parse_variable(self, symbol: str) -> Variable:
         text = self.lines[self.variable_lines[symbol]][len(symbol) + len(" = ") :]
         qualified = _LINKAGE.sub("", text, count=1)
         found = _VARIABLE.match(qualified)
@@ -275,7 +281,7 @@ class Module:
             found[1],
             found[2],
             type_,
-            value[len(type_) :].strip(),
+            options[0] if found[2] == "alias" else value[len(type_) :].strip(),
             next((f", {option}" for option in options if option.startswith("align ")), ""),
         )
 

@@ -16,7 +16,7 @@ from .folds import Folds
 from .ir_text import Function, Module, leading_type, plain_name
 from .lambdas import Closure, Lambdas
 from .layout import size_of
-from .parameters import marker_kind, trace_parameters
+from .parameters import Parameter, marker_kind, trace_parameters
 from .undescribed import c_type_of, source_name
 from .writes import Writes, writes_through
 
@@ -59,8 +59,8 @@ def _is_entry_point(module: Module, function: Function) -> bool:
 
 
 class _Unit:
-    def __init__(self, module: Module, unannotated: bool) -> None:
-        self._module = module
+    def __init__(self, module: Module, unannotated: bool, standalone: bool) -> None:
+        self._module, self._standalone = module, standalone
         self._debug = DebugInfo(module)
         self._annotations = find_annotations(module)
         self._marked = {function.symbol for function in _functions_with_markers(module)}
@@ -91,6 +91,10 @@ class _Unit:
             return "it can return twice"
         return obstacle_to_copying(self._module, function)
 
+    def _native_parameter(self, parameter: Parameter) -> NativeParameter:
+        pieces = tuple((piece.argument, piece.offset, piece.indirect) for piece in parameter.pieces)
+        return NativeParameter(parameter.name, self._debug.c_type(parameter.type), pieces)
+
     def _result(self, function: Function) -> CType:
         if self._debug.signature(function.subprogram or "") != [VOID]:
             return self._debug.c_type(self._debug.signature(function.subprogram or "")[0])
@@ -105,7 +109,7 @@ class _Unit:
         if obstacle := self._obstacle(function):
             raise Unspecializable(obstacle)
         parameters, markers = trace_parameters(module, debug, function)
-        excerpt = cut_out(module, function, self._dispatched)
+        excerpt = cut_out(module, function, self._dispatched, self._standalone)
 
         @cache
         def simplified() -> Module:
@@ -132,7 +136,7 @@ class _Unit:
             symbol=SYMBOL,
             is_kernel=function.is_kernel,
             bitcode=llvm.to_bitcode(excerpt.text),
-            parameters=tuple(NativeParameter(p.name, debug.c_type(p.type)) for p in parameters),
+            parameters=tuple(self._native_parameter(p) for p in parameters),
             result=self._result(function),
             argument_sizes=tuple(
                 size_of(module, argument.byval or argument.type)
@@ -173,12 +177,19 @@ class _Unit:
             return Extracted(symbol, None, (), location.file, location.line, (warning,))
 
 
-def extract(ir_text: str, linked: Sequence[str] = (), unannotated: bool = False) -> list[Extracted]:
+def extract(
+    ir_text: str, linked: Sequence[str] = (), unannotated: bool = False, standalone: bool = False
+) -> list[Extracted]:
     """`ir_text` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
     `linked` are other units of relocatable device code, whose functions its kernels may call.
-    With `unannotated`, every kernel or public function counts as if it had a bare annotation."""
+    With `unannotated`, every kernel or public function counts as if it had a bare annotation.
+    `standalone` is for a bundle, which has no program to import from."""
     own = Module(ir_text)
-    unit = _Unit(Module(llvm.link([ir_text, *linked])) if linked else own, unannotated)
+    # An older clang lists its kernels and their bounds apart, which LLVM upgrades as it reads.
+    needs_llvm = linked or "!nvvm.annotations" in own.metadata
+    unit = _Unit(
+        Module(llvm.link([ir_text, *linked])) if needs_llvm else own, unannotated, standalone
+    )
     return [
         unit.extract(function)
         for function in unit.functions

@@ -126,6 +126,7 @@ def is_only_read(module: Module, variable: str) -> bool:
     if any(
         variable in module.lines[number][len(symbol) :]
         for symbol, number in module.variable_lines.items()
+        if not symbol.startswith("@llvm.")
     ):
         return False
     search = _Search(module)

@@ -29,6 +29,9 @@ class NativeParameter:
 
     name: str
     type: CType
+    # How the ABI passes it. Each is an IR argument, the offset of the bytes that it carries, and
+    # whether it points to them without being `byval`.
+    pieces: tuple[tuple[int, int, bool], ...] = ()
 
 
 @packable

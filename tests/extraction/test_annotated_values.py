@@ -29,6 +29,10 @@ def test_parameters_are_found_among_split_added_and_dropped_arguments():
     assert f.code.folds[3].padding == ((33, 7),)
     assert not any(fold.indirect for fold in f.code.folds)
     assert f.code.result.name == "Large"
+    assert [parameter.pieces for parameter in f.code.parameters[:2]] == [
+        (),
+        ((1, 0, False), (2, 8, False)),
+    ]
 
 
 def test_arm_passes_a_large_struct_by_pointer_and_floats_as_one_argument():
@@ -81,6 +85,12 @@ def test_names_have_their_scopes_and_indices_leave_out_this():
     }
 
 
+OWNERS = (
+    "struct Owner { int *p; ~Owner(); }; template <typename T> struct Text { T *p; ~Text() {} };"
+    "extern template struct Text<char>;"
+)
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -91,6 +101,7 @@ def test_names_have_their_scopes_and_indices_leave_out_this():
         ("JIT(1.5) void f(int n) {}", "takes the numbers of arguments"),
         ("JIT(1) void f(const int &n) {}", "'n' of f cannot be folded, because it is a reference"),
         ("JIT(1) void f(Owner o) {}", "'o' of f cannot be folded, because its type, Owner, is not"),
+        ("JIT(1) void f(Text<char> t) {}", "its type, Text<char>, is not trivially copyable"),
         ("void f(Owner &o) { proteus::jit_object(o); }", "Owner, is not trivially copyable"),
         ("void f(Owner *o) { proteus::jit_array(o, 2); }", "Owner, is not trivially copyable"),
         ("void f(Owner o) { [o = proteus::jit_variable(o)] {}(); }", "not trivially copyable"),
@@ -98,7 +109,7 @@ def test_names_have_their_scopes_and_indices_leave_out_this():
 )
 def test_a_bad_annotation_is_an_error_with_its_file_and_line(source, message):
     with pytest.raises(CompileError, match=rf"app\.src:2: .*{re.escape(message)}"):
-        extracted_from(f"struct Owner {{ int *p; ~Owner(); }};\n{source}")
+        extracted_from(f"{OWNERS}\n{source}")
 
 
 @pytest.fixture(scope="module")

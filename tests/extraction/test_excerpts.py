@@ -184,3 +184,45 @@ def test_any_kernel_that_receives_a_registered_lambda_is_specialized(kernels):
     assert (fold.argument, fold.offset, fold.indirect) == (1, 8, False)
     assert item.code.argument_sizes == (8, 32)
     assert item.closures[0].members == (("b", 0, 8), ("out", 8, 8), ("a", 16, 4))
+
+
+def test_a_parallel_region_is_copied_and_its_place_in_the_source_is_not():
+    source = """
+    JIT(1) double f(int n) {
+        double sum = 0;
+    #pragma omp parallel for reduction(+ : sum)
+        for (int i = 0; i < n; i++) sum += i * 0.125;
+        return sum;
+    }"""
+    item = extracted_from(source, "-fopenmp=libomp")["f"]
+    assert "1.250000e-01" in text_of(item)
+    assert not any("outlined" in symbol for symbol in item.imports)
+    assert extracted_from(f"\n\n{source}", "-fopenmp=libomp")["f"].code == item.code
+
+
+def test_code_for_a_bundle_imports_only_what_has_state():
+    source = """
+    int state = 1, table[] = {1, 2}, unset;
+    struct Shape { int n; Shape(int); virtual int sides() { return n; } };
+    Shape::Shape(int n) : n(n) {}
+    JIT(1) int annotated(int n) { return "text"[n]; }
+    __attribute__((weak)) int replaceable() { return 2; }
+    JIT(1) int f(int n, void *p) {
+        n += Shape(n).sides() + annotated(n) + replaceable();
+        return table[n] + state++ + unset + (p == (void *)f);
+    }"""
+    found = by_name(extract(ir_of(source, "-fno-rtti"), standalone=True))
+    assert found["f"].imports == ("state", "unset")
+
+    device = """__constant__ int given[] = {1, 2}, filled_later[2];
+    JIT() __global__ void k(int *out) { *out = given[*out] + filled_later[1]; }"""
+    text = ir_of(device, language="cuda")
+    assert extract(text, standalone=True)[0].imports == ("filled_later",)
+    assert extract(text)[0].imports == ("given", "filled_later")
+
+
+def test_a_large_table_is_not_carried_along():
+    source = "static const int t[50000] = {[0 ... 49999] = 7}; JIT(1) int f(int n) { return t[n]; }"
+    item = extracted_from(source, language="c")["f"]
+    assert item.imports == ("t",)
+    assert len(item.code.bitcode) < 10000
