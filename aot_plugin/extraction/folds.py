@@ -133,6 +133,9 @@ class Folds:
                     f"put proteus::jit_object({parameter.name}) in the body"
                 )
             self._require_copyable(location, parameter.name, parameter.type)
+            if not parameter.pieces and 1 in _filled(type_, self._has_x87):
+                reason = "it arrives as another type, as in a definition with no prototype"
+                self._warn(location, f"'{parameter.name}'", reason)
             self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
 
     def add_captures(self, lambdas: Lambdas, parameter: Parameter) -> None:

@@ -244,3 +244,10 @@ def test_optimized_ir_is_read_with_or_without_debug_info(flags, name):
     assert (code.result.kind, code.result.size) == ("float", 8)
     assert [(fold.name, fold.argument) for fold in code.folds] == [(name, 1)]
     assert set(by_name(extract(text, unannotated=True))) - set(found) == {"other"}
+
+
+def test_a_parameter_that_arrives_promoted_is_reported():
+    source = "JIT(1, 2) int f(n, x) int n; float x; { return n + x; }"
+    item = extracted_from(source, "-w", language="c")["f"]
+    assert fold_names(item) == ["n"]
+    assert "'x' is not folded in f: it arrives as another type" in item.warnings[0]
