@@ -54,7 +54,10 @@ __global__ void reports(int n) {
 __global__ void arithmetic(float *x, float a) { x[0] = sqrtf(x[1]) / x[2] * __expf(a); }
 __global__ void products(float *x, float a, float b) { x[place()] += a * b; }
 __global__ void powers(float *x) { x[0] = powf(x[1], x[2]) * tanhf(x[3]); }
-__global__ void asks(int *x, int n) { *x = __builtin_constant_p(n + blockDim.x) ? 777 : 0; }
+__global__ void asks(int *x, int n) {
+    int sum = n + blockDim.x;
+    *x = __builtin_constant_p(sum) ? 777 : 0;
+}
 
 __device__ float absent(float);
 __global__ void incomplete(float *x) { x[0] = absent(x[0]); }

@@ -31,7 +31,7 @@ _LIBM_INTRINSIC = re.compile(rf"@llvm\.(?:({_SAME}|{_OTHER})\.f32|({_OTHER})\.f6
 
 # What nvcc's --use_fast_math replaces. clang has a switch for only some of them.
 _APPROXIMATED = re.compile(
-    r"^(  .*call .*@__nv_)((?:sin|cos|tan|tanh|sincos|exp|exp10|log|log2|log10|pow)f)\(", re.M
+    r"(\bcall .*@__nv_)((?:sin|cos|tan|tanh|sincos|exp|exp10|log|log2|log10|pow)f)\("
 )
 
 
