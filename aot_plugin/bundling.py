@@ -1,6 +1,8 @@
 """proteus-cc --bundle: the annotated code of some files, for Python to load."""
 
+import codecs
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,7 +20,7 @@ from .messages import BuildError, warn_placed
 from .scanning import STANDARD_INPUT, preprocessed
 from .unit import Unit
 
-_DEFAULTS = ("-O2", "-fPIC", "-Qunused-arguments")
+_DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
 
 
 def _is_ir(source: Input) -> bool:
@@ -56,7 +58,9 @@ def _code_in(ir_text: str) -> list[NativeCode]:
 
 def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeCode]:
     if source.path in STANDARD_INPUT:
-        (scratch / "source").write_bytes(sys.stdin.buffer.read())
+        # Messages and __FILE__ must not name the scratch folder.
+        text = b'#line 1 "<source>"\n' + sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
+        (scratch / "source").write_bytes(text)
         source = Input(str(scratch / "source"), source.language)
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
@@ -64,17 +68,27 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     if source.language == "cuda":
         from .cuda import device_code
 
-        text = os.fsdecode(preprocessed(command, source, None))
-        yield from device_code(Unit(command, source, text, scratch))
+        unit = Unit(command, source, os.fsdecode(preprocessed(command, source, None)), scratch)
+        yield from device_code(unit)
         return
     ir = scratch / "host.ll"
     programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
     yield from _code_in(ir.read_text("latin-1"))
 
 
+def _write_dependencies(command: Command, output: str, sources: Sequence[Input]) -> None:
+    """One rule for each source file, as make reads them."""
+    words = [*command.compiler, *flatten(command.options), "--cuda-host-only", "-w", "-MQ", output]
+    words.append("-M" if command.has("-MD") else "-MM")
+    with open(command.value("-MF") or Path(output).with_suffix(".d"), "wb") as rules:
+        for source in sources:
+            if source.path not in STANDARD_INPUT:
+                subprocess.run([*words, "-x", source.language, source.path], stdout=rules)
+
+
 def write_bundle_file(words: Sequence[str]) -> None:
     """`words` are the output, and then inputs and clang's flags in any order."""
-    flags = [*_DEFAULTS, *words[1:], *installation.COMPILE_FLAGS]
+    flags = [*_DEFAULTS, *words[1:], *installation.COMPILE_FLAGS, *installation.CLANG_CUDA_FLAGS]
     inputs = parse_command(["clang", *flags]).inputs
     if not inputs:
         raise BuildError("--bundle takes an output and at least one input; see proteus-cc --help")
@@ -98,4 +112,6 @@ def write_bundle_file(words: Sequence[str]) -> None:
             '__attribute__((annotate("jit"))); a template, and a static or inline function, must '
             "also be instantiated or used"
         )
+    if command.has("-MD", "-MMD"):
+        _write_dependencies(command, words[0], sources)
     Path(words[0]).write_bytes(write_bundle(list(dict.fromkeys(codes))))

@@ -1,6 +1,7 @@
 """A compiler's command line, taken apart."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Literal
 
 from .options import Option, expand_response_files, group_options
 
-Family = Literal["clang", "nvcc", "other"]
+Family = Literal["clang", "nvcc", "gcc", "other"]
 # "query" makes no code for a program: -E, -M, -fsyntax-only, --version, -ptx and the like.
 # "archive" gathers objects for a later link: -r, and nvcc's -lib and -dlink.
 Stage = Literal["query", "assembly", "object", "archive", "link"]
@@ -21,10 +22,11 @@ _LANGUAGES = {
     ".i": "cpp-output",
     ".ii": "c++-cpp-output",
     ".cu": "cuda",
+    **dict.fromkeys((".cppm", ".ccm", ".cxxm"), "c++-module"),
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
     **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
 }
-SOURCE_LANGUAGES = ("c", "c++", "cuda", "cpp-output", "c++-cpp-output")
+SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "cpp-output", "c++-cpp-output")
 
 _QUERIES = ("-E", "-M", "-MM", "-###", "--version", "--help", "-fsyntax-only")
 _GNU_QUERIES = (*_QUERIES, "--analyze", "--precompile", "-emit-ast", "-fdriver-only")
@@ -32,6 +34,8 @@ _NVCC_OUTPUTS = ("cuda", "cubin", "fatbin", "ptx", "optix-ir", "ltoir", "dryrun"
 _NVCC_QUERIES = (*_QUERIES, "-V", "-h", *(d + name for name in _NVCC_OUTPUTS for d in ("-", "--")))
 _STAGES: dict[str, Stage] = {"-S": "assembly", "-c": "object", "-dc": "object", "-dw": "object"}
 _STAGES |= {"-r": "archive", "-lib": "archive", "-dlink": "archive"}
+_TARGET = re.compile(r"--?target=")
+_PROCESSOR = re.compile(r"((?:aarch64|arm|i.86|mips|p(?:ower)?pc|riscv|s390|wasm|x86)\w*)-\w+-")
 _DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MG", "-MV", "-MF", "-MT", "-MQ", "-MJ")
 
 
@@ -73,6 +77,14 @@ class Command:
         ]
         return [*kept, ("-rdc=true",)] if self.has("-dc") else kept
 
+    @property
+    def is_for_another_processor(self) -> bool:
+        """The runtime library is built for this one."""
+        said = [word for word in map("=".join, self.options) if _TARGET.match(word)]
+        name = said[-1].partition("=")[2] if said else os.path.basename(self.compiler[-1])
+        named = _PROCESSOR.match(name)
+        return self.has("-m32", "-mx32") or bool(named and named[1] != os.uname().machine)
+
     def has(self, *flags: str) -> bool:
         return any(isinstance(part, tuple) and part[0] in flags for part in self.parts)
 
@@ -96,11 +108,13 @@ def _family(compiler: str) -> Family:
         if {"clang", "clang++"}.intersection(words):
             return "clang"
     if {"gcc", "g++", "gfortran"}.intersection(words):
-        return "other"
+        return "gcc"
     version = subprocess.run([compiler, "--version"], capture_output=True, input=b"").stdout
     if b"Cuda compiler driver" in version:
         return "nvcc"
-    return "clang" if b"clang version" in version else "other"
+    if b"clang version" in version:
+        return "clang"
+    return "gcc" if b"Free Software Foundation" in version else "other"
 
 
 def parse_command(words: Sequence[str]) -> Command:

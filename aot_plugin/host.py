@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from proteus_py.core.errors import ProteusError
+
 from . import programs
 from .extraction import CC1_FLAGS
 from .jobs import Job
@@ -49,7 +51,7 @@ def _front_end(job: Job, ir: Path) -> list[str]:
 
 
 def _back_end(job: Job, ir: Path) -> list[str]:
-    words = _with(job, [], str(job.value("-o")), ("-x", "ir", str(ir)))
+    words = _with(job, ["-Wno-unknown-warning-option"], str(job.value("-o")), ("-x", "ir", str(ir)))
     for flag in ("-dependency-file", "-serialize-diagnostic-file"):
         if flag in words:
             del words[words.index(flag) : words.index(flag) + 2]
@@ -73,11 +75,19 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
 
         front_end.result()
     text = ir.read_text("latin-1")
-    functions = extract(text)
+    asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
+    try:
+        functions = extract(text)
+        text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
+    except ProteusError:
+        raise
+    except Exception as fault:
+        # A program that clang accepts has to build. Its warnings have been shown.
+        unit.stays_generic(f"proteus-cc cannot read its IR ({fault!r:.200}); please report this")
+        programs.run([*job.words, "-w"], stdin)
+        return
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
-    asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
-    text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
     if needs_lines and not asked:
         text = text.replace(", emissionKind: FullDebug,", ", emissionKind: NoDebug,")
     ir.write_text(text, "latin-1")

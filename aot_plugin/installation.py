@@ -7,8 +7,15 @@ from .messages import BuildError
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 INCLUDE = os.path.join(_HERE, "include")
-CMAKE = os.path.join(_HERE, "cmake")
 COMPILE_FLAGS = ("-isystem", INCLUDE)
+CLANG_CUDA_FLAGS = ("-idirafter", os.path.join(_HERE, "toolkit"))
+
+
+def cmake_folder() -> str:
+    """The copy in the environment, if there is one: from there CMake finds this command."""
+    shared = os.path.join(sys.prefix, "share", "cmake", "proteus")
+    is_ours = os.path.isfile(os.path.join(shared, "ask-proteus-cc.cmake"))
+    return shared if is_ours else os.path.join(_HERE, "cmake")
 
 
 def _built(name: str) -> str:

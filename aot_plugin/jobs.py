@@ -11,7 +11,7 @@ from .clang import version_in
 
 _QUOTED = r'"((?:\\.|[^"\\])*)"'
 _JOB = re.compile(rf"^(?: {_QUOTED})+\n", re.MULTILINE | re.DOTALL)
-_DIAGNOSTIC = re.compile(r"^.*\b(?:warning|error|note): .*\n", re.MULTILINE)
+_DIAGNOSTIC = re.compile(r"^.*(?:warning|error|note): .*\n", re.MULTILINE)
 _ACTIONS = ("-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc")
 
 
@@ -51,8 +51,11 @@ class Plan:
 
 def plan_jobs(words: Sequence[str], scratch: Path) -> Plan:
     """The files that pass between the jobs are in `scratch`."""
+    # The driver would see our pipe where the jobs have a terminal. The user's flags outrank this.
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM", "dumb") == "dumb"
+    colors = ["-fcolor-diagnostics"] if os.isatty(2) and not is_plain else []
     answer = subprocess.run(
-        [words[0], "-###", *words[1:]],
+        [words[0], "-###", *colors, *words[1:]],
         env={**os.environ, "TMPDIR": str(scratch)},
         input=b"",
         capture_output=True,

@@ -43,7 +43,7 @@ def _answer(question: str) -> str:
     if question == "--include-dir":
         return installation.INCLUDE
     if question == "--cmake-dir":
-        return installation.CMAKE
+        return installation.cmake_folder()
     if question in ("--help", "-h"):
         return USAGE.rstrip()
     raise BuildError(

@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from .messages import CompilerFailed
@@ -14,6 +15,17 @@ def run(words: Sequence[str], stdin: bytes | None = None) -> None:
     # Descriptors stay open for make's job server.
     if status := subprocess.run(words, input=stdin, close_fds=False).returncode:
         raise CompilerFailed(status)
+
+
+@contextmanager
+def making(output: str) -> Iterator[None]:
+    """After a failure, make must not take an old or half-made object for one that is up to date."""
+    try:
+        yield
+    except BaseException:
+        if output != "-" and os.path.isfile(output) and not os.path.islink(output):
+            os.remove(output)
+        raise
 
 
 def become(words: Sequence[str]) -> NoReturn:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from . import programs
 from .clang import check_version
+from .cuda import embed_kernels
 from .cuda.parts import find_parts
 from .host import compile_host
 from .jobs import Job, plan_jobs
-from .kernels import build_with_kernels
 from .linking import link_with_parts
 from .messages import warn
 from .unit import Unit
@@ -59,7 +59,7 @@ def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | N
             warn(unit.first_place, "kernels stay generic unless a file is compiled to an object")
         build()
     else:
-        build_with_kernels(unit, Path(output), build)
+        embed_kernels(unit, Path(output), build)
 
 
 def _is_file_name(output: str) -> bool:
@@ -77,7 +77,7 @@ def build_with_clang(
         return
     if annotated := next((unit for unit in units if unit.is_annotated), None):
         check_version(direct[0], plan.version, annotated.first_place)
-    sys.stderr.write(plan.diagnostics)
+    print(plan.diagnostics, end="", file=sys.stderr, flush=True)
     if command.has("-MJ"):
         programs.run([*direct, "-fdriver-only", "-w"], b"")
 
@@ -87,7 +87,8 @@ def build_with_clang(
         unit = next((unit for unit in units if jobs[0].compiles(unit.source.path)), None)
         count = _count_jobs(jobs, unit) if unit else 1
         if unit:
-            _build_unit(jobs[:count], unit, verbose, stdin)
+            with programs.making(jobs[count - 1].value("-o") or "-"):
+                _build_unit(jobs[:count], unit, verbose, stdin)
         else:
             _run_job(jobs[0], None, verbose, stdin)
         del jobs[:count]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from . import programs
 from .command import Command, Input, flatten
+from .cuda import embed_kernels
 from .cuda.parts import find_parts
-from .kernels import build_with_kernels
 from .linking import link_with_parts
 from .messages import warn
 from .options import Option
@@ -21,10 +21,14 @@ def _options_without(command: Command, *flags: str) -> list[Option]:
 
 
 def _compile(words: Sequence[str], unit: Unit | None, output: Path) -> None:
+    if unit and unit.is_annotated:
+        # gcc would call each annotation ignored.
+        words = [*words, "-Xcompiler", "-Wno-attributes"]
     if unit and unit.source.language == "cuda":
         if place := unit.host_annotation:
             warn(place, "this host function stays generic: only clang can specialize host code")
-        build_with_kernels(unit, output, lambda flags: programs.run([*words, *flags]))
+        with programs.making(str(output)):
+            embed_kernels(unit, output, lambda flags: programs.run([*words, *flags]))
         return
     if unit:
         unit.stays_generic("nvcc leaves it to the host compiler; compile it with clang")

@@ -1,9 +1,13 @@
-"""Decides what a command needs: most need only the headers and the runtime library."""
+"""Decides what a command needs: most need only the headers and the runtime library.
+
+Every command of a build comes through here, so the rest is imported only for an annotated file.
+"""
 
 import os
 import shutil
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from . import installation, programs
 from .command import Command, Input, flatten, parse_command
@@ -14,19 +18,29 @@ from .linking import link_with_parts
 from .messages import BuildError
 from .scanning import STANDARD_INPUT, preprocessed
 
+if TYPE_CHECKING:
+    from .unit import Unit
+
+_PREPROCESSED = ("c", "c++", "cuda", "c-header", "c++-header", "c++-module")
+
 
 def _complete(words: Sequence[str]) -> list[str]:
     """The command with our headers on its path, and our library at the end of a link."""
     command = parse_command(words)
     count = len(command.compiler)
     arguments = list(words[count:])
+    languages = {part.language for part in command.inputs}
     # clang warns of an include path where nothing is preprocessed.
-    if any(
-        part.language.removesuffix("-header") in ("c", "c++", "cuda") for part in command.inputs
-    ):
+    if languages.intersection(_PREPROCESSED):
         arguments = _append(arguments, installation.COMPILE_FLAGS)
-    if command.stage == "link" and not command.has("-nostdlib", "-nolibc"):
-        arguments = _append(arguments, installation.link_flags(command.family == "nvcc"))
+    if command.family == "clang" and "cuda" in languages:
+        arguments = _append(arguments, installation.CLANG_CUDA_FLAGS)
+    if command.stage == "link" and not command.is_for_another_processor:
+        flags = installation.link_flags(command.family == "nvcc")
+        if not command.has("-nostdlib", "-nodefaultlibs", "-nolibc"):
+            arguments = _append(arguments, flags)
+        elif command.has("-lc"):  # as libtool links
+            arguments = _append(arguments, [*flags, "-lc"])
     return [*words[:count], *arguments]
 
 
@@ -35,6 +49,16 @@ def _append(arguments: list[str], flags: Sequence[str]) -> list[str]:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     inputs = [f"./{p}" if p.startswith("-") and p != "-" else p for p in arguments[end + 1 :]]
     return [*arguments[:end], *inputs, *flags]
+
+
+def _stay_generic(
+    words: Sequence[str], units: Sequence["Unit"], reason: str, stdin: bytes | None
+) -> None:
+    for unit in units:
+        if unit.is_annotated:
+            unit.stays_generic(reason)
+    # gcc would say the same of each annotation.
+    programs.run([*words, "-Wno-attributes"] if units[0].command.family == "gcc" else words, stdin)
 
 
 def _build(
@@ -50,7 +74,9 @@ def _build(
             Unit(command, source, text, Path(tempfile.mkdtemp(dir=folder)))
             for source, text in texts.items()
         ]
-        if command.family == "clang":
+        if command.is_for_another_processor:
+            _stay_generic(words, units, "the runtime is not built for its processor", stdin)
+        elif command.family == "clang":
             from .with_clang import build_with_clang
 
             build_with_clang(words, units, Path(folder), stdin)
@@ -59,9 +85,7 @@ def _build(
 
             build_with_nvcc(command, units, Path(folder))
         else:
-            for unit in units:
-                unit.stays_generic(f"{command.compiler[-1]} is neither clang nor nvcc")
-            programs.run(words, stdin)
+            _stay_generic(words, units, f"{command.compiler[-1]} is neither clang nor nvcc", stdin)
 
 
 def wrap(words: Sequence[str]) -> None:
@@ -82,7 +106,8 @@ def wrap(words: Sequence[str]) -> None:
     texts = {}
     for source in sources:
         text = preprocessed(command, source, stdin)
-        if may_be_annotated(text) or (source.language == "cuda" and is_relocatable(command)):
+        is_cuda = source.language == "cuda" and command.family in ("clang", "nvcc")
+        if may_be_annotated(text) or (is_cuda and is_relocatable(command)):
             texts[source] = os.fsdecode(text)
     if texts:
         _build(words, command, texts, stdin)

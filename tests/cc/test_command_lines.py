@@ -70,7 +70,7 @@ def test_a_response_file_is_split_as_clang_splits_it(clang, tmp_path):
 
 
 def test_a_compiler_under_another_name_is_asked_what_it_is(clang, tmp_path):
-    for name, real, family in [("mpicc", clang, "clang"), ("craycc", "gcc", "other")]:
+    for name, real, family in [("mpicc", clang, "clang"), ("craycc", "gcc", "gcc")]:
         script = tmp_path / name
         script.write_text(f'#!/bin/sh\nexec {real} "$@"\n')
         script.chmod(0o755)

@@ -48,7 +48,10 @@ def test_a_c_program_folds_every_kind_of_value(clang, tmp_path, level):
     assert counts.pop("factorial") >= 1
     assert counts == {
         **dict.fromkeys(once, 1),
-        **{"integers": 2, "floats": 3, "choose": 2, "share": 2},
+        "integers": 2,
+        "floats": 3,
+        "choose": 2,
+        "share": 2,
     }
 
     off = run_program(program, PROTEUS_JIT="off")

@@ -157,7 +157,7 @@ def test_a_link_without_proteus_cc_takes_the_printed_flags(clang, tmp_path, spec
 def test_the_compilers_diagnostics_come_once_and_as_they_are(clang, tmp_path):
     for body, status in (("int unused;", 0), ("undeclared();", 1)):
         (tmp_path / "bad.c").write_text(f"{ANNOTATED}void f(void) {{ {body} }}\n")
-        line = [clang, "-Wall", "-lm", "-c", "bad.c"]
+        line = [clang, "-Wall", "-Wimaginary", "-lm", "-c", "bad.c"]
         plain, wrapped = (run(*prefix, *line, check=False) for prefix in ((), PROTEUS_CC))
         assert (wrapped.returncode, wrapped.stderr) == (status, plain.stderr)
         assert (tmp_path / "bad.o").exists() == (status == 0)
@@ -167,6 +167,7 @@ def test_the_compilers_diagnostics_come_once_and_as_they_are(clang, tmp_path):
 
 def test_a_wrong_annotation_is_one_error_with_its_place(clang, tmp_path):
     (tmp_path / "app.c").write_text(ANNOTATED.replace('"jit", 1', '"jit", 3'))
+    (tmp_path / "app.o").write_text("stale")
     result = proteus_cc(clang, "-c", "app.c", check=False)
     assert result.returncode == 1
     assert result.stderr.startswith("app.c:3: error: ")
@@ -175,7 +176,7 @@ def test_a_wrong_annotation_is_one_error_with_its_place(clang, tmp_path):
 
 
 def test_gcc_builds_generic_code_with_one_warning():
-    result = proteus_cc(require("gcc"), "-Wno-attributes", "plain.c", "app.c")
+    result = proteus_cc(require("gcc"), "-Werror", "plain.c", "app.c")
     assert result.stderr.startswith(
         "app.c:3: warning: the annotated code of this file stays generic"
     )
@@ -183,10 +184,32 @@ def test_gcc_builds_generic_code_with_one_warning():
     assert run("./a.out").stdout == "42\n"
 
 
-@pytest.mark.parametrize("flag", ["-fsanitize=address", "--coverage", "-fprofile-generate"])
-def test_instrumented_code_stays_generic_with_one_warning(clang, tmp_path, flag):
+@pytest.mark.parametrize(
+    "flag", ["-fsanitize=address", "--coverage", "-fprofile-generate", "--target=riscv64-linux-gnu"]
+)
+def test_instrumented_or_foreign_code_stays_generic_with_one_warning(clang, tmp_path, flag):
     assert proteus_cc(clang, flag, "-c", "app.c").stderr.count("app.c:3: warning") == 1
-    assert "proteus_dispatch" not in run("nm", "app.o").stdout
+    assert b"proteus_dispatch" not in (tmp_path / "app.o").read_bytes()
+
+
+def test_a_fault_in_extraction_costs_a_warning_and_not_the_build(clang):
+    broken = "from aot_plugin.extraction import unit; unit.extract = lambda text: [][0]"
+    main = "import aot_plugin.__main__"
+    result = run(sys.executable, "-c", f"{broken}; {main}", clang, "app.c")
+    assert result.stderr.startswith("app.c:3: warning: ")
+    assert "IndexError" in result.stderr
+    assert run("./a.out").stdout == "42\n"
+
+
+def test_a_shared_library_links_as_libtool_does_it(clang, specializes):
+    proteus_cc(clang, "-O2", "-fPIC", "-c", "app.c")
+    first, last = (
+        run(clang, f"-print-file-name=crt{n}S.o").stdout.strip() for n in ("begin", "end")
+    )
+    line = ["-shared", "-nostdlib", first, "app.o", "-lc", last, "-Wl,-z,defs", "-o", "libapp.so"]
+    proteus_cc(clang, *line)
+    run(clang, "./libapp.so")
+    specializes()
 
 
 def test_a_clang_that_is_too_new_is_one_error_and_only_for_annotated_files(clang, tmp_path):
