@@ -1,0 +1,30 @@
+// Times annotated code against a twin with no annotation. They take turns, so that a drift hits
+// both.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <vector>
+
+#define JIT(...) __attribute__((annotate("jit", __VA_ARGS__)))
+
+template <class Run> double nanoseconds_each(int count, Run run) {
+    auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < count; i++) run(i);
+    std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+    return time.count() / count;
+}
+
+// Prints the name and the two medians. `settle` runs between laps, off the clock.
+template <class Plain, class Annotated, class Settle>
+void race(const char *name, int count, Plain plain, Annotated annotated, Settle settle) {
+    const int rounds = 201;
+    std::vector<double> laps[2];
+    for (int round = 0; round < rounds; round++) {
+        laps[0].push_back(nanoseconds_each(count, plain));
+        settle();
+        laps[1].push_back(nanoseconds_each(count, annotated));
+        settle();
+    }
+    for (auto &times : laps) std::sort(times.begin(), times.end());
+    std::printf("%s\t%f\t%f\n", name, laps[0][rounds / 2], laps[1][rounds / 2]);
+}
