@@ -7,6 +7,7 @@ from .dominators import dominance
 from .interior import Interior, find_interior
 from .listing import Function, take_function
 from .lockstep import LANES, in_lockstep
+from .prefetch import PREFETCH_HINT
 
 # THREAD takes X and then other parameters. ROW takes the first x, the end, and the same others.
 ROW, THREAD, X = "cpu.row", "cpu.thread", "%index.x"
@@ -110,7 +111,8 @@ br i1 %row.is.done, label %row.done, label %interior
 br label %edge.start
 row.done:""")
         edge = _metadata(_EDGE_LOOP, _IDLE if interior.is_all_work else _SHORT)
-        return function + edge + _metadata(_MAIN_LOOP, _SHORT if self._has_many_rows else ())
+        hints = (*_SHORT, PREFETCH_HINT) if self._has_many_rows else ()
+        return function + edge + _metadata(_MAIN_LOOP, hints)
 
 
 def _functions(thread: Function) -> list[str]:
