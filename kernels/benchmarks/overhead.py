@@ -27,7 +27,7 @@ def _build(kind: str, architecture: str, program: Path) -> None:
 
 
 def _measure(program: Path, stats_file: Path) -> None:
-    variables = {"PROTEUS_JIT": "always", "PROTEUS_STATS": stats_file}
+    variables = {"PROTEUS_JIT": "always", "PROTEUS_STATS": str(stats_file)}
     environment = {"PROTEUS_PYTHON": sys.executable, **os.environ, **variables}
     result = subprocess.run([program], env=environment, stdout=subprocess.PIPE, text=True)
     if result.returncode:

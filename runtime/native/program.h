@@ -35,8 +35,7 @@ typedef struct {
 const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index,
                                 void *const *arguments);
 
-/* Makes launches of a unit's kernels specialize. A constructor calls it, before the first of
-   them. It calls nothing of CUDA, and unloading undoes it. A kernel that
-   was built for several architectures has one function and item for each, with the same `generic`.
- */
+/* Makes launches of a unit's kernels specialize. A constructor calls it, before any of them. It
+   calls nothing of CUDA, and unloading undoes it. A kernel that was built for several architectures
+   has one function and item for each, with the same `generic`. */
 void proteus_register_kernels_v1(const proteus_unit_v1 *unit);

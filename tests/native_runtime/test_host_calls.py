@@ -1,12 +1,13 @@
 """The native runtime in a real process: caches, workers, threads, forks, settings and stats."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from toolchains import proteus_cc, run, run_program
+from toolchains import ROOT, proteus_cc, run, run_program
 
 import proteus_py as pj
 from proteus_py.cache.disk import DiskCache
@@ -250,3 +251,11 @@ def test_a_wrong_setting_is_reported_and_changes_nothing(host):
     ]
     assert "PROTEUS_USE_STORED_CACHE must be on or off" in result.stderr
     assert "compile_threads=3" in run(host, "settings", "compile_threads", "3").stdout
+
+
+def test_the_manuals_example_prints_what_the_manual_says(clang, tmp_path):
+    page = (ROOT / "docs" / "c-api.md").read_text()
+    source, session = re.findall(r"^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    (tmp_path / "power.c").write_text(source)
+    proteus_cc(clang, "-O2", "power.c", "-o", "power", cwd=tmp_path)
+    assert run(tmp_path / "power").stdout == session.partition("\n")[2]
