@@ -19,8 +19,14 @@ _MOST_INSTRUCTIONS = 400
 _LONGEST_UNROLLED = 256  # LLVM may unroll a shorter loop, and then vectorize across threads
 
 # Memory of the thread's own, and effects whose number or order can be seen.
-_PERSONAL = re.compile(r"\b(?:alloca|atomic|atomicrmw|cmpxchg|fence|volatile|asm) |@proteus")
+_PERSONAL = re.compile(r"\b(?:alloca|atomic|atomicrmw|cmpxchg|fence|volatile|asm) ")
+_UNKNOWN_CALL = re.compile(r"\bcall (?!.*@llvm\.)")
 _FLOAT_PHI = re.compile(r" = phi (?:\w+ )*(?:float|double) ")
+
+
+def calls_out(thread: Function) -> bool:
+    """Whether it calls code that may have effects, or a stack, that its own text does not show."""
+    return _UNKNOWN_CALL.search(str(thread)) is not None
 
 
 def _varying(instructions: list[Instruction], x: str) -> set[str]:
@@ -73,6 +79,8 @@ def in_lockstep(thread: Function, x: str) -> Function | None:
     if len(instructions) > _MOST_INSTRUCTIONS or any(
         _PERSONAL.search(i.text) for i in instructions
     ):
+        return None
+    if calls_out(thread):
         return None
     varying = _varying(instructions, x)
     diverges = any(varying.intersection(block.instructions[-1].names) for block in blocks)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .dominators import dominance
 from .interior import Interior, find_interior
 from .listing import Function, take_function
-from .lockstep import LANES, in_lockstep
+from .lockstep import LANES, calls_out, in_lockstep
 from .prefetch import PREFETCH_HINT
 
 # THREAD takes X and then other parameters. ROW takes the first x, the end, and the same others.
@@ -55,7 +55,7 @@ class _Row:
             "%index.y" in each.names for b in thread.blocks.values() for each in b.instructions
         )
         # Threads are independent, which the vectorizer may rely on unless they reuse a stack.
-        has_stack = " = alloca " in str(thread)
+        has_stack = " = alloca " in str(thread) or calls_out(thread)
         self._independent = "" if has_stack else f", !llvm.access.group {_ACCESSES}"
 
     def _loop(self, name: str, callee: str, before: str, step: int, metadata: str) -> str:

@@ -10,6 +10,8 @@ import pytest
 
 import proteus_py as pj
 from kernels import classics, filter2d
+from proteus_py.compiler.listing import take_function
+from proteus_py.compiler.lockstep import in_lockstep
 
 SIZES = [1, 2, 3, 7, 8, 9, 17, 33, 64, 131]
 LIMITS = [0, 1, -1, 3, 20, 69, 70, 71, -40, 2**31, 2**63 - 1, 2**63 - 30, -(2**63), 25 - 2**63]
@@ -82,6 +84,14 @@ def test_the_stencil_has_no_masks():
     ir = cpu_ir(classics.stencil, np.float32(0.1), u, 0 * u, count=u.shape)
     assert unmasked_vector_loops(ir)
     assert "masked" not in ir
+
+
+def test_rows_prefetch_each_stream_once_and_a_single_row_does_not():
+    u, x = floats(20, 20, 20), floats(100)
+    ir = cpu_ir(classics.stencil, np.float32(0.1), u, 0 * u, count=u.shape)
+    # Five rows are read, three times in the case of the middle one, and one is written.
+    assert {loop.count("@llvm.prefetch") for loop in unmasked_vector_loops(ir)} == {6}
+    assert "prefetch" not in cpu_ir(guarded, 100, x, 0 * x, count=100)
 
 
 def test_the_stencil_is_right_at_every_width():
@@ -202,6 +212,23 @@ def test_threads_that_diverge_or_count_do_not_run_in_step():
     counting.forall(300)(x, out, count)
     assert count[0] == 300
     assert np.array_equal(out, np.cumsum(np.outer(np.cumsum(x), x), axis=1)[:, -1])
+
+
+@pytest.mark.parametrize(("callee", "is_shared"), [("llvm.sqrt.f32", True), ("next_number", False)])
+def test_threads_never_share_a_call_that_may_have_effects(callee, is_shared):
+    text = f"""define void @f(i64 %x, i1 %more) {{
+start:
+  %own = sitofp i64 %x to float
+  br label %loop
+loop:
+  %total = phi float [ %own, %start ], [ %sum, %loop ]
+  %term = call float @{callee}(float 2.0)
+  %sum = fadd float %total, %term
+  br i1 %more, label %loop, label %end
+end:
+  ret void
+}}"""
+    assert (in_lockstep(take_function(text, "f")[0], "%x") is not None) == is_shared
 
 
 def test_a_body_with_many_loops_stays_a_function_of_its_own(tmp_path):
