@@ -51,7 +51,7 @@ from .frontend.language import (
     warp,
 )
 from .frontend.language.marks import Placeholder, jit_variable
-from .frontend.library.compiling import refuse
+from .frontend.library.compiling import debugging, refuse
 from .frontend.types import BF16 as _BF16
 
 bool_ = _np.bool_
@@ -97,6 +97,7 @@ __all__ = [
     "c128",
     "config",
     "configure",
+    "debugging",
     "device_array",
     "device_in",
     "f16",

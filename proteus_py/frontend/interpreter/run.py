@@ -18,6 +18,7 @@ import numpy as np
 
 from ...core.errors import LaunchError
 from ..annotations import expected_types
+from ..carried import substitute
 from ..joins import RESULT, Meeting, Point
 from ..language.stub import Stub, interpreting
 from ..library import REPLACEMENTS
@@ -35,6 +36,7 @@ Function = Callable[..., Any]
 _WITHOUT_THREADS: dict[str, Function] = {
     **functions.STUBS,
     **memory.ATOMICS,
+    "substitute": substitute,
     "local_array": memory.uninitialized,
     "thread_fence": lambda scope: None,
 }

@@ -6,13 +6,18 @@ from ..emitter import Emitter
 from ..language import random
 from ..library import compiling
 from ..refusal import Refusal
-from ..values import Value, known
+from ..values import Value, require_known, static
 from .registry import lowers
 
 
 @lowers(compiling.refuse)
 def _refuse(e: Emitter, problem: Value, remedy: Value) -> Value:
-    raise Refusal(known(problem), known(remedy))
+    raise Refusal(*(str(require_known(text, "a message")) or "?" for text in (problem, remedy)))
+
+
+@lowers(compiling.debugging)
+def _debugging(e: Emitter) -> Value:
+    return static(e.options.debug)
 
 
 @lowers(compiling.exactly)

@@ -11,6 +11,11 @@ def refuse(problem: str, remedy: str) -> NoReturn:
     raise ProteusError(f"{problem}; {remedy}")
 
 
+def debugging() -> bool:
+    """Whether `debug=True` holds here, which is known while compiling. In Python, True."""
+    return True
+
+
 def exactly(routine: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a routine with fast math turned off."""
     return routine(*arguments)

@@ -1,0 +1,257 @@
+"""Reducers, as the host sees them. In a loop each is replaced by an accumulator.
+
+A loop leaves one partial result for each block, where it ran, and `get` combines those in a fixed
+order. So there are no atomics, and a loop on a GPU need not wait.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+
+import proteus_py as pj
+
+from . import accumulators, scratch
+from .integers import integers
+from .planning import MOST_PARTIALS
+from .wrappers import gather
+
+_KINDS = {"b": "bools", "i": "integers", "u": "integers", "f": "floats", "c": "complex numbers"}
+_NOWHERE = np.int64(np.iinfo(np.int64).max)
+_FIRST_LANE = np.zeros((), np.int64)
+
+_records: dict[tuple[type, ...], np.dtype[Any]] = {}
+
+
+def _record_of(state: accumulators.State) -> np.dtype[Any]:
+    types = tuple(map(type, state))
+    if types not in _records:
+        _records[types] = np.dtype([("", type_) for type_ in types], align=True)
+    return _records[types]
+
+
+def extreme(dtype: np.dtype[Any], is_highest: bool) -> Any:
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).max if is_highest else np.iinfo(dtype).min)
+    return dtype.type(is_highest if dtype.kind == "b" else math.inf if is_highest else -math.inf)
+
+
+class Reducer(pj.Placeholder):
+    _takes: ClassVar[str]  # the kinds of dtype
+    _kind: type[accumulators.Accumulator]
+    _is_python: bool  # whether the result is a Python number
+    _on_gpu: pj.DeviceArray | None = None
+
+    def __init__(self, initial: Any) -> None:
+        self.reset(initial)
+
+    def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
+        return (dtype.type(0),)
+
+    def _number(self, initial: Any) -> Any:
+        number = np.asarray(initial)[()] if np.isscalar(initial) else None
+        if not isinstance(number, np.generic) or number.dtype.kind not in self._takes:
+            kinds = " or ".join(dict.fromkeys(_KINDS[kind] for kind in self._takes))
+            raise pj.ConfigError(
+                f"a {type(self).__name__} works on {kinds}, and cannot start from {initial!r}"
+            )
+        self._is_python = not isinstance(initial, np.generic)
+        return number
+
+    def _start(self, state: accumulators.State) -> None:
+        self._release()
+        self._identity = self._neutral(state[0].dtype)
+        self._on_host = np.empty(MOST_PARTIALS, _record_of(self._identity))
+        self._on_host[0] = state
+        self._filled = {"cpu": 1, "gpu": 0}
+
+    def reset(self, initial: Any) -> None:
+        """Starts again. The result has the type of `initial`."""
+        self._start((self._number(initial),))
+
+    def _release(self) -> None:
+        if self._on_gpu is not None:
+            scratch.give_back(self._on_gpu)
+            self._on_gpu = None
+
+    __del__ = _release
+
+    def _lend(self, device: str, gpu: int | None) -> tuple[Any, ...]:
+        """What a reducing kernel takes."""
+        if device == "cpu":
+            return self._kind, self._identity, self._on_host, self._filled[device]
+        if self._on_gpu is not None and gpu not in (None, self._on_gpu.device):
+            self._settle()
+        if self._on_gpu is None:
+            self._on_gpu = scratch.borrow(gpu, self._on_host.dtype)
+        return self._kind, self._identity, self._on_gpu, self._filled[device]
+
+    def _note(self, device: str, partials: int) -> None:
+        self._filled[device] = max(self._filled[device], partials)
+
+    def _settle(self) -> Any:
+        """Leaves the whole result in the host's first record, and returns that."""
+        host, filled = self._on_host, self._filled
+        if filled["cpu"] > 1:
+            gather(self._kind, host, filled["cpu"])
+        if self._on_gpu is not None and filled["gpu"]:
+            fetched = self._on_gpu.to_host()
+            gather(self._kind, fetched, filled["gpu"])
+            host[1] = fetched[0]
+            gather(self._kind, host, 2)
+        self._release()
+        self._filled = {"cpu": 1, "gpu": 0}
+        return host[0]
+
+    def _take(self, method: str, *arguments: Any) -> None:
+        """Outside a loop."""
+        fields = tuple(self._on_host[name] for name in self._on_host.dtype.names or ())
+        with np.errstate(all="ignore"):
+            getattr(self._kind(fields, _FIRST_LANE), method)(*arguments)
+
+    def _result(self, state: Any) -> Any:
+        return state[0]
+
+    def get(self) -> Any:
+        """The result so far. It waits for the loops that are still running."""
+        result = self._result(self._settle())
+        return result.item() if self._is_python else result
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._on_host.dtype[0]}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a reducer cannot be copied or pickled; use the result of its get()")
+
+
+class ReduceSum(Reducer):
+    """With `reproducible`, a sum of floats has the same bits under every policy."""
+
+    _takes = "iufc"
+
+    def __init__(self, initial: Any = 0.0, *, reproducible: bool = False) -> None:
+        self._is_reproducible = reproducible
+        super().__init__(initial)
+
+    def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
+        digits = 5 if self._kind is accumulators.DigitSum else 0
+        return dtype.type(0), *[np.int64(0)] * digits
+
+    def reset(self, initial: Any = 0.0) -> None:
+        number = self._number(initial)
+        if not self._is_reproducible or number.dtype.kind in "iu":
+            self._kind = accumulators.Sum
+            self._start((number,))
+        elif number.dtype.kind == "c":
+            raise pj.ConfigError("a reproducible sum is real; use one for each part")
+        else:
+            self._kind = accumulators.DigitSum
+            self._start(self._neutral(number.dtype))
+            self.add(number)
+
+    def _result(self, state: Any) -> Any:
+        if self._kind is accumulators.Sum or state[0] != 0:
+            return state[0]
+        _, place, *digits = state.item()
+        bits = accumulators.DIGIT_BITS
+        whole = sum(digit << bits * at for at, digit in enumerate(reversed(digits)))
+        try:
+            total = float(whole * Fraction(2) ** (bits * (place - 1) - 1075))
+        except OverflowError:
+            total = math.copysign(math.inf, whole)
+        with np.errstate(over="ignore"):
+            return state[0].dtype.type(total)
+
+    def add(self, value: Any) -> None:
+        self._take("add", value)
+
+
+class _Extreme(Reducer):
+    _takes = "biuf"
+    _seeks_least: ClassVar[bool]
+
+    def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
+        return (extreme(dtype, self._seeks_least),)
+
+    def _number(self, initial: Any) -> Any:
+        number = super()._number(initial)
+        return number if number == number else extreme(number.dtype, self._seeks_least)
+
+
+class ReduceMin(_Extreme):
+    """The least value. NaNs are ignored."""
+
+    _kind, _seeks_least = accumulators.Min, True
+
+    def min(self, value: Any) -> None:
+        self._take("min", value)
+
+
+class ReduceMax(_Extreme):
+    """The greatest value. NaNs are ignored."""
+
+    _kind, _seeks_least = accumulators.Max, False
+
+    def max(self, value: Any) -> None:
+        self._take("max", value)
+
+
+class _Located(_Extreme):
+    def __init__(self, initial: Any, location: int | tuple[int, ...] = -1) -> None:
+        self.reset(initial, location)
+
+    def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
+        return *super()._neutral(dtype), *[_NOWHERE] * self._rank
+
+    def reset(self, initial: Any, location: int | tuple[int, ...] = -1) -> None:
+        number, indices = self._number(initial), integers("a location", location)
+        self._rank, self._is_tuple = len(indices), isinstance(location, tuple | list)
+        self._start((number, *map(np.int64, indices)))
+
+    def get_loc(self) -> Any:
+        """Where the result was found. Among equal values, the lowest location."""
+        indices = self._settle().item()[1:]
+        return indices if self._is_tuple else indices[0]
+
+
+class ReduceMinLoc(_Located):
+    """The least value and its location, an int or a tuple of them."""
+
+    _kind, _seeks_least = accumulators.MinLoc, True
+
+    def minloc(self, value: Any, location: Any) -> None:
+        self._take("minloc", value, location)
+
+
+class ReduceMaxLoc(_Located):
+    """The greatest value and its location, an int or a tuple of them."""
+
+    _kind, _seeks_least = accumulators.MaxLoc, False
+
+    def maxloc(self, value: Any, location: Any) -> None:
+        self._take("maxloc", value, location)
+
+
+class ReduceBitOr(Reducer):
+    _kind, _takes = accumulators.BitOr, "biu"
+
+    def or_(self, value: Any) -> None:
+        self._take("or_", value)
+
+
+class ReduceBitXor(Reducer):
+    _kind, _takes = accumulators.BitXor, "biu"
+
+    def xor(self, value: Any) -> None:
+        self._take("xor", value)
+
+
+class ReduceBitAnd(Reducer):
+    _kind, _takes = accumulators.BitAnd, "biu"
+
+    def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
+        return (~dtype.type(0),)
+
+    def and_(self, value: Any) -> None:
+        self._take("and_", value)
