@@ -40,7 +40,7 @@ class _Device:
     kernels: tuple["Extracted", ...]
 
 
-def _read_device(run: SideRun, unit: Unit, is_annotated: bool = True) -> _Device:
+def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool) -> _Device:
     ir = device_ir(run, unit.scratch)
     if not is_annotated:
         return _Device(run, ir, ())
@@ -51,7 +51,7 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool = True) -> _Device
             return found
         return replace(found, code=replace(found.code, architecture=run.architecture, **run.modes))
 
-    return _Device(run, ir, tuple(map(with_modes, extract(ir))))
+    return _Device(run, ir, tuple(map(with_modes, extract(ir, standalone=standalone))))
 
 
 class _Embedding:
@@ -75,7 +75,7 @@ class _Embedding:
 
     def start(self, pool: ThreadPoolExecutor) -> list[Future[_Device]]:
         unit = self.unit
-        read = partial(_read_device, unit=unit, is_annotated=self.is_annotated)
+        read = partial(_read_device, unit=unit, is_annotated=self.is_annotated, standalone=False)
         try:
             if unit.command.family != "nvcc":
                 return [pool.submit(read, run) for run in clang_side_runs(unit)]
@@ -163,9 +163,11 @@ def embed_kernels(unit: Unit, output: Path, build: Callable[[Sequence[str]], Non
 
 def device_code(unit: Unit) -> list[NativeCode]:
     try:
-        kernels = [k for run in clang_side_runs(unit) for k in _read_device(run, unit).kernels]
+        runs = clang_side_runs(unit)
+        devices = [_read_device(run, unit, is_annotated=True, standalone=True) for run in runs]
     except NoDeviceCode as reason:
         raise BuildError(f"{unit.first_place}: error: {reason}") from None
+    kernels = [found for device in devices for found in device.kernels]
     for warning in dict.fromkeys(warning for found in kernels for warning in found.warnings):
         warn(*warning.partition(": ")[::2])
     return [found.code for found in kernels if found.code]

@@ -30,16 +30,18 @@ def for_this_gpu(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def specialize():
-    """Compiles a kernel with each byte of each folded value set to 1, and arrays of 5 elements."""
+    """Compiles a kernel with null pointers, 5 for each `n`, and 1 in every other folded byte."""
+
+    def value_of(fold):
+        if fold.type.kind == "pointer" or fold.name == "n":
+            return (5 * (fold.name == "n")).to_bytes(fold.type.size, "little")
+        return b"\1" * fold.type.size * (5 if fold.count_argument >= 0 else fold.count)
 
     def compile_(code):
-        counts = [5 if fold.count_argument >= 0 else fold.count for fold in code.folds]
-        values = [b"\1" * fold.type.size * n for fold, n in zip(code.folds, counts, strict=True)]
-        for index, fold in enumerate(code.folds):
-            if fold.type.kind == "int" and fold.name == "n":
-                values[index] = (5).to_bytes(fold.type.size, "little")
-        job = NativeJob(pack(code), tuple(values), (4, 1, 1), (None,) * 3, code.architecture)
-        return worker.compile(job)
+        values = tuple(map(value_of, code.folds))
+        return worker.compile(
+            NativeJob(pack(code), values, (4, 1, 1), (None,) * 3, code.architecture)
+        )
 
     with Worker("sm_90") as worker:
         yield compile_

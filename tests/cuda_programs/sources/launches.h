@@ -33,7 +33,8 @@ extern "C" __global__ JIT(1) void count(int weight, Results *out) {
 
 __global__ __attribute__((annotate("jit"))) void shape_only(Results *out) {
     add(out, 0, blockDim.x * 100 + blockDim.y * 10 + gridDim.z);
-    out->folded = IS_CONSTANT(blockDim.y + 0);
+    unsigned height = blockDim.y;
+    out->folded = IS_CONSTANT(height);
 }
 
 __global__ JIT(1) void __launch_bounds__(64, 2) bounded(int value, Results *out) {
