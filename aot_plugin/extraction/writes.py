@@ -8,6 +8,8 @@ from .layout import constant_offset, size_of
 
 _EVERYWHERE = 1 << 62
 _DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze", "phi", "select")
+# CUDA's headers write __ldg for some types as assembly.
+_PTX_LOAD = re.compile(r' asm (?:sideeffect )?"ld\.[^;"]*;\s*"')
 _HARMLESS = ("load", "icmp")
 
 
@@ -53,7 +55,7 @@ class _Search:
 
     def _pass(self, call: Instruction, position: int, offset: int | None) -> None:
         callee = self._module.functions.get(call.callee or "")
-        if " byval(" in call.operands[position]:
+        if " byval(" in call.operands[position] or _PTX_LOAD.search(call.operands[position]):
             return
         if not callee:
             self.writes.escapes = True

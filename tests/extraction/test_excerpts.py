@@ -226,3 +226,17 @@ def test_a_large_table_is_not_carried_along():
     item = extracted_from(source, language="c")["f"]
     assert item.imports == ("t",)
     assert len(item.code.bitcode) < 10000
+
+
+def test_assembly_may_write_an_array_unless_it_is_one_load():
+    source = """
+    __global__ void loads(const int *w, int *out) {
+        proteus::jit_array(w, 2);
+        asm("ld.global.nc.b32 %0, [%1];" : "=r"(*out) : "l"(w));
+    }
+    __global__ void stores(const int *w, int *out) {
+        proteus::jit_array(w, 2);
+        asm("ld.global.b32 %0, [%1]; st.global.b32 [%1], 0;" : "=r"(*out) : "l"(w));
+    }"""
+    found = extracted_from(source, language="cuda")
+    assert (fold_names(found["loads"]), fold_names(found["stores"])) == (["w"], [])

@@ -19,9 +19,18 @@ struct proteus_interface_begins;
 
 #ifdef __cplusplus
 
-/* These are null in a program that was linked without proteus-cc. */
+#ifdef PROTEUS_CC
+/* A use of these brings the runtime into the link, though this binary may have nothing annotated.
+ */
+extern "C" void proteus_enable(void);
+extern "C" void proteus_disable(void);
+#define PROTEUS_IF_LINKED_(function) function()
+#else
+/* Another part of the program may have the runtime. If none has, these are null. */
 extern "C" void proteus_enable(void) __attribute__((weak));
 extern "C" void proteus_disable(void) __attribute__((weak));
+#define PROTEUS_IF_LINKED_(function) (function ? function() : void())
+#endif
 
 /* Where `bytes` folds to a constant, the specializer gives `storage` that size. */
 extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage, size_t) noexcept {
@@ -96,19 +105,17 @@ PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
 }
 
 /* These switch specializing on and off for the whole process. */
-inline void enable() noexcept {
-    if (proteus_enable) proteus_enable();
-}
+inline void enable() noexcept { PROTEUS_IF_LINKED_(proteus_enable); }
 
-inline void disable() noexcept {
-    if (proteus_disable) proteus_disable();
-}
+inline void disable() noexcept { PROTEUS_IF_LINKED_(proteus_disable); }
 
 /* The runtime starts and stops by itself. */
 inline void init() noexcept {}
 inline void finalize() noexcept {}
 
 } // namespace proteus
+
+#undef PROTEUS_IF_LINKED_
 
 #else /* C has no namespaces or templates, so it has macros with a prefix. */
 
