@@ -10,7 +10,7 @@
 #if __has_builtin(__nvvm_read_ptx_sreg_tid_x)
 #define IS_CONSTANT(value) __builtin_constant_p(value)
 #else
-#define IS_CONSTANT(value) 0
+#define IS_CONSTANT(value) ((void)(value), 0)
 #endif
 
 struct Results {
