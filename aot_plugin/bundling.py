@@ -49,8 +49,8 @@ def _read_ir(path: str) -> str:
         ) from None
 
 
-def _code_in(ir_text: str) -> list[NativeCode]:
-    functions = extract(ir_text)
+def _code_in(ir_text: str, unannotated: bool = False) -> list[NativeCode]:
+    functions = extract(ir_text, unannotated=unannotated, standalone=True)
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
     return [function.code for function in functions if function.code]
@@ -103,7 +103,7 @@ def write_bundle_file(words: Sequence[str]) -> None:
     for source in inputs:
         with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
             if _is_ir(source):
-                codes += _code_in(_read_ir(source.path))
+                codes += _code_in(_read_ir(source.path), unannotated=True)
             else:
                 codes += _compile(command, source, Path(scratch))
     if not codes:

@@ -40,5 +40,7 @@ def link_flags(is_nvcc: bool) -> list[str]:
     """They go last. A program takes from the library only what it uses."""
     with open(_built("wrapped.txt")) as file:
         wraps = ",".join(f"--wrap={symbol}" for symbol in file.read().split())
-    flags = ["-Xlinker", wraps] if is_nvcc else [f"-Wl,{wraps}"]
+    # A table of imports names pow, say, even where the optimizer has removed each call of it.
+    own = f"{wraps},--push-state,--as-needed,-lm,--pop-state"
+    flags = ["-Xlinker", own] if is_nvcc else [f"-Wl,{own}"]
     return [*flags, *for_linker(library(), is_nvcc), "-ldl", "-lpthread"]

@@ -33,6 +33,8 @@ def _complete(words: Sequence[str]) -> list[str]:
     # clang warns of an include path where nothing is preprocessed.
     if languages.intersection(_PREPROCESSED):
         arguments = _append(arguments, installation.COMPILE_FLAGS)
+        if not command.is_for_another_processor:
+            arguments.append("-DPROTEUS_CC=1")  # the link will have the runtime
     if command.family == "clang" and "cuda" in languages:
         arguments = _append(arguments, installation.CLANG_CUDA_FLAGS)
     if command.stage == "link" and not command.is_for_another_processor:

@@ -59,7 +59,7 @@ def _cuda_builds(clang: str, scratch: Path) -> dict[str, list[str]]:
     source = ["-O3", SOURCE]
     return {
         "CUDA, clang": [clang, *for_clang, "--offload-arch=sm_90", *source],
-        "CUDA, nvcc": [nvcc, "-arch=sm_90", *source],
+        "CUDA, nvcc": [nvcc, "-arch=sm_90", "-Xcompiler=-Wno-attributes", *source],
     }
 
 

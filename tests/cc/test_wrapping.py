@@ -154,6 +154,31 @@ def test_a_link_without_proteus_cc_takes_the_printed_flags(clang, tmp_path, spec
     specializes()
 
 
+def test_a_program_that_links_without_libm_still_does(clang, tmp_path, specializes):
+    square = ANNOTATED.replace("n * x", "pow(x, 2.0) - n - 1")
+    (tmp_path / "app.c").write_text(f"double pow(double, double);\n{square}")
+    run(clang, "-O2", "app.c")
+    proteus_cc(clang, "-O2", "app.c")
+    specializes()
+
+
+def test_a_program_with_no_annotation_can_switch_off_its_library(clangxx, tmp_path):
+    (tmp_path / "main.cpp").write_text("""
+        #include <proteus/JitInterface.h>
+        extern "C" int scale(int, int);
+        int main() {
+            proteus::disable();
+            int generic = scale(5, 7);
+            proteus::enable();
+            return generic + scale(6, 7) != 77;
+        }
+    """)
+    proteus_cc(clangxx, "-O2", "-fPIC", "-shared", "-Dmain=unused", "-xc", "app.c", "-o", "app.so")
+    proteus_cc(clangxx, "main.cpp", "./app.so")
+    stats = run_program("./a.out").stats
+    assert (stats["launches"], stats["compiles"]) == (2, 1)
+
+
 def test_the_compilers_diagnostics_come_once_and_as_they_are(clang, tmp_path):
     for body, status in (("int unused;", 0), ("undeclared();", 1)):
         (tmp_path / "bad.c").write_text(f"{ANNOTATED}void f(void) {{ {body} }}\n")
