@@ -9,6 +9,7 @@ import numpy as _np
 
 from ._runtime import device_in, placeholders
 from .api.decorators import Function, Kernel, function, kernel
+from .api.loading import Bundle, load
 from .api.settings import config, configure, wait
 from .api.statistics import Stats, reset_stats, stats
 from .core.errors import (
@@ -74,6 +75,7 @@ def __dir__() -> list[str]:
 
 __all__ = [
     "Array",
+    "Bundle",
     "CacheError",
     "CompileError",
     "ConfigError",
@@ -116,6 +118,7 @@ __all__ = [
     "jit_variable",
     "kernel",
     "leading_zeros",
+    "load",
     "local_array",
     "mul_hi",
     "placeholders",

@@ -35,6 +35,12 @@ def _has_loop(module: Any) -> bool:
     return False
 
 
+def _calls(module: Any) -> bool:
+    """Whether it calls anything but LLVM's own functions and the runtime's."""
+    names = [function.name for function in module.functions]
+    return sum(not name.startswith(("llvm.", "proteus_")) for name in names) > 1
+
+
 @contextlib.contextmanager
 def _context_for(name: str) -> Iterator[Any]:
     """One for each compile: a shared context renames types, and never frees constants."""
@@ -71,14 +77,17 @@ def _emit(module: Any, target: str, fastmath: bool, line_info: bool, linker: Lin
 
 def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     code = job.code
+    natives = [builds[0] for builds in code.linked if not isinstance(builds, str)]
+    fastmath = code.fastmath or any(native.fastmath for native in natives)
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
-        brief = code.is_function and not _has_loop(module)
-        return replace(
-            _emit(module, job.target, code.fastmath, code.line_info, linker),
-            shared_bytes=shared_layout(job)[1],
-            extra_shared_bytes=extra_shared_bytes(job),
-            brief=brief,
-        )
+        brief = code.is_function and not _has_loop(module) and not (natives and _calls(module))
+        compiled = _emit(module, job.target, fastmath, code.line_info, linker)
+    return replace(
+        compiled,
+        shared_bytes=compiled.shared_bytes if natives and compiled.ptx else shared_layout(job)[1],
+        extra_shared_bytes=extra_shared_bytes(job),
+        brief=brief,
+    )
 
 
 def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:

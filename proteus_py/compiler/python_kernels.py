@@ -35,6 +35,12 @@ def _assemble(job: Job, machine: Any, context: Any) -> Any:
     module = _parse(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
     module.link_in(_parse(job.code.ir, machine, context))
     module.get_function(abi.BODY).linkage = "internal"
+    for number, linked in enumerate(job.code.linked):
+        if isinstance(linked, str):
+            other = _parse(linked, machine, context)
+            other.get_function(abi.BODY).name = f"linked.{number}"
+            module.link_in(other)
+            module.get_function(f"linked.{number}").linkage = "internal"
     wanted = {function.name: _signature(function) for function in undefined(module, "proteus.")}
     if wanted:
         module.link_in(_parse(support(job, wanted), machine, context))
@@ -62,11 +68,18 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         run(module, machine, *_TIDYING)
         module = rewritten(module, define_row, machine, context)
         run(module, machine, "always_inliner", "global_dead_code_eliminate")
+    has_native_code = any(not isinstance(linked, str) for linked in job.code.linked)
+    if has_native_code:
+        from .native.hosting import with_native_code  # most workers never need it
+
+        module = with_native_code(module, job, libdevice, context)
     has_tables = any(
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
     optimize(module, job.target, has_tables)
-    if job.target == CPU and has_rows(job):
+    if job.target == CPU and has_rows(job) and not has_native_code:
         return rewritten(module, add_prefetches, machine, context)
-    return module if job.target == CPU else rewritten(module, _finish, machine, context)
+    if job.target == CPU or has_native_code:
+        return module
+    return rewritten(module, _finish, machine, context)

@@ -6,12 +6,51 @@ it and hand it to a worker without understanding it.
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from . import native  # noqa: F401 (so that its classes can be unpacked)
 from .errors import CompileError
-from .packing import pack, unpack
+from .packing import pack, packable, unpack
 
 FORMAT = "proteus-py bundle"
 VERSION = 1
+
+
+@packable
+@dataclass(frozen=True)
+class TypedSite:
+    """Somewhere that a TypedCode prints or fails."""
+
+    template: str  # for str.format
+    values: str  # their types, in JSON
+    is_failure: bool
+    place: tuple[str, str, str, int, int, int | None]  # file, function, text, line and columns
+
+
+@packable
+@dataclass(frozen=True)
+class TypedCode:
+    """A Python kernel or function, lowered for the types that it is annotated with. As with a
+    NativeCode, a field may be added with a default, and none may change its meaning."""
+
+    name: str
+    ir: str  # of a body, as core/abi.py has it
+    is_kernel: bool
+    parameters: tuple[tuple[str, str], ...]  # the name, and the type in JSON
+    defaults: tuple[tuple[str, bool | int | float], ...]
+    result: str  # its type, in JSON
+    specialize: tuple[str, ...]
+    jit: str | None
+    device: str | None
+    fastmath: bool
+    reads: tuple[str, ...]  # slots of the thread
+    written: tuple[int, ...]  # parameters
+    shared_arrays: tuple[int, ...]
+    stack_bytes: int
+    communicates: bool
+    blockwise: bool
+    logs: bool
+    sites: tuple[TypedSite, ...]
 
 
 def _checksum(items: Sequence[bytes]) -> bytes:

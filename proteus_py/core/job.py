@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .abi import TRAILER_BYTES
+from .native import NativeCode
 from .packing import pack, packable
 
 _TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "double": 8, "ptr": 8}
@@ -38,6 +39,8 @@ class KernelCode:
     logs: bool = False  # on a GPU it reports through a log
     fastmath: bool = False
     line_info: bool = False
+    # What the IR calls as `linked.N`: the IR of another body, or the builds of a native function.
+    linked: tuple[str | tuple[NativeCode, ...], ...] = ()
 
     @property
     def symbol(self) -> str:

@@ -69,18 +69,22 @@ class Dispatcher(_runtime.Dispatcher):
         except LaunchError as error:
             raise LaunchError(f"{self.__name__}: {error}") from None
 
-    def _plan(self, described: tuple[Any, ...], target: str | None) -> _runtime.Plan:
-        now = settings()
-        _runtime.limit_threads(now.cpu_threads or 0)
+    def _recipe(self, call: Call, target: str | None, specialize: tuple[str, ...]) -> Recipe:
         # The setting "off" outranks a kernel's own mode, so that one switch disables everything.
-        specializes = "off" not in (now.jit, self._jit)
-        signature = (self._routine, self._names, self._specialize_names)
-        recipe = functools.partial(make_recipe, *signature, specializes, Call(*described), target)
+        specializes = "off" not in (settings().jit, self._jit)
+        return make_recipe(self._routine, self._names, specialize, specializes, call, target)
+
+    def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
+        recipe = functools.partial(self._recipe, call, target, self._specialize_names)
+        if settings().interpret and target is None:
+            return interpreting_plan(recipe)
+        return make_plan(recipe())
+
+    def _plan(self, described: tuple[Any, ...], target: str | None) -> _runtime.Plan:
+        _runtime.limit_threads(settings().cpu_threads or 0)
         admit_debuggers()
         with self._named():
-            if now.interpret and target is None:
-                return interpreting_plan(recipe)
-            return make_plan(recipe())
+            return self._make_plan(Call(*described), target)
 
     def _obtain(
         self, recipe: Recipe, call: Call, overlap: int

@@ -215,8 +215,9 @@ def _int64s(numbers: Iterable[int]) -> bytes:
     return b"".join(struct.pack("q", min(number, (1 << 63) - 1)) for number in numbers)
 
 
-def make_plan(recipe: Recipe) -> _runtime.Plan:
-    """Tells the native code which values tell the specializations of this signature apart."""
+def make_plan(recipe: Recipe, watched: Sequence[int] = ()) -> _runtime.Plan:
+    """Tells the native code which values tell the specializations of this signature apart. A new
+    value of one of the words `watched` also comes back to Python, to be checked."""
     folding, program = recipe.folding, recipe.program
     keyed = recipe.specializes or program.wants_pins
     # A generic kernel on a GPU reads a copy of each table, which is kept by its contents.
@@ -232,7 +233,7 @@ def make_plan(recipe: Recipe) -> _runtime.Plan:
     return _runtime.Plan(
         recipe=recipe,
         guards=program.guards,
-        folded=_int64s(words),
+        folded=_int64s([*words, *watched]),
         limits=_int64s(
             n for argument, type_ in recipe.limits for n in (argument.word, *type_.limits)
         ),

@@ -78,7 +78,7 @@ def _disk_at(folder: Path, max_bytes: int) -> DiskCache:
     return DiskCache(folder, max_bytes)
 
 
-def _disk() -> DiskCache | None:
+def disk_cache() -> DiskCache | None:
     now = settings()
     return (
         _disk_at(now.cache_dir, now.cache_max_bytes) if now.disk_cache and now.cache_dir else None
@@ -87,7 +87,9 @@ def _disk() -> DiskCache | None:
 
 def anticipate(target: str) -> None:
     """Starts a worker if no entry can be on disk. A warm start must not pay for one."""
-    if not history and not settings().interpret and ((disk := _disk()) is None or disk.is_empty()):
+    if history or settings().interpret:
+        return
+    if (disk := disk_cache()) is None or disk.is_empty():
         start_worker(target)
 
 
@@ -96,7 +98,7 @@ def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
     start, key = time.perf_counter(), job.key()
 
     def fetch() -> Specialization:
-        disk = _disk()
+        disk = disk_cache()
         compiled, origin = disk.load(key) if disk else None, "disk"
         seconds = time.perf_counter() - start
         if compiled is None:

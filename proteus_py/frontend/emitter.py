@@ -63,6 +63,7 @@ class Unit:
     logs: bool = False
     wants_pins: bool = False  # the size of an array is not a literal
     compile_unit: Any = None
+    linked: list[Any] = field(default_factory=list)  # see KernelCode
 
     def constant(self, contents: bytes) -> Operand:
         if contents not in self.constants:

@@ -10,7 +10,7 @@ from llvmlite import ir
 from ..core import abi
 from ..core.job import KernelCode, Parameter
 from .calls import call
-from .emitter import Guard, Site, Unit, define, describe, locate
+from .emitter import Guard, Lowered, Site, Unit, define, describe, locate
 from .functions import invoke, lower_function
 from .refusal import Place, Refusal
 from .reports import rebuild, require_plain, store_words
@@ -43,6 +43,7 @@ class Program:
     communicates: bool
     wants_pins: bool  # if so, `code` is not to be run
     result: Any  # how to make a function's result: see runtime/python/run.c
+    result_type: Type
 
 
 def _result_maker(type_: Type) -> Any:
@@ -58,7 +59,7 @@ def _result_maker(type_: Type) -> Any:
 
 def _lower(
     unit: Unit, routine: Routine, types: Mapping[str, Type], pins: Pins | None
-) -> tuple[Any, int]:
+) -> tuple[Any, Lowered]:
     definition = routine.definition
     place = definition.place(definition.node)
     whole_type = Tuple(tuple(types.values()))
@@ -90,7 +91,7 @@ def _lower(
         slot = builder.gep(thread, [i64(abi.slot_offset("result"))], source_etype=IR_TYPES["i8"])
         store_words(builder, result, builder.load(slot, typ=IR_TYPES["ptr"]))
     builder.ret_void()
-    return maker, lowered.stack_bytes
+    return maker, lowered
 
 
 def lower(
@@ -105,7 +106,7 @@ def lower(
     name = routine.function.__name__
     unit = Unit(call, routine.is_kernel, line_info, pins.block if pins else None)
     try:
-        result, stack_bytes = _lower(unit, routine, types, pins)
+        result, lowered = _lower(unit, routine, types, pins)
     except Refusal as refusal:
         raise refusal.error(name) from refusal.__cause__
     # The module's own text would name a target.
@@ -117,11 +118,12 @@ def lower(
         argument_bytes=argument_bytes,
         is_function=not routine.is_kernel,
         shared_arrays=tuple(unit.shared.values()),
-        stack_bytes=stack_bytes,
+        stack_bytes=lowered.stack_bytes,
         blockwise=unit.blockwise,
         logs=unit.logs,
         fastmath=routine.options.fastmath,
         line_info=line_info,
+        linked=tuple(unit.linked),
     )
     return Program(
         code=code,
@@ -132,4 +134,5 @@ def lower(
         communicates=unit.communicates,
         wants_pins=unit.wants_pins,
         result=result,
+        result_type=lowered.result,
     )

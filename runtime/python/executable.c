@@ -1,7 +1,25 @@
 /* Loaded code, and the entries of the memory cache that point to it. */
 #include "binding.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <structmember.h>
+
+static void *in_library(const char *library, const char *name) {
+    void *handle = dlopen(library, RTLD_LAZY); /* never closed, since the code goes on using it */
+    return handle ? dlsym(handle, name) : NULL;
+}
+
+/* Loaded C and C++ code may also call the process's global symbols, and the C++ library. */
+static void *resolve(const char *name, void *unused) {
+    return pj_cpu_symbol(name, unused) ?: dlsym(RTLD_DEFAULT, name) ?: in_library("libstdc++.so.6", name);
+}
+
+/* `action` registers or removes the tables that an exception needs to pass through the code. */
+static void tell_unwinder(const pj_image *image, const char *action) {
+    void (*tell)(void *) = image->frames ? in_library(LIBGCC_S_SO, action) : NULL;
+    if (tell) tell(image->frames);
+}
 
 static Executable *new_executable(void) {
     return (Executable *)ExecutableType.tp_alloc(&ExecutableType, 0);
@@ -25,7 +43,8 @@ PyObject *pj_load_cpu(PyObject *Py_UNUSED(module), PyObject *args) {
     Executable *self = new_executable();
     if (!self) return NULL;
     pj_error error;
-    bool loaded = pj_image_load(&self->image, object, size, name, pj_cpu_symbol, NULL, &error);
+    bool loaded = pj_image_load(&self->image, object, size, name, resolve, NULL, &error);
+    if (loaded) tell_unwinder(&self->image, "__register_frame");
     self->brief = brief;
     self->cpu.entry = self->image.entry;
     self->cpu.blockwise = blockwise;
@@ -56,6 +75,7 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static void executable_dealloc(Executable *self) {
+    tell_unwinder(&self->image, "__deregister_frame");
     pj_image_unload(&self->image);
     PyObject_Free(self);
 }

@@ -53,6 +53,7 @@ __global__ void reports(int n) {
 
 __global__ void arithmetic(float *x, float a) { x[0] = sqrtf(x[1]) / x[2] * __expf(a); }
 __global__ void products(float *x, float a, float b) { x[place()] += a * b; }
+__global__ void optional(int *x, const int *p) { *x = p ? *p : -777; }
 __global__ void powers(float *x) { x[0] = powf(x[1], x[2]) * tanhf(x[3]); }
 __global__ void asks(int *x, int n) {
     int sum = n + blockDim.x;

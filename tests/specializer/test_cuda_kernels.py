@@ -95,3 +95,9 @@ def test_nvccs_fast_math_takes_the_approximate_functions(worker, job):
 def test_builtin_constant_p_sees_what_is_folded(worker, job):
     assert "777" in worker.compile(job("asks", value(1, np.int32(3)), block=(8, 1, 1))).ptx
     assert "777" not in worker.compile(job("asks", block=(8, 1, 1))).ptx
+
+
+def test_a_folded_pointer_is_null_or_else_global(worker, job):
+    null, real = (worker.compile(job("optional", value(1, np.int64(p)))).ptx for p in (0, 1 << 40))
+    assert "-777" in null and "ld.global" not in null
+    assert "-777" not in real and "ld.global" in real

@@ -142,6 +142,7 @@ def test_inline_assembly_is_kept(build):
     [
         (),
         ("-ffp-contract=fast", "-fno-math-errno"),
+        ("-frounding-math",),
         ("-march=native",),
         ("-march=native", "-ffp-contract=fast"),
     ],

@@ -67,3 +67,26 @@ def test_it_starts_without_numpy_and_ends_with_its_input(job):
         with open(f"/proc/{own.process.pid}/maps") as maps:
             assert "numpy" not in maps.read()
     assert own.process.returncode == 0
+
+
+def test_odd_names_and_constant_expressions_survive(worker):
+    table = 'ptr addrspacecast (ptr addrspace(4) @"größe (1), x" to ptr)'
+    text = f"""
+    target triple = "nvptx64-nvidia-cuda"
+    %"struct.a<b, c>" = type {{ i32, i32 }}
+    @"größe (1), x" = external addrspace(4) global [4 x %"struct.a<b, c>"]
+    define ptx_kernel void @f(ptr byval(%"struct.a<b, c>") %"a, b", ptr %out, i1 %which) {{
+      %n = load i32, ptr %"a, b"
+      %at = select i1 %which, ptr getelementptr (i8, {table}, i64 20), ptr %out
+      %m = load i32, ptr %at
+      %sum = add i32 %n, %m
+      store i32 %sum, ptr %out
+      store volatile i64 add (i64 ptrtoint ({table} to i64), i64 3), ptr %out
+      store volatile i32 %sum, ptr %out
+      ret void
+    }}"""
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        code = module.as_bitcode()
+    job = job_for(code, "f", value(0, np.int32(4321)), target="sm_90", imports=("größe (1), x",))
+    ptx = worker.compile(job).ptx
+    assert "4321" in ptx and "[pj_imports]" in ptx

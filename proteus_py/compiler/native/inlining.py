@@ -78,8 +78,9 @@ def _passes_wide_vectors(module: str) -> bool:
 
 def use_this_processor(functions: list[Function], module: str, name: str, features: str) -> None:
     """Adds all that this CPU has to what each function was built for, unless that would move
-    arguments to other registers."""
-    for function in () if _passes_wide_vectors(module) else functions:
+    arguments to other registers, or fuse the operations of -frounding-math."""
+    is_risky = _passes_wide_vectors(module) or "constrained.fmuladd" in module
+    for function in () if is_risky else functions:
         own = ",".join(filter(None, [features, _features(function)]))
         function.attributes = (
             f'{_PROCESSOR.sub("", function.attributes)} "target-cpu"="{name}" '

@@ -8,6 +8,7 @@ from .text import GLOBAL, NAME, closing, split, value_of
 MARKER = "@__proteus_shared_array"
 
 _CALL = re.compile(rf"^\s*(%{NAME}) = .*call .*{MARKER}(\(.*)$", re.MULTILINE)
+_DECLARATION = re.compile(rf"^declare .*{MARKER}\(.*$", re.MULTILINE)
 _POINTER = re.compile(r"^ptr (?:(?:noundef|nonnull|align \d+|dereferenceable\w*\(\d+\)) )*")
 
 
@@ -25,7 +26,7 @@ def size_shared_arrays(module: str) -> str:
         requests[named[0] if named else ""].append(value_of(size))
         return f"{call[1]} = getelementptr i8, ptr {_POINTER.sub('', storage)}, i64 0"
 
-    module = _CALL.sub(storage_itself, module)
+    module = _DECLARATION.sub("", _CALL.sub(storage_itself, module))
     mentions = GLOBAL.findall(module)
     for storage, sizes in requests.items():
         # One that is mentioned elsewhere, too, may reach a request through a variable.

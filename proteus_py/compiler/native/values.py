@@ -103,6 +103,8 @@ class _Folding:
             # As any pointer that the host passes, it is one to global memory.
             address = f"inttoptr (i64 {int.from_bytes(data, 'little')} to ptr addrspace(1))"
             yield f"{name} = addrspacecast ptr addrspace(1) {address} to ptr"
+            yield f"{(test := self._name())} = icmp ne ptr {name}, null"
+            yield f"call void @llvm.assume(i1 {test})"
         else:
             room = max(piece.offset + len(piece.data) for piece in pieces)
             slot = self._name()
@@ -161,9 +163,7 @@ class _Folding:
         offset, size, start = offsets.get(value_of(source)), value_of(length), value_of(target)
         if offset is None or not size.isdecimal() or start[0] != "%":
             return []
-        if len(known := _within(pieces, offset, int(size))) != 1 or len(known[0].data) < int(size):
-            return []  # LLVM can avoid a copy that nothing changes, but not one that is patched
-        return list(self._write(start, known))
+        return [line, *self._write(start, _within(pieces, offset, int(size)))]
 
     def memory(self, base: str, pieces: list[_Piece]) -> None:
         offsets, lines = derived_pointers(self._entry, [base]), []

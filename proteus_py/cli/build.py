@@ -1,0 +1,116 @@
+"""`proteus-py build`: writes a bundle."""
+
+import argparse
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..api.decorators import Function, Kernel
+from ..api.loading import named_items
+from ..core.bundle import TypedCode, read_bundle, write_bundle
+from ..core.errors import CompileError, ProteusError
+from ..foreign import typed
+from ..foreign.sources import bundle_of
+
+_PASSED_ON = {"-I": "a folder of headers", "-D": "a macro", "-std": "the language standard"}
+
+
+def declare(commands: Any) -> None:
+    parser = commands.add_parser(
+        "build",
+        help="write a bundle for pj.load",
+        description="Writes the kernels and functions of some files to one bundle.",
+        epilog="Whatever follows -- goes to clang.",
+    )
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a C, C++, CUDA, .ll, .bc, .pjb or .py file, or the name of a Python module",
+    )
+    parser.add_argument("-o", "--output", help="by default, the first input's name with .pjb")
+    for flag, meaning in _PASSED_ON.items():
+        parser.add_argument(flag, action="append", default=[], help=meaning, metavar="VALUE")
+    parser.add_argument(
+        "--arch", action="append", default=[], help="a GPU to build CUDA for; by default sm_75"
+    )
+    parser.set_defaults(run=_build)
+
+
+def _is_python(name: str) -> bool:
+    is_module = all(map(str.isidentifier, name.split("."))) and not os.path.isfile(name)
+    return name.endswith(".py") or (is_module and _can_import(name))
+
+
+def _can_import(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _imported(name: str) -> ModuleType:
+    try:
+        if not name.endswith(".py"):
+            return importlib.import_module(name)
+        if not os.path.isfile(name):
+            raise CompileError(f"{name}: there is no such file")
+        specification = importlib.util.spec_from_file_location(Path(name).stem, name)
+        assert specification and specification.loader
+        module = importlib.util.module_from_spec(specification)
+        sys.modules.setdefault(specification.name, module)
+        sys.path.insert(0, os.path.dirname(os.path.abspath(name)))
+        specification.loader.exec_module(module)
+    except ProteusError:
+        raise
+    except Exception:
+        raise CompileError(f"cannot import {name}\n{traceback.format_exc(-1)}") from None
+    return module
+
+
+def _typed_code(name: str) -> Iterator[TypedCode]:
+    """A function without types is taken for a helper, which its callers hold a copy of."""
+    for key, value in vars(_imported(name)).items():
+        if not isinstance(value, Kernel | Function) or key.startswith("_"):
+            continue
+        if not (untyped := typed.untyped_parameters(value._routine)):
+            yield typed.build(key, value._routine, value._specialize_names, value._jit)
+        elif isinstance(value, Kernel):
+            code = value.py_func.__code__
+            raise CompileError(
+                f"{code.co_filename}:{code.co_firstlineno}: `{untyped[0]}` of {key} has no full "
+                "type; annotate each parameter, as in `n: int` or `x: pj.Array[pj.f32, 2]`"
+            )
+
+
+def _build(options: argparse.Namespace) -> None:
+    sys.path.insert(0, os.getcwd())
+    items: list[object] = []
+    sources = []
+    for name in options.inputs:
+        if _is_python(name):
+            if not (found := list(_typed_code(name))):
+                raise CompileError(f"{name} has no kernel, and no function with typed parameters")
+            items += found
+        elif name.endswith(".pjb") and os.path.isfile(name):
+            items += read_bundle(Path(name).read_bytes(), name)
+        else:
+            sources.append(name)
+    output = options.output or Path(options.inputs[0]).with_suffix(".pjb").name
+    if sources:
+        flags = [*(f"-I{folder}" for folder in options.I), *(f"-D{macro}" for macro in options.D)]
+        flags += (f"-std={standard}" for standard in options.std)
+        flags += (f"--offload-arch={architecture}" for architecture in options.arch)
+        items += read_bundle(bundle_of([*sources, *flags, *options.after_dashes]), output)
+    names = named_items(items, output)
+    try:
+        Path(output).write_bytes(write_bundle(items))
+    except OSError as error:
+        raise CompileError(f"cannot write {output}: {error.strerror}") from None
+    print(f"{output}: {', '.join(names)}")

@@ -1,0 +1,189 @@
+"""Calls of a C, C++ or CUDA function from Python."""
+
+import collections
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..core import abi
+from ..core.errors import LaunchError
+from ..core.native import CType, NativeCode
+from ..dispatch.signature import HOST, UNIT_LAST, Argument
+from ..frontend import types
+from ..frontend.arrays import axes_of, note_write
+from ..frontend.convert import as_number, convert
+from ..frontend.emitter import Emitter
+from ..frontend.refusal import Refusal
+from ..frontend.reports import fail_if
+from ..frontend.routine import Routine
+from ..frontend.types import Array, Scalar, Type
+from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, items_of, make_tuple
+from .c_types import Slot, is_read_only, members, scalar_for, slots, spelled
+from .routines import identifiers, link, stand_in
+
+# A register that carries the end of a struct may be wider than what is left of it.
+_SLACK = 16
+
+NOT_DENSE = "`{}` is a view with gaps, or is not in C order; pass a contiguous copy of it"
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a native function asks of the arguments of one signature."""
+
+    folded: tuple[str, ...]  # as in `specialize`
+    limits: tuple[tuple[Argument, Scalar], ...]
+    maybe_sparse: tuple[Argument, ...]  # arrays whose strides have to be looked at
+
+
+def _leaves(found: Sequence[Slot]) -> Iterator[Slot]:
+    for slot in found:
+        yield from [slot] if slot.target is None else _leaves(slot.target)
+
+
+@functools.cache
+def _class_for(struct: CType) -> type:
+    (name,) = identifiers([struct.name.partition("<")[0] or "struct"])
+    return collections.namedtuple(name, [field for field, _, _ in struct.fields], rename=True)
+
+
+class NativeFunction:
+    def __init__(self, builds: tuple[NativeCode, ...]) -> None:
+        """There is one build for each architecture."""
+        self._builds, self._code = builds, builds[0]
+        self._names = identifiers([parameter.name for parameter in self._code.parameters])
+        code, function = self._code, stand_in(self._code.name, self._names, self._lower)
+        self.routine = Routine(function, None, code.is_kernel, "gpu" if code.is_kernel else None)
+        listed = ", ".join(f"{spelled(p.type)} {p.name}" for p in code.parameters)
+        function.__doc__ = f"{spelled(code.result)} {code.name}({listed})".replace("* ", "*")
+
+    def _is_folded(self, number: int, slot: Slot, indirect: bool) -> bool:
+        """Whether the slot is folded, or with `indirect`, what it points to."""
+        size, pieces = slot.type.size, self._code.parameters[number].pieces
+        return any(
+            fold.argument == argument
+            and fold.indirect == (indirect or is_indirect)
+            and (
+                indirect or -size < slot.offset - start - fold.offset < fold.type.size * fold.count
+            )
+            for fold in self._code.folds
+            for argument, start, is_indirect in pieces
+            if not indirect or start == slot.offset
+        )
+
+    def _is_folded_behind(self, number: int, pointer: Slot, slot: Slot) -> bool:
+        arguments = [a for a, at, _ in self._code.parameters[number].pieces if at == pointer.offset]
+        return any(
+            fold.indirect
+            and fold.argument in arguments
+            and (
+                fold.count_argument >= 0
+                or 0 <= slot.offset - fold.offset < fold.type.size * fold.count
+            )
+            for fold in self._code.folds
+        )
+
+    def _slots(self, number: int, given: Type) -> list[Slot]:
+        type_ = self._code.parameters[number].type
+        whole = Slot(0, type_, self._names[number], ())
+        return list(slots(type_, given, whole))
+
+    def _folds(self, number: int, slot: Slot, piece: Argument) -> bool:
+        if piece.array is None:
+            return scalar_for(slot.type) is not None and self._is_folded(number, slot, False)
+        # All of the array becomes a constant, where the annotation may cover only a part that is
+        # not written. The contents of a GPU's array cannot be read without waiting for it.
+        is_constant = slot.type is self._code.parameters[number].type and is_read_only(slot.type)
+        return is_constant and piece.device == HOST and self._is_folded(number, slot, True)
+
+    def demands(self, arguments: Sequence[Argument]) -> Demands:
+        """Raises LaunchError if the function does not take these."""
+        folded, limits, sparse = [], [], []
+        for number, argument in enumerate(arguments):
+            own = []
+            for outer in self._slots(number, argument.type):
+                for slot in _leaves([outer]):
+                    piece = functools.reduce(lambda a, n: a.pieces[n], slot.route, argument)
+                    wanted = scalar_for(slot.type)
+                    if slot is not outer:
+                        is_folded = wanted and self._is_folded_behind(number, outer, slot)
+                    else:
+                        is_folded = self._folds(number, slot, piece)
+                    own += [piece] if is_folded else []
+                    if wanted and wanted.is_integer and piece.type.parts == ("i64",):
+                        limits += [] if piece.type is types.U64 else [(piece, wanted)]
+                    if isinstance(piece.type, Array) and not is_folded and self._code.is_kernel:
+                        is_dense = piece.type.ndim == 1 and piece.token & UNIT_LAST
+                        sparse += [] if is_dense else [piece]
+            is_whole = own and len(own) == len(argument.leaves)
+            folded += [argument.path] if is_whole else [piece.path for piece in own]
+        return Demands(tuple(folded), tuple(limits), tuple(sparse))
+
+    def _pointer(self, e: Emitter, slot: Slot, array: Value) -> Operand:
+        assert isinstance(array.type, Array)
+        if not is_read_only(slot.type):
+            note_write(e, array)
+        if not self._code.is_kernel:  # a failure on a GPU would be the end of its context
+            size, gaps = i64(array.type.itemsize), IR_TYPES["i1"](0)
+            for extent, stride in reversed(axes_of(array)):
+                is_long = e.ir.icmp_signed(">", extent, i64(1))
+                gaps = e.ir.or_(gaps, e.ir.and_(is_long, e.ir.icmp_signed("!=", stride, size)))
+                size = e.ir.mul(size, extent)
+            is_bad = e.ir.and_(gaps, e.ir.icmp_signed("!=", size, i64(0)))
+            fail_if(e, is_bad, NOT_DENSE.format(slot.name))
+        return array.first
+
+    def _bytes(self, e: Emitter, size: int, found: Sequence[Slot], argument: Value) -> Operand:
+        memory = e.allocate(size + _SLACK)
+        e.ir.store(memory.allocated_type(None), memory)
+        for slot in found:
+            value = functools.reduce(lambda v, n: items_of(v)[n], slot.route, argument)
+            if slot.target is not None and slot.type.element:
+                part = self._bytes(e, slot.type.element.size, slot.target, argument)
+            elif wanted := scalar_for(slot.type):
+                part = convert(e, as_number(value), wanted).first
+                part = e.ir.zext(part, IR_TYPES["i8"]) if wanted.kind == "b" else part
+            elif isinstance(value.type, Array):
+                part = self._pointer(e, slot, value)
+            else:
+                continue  # a null pointer
+            e.ir.store(part, e.offset(memory, slot.offset), align=1)
+        return memory
+
+    def _result(self, e: Emitter, type_: CType, at: Operand) -> Value:
+        if scalar := scalar_for(type_) or (types.U64 if type_.kind == "pointer" else None):
+            return Value(scalar, (e.ir.load(at, typ=IR_TYPES[scalar.parts[0]], align=1),))
+        if type_.kind == "void":
+            return NONE
+        if type_.kind not in ("struct", "array"):
+            raise Refusal(
+                f"its result holds {spelled(type_)}, which Python cannot take",
+                "write the result to an array",
+            )
+        items = [
+            self._result(e, inner, e.offset(at, offset)) for _, offset, inner in members(type_)
+        ]
+        return make_tuple(items, _class_for(type_) if type_.fields else tuple)
+
+    def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
+        code, images = self._code, []
+        for number, (parameter, value) in enumerate(zip(code.parameters, arguments, strict=True)):
+            try:
+                found = self._slots(number, value.type)
+            except LaunchError as error:  # it is called from a kernel
+                raise Refusal(*str(error).split("; ", 1)) from None
+            images.append(self._bytes(e, parameter.type.size, found, value))
+        if code.is_kernel:
+            e.unit.reads |= {f"block_dim.{axis}" for axis in abi.AXES}
+            for build in self._builds:
+                e.unit.reads |= {
+                    f"grid_dim.{a}"
+                    for a, read in zip(abi.AXES, build.reads_grid, strict=True)
+                    if read
+                }
+        e.unit.communicates = True
+        result = e.allocate(code.result.size + _SLACK)
+        threw = e.external(link(e, self._builds), "i1", *images, result)
+        if not code.is_kernel:
+            fail_if(e, threw, "it threw a C++ exception")
+        return self._result(e, code.result, result)

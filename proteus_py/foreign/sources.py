@@ -1,0 +1,80 @@
+"""Has the AOT step turn C, C++, CUDA and IR files into a bundle, and keeps what it made."""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.errors import CompileError, ProteusWarning
+from ..core.job import Compiled
+from ..core.packing import pack
+from ..core.version import __version__
+from ..dispatch.specializations import disk_cache
+
+_PACKAGES = str(Path(__file__).parents[2])  # the folder that holds the AOT step too
+_START = """
+import runpy, sys
+sys.path[0] = sys.argv.pop(1)
+runpy.run_module("aot_plugin", run_name="__main__")
+"""
+
+
+def _run(words: Sequence[str], output: Path, source: str | None) -> bytes:
+    try:
+        run = subprocess.run(
+            [sys.executable, "-c", _START, _PACKAGES, "--bundle", str(output), *words],
+            input=(source or "").encode(errors="replace"),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+    except (OSError, ValueError) as error:
+        raise CompileError(f"cannot start proteus-cc: {error}") from None
+    said = run.stdout.decode(errors="replace").strip()
+    if run.returncode or not output.exists():
+        raise CompileError(said or f"proteus-cc ended with status {run.returncode}")
+    if said:
+        warnings.warn(said, ProteusWarning, stacklevel=4)
+    return output.read_bytes()
+
+
+def bundle_of(words: Sequence[str]) -> bytes:
+    """`words` are inputs and clang's flags."""
+    with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
+        return _run(words, Path(folder, "bundle"), None)
+
+
+def _digest(path: str) -> str | None:
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
+def _prerequisites(rule: str) -> list[str]:
+    """Of the rule that clang writes for Make."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(": ")[2])
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
+
+
+def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) -> bytes:
+    """For one input, which has these `contents`. Clang runs again if any file that it read has
+    changed. The entry is of the usual form, with the digests of those files in place of IR."""
+    key = hashlib.sha256(pack(("bundle", __version__, repr((os.getcwd(), words)), contents)))
+    disk = disk_cache()
+    entry = disk.load(key.hexdigest()) if disk else None
+    if entry and all(_digest(path) == digest for path, digest in json.loads(entry.ir).items()):
+        return entry.binary
+    with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
+        rule = Path(folder, "rule")
+        bundle = _run([*words, "-MD", "-MF", str(rule)], Path(folder, "bundle"), source)
+        read = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else None
+    if disk and read is not None:
+        digests = json.dumps({path: _digest(path) for path in read})
+        disk.store(key.hexdigest(), Compiled(bundle, digests, None, None, None, 0, 0, False, 0.0))
+    return bundle

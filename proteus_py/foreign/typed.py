@@ -1,0 +1,260 @@
+"""Python kernels and functions whose parameters are all annotated: into a bundle, and back."""
+
+import ast
+import inspect
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import abi
+from ..core.bundle import TypedCode, TypedSite
+from ..core.errors import CompileError
+from ..core.job import Parameter
+from ..frontend import annotations, entry, types
+from ..frontend.arrays import element_of, note_write
+from ..frontend.convert import as_number, convert
+from ..frontend.emitter import Emitter, Site
+from ..frontend.refusal import Place, Refusal
+from ..frontend.reports import composite
+from ..frontend.routine import Options, Routine
+from ..frontend.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
+from ..frontend.values import IR_TYPES, Value, make_tuple
+from .routines import link, stand_in
+
+_SCALARS = {s.name: s for s in vars(types).values() if isinstance(s, Scalar)}
+_SITE = re.compile(r'(@"?proteus\.(?:print|fail)"?\(ptr [^,]+, i32 )(\d+)')
+
+
+def _describe(type_: Type) -> Any:
+    """For JSON: a number by its name, a tuple as a list, and a constant as a map."""
+    if isinstance(type_, Tuple):
+        return [_describe(item) for item in type_.items]
+    if isinstance(type_, Static):
+        value = type_.value.item() if isinstance(type_.value, np.generic) else type_.value
+        if not isinstance(value, bool | int | float | str | None):
+            raise CompileError(f"a function in a bundle cannot return the constant {value!r}")
+        scalar = types.number_type(type_.value)
+        return {"value": value, "type": scalar and scalar.name}
+    return (
+        "mixed"
+        if isinstance(type_, Mixed)
+        else str(types.INT if isinstance(type_, Member) else type_)
+    )
+
+
+def _type(description: Any) -> Type:
+    if isinstance(description, list):
+        return Tuple(tuple(map(_type, description)))
+    if isinstance(description, dict):
+        value, name = description["value"], description["type"]
+        return Static(_SCALARS[name].python_type(value) if name else value)
+    return Mixed(types.INTEGERS) if description == "mixed" else _SCALARS[description]
+
+
+class _Blank:
+    """Stands for a value while a site writes its text, and leaves a field of a format string."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __format__(self, specification: str) -> str:
+        return f"\1{self._number}:{specification}\2"
+
+    def __str__(self) -> str:
+        return f"\1{self._number}!s\2"
+
+    def __repr__(self) -> str:
+        return f"\1{self._number}!r\2"
+
+
+def _blanks(type_: Type, leaves: list[Type]) -> Any:
+    if isinstance(type_, Tuple):
+        return composite(type_.kind, [_blanks(item, leaves) for item in type_.items])
+    if isinstance(type_, Static):
+        return type_.value
+    leaves.append(type_)
+    return _Blank(len(leaves) - 1)
+
+
+def _leaves(type_: Type) -> Iterator[Type]:
+    if isinstance(type_, Tuple):
+        yield from itertools.chain.from_iterable(map(_leaves, type_.items))
+    elif type_.parts:
+        yield type_
+
+
+def _stored_site(site: Site) -> TypedSite:
+    leaves = list(_leaves(site.values))
+    try:
+        text = site.text(*_blanks(site.values, []))
+    except (TypeError, ValueError):  # it computes with the values
+        text = " ".join(str(_Blank(number)) for number in range(len(leaves))) + "\n"
+    template = text.replace("{", "{{").replace("}", "}}").replace("\1", "{").replace("\2", "}")
+    place, node = site.place, site.place.node
+    end = node.end_col_offset if node.end_lineno == node.lineno else None
+    where = (
+        os.path.basename(place.file),
+        place.function,
+        place.line,
+        node.lineno,
+        node.col_offset,
+        end,
+    )
+    return TypedSite(template, json.dumps(_describe(Tuple(tuple(leaves)))), site.is_failure, where)
+
+
+def _site(stored: TypedSite) -> Site:
+    file, function, line, number, start, end = stored.place
+    node = ast.Pass(lineno=number, end_lineno=number, col_offset=start, end_col_offset=end)
+    values = _type(json.loads(stored.values))
+    return Site(
+        Place(file, function, node, line), values, stored.template.format, stored.is_failure
+    )
+
+
+def untyped_parameters(routine: Routine) -> list[str]:
+    expected = annotations.expected_types(routine.function)
+
+    def is_typed(name: str) -> bool:
+        wanted = expected.get(name)
+        if isinstance(wanted, annotations.Array):
+            return wanted.dtype is not None and wanted.ndim is not None
+        return wanted is not None
+
+    names = inspect.signature(routine.function, follow_wrapped=False).parameters
+    return [name for name in names if not is_typed(name)]
+
+
+def _array_type(dtype: np.dtype[Any], ndim: int, number: int) -> Array:
+    element = element_of(dtype)
+    alignment = element.size // len(element.parts) if isinstance(element, Scalar) else 1
+    return Array(element, ndim, frozenset([number]), alignment)
+
+
+def _annotation_text(wanted: annotations.Expected) -> str:
+    if isinstance(wanted, Scalar):
+        return json.dumps(wanted.name)
+    assert wanted.dtype is not None
+    scalar = types.scalar_of(wanted.dtype)
+    element = scalar.name if scalar else repr(np.lib.format.dtype_to_descr(wanted.dtype))
+    return json.dumps([element, wanted.ndim])
+
+
+def _annotation(text: str) -> Any:
+    if isinstance(parsed := json.loads(text), str):
+        return _SCALARS[parsed].python_type
+    element, ndim = parsed
+    if element in _SCALARS:
+        return annotations.Array(_SCALARS[element].dtype, ndim)
+    return annotations.Array(np.lib.format.descr_to_dtype(ast.literal_eval(element)), ndim)
+
+
+def _defaults(routine: Routine) -> dict[str, Any]:
+    parameters = inspect.signature(routine.function, follow_wrapped=False).parameters.values()
+    given = {p.name: p.default for p in parameters if p.default is not p.empty}
+    plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in given.items()}
+    for name, value in plain.items():
+        if type(value) not in (bool, int, float):
+            raise CompileError(
+                f"cannot build {routine.function.__name__}: the default of `{name}` is not a real "
+                "number; remove it"
+            )
+    return plain
+
+
+def build(name: str, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> TypedCode:
+    expected = annotations.expected_types(routine.function)
+    names = tuple(inspect.signature(routine.function, follow_wrapped=False).parameters)
+    by_name: dict[str, Type] = {}
+    for number, parameter in enumerate(names):
+        wanted = expected[parameter]
+        if isinstance(wanted, annotations.Array):
+            assert wanted.dtype is not None and wanted.ndim is not None
+            try:
+                by_name[parameter] = _array_type(wanted.dtype, wanted.ndim, number)
+            except Refusal as refusal:
+                raise refusal.error(name) from None
+        else:
+            by_name[parameter] = wanted
+    parts = Tuple(tuple(by_name.values())).parts
+    parameters = [Parameter(str(n), part, 8 * n) for n, part in enumerate(parts)]
+    program = entry.lower(routine, by_name, parameters, 8 * len(parts), line_info=False)
+    if program.wants_pins or program.code.linked:
+        reason = (
+            "the size of a shared or local array depends on the launch; give it a literal size"
+            if program.wants_pins
+            else "it calls a loaded function; build that one's source into the bundle instead"
+        )
+        raise CompileError(f"cannot build {name} ahead of time: {reason}")
+    code = program.code
+    return TypedCode(
+        name=name,
+        ir=code.ir,
+        is_kernel=routine.is_kernel,
+        parameters=tuple((each, _annotation_text(expected[each])) for each in names),
+        defaults=tuple(_defaults(routine).items()),
+        result=json.dumps(_describe(program.result_type)),
+        specialize=specialize,
+        jit=jit,
+        device=routine.device,
+        fastmath=code.fastmath,
+        reads=tuple(sorted(program.reads)),
+        written=tuple(sorted(program.written)),
+        shared_arrays=code.shared_arrays,
+        stack_bytes=code.stack_bytes,
+        communicates=program.communicates,
+        blockwise=code.blockwise,
+        logs=code.logs,
+        sites=tuple(map(_stored_site, program.sites)),
+    )
+
+
+def _result(e: Emitter, type_: Type, words: Iterator[Any]) -> Value:
+    if isinstance(type_, Tuple):
+        return make_tuple([_result(e, item, words) for item in type_.items])
+    parts = tuple(e.ir.load(next(words), typ=IR_TYPES[part]) for part in type_.parts)
+    return Value(type_, parts)
+
+
+def _lower(code: TypedCode, e: Emitter, arguments: Sequence[Value]) -> Value:
+    unit, parts = e.unit, list[Any]()
+    for number, ((_, annotation), value) in enumerate(zip(code.parameters, arguments, strict=True)):
+        if isinstance(described := json.loads(annotation), str):
+            value = convert(e, as_number(value), _SCALARS[described])
+        elif number in code.written:
+            note_write(e, value)
+        parts += value.parts
+    first = len(unit.sites)
+    ir = _SITE.sub(lambda call: f"{call[1]}{first + int(call[2])}", code.ir)
+    unit.sites += map(_site, code.sites)
+    unit.reads |= {*code.reads}
+    unit.shared |= {(code.name, n): size for n, size in enumerate(code.shared_arrays)}
+    unit.communicates |= code.communicates
+    unit.blockwise |= code.blockwise
+    unit.logs |= code.logs
+    e.stack_bytes += code.stack_bytes
+    type_ = _type(json.loads(code.result))
+    if not type_.parts:
+        e.external(link(e, ir), "void", e.thread, *parts)
+        return _result(e, type_, iter(()))
+    # It stores its result through a slot of the thread, which is lent to it.
+    slot, memory = e.offset(e.thread, abi.slot_offset("result")), e.allocate(8 * len(type_.parts))
+    own = e.ir.load(slot, typ=IR_TYPES["ptr"])
+    e.ir.store(memory, slot)
+    e.external(link(e, ir), "void", e.thread, *parts)
+    e.ir.store(own, slot)
+    return _result(e, type_, (e.offset(memory, 8 * n) for n in itertools.count()))
+
+
+def routine_for(code: TypedCode) -> Routine:
+    names, defaults = [name for name, _ in code.parameters], dict(code.defaults)
+    function = stand_in(code.name, names, lambda e, arguments: _lower(code, e, arguments))
+    function.__annotations__ = {name: _annotation(text) for name, text in code.parameters}
+    trailing = itertools.takewhile(defaults.__contains__, reversed(names))
+    function.__defaults__ = tuple(defaults[name] for name in trailing)[::-1]
+    return Routine(function, Options(fastmath=code.fastmath), code.is_kernel, code.device)

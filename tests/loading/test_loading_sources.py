@@ -1,0 +1,137 @@
+"""`pj.load` of sources and IR, and `proteus-py build`."""
+
+import re
+import runpy
+import subprocess
+
+import numpy as np
+import pytest
+from toolchains import ROOT, run
+
+import proteus_py as pj
+from proteus_py.cli import main
+from proteus_py.core.packing import pack, unpack
+
+TWICE = '__attribute__((annotate("jit", 1))) int times(int n, int *x) { return FACTOR * n * *x; }'
+
+
+def test_a_source_is_compiled_again_only_when_a_file_that_it_read_changes(
+    clang, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "größe #1").mkdir()
+    (folder / "factor.h").write_text("#define FACTOR 2")
+    (folder / "a.c").write_text(f'#include "factor.h"\n{TWICE}')
+    assert pj.load(folder / "a.c").times(3, np.int32([5])) == 30
+    (folder / "factor.h").write_text("#define FACTOR 4")
+    assert pj.load(folder / "a.c").times(3, np.int32([5])) == 60
+    monkeypatch.delattr(subprocess, "run")
+    assert pj.load(folder / "a.c").times(3, np.int32([5])) == 60
+
+
+@pytest.mark.parametrize(("name", "flags"), [("a.ll", ["-S", "-O2"]), ("a.bc", ["-c", "-g"])])
+def test_ir_is_loaded_however_it_was_built(clang, tmp_path, name, flags):
+    (tmp_path / "a.c").write_text(TWICE + "\ndouble half(double x) { return x / 2; }")
+    run(clang, *flags, "-DFACTOR=2", "-emit-llvm", "a.c", "-o", name, cwd=tmp_path)
+    bundle = pj.load(tmp_path / name)
+    assert bundle.times(3, np.int32([5])) == 30 and bundle.half(3) == 1.5
+    assert list(bundle.times.specializations[0].constants.values()) == [3]
+
+
+def test_templates_in_a_string_are_instantiated(clangxx):
+    source = """
+    template <class T, unsigned N> __attribute__((annotate("jit", 1))) T power(T x) {
+        T result = START;
+        for (unsigned i = 0; i < N; i++) result *= x;
+        return result;
+    }"""
+    names = ["power<double, 2>", "power<unsigned,5>"]
+    bundle = pj.load(source=source, instantiate=names, flags=["-DSTART=1"])
+    assert (bundle[names[0]](1.5), bundle[names[1]](2)) == (2.25, 32)
+
+
+def test_a_cuda_template_in_a_string_is_instantiated(clangxx, nvcc):
+    source = """
+    template <class T> __attribute__((annotate("jit", 2))) __global__ void fill(T *x, T value) {
+        x[threadIdx.x] = value;
+    }"""
+    fill = pj.load(source=source, instantiate=["fill<short>"], flags=["--offload-arch=sm_80"]).fill
+    assert "1234" in fill.compile(np.zeros(4, np.int16), 1234, target="sm_90").ptx
+    with pytest.raises(pj.CompileError, match=r"built for sm_80.*--offload-arch=sm_75"):
+        fill.compile(np.zeros(4, np.int16), 1234, target="sm_75")
+
+
+def test_clangs_errors_and_code_with_state_are_reported(clang):
+    with pytest.raises(pj.CompileError, match=r":2:\d+: error: .*'missing'"):
+        pj.load(source="\nint f() { return missing; }", language="c")
+    counter = '__attribute__((annotate("jit"))) int next() { static int n; return n++; }'
+    with pytest.raises(pj.CompileError, match="next uses a static variable"):
+        pj.load(source=counter, language="c").next()
+
+
+def test_bad_bundles_and_options_are_reported(version_1, tmp_path):
+    data, path = version_1.read_bytes(), tmp_path / "bad.pjb"
+    for contents, words in [
+        (b"", "not a bundle"),
+        (data[: len(data) // 2], "damaged"),
+        (data[:-9] + b"x" + data[-8:], "damaged"),
+        (pack(unpack(data, dict) | {"version": 99}), "upgrade"),
+    ]:
+        path.write_bytes(contents)
+        with pytest.raises(pj.CompileError, match=words):
+            pj.load(path)
+    for missing in (tmp_path / "none.cu", tmp_path):
+        with pytest.raises(pj.CompileError, match="cannot load"):
+            pj.load(missing)
+    for options in (
+        {},
+        {"path": 3},
+        {"path": version_1, "source": ""},
+        {"path": version_1, "flags": ["-O1"]},
+        {"source": "", "language": "rust"},
+        {"source": "", "instantiate": [int]},
+    ):
+        with pytest.raises(pj.ConfigError):
+            pj.load(**options)
+
+
+def test_a_module_of_typed_kernels_is_built(proteus_py_command, sources, tmp_path):
+    built = proteus_py_command("build", sources / "typed_kernels.py", cwd=tmp_path)
+    assert built.stdout == "typed_kernels.pjb: smooth, transpose, divide\n"
+    x, out = np.float32([1, 2, 3]), np.zeros(3, np.float32)
+    pj.load(tmp_path / "typed_kernels.pjb").smooth.forall(3)(0, np.float32([2]), x, out)
+    np.testing.assert_array_equal(out, 0.5 + 2 * x)
+
+
+def test_a_module_that_cannot_be_built_is_reported(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    start = "import proteus_py as pj\n"
+    sized = "@pj.kernel(specialize='n')\ndef k(n: int):\n    pj.shared_array(n, pj.f32)"
+    for number, (text, words) in enumerate(
+        [
+            ("@pj.kernel\ndef k(n: int, x: pj.Array[pj.f32]): pass", ":2: `x` of k has no full"),
+            (sized, "depends on the launch"),
+            ("", "has no kernel"),
+            ("1 / 0", "ZeroDivisionError"),
+        ]
+    ):
+        (tmp_path / f"unbuildable{number}.py").write_text(start + text)
+        assert main(["build", f"unbuildable{number}.py"]) == 1
+        assert words in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.pjb"))
+
+
+def test_the_examples_in_the_manual_run(clangxx, tmp_path):
+    page = (ROOT / "docs" / "loading.md").read_text()
+    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
+    names = runpy.run_path(str(tmp_path / "page.py"))
+    assert names["y"][0] == 2.5
+
+
+def test_an_array_that_is_folded_in_part_can_be_written_elsewhere(clangxx):
+    source = """#include <proteus/JitInterface.h>
+    struct State { int step, total; };
+    void advance(State *state) { proteus::jit_arg(state->step); state->total += state->step; }"""
+    state = np.int32([3, 10])
+    pj.load(source=source).advance(state)
+    assert state[1] == 13
