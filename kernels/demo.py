@@ -16,6 +16,7 @@ def _clock(run: Run, count: int) -> float:
 
 
 def main() -> None:
+    pj.configure(jit="always")
     on_gpu = pj.gpu_available()
     side = 4096 if on_gpu else 1024
     image, weights = np.random.default_rng(0).random((side, side), np.float32), star(RADIUS)

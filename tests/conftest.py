@@ -12,6 +12,8 @@ import proteus_py as pj
 # The user's settings reach neither the tests nor the programs that they start.
 for variable in [name for name in os.environ if name.startswith("PROTEUS_")]:
     del os.environ[variable]
+# Under "auto" a launch may run generic code, and then a test would prove nothing of specializing.
+os.environ["PROTEUS_JIT"] = "always"
 
 IN_OWN_PROCESS = "TEST_IN_OWN_PROCESS" in os.environ
 
@@ -50,7 +52,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path, monkeypatch):
-    """Each test starts with empty caches, default settings and stats at zero."""
+    """Each test starts with empty caches, the same settings and stats at zero."""
     folder = tmp_path / "cache"
     monkeypatch.setenv("PROTEUS_CACHE_DIR", str(folder))
     before = pj.config.to_dict()
