@@ -1,10 +1,10 @@
 """The array libraries that scan and sort: NumPy, and on a GPU those that bring NVIDIA's CCCL."""
 
+import abc
 import contextlib
 import functools
 import importlib
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,10 +59,10 @@ def on_host(what: str, name: str, array: Any, writes: bool) -> Any:
     return host
 
 
-class CuPy:
-    """Its scans are CUB's, and its sorts are Thrust's."""
+class Library(abc.ABC):
+    """Its operations run on its current stream."""
 
-    name = "cupy"
+    name: ClassVar[str]
 
     def __init__(self, module: Any) -> None:
         self._module = module
@@ -70,13 +70,37 @@ class CuPy:
     def takes(self, dtype: np.dtype[Any]) -> bool:
         return True
 
+    def beside(self, array: Any) -> Any:
+        """A context in which it works on that array's GPU."""
+        return contextlib.nullcontext()
+
+    @abc.abstractmethod
+    def owns(self, array: Any) -> bool:
+        """Whether it can work on the array itself, with no copy."""
+
+    @abc.abstractmethod
+    def empty_like(self, array: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def accumulate(self, name: str, array: Any, out: Any) -> None: ...
+
+    @abc.abstractmethod
+    def sort(self, keys: Any) -> None: ...
+
+    @abc.abstractmethod
+    def stable_order(self, keys: Any) -> Any: ...
+
+
+class CuPy(Library):
+    """Its scans are CUB's, and its sorts are Thrust's stable ones."""
+
+    name = "cupy"
+
+    def beside(self, array: Any) -> Any:
+        return self._module.cuda.Device(pj.device_in(array))
+
     def owns(self, array: Any) -> bool:
         return isinstance(array, self._module.ndarray) and array.flags.c_contiguous
-
-    @contextlib.contextmanager
-    def beside(self, array: Any) -> Iterator[None]:
-        with self._module.cuda.Device(pj.device_in(array)):
-            yield
 
     def empty_like(self, array: Any) -> Any:
         return self._module.empty(array.shape, dtype_of(array))
@@ -91,7 +115,7 @@ class CuPy:
         return keys.argsort()
 
 
-class PyTorch(CuPy):
+class PyTorch(Library):
     """Its scans and sorts of one long axis are CUB's."""
 
     name = "torch"
@@ -102,10 +126,6 @@ class PyTorch(CuPy):
     def owns(self, array: Any) -> bool:
         return isinstance(array, self._module.Tensor) and not array.requires_grad
 
-    @contextlib.contextmanager
-    def beside(self, array: Any) -> Iterator[None]:
-        yield  # each of its operations follows its tensors
-
     def empty_like(self, array: Any) -> Any:
         gpu, dtype = pj.device_in(array), getattr(self._module, dtype_of(array).name)
         return self._module.empty(array.shape, dtype=dtype, device="cpu" if gpu is None else gpu)
@@ -114,14 +134,14 @@ class PyTorch(CuPy):
         getattr(self._module, name)(array, 0, dtype=array.dtype, out=out)
 
     def sort(self, keys: Any) -> None:
-        keys.copy_(keys.sort().values)
+        keys.copy_(keys.sort(stable=True).values)
 
     def stable_order(self, keys: Any) -> Any:
         return keys.argsort(stable=True)
 
 
 @functools.cache
-def _load(kind: type[CuPy]) -> CuPy | None:
+def _load(kind: type[Library]) -> Library | None:
     try:
         module = importlib.import_module(kind.name)
     except ImportError:
@@ -129,7 +149,7 @@ def _load(kind: type[CuPy]) -> CuPy | None:
     return kind(module) if module.cuda.is_available() else None
 
 
-def gpu_library(array: Any) -> CuPy | None:
+def gpu_library(array: Any) -> Library | None:
     """The array's own library if it is one of the two; else whichever is installed."""
     is_tensor = type(array).__module__.partition(".")[0] == "torch"
     for kind in (PyTorch, CuPy) if is_tensor else (CuPy, PyTorch):

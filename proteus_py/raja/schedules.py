@@ -38,6 +38,12 @@ def unravel(number: int, counts: Any) -> Any:
     return (int(rest), *positions)
 
 
+def _take_turns(visit: Any, outer: Any, first: int, count: int, lane: Any) -> None:
+    for turn in range(count):
+        lane[()] = turn
+        visit((*outer, _bounded(first) + turn))
+
+
 def _sweep(visit: Any, outer: Any, bounds: Any, lanes: int, lane: Any) -> None:
     """Loops over a box. Successive points take turns among the lanes of the reducers: that fixes
     the order of a sum in a form that can be vectorized."""
@@ -49,10 +55,11 @@ def _sweep(visit: Any, outer: Any, bounds: Any, lanes: int, lane: Any) -> None:
         for position in range(low, high):
             _sweep(visit, (*outer, position), bounds[1:], lanes, lane)
         return
-    for first in range(low, high, lanes):
-        for turn in range(min(lanes, high - first)):
-            lane[()] = turn
-            visit((*outer, _bounded(first) + turn))
+    # With a fixed count LLVM unrolls the loop, and keeps the lanes in vector registers.
+    while low + lanes <= high:
+        _take_turns(visit, outer, low, lanes, lane)
+        low += lanes
+    _take_turns(visit, outer, low, high - low, lane)
 
 
 def _whole(counts: Any) -> Any:

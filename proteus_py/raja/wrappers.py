@@ -9,7 +9,7 @@ import proteus_py as pj
 from .accumulators import BitAnd, BitOr, BitXor, State, Sum
 from .policies import Policy
 
-_LANES = 64  # several vectors, so that one's additions overlap with the next one's
+_LANES = 32  # several vectors, so that one's additions overlap with the next one's
 
 
 def _state_in(record: Any) -> State:

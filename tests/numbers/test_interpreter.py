@@ -492,8 +492,13 @@ def test_device_arrays_are_copied_and_nothing_is_launched(fake_driver):
 
     held = pj.to_device(np.ones(1))
     apply = pj.kernel(lambda function: function())
-    with interpreting(), pytest.raises(pj.LaunchError, match=r"cannot reach `function\.held`"):
-        apply[1, 1](lambda: held.fill(0))
+
+    def double():
+        held[0] *= 2
+
+    with interpreting():
+        apply[1, 1](double)
+    assert held.to_host()[0] == 2
 
 
 def test_tensors_are_used_in_place(target):

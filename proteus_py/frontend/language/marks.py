@@ -50,6 +50,18 @@ def _forward(name: str, function: Callable[..., Any], order: int = 1) -> None:
     setattr(JitVariable, f"__{name}__", method)
 
 
+def _forward_in_place(name: str) -> None:
+    """An array that is changed in place stays marked."""
+
+    def method(self: JitVariable, other: Any) -> Any:
+        if not hasattr(self._value_, name):
+            return NotImplemented
+        getattr(self._value_, name)(unmarked(other))
+        return self
+
+    setattr(JitVariable, name, method)
+
+
 _UNARY = (abs, bool, complex, float, format, hash, int, iter, len, repr, reversed, round, str)
 for _function in (*_UNARY, math.ceil, math.floor, math.trunc):
     _forward(_function.__name__, _function)
@@ -63,6 +75,8 @@ for _name in (
 ):
     _forward(_name, getattr(operator, f"__{_name}__", divmod))
     _forward(f"r{_name}", getattr(operator, f"__{_name}__", divmod), -1)
+    if _name != "divmod":
+        _forward_in_place(f"__i{_name}__")
 
 
 def jit_variable(value: _T) -> _T:
