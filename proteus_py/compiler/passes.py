@@ -6,6 +6,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from ..core.candidate import Tuning
 from .targets import CPU, PTX_VERSIONS
 
 # How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
@@ -13,6 +14,9 @@ from .targets import CPU, PTX_VERSIONS
 _UNROLL_LIMIT = 1000
 _UNROLL_LIMIT_WITH_TABLES = 12000
 _CLANG_UNROLL_LIMIT = 300
+_SMALL_UNROLL_LIMIT = 150
+_MORE_UNROLLING = 6
+_UNSWITCH_LIMITS = (50, 800)  # LLVM's own, and a candidate's
 _ANY_COUNT = (1 << 32) - 1
 
 # LLVM's options, as on the CPU (its defaults) and on a GPU.
@@ -66,14 +70,18 @@ def rewritten(module: Any, rewrite: Callable[[str], str], machine: Any, context:
         return parse(rewrite(str(module)), context)
 
 
-def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool) -> None:
+def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: Tuning) -> None:
+    """An option lasts for the process, so each is set every time."""
+    unrolls = is_last and wish.unroll != "less"
     options = {name: values[target != CPU] for name, values in _OPTIONS.items()}
     options["unroll-threshold"] = unroll_limit
-    options["unroll-max-count"] = _ANY_COUNT if is_last else 1  # of loops that remain loops
+    options["unroll-max-count"] = _ANY_COUNT if unrolls else 1  # of loops that remain loops
+    options["enable-nontrivial-unswitch"] = int(wish.unswitch)
+    options["unswitch-threshold"] = _UNSWITCH_LIMITS[wish.unswitch]
     for name, value in options.items():
         llvm.set_option("proteus", f"-{name}={value}")
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-    tuning.loop_interleaving = is_last
+    tuning.loop_interleaving = unrolls
     tuning.loop_vectorization = tuning.slp_vectorization = is_last and target == CPU
     builder = llvm.create_pass_builder(machine_for(target), tuning)
     builder.getModulePassManager().run(module, builder)
@@ -81,9 +89,10 @@ def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool) -> Non
 
 def simplify(module: Any, target: str) -> None:
     """Optimizes as clang does, but a loop that stays is left for a pass that knows its count."""
-    _pipeline(module, target, _CLANG_UNROLL_LIMIT, is_last=False)
+    _pipeline(module, target, _CLANG_UNROLL_LIMIT, False, Tuning())
 
 
-def optimize(module: Any, target: str, has_tables: bool) -> None:
+def optimize(module: Any, target: str, has_tables: bool, wish: Tuning) -> None:
     limit = _UNROLL_LIMIT_WITH_TABLES if has_tables else _UNROLL_LIMIT
-    _pipeline(module, target, limit, is_last=True)
+    limits = {"": limit, "less": _SMALL_UNROLL_LIMIT, "more": limit * _MORE_UNROLLING}
+    _pipeline(module, target, limits[wish.unroll], True, wish)

@@ -1,6 +1,7 @@
 """One compile: specialize the IR and emit it. Runs in a worker, which LLVM may end."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,10 +9,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from ..core.candidate import read_tuning
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
 from ..core.native import NativeJob
 from .approximations import hide_operands
+from .directives import with_directives
 from .errata import avoid_errata
 from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes
@@ -22,16 +25,19 @@ from .targets import CPU
 
 Linker = Callable[[], JitLink]
 
+_LABEL = r'([-\w.$]+|"[^"\n]*")'
+_FLOW = re.compile(rf"\n(define) |\n{_LABEL}:|label %{_LABEL}")
 
-def _has_loop(module: Any) -> bool:
+
+def _has_loop(ir: str) -> bool:
     """Whether any branch goes to a block at or before its own."""
-    for function in module.functions:
-        seen = set()
-        for block in function.blocks:
-            seen.add(block)
-            *_, last = block.instructions
-            if any(operand in seen for operand in last.operands):
-                return True
+    seen: set[str] = set()
+    for start, label, target in _FLOW.findall(ir):
+        if target and target in seen:
+            return True
+        if start:
+            seen.clear()
+        seen.add(label)
     return False
 
 
@@ -55,12 +61,15 @@ def _context_for(name: str) -> Iterator[Any]:
     context.close()
 
 
-def _emit(module: Any, target: str, fastmath: bool, line_info: bool, linker: Linker) -> Compiled:
+def _emit(
+    module: Any, target: str, tuning: str, fastmath: bool, line_info: bool, linker: Linker
+) -> Compiled:
     machine, ir = machine_for(target), str(module)
+    loops = _has_loop(ir)
     if target == CPU:
-        return Compiled(machine.emit_object(module), ir, None, None, None, 0, 0, False, 0.0)
+        return Compiled(machine.emit_object(module), ir, None, None, None, 0, 0, False, 0.0, loops)
     ptx = avoid_errata(machine.emit_assembly(module))
-    ptx = ptx if fastmath else hide_operands(ptx)
+    ptx = with_directives(ptx if fastmath else hide_operands(ptx), read_tuning(tuning))
     linked = linker().link(ptx, target, ["-lineinfo"] if line_info else [])
     return Compiled(
         linked.cubin,
@@ -72,6 +81,7 @@ def _emit(module: Any, target: str, fastmath: bool, line_info: bool, linker: Lin
         0,
         False,
         0,
+        loops,
     )
 
 
@@ -80,13 +90,13 @@ def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     natives = [builds[0] for builds in code.linked if not isinstance(builds, str)]
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
-        brief = code.is_function and not _has_loop(module) and not (natives and _calls(module))
-        compiled = _emit(module, job.target, fastmath, code.line_info, linker)
+        calls = bool(natives) and _calls(module)
+        compiled = _emit(module, job.target, job.tuning, fastmath, code.line_info, linker)
     return replace(
         compiled,
         shared_bytes=compiled.shared_bytes if natives and compiled.ptx else shared_layout(job)[1],
         extra_shared_bytes=extra_shared_bytes(job),
-        brief=brief,
+        brief=code.is_function and not compiled.has_loops and not calls,
     )
 
 
@@ -98,7 +108,7 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
         _context_for(code.name) as context,
         specialize_native(job, code, target, libdevice, context) as module,
     ):
-        return _emit(module, target, code.fastmath, False, linker)
+        return _emit(module, target, job.tuning, code.fastmath, False, linker)
 
 
 def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compiled:

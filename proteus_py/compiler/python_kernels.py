@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..core import abi
+from ..core.candidate import read_tuning
 from ..core.job import Job
 from .addresses import share_addresses
 from .cpu_entry import cpu_entry, has_rows
@@ -77,7 +78,7 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
-    optimize(module, job.target, has_tables)
+    optimize(module, job.target, has_tables, read_tuning(job.tuning))
     if job.target == CPU and has_rows(job) and not has_native_code:
         return rewritten(module, add_prefetches, machine, context)
     if job.target == CPU or has_native_code:

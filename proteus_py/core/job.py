@@ -85,6 +85,7 @@ class Job:
     shape: Shape
     target: str
     toolchain: str
+    tuning: str = ""  # see candidate.py
 
     def key(self) -> str:
         import hashlib  # which a worker would load for nothing, on the clock of the first launch
@@ -104,3 +105,4 @@ class Compiled:
     extra_shared_bytes: int  # the part of shared_bytes that a launch has to ask for
     brief: bool  # it has no loop
     seconds: float
+    has_loops: bool = True  # once it is optimized

@@ -93,6 +93,7 @@ class NativeJob:
     block: tuple[int, ...] | None
     grid: tuple[int | None, ...]
     target: str
+    tuning: str = ""  # see candidate.py
 
 
 ENTRY = "pj_entry"

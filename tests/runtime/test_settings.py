@@ -30,7 +30,7 @@ def environment(monkeypatch):
 
 
 SETTINGS = [
-    ("jit", "PROTEUS_JIT", "always", "always", "sometimes"),
+    ("jit", "PROTEUS_JIT", "off", "off", "sometimes"),
     ("cache_dir", "PROTEUS_CACHE_DIR", "here", Path("here").absolute(), None),
     ("disk_cache", "PROTEUS_USE_STORED_CACHE", "0", False, "2"),
     ("cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", "1000", 1000, "-1"),
@@ -66,7 +66,7 @@ def test_a_setting_comes_from_code_or_from_its_variable(
 
 
 def test_the_defaults(environment):
-    environment(PROTEUS_CACHE_DIR="", XDG_CACHE_HOME="/somewhere")
+    environment(PROTEUS_JIT="", PROTEUS_CACHE_DIR="", XDG_CACHE_HOME="/somewhere")
     assert pj.config.cache_dir == Path(f"/somewhere/proteus-py/cuda13-{pj.__version__}")
     assert (pj.config.jit, pj.config.disk_cache, pj.config.stats_file) == ("auto", True, None)
     assert pj.config.cache_max_bytes == 2 * 1024**3
@@ -87,7 +87,7 @@ def test_a_wrong_setting_changes_nothing():
         pj.configure(jit="off", compile_threads=0)
     with pytest.raises(pj.ConfigError, match=r"write pj\.configure\(jit='off'\)"):
         pj.config.jit = "off"
-    assert pj.config.jit == "auto"
+    assert pj.config.jit == "always"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from ...core.candidate import read_tuning
 from ...core.errors import CompileError
 from ...core.native import ENTRY, NativeCode, NativeJob
 from ...core.packing import unpack
@@ -133,7 +134,7 @@ def specialize_native(
     machine, module = machine_for(target), settled(code, target, libdevice, context)
     module = rewritten(module, lambda text: edit_functions(release(text), fold), machine, context)
     module = with_sized_arrays(module, target, context)
-    optimize(module, target, has_tables(code, job.values))
+    optimize(module, target, has_tables(code, job.values), read_tuning(job.tuning))
     if code.is_kernel and code.imports:
         module = rewritten(module, lambda text: read_from_table(text, code), machine, context)
     check_references(module, code)
