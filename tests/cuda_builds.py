@@ -24,11 +24,13 @@ PROGRAMS = (
     "linked-nvcc",
     "thrust-clang",
     "thrust-nvcc",
+    "wrappers-nvcc",
 )
 _FILES = {
     "features": ("features.cu", "twin.cu", "bystander.cu"),
     "linked": ("linked.cu", "library.cu", "callee.cu"),
     "thrust": ("thrust.cu",),
+    "wrappers": ("wrappers.cu",),
 }
 _RECORDED = ("main", "proteus_register_kernels_v1", "__cudaRegisterFunction", "__cudaRegisterVar")
 

@@ -14,7 +14,7 @@ from proteus_py.core.native import NativeCode
 
 from ..clang import find_clang
 from ..extraction import may_be_annotated
-from ..messages import BuildError, warn
+from ..messages import BuildError, warn_placed
 from ..unit import Unit
 from . import is_relocatable
 from .linking import DevicePart, device_part, pack_parts
@@ -64,14 +64,17 @@ class _Embedding:
         self.is_annotated = not self.is_relocatable or may_be_annotated(unit.preprocessed)
         self.clang = unit.command.compiler[-1]
         self.plan: Plan | None = None
-        self.warnings: list[tuple[str, str]] = []
+        self.has_given_up = False
+        self.warnings: list[str] = []
         self.kernels = defaultdict[Address, list[Variant]](list)
         self.parts: list[DevicePart] = []
 
     def give_up(self, reason: Exception) -> None:
-        if self.is_annotated:
+        """One warning is enough, however many architectures fail."""
+        if self.is_annotated and not self.has_given_up:
+            self.has_given_up = True
             text = f"the kernels of this file stay generic: {reason}"
-            self.warnings.append((self.unit.first_place, text))
+            self.warnings.append(f"{self.unit.first_place}: {text}")
 
     def start(self, pool: ThreadPoolExecutor) -> list[Future[_Device]]:
         unit = self.unit
@@ -109,7 +112,7 @@ class _Embedding:
                 with suppress(Unmatched):
                     waiting[found.symbol] = replace(matcher.kernel(found), owner=owner)
                     continue
-            self.warnings += [warning.partition(": ")[::2] for warning in found.warnings]
+            self.warnings += found.warnings
             if found.code is not None:
                 self._add_kernel(found, found.code, matcher)
         if not self.is_relocatable:
@@ -139,15 +142,14 @@ class _Embedding:
                 self.add(index, device.result(), elf, owner)
             except NoDeviceCode as reason:
                 self.give_up(reason)
-                break
         try:
             if self.kernels or self.parts:
                 part = (owner, pack_parts(self.parts)) if self.parts else None
                 register(self.kernels, part, output, self.clang, self.unit.scratch)
         except NoDeviceCode as reason:
             self.give_up(reason)
-        for place, text in dict.fromkeys(self.warnings):
-            warn(place, text)
+        for warning in dict.fromkeys(self.warnings):
+            warn_placed(warning)
 
 
 def embed_kernels(unit: Unit, output: Path, build: Callable[[Sequence[str]], None]) -> None:
@@ -169,5 +171,5 @@ def device_code(unit: Unit) -> list[NativeCode]:
         raise BuildError(f"{unit.first_place}: error: {reason}") from None
     kernels = [found for device in devices for found in device.kernels]
     for warning in dict.fromkeys(warning for found in kernels for warning in found.warnings):
-        warn(*warning.partition(": ")[::2])
+        warn_placed(warning)
     return [found.code for found in kernels if found.code]

@@ -16,7 +16,7 @@ from typing import Any
 from proteus_py.core.packing import pack, packable, unpack
 
 from ..clang import find_clang
-from ..messages import BuildError, warn
+from ..messages import BuildError, warn_placed
 from .matching import Address, Captures, Unmatched, check_captures, refusal, unregistered
 from .registration import Variant, registration_object
 from .side_run import NoDeviceCode, SideRun
@@ -89,22 +89,23 @@ def _variable(symbol: str, parts: Sequence[DevicePart]) -> Address:
     return owners[0]
 
 
-def _completed(part: DevicePart, parts: Sequence[DevicePart]) -> Iterator[tuple[Address, Variant]]:
+def _completed(
+    part: DevicePart, parts: Sequence[DevicePart], warnings: list[str]
+) -> Iterator[tuple[Address, Variant]]:
     from ..extraction.unit import extract
 
     called = _called_by(part, parts)
     for found in extract(part.ir, [other.ir for other in called]):
         if found.symbol not in part.waiting:
             continue
-        for warning in found.warnings:
-            warn(*warning.partition(": ")[::2])
+        warnings += found.warnings
         if found.code is None:
             continue
         try:
             check_captures(found, part.captures)
             imports = tuple(_variable(symbol, [part, *called]) for symbol in found.imports)
         except Unmatched as reason:
-            warn(*refusal(found, found.code.name, reason))
+            warnings.append(refusal(found, found.code.name, reason))
             continue
         code = replace(found.code, architecture=part.architecture, **part.modes)
         yield part.waiting[found.symbol], Variant(code, imports)
@@ -113,17 +114,21 @@ def _completed(part: DevicePart, parts: Sequence[DevicePart]) -> Iterator[tuple[
 def link_kernels(packed: Sequence[bytes], scratch: Path) -> Path | None:
     """One more object for the link, if any kernel has been waiting for it."""
     kernels = defaultdict[Address, list[Variant]](list)
+    warnings: list[str] = []
+    added = reason = None
     try:
         parts = [part for data in packed for part in unpack(data, tuple)]
         for part in parts:
-            for stub, variant in _completed(part, parts) if part.waiting else ():
+            for stub, variant in _completed(part, parts, warnings) if part.waiting else ():
                 kernels[stub].append(variant)
-        if not kernels:
-            return None
-        return registration_object(kernels, find_clang("proteus-cc").path, scratch)
+        if kernels:
+            added = registration_object(kernels, find_clang("proteus-cc").path, scratch)
     except (ValueError, zlib.error):
         reason = "an object is damaged, or comes from a later release; build it again"
     except (NoDeviceCode, BuildError) as error:
         reason = str(error).replace("proteus-cc: error: ", "")
-    warn("proteus-cc", f"kernels that call other files stay generic: {reason}")
-    return None
+    if reason:
+        warnings.append(f"kernels that call other files stay generic: {reason}")
+    for warning in dict.fromkeys(warnings):
+        warn_placed(warning)
+    return added

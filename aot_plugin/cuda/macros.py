@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..options import group_options
-from .side_run import output_of
+from .side_run import output_of, remapped
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"([ \d]*)$', re.MULTILINE)
 _DEFINITION = re.compile(r"^#define (_[_A-Z]\w*)(?: (.*))?$", re.MULTILINE)
@@ -83,7 +83,10 @@ def nvcc_view(
     probe = [
         w for before, w in zip(["", *probe], probe, strict=False) if "-include" not in (before, w)
     ]
-    nvccs, clangs = _predefined(text), _predefined(output_of(probe, "clang does not run").stdout)
+    nvccs, clangs = (
+        _predefined(text),
+        _predefined(output_of(probe, "clang refuses its settings").stdout),
+    )
     differing = {name for name in nvccs | clangs if nvccs.get(name) != clangs.get(name)} - _ALIKE
 
     used = set()
@@ -95,11 +98,6 @@ def nvcc_view(
         return _PREFIX.encode() + token[1]
 
     flags = _host_library_flags(text)
-    folder.mkdir(exist_ok=True)
-    for number, path in enumerate(sorted(_users_files(text, preprocess, toolkit))):
-        original = Path(path).read_bytes()
-        if (renamed := _TOKEN.sub(rename, original)) != original:
-            copy = folder / str(number)
-            copy.write_bytes(renamed)
-            flags += ["-Xclang", "-remap-file", "-Xclang", f"{path};{copy}"]
+    for path in sorted(_users_files(text, preprocess, toolkit)):
+        flags += remapped(path, lambda source: _TOKEN.sub(rename, source), folder)
     return flags + [f"-D{_PREFIX}{name}={nvccs[name]}" for name in sorted(used & nvccs.keys())]

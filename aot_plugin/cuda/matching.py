@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from proteus_py.core.packing import packable
 
+from ..extraction.ir_text import unescape
 from .nvcc import DevicePass
 from .objects import sections
 from .side_run import NoDeviceCode, output_of
@@ -56,15 +57,9 @@ class Matcher(Protocol):
     def variable(self, symbol: str) -> Address: ...
 
 
-def _symbol_text(spelled: str) -> str:
-    """IR escapes each byte that is not plain ASCII."""
-    data = re.sub(rb"\\([0-9A-F]{2})", lambda e: bytes([int(e[1], 16)]), os.fsencode(spelled))
-    return os.fsdecode(data)
-
-
 def variables_in(ir: str) -> list[str]:
     """Those that the IR defines in global or constant memory."""
-    return [_symbol_text(symbol) for symbol in _VARIABLE.findall(ir)]
+    return [unescape(symbol) for symbol in _VARIABLE.findall(ir)]
 
 
 def _demangle(symbols: Iterable[str], scratch: Path) -> dict[str, str]:
@@ -107,7 +102,7 @@ class ClangMatcher:
             for string in data.split(b"\0")
         ]
         self._registered = {_FILE_TAG.sub("", string): string for string in strings}
-        self._external = set(map(_symbol_text, _EXTERN.findall(ir)))
+        self._external = set(map(unescape, _EXTERN.findall(ir)))
         self._has_entries = b"\0.offloading.entry." in elf
 
     def _address(self, name: str) -> Address:
@@ -150,15 +145,17 @@ def _captures_in(declarations: str) -> Captures:
 
 def _declared(declaration: str) -> str:
     """The name in `int *p`, `float a[2]` or `void (*f)(int)`."""
+    if re.search(r"(?<!void \*)\b__T\d+$", declaration):
+        return "this"  # which has no name; nor has the pointer that a __host__ lambda ends with
     found = re.search(r"(\w+)\s*(?:[)\[]|$)", declaration.strip())
     return found[1] if found else ""
 
 
-def refusal(found: "Extracted", name: str, reason: Unmatched) -> tuple[str, str]:
-    """The place and text of a warning. A library's kernel is known to the user by its lambda."""
+def refusal(found: "Extracted", name: str, reason: Unmatched) -> str:
+    """A warning. A library's kernel is known to the user by its lambda."""
     source = found.closures[0] if found.closures else found
     name = name.partition("<")[0] if found.closures else name
-    return f"{source.file}:{source.line}", f"{name} stays generic: {reason}"
+    return f"{source.file}:{source.line}: {name} stays generic: {reason}"
 
 
 def check_captures(found: "Extracted", captures: Captures | None) -> None:
@@ -166,7 +163,7 @@ def check_captures(found: "Extracted", captures: Captures | None) -> None:
     if captures is None:
         return
     for closure in found.closures:
-        ours = [member[0] for member in closure.members]
+        ours = ["this" if name == "__this" else name for name, _, _ in closure.members]
         at_line = captures.get(f"{os.path.basename(closure.file)}:{closure.line}", ())
         alike = [list(theirs) for theirs in at_line if sorted(theirs) == sorted(ours)]
         if not alike or any(theirs != ours for theirs in alike):
@@ -191,7 +188,7 @@ class NvccMatcher:
             raise NoDeviceCode("nvcc did not leave the list of its kernels") from None
         kernels = re.findall(r"__cudaRegisterEntry\([^;]*, (\w+), [^,;]*\);", stubs)
         variables = re.findall(r"__cudaRegisterVariable\(\w+, __shadow_var\((\w+),", stubs)
-        ours = {_symbol_text(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
+        ours = {unescape(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
         ours = {symbol for symbol in ours if re.fullmatch(r"[\w$]+", symbol)}
         self._names = _demangle({*kernels, *variables, *ours}, scratch)
         self._kernels = _by_name(kernels, self._names)

@@ -15,7 +15,7 @@ from ..command import flatten
 from ..options import group_options
 from ..unit import Unit
 from .macros import nvcc_view
-from .side_run import NoDeviceCode, SideRun, device_ir_flags, output_of
+from .side_run import NoDeviceCode, SideRun, device_ir_flags, output_of, remapped
 
 _KEEPS = ("-keep", "--keep", "-save-temps", "--save-temps")
 # What the host compiler is told that also changes the meaning of device code.
@@ -79,7 +79,8 @@ def _steps(listing: str) -> Iterator[list[str]]:
     for line in listing.splitlines():
         if line.startswith("#$ ") and not re.match(r"#\$ \w+=", line):
             try:
-                yield shlex.split(line[3:])
+                # With --threads, each step has its output redirected.
+                yield shlex.split(re.sub(r" > \S+_stdout 2>\S+$", "", line[3:]))
             except ValueError:
                 raise NoDeviceCode(f"a step of nvcc's cannot be read ({line[3:80]})") from None
 
@@ -123,6 +124,19 @@ def _math_flags(plan: Plan, device: DevicePass) -> list[str]:
     return flags
 
 
+def _standard_pow(clang: str, scratch: Path) -> list[str]:
+    """nvcc computes pow(x, 3) in double precision, as C++11 says. clang's headers keep the older
+    overloads for an int, which multiply in the precision of x."""
+
+    def edit(header: bytes) -> bytes:
+        header = re.sub(rb"float (pow\(float(?: \w+)?, int)", rb"double \1", header)
+        return re.sub(rb"::powif?\((\w+), (\w+)\)", rb"::pow((double)\1, (double)\2)", header)
+
+    folder = output_of([clang, "-print-resource-dir"], "clang does not run").stdout.strip()
+    paths = (f"{folder}/include/__clang_cuda_{n}.h" for n in ("cmath", "math_forward_declares"))
+    return [flag for path in paths for flag in remapped(path, edit, scratch)]
+
+
 def nvcc_side_run(plan: Plan, device: DevicePass, clang: str, unit: Unit) -> SideRun:
     if "--debug_mode" in device.cicc and "-O0" in device.cicc:
         raise NoDeviceCode("-G asks for device code that a debugger can follow")
@@ -133,8 +147,8 @@ def nvcc_side_run(plan: Plan, device: DevicePass, clang: str, unit: Unit) -> Sid
     words += ["-fclang-abi-compat=17", "-fno-strict-aliasing", "-Wno-everything"]
     words += ["-fgpu-rdc"] if "--device-c" in device.cicc else []
     words += [*_shared_flags(device.preprocess), *_math_flags(plan, device)]
-    folder = Path(unit.scratch, device.architecture)
-    words += nvcc_view(device.preprocess, words, plan.toolkit, folder)
+    words += nvcc_view(device.preprocess, words, plan.toolkit, unit.scratch)
+    words += _standard_pow(clang, unit.scratch)
     words += device_ir_flags(unit)
     modes = {
         "built_by_nvcc": True,

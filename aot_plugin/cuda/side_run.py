@@ -3,14 +3,16 @@
 import os
 import re
 import subprocess
+import tempfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..command import flatten
 from ..extraction import CLANG_FLAGS
+from ..installation import CLANG_CUDA_FLAGS
 from ..options import split_words
 from ..unit import Unit
 
@@ -48,16 +50,26 @@ def output_of(words: Sequence[str], failure: str) -> subprocess.CompletedProcess
     return run
 
 
+def remapped(path: str, edit: Callable[[bytes], bytes], folder: Path) -> list[str]:
+    """Flags that make clang read an edited copy in place of a file."""
+    original = Path(path).read_bytes()
+    if (edited := edit(original)) == original:
+        return []
+    copy = Path(tempfile.mkdtemp(dir=folder), "edited")
+    copy.write_bytes(edited)
+    if ";" in path:  # which would end the path. clang knows a file by its inode.
+        link = copy.with_name(os.path.basename(path).replace(";", ""))
+        link.symlink_to(path)
+        path = str(link)
+    return ["-Xclang", "-remap-file", "-Xclang", f"{path};{copy}"]
+
+
 def device_ir_flags(unit: Unit) -> list[str]:
     """They follow the flags that say what the code means, and end with the source."""
-    # clang includes one header of cuRAND's, which a toolkit from PyPI or conda may lack.
-    folder = unit.scratch / "toolkit"
-    folder.mkdir(exist_ok=True)
-    (folder / "curand_mtgp32_kernel.h").touch()
     # Relocatable static symbols are tagged with this, which otherwise changes with every flag.
     tag = zlib.crc32(os.fsencode(os.path.abspath(unit.source.path)))
     flags = ["--cuda-device-only", "-S", "-emit-llvm", f"-cuid={tag}", "-w", "-Qunused-arguments"]
-    return [*flags, "-idirafter", str(folder), *CLANG_FLAGS, "-x", "cuda", unit.source.path]
+    return [*flags, *CLANG_CUDA_FLAGS, *CLANG_FLAGS, "-x", "cuda", unit.source.path]
 
 
 def clang_side_runs(unit: Unit) -> list[SideRun]:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from cuda_builds import embedded_kernels
+from toolchains import ROOT
 
 FEATURES = {
     **dict.fromkeys(("scalars", "pointers", "marked", "table", "reversed", "rounded"), 1),
@@ -113,3 +114,14 @@ def test_thrusts_kernel_is_specialized_for_a_lambda(builder, specialize):
     assert "for_each" in kernel.stub.name
     assert [fold.name.rpartition(".")[2] for fold in kernel.code.folds] == ["factor"]
     assert str(0x01010101) in specialize(kernel.code).ptx
+
+
+def test_the_manuals_example_is_embedded_beside_a_kernel_that_cannot_be(builder):
+    (example,) = re.findall(r"```cuda\n(.*?)```", (ROOT / "docs/cuda.md").read_text(), re.DOTALL)
+    unreachable = """static __device__ int calls;
+        __global__ __attribute__((annotate("jit", 1))) void count(int n) { calls += n; }"""
+    built = builder.from_text("smooth", example + unreachable, builder.clang, "-O0")
+    assert [kernel.code.name for kernel in embedded_kernels(built.path)] == ["smooth"]
+    (warning,) = built.messages.splitlines()
+    assert warning.startswith(f"smooth.cu:{len(example.splitlines()) + 2}: warning: count stays")
+    assert "variable calls" in warning

@@ -30,6 +30,8 @@ __global__ JIT void approximate(int n, float *x) {
     x[7] = tanhf(x[7]);
 }
 
+__global__ JIT void power(int n, float x, double *out) { *out = pow(x, n); }
+
 __managed__ __device__ int managed;
 __global__ JIT void uses_managed(int n) { managed = n; }
 
@@ -40,7 +42,18 @@ __global__ JIT void counts_calls(int n, int *out) {
 
 template <class F> __global__ JIT void each(int n, F f, int *out) { *out = f(n); }
 
+// As in RAJA, the bound is an unsigned long; as in Thrust, the closure ends with padding.
+template <class F> __global__ void __launch_bounds__(256ul) plain(F f, int *out) { *out = f(); }
+
+struct Solver {
+    long size;
+    void run(int k) {
+        plain<<<1, 1>>>([*this, k = proteus::jit_variable(k)] __device__ { return size * k; }, 0);
+    }
+};
+
 int main(int first, char **) {
+    Solver{first}.run(2);
     const int second = first + 1;
     each<<<1, 1>>>(1, [=] __host__ __device__(int i) { return i + first; }, nullptr);
     each<<<1, 1>>>(1, [=] __device__(long i) { return second * i - first; }, nullptr);
@@ -77,7 +90,7 @@ def selecting(builder):
     (builder.folder / "options").write_text("-DFROM_FILE=3 --use_fast_math --fmad=false")
     flags = ["-DFROM_FLAG=9000", "-Xcompiler", "-DFROM_HOST_FLAG=20,-funsigned-char", "-std=c++20"]
     flags += ["-isystem", "third party", "--options-file", "options"]
-    flags += ["-gencode", "arch=compute_80,code=sm_80"]
+    flags += ["-gencode", "arch=compute_80,code=sm_80", "--threads", "2"]
     built = builder.from_text("selecting", SELECTING, builder.nvcc, *flags)
     return built.messages, {
         (kernel.code.name, kernel.code.architecture): kernel
@@ -104,6 +117,17 @@ def test_math_modes_are_those_of_nvcc(builder, selecting, specialize):
 
     assert len(operations(nvccs)) == 5
     assert operations(ours) == operations(nvccs)
+
+
+def test_an_integer_power_is_taken_in_double_precision(selecting, specialize):
+    ptx = specialize(selecting[1]["power", "sm_90"].code).ptx
+    assert "fma.rn.f64" in ptx
+    assert not re.search(r"mul\.[\w.]*f32", ptx)
+
+
+def test_a_lambda_may_copy_its_object(selecting):
+    (fold,) = selecting[1]["plain<lambda>", "sm_90"].code.folds
+    assert (fold.name, fold.offset) == ("f.k", 8)
 
 
 @pytest.mark.parametrize(

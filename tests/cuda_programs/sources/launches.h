@@ -32,8 +32,8 @@ extern "C" __global__ JIT(1) void count(int weight, Results *out) {
 }
 
 __global__ __attribute__((annotate("jit"))) void shape_only(Results *out) {
-    add(out, 0, blockDim.x * 100 + blockDim.y * 10 + gridDim.z);
     unsigned height = blockDim.y;
+    add(out, 0, blockDim.x * 100 + height * 10 + gridDim.z);
     out->folded = IS_CONSTANT(height);
 }
 
