@@ -1,6 +1,8 @@
 """Tells the native code how to read a value of a class that it has not met."""
 
+import dataclasses
 import enum
+import os
 import sys
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ from ..frontend.excerpts import Usage, usages
 from ..frontend.language.marks import JitVariable, Placeholder
 from ..frontend.language.stub import Vector
 from ..frontend.refusal import Refusal
-from ..frontend.source import find_definition, read_lines
+from ..frontend.source import find_definition, is_in_library, read_lines
 from ..frontend.types import Member
 from ..frontend.values import field_names, is_frozen_dataclass
 
@@ -27,6 +29,7 @@ AS_MARKED, AS_PLACEHOLDER = 8, 9
 
 # Any other object may carry an array interface of its own, so each one has to be asked.
 _NEVER_ARRAYS = (np.generic, tuple, int, float, type, NoneType, ModuleType, BuiltinFunctionType)
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _NEVER_EXCERPTED = (FunctionType, Vector, complex, list, dict, set, frozenset)
 
 
@@ -83,15 +86,18 @@ class Outside(NamedTuple):
     cell_usages: tuple[Usage | None, ...]
     global_usages: tuple[Usage | None, ...]
     receiver_usage: Usage | None  # of its first parameter
+    is_built_in: bool  # the front end knows it by its identity, so it is passed by that
 
 
 def global_names(code: CodeType) -> Outside:
     keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    names = tuple(globals_read(code))
+    file, names = code.co_filename, tuple(globals_read(code))
+    if is_in_library(file) or file.startswith(_NUMPY) or code is dataclasses.replace.__code__:
+        return Outside((), (), (), (), None, is_built_in=True)
     try:
         used = usages(find_definition(code, read_lines(code)))
     except Refusal:  # raised again, with the argument's name, when the signature is read
         used = {}
     receiver = used.get(code.co_varnames[0]) if code.co_argcount else None
     cells = tuple(map(used.get, code.co_freevars))
-    return Outside(keywords, names, cells, tuple(map(used.get, names)), receiver)
+    return Outside(keywords, names, cells, tuple(map(used.get, names)), receiver, False)

@@ -32,6 +32,11 @@ _CANNOT_COMPILE = (SyntaxError, ValueError, RecursionError, MemoryError)
 _first_seen: dict[str, list[str]] = {}
 
 
+def is_in_library(file: str) -> bool:
+    """Whether its functions are a part of the language itself."""
+    return file.startswith(_LIBRARY)
+
+
 class Definition:
     """The source of one function."""
 
@@ -39,7 +44,7 @@ class Definition:
         self.node, self.file, self.lines = node, file, lines
         self.name = node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
         self.is_ours = file.startswith(_PACKAGE)
-        self.is_library = file.startswith(_LIBRARY)  # a part of the language itself
+        self.is_library = is_in_library(file)
         self._nested: dict[FunctionNode, Definition] = {}
         self._parameters = [
             n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)

@@ -51,7 +51,11 @@ class Reducer(pj.Placeholder):
 
     def _number(self, initial: Any) -> Any:
         number = np.asarray(initial)[()] if np.isscalar(initial) else None
-        if not isinstance(number, np.generic) or number.dtype.kind not in self._takes:
+        if (
+            not isinstance(number, np.generic)
+            or isinstance(number, np.longdouble | np.clongdouble)
+            or number.dtype.kind not in self._takes
+        ):
             kinds = " or ".join(dict.fromkeys(_KINDS[kind] for kind in self._takes))
             raise pj.ConfigError(
                 f"a {type(self).__name__} works on {kinds}, and cannot start from {initial!r}"

@@ -21,7 +21,7 @@ enum {
 };
 
 /* The items of what the hook `global_names` answers, and of a frontend.excerpts.Usage. */
-enum { KEYWORD_NAMES, GLOBAL_NAMES, CELL_USAGES, GLOBAL_USAGES, RECEIVER_USAGE };
+enum { KEYWORD_NAMES, GLOBAL_NAMES, CELL_USAGES, GLOBAL_USAGES, RECEIVER_USAGE, IS_BUILT_IN };
 enum { USAGE_KIND, USAGE_IS_KEYED, USAGE_PARTS, USAGE_FETCH };
 
 static pj_table classes, names_of_globals;
@@ -191,6 +191,7 @@ static bool read_fields(call *c, PyObject *object, PyObject *names, int depth) {
 static bool read_closure(call *c, PyObject *function, int depth) {
     PyObject *code = PyFunction_GET_CODE(function), *cells = PyFunction_GET_CLOSURE(function);
     PyObject *names = ask_once(&names_of_globals, pj_hooks.global_names, code);
+    if (names && PyTuple_GET_ITEM(names, IS_BUILT_IN) == Py_True) return pj_put_static(c, function);
     if (!names || !put_object_token(c, TAG_CLOSURE, code)) return false;
     PyObject *keyword_names = PyTuple_GET_ITEM(names, KEYWORD_NAMES);
     PyObject *globals = PyTuple_GET_ITEM(names, GLOBAL_NAMES);

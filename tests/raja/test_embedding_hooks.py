@@ -93,6 +93,12 @@ def test_an_object_that_is_used_as_a_whole_is_still_seen_to_change():
         assert out[0] == 2 * thing.rate
 
 
+def test_the_languages_own_functions_keep_their_meaning_when_captured():
+    debugging, normal, out = pj.debugging, pj.random.normal, np.zeros(1)
+    pj.kernel(call_into).forall(1)(lambda i: normal((1, 2, 3)) + debugging(), out)
+    assert out[0] == pj.random.normal((1, 2, 3))
+
+
 class Slot(pj.Placeholder):
     pass
 
