@@ -19,7 +19,9 @@ _HEADER_END = "struct proteus_interface_ends;"
 _CALL = re.compile(r"jit_(?:arg|array|object|variable)\b|register_lambda|proteus_note_")
 
 
-def _unescape(name: str) -> str:
+def marked_path(name: str) -> str:
+    """The path that a line marker spells with escapes."""
+
     def byte(escape: re.Match[bytes]) -> bytes:
         return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
 
@@ -44,7 +46,7 @@ class Unit:
         start = markers[-1].end() if markers else 0
         name, line = (markers[-1][2], int(markers[-1][1])) if markers else (self.source.path, 1)
         line += self.preprocessed.count("\n", start, position)
-        return f"{_unescape(name)}:{line}"
+        return f"{marked_path(name)}:{line}"
 
     @cached_property
     def _calls(self) -> list[int]:

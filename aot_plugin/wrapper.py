@@ -28,6 +28,8 @@ def _complete(words: Sequence[str]) -> list[str]:
     """The command with our headers on its path, and our library at the end of a link."""
     command = parse_command(words)
     count = len(command.compiler)
+    if words[count:] and not isinstance(parse_command([*words, "-"]).parts[-1], Input):
+        return list(words)  # the last option lacks its value, and would take a flag of ours for it
     arguments = list(words[count:])
     languages = {part.language for part in command.inputs}
     # clang warns of an include path where nothing is preprocessed.

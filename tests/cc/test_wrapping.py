@@ -62,7 +62,16 @@ def test_a_file_with_no_annotation_gives_the_same_bytes_and_loads_no_library(cla
 
 
 @pytest.mark.parametrize(
-    "line", ["--version", "-dumpmachine", "-E -P app.c", "-fsyntax-only app.c", "-c missing.c", ""]
+    "line",
+    [
+        "--version",
+        "-dumpmachine",
+        "-E -P app.c",
+        "-fsyntax-only app.c",
+        "-c missing.c",
+        "app.c -o",
+        "",
+    ],
 )
 def test_what_makes_no_code_passes_through(clang, line):
     wrapped, plain = (run(*p, clang, *line.split(), check=False) for p in (PROTEUS_CC, ()))
