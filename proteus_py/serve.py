@@ -2,8 +2,9 @@
 
 Programs built by any earlier release start it, so its name and its messages are fixed. They are
 framed as in `compiler/protocol.py`. A request is a map of `version`, `job`, `key`, `cache_dir` and
-`cache_max_bytes`; a reply is a map of `compiled`, `error` and `warning`. The worker stores the
-result under the key, so that a program only ever reads the cache.
+`cache_max_bytes`, and optionally the limits `timeout` and `memory_bytes`; a reply is a map of
+`compiled`, `error` and `warning`. The worker stores the result under the key, so that a program
+only ever reads the cache.
 """
 
 import contextlib
@@ -69,7 +70,8 @@ def _answer(request: Any) -> dict[str, object]:
     if not re.fullmatch("[0-9a-f]{64}", str(request.get("key"))):
         return reply | {"error": "the request has no key"}
     try:
-        compiled = compile_here(request["job"], *_tools(request["job"].target))
+        limits = request.get("timeout"), request.get("memory_bytes")
+        compiled = compile_here(request["job"], *_tools(request["job"].target), *limits)
     except CompileError as error:
         return reply | {"error": str(error)}
     return reply | {"compiled": compiled, "warning": _store(request, compiled)}

@@ -3,10 +3,12 @@ process, so none of it runs in the user's."""
 
 import atexit
 import os
+import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import IO
 
@@ -55,9 +57,36 @@ def _scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile(buffering=0)
 
 
+class _Pipes:
+    """A worker's two pipes, with a deadline: one that hangs cannot keep to its own."""
+
+    def __init__(self, requests: IO[bytes], replies: IO[bytes], seconds: float) -> None:
+        self._requests, self._replies = requests.fileno(), replies.fileno()
+        self._deadline = time.monotonic() + seconds
+        os.set_blocking(self._requests, False)
+
+    def _await(self, descriptor: int, event: int) -> None:
+        watch = select.poll()
+        watch.register(descriptor, event)
+        while (left := self._deadline - time.monotonic()) > 0:
+            if watch.poll(1000 * min(left, 3600)):
+                return
+        raise TimeoutError
+
+    def write(self, data: memoryview) -> int:
+        self._await(self._requests, select.POLLOUT)
+        return os.write(self._requests, data)
+
+    def read(self, size: int) -> bytes:
+        self._await(self._replies, select.POLLIN)
+        return os.read(self._replies, size)
+
+
 class _Worker:
     def __init__(self, target: str) -> None:
         self.jobs = 0
+        self.is_in_background = False  # no launch waits for its job
+        self.was_displaced = False
         command = [sys.executable or "", "-S", "-c", _START, *_tools(target), *_search_path()]
         self._errors = _scratch_file()
         try:
@@ -82,9 +111,15 @@ class _Worker:
     def ask(self, job: Job) -> tuple[Compiled | None, str | None]:
         assert self._process.stdin and self._process.stdout
         self.jobs += 1
+        seconds, memory_bytes = settings().compile_timeout, settings().compile_memory_bytes
+        pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
         try:
-            send(self._process.stdin, (job, *_tools(job.target)))
-            compiled, error = receive(self._process.stdout)
+            send(pipes, (job, *_tools(job.target), None, memory_bytes))
+            compiled, error = receive(pipes)
+        except TimeoutError:
+            raise CompileError(
+                f"the compiler took longer than compile_timeout, {seconds:g} s, on {job.code.name}"
+            ) from None
         except (EOFError, BrokenPipeError):
             status = self._process.wait()
             self._errors.seek(0)
@@ -97,9 +132,13 @@ class _Worker:
             assert pipe
             pipe.close()
 
-    def stop(self) -> None:
+    def end(self) -> None:
+        """Its pipes stay open, since another thread may be reading them."""
         self._process.kill()
         self._process.wait()
+
+    def stop(self) -> None:
+        self.end()
         self.close()
 
 
@@ -108,18 +147,43 @@ class _Pool:
         self._changed = threading.Condition()
         self._workers: list[_Worker] = []
         self._idle: list[_Worker] = []
+        self._waiting_launches = 0
+        self._has_stopped = False
 
-    def _take(self, target: str) -> _Worker:
+    def _has_room(self) -> bool:
+        return bool(self._idle) or len(self._workers) < settings().compile_threads
+
+    def _make_room(self) -> bool:
+        """A launch never queues behind the background, whose job is done again later."""
+        busy = [worker for worker in self._workers if worker.is_in_background]
+        if not self._has_room() and busy and not any(worker.was_displaced for worker in busy):
+            busy[-1].was_displaced = True
+            busy[-1].end()
+        return self._has_room()
+
+    def _take(self, target: str, in_background: bool = False) -> _Worker:
         with self._changed:
-            self._changed.wait_for(
-                lambda: self._idle or len(self._workers) < settings().compile_threads
-            )
+            if in_background:
+                self._changed.wait_for(
+                    lambda: self._has_stopped or (self._has_room() and not self._waiting_launches)
+                )
+                if self._has_stopped:
+                    raise CompileError("the program is ending")
+            else:
+                self._waiting_launches += 1
+                try:
+                    self._changed.wait_for(self._make_room)
+                finally:
+                    self._waiting_launches -= 1
+                    self._changed.notify_all()
             while self._idle:
                 if (worker := self._idle.pop()).is_alive():
-                    return worker
+                    break
                 self._retire(worker)
-            self._workers.append(_Worker(target))
-            return self._workers[-1]
+            else:
+                self._workers.append(worker := _Worker(target))
+            worker.is_in_background = in_background
+            return worker
 
     def _retire(self, worker: _Worker) -> None:
         worker.stop()
@@ -131,13 +195,14 @@ class _Pool:
             if not self._workers:
                 self._idle.append(self._take(target))
 
-    def compile(self, job: Job, retries: int = 1) -> Compiled:
-        worker, compiled, error = self._take(job.target), None, None
+    def compile(self, job: Job, in_background: bool = False, retries: int = 1) -> Compiled:
+        worker, compiled, error = self._take(job.target, in_background), None, None
         try:
             compiled, error = worker.ask(job)
             killed = worker.was_killed()
         finally:
             with self._changed:
+                worker.is_in_background = False
                 if (compiled or error) and worker.is_alive() and worker.jobs < _JOBS_PER_WORKER:
                     self._idle.append(worker)
                 else:
@@ -145,8 +210,10 @@ class _Pool:
                 self._changed.notify_all()
         if compiled:
             return compiled
+        if worker.was_displaced:
+            return self.compile(job, in_background, retries)
         if killed and retries:  # from outside, so the job is probably not to blame
-            return self.compile(job, retries - 1)
+            return self.compile(job, in_background, retries - 1)
         raise CompileError(error)
 
     def wait(self, timeout: float | None) -> bool:
@@ -154,14 +221,22 @@ class _Pool:
             return self._changed.wait_for(lambda: len(self._idle) == len(self._workers), timeout)
 
     def stop(self) -> None:
-        for worker in list(self._workers):
-            worker.stop()
+        """The background gets no worker after this. A launch in a later exit handler does."""
+        with self._changed:
+            self._has_stopped = True
+            for worker in list(self._workers):
+                worker.was_displaced = worker.is_in_background
+                worker.end()
+            while self._idle:
+                self._retire(self._idle.pop())
+            self._changed.notify_all()
 
     def leave_to_parent(self) -> None:
         for worker in self._workers:
             worker.close()
             worker.is_alive()  # finds that it is no child of ours, so that nothing waits for it
         self._changed, self._workers, self._idle = threading.Condition(), [], []
+        self._waiting_launches = 0
 
 
 _pool = _Pool()

@@ -1,22 +1,28 @@
 """What a program and a compile worker say to each other: msgpack, each message after its length.
 
-A Python program's request is (job, path of nvJitLink, path of libdevice). A reply is
-(compiled, None) or (None, the text of an error). `proteus_py/serve.py` has those of a native one.
+A Python program's request is (job, path of nvJitLink, path of libdevice, most seconds, most bytes of
+memory). A reply is (compiled, None) or (None, the text of an error). `proteus_py/serve.py` has
+those of a native one.
 """
 
-from typing import IO, Any
+from typing import Any, Protocol
 
 from ..core.packing import pack, unpack
 
 
-def send(pipe: IO[bytes], message: object) -> None:
+class Pipe(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+    def write(self, data: memoryview, /) -> int: ...
+
+
+def send(pipe: Pipe, message: object) -> None:
     data = pack(message)
     rest = memoryview(len(data).to_bytes(8, "little") + data)
     while rest:
         rest = rest[pipe.write(rest) :]
 
 
-def _read(pipe: IO[bytes], size: int) -> bytes:
+def _read(pipe: Pipe, size: int) -> bytes:
     pieces = []
     while size:
         pieces.append(pipe.read(size))
@@ -26,6 +32,6 @@ def _read(pipe: IO[bytes], size: int) -> bytes:
     return b"".join(pieces)
 
 
-def receive(pipe: IO[bytes]) -> Any:
+def receive(pipe: Pipe) -> Any:
     """Raises EOFError if the other side has gone."""
     return unpack(_read(pipe, int.from_bytes(_read(pipe, 8), "little")), object)

@@ -3,13 +3,15 @@
 Its start is on the clock of the first launch, so the order of its imports matters.
 """
 
+import contextlib
 import functools
 import gc
 import os
 import select
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import CompileError
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from ..core.native import NativeJob
 
 _EMPTY_PTX = ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }"
+_CHECK_SECONDS = 0.05
 
 
 class _Linker(threading.Thread):
@@ -55,14 +58,54 @@ def _end_with_program() -> None:
     os._exit(0)
 
 
+def _resident_bytes() -> int:
+    try:
+        with open("/proc/self/statm", "rb") as sizes:
+            return int(sizes.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+    except OSError:
+        return 0
+
+
+@contextlib.contextmanager
+def _limited(seconds: float, memory_bytes: float) -> Iterator[None]:
+    """Nothing can interrupt LLVM, so a compile that passes a limit ends the process."""
+    deadline, done = time.monotonic() + seconds, threading.Event()
+
+    def check() -> None:
+        if _resident_bytes() > memory_bytes:
+            os.write(2, f"it took more than compile_memory_bytes, {memory_bytes}".encode())
+            os._exit(1)
+        if time.monotonic() > deadline:
+            os.write(2, f"it took longer than compile_timeout, {seconds:g} s".encode())
+            os._exit(1)
+
+    def watch() -> None:
+        while not done.wait(_CHECK_SECONDS):
+            check()
+
+    check()
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
 _linker_at = functools.cache(_Linker)
 
 
-def compile_here(job: "Job | NativeJob", linker_path: str, libdevice: str) -> "Compiled":
+def compile_here(
+    job: "Job | NativeJob",
+    linker_path: str,
+    libdevice: str,
+    seconds: float | None = None,
+    memory_bytes: int | None = None,
+) -> "Compiled":
     from .pipeline import compile_job
 
     ready = _linker_at(linker_path, libdevice).ready if linker_path else _no_linker
-    return compile_job(job, libdevice, ready)
+    with _limited(seconds or float("inf"), memory_bytes or float("inf")):
+        return compile_job(job, libdevice, ready)
 
 
 def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> None:

@@ -1,5 +1,6 @@
 """The settings, each declared once. No other module reads the environment."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -37,6 +38,16 @@ def _size(value: object, least: int = 0) -> int:
 
 def _threads(value: object) -> int:
     return min(_size(value, 1), _MOST_THREADS)
+
+
+def _seconds(value: object) -> float:
+    try:
+        seconds = float(str(value))
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError("a number of seconds, above 0")
+    return seconds
 
 
 def _path(value: object) -> Path:
@@ -78,6 +89,12 @@ class Settings:
     cache_max_bytes: int = field(default=2 << 30, metadata=_from("PROTEUS_CACHE_MAX_BYTES", _size))
     compile_threads: int = field(
         default_factory=_usable_cores, metadata=_from("PROTEUS_COMPILE_THREADS", _threads)
+    )
+    compile_timeout: float = field(
+        default=300.0, metadata=_from("PROTEUS_COMPILE_TIMEOUT", _seconds)
+    )
+    compile_memory_bytes: int = field(
+        default=4 << 30, metadata=_from("PROTEUS_COMPILE_MEMORY_BYTES", lambda n: _size(n, 1))
     )
     stats_file: Path | None = field(default=None, metadata=_from("PROTEUS_STATS", _optional(_path)))
     cpu_threads: int | None = field(

@@ -35,6 +35,8 @@ SETTINGS = [
     ("disk_cache", "PROTEUS_USE_STORED_CACHE", "0", False, "2"),
     ("cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", "1000", 1000, "-1"),
     ("compile_threads", "PROTEUS_COMPILE_THREADS", "1000", 256, "0"),
+    ("compile_timeout", "PROTEUS_COMPILE_TIMEOUT", "2.5", 2.5, "nan"),
+    ("compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", "1000", 1000, "0"),
     ("stats_file", "PROTEUS_STATS", "~/stats.json", Path.home() / "stats.json", None),
     ("cpu_threads", "PROTEUS_CPU_THREADS", "3", 3, "1.5"),
     ("line_info", "PROTEUS_LINE_INFO", "on", True, "maybe"),
