@@ -53,5 +53,6 @@ def record_launches(monkeypatch):
             return launch
 
     monkeypatch.setattr(raja.loops, "wrapper", Recorder)
-    monkeypatch.setattr(raja.loops, "_bound", {})
+    for table in ("_bound", "_simple"):
+        monkeypatch.setattr(raja.loops, table, {})
     return compilers

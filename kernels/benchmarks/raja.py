@@ -32,10 +32,14 @@ def triad(policy: raja.Policy, a: float, x: Any, y: Any, out: Any) -> None:
     raja.forall(policy, range(len(out)), body)
 
 
-def dot(policy: raja.Policy, x: Any, y: Any) -> Any:
+def start_dot(policy: raja.Policy, x: Any, y: Any) -> raja.ReduceSum:
     result = raja.ReduceSum(x.dtype.type(0))
     raja.forall(policy, range(len(x)), lambda i: result.add(x[i] * y[i]))
-    return result.get()
+    return result
+
+
+def dot(policy: raja.Policy, x: Any, y: Any) -> Any:
+    return start_dot(policy, x, y).get()
 
 
 def total(policy: raja.Policy, x: Any, reproducible: bool = False) -> Any:
@@ -121,10 +125,11 @@ def _on_gpu(cupy: Any, dtype: Any, count: int) -> tuple[list[str], list[str]]:
     for reproducible in (False, True):
         check("the sum", total(CUDA, x, reproducible), float(x.sum(dtype=float)))
     check("the minimum", 1 + float(x[argmin(CUDA, x)]), 1 + float(x.min()), 0)
-    # Every reduction ends with its result on the host.
+    # The first three are queued, and waited for once. The others each fetch their result.
     rivals: dict[str, Run] = {
         "copy": lambda: out.data.copy_from_device_async(x.data, x.nbytes),
         "triad": lambda: triad(CUDA, 2.0, x, y, out),
+        "queued dot": lambda: start_dot(CUDA, x, y),
         "dot": lambda: dot(CUDA, x, y),
         "cupy": lambda: x.sum().item(),
         "sum": lambda: total(CUDA, x),
@@ -132,10 +137,11 @@ def _on_gpu(cupy: Any, dtype: Any, count: int) -> tuple[list[str], list[str]]:
         "cupy argmin": lambda: x.argmin().item(),
         "argmin": lambda: argmin(CUDA, x),
     }
-    times, name = race(rivals, 5, _waiting_clock), np.dtype(dtype).name
-    rates = [arrays * x.nbytes / times[k] for k, arrays in (("copy", 2), ("triad", 3), ("dot", 2))]
+    times, name = race(rivals, 10, _waiting_clock), np.dtype(dtype).name
+    moved = {"copy": 2, "triad": 3, "queued dot": 2, "dot": 2}
+    rates = [arrays * x.nbytes / times[rival] for rival, arrays in moved.items()]
     streams = [f"{rate / 1e9:.0f} ({rate / rates[0]:.0%})" for rate in rates]
-    sums = [f"{1e3 * seconds:.3f}" for seconds in list(times.values())[3:]]
+    sums = [f"{1e3 * seconds:.3f}" for seconds in list(times.values())[len(moved) :]]
     return [name, *streams], [name, *sums, f"{times['sum'] / times['cupy']:.2f}"]
 
 
@@ -144,7 +150,9 @@ def gpu(count: int = 1 << 28) -> None:
 
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), "\n")
     streams, sums = zip(*(_on_gpu(cupy, t, count) for t in (np.float32, np.float64)), strict=True)
-    print_table([["2²⁸ elements, GB/s", "Copy", "Triad", "Dot product"], *streams])
+    print_table(
+        [["2²⁸ elements, GB/s", "Copy", "Triad", "Dot product", "With its get()"], *streams]
+    )
     heading = ["2²⁸ elements, ms", "CuPy's sum", "ReduceSum", "Reproducible"]
     print_table([[*heading, "CuPy's argmin", "ReduceMinLoc", "ReduceSum ÷ CuPy"], *sums])
 

@@ -15,7 +15,7 @@ from .libraries import dtype_of
 from .planning import divide_up
 from .policies import Policy
 
-_WARPS, _ROWS = 4, 8  # a warp has a run, and loads several rows of it at once
+_WARPS, _MOST_RUNS, _ROWS = 4, 4096, 8  # a warp has a run, and loads several rows of it at once
 _ROW_STARTS = tuple(range(0, 32 * _ROWS, 32))
 
 
@@ -73,10 +73,14 @@ def scan_runs(
 
 def scan(policy: Policy, combine: Any, neutral: Any, source: Any, out: Any, initial: Any) -> None:
     """Exclusive if there is an `initial`. The operation must be commutative."""
-    length = divide_up(out.shape[0], scratch.LENGTH * 32 * _ROWS) * 32 * _ROWS
+    length = divide_up(out.shape[0], _MOST_RUNS * 32 * _ROWS) * 32 * _ROWS
     runs = divide_up(out.shape[0], length)
     gpu = pj.device_in(out)
-    totals = np.empty(runs, dtype_of(out)) if gpu is None else scratch.borrow(gpu, dtype_of(out))
+    totals = (
+        np.empty(runs, dtype_of(out))
+        if gpu is None
+        else scratch.borrow(gpu, _MOST_RUNS, dtype_of(out))
+    )
     shape = 32 * runs, 32 * _WARPS, policy.stream
     scan_totals.forall(*shape)(combine, neutral, length, source, totals)
     scan_runs.forall(*shape)(combine, neutral, length, source, totals, initial, out)

@@ -4,24 +4,27 @@ import dataclasses
 import math
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import proteus_py as pj
 
 from .integers import integers
-from .planning import Plan, plan_nest
+from .planning import MANY_POINTS, Plan, plan_nest
 from .policies import Policy, check_policy, finish
 from .reducers import Reducer
-from .segments import IndexSet, axis_of
+from .segments import IndexSet, axis_from, axis_of
 from .teams import plan_teams
 from .wrappers import wrapper
 
 Body = Callable[..., object]
 
 
-class _Bound(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Bound:
     """A launch that lacks only its body."""
 
+    kernel: pj.Kernel
+    block: Any
     launcher: Any
     segments: Any
     sizes: Any
@@ -31,10 +34,12 @@ class _Bound(NamedTuple):
 
 _MOST_BOUND = 4096
 _bound: dict[Hashable, _Bound] = {}
+_simple: dict[Hashable, _Bound] = {}  # by policy and body alone: its kernel suits any short range
+_FROM_ZERO = (axis_from(0, 1),)
 
 
 def _origin(what: str, body: Any) -> CodeType | type:
-    if isinstance(body, FunctionType | MethodType) and hasattr(body, "__code__"):
+    if isinstance(body, (FunctionType, MethodType)) and hasattr(body, "__code__"):
         return body.__code__
     if callable(body) and (isinstance(body, tuple) or dataclasses.is_dataclass(body)):
         return type(body)
@@ -44,16 +49,20 @@ def _origin(what: str, body: Any) -> CodeType | type:
     raise pj.LaunchError(f"{what}: the body is {body!r}, but must be {remedy}")
 
 
+def _keep(table: dict[Hashable, _Bound], key: Hashable, bound: _Bound) -> None:
+    if len(table) >= _MOST_BOUND:
+        table.clear()
+    table[key] = bound
+
+
 def _bind(
     policy: Policy, origin: CodeType | type, plan: Plan, segments: Any, reduces: bool, key: Hashable
 ) -> _Bound:
     kernel = wrapper(policy, origin, plan.walk, reduces)
     launcher = kernel.forall(plan.threads, plan.block, policy.stream)
-    bound = _Bound(launcher, segments, plan.sizes, plan.partials, origin)
+    bound = _Bound(kernel, plan.block, launcher, segments, plan.sizes, plan.partials, origin)
     if key is not None:
-        if len(_bound) >= _MOST_BOUND:
-            _bound.clear()
-        _bound[key] = bound
+        _keep(_bound, key, bound)
     return bound
 
 
@@ -94,11 +103,32 @@ def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> Non
             return
         plan = plan_nest(policy, counts, bool(reducers))
         bound = _bind(policy, origin, plan, axes, bool(reducers), key)
+        if (
+            len(counts) == 1
+            and counts[0] < MANY_POINTS
+            and not (reducers or policy.tile or policy.wait)
+        ):
+            _keep(_simple, (policy, id(origin)), bound)
     _run(policy, bound, body, reducers)
 
 
 def forall(policy: Policy, segment: Any, body: Body) -> None:
     """Calls `body(i)` for each index of a range, a list or array of indices, or an IndexSet."""
+    # The commonest call, with as little Python as will do. Anything amiss goes the long way.
+    try:
+        simple = _simple[policy, id(body.__code__)]
+        start, stop = segment.start, segment.stop
+        is_simple = type(segment) is range and segment.step == 1 and 0 <= start < stop < MANY_POINTS
+        is_simple = is_simple and not pj.placeholders(body)
+    except (AttributeError, KeyError, TypeError, pj.LaunchError):
+        is_simple = False
+    if is_simple:
+        axes = (axis_from(start, 1),) if start else _FROM_ZERO
+        if policy._is_parallel:
+            simple.kernel.forall(stop - start, simple.block, policy.stream)(axes, (), body)
+        else:
+            simple.launcher(axes, (stop - start,), body)
+        return
     for part in segment.segments if type(segment) is IndexSet else (segment,):
         _nest("forall", policy, (part,), body)
 

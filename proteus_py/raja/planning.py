@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import proteus_py as pj
 
-from . import scratch
 from .policies import Policy
 from .schedules import Blocks, Nest, Points, Tiles
 
-MOST_PARTIALS = scratch.LENGTH  # a reducer keeps a result for each block or share of the work
+MOST_PARTIALS = 2048  # a reducer keeps a result for each block or share of the work
 MOST_BLOCKS = (1 << 31) - 1
 
 _MOST_ALONG_Y_AND_Z = 65535
 _CPU_BLOCK = (1, 32, 32)  # a CPU ignores it, but the grid has to be within CUDA's limits
 # From this many points on, a GPU is kept full even if each thread takes several.
-_MANY_POINTS, _POINTS_PER_THREAD, _POINTS_PER_REDUCING_THREAD = 1 << 22, 4, 8
+MANY_POINTS, _POINTS_PER_THREAD, _POINTS_PER_REDUCING_THREAD = 1 << 22, 4, 8
 
 Sizes = tuple[int, ...]
 
@@ -69,7 +68,7 @@ def _on_cpu(
     policy: Policy, counts: Sizes, tile: Sizes | None, collapse: int, reduces: bool
 ) -> Plan:
     if not policy._is_parallel and not tile:
-        return Plan(Tiles(), (counts, counts, (1,) * len(counts), 1, 1), 1, 1, 1)
+        return Plan(Points(0), counts, 1, 1, 1)
     outer, block = counts[:collapse], _CPU_BLOCK[:collapse]
     if not (tile or reduces) and collapse <= 3:
         block = (1024,) if collapse == 1 else block
@@ -107,7 +106,7 @@ def _in_blocks(
     else:
         tile = _block_shape(outer, policy.block)
         threads = math.prod(tile)
-        if len(counts) == 1 and counts[0] >= _MANY_POINTS:
+        if len(counts) == 1 and counts[0] >= MANY_POINTS:
             tile = (threads * (_POINTS_PER_REDUCING_THREAD if reduces else _POINTS_PER_THREAD),)
     points = math.prod(tile)
     if not reduces and points == threads and _fits_grid(outer, tile):

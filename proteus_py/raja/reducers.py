@@ -18,6 +18,7 @@ from .planning import MOST_PARTIALS
 from .wrappers import gather
 
 _KINDS = {"b": "bools", "i": "integers", "u": "integers", "f": "floats", "c": "complex numbers"}
+_KIND_OF = {np.dtype(code).type: np.dtype(code).kind for code in "?bhilqBHILQefdFD"}
 _NOWHERE = np.int64(np.iinfo(np.int64).max)
 _FIRST_LANE = np.zeros((), np.int64)
 
@@ -50,17 +51,14 @@ class Reducer(pj.Placeholder):
         return (dtype.type(0),)
 
     def _number(self, initial: Any) -> Any:
-        number = np.asarray(initial)[()] if np.isscalar(initial) else None
-        if (
-            not isinstance(number, np.generic)
-            or isinstance(number, np.longdouble | np.clongdouble)
-            or number.dtype.kind not in self._takes
-        ):
+        self._is_python, number = not isinstance(initial, np.generic), initial
+        if type(initial) not in _KIND_OF and isinstance(initial, (int, float, complex, np.generic)):
+            number = np.asarray(initial)[()]
+        if _KIND_OF.get(type(number), "?") not in self._takes:
             kinds = " or ".join(dict.fromkeys(_KINDS[kind] for kind in self._takes))
             raise pj.ConfigError(
                 f"a {type(self).__name__} works on {kinds}, and cannot start from {initial!r}"
             )
-        self._is_python = not isinstance(initial, np.generic)
         return number
 
     def _start(self, state: accumulators.State) -> None:
@@ -88,7 +86,7 @@ class Reducer(pj.Placeholder):
         if self._on_gpu is not None and gpu not in (None, self._on_gpu.device):
             self._settle()
         if self._on_gpu is None:
-            self._on_gpu = scratch.borrow(gpu, self._on_host.dtype)
+            self._on_gpu = scratch.borrow(gpu, MOST_PARTIALS, self._on_host.dtype)
         return self._kind, self._identity, self._on_gpu, self._filled[device]
 
     def _note(self, device: str, partials: int) -> None:
@@ -98,12 +96,9 @@ class Reducer(pj.Placeholder):
         """Leaves the whole result in the host's first record, and returns that."""
         host, filled = self._on_host, self._filled
         if filled["cpu"] > 1:
-            gather(self._kind, host, filled["cpu"])
+            gather(self._kind, host, filled["cpu"], None)
         if self._on_gpu is not None and filled["gpu"]:
-            fetched = self._on_gpu.to_host()
-            gather(self._kind, fetched, filled["gpu"])
-            host[1] = fetched[0]
-            gather(self._kind, host, 2)
+            gather(self._kind, self._on_gpu.to_host(), filled["gpu"], host)
         self._release()
         self._filled = {"cpu": 1, "gpu": 0}
         return host[0]

@@ -65,18 +65,20 @@ def _sweep(visit: Any, outer: Any, bounds: Any, lanes: int, lane: Any) -> None:
 def _whole(counts: Any) -> Any:
     bounds: Any = ()
     for count in counts:
-        bounds += ((0, count),)
+        bounds += ((0, _bounded(count)),)
     return bounds
 
 
 @dataclass(frozen=True)
 class Points:
-    """A thread for each point of the outer loops."""
+    """A thread for each point of the outer loops; with none of those, one thread."""
 
     collapse: int
 
     def run(self, visit: Any, inner_counts: Any, lanes: int, lane: Any) -> None:
-        outer = (pj.grid(1),) if self.collapse == 1 else pj.grid(self.collapse)[::-1]
+        outer: Any = ()
+        if self.collapse:
+            outer = (pj.grid(1),) if self.collapse == 1 else pj.grid(self.collapse)[::-1]
         _sweep(visit, outer, _whole(inner_counts), lanes, lane)
 
 

@@ -10,19 +10,17 @@ import numpy as np
 
 import proteus_py as pj
 
-LENGTH = 4096
-
-_spare: defaultdict[tuple[int, np.dtype[Any]], list[pj.DeviceArray]] = defaultdict(list)
+_spare: defaultdict[tuple[int, int, np.dtype[Any]], list[pj.DeviceArray]] = defaultdict(list)
 
 
-def borrow(gpu: int | None, dtype: np.dtype[Any]) -> pj.DeviceArray:
-    """Of LENGTH elements; on the current GPU if none is named."""
+def borrow(gpu: int | None, length: int, dtype: np.dtype[Any]) -> pj.DeviceArray:
+    """On the current GPU if none is named."""
     gpu = pj.device_array(0).device if gpu is None else gpu
     try:
-        return _spare[gpu, dtype].pop()
+        return _spare[gpu, length, dtype].pop()
     except IndexError:
-        return pj.device_array(LENGTH, dtype, gpu)
+        return pj.device_array(length, dtype, gpu)
 
 
 def give_back(array: pj.DeviceArray) -> None:
-    _spare[array.device, array.dtype].append(array)
+    _spare[array.device, array.size, array.dtype].append(array)

@@ -14,7 +14,8 @@ from .schedules import FAR
 
 # That a range starts no lower than this is folded. It proves that `x[i - 4]` does not count from
 # the end, without which a stencil could not be vectorized.
-_FLOORS = [pj.jit_variable(floor) for floor in range(5)]
+_HIGHEST_FLOOR = 4
+_FLOORS = [pj.jit_variable(floor) for floor in range(_HIGHEST_FLOOR + 1)]
 
 
 class ListSegment:
@@ -90,17 +91,22 @@ def checked(segment: Any) -> Any:
     return segment
 
 
+def axis_from(start: int, step: int) -> tuple[Any, ...]:
+    """A range as `schedules.index_at` takes it."""
+    stride = None if step == 1 else step
+    if start <= 0:
+        return None, start or None, stride
+    floor = start if start < _HIGHEST_FLOOR else _HIGHEST_FLOOR
+    return _FLOORS[floor], start - floor, stride
+
+
 def axis_of(segment: Any, policy: Policy, body: object) -> tuple[Any, int]:
-    """A segment as `schedules.index_at` takes it, and its length."""
-    if type(segment) is not range:
-        segment = checked(segment)
-        if not isinstance(segment, range):
-            array = segment._beside(policy, body) if isinstance(segment, ListSegment) else segment
-            return array, array.shape[0]
-    start, step = checked(segment).start, segment.step
-    floor = min(start, len(_FLOORS) - 1)
-    first = (_FLOORS[floor], start - floor) if start > 0 else (None, start or None)
-    axis = *first, None if step == 1 else step
-    if type(segment) is not range and is_marked(segment):
+    """Any segment as `schedules.index_at` takes it, and its length."""
+    segment = checked(segment)
+    if not isinstance(segment, range):
+        array = segment._beside(policy, body) if isinstance(segment, ListSegment) else segment
+        return array, array.shape[0]
+    axis = axis_from(segment.start, segment.step)
+    if is_marked(segment):
         return pj.jit_variable(axis), pj.jit_variable(len(segment))
     return axis, len(segment)

@@ -95,13 +95,15 @@ def _reducing(walk: Any, has_blocks: bool, is_ordered: bool) -> Any:
 
 
 @pj.function(jit="off")
-def gather(kind: Any, partials: Any, count: int) -> None:
-    """Combines partial results in pairs, into the first."""
+def gather(kind: Any, partials: Any, count: int, earlier: Any) -> None:
+    """Combines partial results in pairs, into the first; or onto the first of `earlier`."""
     while count > 1:
         kept = (count + 1) // 2
         for at in range(count - kept):
             partials[at] = kind.combine(_state_in(partials[at]), _state_in(partials[kept + at]))
         count = kept
+    if earlier is not None:
+        earlier[0] = kind.combine(_state_in(earlier[0]), _state_in(partials[0]))
 
 
 @functools.lru_cache(maxsize=4096)

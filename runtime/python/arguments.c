@@ -302,10 +302,12 @@ static bool read_value(call *c, PyObject *value, int depth) {
         put_bits(c, &((PyComplexObject *)value)->cval, 16);
         return true;
     }
+    if (value == Py_None) return pj_put_static(c, value);
     if (depth == MAX_DEPTH) {
         pj_raise("it nests more than %d deep, or holds a function that calls itself", MAX_DEPTH);
         return false;
     }
+    if (type == &PyTuple_Type) return read_items(c, value, (PyObject *)type, depth + 1);
     if (type == &PyFunction_Type) return read_closure(c, value, depth + 1);
     if (type == &PyMethod_Type) return read_method(c, value, depth + 1);
     if (type == &PyList_Type && depth)

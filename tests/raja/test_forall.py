@@ -25,7 +25,14 @@ def visits(policy, segment, size=700, shift=0):
 
 @each_policy
 def test_each_index_of_a_range_is_visited_once(policy):
-    for indices in (range(600), range(1), range(7, 300), range(-20, 33), range(590, -9, -7)):
+    for indices in (
+        range(600),
+        range(1),
+        range(7, 300),
+        range(2, 9),
+        range(-20, 33),
+        range(590, -9, -7),
+    ):
         expected = np.bincount(np.array(indices) + 20, minlength=700)
         assert np.array_equal(visits(policy, indices, shift=20), expected), indices
 
