@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..options import group_options
+from ..unit import marked_path
 from .side_run import output_of, remapped
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"([ \d]*)$', re.MULTILINE)
@@ -28,13 +29,6 @@ _ALIKE = {"__CUDACC__", "__cplusplus"}
 
 def _is_under(path: str, folders: Sequence[str]) -> bool:
     return any(path.startswith(folder + os.sep) for folder in folders)
-
-
-def _path_of(spelled: str) -> str:
-    def byte(escape: re.Match[bytes]) -> bytes:
-        return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
-
-    return os.fsdecode(re.sub(rb"\\(?:([0-7]{3})|(.))", byte, os.fsencode(spelled)))
 
 
 def _predefined(text: str) -> dict[str, str]:
@@ -55,7 +49,7 @@ def _users_files(text: str, preprocess: Sequence[str], toolkit: str) -> set[str]
         is_system.setdefault(name, "3" in flags.split())
     files = set()
     for name, flagged in is_system.items():
-        path = _path_of(name)
+        path = marked_path(name)
         real = os.path.realpath(path)
         trusted = _is_under(real, (toolkit, _OUR_HEADERS)) or real.endswith(
             "proteus/JitInterface.h"

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from proteus_py.core.packing import packable
 
 from ..extraction.ir_text import unescape
+from ..unit import marked_path
 from .nvcc import DevicePass
 from .objects import sections
 from .side_run import NoDeviceCode, output_of
@@ -139,7 +140,9 @@ def _captures_in(declarations: str) -> Captures:
     for line, file, body in re.findall(pattern, declarations, re.MULTILINE):
         declared = re.sub(r"(?m)^#.*", "", body).split(";")[:-1]
         members = [member for member in declared if "__nv_no_debug_dummy" not in member]
-        closures[f"{os.path.basename(file)}:{line}"].append([_declared(m) for m in members])
+        closures[f"{os.path.basename(marked_path(file))}:{line}"].append(
+            [_declared(m) for m in members]
+        )
     return dict(closures)
 
 
