@@ -8,6 +8,7 @@ enum { MAX_DEVICES = 64, OLDEST_DRIVER = 13000 };
 /* The driver API's constants. */
 enum {
     ERROR_NOT_INITIALIZED = 3,
+    ERROR_NOT_READY = 600,
     ERROR_OUT_OF_RESOURCES = 701,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
@@ -30,8 +31,10 @@ enum {
     X(cuGetErrorString, int, const char **)                                                        \
     X(cuDeviceGetCount, int *)                                                                     \
     X(cuDeviceGetAttribute, int *, int, int)                                                       \
+    X(cuDeviceGetName, char *, int, int)                                                           \
     X(cuDevicePrimaryCtxRetain, void **, int)                                                      \
     X(cuCtxGetCurrent, void **)                                                                    \
+    X(cuCtxGetId, void *, unsigned long long *)                                                    \
     X(cuCtxGetDevice, int *)                                                                       \
     X(cuCtxPushCurrent_v2, void *)                                                                 \
     X(cuCtxPopCurrent_v2, void **)                                                                 \
@@ -47,6 +50,8 @@ enum {
     X(cuStreamWaitEvent, void *, void *, unsigned)                                                 \
     X(cuEventCreate, void **, unsigned)                                                            \
     X(cuEventRecord, void *, void *)                                                               \
+    X(cuEventQuery, void *)                                                                        \
+    X(cuEventElapsedTime_v2, float *, void *, void *)                                              \
     X(cuEventDestroy_v2, void *)
 
 static struct {
@@ -144,6 +149,10 @@ bool pj_cuda_architecture(int device, int *architecture, pj_error *error) {
     return true;
 }
 
+bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error) {
+    return check_device(device, error) && CALL(cuDeviceGetName, model, PJ_MODEL_BYTES, device);
+}
+
 bool pj_cuda_context(int device, void **context, pj_error *error) {
     if (!check_device(device, error)) return false;
     pthread_mutex_lock(&lock);
@@ -153,19 +162,27 @@ bool pj_cuda_context(int device, void **context, pj_error *error) {
     return retained;
 }
 
+/* Another thread's capture forbids some calls, unless this thread is relaxed about it. */
+static int relax_capture(void) {
+    int mode = CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+static void restore_capture(int mode) { driver.cuThreadExchangeStreamCaptureMode(&mode); }
+
 bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error) {
     if (!pj_cuda_context(kernel->device, &kernel->context, error) ||
         !CALL(cuCtxPushCurrent_v2, kernel->context))
         return false;
     /* A kernel's first launch may come while a graph is being captured. */
-    int mode = CAPTURE_MODE_RELAXED, opt_in = 0;
+    int mode = relax_capture(), opt_in = 0;
     void *module, *popped;
-    driver.cuThreadExchangeStreamCaptureMode(&mode);
     bool loaded = CALL(cuModuleLoadData, &module, cubin) &&
                   CALL(cuModuleGetFunction, &kernel->function, module, name) &&
                   CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function);
     kernel->shared_opt_in = opt_in;
-    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    restore_capture(mode);
     driver.cuCtxPopCurrent_v2(&popped);
     return loaded;
 }
@@ -202,6 +219,43 @@ static bool order(void *earlier, void *later, pj_error *error) {
     return ordered;
 }
 
+static void free_events(pj_cuda_lap *lap) {
+    if (lap->start) driver.cuEventDestroy_v2(lap->start);
+    if (lap->end) driver.cuEventDestroy_v2(lap->end);
+    lap->start = lap->end = NULL;
+}
+
+void pj_cuda_lap_start(pj_cuda_lap *lap, void *stream) {
+    int status, mode = relax_capture();
+    if (driver.cuStreamIsCapturing(stream, &status) || status ||
+        driver.cuCtxGetCurrent(&lap->context) || driver.cuCtxGetId(NULL, &lap->context_id) ||
+        driver.cuEventCreate(&lap->start, 0) || driver.cuEventCreate(&lap->end, 0) ||
+        driver.cuEventRecord(lap->start, stream))
+        free_events(lap);
+    restore_capture(mode);
+}
+
+void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched) {
+    if (lap->end && (!launched || driver.cuEventRecord(lap->end, stream))) free_events(lap);
+    lap->is_over = true;
+}
+
+bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds) {
+    *seconds = -1;
+    if (!lap->is_over) return false;
+    /* Events end with their context, and a reset gives the same context a new number. */
+    unsigned long long id;
+    if (!lap->end || !usable || driver.cuCtxGetId(lap->context, &id) || id != lap->context_id)
+        return true;
+    int mode = relax_capture(), result = driver.cuEventQuery(lap->end);
+    float milliseconds;
+    if (!result && !driver.cuEventElapsedTime_v2(&milliseconds, lap->start, lap->end))
+        *seconds = 1e-3 * milliseconds;
+    if (result != ERROR_NOT_READY) free_events(lap);
+    restore_capture(mode);
+    return result != ERROR_NOT_READY;
+}
+
 static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
                     pj_error *error) {
     const int64_t *grid = shape->grid, *block = shape->block;
@@ -232,15 +286,16 @@ static void leave(bool pushed) {
 }
 
 bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
-                    void *const *others, int other_count, pj_error *error) {
-    bool pushed, fine = true;
-    if (!enter(kernel, &pushed, error)) return false;
+                    void *const *others, int other_count, pj_cuda_lap *lap, pj_error *error) {
+    bool pushed = false, fine = enter(kernel, &pushed, error), entered = fine;
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(others[i], stream, error);
+    if (lap && fine) pj_cuda_lap_start(lap, stream);
     fine = fine && enqueue(kernel, parameters, shape, stream, error);
+    if (lap) pj_cuda_lap_stop(lap, stream, fine);
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(stream, others[i], error);
-    leave(pushed);
+    leave(entered && pushed);
     return fine;
 }
 

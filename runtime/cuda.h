@@ -35,6 +35,10 @@ bool pj_cuda_device_of(uintptr_t address, int *device, pj_error *error);
 /* For example 90 for Hopper. */
 bool pj_cuda_architecture(int device, int *architecture, pj_error *error);
 
+/* For example "NVIDIA H100 80GB HBM3". A slice of a GPU has a name of its own. */
+enum { PJ_MODEL_BYTES = 128 };
+bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error);
+
 /* The device's primary context, which is retained for the life of the process. */
 bool pj_cuda_context(int device, void **context, pj_error *error);
 
@@ -42,8 +46,23 @@ bool pj_cuda_context(int device, void **context, pj_error *error);
    graph may still refer to it. */
 bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error);
 
-/* Launches on `stream`, after the work queued on the streams `others` and before their next. */
+/* The events around one launch. All zeros is a new one. */
+typedef struct {
+    void *context, *start, *end;
+    unsigned long long context_id;
+    _Atomic bool is_over; /* the launching thread has let go of it */
+} pj_cuda_lap;
+
+/* These act in the current context. A lap that fails, or meets a capture, is only lost. */
+void pj_cuda_lap_start(pj_cuda_lap *lap, void *stream);
+void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched);
+
+/* False until the launch has ended. Then the events are freed, and a lost lap gives -1 seconds. */
+bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds);
+
+/* Launches on `stream`, after the work queued on the streams `others` and before their next. `lap`
+   may be null. */
 bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
-                    void *const *others, int other_count, pj_error *error);
+                    void *const *others, int other_count, pj_cuda_lap *lap, pj_error *error);
 
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream);

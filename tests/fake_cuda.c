@@ -17,7 +17,7 @@ enum { FIRST_CONTEXT = 0xC000, SHARED_DEFAULT = 48 << 10, SHARED_MOST = 227 << 1
 
 typedef uintptr_t handle;
 typedef struct {
-    int device, parameter_bytes, dynamic_shared;
+    int device, parameter_bytes, dynamic_shared, number;
 } function;
 typedef struct allocation {
     struct allocation *next;
@@ -29,7 +29,9 @@ typedef struct allocation {
 /* The tests set these. */
 int fake_version = 13000, fake_busy, fake_max_threads = 1024, fake_launch_result;
 handle fake_capturing;
+int fake_microseconds[64]; /* that a launch takes, by the order in which kernels were loaded */
 
+static _Atomic handle gpu_time, functions;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation *allocations;
 static char *text;
@@ -81,6 +83,12 @@ int cuDeviceGetAttribute(int *value, int attribute, int gpu) {
 
 int cuDevicePrimaryCtxRetain(handle *context, int gpu) { return *context = FIRST_CONTEXT + gpu, 0; }
 int cuCtxGetCurrent(handle *context) { return *context = depth ? FIRST_CONTEXT + device() : 0, 0; }
+int cuCtxGetId(handle context, uint64_t *id) {
+    return *id = context ?: (handle)FIRST_CONTEXT + device(), 0;
+}
+int cuDeviceGetName(char *name, int size, int gpu) {
+    return snprintf(name, size, "Fake %d", gpu), 0;
+}
 int cuCtxGetDevice(int *gpu) { return *gpu = device(), depth ? 0 : INVALID_CONTEXT; }
 
 int cuCtxPushCurrent_v2(handle context) {
@@ -119,7 +127,7 @@ int cuModuleGetFunction(function **found, const char *image, const char *name) {
             int value = at[2] | at[3] << 8;
             if (at[1] == 0x19) {
                 *found = malloc(sizeof **found);
-                **found = (function){device(), value, SHARED_DEFAULT};
+                **found = (function){device(), value, SHARED_DEFAULT, functions++};
                 return 0;
             }
             at += 4 + (at[0] == 4 ? value : 0);
@@ -150,6 +158,7 @@ int cuLaunchKernel(function *kernel, unsigned gx, unsigned gy, unsigned gz, unsi
     size_t size = *(size_t *)extra[3];
     if (size != (size_t)kernel->parameter_bytes || bx * by * bz > (unsigned)fake_max_threads)
         return OUT_OF_RESOURCES;
+    gpu_time += fake_microseconds[kernel->number % 64];
     char hex[2 * size + 1];
     for (size_t i = 0; i < size; i++) sprintf(hex + 2 * i, "%02x", ((uint8_t *)extra[1])[i]);
     return record("launch",
@@ -176,18 +185,26 @@ int cuCtxSynchronize(void) {
     return record("synchronize", "\"stream\": null");
 }
 
-/* An event is the stream that it was recorded on. */
+/* An event is the stream that it was recorded on, and the time. */
 int cuEventCreate(handle **event, unsigned flags) {
     NEEDS_CONTEXT;
-    return *event = calloc(1, sizeof **event), flags == 2 ? 0 : INVALID_VALUE;
+    *event = calloc(2, sizeof **event);
+    return flags == 2 ? 0 : flags ? INVALID_VALUE : record("timing event", "");
 }
 
-int cuEventRecord(handle *event, handle stream) { return *event = stream, 0; }
+int cuEventRecord(handle *event, handle stream) {
+    return event[0] = stream, event[1] = gpu_time, 0;
+}
 int cuEventDestroy_v2(handle *event) { return free(event), 0; }
 
 int cuEventQuery(handle *event) {
-    UNSAFE_IN_CAPTURE;
+    if (fake_capturing && capture_mode != RELAXED)
+        return record("capture broken", "\"by\": \"%s\"", __func__), CAPTURE_UNSUPPORTED;
     return *event && fake_busy ? NOT_READY : 0;
+}
+
+int cuEventElapsedTime_v2(float *milliseconds, handle *start, handle *end) {
+    return *milliseconds = (end[1] - start[1]) / 1e3, cuEventQuery(end);
 }
 
 int cuStreamWaitEvent(handle stream, handle *event, unsigned flags) {

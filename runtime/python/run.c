@@ -30,8 +30,8 @@ static bool launch_on_gpu(Dispatcher *kernel, Entry *entry, call *c, const pj_sh
     pj_error error;
     bool launched;
     Py_BEGIN_ALLOW_THREADS /* the driver blocks when its queue is full */
-    launched =
-        pj_cuda_launch(function, c->words, shape, stream, c->streams, c->stream_count, &error);
+    launched = pj_cuda_launch(function, c->words, shape, stream, c->streams, c->stream_count, NULL,
+                              &error);
     Py_END_ALLOW_THREADS
     if (!launched) return pj_raise_for(kernel, "%s", error.text) != NULL;
     count_launch(entry);

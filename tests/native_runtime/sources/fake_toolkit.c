@@ -10,6 +10,10 @@ enum { MULTIPROCESSORS = 10, SHARED_DEFAULT = 48 << 10 };
 cudaStream_t fake_capturing, fake_synchronized;
 bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
 int fake_device_memory[4];
+const char *fake_model = "Fake";
+long (*fake_duration)(const char *text);
+_Atomic long fake_microseconds, fake_events;
+bool fake_is_busy;
 
 static int resets;
 static _Thread_local int device;
@@ -107,6 +111,7 @@ static cudaError_t launch(const char *through, bool cooperative, const void *nam
         return fail(cudaErrorCooperativeLaunchTooLarge);
     if (fake_refuses_specializations && !is_generic(function))
         return fail(cudaErrorLaunchOutOfResources);
+    if (fake_duration) fake_microseconds += fake_duration(function->kernel->text);
     last = (fake_launch){
         through, function, {(void *)named, grid, block, shared, arguments, NULL}, stream};
     return cudaSuccess;
@@ -149,6 +154,7 @@ CUresult cuDriverGetVersion(int *version) { return *version = 13000, 0; }
 CUresult cuGetErrorName(CUresult error, const char **name) { return *name = "AN_ERROR", 0; }
 CUresult cuGetErrorString(CUresult error, const char **text) { return *text = "as arranged", 0; }
 CUresult cuDeviceGetCount(int *count) { return *count = 2, 0; }
+CUresult cuDeviceGetName(char *name, int size, CUdevice gpu) { return strcpy(name, fake_model), 0; }
 CUresult cuCtxGetDevice(CUdevice *gpu) { return *gpu = device, 0; }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
@@ -156,7 +162,8 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
-    return has_context && !context ? *id = 1 + device, 0 : CUDA_ERROR_INVALID_CONTEXT;
+    if (context) return *id = (size_t)context - 0xC0 + 1, 0;
+    return has_context ? *id = 1 + device, 0 : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice gpu) {
@@ -274,6 +281,27 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstre
     return memcpy((void *)to, from, size), 0;
 }
 
+/* An event is a time. */
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+    fake_events++;
+    return *event = calloc(1, sizeof(long)), flags ? CUDA_ERROR_INVALID_VALUE : 0;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    if (stream == fake_capturing) fake_capture_is_broken = true;
+    return *(long *)event = fake_microseconds, 0;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    return unsafe_in_capture() ?: fake_is_busy ? CUDA_ERROR_NOT_READY : 0;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    return *milliseconds = (*(long *)end - *(long *)start) / 1e3, cuEventQuery(end);
+}
+
+CUresult cuEventDestroy(CUevent event) { return free(event), 0; }
+
 /* Only launches from Python use these. */
 #define UNUSED(name)                                                                               \
     void unused_##name(void) __asm__(#name);                                                       \
@@ -286,6 +314,3 @@ UNUSED(cuModuleGetFunction)
 UNUSED(cuFuncSetAttribute)
 UNUSED(cuLaunchKernel)
 UNUSED(cuStreamWaitEvent)
-UNUSED(cuEventCreate)
-UNUSED(cuEventRecord)
-UNUSED(cuEventDestroy_v2)

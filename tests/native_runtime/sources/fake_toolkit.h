@@ -38,6 +38,12 @@ fake_launch *fake_last(void);
 extern cudaStream_t fake_capturing, fake_synchronized;
 extern bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
 extern int fake_device_memory[4];
+extern const char *fake_model;
+
+/* The GPU's clock moves by what this says of each kernel. While it is busy, no event has passed. */
+extern long (*fake_duration)(const char *text);
+extern _Atomic long fake_microseconds, fake_events;
+extern bool fake_is_busy;
 
 /* A stream is 16 times something, plus its GPU. A device variable lies here: */
 char *fake_address_of(const void *shadow);

@@ -1,0 +1,116 @@
+/* Finds the fastest candidate for one key (a kernel with its constants and launch shape), from the
+   program's own launches. It reads no clock and does no I/O. The caller does the locking, except
+   for pj_selection_at_rest and pj_selection_wake.
+
+       int index = pj_selection_at_rest(s);
+       if (index < 0) {
+           report the turns whose times have come in, and the builds that have ended;
+           while ((index = pj_selection_wanted(s)) >= 0) load it from disk, or start its compile;
+           turn = pj_selection_next(s, can_time);
+       } */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "candidate.h"
+#include "evidence.h"
+
+/* Candidates are known by their index. */
+enum { PJ_GENERIC_INDEX, PJ_FOLDED_INDEX, PJ_MOST_CANDIDATES = 16, PJ_MOST_TIMED = 64 };
+
+typedef struct {
+    bool has_integers, has_floats; /* among the folded scalars */
+    bool eager;                    /* the full fold is built before any time has been measured */
+    bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
+    int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
+} pj_traits;
+
+typedef struct {
+    double seconds;       /* that its compile took, whenever that was */
+    int registers;        /* 0 on a CPU */
+    bool has_no_loop;     /* false if that is not known */
+    uint64_t fingerprint; /* of the machine code, so that twins are not raced; 0 if unknown */
+} pj_build;
+
+typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_WARM_UP, PJ_ALONE, PJ_PAIRED } pj_purpose;
+
+/* One launch. Unless it is untimed, it has to be reported. */
+typedef struct {
+    int8_t index; /* -1 if no candidate is ready */
+    uint8_t purpose, champion;
+    uint32_t pair;
+} pj_turn;
+
+typedef struct {
+    pj_candidate candidate;
+    uint8_t is_out, was_built, was_varied, has_no_loop;
+    uint8_t attempts; /* at a build that did not end well, or before the program did */
+    uint8_t registers;
+    float time; /* over the generic kernel's; 0 until it has been judged */
+    float compile_seconds;
+    uint64_t fingerprint;
+    pj_evidence evidence; /* against the present champion */
+} pj_entrant;
+
+/* What outlives the process. It holds no pointer. */
+typedef struct {
+    uint8_t count, champion, is_settled, is_thorough;
+    uint32_t runs, pairs;
+    uint64_t launches; /* in the latest run */
+    double seconds;    /* spent in the kernel, over all runs */
+    pj_recent times;   /* of the champion */
+    pj_turn owed;      /* the second launch of a pair */
+    pj_turn half;      /* the first of a pair, once it has been reported */
+    float half_seconds;
+    pj_entrant entrants[PJ_MOST_CANDIDATES];
+} pj_verdict;
+
+typedef enum { PJ_ABSENT, PJ_BUILDING, PJ_READY, PJ_FAILED } pj_readiness;
+
+typedef struct {
+    _Atomic int32_t rest; /* launches that need not ask; negative for ever */
+    _Atomic int32_t resting_on;
+    pj_traits traits;
+    bool is_rare, is_unsaved; /* a rare key had only a few launches in the run before */
+    uint8_t readiness[PJ_MOST_CANDIDATES], is_warm[PJ_MOST_CANDIDATES];
+    uint8_t trials[PJ_MOST_CANDIDATES]; /* under way */
+    int timed;                          /* turns that have not been reported */
+    int32_t rest_given;
+    uint64_t launches_priced, next_baseline, last_report, random;
+    double seconds_before, regret;
+    pj_verdict verdict;
+} pj_selection;
+
+/* `stored` is null if no run has left a verdict. No candidate is ready at first, not even the
+   generic one. */
+void pj_selection_start(pj_selection *s, const pj_traits *traits, const pj_verdict *stored);
+
+/* The candidate to run untimed, or -1 if this launch has to ask. Racing threads may lose a count.
+ */
+static inline int pj_selection_at_rest(pj_selection *s) {
+    int32_t rest = atomic_load_explicit(&s->rest, memory_order_acquire);
+    if (!rest) return -1;
+    if (rest > 0) atomic_store_explicit(&s->rest, rest - 1, memory_order_relaxed);
+    return atomic_load_explicit(&s->resting_on, memory_order_acquire);
+}
+
+/* Makes the next launch ask, as when a compile has ended. */
+void pj_selection_wake(pj_selection *s);
+
+/* A candidate to build now, or -1. Each is named once, and has to be answered, sooner or later. */
+int pj_selection_wanted(pj_selection *s);
+void pj_selection_built(pj_selection *s, int index, const pj_build *build);
+void pj_selection_failed(pj_selection *s, int index);
+
+/* Without `can_time`, as during graph capture, it is the champion's turn. */
+pj_turn pj_selection_next(pj_selection *s, bool can_time);
+
+/* Turns are best reported in their order. Negative seconds say that the time was lost. */
+void pj_selection_report(pj_selection *s, pj_turn turn, double seconds);
+
+/* How long the end of a process that has lived so long may wait for this key's compiles. */
+double pj_selection_grace(const pj_selection *s, double lifetime);
+
+/* Brings the verdict up to date, and says whether it is worth storing now. Before the process
+   `is_ending`, that is only so once, when it has settled. */
+bool pj_selection_should_store(pj_selection *s, bool is_ending);

@@ -1,0 +1,61 @@
+#include "verdict.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+bool pj_verdict_read(pj_verdict *v, const void *bytes, size_t size) {
+    if (size != sizeof *v) return false;
+    memcpy(v, bytes, size);
+    bool sound = v->count >= 2 && v->count <= PJ_MOST_CANDIDATES && v->champion < v->count &&
+                 (uint8_t)v->owed.index < v->count && (uint8_t)v->half.index < v->count &&
+                 v->times.count <= PJ_RECENT;
+    for (int i = 0; sound && i < v->count; i++) {
+        const pj_evidence *evidence = &v->entrants[i].evidence;
+        sound = pj_candidate_is_valid(v->entrants[i].candidate) &&
+                evidence->gaps.count == (evidence->pairs < PJ_RECENT ? evidence->pairs : PJ_RECENT);
+    }
+    return sound;
+}
+
+bool pj_verdict_outranks(const pj_verdict *stored, const pj_verdict *ours) {
+    return stored->is_thorough != ours->is_thorough ? stored->is_thorough : stored->is_settled;
+}
+
+/* Times are printed from integers, since the program's locale may have a decimal comma. */
+void pj_verdict_print(FILE *file, const pj_verdict *v) {
+    const pj_entrant *champion = &v->entrants[v->champion];
+    char name[PJ_CANDIDATE_NAME_BYTES];
+    pj_candidate_name(champion->candidate, name);
+    fprintf(file, "\"settled\": %s, \"winner\": \"%s\", \"seconds\": {",
+            v->is_settled ? "true" : "false", name);
+    const char *separator = "";
+    for (const pj_entrant *each = v->entrants; each < v->entrants + v->count; each++) {
+        double seconds = pj_recent_median(&v->times) * each->time / champion->time;
+        if (!(seconds > 0 && seconds < 1e9)) continue;
+        pj_candidate_name(each->candidate, name);
+        uint64_t nanoseconds = seconds * 1e9 + 0.5;
+        fprintf(file, "%s\"%s\": %" PRIu64 ".%09" PRIu64, separator, name, nanoseconds / 1000000000,
+                nanoseconds % 1000000000);
+        separator = ", ";
+    }
+    fputc('}', file);
+}
+
+static char model[128] = "CPU";
+
+static void read_model(void) {
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file) return;
+    char line[256];
+    while (fgets(line, sizeof line, file) && sscanf(line, "model name : %127[^\n]", model) != 1 &&
+           sscanf(line, "CPU part : %127[^\n]", model) != 1) {
+    }
+    fclose(file);
+}
+
+const char *pj_cpu_model(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_model);
+    return model;
+}

@@ -1,0 +1,41 @@
+/* Tells which of a kernel's folded values keep changing, so that they can be left to run time.
+
+   It sees only the launches that find no key, so the others pay nothing. A launch's block and grid
+   count as values too. The caller does the locking. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PJ_MOST_VALUES = 32 };
+
+typedef struct {
+    bool is_restless; /* for good: it belongs in no key */
+    uint8_t count;
+    uint32_t seen[PJ_MOST_VALUES];
+} pj_watched;
+
+typedef struct {
+    pj_watched *values;
+    size_t count;
+    bool is_guessing; /* nobody asked for these values to be folded */
+    uint32_t keys, keys_at_last_drop;
+} pj_watch;
+
+/* False if memory ran out. */
+bool pj_watch_start(pj_watch *watch, size_t count, bool is_guessing);
+void pj_watch_release(pj_watch *watch);
+
+uint64_t pj_fingerprint(const void *bytes, size_t size);
+
+typedef enum {
+    PJ_EAGER_KEY, /* add the key, with pj_traits.eager */
+    PJ_NEW_KEY,   /* add the key */
+    PJ_RESTLESS, /* more values are restless now: make the key again without them, and look again */
+    PJ_NO_ROOM,  /* run the generic kernel, and add nothing */
+} pj_admission;
+
+/* For a launch whose key was not found. It has a fingerprint for each value; those of restless
+   values are not read. */
+pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints);
