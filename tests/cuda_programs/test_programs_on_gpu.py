@@ -55,3 +55,12 @@ def test_a_failed_assertion_is_reported(for_this_gpu, compiler):
     assert "n > 0" in outcome.stderr
     assert "variables.h" in outcome.stderr
     assert outcome.stats["compiles"] == 1
+
+
+@pytest.mark.parametrize("compiler", ["clang", "nvcc"])
+def test_a_folded_address_is_read_through(for_this_gpu, compiler):
+    program, _ = for_this_gpu(f"features-{compiler}")
+    outcome = run_program(program, "address", PROTEUS_PYTHON=sys.executable)
+    assert outcome.stdout.startswith("address: errors 0 0, values 42 0 ")
+    assert outcome.stats["compiles"] == 1
+    assert outcome.stats["fallbacks"] == 0

@@ -14,10 +14,9 @@ __global__ JIT(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14) void scalars(
                                        (int)mode + (int)sign);
 }
 
-__global__ JIT(1, 2) void pointers(const int *data, const int *absent, Results *out) {
-    out->values[0] = data[1];
-    out->values[1] = absent ? *absent : -1;
-    out->folded = IS_CONSTANT(absent == nullptr);
+__global__ JIT(1) void pointers(const int *optional, Results *out) {
+    out->values[0] = optional ? *optional : -1;
+    out->folded = IS_CONSTANT(optional == nullptr);
 }
 
 __global__ void marked(int n, int step, Results *out) {
@@ -83,8 +82,8 @@ static void run_arguments(Results *out) {
 
     const int numbers[] = {3, 1, 4, 1, 5}, others[] = {2, 7, 1, 8, 2};
     int *data = on_device(numbers, 5);
-    pointers<<<1, 1>>>(data, nullptr, out);
-    report("pointers", out);
+    pointers<<<1, 1>>>(nullptr, out);
+    report("null pointer", out);
 
     marked<<<1, 1>>>(3, 10, out);
     marked<<<1, 1>>>(3, 20, out);
