@@ -15,7 +15,7 @@ from proteus_py.core.packing import pack
 # Every program ever built holds this line.
 START = (
     "import importlib.util as u,runpy;runpy.run_path(u.find_spec('proteus_py')"
-    ".submodule_search_locations[0]+'/serve.py',run_name='__main__')"
+    ".origin.rpartition('/')[0]+'/serve.py',run_name='__main__')"
 )
 
 

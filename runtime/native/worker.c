@@ -21,7 +21,7 @@ enum { JOBS_PER_WORKER = 500, LONGEST_REPLY = 1 << 30, LAST_WORDS = 500 };
 static const char START[] =
     "import importlib.util as u, runpy, sys\n"
     "found = u.find_spec('proteus_py') or sys.exit('proteus-py is not installed for it')\n"
-    "runpy.run_path(found.submodule_search_locations[0] + '/serve.py', run_name='__main__')";
+    "runpy.run_path(found.origin.rpartition('/')[0] + '/serve.py', run_name='__main__')";
 
 #define ADVICE "set PROTEUS_PYTHON to a Python that has proteus-py"
 
