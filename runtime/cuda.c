@@ -1,9 +1,14 @@
 #include "cuda.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <pthread.h>
+#include <string.h>
 
-enum { MAX_DEVICES = 64, OLDEST_DRIVER = 13000 };
+enum { MAX_DEVICES = 64 };
+
+/* An older driver refuses our cubins, but can compile the PTX of a precompiled kernel. */
+enum { OLDEST_FOR_CUBINS = 13000, OLDEST_FOR_PTX = 12010 };
 
 /* The driver API's constants. */
 enum {
@@ -62,6 +67,7 @@ static struct {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for contexts and opt-ins */
 static void *library;
+static int version;
 static _Atomic bool usable;
 static pj_error why_not;
 static void *contexts[MAX_DEVICES];
@@ -85,8 +91,18 @@ static void refuse_after_fork(void) { usable = pj_fail(&why_not, FORK_ADVICE); }
 
 void *pj_cuda_function(const char *name, pj_error *error) {
     void *function = dlsym(library, name);
+    if (!function && strcmp(name, "cuEventElapsedTime_v2") == 0) /* it came with CUDA 12.8 */
+        function = dlsym(library, "cuEventElapsedTime");
     if (!function) pj_fail(error, "the driver lacks %s", name);
     return function;
+}
+
+int pj_cuda_version(void) { return version; }
+
+bool pj_cuda_takes_cubins(pj_error *error) {
+    return version >= OLDEST_FOR_CUBINS ||
+           pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
+                   version / 1000, version % 1000 / 10);
 }
 
 static bool open_driver(pj_error *error) {
@@ -95,15 +111,12 @@ static bool open_driver(pj_error *error) {
 #define RESOLVE(name, ...)                                                                         \
     if (!(driver.name = pj_cuda_function(#name, error))) return false;
     DRIVER_FUNCTIONS(RESOLVE)
-    int version;
     int started = driver.cuInit(0);
     if (started == ERROR_NOT_INITIALIZED) /* as after a fork, if another library had used CUDA */
         return pj_fail(error, "the NVIDIA driver cannot be initialized. " FORK_ADVICE);
     if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
         return false;
-    if (version < OLDEST_DRIVER)
-        return pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
-                       version / 1000, version % 1000 / 10);
+    if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
     pthread_atfork(NULL, NULL, refuse_after_fork);
     return true;
 }
@@ -172,8 +185,9 @@ static int relax_capture(void) {
 static void restore_capture(int mode) { driver.cuThreadExchangeStreamCaptureMode(&mode); }
 
 bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error) {
+    bool is_ptx = *(const char *)cubin != *ELFMAG;
     if (!pj_cuda_context(kernel->device, &kernel->context, error) ||
-        !CALL(cuCtxPushCurrent_v2, kernel->context))
+        !(is_ptx || pj_cuda_takes_cubins(error)) || !CALL(cuCtxPushCurrent_v2, kernel->context))
         return false;
     /* A kernel's first launch may come while a graph is being captured. */
     int mode = relax_capture(), opt_in = 0;

@@ -24,6 +24,10 @@ bool pj_cuda_open(pj_error *error);
 void *pj_cuda_function(const char *name, pj_error *error);
 bool pj_cuda_check(int result, const char *action, pj_error *error);
 
+/* Of a driver that is open, such as 13000. One that takes no cubins may still take PTX. */
+int pj_cuda_version(void);
+bool pj_cuda_takes_cubins(pj_error *error);
+
 bool pj_cuda_device_count(int *count, pj_error *error);
 
 /* The device of this thread's current context, or 0 if it has none. */

@@ -28,6 +28,7 @@ typedef struct allocation {
 
 /* The tests set these. */
 int fake_version = 13000, fake_busy, fake_max_threads = 1024, fake_launch_result;
+int fake_architecture = 90;
 handle fake_capturing;
 int fake_microseconds[64]; /* that a launch takes, by the order in which kernels were loaded */
 
@@ -76,8 +77,8 @@ int cuGetErrorName(int code, const char **name) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int gpu) {
-    if (attribute == 75) return *value = gpu ? 8 : 9, 0; /* sm_90, then sm_80 */
-    if (attribute == 76) return *value = 0, 0;
+    if (attribute == 75) return *value = gpu ? 8 : fake_architecture / 10, 0; /* sm_80 is second */
+    if (attribute == 76) return *value = gpu ? 0 : fake_architecture % 10, 0;
     return attribute == 97 ? *value = SHARED_MOST, 0 : INVALID_VALUE;
 }
 
@@ -109,14 +110,32 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 
 int cuModuleLoadData(const void **module, const void *image) {
     UNSAFE_IN_CAPTURE;
-    if (memcmp(image, ELFMAG, SELFMAG)) return INVALID_IMAGE;
+    const char *version = memcmp(image, ELFMAG, SELFMAG) ? strstr(image, "\n.version ") : NULL;
+    if (version)
+        return *module = image, record("load", "\"ptx\": \"%.3s\", \"target\": %d", version + 10,
+                                       atoi(strstr(image, ".target sm_") + 11));
+    if (memcmp(image, ELFMAG, SELFMAG) || fake_version < 13000) return INVALID_IMAGE;
     return *module = image, record("load", "");
 }
 
 int cuModuleUnload(void *module) { return record("unload", "\"module\": %zu", (handle)module); }
 
-/* Takes the size of the parameters from the kernel's attributes in the cubin. */
+static int parameter_bytes_in(const char *ptx) {
+    const char *at = strstr(ptx, ".entry"), *end = strchr(at, ')');
+    int size = 0, count;
+    while ((at = strstr(at + 1, ".param .")) && at < end)
+        if (sscanf(at, ".param .align 1 .b8 %*[^[][%d", &count) == 1) size += count;
+        else count = atoi(at + 9) / 8, size += -size & (count - 1), size += count;
+    return size;
+}
+
+/* Takes the size of the parameters from the PTX, or from the kernel's attributes in the cubin. */
 int cuModuleGetFunction(function **found, const char *image, const char *name) {
+    if (memcmp(image, ELFMAG, SELFMAG) && strstr(image, name)) {
+        *found = malloc(sizeof **found);
+        **found = (function){device(), parameter_bytes_in(image), SHARED_DEFAULT, functions++};
+        return 0;
+    }
     const Elf64_Ehdr *header = (const void *)image;
     const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
     for (int i = 0; i < header->e_shnum; i++) {

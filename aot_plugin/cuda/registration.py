@@ -72,6 +72,8 @@ def _tables(kernels: Kernels) -> Iterator[str]:
         tables.append(f"static kernel kernel{k} = {{{{{unit}}}, {len(slots) - before}}};")
 
     yield f"static const char python[] = {_literal(sys.executable)};"
+    shared = '__attribute__((weak, visibility("hidden"))) const char proteus_python_v1[]'
+    yield f"{shared} = {_literal(sys.executable)};"
     # Weak, since they may be in a member of an archive that the linker leaves out.
     for name, alias in symbols.items():
         yield f"extern const void *const {alias}[] __asm__({_literal(name)}) __attribute__((weak));"

@@ -103,7 +103,8 @@ def _tables(module: Module, chosen: list[Extracted], symbols: dict[str, str]) ->
     return [
         *lines,
         _bytes_constant("@proteus.bundle", bundle),
-        _bytes_constant("@proteus.python", os.fsencode(sys.executable) + b"\0"),
+        _bytes_constant("@proteus.python", python := os.fsencode(sys.executable) + b"\0"),
+        f"@proteus_python_v1 = weak hidden alias [{len(python)} x i8], ptr @proteus.python",
         f"@proteus.functions = private global [{count} x {_FUNCTION}] [{', '.join(records)}]",
         f"@proteus.unit = private constant {{ ptr, i64, ptr, i64, ptr }} {{ ptr @proteus.bundle, "
         f"i64 {len(bundle)}, ptr @proteus.functions, i64 {count}, ptr @proteus.python }}",

@@ -21,7 +21,7 @@ from .gpu_entry import extra_shared_bytes
 from .jitlink import JitLink
 from .passes import machine_for
 from .python_kernels import specialize_python
-from .targets import CPU
+from .targets import CPU, stand_in_for
 
 Linker = Callable[[], JitLink]
 
@@ -112,6 +112,9 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
 
 
 def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compiled:
+    if older := stand_in_for(job.target):
+        compiled = compile_job(replace(job, target=older), libdevice, linker)
+        return replace(compiled, binary=f"{compiled.ptx}\0".encode())
     start = time.perf_counter()
     if isinstance(job, NativeJob):
         compiled = _compile_native(job, libdevice, linker)

@@ -24,6 +24,20 @@ PTX_VERSIONS = {
 }
 
 
+def number_of(target: str) -> int:
+    """90 for "sm_90" and "sm_90a", and 0 for what names no architecture."""
+    digits = target.removeprefix("sm_").removesuffix("a")
+    return int(digits) if digits.isdecimal() and len(digits) < 5 else 0
+
+
+def stand_in_for(target: str) -> str | None:
+    """For a GPU that came after the toolchain: the target whose PTX its driver is to compile."""
+    older = [known for known in PTX_VERSIONS if number_of(known) < number_of(target)]
+    if target in PTX_VERSIONS or not older or target.endswith("a"):
+        return None
+    return older[-1].removesuffix("a")
+
+
 def check_target(target: object) -> str:
     if not isinstance(target, str) or (target != CPU and target not in PTX_VERSIONS):
         raise CompileError(

@@ -97,6 +97,9 @@ class Settings:
         default=4 << 30, metadata=_from("PROTEUS_COMPILE_MEMORY_BYTES", lambda n: _size(n, 1))
     )
     stats_file: Path | None = field(default=None, metadata=_from("PROTEUS_STATS", _optional(_path)))
+    record_dir: Path | None = field(
+        default=None, metadata=_from("PROTEUS_RECORD_DIR", _optional(_path))
+    )
     cpu_threads: int | None = field(
         default=None, metadata=_from("PROTEUS_CPU_THREADS", _optional(_threads))
     )

@@ -96,7 +96,7 @@ class Job:
 @packable
 @dataclass(frozen=True)
 class Compiled:
-    binary: bytes  # a cubin, or an object file for this CPU
+    binary: bytes  # a cubin, PTX for a GPU newer than the toolchain, or an object for this CPU
     ir: str
     ptx: str | None
     registers: int | None

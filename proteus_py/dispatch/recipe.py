@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _runtime
-from ..compiler.targets import CPU, check_target
+from ..compiler.targets import CPU, check_target, stand_in_for
 from ..core.config import settings
 from ..core.errors import CompileError, LaunchError
 from ..devices import driver
@@ -165,10 +165,13 @@ def make_recipe(
     limits = _check_annotations(routine, arguments)
     folding = folds.choose(arguments, specialize)
     arrays = [leaf for leaf in leaves_of(arguments) if leaf.array is not None]
-    if not target:
+    if target:
+        check_target(target)
+    else:
         _check_devices(routine, [a for a in arrays if a not in folding.tables], call.device)
         target = CPU if call.device == HOST else driver.target_of(call.device)
-    if check_target(target) != CPU and not routine.is_kernel:
+        check_target(stand_in_for(target) or target)
+    if target != CPU and not routine.is_kernel:
         raise CompileError(f"a function compiles for {target} only as part of a kernel")
     anticipate(target)
     program = _lower(routine, arguments, call, target, None)

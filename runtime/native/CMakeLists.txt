@@ -3,6 +3,7 @@
 set(sources
   binaries.c code.c detached.c host.c job.c kernels.c key.c launch.c linking.c messages.c msgpack.c
   placement.c process.c settings.c sha256.c site.c stats.c worker.c wrappers.c
+  recording.c sharing.c
   ../cuda.c ../image.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 set(version_file "${root}/proteus_py/core/version.py")

@@ -10,6 +10,7 @@
 
 #include "messages.h"
 #include "process.h"
+#include "recording.h"
 #include "worker.h"
 
 /* The format of proteus_py/cache/disk.py. Only the worker writes and evicts. */
@@ -86,6 +87,7 @@ static pj_bytes obtain(const pj_job *job, const pj_job_digest *digest, pj_counte
     uint64_t max_bytes = settings->cache_max_bytes;
     pj_unlock();
 
+    pj_record(job);
     pj_bytes binary = folder ? from_disk(folder, digest) : (pj_bytes){0};
     if (binary.data) {
         pj_count(counters, PJ_DISK_HIT, 1);

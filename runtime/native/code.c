@@ -69,6 +69,8 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
     pj_elements axes = pj_array(pj_field(item, "reads_grid"));
     *code = (pj_code){
         .folds = calloc(folds.count + 1, sizeof(pj_fold)),
+        .unit = unit,
+        .generic = unit->functions[index].generic,
         .item = item,
         .name = pj_name_of(item),
         .imports = pj_array(pj_field(item, "imports")),

@@ -24,6 +24,8 @@ typedef struct {
     pj_fold *folds;
     size_t fold_count;
     bool reads_grid[3];
+    const proteus_unit_v1 *unit;
+    const void *generic; /* the same for all builds of a kernel */
     pj_bytes item, name;
     pj_elements imports, argument_sizes;
     uint8_t digest[PJ_DIGEST_BYTES];

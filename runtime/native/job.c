@@ -3,43 +3,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "../processor.h"
+#include "process.h"
+
 enum { PROTOCOL_VERSION = 1 };
 
-/* Host code is compiled for the processor's model and for the features that the system enables. */
-static uint64_t processor[16];
+static pj_processor processor;
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-
-static void identify_processor(void) {
-    enum { A = 1, B = 2, C = 4, D = 8 };
-    static const struct {
-        unsigned leaf, part, kept;
-    } questions[] = {{0, 0, B},  {1, 0, A | C | D},      {7, 0, B | C | D}, {7, 1, A | D},
-                     {13, 1, A}, {0x80000001, 0, C | D}, {0x80000008, 0, B}};
-    uint64_t *next = processor;
-    for (size_t i = 0; i < sizeof questions / sizeof *questions; i++) {
-        unsigned answer[4] = {0};
-        __get_cpuid_count(questions[i].leaf, questions[i].part, answer, answer + 1, answer + 2,
-                          answer + 3);
-        for (int j = 0; j < 4; j++)
-            if (questions[i].kept >> j & 1) *next++ = answer[j];
-        if (questions[i].leaf == 1 && answer[2] & bit_OSXSAVE) {
-            __asm__ volatile("xgetbv" : "=a"(answer[0]), "=d"(answer[3]) : "c"(0));
-            *next++ = answer[0];
-        }
-    }
-}
-
-#else
-#include <sys/auxv.h>
-
-static void identify_processor(void) {
-    processor[0] = getauxval(AT_HWCAP);
-    processor[1] = getauxval(AT_HWCAP2);
-    if (processor[0] & HWCAP_CPUID) __asm__ volatile("mrs %0, midr_el1" : "=r"(processor[2]));
-}
-#endif
+static void identify_processor(void) { processor = pj_this_processor(); }
 
 static bool is_for_cpu(const pj_job *job) { return strcmp(job->target, "cpu") == 0; }
 
@@ -72,19 +43,23 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     pj_put_text(writer, job->target);
 }
 
-bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
+void pj_job_put_identity(pj_writer *writer, const pj_job *job) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pj_bytes machine = {0};
     if (is_for_cpu(job)) {
         pthread_once(&once, identify_processor);
-        machine = (pj_bytes){(const uint8_t *)processor, sizeof processor};
+        machine = (pj_bytes){(const uint8_t *)&processor, sizeof processor};
     }
+    pj_put_array(writer, 4);
+    pj_put_number(writer, PROTOCOL_VERSION);
+    pj_put_text(writer, PJ_VERSION);
+    pj_put_binary(writer, machine);
+    put_job(writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
+}
+
+bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
     pj_writer writer = {0};
-    pj_put_array(&writer, 4);
-    pj_put_number(&writer, PROTOCOL_VERSION);
-    pj_put_text(&writer, PJ_VERSION);
-    pj_put_binary(&writer, machine);
-    put_job(&writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
+    pj_job_put_identity(&writer, job);
     if (!writer.failed) {
         uint8_t bytes[PJ_DIGEST_BYTES];
         pj_sha256(writer.data, writer.size, bytes);
@@ -96,7 +71,11 @@ bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
 
 void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,
                         const char *cache_dir, uint64_t cache_max_bytes) {
-    pj_put_map(writer, 5);
+    pj_put_map(writer, 6);
+    pj_put_text(writer, "ticket");
+    pj_lock();
+    pj_put_text(writer, pj_this->ticket);
+    pj_unlock();
     pj_put_text(writer, "version");
     pj_put_number(writer, PROTOCOL_VERSION);
     pj_put_text(writer, "job");

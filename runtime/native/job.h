@@ -14,6 +14,9 @@ typedef struct {
     char hex[2 * PJ_DIGEST_BYTES + 1];
 } pj_job_digest;
 
+/* What its digest is taken of. proteus_py/cluster/warming.py rewrites this for other targets. */
+void pj_job_put_identity(pj_writer *writer, const pj_job *job);
+
 /* It names no toolchain, so that a warm cache serves where there is none. False without memory. */
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest);
 

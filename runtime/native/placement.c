@@ -14,7 +14,7 @@ static _Atomic bool driver_is_open;
 static pj_error why_not;
 
 static void open_driver(void) {
-    if (!pj_cuda_open(&why_not)) return;
+    if (!pj_cuda_open(&why_not) || !pj_cuda_takes_cubins(&why_not)) return;
 #define RESOLVE(name, ...)                                                                         \
     if (!(pj_driver.name = pj_cuda_function(#name, &why_not))) return;
     PJ_DRIVER_FUNCTIONS(RESOLVE)

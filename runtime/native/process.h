@@ -5,6 +5,8 @@
 
 #include <pthread.h>
 
+#include <proteus/runtime.h>
+
 #include "../table.h"
 #include "settings.h"
 
@@ -22,6 +24,7 @@ typedef struct {
 
     pj_settings settings;
     bool disabled;
+    char ticket[sizeof(proteus_ticket)]; /* to the hub of an MPI job; empty if there is none */
     pid_t first; /* a fork's child leaves the stats file to it */
     int copies;
     pj_table host_sites, binaries, counters, warnings;

@@ -27,6 +27,9 @@ typedef struct {
     const char *python; /* the interpreter that ran proteus-cc, which can run a worker; or null */
 } proteus_unit_v1;
 
+/* Each object file defines it weakly, as its units' `python`. It is for work that has no unit. */
+extern __attribute__((weak, visibility("hidden"))) const char proteus_python_v1[];
+
 /* The code to run for one call of a host function: a specialization or `generic`, with the same
    signature. `arguments` has the address of each IR argument, and for a `byval` one the address of
    the bytes, which is the argument itself. Only those that a Fold names are read.

@@ -40,6 +40,7 @@ static const setting DECLARED[] = {
     {"cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", SIZE, offsetof(pj_settings, cache_max_bytes)},
     {"compile_threads", "PROTEUS_COMPILE_THREADS", THREADS, offsetof(pj_settings, compile_threads)},
     {"stats_file", "PROTEUS_STATS", PATH, offsetof(pj_settings, stats_file)},
+    {"record_dir", "PROTEUS_RECORD_DIR", PATH, offsetof(pj_settings, record_dir)},
     {"python", "PROTEUS_PYTHON", PROGRAM, offsetof(pj_settings, python)},
     {0},
 };

@@ -13,7 +13,7 @@ typedef struct {
     pj_mode mode;
     bool disk_cache;
     uint64_t cache_max_bytes, compile_threads;
-    char *cache_dir, *stats_file;
+    char *cache_dir, *stats_file, *record_dir;
     char *python; /* it may be a name to look for on PATH */
 } pj_settings;
 

@@ -102,6 +102,7 @@ typedef struct {
     unsigned long long launches, hits;
     bool on_gpu, brief; /* a brief function keeps the GIL */
     pj_cuda_kernel cuda;
+    PyObject *adapt; /* NULL, or a function from a call's words to the parameters that it takes */
     pj_cpu_kernel cpu;
     pj_image image;
 } Executable;

@@ -58,12 +58,14 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t size, parameter_bytes;
     int device;
     long long shared_bytes;
-    if (!PyArg_ParseTuple(args, "y#sinL", &cubin, &size, &name, &device, &parameter_bytes,
-                          &shared_bytes))
+    PyObject *adapt = Py_None;
+    if (!PyArg_ParseTuple(args, "y#sinL|O", &cubin, &size, &name, &device, &parameter_bytes,
+                          &shared_bytes, &adapt))
         return NULL;
     Executable *self = new_executable();
     if (!self) return NULL;
     self->on_gpu = true;
+    self->adapt = adapt == Py_None ? NULL : Py_NewRef(adapt);
     self->cuda = (pj_cuda_kernel){
         .device = device, .parameter_bytes = parameter_bytes, .shared_bytes = shared_bytes};
     pj_error error;
@@ -77,6 +79,7 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
 static void executable_dealloc(Executable *self) {
     tell_unwinder(&self->image, "__deregister_frame");
     pj_image_unload(&self->image);
+    Py_XDECREF(self->adapt);
     PyObject_Free(self);
 }
 

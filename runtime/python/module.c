@@ -3,6 +3,7 @@
 #include "binding.h"
 
 #include "../pool.h"
+#include "../processor.h"
 
 struct pj_hooks pj_hooks;
 struct pj_names pj_names;
@@ -88,6 +89,16 @@ static PyObject *context(PyObject *Py_UNUSED(module), PyObject *args) {
                                                     : pj_raise("%s", error.text);
 }
 
+static PyObject *driver_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_error error;
+    return pj_cuda_open(&error) ? PyLong_FromLong(pj_cuda_version()) : pj_raise("%s", error.text);
+}
+
+static PyObject *processor(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_processor identity = pj_this_processor();
+    return PyBytes_FromStringAndSize((const char *)&identity, sizeof identity);
+}
+
 static PyMethodDef functions[] = {
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
     {"drop_plans", drop_plans, METH_NOARGS, NULL},
@@ -97,6 +108,8 @@ static PyMethodDef functions[] = {
     {"device_of", device_of, METH_VARARGS, NULL},
     {"architecture", architecture, METH_VARARGS, NULL},
     {"context", context, METH_VARARGS, NULL},
+    {"driver_version", driver_version, METH_NOARGS, NULL},
+    {"processor", processor, METH_NOARGS, NULL},
     {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
     {"load_cuda", pj_load_cuda, METH_VARARGS, NULL},
     {"open_dlpack", pj_open_dlpack, METH_O, NULL},

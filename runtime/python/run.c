@@ -27,12 +27,18 @@ static bool launch_on_gpu(Dispatcher *kernel, Entry *entry, call *c, const pj_sh
     }
     for (; patch < end; patch += 2) c->words[patch[0]] = patch[1];
 
+    PyObject *adapt = entry->executable->adapt, *adapted = NULL;
+    Py_ssize_t size = 8 * (c->word_count + 4);
+    if (adapt && !(adapted = PyObject_CallFunction(adapt, "y#", c->words, size))) return false;
+    void *words = adapted ? PyBytes_AS_STRING(adapted) : (void *)c->words;
+
     pj_error error;
     bool launched;
     Py_BEGIN_ALLOW_THREADS /* the driver blocks when its queue is full */
-    launched = pj_cuda_launch(function, c->words, shape, stream, c->streams, c->stream_count, NULL,
-                              &error);
+    launched =
+        pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, NULL, &error);
     Py_END_ALLOW_THREADS
+    Py_XDECREF(adapted);
     if (!launched) return pj_raise_for(kernel, "%s", error.text) != NULL;
     count_launch(entry);
     if (!c->borrowed) return true;

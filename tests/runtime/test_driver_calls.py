@@ -258,9 +258,9 @@ def test_the_drivers_refusals_become_errors_that_name_the_cause(fake_driver):
 
 
 def test_an_old_driver_is_named(fake_driver):
-    fake_driver.set(version=12040)
+    fake_driver.set(version=11040)
     assert not pj.gpu_available()
-    with pytest.raises(pj.LaunchError, match=r"supports CUDA 12\.4.*driver 580"):
+    with pytest.raises(pj.LaunchError, match=r"supports CUDA 11\.4.*driver 580"):
         pj.to_device(np.zeros(1))
 
 

@@ -11,8 +11,8 @@ extern "C" {
 #endif
 
 /* Changes a setting: "jit", "cache_dir", "disk_cache", "cache_max_bytes", "compile_threads",
-   "stats_file" or "python". The value is spelled as in the environment, and NULL means the default.
-   Returns NULL, or a message that is valid until this thread's next call. */
+   "stats_file", "record_dir" or "python". The value is spelled as in the environment, and NULL
+   means the default. Returns NULL, or a message that is valid until this thread's next call. */
 const char *proteus_configure(const char *name, const char *value);
 
 /* Writes a setting's value as snprintf does, and returns its length; -1 for an unknown name. */
@@ -25,6 +25,22 @@ void proteus_disable(void);
 /* Waits for the compiles of other threads, for ever if `seconds` is negative. Returns 0 if the time
    ran out, and otherwise 1. */
 int proteus_wait(double seconds);
+
+/* For the processes of one job, so that each specialization is compiled by only one of them.
+   <proteus/mpi.h> does all of this in one call. The ticket holds a secret: whoever has it can make
+   the job run code. */
+typedef struct proteus_ticket {
+    char text[512];
+} proteus_ticket;
+
+/* One process starts the hub, which ends with it, and sends the ticket to the others. `address` is
+   the name or address to listen on. NULL means all of this host's, and that the others find it by
+   its name. After a failure the ticket says why. */
+void proteus_start_hub(const char *address, proteus_ticket *ticket);
+
+/* Every process joins, that one too. Returns NULL, or a message that is valid until this thread's
+   next call. */
+const char *proteus_join_hub(const proteus_ticket *ticket);
 
 typedef struct proteus_counts {
     uint64_t launches; /* of kernels, and calls of host functions */

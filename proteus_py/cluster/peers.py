@@ -1,0 +1,136 @@
+"""A rank's side of sharing: it asks the hub for a key, and compiles only when that is its turn.
+
+Whatever goes wrong here, the rank compiles for itself.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+
+from ..core.errors import ProteusWarning
+from ..core.job import Compiled
+from ..core.packing import pack, unpack
+from . import wire
+
+_open: set[socket.socket] = set()
+_lost: set[wire.Ticket] = set()
+
+# A rank that was too busy to speak finds that the hub has hung up, so it calls again.
+_CALLS = 3
+
+
+class _Line:
+    def __init__(self, connection: socket.socket, secret: bytes) -> None:
+        self._socket = connection
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._write(nonce := os.urandom(wire.NONCE_BYTES))
+        self._outgoing, self._incoming = wire.signers(secret, nonce, self._read(wire.NONCE_BYTES))
+
+    def _write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
+
+    def _read(self, size: int) -> bytes:
+        data = bytearray()
+        while len(data) < size:
+            if not (piece := self._socket.recv(min(size - len(data), 1 << 20))):
+                raise ConnectionResetError("it hung up")
+            data += piece
+        return bytes(data)
+
+    def send(self, kind: bytes, body: bytes = b"") -> None:
+        before, after = self._outgoing.around(kind, body)
+        self._write(before + body + after)
+
+    def ask(self, key: str) -> tuple[bytes, bytes]:
+        self.send(wire.WANT, key.encode())
+        while True:
+            kind, size = self._incoming.read_head(self._read(wire.HEAD_BYTES))
+            body = self._incoming.read_body(self._read(size))
+            if kind != wire.WORKING:
+                return kind, body
+
+    @contextlib.contextmanager
+    def working(self, interval: float) -> Iterator[None]:
+        """Keeps the turn for as long as this process is alive and compiling."""
+        done = threading.Event()
+
+        def beat() -> None:
+            with contextlib.suppress(OSError):
+                while not done.wait(interval):
+                    self.send(wire.WORKING)
+
+        thread = threading.Thread(target=beat, name="proteus-py turn", daemon=True)
+        with contextlib.suppress(RuntimeError):  # with no thread to be had, a long turn lapses
+            thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            if thread.is_alive():
+                thread.join()
+
+
+def _ask(ticket: wire.Ticket, key: str, stack: contextlib.ExitStack) -> tuple[_Line, bytes, bytes]:
+    # Longer than the hub's, which may be behind with thousands of ranks.
+    patience, calls = 2 * ticket.patience, 0
+    while True:
+        connection = socket.create_connection((ticket.host, ticket.port), patience)
+        _open.add(stack.enter_context(connection))
+        stack.callback(_open.discard, connection)
+        try:
+            line = _Line(connection, ticket.secret)
+            return line, *line.ask(key)
+        except (ConnectionResetError, BrokenPipeError):
+            if (calls := calls + 1) == _CALLS:
+                raise
+
+
+def _give_up(ticket: wire.Ticket, error: Exception) -> None:
+    if ticket not in _lost:
+        _lost.add(ticket)
+        warnings.warn(
+            f"this process now compiles for itself, since the job's hub at {ticket.host} port "
+            f"{ticket.port} cannot be used ({error})",
+            ProteusWarning,
+            stacklevel=2,
+        )
+
+
+def compile_once(
+    ticket: wire.Ticket | None, key: str, compile_: Callable[[], Compiled]
+) -> tuple[Compiled, bool]:
+    """The code for `key`, and whether this call compiled it."""
+    if ticket is None or ticket in _lost:
+        return compile_(), True
+    with contextlib.ExitStack() as stack:
+        try:
+            line, kind, body = _ask(ticket, key, stack)
+            if kind == wire.CODE:
+                return unpack(zlib.decompress(body), Compiled), False
+        except (OSError, ValueError, zlib.error) as error:
+            _give_up(ticket, error)
+            kind = wire.ALONE
+        if kind == wire.YOUR_TURN:
+            with line.working(ticket.patience / wire.BEATS):
+                compiled = compile_()
+                body = zlib.compress(pack(compiled), 1)
+            with contextlib.suppress(OSError):
+                if len(body) <= wire.LONGEST_BODY:
+                    line.send(wire.CODE, body)
+            return compiled, True
+    return compile_(), True
+
+
+def _hang_up() -> None:
+    """A forked child must not keep a turn open after its parent has died."""
+    while _open:
+        _open.pop().close()
+
+
+os.register_at_fork(after_in_child=_hang_up)

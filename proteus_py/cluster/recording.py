@@ -1,0 +1,127 @@
+"""Recordings: the jobs of a run, kept so that they can be compiled somewhere else.
+
+A recording is a folder with one file for each job: a header, the SHA-256 of the rest, and one of
+the two classes below in msgpack. The checksum is also the file's name, so that any number of ranks
+can record into one folder, and two recordings merge by copying. runtime/native/recording.c writes
+the same format.
+
+Every later release reads these files. A field may be added with a default, here or in a Job; none
+may be removed or change its meaning.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .. import _runtime
+from ..compiler.targets import CPU
+from ..core.config import settings
+from ..core.errors import CacheError, ProteusWarning
+from ..core.job import Job
+from ..core.packing import pack, packable, unpack
+from ..core.version import __version__
+
+VERSION = 1
+SUFFIX = ".pjr"
+
+_HEADER = re.compile(rb"proteus-py recording (\d{1,9})\n")
+_CHECKSUM_BYTES = 32
+_MOST_BYTES = 1 << 30
+
+
+@packable
+@dataclass(frozen=True)
+class RecordedJob:
+    """Of a Python program."""
+
+    release: str
+    processor: bytes  # empty for a GPU's job
+    job: Job  # with no toolchain
+
+
+@packable
+@dataclass(frozen=True)
+class RecordedNativeJob:
+    """Of a C, C++ or CUDA program."""
+
+    # What the program hashed for its key: msgpack of its protocol's version, its release, its
+    # processor, and a NativeJob with the digest of the code in place of the code.
+    identity: bytes
+    builds: tuple[bytes, ...]  # a packed NativeCode for each architecture that the program has
+
+
+Recorded = RecordedJob | RecordedNativeJob
+
+_unwritable: set[Path] = set()
+
+
+def _publish(path: Path, contents: bytes) -> None:
+    with contextlib.suppress(OSError):
+        if path.stat().st_size == len(contents):
+            return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = Path(f"{path}.{os.urandom(8).hex()}.tmp")
+    try:
+        temporary.write_bytes(contents)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def record(job: Job) -> None:
+    """Does nothing unless `record_dir` is set."""
+    if (folder := settings().record_dir) is None:
+        return
+    processor = _runtime.processor() if job.target == CPU else b""
+    payload = pack(RecordedJob(__version__, processor, replace(job, toolchain="")))
+    checksum = hashlib.sha256(payload).digest()
+    header = b"proteus-py recording %d\n" % VERSION
+    try:
+        _publish(folder / (checksum.hex() + SUFFIX), header + checksum + payload)
+    except OSError as error:
+        if folder not in _unwritable:
+            _unwritable.add(folder)
+            warnings.warn(
+                f"cannot record in {folder} ({error.strerror}), so the recording is incomplete",
+                ProteusWarning,
+                stacklevel=2,
+            )
+
+
+def files_in(recording: Path) -> list[Path]:
+    """`recording` is a folder, or one file of it."""
+    if recording.is_file():
+        return [recording]
+    try:
+        files = sorted(path for path in recording.iterdir() if path.suffix == SUFFIX)
+    except OSError as error:
+        raise CacheError(f"cannot read the recording {recording}: {error.strerror}") from None
+    if not files:
+        raise CacheError(
+            f"nothing is recorded in {recording}; run the program with PROTEUS_RECORD_DIR set to it"
+        )
+    return files
+
+
+def read_recorded(path: Path) -> Recorded:
+    try:
+        data = path.read_bytes() if path.is_file() and path.stat().st_size <= _MOST_BYTES else b""
+    except OSError as error:
+        raise CacheError(f"cannot read {path}: {error.strerror}") from None
+    if header := _HEADER.match(data):
+        if int(header[1]) > VERSION:
+            raise CacheError(
+                f"{path} is a recording of format {int(header[1])}, and this release reads up to "
+                f"{VERSION}; upgrade proteus-py"
+            )
+        start = header.end() + _CHECKSUM_BYTES
+        if hashlib.sha256(data[start:]).digest() == data[header.end() : start]:
+            with contextlib.suppress(ValueError):
+                if isinstance(recorded := unpack(data[start:], object), Recorded):
+                    return recorded
+    raise CacheError(f"{path} is not a recording, or is damaged; delete it and record again")
