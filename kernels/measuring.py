@@ -20,6 +20,19 @@ def wall_clock(run: Run, count: int) -> float:
     return time.perf_counter() - start
 
 
+def event_clock(run: Run, count: int) -> float:
+    import cupy
+
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    run()  # keeps the GPU busy while the host starts the timed launches
+    start.record()
+    for _ in range(count):
+        run()
+    end.record()
+    end.synchronize()
+    return float(cupy.cuda.get_elapsed_time(start, end)) / 1e3
+
+
 def race(
     rivals: Mapping[str, Run], count: int, clock: Clock = wall_clock, rounds: int = 11
 ) -> dict[str, float]:

@@ -1,0 +1,98 @@
+"""Builds a file of CUDA C in two ways: generic by nvcc, and with constants pasted in by NVRTC.
+
+A file starts each kernel with KERNEL and each device function with INLINE. FIXED marks a loop of
+a fixed count, to be unrolled always, and UNROLL one to be unrolled once the constants are known.
+"""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MACROS = """
+#define KERNEL extern "C" __global__ void
+#define INLINE static __device__ __forceinline__
+#define FIXED _Pragma("unroll")
+"""
+_SIGNATURE = r"KERNEL (?:\S+ )?{}\((.*?)\) \{{"
+_SCALARS = {"int": np.int32, "float": np.float32, "double": np.float64}
+
+
+class Parameter(NamedTuple):
+    declaration: str
+    type: str  # of a pointer's element
+    name: str
+    is_pointer: bool
+
+
+def parameters(source: str, kernel: str) -> list[Parameter]:
+    [text] = re.findall(_SIGNATURE.format(kernel), source, re.DOTALL)
+    return [
+        Parameter(" ".join(words), words[words[0] == "const"], words[-1], "*" in "".join(words))
+        for words in map(str.split, text.split(","))
+    ]
+
+
+def bind(source: str, kernel: str, arguments: Mapping[str, Any]) -> dict[Parameter, Any]:
+    """By name, in C's order and types. C takes the fields of a named tuple one by one."""
+    named = dict(arguments)
+    for value in arguments.values():
+        named |= value._asdict() if isinstance(value, tuple) else {}
+    return {
+        p: named[p.name] if p.is_pointer else _SCALARS[p.type](named[p.name])
+        for p in parameters(source, kernel)
+    }
+
+
+def _literal(number: Any) -> str:
+    return str(number) if number.dtype.kind == "i" else float(number).hex()
+
+
+def paste(
+    source: str, kernel: str, arguments: Mapping[str, Any], tables: Collection[str], threads: int
+) -> str:
+    """Turns a kernel's scalars and tables into constants, and bounds its block, as one does for
+    Jitify. The parameters that remain are its other pointers."""
+    constants, remaining = [], []
+    for p, value in bind(source, kernel, arguments).items():
+        if p.name in tables:
+            entries = ", ".join(map(_literal, value.flat))
+            constants.append(f"static constexpr {p.type} {p.name}[] = {{{entries}}};")
+        elif p.is_pointer:
+            remaining.append(p.declaration)
+        else:
+            constants.append(f"constexpr {p.type} {p.name} = {_literal(value)};")
+    head = f"KERNEL __launch_bounds__({threads}) {kernel}({', '.join(remaining)}) {{"
+    return re.sub(_SIGNATURE.format(kernel), "\n".join([head, *constants]), source, flags=re.DOTALL)
+
+
+def by_nvcc(source: str, target: str, *flags: str, nvcc: str = "nvcc") -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        text, cubin = Path(folder, "kernels.cu"), Path(folder, "kernels.cubin")
+        text.write_text(f"{_MACROS}#define UNROLL\n{source}")
+        options = ["-O3", f"-arch={target}", "-Werror=all-warnings", "-cubin", *flags]
+        subprocess.run([nvcc, *options, "-o", cubin, text], check=True)
+        return cubin.read_bytes()
+
+
+def by_nvrtc(source: str, target: str, *flags: str) -> bytes:
+    from cuda.bindings import nvrtc  # a program that only loads a cubin must not pay for this
+
+    def fetch(what: str) -> bytes:
+        buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return bytes(buffer)
+
+    text = f"{_MACROS}#define UNROLL FIXED\n{source}"
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"pasted.cu", 0, [], [])
+    options = [option.encode() for option in (f"-arch={target}", "--no-cache", *flags)]
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            raise SystemExit(fetch("ProgramLog").decode())
+        return fetch("CUBIN")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

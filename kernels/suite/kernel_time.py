@@ -1,0 +1,37 @@
+"""Checks each rival's results, and times its kernels by CUDA events."""
+
+import math
+from collections.abc import Mapping
+
+import cupy
+
+import proteus_py as pj
+
+from ..baselines.cubins import Cubin
+from ..measuring import Run, event_clock, race
+from .case import Arguments, Case
+from .rivals import Kernels
+
+LAP_SECONDS = 0.01
+
+
+def _settle(run: Run) -> None:
+    run()
+    pj.wait()
+
+
+def measure(case: Case, rivals: Mapping[str, Cubin | Kernels]) -> dict[str, float]:
+    """Seconds for one pass through the case's launches."""
+    expected = case.reference()
+    inputs: Arguments = {name: cupy.asarray(a) for name, a in case.arrays.items()}
+    arrays = {name: a.copy() for name, a in inputs.items()}
+    runs = {name: rival.bind(arrays) for name, rival in rivals.items()}
+    for name, run in runs.items():
+        if isinstance(rivals[name], Kernels):
+            _settle(run)
+        for key, array in arrays.items():
+            array[...] = inputs[key]
+        run()
+        case.verify(name, arrays, expected)
+    count = math.ceil(LAP_SECONDS / event_clock(runs["nvcc"], 1))
+    return race(runs, count, event_clock, rounds=7)

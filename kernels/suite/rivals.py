@@ -1,0 +1,70 @@
+"""The ways to run a case. Each can be pickled, and then bound to arrays on the GPU."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from ..baselines import cuda_c
+from ..baselines.cubins import Call, Cubin
+from ..measuring import generic
+from .case import Arguments, Case, Launch
+
+
+@dataclass(frozen=True)
+class Kernels:
+    launches: tuple[Launch, ...]
+    on_host: Arguments  # all but the arrays that the GPU holds
+
+    def bind(self, arrays: Arguments) -> Callable[[], None]:
+        bound = [
+            (launch.kernel[launch.grid, launch.block], launch.select({**arrays, **self.on_host}))
+            for launch in self.launches
+        ]
+
+        def run() -> None:
+            for launcher, arguments in bound:
+                launcher(*arguments)
+
+        return run
+
+
+def _on_host(case: Case, tables: Collection[str]) -> Arguments:
+    return {
+        name: a for name, a in case.arguments.items() if name not in case.arrays.keys() - tables
+    }
+
+
+def specialized(case: Case) -> Kernels:
+    return Kernels(case.launches, _on_host(case, case.tables))
+
+
+def unspecialized(case: Case) -> Kernels:
+    launches = (replace(launch, kernel=generic(launch.kernel)) for launch in case.launches)
+    return Kernels(tuple(launches), _on_host(case, ()))
+
+
+def calls(case: Case, source: str) -> tuple[Call, ...]:
+    def call(launch: Launch) -> Call:
+        bound = cuda_c.bind(source, launch.kernel.__name__, case.arguments)
+        arguments = tuple(p.name if p.is_pointer else value for p, value in bound.items())
+        return Call(launch.kernel.__name__, launch.grid, launch.block, arguments)
+
+    return tuple(map(call, case.launches))
+
+
+def pasted_source(case: Case) -> str:
+    source = case.source.read_text()
+    for launch in case.launches:
+        name, threads = launch.kernel.__name__, math.prod(launch.block)
+        source = cuda_c.paste(source, name, case.arguments, case.tables, threads)
+    return source
+
+
+def nvcc(case: Case, target: str) -> Cubin:
+    source = case.source.read_text()
+    return Cubin(cuda_c.by_nvcc(source, target), calls(case, source))
+
+
+def nvrtc(case: Case, target: str) -> Cubin:
+    source = pasted_source(case)
+    return Cubin(cuda_c.by_nvrtc(source, target), calls(case, source))
