@@ -1,20 +1,18 @@
 """The compile worker of a C, C++ or CUDA program, which runs this file with its first target.
 
 Programs built by any earlier release start it, so its name and its messages are fixed. They are
-framed as in `compiler/protocol.py`. A request is a map of `version`, `job`, `key`, `cache_dir` and
-`cache_max_bytes`, and optionally the limits `timeout` and `memory_bytes`; a reply is a map of
-`compiled`, `error` and `warning`. The worker stores the result under the key, so that a program
-only ever reads the cache.
+framed as in `compiler/protocol.py`. A request is a map of `version`, `job` and `key`. It may have
+the cache's settings under their names, `note_for` (see `cache/native_keys.py`), and the limits
+`timeout` and `memory_bytes`. A reply is a map of `compiled`, `from_disk`, `error` and `warning`.
+The worker stores the result, so that a program only ever reads code from the cache.
 """
 
 import contextlib
-import functools
 import gc
 import os
 import re
 import sys
 import warnings
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -37,44 +35,62 @@ def _tools(target: str) -> tuple[str, str]:
     return cuda_tools()
 
 
-@functools.lru_cache(maxsize=1)
-def _disk(folder: str | bytes, max_bytes: int) -> Any:
-    from proteus_py.cache.disk import DiskCache
+def _disk(request: dict[str, Any]) -> Any:
+    from proteus_py.cache.disk import cache_at
+    from proteus_py.cache.trust import Trust
 
-    return DiskCache(Path(os.fsdecode(folder)), max_bytes)
+    uids = tuple(int(uid) for uid in request.get("cache_trusted_uids", "").split(",") if uid)
+    return cache_at(
+        os.fsdecode(request.get("cache_dir") or ""),
+        request.get("cache_max_bytes") or 0,
+        tuple(map(os.fsdecode, request.get("cache_layers", ()))),
+        Trust(uids, bool(request.get("cache_shared"))),
+        bool(request.get("forbid_compile")),
+    )
 
 
-def _store(request: dict[str, Any], compiled: object) -> str | None:
-    """What went wrong, if anything."""
-    from proteus_py.core.errors import CacheError
+def _obtain(request: dict[str, Any]) -> dict[str, object]:
+    from proteus_py.cache.native_keys import stored_key
+    from proteus_py.compiler.worker import compile_here
 
-    if not request.get("cache_dir"):
-        return None
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            _disk(request["cache_dir"], request["cache_max_bytes"]).store(request["key"], compiled)
-        except CacheError as error:
-            return str(error)
-    return str(caught[0].message) if caught else None
+    job, key, disk = request["job"], request["key"], _disk(request)
+    if "note_for" in request:
+        key = stored_key(disk, key, job.target, *request["note_for"])
+
+    def compile_job() -> Any:
+        limits = request.get("timeout"), request.get("memory_bytes")
+        return compile_here(job, *_tools(job.target), *limits)
+
+    compiled, origin = disk.obtain(key, compile_job, _name_of(job), job.target)
+    return {"compiled": compiled, "from_disk": origin == "disk"}
+
+
+def _name_of(job: Any) -> str:
+    from proteus_py.core.native import NativeCode
+    from proteus_py.core.packing import unpack
+
+    try:
+        return unpack(job.code, NativeCode).name
+    except ValueError:
+        return ""  # the compile will say what is wrong
 
 
 def _answer(request: Any) -> dict[str, object]:
-    from proteus_py.compiler.worker import compile_here
-    from proteus_py.core.errors import CompileError
+    from proteus_py.core.errors import ProteusError
 
-    reply: dict[str, object] = {"compiled": None, "error": None, "warning": None}
+    reply: dict[str, object] = dict.fromkeys(("compiled", "from_disk", "error", "warning"))
     if not isinstance(request, dict) or request.get("version") != VERSION:
         error = "the program was built by a newer proteus-py than its worker's; upgrade that one"
         return reply | {"error": error}
     if not re.fullmatch("[0-9a-f]{64}", str(request.get("key"))):
         return reply | {"error": "the request has no key"}
-    try:
-        limits = request.get("timeout"), request.get("memory_bytes")
-        compiled = compile_here(request["job"], *_tools(request["job"].target), *limits)
-    except CompileError as error:
-        return reply | {"error": str(error)}
-    return reply | {"compiled": compiled, "warning": _store(request, compiled)}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        try:
+            reply |= _obtain(request)
+        except ProteusError as error:
+            return reply | {"error": str(error)}
+    return reply | {"warning": str(caught[0].message) if caught else None}
 
 
 def _main(target: str = "cpu") -> None:

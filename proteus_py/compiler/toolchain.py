@@ -9,9 +9,8 @@ from pathlib import Path
 
 import llvmlite
 
-from ..core import abi
+from ..core import abi, version
 from ..core.errors import CompileError
-from ..core.version import __version__
 from .targets import CPU
 
 _CPU_LINES = {
@@ -25,7 +24,7 @@ _CPU_LINES = {
 }
 
 # The start of a library holds its layout and its build ID.
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES = 4096
 
 
 def _in_wheel(name: str) -> str | None:
@@ -69,21 +68,38 @@ def _processor() -> str:
     return f"{os.uname().machine} {_digest(''.join(kept).encode())}"
 
 
-def _cuda() -> str:
-    linker, libdevice = cuda_tools()
-    with open(linker, "rb") as library:
-        head = library.read(_HEAD_BYTES)
-    return (
-        f"nvJitLink {os.path.getsize(linker)} {_digest(head)}, "
-        f"libdevice {_digest(Path(libdevice).read_bytes())}"
+def _fingerprint(path: str) -> tuple[bytes, int, bytes]:
+    try:
+        with open(path, "rb") as file:
+            size, head = os.fstat(file.fileno()).st_size, file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise CompileError(f"cannot read {path} ({error.strerror}); install it again") from None
+    return os.fsencode(path), size, hashlib.sha256(head).digest()
+
+
+@functools.cache
+def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
+    """The path, size and digest of the start of files that change with each tool's version."""
+    llvm = Path(llvmlite.__file__).parent
+    own = [version.__file__, llvm / "_version.py", llvm / "binding" / "libllvmlite.so"]
+    paths = [*filter(os.path.exists, own), *(() if target == CPU else cuda_tools())]
+    return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
+
+
+@functools.cache
+def tools(target: str) -> str:
+    """The compiler's own source is part of it, since one version number covers many commits."""
+    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(abi.__file__)]
+    files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
+    name = (
+        f"proteus-py {version.__version__} {_digest(*(path.read_bytes() for path in sources))}, "
+        f"llvmlite {llvmlite.__version__}, files {files}"
     )
+    if target == CPU:
+        return name
+    return f"{name}, libdevice {_digest(Path(cuda_tools()[1]).read_bytes())}"
 
 
 @functools.cache
 def toolchain(target: str) -> str:
-    """The compiler's own source is part of it, since one version number covers many commits."""
-    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(abi.__file__)]
-    return (
-        f"proteus-py {__version__} {_digest(*(path.read_bytes() for path in sources))}, "
-        f"llvmlite {llvmlite.__version__}, {_processor() if target == CPU else _cuda()}"
-    )
+    return f"{tools(target)}, {_processor()}" if target == CPU else tools(target)

@@ -14,6 +14,7 @@ from .version import __version__
 JIT_MODES = ("auto", "always", "off")
 _CUDA_MAJOR = 13
 _MOST_THREADS = 256
+_MOST_LAYERS = 16
 
 
 def _mode(value: object) -> str:
@@ -57,6 +58,24 @@ def _path(value: object) -> Path:
     return Path(os.path.expanduser(value)).absolute()
 
 
+def _items(value: object, separator: str) -> list[object]:
+    if isinstance(value, str):
+        return [item for item in value.split(separator) if item]
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _layers(value: object) -> tuple[Path, ...]:
+    if len(folders := _items(value, ":")) > _MOST_LAYERS:
+        raise ValueError(f"at most {_MOST_LAYERS} folders")
+    return tuple(map(_path, folders))
+
+
+def _uids(value: object) -> tuple[int, ...]:
+    if not all(str(uid).isdecimal() for uid in _items(value, ",")):
+        raise ValueError("user IDs as numbers, with commas between them")
+    return tuple(map(_size, _items(value, ",")))
+
+
 def _optional(parse: Callable[[object], object]) -> Callable[[object], object]:
     return lambda value: None if value is None else parse(value)
 
@@ -64,7 +83,7 @@ def _optional(parse: Callable[[object], object]) -> Callable[[object], object]:
 def _user_cache() -> Path | None:
     base = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(base):
-        base = os.path.expanduser("~/.cache")
+        base = os.path.join(os.environ.get("HOME", ""), ".cache")
     if not os.path.isabs(base):
         return None
     return Path(base, "proteus-py", f"cuda{_CUDA_MAJOR}-{__version__}")
@@ -87,6 +106,14 @@ class Settings:
     )
     disk_cache: bool = field(default=True, metadata=_from("PROTEUS_USE_STORED_CACHE", _switch))
     cache_max_bytes: int = field(default=2 << 30, metadata=_from("PROTEUS_CACHE_MAX_BYTES", _size))
+    cache_layers: tuple[Path, ...] = field(
+        default=(), metadata=_from("PROTEUS_CACHE_LAYERS", _layers)
+    )
+    cache_shared: bool = field(default=False, metadata=_from("PROTEUS_CACHE_SHARED", _switch))
+    cache_trusted_uids: tuple[int, ...] = field(
+        default=(), metadata=_from("PROTEUS_CACHE_TRUSTED_UIDS", _uids)
+    )
+    forbid_compile: bool = field(default=False, metadata=_from("PROTEUS_FORBID_COMPILE", _switch))
     compile_threads: int = field(
         default_factory=_usable_cores, metadata=_from("PROTEUS_COMPILE_THREADS", _threads)
     )

@@ -1,12 +1,10 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
-import functools
 import time
-from pathlib import Path
 from typing import Any
 
 from .. import _runtime
-from ..cache.disk import DiskCache
+from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
@@ -73,23 +71,11 @@ history: list[Specialization] = []
 _memory: MemoryCache[str, Specialization] = MemoryCache()
 
 
-@functools.lru_cache(maxsize=1)
-def _disk_at(folder: Path, max_bytes: int) -> DiskCache:
-    return DiskCache(folder, max_bytes)
-
-
-def disk_cache() -> DiskCache | None:
-    now = settings()
-    return (
-        _disk_at(now.cache_dir, now.cache_max_bytes) if now.disk_cache and now.cache_dir else None
-    )
-
-
 def anticipate(target: str) -> None:
     """Starts a worker if no entry can be on disk. A warm start must not pay for one."""
     if history or settings().interpret:
         return
-    if (disk := disk_cache()) is None or disk.is_empty():
+    if disk_cache().is_empty():
         start_worker(target)
 
 
@@ -98,13 +84,10 @@ def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
     start, key = time.perf_counter(), job.key()
 
     def fetch() -> Specialization:
-        disk = disk_cache()
-        compiled, origin = disk.load(key) if disk else None, "disk"
-        seconds = time.perf_counter() - start
-        if compiled is None:
-            compiled, origin = compile_in_worker(job), "compiled"
-            if disk:
-                disk.store(key, compiled)
+        compiled, origin = disk_cache().obtain(
+            key, lambda: compile_in_worker(job), job.code.name, job.target
+        )
+        seconds = time.perf_counter() - start if origin == "disk" else 0.0
         specialization = Specialization(job, key, constants, compiled, origin)
         specialization.load_seconds = seconds
         history.append(specialization)

@@ -11,11 +11,11 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..cache.disk import disk_cache
 from ..core.errors import CompileError, ProteusWarning
 from ..core.job import Compiled
 from ..core.packing import pack
 from ..core.version import __version__
-from ..dispatch.specializations import disk_cache
 
 _PACKAGES = str(Path(__file__).parents[2])  # the folder that holds the AOT step too
 _START = """
@@ -67,14 +67,16 @@ def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) 
     changed. The entry is of the usual form, with the digests of those files in place of IR."""
     key = hashlib.sha256(pack(("bundle", __version__, repr((os.getcwd(), words)), contents)))
     disk = disk_cache()
-    entry = disk.load(key.hexdigest()) if disk else None
+    entry = disk.load(key.hexdigest())
     if entry and all(_digest(path) == digest for path, digest in json.loads(entry.ir).items()):
         return entry.binary
+    disk.check_may_compile("the source" if source else words[-1])
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         rule = Path(folder, "rule")
         bundle = _run([*words, "-MD", "-MF", str(rule)], Path(folder, "bundle"), source)
         read = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else None
-    if disk and read is not None:
+    if read is not None:
         digests = json.dumps({path: _digest(path) for path in read})
-        disk.store(key.hexdigest(), Compiled(bundle, digests, None, None, None, 0, 0, False, 0.0))
+        entry = Compiled(bundle, digests, None, None, None, 0, 0, False, 0.0)
+        disk.store(key.hexdigest(), entry, "pj.load", "bundle")
     return bundle

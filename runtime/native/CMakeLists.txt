@@ -3,6 +3,7 @@
 set(sources
   binaries.c code.c detached.c host.c job.c kernels.c key.c launch.c linking.c messages.c msgpack.c
   placement.c process.c settings.c sha256.c site.c stats.c worker.c wrappers.c
+  cache.c cache_entry.c cache_folder.c cache_toolchain.c
   recording.c sharing.c
   ../cuda.c ../image.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)

@@ -1,21 +1,15 @@
 #include "binaries.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #include <proteus/runtime.h>
 
+#include "cache.h"
 #include "messages.h"
 #include "process.h"
 #include "recording.h"
 #include "worker.h"
-
-/* The format of proteus_py/cache/disk.py. Only the worker writes and evicts. */
-static const char HEADER[] = "proteus-py entry 1\n";
-enum { CHECKSUM_AT = sizeof HEADER - 1, PAYLOAD_AT = CHECKSUM_AT + PJ_DIGEST_BYTES };
 
 enum { NANOSECONDS = 1000000000 };
 
@@ -32,32 +26,14 @@ static pj_bytes binary_in(pj_bytes compiled) {
     return copy ? (pj_bytes){memcpy(copy, binary.data, binary.size), binary.size} : (pj_bytes){0};
 }
 
-static pj_bytes binary_in_entry(const uint8_t *data, size_t size, const pj_job_digest *digest) {
-    if (size < PAYLOAD_AT || memcmp(data, HEADER, CHECKSUM_AT) != 0) return (pj_bytes){0};
-    pj_bytes payload = {data + PAYLOAD_AT, size - PAYLOAD_AT};
-    uint8_t checksum[PJ_DIGEST_BYTES];
-    pj_sha256(payload.data, payload.size, checksum);
-    pj_elements pair = pj_array(payload);
-    bool intact = memcmp(checksum, data + CHECKSUM_AT, sizeof checksum) == 0 &&
-                  pj_bytes_are(pj_contents(pj_take(&pair)), digest->hex);
-    return intact ? binary_in(pj_take(&pair)) : (pj_bytes){0};
-}
-
-static pj_bytes from_disk(const char *folder, const pj_job_digest *digest) {
-    pj_bytes binary = {0};
-    char *path;
-    if (asprintf(&path, "%s/%.2s/%s.pjc", folder, digest->hex, digest->hex) < 0) return binary;
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    free(path);
-    if (file < 0) return binary;
-    struct stat status;
-    uint8_t *data = fstat(file, &status) == 0 ? malloc(status.st_size) : NULL;
-    if (data && pj_read_all(file, data, status.st_size))
-        binary = binary_in_entry(data, status.st_size, digest);
-    if (binary.data) futimens(file, NULL); /* eviction goes by this time */
-    free(data);
-    close(file);
-    return binary;
+/* False if the cache is not safe to use. */
+static bool from_disk(const pj_job *job, const pj_job_digest *digest, bool no_worker,
+                      pj_bytes *binary, pj_error *error) {
+    pj_stored found;
+    if (!pj_cache_find(job, digest, no_worker, &found, error)) return false;
+    *binary = binary_in(found.value);
+    free(found.memory);
+    return true;
 }
 
 static uint64_t now(void) {
@@ -66,9 +42,20 @@ static uint64_t now(void) {
     return (uint64_t)time.tv_sec * NANOSECONDS + time.tv_nsec;
 }
 
-static pj_bytes from_worker(const pj_job *job, const pj_writer *request, pj_error *error) {
+static pj_bytes from_worker(const pj_job *job, const pj_job_digest *digest, bool *was_stored,
+                            pj_error *error) {
     pj_bytes reply, binary = {0};
-    if (!pj_worker_ask(job, (pj_bytes){request->data, request->size}, &reply, error)) return binary;
+    pj_writer request = {0};
+    pj_job_put_request(&request, job, digest);
+    bool answered = request.failed
+                        ? pj_fail(error, "out of memory")
+                        : pj_worker_ask(job, (pj_bytes){request.data, request.size}, &reply, error);
+    free(request.data);
+    if (!answered) {
+        *was_stored = from_disk(job, digest, true, &binary, error);
+        return binary;
+    }
+    *was_stored = pj_integer(pj_field(reply, "from_disk"), false);
     pj_bytes warning = pj_contents(pj_field(reply, "warning"));
     pj_bytes failure = pj_contents(pj_field(reply, "error"));
     if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));
@@ -81,31 +68,15 @@ static pj_bytes from_worker(const pj_job *job, const pj_writer *request, pj_erro
 
 static pj_bytes obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
                        const char *refusal, pj_error *error) {
-    pj_lock();
-    const pj_settings *settings = pj_settings_in_force();
-    char *folder = settings->disk_cache && settings->cache_dir ? strdup(settings->cache_dir) : NULL;
-    uint64_t max_bytes = settings->cache_max_bytes;
-    pj_unlock();
-
     pj_record(job);
-    pj_bytes binary = folder ? from_disk(folder, digest) : (pj_bytes){0};
-    if (binary.data) {
-        pj_count(counters, PJ_DISK_HIT, 1);
-    } else if (refusal) {
-        pj_fail(error, "%s", refusal);
-    } else {
-        uint64_t start = now();
-        pj_writer request = {0};
-        pj_job_put_request(&request, job, digest, folder, max_bytes);
-        if (request.failed) pj_fail(error, "out of memory");
-        else binary = from_worker(job, &request, error);
-        free(request.data);
-        if (binary.data) {
-            pj_count(counters, PJ_COMPILE, 1);
-            pj_count(counters, PJ_COMPILE_NANOSECONDS, now() - start);
-        }
-    }
-    free(folder);
+    pj_bytes binary = {0};
+    if (!from_disk(job, digest, refusal, &binary, error)) return binary;
+    bool was_stored = true;
+    uint64_t start = now();
+    if (!binary.data && refusal) pj_fail(error, "%s", refusal);
+    else if (!binary.data) binary = from_worker(job, digest, &was_stored, error);
+    if (binary.data) pj_count(counters, was_stored ? PJ_DISK_HIT : PJ_COMPILE, 1);
+    if (binary.data && !was_stored) pj_count(counters, PJ_COMPILE_NANOSECONDS, now() - start);
     return binary;
 }
 

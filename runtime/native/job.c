@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "../processor.h"
+#include "cache.h"
 #include "process.h"
 
 enum { PROTOCOL_VERSION = 1 };
@@ -69,9 +70,8 @@ bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
     return !writer.failed;
 }
 
-void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,
-                        const char *cache_dir, uint64_t cache_max_bytes) {
-    pj_put_map(writer, 6);
+void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest) {
+    pj_put_map(writer, 4 + PJ_CACHE_FIELDS);
     pj_put_text(writer, "ticket");
     pj_lock();
     pj_put_text(writer, pj_this->ticket);
@@ -82,8 +82,5 @@ void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_diges
     put_job(writer, job, job->code->item);
     pj_put_text(writer, "key");
     pj_put_text(writer, digest->hex);
-    pj_put_text(writer, "cache_dir"); /* as bytes, since a path need not be UTF-8 */
-    pj_put_binary(writer, (pj_bytes){(const uint8_t *)cache_dir, strlen(cache_dir ?: "")});
-    pj_put_text(writer, "cache_max_bytes");
-    pj_put_number(writer, cache_max_bytes);
+    pj_cache_put_fields(writer, job);
 }

@@ -17,9 +17,7 @@ typedef struct {
 /* What its digest is taken of. proteus_py/cluster/warming.py rewrites this for other targets. */
 void pj_job_put_identity(pj_writer *writer, const pj_job *job);
 
-/* It names no toolchain, so that a warm cache serves where there is none. False without memory. */
+/* The disk cache adds the toolchain to it. False without memory. */
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest);
 
-/* With a null `cache_dir` the worker stores nothing. */
-void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,
-                        const char *cache_dir, uint64_t cache_max_bytes);
+void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest);

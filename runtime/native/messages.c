@@ -45,9 +45,11 @@ void pj_warn(const char *format, ...) {
 
 void pj_report_failure(const char *name, const char *reason) {
     pj_lock();
-    if (pj_settings_in_force()->mode == PJ_ALWAYS) {
+    bool must = pj_settings_in_force()->mode == PJ_ALWAYS;
+    if (must || pj_settings_in_force()->forbid_compile) {
         char *text;
-        int size = asprintf(&text, "cannot specialize %s, and jit is 'always': %s", name, reason);
+        int size = asprintf(&text, "cannot specialize %s%s: %s", name,
+                            must ? ", and jit is 'always'" : "", reason);
         say("error: ", size < 0 ? reason : text);
         pj_stats_write_file();
         /* Output is flushed as by exit, but no destructor runs under the feet of other threads. */

@@ -4,6 +4,7 @@
 /* Warns, unless the same has been said. */
 __attribute__((format(printf, 1, 2), cold)) void pj_warn(const char *format, ...);
 
-/* `name` cannot be specialized. Under `always` that ends the program, since neither a call nor a
-   <<<>>> launch has a way to fail. Otherwise it is one warning for each reason. */
+/* `name` cannot be specialized. Under `always` or `forbid_compile` that ends the program, since
+   neither a call nor a <<<>>> launch has a way to fail. Otherwise it is one warning for each
+   reason. */
 __attribute__((cold)) void pj_report_failure(const char *name, const char *reason);

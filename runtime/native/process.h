@@ -27,7 +27,7 @@ typedef struct {
     char ticket[sizeof(proteus_ticket)]; /* to the hub of an MPI job; empty if there is none */
     pid_t first; /* a fork's child leaves the stats file to it */
     int copies;
-    pj_table host_sites, binaries, counters, warnings;
+    pj_table host_sites, binaries, counters, warnings, toolchains;
     struct pj_counters *oldest_counters, *newest_counters;
     struct pj_worker *workers;
     int compiling;

@@ -15,7 +15,7 @@
 
 enum { DEFAULT_THREADS = 16, MOST_THREADS = 256 };
 
-typedef enum { MODE, SWITCH, SIZE, THREADS, PATH, PROGRAM } setting_type;
+typedef enum { MODE, SWITCH, SIZE, THREADS, PATH, PROGRAM, LAYERS, USERS } setting_type;
 
 static const char *const WANTED[] = {
     [MODE] = "'auto', 'always' or 'off'",
@@ -24,6 +24,8 @@ static const char *const WANTED[] = {
     [THREADS] = "an integer, 1 or more",
     [PATH] = "a path",
     [PROGRAM] = "a path",
+    [LAYERS] = "at most 16 folders",
+    [USERS] = "user IDs as numbers, with commas between them",
 };
 static const char *const MODES[] = {[PJ_AUTO] = "auto", [PJ_ALWAYS] = "always", [PJ_OFF] = "off"};
 
@@ -38,6 +40,11 @@ static const setting DECLARED[] = {
     {"cache_dir", "PROTEUS_CACHE_DIR", PATH, offsetof(pj_settings, cache_dir)},
     {"disk_cache", "PROTEUS_USE_STORED_CACHE", SWITCH, offsetof(pj_settings, disk_cache)},
     {"cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", SIZE, offsetof(pj_settings, cache_max_bytes)},
+    {"cache_layers", "PROTEUS_CACHE_LAYERS", LAYERS, offsetof(pj_settings, cache_layers)},
+    {"cache_shared", "PROTEUS_CACHE_SHARED", SWITCH, offsetof(pj_settings, cache_shared)},
+    {"cache_trusted_uids", "PROTEUS_CACHE_TRUSTED_UIDS", USERS,
+     offsetof(pj_settings, cache_trusted_uids)},
+    {"forbid_compile", "PROTEUS_FORBID_COMPILE", SWITCH, offsetof(pj_settings, forbid_compile)},
     {"compile_threads", "PROTEUS_COMPILE_THREADS", THREADS, offsetof(pj_settings, compile_threads)},
     {"stats_file", "PROTEUS_STATS", PATH, offsetof(pj_settings, stats_file)},
     {"record_dir", "PROTEUS_RECORD_DIR", PATH, offsetof(pj_settings, record_dir)},
@@ -111,6 +118,26 @@ static bool parse_path(const char *text, bool is_name, char **path) {
     return true;
 }
 
+static bool parse_layers(const char *text, char **layers) {
+    char *copy = strdup(text), *all = NULL, *rest;
+    bool fine = copy;
+    int count = 0;
+    for (char *each = fine ? strtok_r(copy, ":", &rest) : NULL; fine && each;
+         each = strtok_r(NULL, ":", &rest)) {
+        char *path = absolute(each), *before = all;
+        fine = path && ++count <= PJ_MOST_LAYERS &&
+               asprintf(&all, "%s%s%s", before ?: "", before ? ":" : "", path) >= 0;
+        if (!fine) all = NULL;
+        free(before);
+        free(path);
+    }
+    free(copy);
+    if (!fine) return false;
+    free(*layers);
+    *layers = all;
+    return true;
+}
+
 static void *place_of(const setting *which) { return (char *)&pj_this->settings + which->offset; }
 
 static bool set(const setting *which, const char *text) {
@@ -120,6 +147,8 @@ static bool set(const setting *which, const char *text) {
     case SWITCH: return parse_switch(text, place);
     case SIZE: return parse_size(text, 0, INT64_MAX, place);
     case THREADS: return parse_size(text, 1, MOST_THREADS, place);
+    case LAYERS: return parse_layers(text, place);
+    case USERS: return !text[strspn(text, "0123456789,")] && parse_path(text, true, place);
     default: return parse_path(text, which->type == PROGRAM && !strchr(text, '/'), place);
     }
 }
@@ -128,7 +157,7 @@ static void set_default(const setting *which) {
     void *place = place_of(which);
     switch (which->type) {
     case MODE: *(pj_mode *)place = PJ_AUTO; break;
-    case SWITCH: *(bool *)place = true; break;
+    case SWITCH: *(bool *)place = place == &pj_this->settings.disk_cache; break;
     case SIZE: *(uint64_t *)place = UINT64_C(2) << 30; break;
     case THREADS: *(uint64_t *)place = usable_cores(); break;
     default:
@@ -195,7 +224,7 @@ static void end(pj_caller caller) {
 }
 
 const char *proteus_configure(const char *name, const char *value) {
-    static _Thread_local char message[256];
+    static _Thread_local char message[512];
     const setting *which = named(name);
     if (!which) {
         int size = snprintf(message, sizeof message, "there is no setting `%.60s`", name ?: "");

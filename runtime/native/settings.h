@@ -7,14 +7,18 @@
 
 typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_OFF } pj_mode;
 
+enum { PJ_MOST_LAYERS = 16 };
+
 /* Paths are absolute, or null. */
 typedef struct {
     bool loaded;
     pj_mode mode;
-    bool disk_cache;
+    bool disk_cache, cache_shared, forbid_compile;
     uint64_t cache_max_bytes, compile_threads;
     char *cache_dir, *stats_file, *record_dir;
-    char *python; /* it may be a name to look for on PATH */
+    char *cache_layers;       /* with colons between them */
+    char *cache_trusted_uids; /* with commas between them */
+    char *python;             /* it may be a name to look for on PATH */
 } pj_settings;
 
 /* The caller holds the lock. The first call reads the environment. */

@@ -41,7 +41,7 @@ def double(n):
 
 
 def entries(folder):
-    return sorted(path for path in folder.rglob("*") if path.is_file())
+    return sorted(folder.glob("*/*"))
 
 
 def restart():
@@ -120,14 +120,15 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(cache_dir):
 def test_an_entry_appears_whole_or_not_at_all(cache_dir, monkeypatch):
     seen = []
 
-    def fail_to_rename(source, destination):
-        seen.append((os.path.getsize(source) > 0, os.path.exists(destination)))
+    def fail_to_rename(source, destination, **folders):
+        (draft,) = entries(cache_dir)
+        seen.append((draft.name == source != destination, draft.stat().st_size > 0))
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "replace", fail_to_rename)
     with pytest.warns(pj.ProteusWarning, match="No space left"):
         assert pj.function(double)(2) == 4
-    assert (seen, entries(cache_dir)) == ([(True, False)], [])
+    assert (set(seen), entries(cache_dir)) == ({(True, True)}, [])
 
 
 def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path):

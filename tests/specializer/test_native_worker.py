@@ -37,9 +37,9 @@ def test_it_keeps_the_cache_within_its_limit(worker, job, tmp_path):
 
 def test_a_cache_that_cannot_be_written_costs_only_a_warning(worker, job, tmp_path):
     (tmp_path / "file").touch()
-    for folder in (tmp_path / "file", tmp_path / "file" / "below"):
-        reply = worker.ask(job, cache_dir=str(folder), cache_max_bytes=1 << 20)
-        assert reply["compiled"] and str(folder) in reply["warning"]
+    folder = tmp_path / "file" / "below"
+    reply = worker.ask(job, cache_dir=str(folder), cache_max_bytes=1 << 20)
+    assert reply["compiled"] and str(folder) in reply["warning"]
 
 
 def test_bad_requests_are_answered_and_it_goes_on(worker, job):

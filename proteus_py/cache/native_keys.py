@@ -1,0 +1,34 @@
+"""How the toolchain gets into the keys of a native program, which starts no Python when it is warm.
+
+The program digests the job, and the key is the digest of that and of the toolchain's name. A worker
+leaves that name in the cache, in a note for the Python that runs it. The note has fingerprints of
+the toolchain's files, by which the program (runtime/native/cache_toolchain.c) sees an upgrade. A
+second copy, for no Python at all, serves machines that cannot compile.
+"""
+
+import hashlib
+import os
+import sys
+
+from ..compiler.targets import CPU
+from ..compiler.toolchain import fingerprints, tools
+from ..core.version import __version__
+from .disk import DiskCache
+from .entries import TOOLCHAIN
+
+
+def stored_key(
+    disk: DiskCache,
+    digest: str,
+    target: str,
+    python: str | bytes = sys.executable,
+    release: str = __version__,
+) -> str:
+    """The key for a job's digest. `release` is that of the program's runtime. Leaves the notes."""
+    note = {"name": tools(target), "files": fingerprints(target)}
+    for owner in (os.fsencode(python), b""):
+        subject = f"toolchain {release} {'cpu' if target == CPU else 'gpu'} ".encode() + owner
+        key = hashlib.sha256(subject).hexdigest()
+        if disk.read(key, TOOLCHAIN) != note:
+            disk.write(key, TOOLCHAIN, note)
+    return hashlib.sha256(f"{digest} {note['name']}".encode()).hexdigest()
