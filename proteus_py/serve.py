@@ -2,9 +2,10 @@
 
 Programs built by any earlier release start it, so its name and its messages are fixed. They are
 framed as in `compiler/protocol.py`. A request is a map of `version`, `job` and `key`. It may have
-the cache's settings under their names, `note_for` (see `cache/native_keys.py`), and the limits
-`timeout` and `memory_bytes`. A reply is a map of `compiled`, `from_disk`, `error` and `warning`.
-The worker stores the result, so that a program only ever reads code from the cache.
+the cache's settings under their names, `note_for` (see `cache/native_keys.py`), the limits
+`timeout` and `memory_bytes`, and the `ticket` of an MPI job. A reply is a map of `compiled`,
+`from_disk`, `error` and `warning`. The worker stores the result, so that a program only ever reads
+code from the cache.
 """
 
 import contextlib
@@ -49,8 +50,20 @@ def _disk(request: dict[str, Any]) -> Any:
     )
 
 
+def _ticket(request: dict[str, Any]) -> Any:
+    from proteus_py.cluster.wire import read_ticket
+    from proteus_py.core.errors import ProteusWarning
+
+    try:
+        return read_ticket(request["ticket"]) if request.get("ticket") else None
+    except ValueError as error:
+        warnings.warn(f"each rank compiles for itself: {error}", ProteusWarning, stacklevel=1)
+        return None
+
+
 def _obtain(request: dict[str, Any]) -> dict[str, object]:
     from proteus_py.cache.native_keys import stored_key
+    from proteus_py.cluster.peers import obtain
     from proteus_py.compiler.worker import compile_here
 
     job, key, disk = request["job"], request["key"], _disk(request)
@@ -61,7 +74,7 @@ def _obtain(request: dict[str, Any]) -> dict[str, object]:
         limits = request.get("timeout"), request.get("memory_bytes")
         return compile_here(job, *_tools(job.target), *limits)
 
-    compiled, origin = disk.obtain(key, compile_job, _name_of(job), job.target)
+    compiled, origin = obtain(disk, _ticket(request), key, compile_job, _name_of(job), job.target)
     return {"compiled": compiled, "from_disk": origin == "disk"}
 
 

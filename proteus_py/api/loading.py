@@ -2,83 +2,25 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import _runtime
 from ..core.bundle import TypedCode, read_bundle
-from ..core.errors import CompileError, ConfigError, LaunchError
-from ..core.layout import dense_strides
+from ..core.errors import CompileError, ConfigError
 from ..core.native import NativeCode
+from ..core.precompiled import Precompiled
 from ..devices import driver
-from ..dispatch.folding import shape_in
-from ..dispatch.recipe import Recipe, make_plan
-from ..dispatch.signature import Call, read_signature
-from ..dispatch.specializations import Specialization
-from ..foreign import typed
 from ..foreign.c_types import spelled
-from ..foreign.native import NOT_DENSE, NativeFunction
-from ..foreign.routines import set_interpreted
+from ..foreign.fallback import Item, identity_of
 from ..foreign.sources import cached_bundle_of
-from ..frontend.entry import Program
-from ..frontend.types import Array
-from .decorators import Function, Kernel, _Decorated
-
-_Item = TypedCode | tuple[NativeCode, ...]  # the latter has a build for each architecture
+from .decorators import Function, Kernel
+from .loaded import LoadedFunction, LoadedKernel
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll", ".bc")
 _LANGUAGES = ("c", "c++", "cuda")
-
-
-class _Loaded(_Decorated):
-    def __init__(self, item: _Item) -> None:
-        self._item = item
-        if isinstance(item, TypedCode):
-            self._native = None
-            super().__init__(typed.routine_for(item), item.specialize, item.jit)
-        else:
-            self._native = NativeFunction(item)
-            super().__init__(self._native.routine, (), None)
-        set_interpreted(self._routine, self)
-
-    def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
-        """Built code is never interpreted."""
-        if self._native is None:
-            return make_plan(self._recipe(call, target, self._specialize_names))
-        demands = self._native.demands(read_signature(call, self._names))
-        recipe = replace(self._recipe(call, target, demands.folded), limits=demands.limits)
-        return make_plan(recipe, [word for a in demands.maybe_sparse for word in a.words[1:]])
-
-    def _obtain(
-        self, recipe: Recipe, call: Call, overlap: int
-    ) -> tuple[Specialization, bool, Program]:
-        for array in self._native.demands(recipe.arguments).maybe_sparse if self._native else ():
-            assert isinstance(array.type, Array)
-            shape = shape_in(call, array)
-            strides = call.integers(array.word + 1 + len(shape), len(shape))
-            axes = zip(shape, strides, dense_strides(shape, array.type.itemsize), strict=True)
-            if all(shape) and any(n > 1 and stride != dense for n, stride, dense in axes):
-                raise LaunchError(NOT_DENSE.format(array.path))
-        return super()._obtain(recipe, call, overlap)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._item,)
-
-    def _reduce_by_value(self, packer: object) -> tuple[Any, ...]:
-        return self.__reduce__()
-
-    def __repr__(self) -> str:
-        return f"<loaded {'kernel' if self._routine.is_kernel else 'function'} {self.__name__}>"
-
-
-class _LoadedKernel(_Loaded, Kernel):
-    pass
-
-
-class _LoadedFunction(_Loaded, Function):
-    pass
 
 
 def _normal(name: str) -> str:
@@ -87,14 +29,16 @@ def _normal(name: str) -> str:
     return re.sub(r"(?<=\d)[UL]+\b|\s", "", name)
 
 
-def _first(item: _Item) -> TypedCode | NativeCode:
+def _first(item: Item) -> TypedCode | NativeCode:
     return item if isinstance(item, TypedCode) else item[0]
 
 
-def named_items(stored: Sequence[object], origin: str) -> dict[str, _Item]:
+def named_items(stored: Sequence[object], origin: str) -> dict[str, Item]:
     """Overloads have the types of their parameters in their names."""
-    items: dict[tuple[str, str], _Item] = {}
+    items: dict[tuple[str, str], Item] = {}
     for code in stored:
+        if isinstance(code, Precompiled):
+            continue
         if isinstance(code, TypedCode):
             key, earlier = (code.name, ""), None
         elif isinstance(code, NativeCode):
@@ -235,8 +179,15 @@ def load(
         data = _from_file(origin, *options)
     else:
         raise ConfigError("load takes either a path, or `source=` with a string of code")
+    stored = read_bundle(data, origin)
+    builds: dict[tuple[str, str], tuple[Precompiled, ...]] = defaultdict(tuple)
+    for build in stored:
+        if isinstance(build, Precompiled):
+            builds[build.name, build.symbol] += (build,)
     members: dict[str, Kernel | Function] = {
-        name: (_LoadedKernel if _first(item).is_kernel else _LoadedFunction)(item)
-        for name, item in named_items(read_bundle(data, origin), origin).items()
+        name: (LoadedKernel if _first(item).is_kernel else LoadedFunction)(
+            item, builds[identity_of(item)]
+        )
+        for name, item in named_items(stored, origin).items()
     }
     return Bundle(members, origin)

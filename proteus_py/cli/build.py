@@ -13,10 +13,14 @@ from typing import Any
 
 from ..api.decorators import Function, Kernel
 from ..api.loading import named_items
+from ..compiler.targets import check_gpus
 from ..core.bundle import TypedCode, read_bundle, write_bundle
 from ..core.errors import CompileError, ProteusError
+from ..core.precompiled import Precompiled
 from ..foreign import typed
+from ..foreign.precompiling import precompile
 from ..foreign.sources import bundle_of
+from . import architectures
 
 _PASSED_ON = {"-I": "a folder of headers", "-D": "a macro", "-std": "the language standard"}
 
@@ -37,8 +41,8 @@ def declare(commands: Any) -> None:
     parser.add_argument("-o", "--output", help="by default, the first input's name with .pjb")
     for flag, meaning in _PASSED_ON.items():
         parser.add_argument(flag, action="append", default=[], help=meaning, metavar="VALUE")
-    parser.add_argument(
-        "--arch", action="append", default=[], help="a GPU to build CUDA for; by default sm_75"
+    architectures.declare(
+        parser, "GPUs to precompile each kernel for; without any, CUDA is built for sm_75 and later"
     )
     parser.set_defaults(run=_build)
 
@@ -90,6 +94,7 @@ def _typed_code(name: str) -> Iterator[TypedCode]:
 
 
 def _build(options: argparse.Namespace) -> None:
+    targets = check_gpus(options.arch)
     sys.path.insert(0, os.getcwd())
     items: list[object] = []
     sources = []
@@ -106,9 +111,11 @@ def _build(options: argparse.Namespace) -> None:
     if sources:
         flags = [*(f"-I{folder}" for folder in options.I), *(f"-D{macro}" for macro in options.D)]
         flags += (f"-std={standard}" for standard in options.std)
-        flags += (f"--offload-arch={architecture}" for architecture in options.arch)
+        flags += (f"--offload-arch={architecture}" for architecture in targets)
         items += read_bundle(bundle_of([*sources, *flags, *options.after_dashes]), output)
     names = named_items(items, output)
+    items = [i for i in items if not isinstance(i, Precompiled) or i.target not in targets]
+    items += precompile(names.values(), targets)
     try:
         Path(output).write_bytes(write_bundle(items))
     except OSError as error:

@@ -1,1 +1,1 @@
-"""Compiling once for many processes: among the ranks of a job, and ahead of a run."""
+"""Compiles each specialization once for all the ranks of a job."""

@@ -49,7 +49,8 @@ class _Rank:
         """In pieces, so that thousands of ranks are served from one copy of the code."""
         before, after = self._outgoing.around(kind, body)
         starts = range(0, len(body), _PIECE_BYTES)
-        for piece in (before, *(memoryview(body)[n : n + _PIECE_BYTES] for n in starts), after):
+        pieces = [memoryview(body)[start : start + _PIECE_BYTES] for start in starts]
+        for piece in (memoryview(before), *pieces, memoryview(after)):
             self._writer.write(piece)
             async with asyncio.timeout(self._ticket.patience):
                 await self._writer.drain()

@@ -26,7 +26,7 @@ def start_hub(address: str) -> str:
             with theirs:
                 subprocess.run(
                     [*command, address],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     start_new_session=True,

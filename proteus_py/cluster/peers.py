@@ -11,6 +11,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator
 
+from ..cache.disk import DiskCache
 from ..core.errors import ProteusWarning
 from ..core.job import Compiled
 from ..core.packing import pack, unpack
@@ -125,6 +126,27 @@ def compile_once(
                     line.send(wire.CODE, body)
             return compiled, True
     return compile_(), True
+
+
+def obtain(
+    disk: DiskCache,
+    ticket: wire.Ticket | None,
+    key: str,
+    compile_: Callable[[], Compiled],
+    name: str,
+    target: str,
+) -> tuple[Compiled, str]:
+    """As `disk.obtain`. Of the ranks that share a folder, only one asks the hub, and the code of
+    another rank counts as found on disk."""
+    is_ours = False
+
+    def compile_or_fetch() -> Compiled:
+        nonlocal is_ours
+        compiled, is_ours = compile_once(ticket, key, compile_)
+        return compiled
+
+    compiled, _ = disk.obtain(key, compile_or_fetch, name, target)
+    return compiled, "compiled" if is_ours else "disk"
 
 
 def _hang_up() -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 VERSION = "1"
 NONCE_BYTES = 16
+TICKET_BYTES = 512  # as text, padded with zeros: the size of a proteus_ticket
 
 # From a rank: the key that it wants, that it is still compiling, and the code.
 WANT, WORKING, CODE = b"?", b".", b"="
@@ -42,7 +43,9 @@ class Ticket(NamedTuple):
 
 
 def read_ticket(text: str) -> Ticket:
-    """Raises ValueError unless it is one of this version."""
+    """Raises ValueError if it is of another version, or is "!" and why there is none."""
+    if text.startswith("!"):
+        raise ValueError(text[1:])
     version, *words = text.split(" ")
     if version != VERSION:
         raise ValueError("the ranks run different releases of proteus-py")

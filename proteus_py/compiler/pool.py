@@ -15,9 +15,10 @@ from typing import IO
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from ..core.native import NativeJob
 from .protocol import receive, send
 from .targets import CPU
-from .toolchain import cuda_tools
+from .toolchain import cuda_tools, llvmlite_package
 
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500
@@ -40,7 +41,7 @@ def _tools(target: str) -> tuple[str, str]:
 def _search_path() -> list[str]:
     """Our own folder, the standard library, and where the worker's two other packages are. The
     user's folders stay out, since a file there may shadow a module."""
-    packages = [sys.modules[name] for name in ("llvmlite", "msgpack")]
+    packages = [llvmlite_package(), sys.modules["msgpack"]]
     standard = os.path.dirname(os.__file__)
     return [
         str(Path(__file__).parents[1]),
@@ -108,9 +109,10 @@ class _Worker:
     def was_killed(self) -> bool:
         return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
-    def ask(self, job: Job) -> tuple[Compiled | None, str | None]:
+    def ask(self, job: Job | NativeJob) -> tuple[Compiled | None, str | None]:
         assert self._process.stdin and self._process.stdout
         self.jobs += 1
+        name = job.code.name if isinstance(job, Job) else "a program's function"
         seconds, memory_bytes = settings().compile_timeout, settings().compile_memory_bytes
         pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
         try:
@@ -118,13 +120,13 @@ class _Worker:
             compiled, error = receive(pipes)
         except TimeoutError:
             raise CompileError(
-                f"the compiler took longer than compile_timeout, {seconds:g} s, on {job.code.name}"
+                f"the compiler took longer than compile_timeout, {seconds:g} s, on {name}"
             ) from None
         except (EOFError, BrokenPipeError):
             status = self._process.wait()
             self._errors.seek(0)
             said = self._errors.read()[-2000:].decode(errors="replace").strip()
-            return None, f"the compiler ended with status {status} on {job.code.name}: {said}"
+            return None, f"the compiler ended with status {status} on {name}: {said}"
         return compiled, error
 
     def close(self) -> None:
@@ -195,7 +197,9 @@ class _Pool:
             if not self._workers:
                 self._idle.append(self._take(target))
 
-    def compile(self, job: Job, in_background: bool = False, retries: int = 1) -> Compiled:
+    def compile(
+        self, job: Job | NativeJob, in_background: bool = False, retries: int = 1
+    ) -> Compiled:
         worker, compiled, error = self._take(job.target, in_background), None, None
         try:
             compiled, error = worker.ask(job)

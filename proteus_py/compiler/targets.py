@@ -1,5 +1,7 @@
 """The targets that can be compiled for."""
 
+from collections.abc import Iterable
+
 from ..core.errors import CompileError
 
 CPU = "cpu"
@@ -44,3 +46,12 @@ def check_target(target: object) -> str:
             f"unknown target {target!r}; the targets are {CPU}, {', '.join(PTX_VERSIONS)}"
         )
     return target
+
+
+def check_gpus(targets: Iterable[object]) -> list[str]:
+    """Each once, in order."""
+    for target in (targets := list(targets)):
+        if not isinstance(target, str) or target not in PTX_VERSIONS:
+            known = ", ".join(PTX_VERSIONS)
+            raise CompileError(f"unknown architecture {target!r}; the architectures are {known}")
+    return list(dict.fromkeys(map(str, targets)))

@@ -6,8 +6,7 @@ import itertools
 import os
 import sys
 from pathlib import Path
-
-import llvmlite
+from typing import Any
 
 from ..core import abi, version
 from ..core.errors import CompileError
@@ -25,6 +24,21 @@ _CPU_LINES = {
 
 # The start of a library holds its layout and its build ID.
 _HEAD_BYTES = 4096
+
+NEEDS_LLVM = "compiling needs LLVM: pip install 'llvmlite>=0.50,<0.51'"
+NEEDS_CUDA = (
+    "compiling for a GPU needs nvJitLink and libdevice: "
+    "pip install 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
+)
+
+
+def llvmlite_package() -> Any:
+    """Without it only precompiled kernels run."""
+    try:
+        import llvmlite
+    except ImportError as error:
+        raise CompileError(f"{NEEDS_LLVM} ({error})") from None
+    return llvmlite
 
 
 def _in_wheel(name: str) -> str | None:
@@ -51,10 +65,7 @@ def cuda_tools() -> tuple[str, str]:
             libdevice or pathfinder.find_bitcode_lib("device"),
         )
     except (ImportError, RuntimeError, OSError) as error:
-        raise CompileError(
-            "compiling for a GPU needs nvJitLink and libdevice: "
-            f"pip install 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14' ({error})"
-        ) from error
+        raise CompileError(f"{NEEDS_CUDA} ({error})") from error
 
 
 def _digest(*contents: bytes) -> str:
@@ -80,8 +91,12 @@ def _fingerprint(path: str) -> tuple[bytes, int, bytes]:
 @functools.cache
 def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
     """The path, size and digest of the start of files that change with each tool's version."""
-    llvm = Path(llvmlite.__file__).parent
-    own = [version.__file__, llvm / "_version.py", llvm / "binding" / "libllvmlite.so"]
+    llvm = Path(llvmlite_package().__file__).parent
+    own: list[str | Path] = [
+        version.__file__,
+        llvm / "_version.py",
+        llvm / "binding" / "libllvmlite.so",
+    ]
     paths = [*filter(os.path.exists, own), *(() if target == CPU else cuda_tools())]
     return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
 
@@ -93,7 +108,7 @@ def tools(target: str) -> str:
     files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
     name = (
         f"proteus-py {version.__version__} {_digest(*(path.read_bytes() for path in sources))}, "
-        f"llvmlite {llvmlite.__version__}, files {files}"
+        f"llvmlite {llvmlite_package().__version__}, files {files}"
     )
     if target == CPU:
         return name

@@ -35,15 +35,18 @@ class _Linker(threading.Thread):
         self.start()
 
     def run(self) -> None:
-        self._linker = JitLink(*self._paths)
-        self._linker.link(_EMPTY_PTX, "sm_90")
+        with contextlib.suppress(OSError):  # `ready` will say so
+            self._linker = JitLink(*self._paths)
+            self._linker.link(_EMPTY_PTX, "sm_90")
 
     def ready(self) -> JitLink:
         self.join()
         try:
             return self._linker or JitLink(*self._paths)
         except OSError as error:
-            raise CompileError(f"cannot load nvJitLink: {error}") from None
+            from .toolchain import NEEDS_CUDA
+
+            raise CompileError(f"{NEEDS_CUDA} ({error})") from None
 
 
 def _no_linker() -> JitLink:
@@ -101,7 +104,12 @@ def compile_here(
     seconds: float | None = None,
     memory_bytes: int | None = None,
 ) -> "Compiled":
-    from .pipeline import compile_job
+    try:
+        from .pipeline import compile_job
+    except (ImportError, OSError) as error:
+        from .toolchain import NEEDS_LLVM
+
+        raise CompileError(f"{NEEDS_LLVM} ({str(error).splitlines()[0]})") from None
 
     ready = _linker_at(linker_path, libdevice).ready if linker_path else _no_linker
     with _limited(seconds or float("inf"), memory_bytes or float("inf")):
@@ -116,7 +124,8 @@ def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> 
     threading.Thread(target=_end_with_program, daemon=True).start()
     if linker_path:
         _linker_at(linker_path, libdevice)
-    from . import pipeline  # noqa: F401 (LLVM loads while the first request is on its way)
+    with contextlib.suppress(ImportError, OSError):  # the first reply will say so
+        from . import pipeline  # noqa: F401 (LLVM loads while the first request is on its way)
     from .protocol import receive, send
 
     gc.freeze()

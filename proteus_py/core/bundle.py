@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from . import native  # noqa: F401 (so that its classes can be unpacked)
+from . import native, precompiled  # noqa: F401 (so that their classes can be unpacked)
 from .errors import CompileError
 from .packing import pack, packable, unpack
 

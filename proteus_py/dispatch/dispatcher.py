@@ -31,7 +31,7 @@ _runtime.set_hooks(classify, global_names, arrays.stream_handle, driver.retain)
 FOLLOW_ARRAYS = ""
 
 
-def _copy_tables(recipe: Recipe, call: Call) -> tuple[bytes, list[driver.Allocation]]:
+def copy_tables(recipe: Recipe, call: Call) -> tuple[bytes, list[driver.Allocation]]:
     """A generic kernel on a GPU cannot read a host array, so it is pointed to a copy."""
     patches: list[tuple[int, int]] = []
     copies = []
@@ -110,7 +110,7 @@ class Dispatcher(_runtime.Dispatcher):
         call = Call(*described)
         with self._named():
             specialization, is_new, program = self._obtain(recipe, call, overlap)
-            patches, copies = _copy_tables(recipe, call)
+            patches, copies = copy_tables(recipe, call)
             executable = specialization._executable(recipe.device)
         report = functools.partial(records.report, self.__name__, program.sites)
         logs = recipe.target != CPU and program.code.logs

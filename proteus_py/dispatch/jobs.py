@@ -90,14 +90,18 @@ def _shape(recipe: Recipe, call: Call) -> Shape:
     )
 
 
-def make_job(
-    recipe: Recipe, program: Program, arguments: Sequence[Argument], call: Call, overlap: int
-) -> Job:
+def check_overlap(recipe: Recipe, overlap: int) -> None:
     if overlap & OVERLAPS_TABLE:
         names = ", ".join(f"`{table.path}`" for table in recipe.folding.tables)
         raise LaunchError(
             f"the kernel writes to memory that a folded array ({names}) shares; pass a copy of it"
         )
+
+
+def make_job(
+    recipe: Recipe, program: Program, arguments: Sequence[Argument], call: Call, overlap: int
+) -> Job:
+    check_overlap(recipe, overlap)
     facts = tuple(
         fact for leaf in leaves_of(arguments) for fact in _facts(recipe, call, leaf, overlap)
     )

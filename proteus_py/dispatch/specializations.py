@@ -1,14 +1,19 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
+import contextlib
+import functools
 import time
 from typing import Any
 
 from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
+from ..cache.recording import record
+from ..cluster import membership, peers
 from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
 from ..core.config import settings
+from ..core.errors import CompileError
 from ..core.job import Compiled, Job
 
 
@@ -72,11 +77,13 @@ _memory: MemoryCache[str, Specialization] = MemoryCache()
 
 
 def anticipate(target: str) -> None:
-    """Starts a worker if no entry can be on disk. A warm start must not pay for one."""
-    if history or settings().interpret:
+    """Starts a worker if no entry can be on disk. A warm start must not pay for one, nor must
+    the many ranks that will get their code from another."""
+    if history or settings().interpret or membership.ticket:
         return
     if disk_cache().is_empty():
-        start_worker(target)
+        with contextlib.suppress(CompileError):  # a compile will say so, if there is one
+            start_worker(target)
 
 
 def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
@@ -84,8 +91,10 @@ def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
     start, key = time.perf_counter(), job.key()
 
     def fetch() -> Specialization:
-        compiled, origin = disk_cache().obtain(
-            key, lambda: compile_in_worker(job), job.code.name, job.target
+        record(job)
+        compile_ = functools.partial(compile_in_worker, job)
+        compiled, origin = peers.obtain(
+            disk_cache(), membership.ticket, key, compile_, job.code.name, job.target
         )
         seconds = time.perf_counter() - start if origin == "disk" else 0.0
         specialization = Specialization(job, key, constants, compiled, origin)

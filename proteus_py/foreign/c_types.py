@@ -166,3 +166,14 @@ def slots(type_: CType, given: Type, slot: Slot) -> Iterator[Slot]:
             yield from slots(member, given.items[item], place)
     else:
         raise _refusal(slot.name, type_, given)
+
+
+def flat_slots(type_: CType, offset: int = 0) -> Iterator[tuple[int, CType]]:
+    """The offset and type of each number and pointer, in the order in which `slots` gives them."""
+    if scalar_for(type_) or type_.kind in ("pointer", "reference"):
+        yield offset, type_
+    elif type_.kind in ("struct", "array") and not _overlaps(type_):
+        for _, start, member in members(type_):
+            yield from flat_slots(member, offset + start)
+    else:
+        raise LaunchError(f"Python cannot pass {spelled(type_)}")

@@ -16,10 +16,11 @@ from ..frontend.emitter import Emitter
 from ..frontend.refusal import Refusal
 from ..frontend.reports import fail_if
 from ..frontend.routine import Routine
-from ..frontend.types import Array, Scalar, Type
+from ..frontend.types import Array, Scalar, Tuple, Type
 from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, items_of, make_tuple
-from .c_types import Slot, is_read_only, members, scalar_for, slots, spelled
+from .c_types import Slot, flat_slots, is_read_only, members, scalar_for, slots, spelled
 from .routines import identifiers, link, stand_in
+from .words import Pair
 
 # A register that carries the end of a struct may be wider than what is left of it.
 _SLACK = 16
@@ -39,6 +40,15 @@ class Demands:
 def _leaves(found: Sequence[Slot]) -> Iterator[Slot]:
     for slot in found:
         yield from [slot] if slot.target is None else _leaves(slot.target)
+
+
+def _piece(argument: Argument, slot: Slot) -> Argument:
+    return functools.reduce(lambda whole, n: whole.pieces[n], slot.route, argument)
+
+
+def _flat_type(type_: CType) -> Type:
+    """An array with no axes is only an address."""
+    return scalar_for(type_) or Array(types.U8, 0, frozenset(), 1)
 
 
 @functools.cache
@@ -103,7 +113,7 @@ class NativeFunction:
             own = []
             for outer in self._slots(number, argument.type):
                 for slot in _leaves([outer]):
-                    piece = functools.reduce(lambda a, n: a.pieces[n], slot.route, argument)
+                    piece = _piece(argument, slot)
                     wanted = scalar_for(slot.type)
                     if slot is not outer:
                         is_folded = wanted and self._is_folded_behind(number, outer, slot)
@@ -166,13 +176,18 @@ class NativeFunction:
         return make_tuple(items, _class_for(type_) if type_.fields else tuple)
 
     def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
-        code, images = self._code, []
-        for number, (parameter, value) in enumerate(zip(code.parameters, arguments, strict=True)):
-            try:
-                found = self._slots(number, value.type)
-            except LaunchError as error:  # it is called from a kernel
-                raise Refusal(*str(error).split("; ", 1)) from None
-            images.append(self._bytes(e, parameter.type.size, found, value))
+        try:
+            found = [self._slots(number, value.type) for number, value in enumerate(arguments)]
+        except LaunchError as error:  # it is called from a kernel
+            raise Refusal(*str(error).split("; ", 1)) from None
+        return self._call(found, e, arguments)
+
+    def _call(self, found: Sequence[list[Slot]], e: Emitter, arguments: Sequence[Value]) -> Value:
+        code = self._code
+        images = [
+            self._bytes(e, parameter.type.size, own, value)
+            for parameter, own, value in zip(code.parameters, found, arguments, strict=True)
+        ]
         if code.is_kernel:
             e.unit.reads |= {f"block_dim.{axis}" for axis in abi.AXES}
             for build in self._builds:
@@ -187,3 +202,37 @@ class NativeFunction:
         if not code.is_kernel:
             fail_if(e, threw, "it threw a C++ exception")
         return self._result(e, code.result, result)
+
+    def flattened(self) -> tuple[Routine, dict[str, Type]] | None:
+        """The kernel as core/precompiled.py has it, and the types of its parameters. None if Python
+        cannot pass one of them."""
+        try:
+            found = [
+                [Slot(*place, name, (n,)) for n, place in enumerate(flat_slots(parameter.type))]
+                for name, parameter in zip(self._names, self._code.parameters, strict=True)
+            ]
+        except LaunchError:
+            return None
+        function = stand_in(self._code.name, self._names, functools.partial(self._call, found))
+        declared = [Tuple(tuple(_flat_type(slot.type) for slot in own)) for own in found]
+        return Routine(function, None, True, "gpu"), dict(zip(self._names, declared, strict=True))
+
+    def _pieces(self, arguments: Sequence[Argument]) -> Iterator[tuple[Slot, Argument]]:
+        for number, argument in enumerate(arguments):
+            for slot in self._slots(number, argument.type):
+                yield slot, _piece(argument, slot)
+
+    def pairs(self, arguments: Sequence[Argument]) -> Iterator[Pair]:
+        """What a call gives for each parameter of the `flattened` kernel."""
+        for slot, piece in self._pieces(arguments):
+            if slot.target is not None:
+                raise LaunchError(
+                    f"only its precompiled code can run here, which takes `{slot.name}` by "
+                    "address; pass an array on the GPU"
+                )
+            yield piece if piece.type.parts else None, _flat_type(slot.type)
+
+    def written(self, arguments: Sequence[Argument]) -> Iterator[Argument]:
+        for slot, piece in self._pieces(arguments):
+            if piece.array is not None and not is_read_only(slot.type):
+                yield piece

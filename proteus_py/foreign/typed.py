@@ -130,10 +130,13 @@ def untyped_parameters(routine: Routine) -> list[str]:
     return [name for name in names if not is_typed(name)]
 
 
-def _array_type(dtype: np.dtype[Any], ndim: int, number: int) -> Array:
-    element = element_of(dtype)
+def _declared(wanted: annotations.Expected, number: int) -> Type:
+    if isinstance(wanted, Scalar):
+        return wanted
+    assert wanted.dtype is not None and wanted.ndim is not None
+    element = element_of(wanted.dtype)
     alignment = element.size // len(element.parts) if isinstance(element, Scalar) else 1
-    return Array(element, ndim, frozenset([number]), alignment)
+    return Array(element, wanted.ndim, frozenset([number]), alignment)
 
 
 def _annotation_text(wanted: annotations.Expected) -> str:
@@ -154,6 +157,17 @@ def _annotation(text: str) -> Any:
     return annotations.Array(np.lib.format.descr_to_dtype(ast.literal_eval(element)), ndim)
 
 
+def declared_types(code: TypedCode) -> dict[str, Type]:
+    return {
+        name: _declared(_SCALARS.get(text.strip('"')) or _annotation(text), number)
+        for number, (name, text) in enumerate(code.parameters)
+    }
+
+
+def sites_of(code: TypedCode) -> tuple[Site, ...]:
+    return tuple(map(_site, code.sites))
+
+
 def _defaults(routine: Routine) -> dict[str, Any]:
     parameters = inspect.signature(routine.function, follow_wrapped=False).parameters.values()
     given = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -170,17 +184,10 @@ def _defaults(routine: Routine) -> dict[str, Any]:
 def build(name: str, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> TypedCode:
     expected = annotations.expected_types(routine.function)
     names = tuple(inspect.signature(routine.function, follow_wrapped=False).parameters)
-    by_name: dict[str, Type] = {}
-    for number, parameter in enumerate(names):
-        wanted = expected[parameter]
-        if isinstance(wanted, annotations.Array):
-            assert wanted.dtype is not None and wanted.ndim is not None
-            try:
-                by_name[parameter] = _array_type(wanted.dtype, wanted.ndim, number)
-            except Refusal as refusal:
-                raise refusal.error(name) from None
-        else:
-            by_name[parameter] = wanted
+    try:
+        by_name = {each: _declared(expected[each], n) for n, each in enumerate(names)}
+    except Refusal as refusal:
+        raise refusal.error(name) from None
     parts = Tuple(tuple(by_name.values())).parts
     parameters = [Parameter(str(n), part, 8 * n) for n, part in enumerate(parts)]
     program = entry.lower(routine, by_name, parameters, 8 * len(parts), line_info=False)
@@ -231,7 +238,7 @@ def _lower(code: TypedCode, e: Emitter, arguments: Sequence[Value]) -> Value:
         parts += value.parts
     first = len(unit.sites)
     ir = _SITE.sub(lambda call: f"{call[1]}{first + int(call[2])}", code.ir)
-    unit.sites += map(_site, code.sites)
+    unit.sites += sites_of(code)
     unit.reads |= {*code.reads}
     unit.shared |= {(code.name, n): size for n, size in enumerate(code.shared_arrays)}
     unit.communicates |= code.communicates

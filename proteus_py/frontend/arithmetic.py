@@ -5,12 +5,12 @@ import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from .convert import SUFFIXES, complex_parts, convert, real, real_operand, require_fit, type_of
 from .emitter import Emitter
 from .flow import for_each_type
 from .library import operators as library
+from .llvm import ir
 from .refusal import Refusal
 from .types import BOOL, BOOL_, F32, F64, FLOAT, I8, INT, U64, Scalar, component, promote
 from .values import UNKNOWN, Operand, Value, known, static, wrap

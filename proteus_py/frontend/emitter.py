@@ -7,9 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from llvmlite import ir
-
 from ..core import abi
+from .llvm import ir
 from .refusal import Place, Refusal
 from .routine import Closure, Options, Routine
 from .types import Origin, Type

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from llvmlite import ir
-
+from ..compiler.toolchain import llvmlite_package
 from ..core import abi
 from ..core.job import KernelCode, Parameter
 from .calls import call
 from .emitter import Guard, Lowered, Site, Unit, define, describe, locate
 from .functions import invoke, lower_function
+from .llvm import ir
 from .refusal import Place, Refusal
 from .reports import rebuild, require_plain, store_words
 from .routine import Closure, Routine
@@ -103,6 +103,9 @@ def lower(
     pins: Pins | None = None,
 ) -> Program:
     """`parameters` are the parts of `types`, in order."""
+    if isinstance(routine.program, Program):
+        return routine.program
+    llvmlite_package()
     name = routine.function.__name__
     unit = Unit(call, routine.is_kernel, line_info, pins.block if pins else None)
     try:

@@ -3,12 +3,11 @@
 import ast
 from collections.abc import Sequence
 
-from llvmlite import ir
-
 from .annotations import Expected, admits, expected_types
 from .convert import convert, require_fit
 from .emitter import Edge, Emitter, Lowered, Unit
 from .flow import RESULT, resume, usable
+from .llvm import ir
 from .refusal import Refusal, as_refusal
 from .routine import Closure, Options
 from .statements import execute

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from llvmlite import ir
 
 from . import arrays, members
 from .arithmetic import binary
@@ -17,6 +16,7 @@ from .emitter import Emitter
 from .expressions import evaluate, spread
 from .flow import Condition, both, either, negate, truth
 from .library import operators as library
+from .llvm import ir
 from .refusal import Refusal
 from .reports import fail_if
 from .types import INT, Array, Record

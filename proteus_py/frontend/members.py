@@ -6,7 +6,6 @@ import inspect
 from types import FunctionType
 
 import numpy as np
-from llvmlite import ir
 
 from . import arrays, captured, tuples
 from .arithmetic import binary
@@ -16,6 +15,7 @@ from .emitter import Emitter
 from .excerpts import Excerpt
 from .language.stub import Vector
 from .library import operators as library
+from .llvm import ir
 from .refusal import Refusal
 from .remedies import remedy_for
 from .reports import fail_if

@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass
 from types import FunctionType
+from typing import Any
 
 from .source import Definition, find_definition, read_lines
 
@@ -33,6 +34,7 @@ class Routine:
     ) -> None:
         self.function, self.options, self.is_kernel = function, options or Options(), is_kernel
         self.device = device  # "cpu" or "gpu", for a kernel that may run only there
+        self.program: Any = None  # the entry.Program of precompiled code, which is not lowered
         self.lines = read_lines(function.__code__, function.__globals__)
 
     @functools.cached_property

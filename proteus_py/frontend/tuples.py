@@ -3,12 +3,11 @@
 import numbers
 import struct
 
-from llvmlite import ir
-
 from . import arrays
 from .convert import coerce, index_operand
 from .emitter import Emitter
 from .flow import select
+from .llvm import ir
 from .refusal import Refusal
 from .reports import fail_if
 from .types import Scalar, Tuple, Type, at_run_time

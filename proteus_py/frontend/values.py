@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
+from .llvm import ir
 from .refusal import Refusal
 from .types import BOOL, BOOL_, FLOAT, INT, Scalar, Static, Tuple, Type
 

@@ -14,7 +14,7 @@ typedef struct {
     char hex[2 * PJ_DIGEST_BYTES + 1];
 } pj_job_digest;
 
-/* What its digest is taken of. proteus_py/cluster/warming.py rewrites this for other targets. */
+/* What its digest is taken of. proteus_py/cache/warming.py rewrites this for other targets. */
 void pj_job_put_identity(pj_writer *writer, const pj_job *job);
 
 /* The disk cache adds the toolchain to it. False without memory. */

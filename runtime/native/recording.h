@@ -1,4 +1,4 @@
-/* Writes down a job for `proteus-py cache warm`, as proteus_py/cluster/recording.py describes. */
+/* Writes down a job for `proteus-py cache warm`, as proteus_py/cache/recording.py describes. */
 #pragma once
 
 #include "job.h"

@@ -19,7 +19,7 @@ enum { START_SECONDS = 120 };
 static const char START[] =
     "import importlib.util as u, os, runpy\n"
     "if found := u.find_spec('proteus_py'):\n"
-    "    runpy.run_path(found.submodule_search_locations[0] + '/share.py', run_name='__main__')\n"
+    "    runpy.run_path(os.path.dirname(found.origin) + '/share.py', run_name='__main__')\n"
     "else:\n"
     "    os.write(0, b'!proteus-py is not installed for the Python in PROTEUS_PYTHON\\n')";
 

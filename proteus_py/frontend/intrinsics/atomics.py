@@ -3,14 +3,13 @@
 import functools
 import operator
 
-from llvmlite import ir
-
 from .. import arrays
 from ..arithmetic import unary
 from ..convert import convert, require_fit, resize
 from ..emitter import Emitter
 from ..language import atomic
 from ..library import atomics as library
+from ..llvm import ir
 from ..refusal import Refusal
 from ..types import BF16, Local, Scalar
 from ..values import IR_TYPES, NONE, Operand, Value, static

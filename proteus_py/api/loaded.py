@@ -1,0 +1,154 @@
+"""A kernel or function of a bundle."""
+
+import functools
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from .. import _runtime
+from ..compiler.toolchain import toolchain
+from ..core.bundle import TypedCode
+from ..core.config import settings
+from ..core.errors import CompileError, LaunchError, ProteusWarning
+from ..core.layout import dense_strides
+from ..core.precompiled import Precompiled
+from ..devices import driver
+from ..devices.log import Log
+from ..dispatch import records
+from ..dispatch.dispatcher import copy_tables
+from ..dispatch.folding import shape_in
+from ..dispatch.jobs import check_overlap
+from ..dispatch.recipe import Recipe, check_limits, make_plan, make_recipe
+from ..dispatch.signature import HOST, Call, read_signature
+from ..dispatch.specializations import Specialization
+from ..foreign import typed
+from ..foreign.fallback import Fallback, Item
+from ..foreign.images import check_driver
+from ..foreign.native import NOT_DENSE, Demands, NativeFunction
+from ..foreign.routines import set_interpreted
+from ..frontend.entry import Program
+from ..frontend.types import Array
+from .decorators import Function, Kernel, _Decorated
+
+
+class _Loaded(_Decorated):
+    def __init__(self, item: Item, builds: tuple[Precompiled, ...] = ()) -> None:
+        self._item, self._builds = item, builds
+        if isinstance(item, TypedCode):
+            self._native, self._fallback = None, Fallback(item, builds)
+            super().__init__(typed.routine_for(item), item.specialize, item.jit)
+        else:
+            self._native = NativeFunction(item)
+            self._fallback = Fallback(self._native, builds)
+            super().__init__(self._native.routine, (), None)
+        set_interpreted(self._routine, self)
+        self._obstacles: dict[int, CompileError] = {}  # why nothing compiles for a GPU
+
+    def _insists(self) -> bool:
+        return settings().jit != "off" and (self._jit or settings().jit) == "always"
+
+    def _give_up(self, call: Call, obstacle: CompileError) -> None:
+        """Turns to the precompiled code for the call's GPU, or raises."""
+        if call.device == HOST or self._insists() or not self._builds:
+            raise obstacle
+        self._fallback.build_for(driver.target_of(call.device), obstacle)
+        self._obstacles[call.device] = obstacle.with_traceback(None)
+        if "off" not in (settings().jit, self._jit):
+            message = f"a bundle's precompiled code runs, with nothing folded: {obstacle}"
+            warnings.warn(message, ProteusWarning, stacklevel=1)
+
+    def _can_compile(self, call: Call) -> bool:
+        """As far as is known before trying."""
+        if call.device == HOST or not driver.is_available():
+            return True
+        if call.device in self._obstacles and not self._insists():
+            return False
+        try:
+            check_driver()
+            toolchain(driver.target_of(call.device))
+        except CompileError as error:
+            self._give_up(call, error)
+            return False
+        return True
+
+    def _demands(self, call: Call) -> Demands:
+        if self._native:
+            return self._native.demands(read_signature(call, self._names))
+        return Demands(self._specialize_names, (), ())
+
+    def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
+        """Built code is never interpreted."""
+        demands = self._demands(call)
+        if target is None and not self._can_compile(call):
+            routine = self._fallback.lowered(self._routine, read_signature(call, self._names))
+            recipe = make_recipe(routine, self._names, demands.folded, False, call, None)
+        else:
+            recipe = self._recipe(call, target, demands.folded)
+        if self._native:
+            recipe = replace(recipe, limits=demands.limits)
+        return make_plan(recipe, [word for a in demands.maybe_sparse for word in a.words[1:]])
+
+    def _check_density(self, call: Call) -> None:
+        for array in self._demands(call).maybe_sparse:
+            assert isinstance(array.type, Array)
+            shape = shape_in(call, array)
+            strides = call.integers(array.word + 1 + len(shape), len(shape))
+            axes = zip(shape, strides, dense_strides(shape, array.type.itemsize), strict=True)
+            if all(shape) and any(n > 1 and stride != dense for n, stride, dense in axes):
+                raise LaunchError(NOT_DENSE.format(array.path))
+
+    def _obtain(
+        self, recipe: Recipe, call: Call, overlap: int
+    ) -> tuple[Specialization, bool, Program]:
+        self._check_density(call)
+        return super()._obtain(recipe, call, overlap)
+
+    def _entry(
+        self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
+    ) -> _runtime.Entry:
+        recipe: Recipe = plan.recipe
+        call = Call(*described)
+        if recipe.routine is self._routine:
+            try:
+                return super()._entry(plan, described, overlap)
+            except CompileError as error:
+                self._give_up(call, error)
+                _runtime.drop_plans()  # the next one tells no folded values apart
+        with self._named():
+            return self._precompiled_entry(replace(recipe, specializes=False), call, overlap)
+
+    def _precompiled_entry(self, recipe: Recipe, call: Call, overlap: int) -> _runtime.Entry:
+        check_limits(recipe, call)
+        check_overlap(recipe, overlap)
+        self._check_density(call)
+        build = self._fallback.build_for(recipe.target, self._obstacles[call.device])
+        executable = self._fallback.executable(build, recipe.target, call.device, recipe.arguments)
+        patches, copies = copy_tables(recipe, call)
+        report = functools.partial(records.report, self.__name__, recipe.program.sites)
+        logs = recipe.program.code.logs
+        return _runtime.Entry(
+            executable=executable,
+            fresh=False,
+            patches=patches,
+            keep=copies,
+            report=report,
+            open_log=functools.partial(Log, call.device, report) if logs else None,
+            result=None,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._item, self._builds)
+
+    def _reduce_by_value(self, packer: object) -> tuple[Any, ...]:
+        return self.__reduce__()
+
+    def __repr__(self) -> str:
+        return f"<loaded {'kernel' if self._routine.is_kernel else 'function'} {self.__name__}>"
+
+
+class LoadedKernel(_Loaded, Kernel):
+    pass
+
+
+class LoadedFunction(_Loaded, Function):
+    pass

@@ -1,0 +1,195 @@
+"""Compiles what was recorded, into a cache that the same programs will hit. It needs no GPU."""
+
+import hashlib
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from .. import _runtime
+from ..compiler.pool import compile_in_worker
+from ..compiler.targets import CPU, check_gpus, number_of
+from ..compiler.toolchain import toolchain
+from ..core.config import settings
+from ..core.errors import CacheError, ConfigError, ProteusError, ProteusWarning
+from ..core.job import Job
+from ..core.native import NativeCode, NativeJob
+from ..core.packing import pack, unpack
+from ..core.version import __version__
+from .disk import DiskCache
+from .native_keys import stored_key
+from .recording import RecordedJob, RecordedNativeJob, files_in, read_recorded
+from .trust import Trust
+from .upkeep import make_readable
+
+_Path = str | os.PathLike[str]
+
+_NO_CAP = 1 << 62
+_FAILURES_SHOWN = 10
+_OTHER_PROCESSOR = (
+    "some CPU code was recorded on another kind of processor, and is compiled for this one; "
+    "warm on a node of the kind that is to run it"
+)
+
+
+@dataclass(frozen=True)
+class Warmed:
+    """Counts of specializations, each for one target."""
+
+    compiled: int
+    present: int  #: the cache had them already
+
+
+@dataclass(frozen=True)
+class _Work:
+    key: str
+    name: str
+    job: Job | NativeJob
+
+
+def _build_for(builds: Sequence[bytes], target: str) -> tuple[bytes, NativeCode]:
+    """The one that CUDA would run: that of the newest architecture that fits."""
+    codes = [(build, unpack(build, NativeCode)) for build in builds]
+    fitting = [
+        (build, code)
+        for build, code in codes
+        if number_of(code.architecture) <= number_of(target)
+        and (not code.architecture.endswith("a") or code.architecture == target + "a")
+    ]
+    if not fitting:
+        raise CacheError(f"the program has no build of {codes[0][1].name} that {target} can run")
+    return max(fitting, key=lambda pair: (number_of(pair[1].architecture), pair[1].architecture))
+
+
+class _Planner:
+    """Turns each recorded job into the one that a run on the target would ask for."""
+
+    def __init__(self, disk: DiskCache, gpus: Sequence[str]) -> None:
+        # A device is never named with the "a" of architecture-specific code.
+        self._disk, self._gpus = disk, [gpu.removesuffix("a") for gpu in gpus]
+        self.notes: dict[str, None] = {}
+
+    def _targets(self, recorded: str, processor: bytes | None) -> list[str]:
+        if recorded != CPU:
+            return list(dict.fromkeys([recorded, *self._gpus]))
+        if processor != _runtime.processor():
+            self.notes[_OTHER_PROCESSOR] = None
+        return [CPU]
+
+    def python(self, recorded: RecordedJob) -> Iterator[_Work]:
+        if recorded.release != __version__:
+            note = f"Python kernels were recorded by release {recorded.release}, and this one"
+            self.notes[f"{note} may ask for other code; record them again if it does"] = None
+        for target in self._targets(recorded.job.target, recorded.processor):
+            job = replace(recorded.job, target=target, toolchain=toolchain(target))
+            yield _Work(job.key(), job.code.name, job)
+
+    def native(self, recorded: RecordedNativeJob) -> Iterator[_Work]:
+        # As plain values, so that they pack again to the very bytes that the program hashed.
+        identity: list[Any] = msgpack.unpackb(recorded.identity)
+        _, release, processor, own = identity[:4]
+        for target in self._targets(own["target"], processor):
+            builds = [b for b in recorded.builds if hashlib.sha256(b).digest() == own["code"]]
+            if target == own["target"]:
+                build, code = builds[0], unpack(builds[0], NativeCode)
+            else:
+                build, code = _build_for(recorded.builds, target)
+            grid = [
+                n if read else None for n, read in zip(own["grid"], code.reads_grid, strict=True)
+            ]
+            fields = own | {"code": hashlib.sha256(build).digest(), "grid": grid, "target": target}
+            identity[2:4] = _runtime.processor() if target == CPU else processor, fields
+            digest = hashlib.sha256(pack(identity)).hexdigest()
+            key = stored_key(self._disk, digest, target, sys.executable, release)
+            yield _Work(key, code.name, unpack(pack(fields | {"code": build}), NativeJob))
+
+    def work_in(self, path: Path) -> Iterator[_Work]:
+        recorded = read_recorded(path)
+        try:
+            if isinstance(recorded, RecordedJob):
+                yield from self.python(recorded)
+            else:
+                yield from self.native(recorded)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise CacheError(f"{path} holds a job that this release cannot read") from None
+
+
+def _fill(disk: DiskCache, work: _Work) -> bool:
+    """Whether it was compiled now."""
+    job = work.job
+    origin = disk.obtain(work.key, lambda: compile_in_worker(job), work.name, job.target)[1]
+    if origin == "compiled" and disk.load(work.key) is None:
+        raise CacheError(f"it cannot be stored in {disk.folder}")
+    return origin == "compiled"
+
+
+def _paths(what: str, given: Any) -> list[Path]:
+    paths = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(path, str | os.PathLike) and "\0" not in str(path) for path in paths):
+        raise ConfigError(f"warm: `{what}` must be a path, not {given!r}")
+    return [Path(path).expanduser().absolute() for path in paths]
+
+
+def _destination(folder: _Path | None) -> DiskCache:
+    """It has no layers, so that the result stands alone, and it may compile."""
+    now = settings()
+    trust = Trust(now.cache_trusted_uids, now.cache_shared)
+    if folder is not None:
+        return DiskCache(_paths("folder", [folder])[0], _NO_CAP, trust=trust)
+    if now.cache_dir is None:
+        raise CacheError("there is no cache folder to warm, since HOME is not set; name one")
+    return DiskCache(now.cache_dir, now.cache_max_bytes, trust=trust)
+
+
+def warm(
+    recordings: _Path | Sequence[_Path],
+    folder: _Path | None = None,
+    *,
+    arch: str | Iterable[str] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> Warmed:
+    """Compiles what runs have recorded. A failure is raised once the rest is done.
+
+    recordings: one or more folders that `record_dir` named.
+    folder: to make a layer of, which all users can read; by default the cache is filled.
+    arch: GPUs to compile for, besides those recorded, such as ["sm_80", "sm_90"].
+    progress: is called with how many are done, and of how many.
+    """
+    if isinstance(arch, str) or not isinstance(arch, Iterable):
+        arch = str(arch).split(",")
+    disk, failures = _destination(folder), list[ProteusError]()
+    planner = _Planner(disk, check_gpus(arch))
+    planned: dict[str, _Work] = {}
+    for path in [file for each in _paths("recordings", recordings) for file in files_in(each)]:
+        try:
+            for work in planner.work_in(path):
+                planned[work.key] = work
+        except ProteusError as error:
+            failures.append(error)
+    for note in planner.notes:
+        warnings.warn(note, ProteusWarning, stacklevel=2)
+    outcomes, pool = list[bool](), ThreadPoolExecutor(settings().compile_threads)
+    try:
+        futures = {pool.submit(_fill, disk, work): work for work in planned.values()}
+        for done, future in enumerate(as_completed(futures), 1):
+            try:
+                outcomes.append(future.result())
+            except ProteusError as error:
+                work = futures[future]
+                failures.append(type(error)(f"{work.name} for {work.job.target}: {error}"))
+            if progress:
+                progress(done, len(futures))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if folder is not None and outcomes:
+        make_readable(disk.folder)
+    if reasons := list(dict.fromkeys(map(str, failures))):
+        summary = f"the cache is warm for {len(outcomes)}, but {len(failures)} failed:"
+        raise type(failures[0])("\n".join([summary, *reasons[:_FAILURES_SHOWN]]))
+    return Warmed(sum(outcomes), len(outcomes) - sum(outcomes))

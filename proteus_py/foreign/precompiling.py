@@ -1,0 +1,66 @@
+"""Compiles the kernels of a bundle as they are, for GPUs that are named ahead of time."""
+
+import warnings
+import zlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from ..compiler.pool import compile_in_worker
+from ..core.bundle import TypedCode
+from ..core.config import settings
+from ..core.errors import CompileError, ProteusWarning
+from ..core.job import Fact, Job, KernelCode, Parameter, Shape
+from ..core.precompiled import Precompiled
+from ..frontend import entry
+from ..frontend.types import Tuple
+from . import typed
+from .fallback import Item, identity_of
+from .native import NativeFunction
+
+
+def _generic_code(item: Item) -> KernelCode | None:
+    """None unless Python can launch it on a GPU."""
+    if isinstance(item, TypedCode):
+        if not item.is_kernel or item.device == "cpu":
+            return None
+        routine, declared = typed.routine_for(item), typed.declared_types(item)
+    elif item[0].is_kernel and (flattened := NativeFunction(item).flattened()):
+        routine, declared = flattened
+    else:
+        return None
+    parts = Tuple(tuple(declared.values())).parts
+    parameters = [Parameter(str(n), part, 8 * n) for n, part in enumerate(parts)]
+    return entry.lower(routine, declared, parameters, 8 * len(parts), line_info=False).code
+
+
+def _precompiled(item: Item, code: KernelCode, target: str) -> Precompiled | None:
+    job = Job(code, (Fact(),) * len(code.parameters), Shape(counted=True), target, toolchain="")
+    try:
+        compiled = compile_in_worker(job)
+    except CompileError as error:
+        if isinstance(item, TypedCode) or not item[0].imports:
+            raise
+        warnings.warn(f"not precompiled: {error}", ProteusWarning, stacklevel=1)
+        return None
+    return Precompiled(
+        *identity_of(item),
+        target=target,
+        entry=code.symbol,
+        cubin=compiled.binary,
+        ptx=zlib.compress((compiled.ptx or "").encode()),
+        parameter_bytes=code.parameter_bytes,
+        registers=compiled.registers or 0,
+        spill_bytes=compiled.spill_bytes or 0,
+        shared_bytes=compiled.shared_bytes,
+        extra_shared_bytes=compiled.extra_shared_bytes,
+    )
+
+
+def precompile(items: Iterable[Item], targets: Sequence[str]) -> list[Precompiled]:
+    kernels = [(item, code) for item in items if targets and (code := _generic_code(item))]
+    pool = ThreadPoolExecutor(settings().compile_threads)
+    try:
+        builds = [pool.submit(_precompiled, *kernel, t) for kernel in kernels for t in targets]
+        return [built for build in builds if (built := build.result())]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
