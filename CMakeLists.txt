@@ -25,7 +25,7 @@ Python_add_library(_runtime MODULE WITH_SOABI
   runtime/python/arguments.c runtime/python/arrays.c runtime/python/dispatcher.c
   runtime/python/embedding.c runtime/python/executable.c
   runtime/python/launcher.c runtime/python/module.c
-  runtime/python/plan.c runtime/python/run.c)
+  runtime/python/plan.c runtime/python/run.c runtime/python/selection.c runtime/python/watch.c)
 target_link_libraries(_runtime PRIVATE proteus_core Python::NumPy)
 install(TARGETS _runtime DESTINATION proteus_py)
 

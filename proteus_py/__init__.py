@@ -23,6 +23,7 @@ from .core.errors import (
 from .core.version import __version__
 from .devices.device_array import DeviceArray, device_array, synchronize, to_device
 from .devices.driver import is_available as gpu_available
+from .dispatch.contest import Choice
 from .dispatch.specializations import Specialization
 from .frontend.annotations import Array
 from .frontend.language import (
@@ -77,6 +78,7 @@ __all__ = [
     "Array",
     "Bundle",
     "CacheError",
+    "Choice",
     "CompileError",
     "ConfigError",
     "DeviceArray",

@@ -31,7 +31,6 @@ class Dispatcher:
 
 class Executable:
     launches: int
-    hits: int
 
 class Plan:
     def __init__(
@@ -47,18 +46,58 @@ class Plan:
     ) -> None: ...
     @property
     def recipe(self) -> Any: ...
+    def give_way_to(self, successor: Plan, /) -> None: ...
 
 class Entry:
     def __init__(
         self,
-        executable: Executable,
-        fresh: bool,
         patches: bytes,
         keep: object,
-        report: Callable[[bytes], None],
-        open_log: Callable[[int], object] | None,
-        result: object,
+        executable: Executable = ...,
+        selection: Selection = ...,
+        fresh: bool = False,
+        fallback: bool = False,
+        report: Callable[[bytes], None] | None = None,
+        open_log: Callable[[int], object] | None = None,
+        result: object = None,
+        counts: bytearray = ...,
     ) -> None: ...
+
+VERDICT_FORMAT: str
+
+class Selection:
+    _champion: int
+    def __init__(
+        self,
+        has_integers: bool,
+        has_floats: bool,
+        eager: bool,
+        thorough: bool,
+        block_threads: int,
+        stored: bytes,
+    ) -> None: ...
+    def _take_wishes(self) -> list[tuple[int, str]]: ...
+    def _built(
+        self,
+        index: int,
+        entry: Entry,
+        seconds: float,
+        registers: int,
+        has_loops: bool,
+        binary: bytes,
+        /,
+    ) -> None: ...
+    def _failed(self, index: int, /) -> None: ...
+    def _wake(self) -> None: ...
+    def _abandon_laps(self) -> None: ...
+    def _grace(self, lifetime: float, /) -> float: ...
+    def _conclude(self) -> bool: ...
+    def _verdict_over(self, stored: bytes, /) -> bytes | None: ...
+    def _standings(self) -> str: ...
+
+class Watch:
+    def __init__(self, count: int, is_guessing: bool, /) -> None: ...
+    def admit(self, values: list[bytes], /) -> tuple[str, bytes]: ...
 
 def set_hooks(
     classify: Callable[..., Any],
@@ -76,6 +115,7 @@ def architecture(device: int, /) -> int: ...
 def context(device: int, /) -> int: ...
 def driver_version() -> int: ...
 def processor() -> bytes: ...
+def machine_model(device: int, /) -> bytes: ...
 def load_cpu(
     code: bytes, name: str, blockwise: bool, brief: bool, shared_bytes: int, stack_bytes: int, /
 ) -> Executable: ...

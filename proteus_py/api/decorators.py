@@ -9,8 +9,9 @@ from typing import Any, Self, TypeVar, overload
 from ..compiler.targets import check_target
 from ..core.config import JIT_MODES
 from ..core.errors import CompileError, ConfigError
+from ..dispatch.contest import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
-from ..dispatch.folding import parameter_in
+from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.specializations import Specialization
 from ..frontend.routine import Options, Routine
 from .pickling import Packer, is_importable
@@ -32,13 +33,20 @@ class _Decorated(Dispatcher):
     @property
     def specializations(self) -> list[Specialization]:
         """Those that this process has made or loaded, oldest first."""
-        return list(self._specializations.values())
+        entered = [s for contest in list(self._contests.values()) for s in contest.specializations]
+        return sorted({*list(self._specializations.values()), *entered}, key=lambda s: s._serial)
+
+    @property
+    def choices(self) -> list[Choice]:
+        """How the candidates stand under `jit="auto"`, for each set of constants."""
+        return [choice for contest in list(self._contests.values()) if (choice := contest.choice)]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return self.__qualname__ if is_importable(self) else self._reduce_by_value(Packer())
 
     def _reduce_by_value(self, packer: Packer) -> tuple[Any, ...]:
-        options = {**vars(self._routine.options), "specialize": self._specialize_names}
+        names = "auto" if GUESS in self._specialize_names else self._specialize_names
+        options = {**vars(self._routine.options), "specialize": names}
         options["device"] = self._routine.device
         decorate = functools.partial(_decorate, type(self), jit=self._jit, **options)
         return decorate, (packer.routine(self._routine),)
@@ -101,8 +109,10 @@ class Function(_Decorated):
 
 def _folded_names(function: FunctionType, specialize: object) -> tuple[str, ...]:
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters)
-    if specialize is None or (isinstance(specialize, str) and specialize == "auto"):
+    if specialize is None:
         return ()
+    if isinstance(specialize, str) and specialize == "auto":
+        return (GUESS,)
     names = (specialize,) if isinstance(specialize, str) else specialize
     for name in (names := tuple(names) if isinstance(names, Iterable) else (names,)):
         if not isinstance(name, str) or parameter_in(name) not in parameters:
@@ -141,7 +151,7 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
     name, specialize, jit = function.__name__, given.pop("specialize", None), given.pop("jit", None)
     _check_parameters(function)
     if jit is not None and jit not in JIT_MODES:
-        raise ConfigError(f"{name}: jit must be 'auto', 'always' or 'off', not {jit!r}")
+        raise ConfigError(f"{name}: jit must be 'auto', 'always', 'off' or 'tune', not {jit!r}")
     device = given.pop("device", None)
     if device is not None and (class_ is not Kernel or device not in ("cpu", "gpu")):
         raise ConfigError(f"{name}: only a kernel has a device, 'cpu' or 'gpu'; got {device!r}")
@@ -164,8 +174,9 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Marks a function that each thread of a launch runs.
 
-    specialize: names of the parameters to fold, or "x.shape" for an array's shape and strides.
-    jit: "auto", "always" or "off", for this kernel.
+    specialize: names of the parameters to fold, or "x.shape" for an array's shape and strides;
+        or "auto", to fold those that stay the same and could gain something.
+    jit: "auto", "always", "off" or "tune", for this kernel.
     device: "cpu" or "gpu", to run only there and refuse arrays that are elsewhere.
     fastmath: use approximate instructions, as nvcc's --use_fast_math does.
     fuse: compute a * b + c with one rounding, as nvcc does by default.

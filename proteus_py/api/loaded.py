@@ -15,18 +15,17 @@ from ..core.precompiled import Precompiled
 from ..devices import driver
 from ..devices.log import Log
 from ..dispatch import records
-from ..dispatch.dispatcher import copy_tables
+from ..dispatch.candidates import copy_tables, tables_in
 from ..dispatch.folding import shape_in
 from ..dispatch.jobs import check_overlap
-from ..dispatch.recipe import Recipe, check_limits, make_plan, make_recipe
+from ..dispatch.recipe import Recipe, make_plan, make_recipe
 from ..dispatch.signature import HOST, Call, read_signature
-from ..dispatch.specializations import Specialization
+from ..dispatch.tallies import tally_of
 from ..foreign import typed
 from ..foreign.fallback import Fallback, Item
 from ..foreign.images import check_driver
 from ..foreign.native import NOT_DENSE, Demands, NativeFunction
 from ..foreign.routines import set_interpreted
-from ..frontend.entry import Program
 from ..frontend.types import Array
 from .decorators import Function, Kernel, _Decorated
 
@@ -86,9 +85,11 @@ class _Loaded(_Decorated):
             recipe = self._recipe(call, target, demands.folded)
         if self._native:
             recipe = replace(recipe, limits=demands.limits)
-        return make_plan(recipe, [word for a in demands.maybe_sparse for word in a.words[1:]])
+        checked = tuple(word for array in demands.maybe_sparse for word in array.words[1:])
+        return make_plan(replace(recipe, checked=checked))
 
-    def _check_density(self, call: Call) -> None:
+    def _check(self, recipe: Recipe, call: Call) -> None:
+        super()._check(recipe, call)
         for array in self._demands(call).maybe_sparse:
             assert isinstance(array.type, Array)
             shape = shape_in(call, array)
@@ -97,15 +98,9 @@ class _Loaded(_Decorated):
             if all(shape) and any(n > 1 and stride != dense for n, stride, dense in axes):
                 raise LaunchError(NOT_DENSE.format(array.path))
 
-    def _obtain(
-        self, recipe: Recipe, call: Call, overlap: int
-    ) -> tuple[Specialization, bool, Program]:
-        self._check_density(call)
-        return super()._obtain(recipe, call, overlap)
-
     def _entry(
         self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
-    ) -> _runtime.Entry:
+    ) -> _runtime.Entry | None:
         recipe: Recipe = plan.recipe
         call = Call(*described)
         if recipe.routine is self._routine:
@@ -118,12 +113,12 @@ class _Loaded(_Decorated):
             return self._precompiled_entry(replace(recipe, specializes=False), call, overlap)
 
     def _precompiled_entry(self, recipe: Recipe, call: Call, overlap: int) -> _runtime.Entry:
-        check_limits(recipe, call)
+        self._check(recipe, call)
         check_overlap(recipe, overlap)
-        self._check_density(call)
         build = self._fallback.build_for(recipe.target, self._obstacles[call.device])
         executable = self._fallback.executable(build, recipe.target, call.device, recipe.arguments)
-        patches, copies = copy_tables(recipe, call)
+        tables = tables_in(recipe, call, (*recipe.folding.tables, *recipe.folding.loose))
+        patches, copies = copy_tables(tables, call.device)
         report = functools.partial(records.report, self.__name__, recipe.program.sites)
         logs = recipe.program.code.logs
         return _runtime.Entry(
@@ -133,7 +128,8 @@ class _Loaded(_Decorated):
             keep=copies,
             report=report,
             open_log=functools.partial(Log, call.device, report) if logs else None,
-            result=None,
+            fallback=self._mode() != "off",
+            counts=tally_of(recipe.program.code.name).native,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

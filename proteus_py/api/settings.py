@@ -1,5 +1,6 @@
 """Reading and changing the settings."""
 
+import time
 from dataclasses import asdict
 from typing import Any
 
@@ -7,7 +8,10 @@ from .. import _runtime
 from ..compiler.pool import wait_for_workers
 from ..core import config as declared
 from ..core.errors import ConfigError
+from ..dispatch.background import background
+from ..dispatch.contest import forget_contests
 from ..dispatch.specializations import forget_all
+from ..dispatch.watching import watchers
 
 
 def configure(**settings: Any) -> None:
@@ -16,14 +20,22 @@ def configure(**settings: Any) -> None:
     declared.update(settings)
     now = declared.settings()
     if (before.cache_dir, before.disk_cache) != (now.cache_dir, now.disk_cache):
-        forget_all()  # so that the new cache gets its entries
+        forget_contests()  # so that the new cache gets its entries
+        watchers.clear()
+        background.forget_failures()
+        forget_all()
     elif before != now:
         _runtime.drop_plans()
 
 
 def wait(timeout: float | None = None) -> bool:
     """Waits for the compiles that are under way. Returns False if `timeout` seconds pass first."""
-    return wait_for_workers(timeout)
+    start = time.monotonic()
+    is_done = background.wait(timeout) and wait_for_workers(
+        None if timeout is None else max(0, start + timeout - time.monotonic())
+    )
+    background.show_failures()
+    return is_done
 
 
 class Config:

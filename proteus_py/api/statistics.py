@@ -6,12 +6,14 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from ..core.config import settings
 from ..core.errors import ConfigError, ProteusWarning
-from ..dispatch.specializations import Specialization, history
+from ..dispatch.contest import Choice, finish, live_contests
+from ..dispatch.folding import describe
+from ..dispatch.tallies import Tally, tallies
 
 _FORMAT_VERSION = 1
 
@@ -36,13 +38,28 @@ def _total(counts: Sequence[Counts]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
+class KernelStats(Counts):
+    choices: list[Choice]
+
+
+def _plain(kernel: KernelStats) -> dict[str, Any]:
+    """Constants become one line of text, as in a native program's stats."""
+    choices = [
+        vars(choice) | {"constants": describe(choice.constants)} for choice in kernel.choices
+    ]
+    return vars(kernel) | {"choices": choices}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stats(Counts):
     """A snapshot: the totals, and in `kernels` the same counts by the name of each kernel."""
 
-    kernels: dict[str, Counts]
+    unsettled: int  #: choices that are still being measured
+    kernels: dict[str, KernelStats]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": _FORMAT_VERSION, **asdict(self)}
+        kernels = {name: _plain(kernel) for name, kernel in self.kernels.items()}
+        return {"version": _FORMAT_VERSION, **vars(self), "kernels": kernels}
 
     def __str__(self) -> str:
         rows = [["kernel", *(name.replace("_", " ") for name in _COUNTS)]]
@@ -57,35 +74,30 @@ class Stats(Counts):
     __repr__ = __str__
 
 
-# The launches and hits that each specialization had at the last reset.
-_at_reset: dict[Specialization, tuple[int, int]] = {}
-
-
-def _counts(specialization: Specialization) -> Counts:
-    launches, hits = _at_reset.get(specialization, (0, 0))
-    origin = None if specialization in _at_reset else specialization.origin
-    return Counts(
-        launches=specialization.launches - launches,
-        compiles=int(origin == "compiled"),
-        memory_hits=specialization._memory_hits - hits,
-        disk_hits=int(origin == "disk"),
-        compile_seconds=specialization.compile_seconds if origin == "compiled" else 0.0,
-    )
+def _counts(tally: Tally) -> Counts:
+    launches, hits, fallbacks = tally.launch_counts
+    return Counts(launches, tally.compiles, hits, tally.disk_hits, fallbacks, tally.compile_seconds)
 
 
 def stats() -> Stats:
     """Counts since the process started, or since `reset_stats`."""
-    by_name: dict[str, list[Counts]] = {}
-    for specialization in list(history):
-        if (counts := _counts(specialization)) != Counts():
-            by_name.setdefault(specialization.name, []).append(counts)
-    kernels = {name: Counts(**_total(counts)) for name, counts in by_name.items()}
-    return Stats(**_total(list(kernels.values())), kernels=kernels)
+    choices: dict[str, list[Choice]] = {}
+    for contest in live_contests():
+        if choice := contest.choice:
+            choices.setdefault(contest.name, []).append(choice)
+    kernels = {
+        name: KernelStats(**vars(counts), choices=choices.get(name, []))
+        for name, tally in list(tallies.items())
+        if (counts := _counts(tally)) != Counts()
+    }
+    unsettled = sum(not choice.settled for kernel in kernels.values() for choice in kernel.choices)
+    return Stats(**_total(list(kernels.values())), unsettled=unsettled, kernels=kernels)
 
 
 def reset_stats() -> None:
     """Starts the counts of `stats` from zero. The caches keep what they hold."""
-    _at_reset.update({s: (s.launches, s._memory_hits) for s in list(history)})
+    for tally in list(tallies.values()):
+        tally.reset()
 
 
 def _write_at_exit(process: int) -> None:
@@ -94,6 +106,7 @@ def _write_at_exit(process: int) -> None:
         path = settings().stats_file
     if path is None or os.getpid() != process:
         return
+    finish()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(stats().to_dict(), indent=2) + "\n")

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
@@ -11,8 +12,10 @@ _V = TypeVar("_V")
 
 
 class MemoryCache(Generic[_K, _V]):
-    def __init__(self) -> None:
-        self.values: dict[_K, _V] = {}
+    def __init__(self, most: int | None = None) -> None:
+        """Beyond `most` values, the one that was made first is forgotten."""
+        self.values: OrderedDict[_K, _V] = OrderedDict()
+        self._most = most
         self._locks: dict[_K, threading.Lock] = {}
         _caches.add(self)
 
@@ -20,10 +23,15 @@ class MemoryCache(Generic[_K, _V]):
         """The value, and whether this call made it."""
         with self._locks.setdefault(key, threading.Lock()):
             values = self.values
-            made = key not in values
-            if made:
-                values[key] = make()
-            return values[key], made
+            if (value := values.get(key)) is not None:
+                return value, False
+            value = values[key] = make()
+        if self._most and len(values) > self._most:
+            self._locks.pop(values.popitem(last=False)[0], None)
+        return value, True
+
+    def clear(self) -> None:
+        self.values, self._locks = OrderedDict(), {}
 
 
 _caches: weakref.WeakSet[MemoryCache[Any, Any]] = weakref.WeakSet()

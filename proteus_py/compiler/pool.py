@@ -249,3 +249,4 @@ os.register_at_fork(after_in_child=_pool.leave_to_parent)
 start_worker = _pool.start
 compile_in_worker = _pool.compile
 wait_for_workers = _pool.wait
+stop_workers = _pool.stop

@@ -1,7 +1,7 @@
 """What a program and a compile worker say to each other: msgpack, each message after its length.
 
-A Python program's request is (job, path of nvJitLink, path of libdevice, most seconds, most bytes of
-memory). A reply is (compiled, None) or (None, the text of an error). `proteus_py/serve.py` has
+A Python program's request is (job, path of nvJitLink, path of libdevice, most seconds, most bytes
+of memory). A reply is (compiled, None) or (None, the text of an error). `proteus_py/serve.py` has
 those of a native one.
 """
 

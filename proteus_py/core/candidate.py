@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from .errors import CompileError
 
+GENERIC, FOLDED = "generic", "folded"
+SUBSETS = ("fold=integers", "fold=floats", "fold=shape")
 WORDS = "registers=N (24 to 255), blocks=N (1 to 32), unroll=less, unroll=more and unswitch"
 
 _WORD = re.compile(r"(registers|blocks)=([0-9]{1,3})|(unroll)=(less|more)|unswitch")
@@ -35,3 +37,30 @@ def read_tuning(text: str) -> Tuning:
             numbers[match[1]] = int(match[2])
         unroll, unswitch = match[4] or unroll, unswitch or word == "unswitch"
     return Tuning(numbers.get("registers", 0), numbers.get("blocks", 0), unroll, unswitch)
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """What a candidate folds, and its job's tuning. Raises CompileError for a wrong name."""
+    if name == GENERIC:
+        return GENERIC, ""
+    words = name.split("+")
+    subsets = [word for word in words if word in (FOLDED, *SUBSETS)]
+    tuning = "+".join(word or "+" for word in words if word not in subsets)
+    read_tuning(tuning)
+    return subsets[-1] if subsets else FOLDED, tuning
+
+
+def read_pins(text: str) -> dict[str, str]:
+    """From "generic,lookup:registers=128", the candidate by the kernel's name, with "" for all the
+    others. runtime/selection/candidate.c reads the same, so a name may be one of C++."""
+    pins, carried = {}, ""
+    for piece in text.split(","):
+        kernel, _, name = (carried + piece).strip().rpartition(":")
+        if (carried + piece).count("<") > (carried + piece).count(">"):
+            carried += piece + ","
+            continue
+        split_name(name)
+        pins[kernel], carried = name, ""
+    if carried:
+        split_name(carried)
+    return pins

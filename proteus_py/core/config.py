@@ -1,5 +1,6 @@
 """The settings, each declared once. No other module reads the environment."""
 
+import contextlib
 import math
 import os
 import threading
@@ -8,10 +9,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from .errors import ConfigError
+from .candidate import read_pins
+from .errors import CompileError, ConfigError
 from .version import __version__
 
-JIT_MODES = ("auto", "always", "off")
+JIT_MODES = ("auto", "always", "off", "tune")
 _CUDA_MAJOR = 13
 _MOST_THREADS = 256
 _MOST_LAYERS = 16
@@ -19,8 +21,15 @@ _MOST_LAYERS = 16
 
 def _mode(value: object) -> str:
     if not isinstance(value, str) or value not in JIT_MODES:
-        raise ValueError("'auto', 'always' or 'off'")
+        raise ValueError("'auto', 'always', 'off' or 'tune'")
     return value
+
+
+def _pins(value: object) -> str:
+    with contextlib.suppress(CompileError):
+        if isinstance(value, str) and read_pins(value):
+            return value
+    raise ValueError("a candidate or a list of them, such as 'generic,lookup:registers=128'")
 
 
 def _switch(value: object) -> bool:
@@ -100,6 +109,9 @@ def _from(variable: str, parse: Callable[[object], object]) -> dict[str, object]
 @dataclass(frozen=True)
 class Settings:
     jit: str = field(default="auto", metadata=_from("PROTEUS_JIT", _mode))
+    candidate: str | None = field(
+        default=None, metadata=_from("PROTEUS_CANDIDATE", _optional(_pins))
+    )
     cache_dir: Path | None = field(
         default_factory=_user_cache,
         metadata=_from("PROTEUS_CACHE_DIR", lambda p: _user_cache() if p is None else _path(p)),

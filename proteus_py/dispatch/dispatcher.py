@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import inspect
-import struct
-from collections.abc import Iterator
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from .. import _runtime
 from ..compiler.targets import CPU
+from ..core.candidate import GENERIC, read_pins
 from ..core.config import settings
 from ..core.errors import LaunchError
 from ..devices import arrays, driver
@@ -17,30 +18,30 @@ from ..frontend.entry import Program
 from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from . import records
+from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
-from .folding import constants_in, table_in
+from .contest import Contest, contests
 from .interpreting import interpreting_plan
-from .jobs import make_job
+from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
-from .specializations import Specialization, obtain
+from .specializations import MOST_KEPT, Order, Specialization, obtain
+from .tallies import tally_of
+from .watching import Admission, admit, unfit_guesses, watched
 
 _runtime.set_hooks(classify, global_names, arrays.stream_handle, driver.retain)
 
 # Passed as the target of a compile, it asks for the one that a launch would have.
 FOLLOW_ARRAYS = ""
 
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
-def copy_tables(recipe: Recipe, call: Call) -> tuple[bytes, list[driver.Allocation]]:
-    """A generic kernel on a GPU cannot read a host array, so it is pointed to a copy."""
-    patches: list[tuple[int, int]] = []
-    copies = []
-    for table in () if recipe.specializes or recipe.target == CPU else recipe.folding.tables:
-        host = table_in(call, table)
-        copies.append(driver.Allocation(recipe.device, host.nbytes))
-        copies[-1].write(host.ctypes.data, host.nbytes)
-        patches += zip(table.words, (copies[-1].address, *host.shape, *host.strides), strict=True)
-    return b"".join(struct.pack("qq", *patch) for patch in patches), copies
+
+def _keep(kept: OrderedDict[_K, _V], key: _K, value: _V) -> None:
+    kept[key] = value
+    if len(kept) > MOST_KEPT:
+        kept.popitem(last=False)
 
 
 class Dispatcher(_runtime.Dispatcher):
@@ -51,7 +52,8 @@ class Dispatcher(_runtime.Dispatcher):
         code = routine.function.__code__
         self._routine, self._specialize_names, self._jit = routine, specialize, jit
         self._names = tuple(parameter.name for parameter in parameters)
-        self._specializations: dict[str, Specialization] = {}
+        self._specializations: OrderedDict[str, Specialization] = OrderedDict()
+        self._contests: OrderedDict[object, Contest] = OrderedDict()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__init__(
             self._names,
@@ -69,10 +71,19 @@ class Dispatcher(_runtime.Dispatcher):
         except LaunchError as error:
             raise LaunchError(f"{self.__name__}: {error}") from None
 
+    def _mode(self) -> str:
+        """The setting "off" outranks a kernel's own mode, so that one switch disables everything,
+        and tuning reaches the kernels that ask for "auto"."""
+        setting = settings().jit
+        if setting == "off" or (setting, self._jit) == ("tune", "auto"):
+            return setting
+        return self._jit or setting
+
     def _recipe(self, call: Call, target: str | None, specialize: tuple[str, ...]) -> Recipe:
-        # The setting "off" outranks a kernel's own mode, so that one switch disables everything.
-        specializes = "off" not in (settings().jit, self._jit)
-        return make_recipe(self._routine, self._names, specialize, specializes, call, target)
+        mode = self._mode()
+        recipe = make_recipe(self._routine, self._names, specialize, mode != "off", call, target)
+        is_watched = target is None and (mode in ("auto", "tune") or recipe.guesses)
+        return watched(recipe) if is_watched and not settings().interpret else recipe
 
     def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
         recipe = functools.partial(self._recipe, call, target, self._specialize_names)
@@ -86,40 +97,96 @@ class Dispatcher(_runtime.Dispatcher):
         with self._named():
             return self._make_plan(Call(*described), target)
 
-    def _obtain(
-        self, recipe: Recipe, call: Call, overlap: int
-    ) -> tuple[Specialization, bool, Program]:
+    def _check(self, recipe: Recipe, call: Call) -> None:
         check_limits(recipe, call)
-        program, arguments = program_for(recipe, call)
-        job = make_job(recipe, program, arguments, call, overlap)
-        folds = recipe.specializes or recipe.program.wants_pins
-        specialization, is_new = obtain(job, constants_in(call, recipe.folding) if folds else {})
-        self._specializations[specialization.key] = specialization
-        return specialization, is_new, program
+
+    def _pin(self) -> str | None:
+        pins = read_pins(text) if (text := settings().candidate) else {}
+        return pins.get(self.__name__) or pins.get("")
+
+    def _obtain(self, order: Order) -> tuple[Specialization, bool]:
+        specialization, is_new = obtain(order)
+        _keep(self._specializations, specialization.key, specialization)
+        return specialization, is_new
 
     def _specialize(
         self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
     ) -> Specialization:
+        recipe: Recipe = plan.recipe
+        call = Call(*described)
+        if overlap & OVERLAPS_TABLE and (unfit := unfit_guesses(recipe, call, overlap)):
+            recipe = recipe.without(unfit)
+            overlap = OVERLAPS_TABLE if recipe.folding.tables else OVERLAPS_ARRAY
         with self._named():
-            return self._obtain(plan.recipe, Call(*described), overlap)[0]
+            self._check(recipe, call)
+            program, arguments = program_for(recipe, call)
+            order = order_for(recipe, program, arguments, call, overlap)
+            if recipe.specializes and (pin := self._pin()):
+                order = Candidates(recipe, order, arguments, call, overlap).order(pin)
+            return self._obtain(order)[0]
+
+    def _contest(
+        self, recipe: Recipe, folded: Order, candidates: Callable[[], Candidates], is_eager: bool
+    ) -> Contest:
+        tunes = self._mode() == "tune"
+
+        def begin() -> Contest:
+            contest = Contest(candidates(), recipe.device, is_eager, tunes)
+            assert recipe.watcher
+            recipe.watcher.contests.add(contest)
+            return contest
+
+        key = (folded.key, recipe.device, tunes)
+        contest, _ = contests.get(key, begin)
+        _keep(self._contests, key, contest)
+        contest.prepare()
+        return contest
+
+    def _code_for(
+        self, recipe: Recipe, call: Call, overlap: int, admission: Admission
+    ) -> tuple[dict[str, Any], list[Table], Program]:
+        """The part of an Entry that says what runs, and the tables that this needs copied."""
+        program, arguments = program_for(recipe, call)
+        order = order_for(recipe, program, arguments, call, overlap)
+        tables = tables_in(recipe, call, recipe.folding.loose)
+        candidates = functools.partial(Candidates, recipe, order, arguments, call, overlap)
+        pin, is_fallback = self._pin(), False
+        if not recipe.specializes:
+            tables += tables_in(recipe, call, recipe.folding.tables)
+        elif pin or admission == "no room":
+            among, name = candidates(), pin or GENERIC
+            order, is_fallback = among.order(name), among.is_fallback(name)
+            tables += among.tables_to_copy(name)
+        elif self._mode() != "always":
+            is_eager = admission == "eager" and bool(recipe.folding.named)
+            contest = self._contest(recipe, order, candidates, is_eager)
+            return {"selection": contest}, tables, program
+        specialization, is_new = self._obtain(order)
+        executable = specialization._executable(recipe.device)
+        return {"executable": executable, "fresh": is_new, "fallback": is_fallback}, tables, program
 
     def _entry(
         self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
-    ) -> _runtime.Entry:
+    ) -> _runtime.Entry | None:
+        """None if the plan has been succeeded by one that folds less."""
         recipe: Recipe = plan.recipe
         call = Call(*described)
         with self._named():
-            specialization, is_new, program = self._obtain(recipe, call, overlap)
-            patches, copies = copy_tables(recipe, call)
-            executable = specialization._executable(recipe.device)
+            self._check(recipe, call)
+            if (admission := admit(recipe, call, overlap)) is None:
+                assert recipe.watcher
+                plan.give_way_to(make_plan(recipe.without(recipe.watcher.restless)))
+                return None
+            code, tables, program = self._code_for(recipe, call, overlap, admission)
+            patches, copies = copy_tables(tables, recipe.device)
         report = functools.partial(records.report, self.__name__, program.sites)
         logs = recipe.target != CPU and program.code.logs
         return _runtime.Entry(
-            executable=executable,
-            fresh=is_new,
+            **code,
             patches=patches,
             keep=copies,
             report=report,
             open_log=functools.partial(Log, recipe.device, report) if logs else None,
             result=program.result,
+            counts=tally_of(program.code.name).native,
         )

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ from ..frontend.routine import Closure, Method
 from ..frontend.types import Array, Scalar, Tuple
 from .signature import HOST, Argument, Call
 
+# In `specialize`, it stands for "auto".
+GUESS = "*"
+MOST_GUESSED_BYTES = 4096  # of a table
+
+# The names of the launch's sizes, among those of arguments.
+BLOCK = "the block's size"
+GRID = tuple(f"the grid's size along {axis}" for axis in "xyz")
+
 
 @dataclass(frozen=True)
 class Folding:
@@ -24,6 +32,34 @@ class Folding:
     numbers: tuple[Argument, ...]
     shapes: tuple[Argument, ...]  # arrays whose shape and strides are folded
     tables: tuple[Argument, ...]  # arrays whose contents are
+    guessed: frozenset[str] = frozenset()  # the names that nobody asked for
+    restless: frozenset[str] = frozenset()  # the names that were taken out
+    loose: tuple[Argument, ...] = ()  # the tables among those
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            *(leaf.path for leaf in (*self.numbers, *self.tables)),
+            *(f"{leaf.path}.shape" for leaf in self.shapes),
+        ]
+
+    def without(self, restless: frozenset[str]) -> "Folding":
+        named: dict[str, Argument] = {}
+        for name, piece in self.named.items():
+            leaves = {leaf.path: leaf for leaf in piece.leaves}
+            if name == piece.path and restless & leaves.keys():
+                named |= {path: leaf for path, leaf in leaves.items() if path not in restless}
+            elif name not in restless:
+                named[name] = piece
+        return replace(
+            self,
+            named=named,
+            numbers=tuple(leaf for leaf in self.numbers if leaf.path not in restless),
+            shapes=tuple(leaf for leaf in self.shapes if f"{leaf.path}.shape" not in restless),
+            tables=tuple(leaf for leaf in self.tables if leaf.path not in restless),
+            restless=self.restless | restless,
+            loose=self.loose + tuple(leaf for leaf in self.tables if leaf.path in restless),
+        )
 
 
 def parameter_in(name: str) -> str:
@@ -36,6 +72,8 @@ def choose(arguments: Sequence[Argument], names: Sequence[str]) -> Folding:
     whole: dict[str, Argument] = {}
     shapes: dict[str, Argument] = {}
     for name in (*names, *(path for path, piece in by_path.items() if piece.is_marked)):
+        if name == GUESS:
+            continue
         is_shape = name not in by_path and name.endswith(".shape")
         piece = by_path.get(name.removesuffix(".shape") if is_shape else name)
         if piece is None or (is_shape and piece.array is None):
@@ -59,11 +97,16 @@ def shape_in(call: Call, array: Argument) -> tuple[int, ...]:
     return call.integers(array.word + 1, array.type.ndim)
 
 
+def bytes_in(call: Call, array: Argument) -> int:
+    assert isinstance(array.type, Array)
+    return array.type.itemsize * math.prod(shape_in(call, array))
+
+
 def table_in(call: Call, table: Argument) -> np.ndarray[Any, Any]:
     """A read-only copy, in C order."""
     type_, shape, words = table.type, shape_in(call, table), table.words
     assert isinstance(type_, Array)
-    if (size := type_.itemsize * math.prod(shape)) > MAX_CONSTANT_BYTES:
+    if (size := bytes_in(call, table)) > MAX_CONSTANT_BYTES:
         raise LaunchError(
             f"`{table.path}` has {size} bytes, and at most {MAX_CONSTANT_BYTES >> 20} MiB can be "
             f"folded; name '{table.path}.shape' in `specialize` instead"
@@ -94,3 +137,13 @@ def constants_in(call: Call, folding: Folding) -> dict[str, Any]:
         name: value_in(call, piece) if name == piece.path else shape_in(call, piece)
         for name, piece in folding.named.items()
     }
+
+
+def describe(constants: dict[str, Any]) -> str:
+    """One short line."""
+
+    def shown(value: Any) -> str:
+        is_array = isinstance(value, np.ndarray)
+        return f"<{value.nbytes} bytes>" if is_array else " ".join(str(value).split())[:80]
+
+    return ", ".join(f"{name}={shown(value)}" for name, value in constants.items())

@@ -41,7 +41,7 @@ def _array_facts(recipe: Recipe, call: Call, array: Argument, overlap: int) -> I
         shape = shape_in(call, array)
         yield from map(_constant, [*shape, *dense_strides(shape, type_.itemsize)])
         return
-    is_copy = is_table and recipe.target != CPU
+    is_copy = (is_table or array in recipe.folding.loose) and recipe.target != CPU
     written = array.array in program.written
     yield Fact(
         alignment=16 if is_copy or array.token & ALIGNED else 0,
@@ -70,20 +70,18 @@ def _facts(recipe: Recipe, call: Call, leaf: Argument, overlap: int) -> Iterator
         yield from [_NARROW_NUMBER if _is_narrow(recipe, leaf) else Fact()] * len(leaf.parameters)
 
 
-def _shape(recipe: Recipe, call: Call) -> Shape:
+def launch_facts(recipe: Recipe, call: Call) -> Shape:
     if not recipe.routine.is_kernel:
         return Shape()
     reads = recipe.program.reads
     # Under forall the extent is the count, so there it does not depend on the grid.
     grid = tuple(
-        size
-        if recipe.specializes and (f"grid_dim.{a}" in reads or (read and not call.counted))
-        else None
-        for a, size, read in zip("xyz", call.grid, recipe.reads_grid, strict=True)
+        size if folds and (f"grid_dim.{a}" in reads or not call.counted) else None
+        for a, size, folds in zip("xyz", call.grid, recipe.folds_grid, strict=True)
     )
     on_gpu = recipe.target != CPU
     return Shape(
-        block=call.block if recipe.specializes and recipe.reads_block else None,
+        block=call.block if recipe.folds_block else None,
         grid=grid,
         counted=call.counted and (on_gpu or any(recipe.reads_grid)),
         narrow=call.narrow and on_gpu,
@@ -105,4 +103,5 @@ def make_job(
     facts = tuple(
         fact for leaf in leaves_of(arguments) for fact in _facts(recipe, call, leaf, overlap)
     )
-    return Job(program.code, facts, _shape(recipe, call), recipe.target, toolchain(recipe.target))
+    shape = launch_facts(recipe, call)
+    return Job(program.code, facts, shape, recipe.target, toolchain(recipe.target))

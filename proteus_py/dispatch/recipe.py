@@ -4,7 +4,8 @@ import enum
 import inspect
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +20,12 @@ from ..frontend.language.marks import Vacancy
 from ..frontend.routine import Routine
 from ..frontend.types import Scalar, Static
 from . import folding as folds
+from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
+
+if TYPE_CHECKING:
+    from .watching import Watcher
 
 _TO_GPU = "copy it there with pj.to_device, or mark a small table with pj.jit_variable"
 
@@ -38,6 +43,23 @@ class Recipe:
     reads_block: bool
     reads_grid: tuple[bool, ...]
     call: Call  # keeps alive the objects whose addresses are in the signature
+    guesses: bool  # `specialize` is "auto"
+    watcher: "Watcher | None" = None  # unless all that is named stays folded
+    checked: tuple[int, ...] = ()  # words whose every new value comes back to Python
+
+    @property
+    def folds_block(self) -> bool:
+        return self.specializes and self.reads_block and folds.BLOCK not in self.folding.restless
+
+    @property
+    def folds_grid(self) -> tuple[bool, ...]:
+        return tuple(
+            self.specializes and reads and name not in self.folding.restless
+            for name, reads in zip(folds.GRID, self.reads_grid, strict=True)
+        )
+
+    def without(self, restless: frozenset[str]) -> "Recipe":
+        return replace(self, folding=self.folding.without(restless))
 
 
 def leaves_of(arguments: Iterable[Argument]) -> list[Argument]:
@@ -151,6 +173,27 @@ def _lower(
     return entry.lower(routine, types_by_name, parameters, len(call.words), line_info, pins)
 
 
+def _guess(
+    arguments: Sequence[Argument], program: entry.Program, call: Call, target: str
+) -> list[str]:
+    """The names for `specialize` that could gain something, should their values stay the same."""
+    offsets, names = parameters_that_matter(program.code), []
+    for leaf in leaves_of(arguments):
+        matters = any(p.offset in offsets for p in leaf.parameters if p.type != "ptr")
+        if leaf.array is None:
+            names += [leaf.path] * matters
+        elif (
+            target == CPU
+            and leaf.device == HOST
+            and leaf.array not in program.written
+            and folds.bytes_in(call, leaf) <= folds.MOST_GUESSED_BYTES
+        ):
+            names.append(leaf.path)
+        elif matters:
+            names.append(f"{leaf.path}.shape")
+    return names
+
+
 def make_recipe(
     routine: Routine,
     names: Sequence[str],
@@ -176,6 +219,10 @@ def make_recipe(
     anticipate(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
+    guesses = folds.GUESS in specialize and specializes and not program.wants_pins
+    if guesses:
+        more = folds.choose(arguments, _guess(arguments, program, call, target))
+        folding = replace(more, guessed=frozenset(more.names) - frozenset(folding.names))
     return Recipe(
         routine,
         arguments,
@@ -187,6 +234,7 @@ def make_recipe(
         limits,
         *_sizes_read(program, target),
         call,
+        guesses,
     )
 
 
@@ -218,25 +266,24 @@ def _int64s(numbers: Iterable[int]) -> bytes:
     return b"".join(struct.pack("q", min(number, (1 << 63) - 1)) for number in numbers)
 
 
-def make_plan(recipe: Recipe, watched: Sequence[int] = ()) -> _runtime.Plan:
-    """Tells the native code which values tell the specializations of this signature apart. A new
-    value of one of the words `watched` also comes back to Python, to be checked."""
+def make_plan(recipe: Recipe) -> _runtime.Plan:
+    """Tells the native code which values tell the specializations of this signature apart."""
     folding, program = recipe.folding, recipe.program
     keyed = recipe.specializes or program.wants_pins
     # A generic kernel on a GPU reads a copy of each table, which is kept by its contents.
     tables = folding.tables if keyed or recipe.target != CPU else ()
+    tables += folding.loose if recipe.target != CPU else ()
     words = [word for table in tables for word in table.words[1 : 1 + len(table.words) // 2]]
     sizes = 0
     if keyed:
         words += (word for number in folding.numbers for word in number.words)
         words += (word for array in folding.shapes for word in array.words[1:])
-        sizes = recipe.reads_block
-    if recipe.specializes:
-        sizes += sum(reads << axis for axis, reads in enumerate(recipe.reads_grid, 1))
+        sizes = recipe.folds_block or (program.wants_pins and recipe.reads_block)
+    sizes += sum(folded << axis for axis, folded in enumerate(recipe.folds_grid, 1))
     return _runtime.Plan(
         recipe=recipe,
         guards=program.guards,
-        folded=_int64s([*words, *watched]),
+        folded=_int64s([*words, *recipe.checked]),
         limits=_int64s(
             n for argument, type_ in recipe.limits for n in (argument.word, *type_.limits)
         ),

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from .. import _runtime
@@ -15,18 +17,39 @@ from ..compiler.targets import CPU
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from .tallies import tally_of
+
+# Specializations that the process, and each kernel, remember. Older ones come from disk again.
+MOST_KEPT = 1024
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Order:
+    """A job, and what a user is told of it."""
+
+    job: Job
+    constants: dict[str, Any]
+    candidate: str
+    _key: str = ""
+
+    @property
+    def key(self) -> str:
+        self._key = self._key or self.job.key()
+        return self._key
 
 
 class Specialization:
     """One kernel, compiled for one target and one set of constants."""
 
-    def __init__(
-        self, job: Job, key: str, constants: dict[str, Any], compiled: Compiled, origin: str
-    ) -> None:
+    def __init__(self, order: Order, compiled: Compiled, origin: str) -> None:
+        job = order.job
         self.name = job.code.name
-        self.key = key
+        self.key = order.key
         self.target = job.target
-        self.constants = constants
+        self.constants = order.constants
+        self.candidate = order.candidate  #: such as "generic", "folded" or "registers=128"
         self.block = job.shape.block  #: None unless it is folded
         self.grid = job.shape.grid  #: None along each axis that is not folded
         self.origin = origin  #: "compiled" or "disk"
@@ -39,15 +62,12 @@ class Specialization:
         self.compile_seconds = compiled.seconds
         self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
         self._code, self._compiled = job.code, compiled
+        self._serial = next(_serials)
         self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
 
     @property
     def launches(self) -> int:
         return sum(executable.launches for executable in list(self._loaded.values.values()))
-
-    @property
-    def _memory_hits(self) -> int:
-        return sum(executable.hits for executable in list(self._loaded.values.values()))
 
     def _load(self, device: int) -> _runtime.Executable:
         code, compiled = self._code, self._compiled
@@ -70,42 +90,53 @@ class Specialization:
         return f"<Specialization of {self.name} for {self.target}: {self.constants}>"
 
 
-# Everything that this process has made or loaded, in order.
-history: list[Specialization] = []
-
-_memory: MemoryCache[str, Specialization] = MemoryCache()
+_memory: MemoryCache[str, Specialization] = MemoryCache(MOST_KEPT)
 
 
 def anticipate(target: str) -> None:
     """Starts a worker if no entry can be on disk. A warm start must not pay for one, nor must
     the many ranks that will get their code from another."""
-    if history or settings().interpret or membership.ticket:
+    if _memory.values or settings().interpret or membership.ticket:
         return
     if disk_cache().is_empty():
         with contextlib.suppress(CompileError):  # a compile will say so, if there is one
             start_worker(target)
 
 
-def obtain(job: Job, constants: dict[str, Any]) -> tuple[Specialization, bool]:
-    """The specialization for `job`, and whether it was missing from memory."""
-    start, key = time.perf_counter(), job.key()
+def _specialization(order: Order, compiled: Compiled, origin: str, start: float) -> Specialization:
+    specialization = Specialization(order, compiled, origin)
+    specialization.load_seconds = time.perf_counter() - start if origin == "disk" else 0.0
+    tally_of(specialization.name).add(origin, compiled.seconds)
+    return specialization
+
+
+def find(order: Order) -> Specialization | None:
+    """Without compiling."""
+    start = time.perf_counter()
+    if specialization := _memory.values.get(order.key):
+        return specialization
+    if (compiled := disk_cache().load(order.key)) is None:
+        return None
+    record(order.job)
+    return _memory.get(order.key, lambda: _specialization(order, compiled, "disk", start))[0]
+
+
+def obtain(order: Order, in_background: bool = False) -> tuple[Specialization, bool]:
+    """The specialization, and whether it was missing from memory."""
+    start, job = time.perf_counter(), order.job
 
     def fetch() -> Specialization:
         record(job)
-        compile_ = functools.partial(compile_in_worker, job)
+        compile_ = functools.partial(compile_in_worker, job, in_background)
         compiled, origin = peers.obtain(
-            disk_cache(), membership.ticket, key, compile_, job.code.name, job.target
+            disk_cache(), membership.ticket, order.key, compile_, job.code.name, job.target
         )
-        seconds = time.perf_counter() - start if origin == "disk" else 0.0
-        specialization = Specialization(job, key, constants, compiled, origin)
-        specialization.load_seconds = seconds
-        history.append(specialization)
-        return specialization
+        return _specialization(order, compiled, origin, start)
 
-    return _memory.get(key, fetch)
+    return _memory.get(order.key, fetch)
 
 
 def forget_all() -> None:
     """Empties the memory cache."""
-    _memory.values = {}
+    _memory.clear()
     _runtime.drop_plans()

@@ -18,6 +18,8 @@
 #include "../cpu.h"
 #include "../cuda.h"
 #include "../image.h"
+#include "../selection/stopwatch.h"
+#include "../selection/watch.h"
 #include "../table.h"
 
 /* The signature of a call is a sequence of tokens, which dispatch/signature.py reads. Two calls
@@ -99,7 +101,7 @@ typedef struct {
 /* Compiled code, loaded. */
 typedef struct {
     PyObject_HEAD
-    unsigned long long launches, hits;
+    unsigned long long launches;
     bool on_gpu, brief; /* a brief function keeps the GIL */
     pj_cuda_kernel cuda;
     PyObject *adapt; /* NULL, or a function from a call's words to the parameters that it takes */
@@ -107,18 +109,31 @@ typedef struct {
     pj_image image;
 } Executable;
 
-/* What to run for one signature and one set of folded values. */
+/* What to run for one signature and one set of folded values: an executable, or whichever entry a
+   selection picks. */
 typedef struct {
     PyObject_HEAD
     Executable *executable;
+    struct Selection *selection;
+    PyObject *counts;   /* NULL, or a bytearray: see run.c */
     PyObject *patches;  /* bytes: pairs of a word's position and the value to give it */
     PyObject *keep;     /* what the patches point to */
     PyObject *report;   /* takes the records of a CPU run */
     PyObject *open_log; /* for a GPU kernel that reports; else None */
     PyObject *result;   /* how to make a function's result: see run.c */
     bool fresh;         /* its next launch is the one that missed the memory cache */
+    bool fallback;      /* it is generic code, in place of a specialization */
     bool captured;
 } Entry;
+
+typedef struct Selection {
+    PyObject_HEAD
+    pj_selection state;
+    Entry *entries[PJ_MOST_CANDIDATES]; /* of the candidates that are ready */
+    pj_stopwatch stopwatch;
+    unsigned wishes; /* a bit for each candidate that Python has yet to hear of */
+    bool has_news;   /* a compile has ended */
+} Selection;
 
 typedef struct {
     enum { GUARD_ITEM, GUARD_ABSENT, GUARD_ATTRIBUTE, GUARD_TEST } kind;
@@ -126,7 +141,7 @@ typedef struct {
 } guard;
 
 /* How calls of one signature are keyed. The bytes objects hold arrays of int64. */
-typedef struct {
+typedef struct Plan {
     PyObject_HEAD
     PyObject *recipe; /* what Python needs on a miss; it keeps the signature's objects alive */
     PyObject *guard_source;
@@ -139,9 +154,11 @@ typedef struct {
     unsigned sizes; /* the launch sizes in the key: bit 0 the block, bits 1 to 3 the grid's axes */
     PyObject *bypass; /* a callable that runs the call instead, or None */
     pj_table entries;
+    struct Plan *successor; /* NULL, or one that folds less */
 } Plan;
 
 extern PyTypeObject DispatcherType, LauncherType, PlanType, EntryType, ExecutableType;
+extern PyTypeObject SelectionType, WatchType;
 
 /* module.c */
 extern struct pj_hooks {
@@ -173,7 +190,8 @@ PyObject *pj_gather(PyObject *module, PyObject *args);
 int64_t pj_array_bytes(const uint64_t *words, int ndim, int64_t itemsize);
 void pj_copy_array(char *to, const uint64_t *words, int ndim, int64_t itemsize);
 
-/* plan.c: both return new references. A `target` asks for a plan that is not kept. */
+/* plan.c: both return new references. A `target` asks for a plan that is not kept. The entry
+   is None if the plan has got a successor. */
 Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, PyObject *target);
 PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
                         const launch_request *request, bool compile_only);
@@ -196,6 +214,10 @@ PyObject *pj_device_in(PyObject *module, PyObject *value);
 /* executable.c */
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);
 PyObject *pj_load_cuda(PyObject *module, PyObject *args);
+
+/* selection.c: for a launch that does not find its selection at rest. The entry is borrowed. */
+Entry *pj_take_turn(Selection *selection, void *stream, pj_turn *turn);
+PyObject *pj_machine_model(PyObject *module, PyObject *args);
 
 /* run.c */
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request);

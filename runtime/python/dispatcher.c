@@ -55,6 +55,10 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
         result = hand_over(plan, kernel, values, &request->shape);
     } else {
         result = pj_find_entry(kernel, plan, c, request, target != NULL);
+        while (result == Py_None && plan->successor) {
+            Py_SETREF(plan, (Plan *)Py_NewRef(plan->successor));
+            Py_SETREF(result, pj_find_entry(kernel, plan, c, request, false));
+        }
         if (result && !target) Py_SETREF(result, pj_run(kernel, (Entry *)result, c, request));
     }
     Py_DECREF(plan);

@@ -89,23 +89,27 @@ PyTypeObject ExecutableType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)executable_dealloc,
     .tp_members =
-        (PyMemberDef[]){{"launches", T_ULONGLONG, offsetof(Executable, launches), 0, NULL},
-                        {"hits", T_ULONGLONG, offsetof(Executable, hits), 0, NULL},
-                        {0}},
+        (PyMemberDef[]){{"launches", T_ULONGLONG, offsetof(Executable, launches), 0, NULL}, {0}},
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"executable", "fresh",    "patches", "keep",
-                            "report",     "open_log", "result",  NULL};
-    PyObject *executable, *patches, *keep, *report, *open_log, *result;
-    int fresh;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!pSOOOO", names, &ExecutableType,
-                                     &executable, &fresh, &patches, &keep, &report, &open_log,
-                                     &result))
+    static char *names[] = {"patches", "keep",     "executable", "selection", "fresh", "fallback",
+                            "report",  "open_log", "result",     "counts",    NULL};
+    PyObject *patches, *keep, *executable = NULL, *selection = NULL, *counts = NULL;
+    PyObject *report = Py_None, *open_log = Py_None, *result = Py_None;
+    int fresh = false, fallback = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOY", names, &patches, &keep,
+                                     &ExecutableType, &executable, &SelectionType, &selection,
+                                     &fresh, &fallback, &report, &open_log, &result, &counts))
         return NULL;
+    if (!executable == !selection)
+        return PyErr_Format(PyExc_TypeError, "expected an executable or a selection");
     Entry *entry = (Entry *)type->tp_alloc(type, 0);
     if (!entry) return NULL;
-    entry->executable = (Executable *)Py_NewRef(executable);
+    entry->executable = (Executable *)Py_XNewRef(executable);
+    entry->selection = (Selection *)Py_XNewRef(selection);
+    entry->counts = Py_XNewRef(counts);
+    entry->fallback = fallback;
     entry->patches = Py_NewRef(patches);
     entry->keep = Py_NewRef(keep);
     entry->report = Py_NewRef(report);
@@ -116,6 +120,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 }
 
 static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
+    Py_VISIT(entry->selection);
     Py_VISIT(entry->keep);
     Py_VISIT(entry->report);
     Py_VISIT(entry->open_log);
@@ -126,6 +131,8 @@ static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
 static void entry_dealloc(Entry *entry) {
     PyObject_GC_UnTrack(entry);
     PyObject *members[] = {(PyObject *)entry->executable,
+                           (PyObject *)entry->selection,
+                           entry->counts,
                            entry->patches,
                            entry->keep,
                            entry->report,

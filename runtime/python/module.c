@@ -4,6 +4,7 @@
 
 #include "../pool.h"
 #include "../processor.h"
+#include "../selection/verdict.h"
 
 struct pj_hooks pj_hooks;
 struct pj_names pj_names;
@@ -110,6 +111,7 @@ static PyMethodDef functions[] = {
     {"context", context, METH_VARARGS, NULL},
     {"driver_version", driver_version, METH_NOARGS, NULL},
     {"processor", processor, METH_NOARGS, NULL},
+    {"machine_model", pj_machine_model, METH_VARARGS, NULL},
     {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
     {"load_cuda", pj_load_cuda, METH_VARARGS, NULL},
     {"open_dlpack", pj_open_dlpack, METH_O, NULL},
@@ -142,9 +144,11 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     if (!pj_hooks.launch_error || !intern_names()) return NULL;
 
     PyObject *module = PyModule_Create(&definition);
-    PyTypeObject *types[] = {&DispatcherType, &LauncherType, &PlanType, &EntryType,
-                             &ExecutableType};
+    PyTypeObject *types[] = {&DispatcherType, &LauncherType,  &PlanType, &EntryType,
+                             &ExecutableType, &SelectionType, &WatchType};
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+    if (module && PyModule_AddStringConstant(module, "VERDICT_FORMAT", PJ_VERDICT_FORMAT) < 0)
+        Py_CLEAR(module);
     return module;
 }

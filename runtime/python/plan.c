@@ -64,7 +64,9 @@ Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, P
     if (!target) {
         if (c->device == HOST) /* a CPU gains nothing from 32-bit arithmetic */
             for (int i = 0; i < c->token_count; i++) c->tokens[i] &= ~IS_NARROW;
-        plan = (Plan *)Py_XNewRef(pj_table_find(&kernel->plans, c->tokens, 8 * c->token_count));
+        plan = pj_table_find(&kernel->plans, c->tokens, 8 * c->token_count);
+        while (plan && plan->successor) plan = plan->successor;
+        Py_XINCREF(plan);
     }
     if (!plan && !(plan = make_plan(kernel, c, request, target))) return NULL;
     int current = guards_hold(plan);
@@ -158,6 +160,12 @@ static PyObject *ask(Dispatcher *kernel, const char *method, Plan *plan, const c
                                pj_describe_call(c, request), overlap);
 }
 
+static PyObject *make_entry(Dispatcher *kernel, Plan *plan, const call *c,
+                            const launch_request *request, int overlap) {
+    PyObject *entry = ask(kernel, "_entry", plan, c, request, overlap);
+    return entry == Py_None && plan->successor ? entry : expect(entry, &EntryType);
+}
+
 /* Keeps the entry, unless another thread changed a table while it was being compiled. */
 static bool remember_entry(Plan *plan, const call *c, const launch_request *request, int overlap,
                            const uint64_t *key, size_t words, PyObject *entry) {
@@ -173,15 +181,17 @@ PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
     int overlap = overlaps(plan, c);
     if (compile_only) return ask(kernel, "_specialize", plan, c, request, overlap);
     size_t words = key_words(plan, c);
-    if (!words) return expect(ask(kernel, "_entry", plan, c, request, overlap), &EntryType);
+    if (!words) return make_entry(kernel, plan, c, request, overlap);
 
     uint64_t small[SMALL_KEY_WORDS], *key = words <= SMALL_KEY_WORDS ? small : malloc(8 * words);
     if (!key) return PyErr_NoMemory();
     write_key(key, plan, c, request, overlap);
     PyObject *entry = Py_XNewRef(pj_table_find(&plan->entries, key, 8 * words));
     if (!entry) {
-        entry = expect(ask(kernel, "_entry", plan, c, request, overlap), &EntryType);
-        if (entry && !remember_entry(plan, c, request, overlap, key, words, entry)) Py_CLEAR(entry);
+        entry = make_entry(kernel, plan, c, request, overlap);
+        if (entry && !plan->successor &&
+            !remember_entry(plan, c, request, overlap, key, words, entry))
+            Py_CLEAR(entry);
     }
     if (key != small) free(key);
     return entry;
@@ -226,15 +236,24 @@ static int plan_traverse(Plan *plan, visitproc visit, void *arg) {
     Py_VISIT(plan->recipe);
     Py_VISIT(plan->guard_source);
     Py_VISIT(plan->bypass);
+    Py_VISIT(plan->successor);
     return pj_table_visit(&plan->entries, (int (*)(void *, void *))visit, arg);
 }
 
 static PyObject *plan_recipe(Plan *plan, void *Py_UNUSED(none)) { return Py_NewRef(plan->recipe); }
 
+static PyObject *plan_give_way_to(Plan *plan, PyObject *successor) {
+    if (!Py_IS_TYPE(successor, &PlanType)) return PyErr_Format(PyExc_TypeError, "expected a Plan");
+    if (!plan->successor) plan->successor = (Plan *)Py_NewRef(successor);
+    pj_table_clear(&plan->entries, release_object);
+    Py_RETURN_NONE;
+}
+
 static void plan_dealloc(Plan *plan) {
     PyObject_GC_UnTrack(plan);
     pj_table_clear(&plan->entries, release_object);
     PyMem_Free(plan->guards);
+    Py_XDECREF(plan->successor);
     PyObject *members[] = {plan->recipe, plan->guard_source, plan->folded, plan->limits,
                            plan->tables, plan->written,      plan->bypass};
     for (size_t i = 0; i < sizeof members / sizeof *members; i++) Py_XDECREF(members[i]);
@@ -248,5 +267,7 @@ PyTypeObject PlanType = {
     .tp_new = plan_new,
     .tp_traverse = (traverseproc)plan_traverse,
     .tp_dealloc = (destructor)plan_dealloc,
+    .tp_methods =
+        (PyMethodDef[]){{"give_way_to", (PyCFunction)plan_give_way_to, METH_O, NULL}, {0}},
     .tp_getset = (PyGetSetDef[]){{"recipe", (getter)plan_recipe, NULL, NULL, NULL}, {0}},
 };

@@ -3,10 +3,44 @@
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
 
-static void count_launch(Entry *entry) {
-    entry->executable->launches++;
-    entry->executable->hits += !entry->fresh;
-    entry->fresh = false;
+/* One launch. `code` is the entry itself, or the candidate whose turn it is. */
+typedef struct {
+    Entry *entry, *code;
+    pj_turn turn; /* untimed again once it has been reported */
+} run;
+
+/* dispatch/tallies.py reads these. */
+typedef struct {
+    uint64_t launches, memory_hits, fallbacks;
+} counts;
+
+static void count_launch(Entry *code) {
+    code->executable->launches++;
+    if (code->counts) {
+        counts *tally = (counts *)PyByteArray_AS_STRING(code->counts);
+        tally->launches++;
+        tally->memory_hits += !code->fresh;
+        tally->fallbacks += code->fallback;
+    }
+    code->fresh = false;
+}
+
+static double start_clock(const run *r) { return r->turn.purpose == PJ_UNTIMED ? 0 : pj_clock(); }
+
+static double seconds_since(const run *r, double start) { return start_clock(r) - start; }
+
+static void report_turn(run *r, double seconds) {
+    if (r->turn.purpose == PJ_UNTIMED) return;
+    pj_selection_report(&r->entry->selection->state, r->turn, seconds);
+    r->turn.purpose = PJ_UNTIMED;
+}
+
+static pj_cuda_lap *lap_for(run *r) {
+    if (r->turn.purpose == PJ_UNTIMED) return NULL;
+    Selection *selection = r->entry->selection;
+    pj_cuda_lap *lap = pj_stopwatch_add(&selection->stopwatch, &selection->state, r->turn);
+    r->turn.purpose = PJ_UNTIMED;
+    return lap;
 }
 
 /* The stream that the user named; else the first among the arrays' that is not the default. */
@@ -17,30 +51,36 @@ static void *choose_stream(const call *c) {
     return PJ_LEGACY_STREAM;
 }
 
-static bool launch_on_gpu(Dispatcher *kernel, Entry *entry, call *c, const pj_shape *shape,
-                          void *stream) {
-    pj_cuda_kernel *function = &entry->executable->cuda;
+static void point_to_copies(Entry *entry, call *c, const pj_cuda_kernel *function, void *stream) {
     const int64_t *patch = int64s(entry->patches), *end = patch + int64_count(entry->patches);
     if (patch < end && !entry->captured && pj_cuda_is_capturing(function, stream)) {
         entry->captured = true;
         Py_INCREF(entry->keep); /* the graph may read these tables at any later time */
     }
     for (; patch < end; patch += 2) c->words[patch[0]] = patch[1];
+}
 
-    PyObject *adapt = entry->executable->adapt, *adapted = NULL;
+static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape,
+                          void *stream) {
+    pj_cuda_kernel *function = &r->code->executable->cuda;
+    point_to_copies(r->entry, c, function, stream);
+    if (r->code != r->entry) point_to_copies(r->code, c, function, stream);
+
+    PyObject *adapt = r->code->executable->adapt, *adapted = NULL;
     Py_ssize_t size = 8 * (c->word_count + 4);
     if (adapt && !(adapted = PyObject_CallFunction(adapt, "y#", c->words, size))) return false;
     void *words = adapted ? PyBytes_AS_STRING(adapted) : (void *)c->words;
 
     pj_error error;
     bool launched;
+    pj_cuda_lap *lap = lap_for(r);
     Py_BEGIN_ALLOW_THREADS /* the driver blocks when its queue is full */
     launched =
-        pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, NULL, &error);
+        pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, lap, &error);
     Py_END_ALLOW_THREADS
     Py_XDECREF(adapted);
     if (!launched) return pj_raise_for(kernel, "%s", error.text) != NULL;
-    count_launch(entry);
+    count_launch(r->code);
     if (!c->borrowed) return true;
     PyObject *done = PyObject_CallFunction(pj_hooks.retain, "OiK", c->borrowed, function->device,
                                            (uintptr_t)stream);
@@ -48,16 +88,17 @@ static bool launch_on_gpu(Dispatcher *kernel, Entry *entry, call *c, const pj_sh
     return done != NULL;
 }
 
-static PyObject *run_on_gpu(Dispatcher *kernel, Entry *entry, call *c, const pj_shape *shape) {
+static PyObject *run_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape) {
+    const Entry *entry = r->entry;
     void *stream = choose_stream(c);
     if (entry->open_log == Py_None)
-        return launch_on_gpu(kernel, entry, c, shape, stream) ? Py_NewRef(Py_None) : NULL;
+        return launch_on_gpu(kernel, r, c, shape, stream) ? Py_NewRef(Py_None) : NULL;
 
     PyObject *log = PyObject_CallFunction(entry->open_log, "K", (uintptr_t)stream);
     PyObject *address = log ? PyObject_GetAttr(log, pj_names.address) : NULL, *result = NULL;
     if (address) {
         c->words[c->word_count + 3] = PyLong_AsUnsignedLongLongMask(address);
-        if (launch_on_gpu(kernel, entry, c, shape, stream))
+        if (launch_on_gpu(kernel, r, c, shape, stream))
             result = PyObject_CallMethodNoArgs(log, pj_names.close);
     }
     Py_XDECREF(address);
@@ -75,15 +116,19 @@ static bool report(Entry *entry, pj_log *log) {
     return done != NULL;
 }
 
-static PyObject *run_on_cpu(Dispatcher *kernel, Entry *entry, call *c, const pj_shape *shape) {
+static PyObject *run_on_cpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape) {
     pj_log log = {0};
     pj_error error;
     bool ran;
+    double seconds;
     Py_BEGIN_ALLOW_THREADS
-    ran = pj_cpu_launch(&entry->executable->cpu, c->words, shape, &log, &error);
+    double start = start_clock(r);
+    ran = pj_cpu_launch(&r->code->executable->cpu, c->words, shape, &log, &error);
+    seconds = seconds_since(r, start);
     Py_END_ALLOW_THREADS
-    count_launch(entry);
-    if (!report(entry, &log)) return NULL;
+    report_turn(r, log.stopped ? -1 : seconds);
+    count_launch(r->code);
+    if (!report(r->entry, &log)) return NULL;
     return ran ? Py_NewRef(Py_None) : pj_raise_for(kernel, "%s", error.text);
 }
 
@@ -98,21 +143,35 @@ static PyObject *make_result(PyObject *how, void *bits) {
                                  PyLong_AsSsize_t(PyTuple_GET_ITEM(how, 0)));
 }
 
-static PyObject *call_function(Entry *entry, call *c) {
+static PyObject *call_function(run *r, call *c) {
+    Executable *executable = r->code->executable;
     _Alignas(16) char result[8 * MAX_RESULT_WORDS];
     pj_log log = {0};
     c->words[c->word_count + 3] = (uint64_t)result;
-    PyThreadState *state = entry->executable->brief ? NULL : PyEval_SaveThread();
-    pj_cpu_call(&entry->executable->cpu, c->words, &log);
+    PyThreadState *state = executable->brief ? NULL : PyEval_SaveThread();
+    double start = start_clock(r);
+    pj_cpu_call(&executable->cpu, c->words, &log);
+    double seconds = seconds_since(r, start);
     if (state) PyEval_RestoreThread(state);
-    count_launch(entry);
-    return report(entry, &log) ? make_result(entry->result, result) : NULL;
+    report_turn(r, log.stopped ? -1 : seconds);
+    count_launch(r->code);
+    return report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
 }
 
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
-    if (!kernel->is_kernel) return call_function(entry, c);
+    run r = {entry, entry, {.purpose = PJ_UNTIMED}};
+    Selection *selection = entry->selection;
+    if (selection) {
+        int index = pj_selection_at_rest(&selection->state);
+        r.code = index >= 0 ? selection->entries[index]
+                            : pj_take_turn(selection, choose_stream(c), &r.turn);
+        if (!r.code) return NULL;
+    }
+    if (!kernel->is_kernel) return call_function(&r, c);
     memcpy(&c->words[c->word_count], request->shape.extent, sizeof request->shape.extent);
     c->words[c->word_count + 3] = 0;
-    return entry->executable->on_gpu ? run_on_gpu(kernel, entry, c, &request->shape)
-                                     : run_on_cpu(kernel, entry, c, &request->shape);
+    if (!r.code->executable->on_gpu) return run_on_cpu(kernel, &r, c, &request->shape);
+    PyObject *result = run_on_gpu(kernel, &r, c, &request->shape);
+    report_turn(&r, -1); /* if it never came to the launch */
+    return result;
 }

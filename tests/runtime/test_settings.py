@@ -31,6 +31,7 @@ def environment(monkeypatch):
 
 SETTINGS = [
     ("jit", "PROTEUS_JIT", "off", "off", "sometimes"),
+    ("candidate", "PROTEUS_CANDIDATE", "f<1, 2>:unswitch", "f<1, 2>:unswitch", "registers=3"),
     ("cache_dir", "PROTEUS_CACHE_DIR", "here", Path("here").absolute(), None),
     ("disk_cache", "PROTEUS_USE_STORED_CACHE", "0", False, "2"),
     ("cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", "1000", 1000, "-1"),
@@ -96,7 +97,7 @@ def test_a_wrong_setting_changes_nothing():
 @pytest.mark.parametrize(
     ("setting", "option", "folds"),
     [
-        *[("auto", None, True), ("always", None, True), ("auto", "always", True)],
+        *[("auto", "off", False), ("always", None, True), ("auto", "always", True)],
         *[("off", None, False), ("always", "off", False), ("off", "always", False)],
     ],
 )

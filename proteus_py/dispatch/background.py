@@ -1,0 +1,92 @@
+"""Compiles that no launch waits for. Each is watched by a thread, which ends when none is left."""
+
+import os
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable
+from types import FrameType
+
+from ..core.config import settings
+from ..core.errors import ProteusWarning
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def warn(text: str) -> None:
+    """Points to the user's line."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, ProteusWarning, stacklevel=level)
+
+
+class _Background:
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+        self._is_closed = False
+        self.leave_to_parent()
+
+    def leave_to_parent(self) -> None:
+        self._changed = threading.Condition()
+        self._tasks: deque[Callable[[], None]] = deque()
+        self._threads = 0
+        self._warnings: deque[str] = deque()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                if not self._tasks:
+                    self._threads -= 1
+                    self._changed.notify_all()
+                    return
+                task = self._tasks.popleft()
+            task()
+
+    def submit(self, task: Callable[[], None], is_urgent: bool) -> bool:
+        """The task must not raise. False if it will never run."""
+        with self._changed:
+            if self._is_closed:
+                return False
+            if self._threads < settings().compile_threads:
+                try:
+                    threading.Thread(target=self._work, name="proteus-py", daemon=True).start()
+                    self._threads += 1
+                except RuntimeError:  # the system has no more threads, or Python is ending
+                    if not self._threads:
+                        return False
+            (self._tasks.appendleft if is_urgent else self._tasks.append)(task)
+            return True
+
+    def wait(self, timeout: float | None) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._threads, timeout)
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._tasks.clear()
+
+    def note_failure(self, kernel: str, text: str) -> None:
+        """Once for each kernel. It is shown on a thread of the user's, where a filter may turn it
+        into an exception."""
+        if kernel not in self._warned and not self._is_closed:
+            self._warned.add(kernel)
+            self._warnings.append(text)
+
+    def show_failures(self) -> None:
+        while self._warnings:
+            try:
+                text = self._warnings.popleft()
+            except IndexError:
+                return
+            warn(text)
+
+    def forget_failures(self) -> None:
+        self._warned.clear()
+
+
+background = _Background()
+os.register_at_fork(after_in_child=background.leave_to_parent)

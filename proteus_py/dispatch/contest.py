@@ -1,0 +1,261 @@
+"""The candidates for one set of constants on one device, under `jit="auto"`.
+
+runtime/selection decides what to build and what to run. This module fetches the code, and keeps
+the verdict for the next run.
+"""
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _runtime
+from ..cache.disk import disk_cache
+from ..cache.memory import MemoryCache
+from ..compiler.pool import stop_workers
+from ..compiler.targets import CPU
+from ..core.candidate import FOLDED, GENERIC
+from ..core.config import settings
+from ..core.errors import CompileError, LaunchError, ProteusError
+from .background import background
+from .candidates import Candidates, copy_tables
+from .specializations import MOST_KEPT, Specialization, find, obtain
+from .tallies import tally_of
+
+_GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
+_STORING_SECONDS = 0.25
+_STARTED = time.monotonic()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How the candidates for one set of constants stand."""
+
+    constants: dict[str, Any]
+    settled: bool  #: nothing is timed any more
+    winner: str  #: so far
+    seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
+
+
+class Contest(_runtime.Selection):
+    def __init__(self, candidates: Candidates, device: int, is_eager: bool, tunes: bool) -> None:
+        job = candidates.folded.job
+        self.name = job.code.name
+        self.specializations: list[Specialization] = []
+        self._candidates, self._device, self._tunes = candidates, device, tunes
+        self._disk, self._lock = disk_cache(), threading.RLock()
+        model = _runtime.machine_model(device)
+        about = (_runtime.VERDICT_FORMAT.encode(), candidates.folded.key.encode(), model)
+        self._key = hashlib.sha256(b"\n".join(about)).hexdigest()
+        stored = self._disk.load_verdict(self._key) or b""
+        x, y, z = job.shape.block if job.shape.block and job.target != CPU else (0, 0, 0)
+        super().__init__(
+            candidates.has_integers, candidates.has_floats, is_eager, tunes, x * y * z, stored
+        )
+        self._wished: dict[int, str] = {}  # and not yet under way
+        self._under_way: dict[int, str] = {}
+        self._finished: deque[tuple[int, Specialization | None]] = deque()
+        self._ready: set[int] = set()
+        self._is_new = not stored
+        _live.add(self)
+
+    def _enter(self, index: int, name: str, specialization: Specialization) -> None:
+        is_fresh = not specialization.launches
+        executable = specialization._executable(self._device)
+        patches, copies = copy_tables(self._candidates.tables_to_copy(name), self._device)
+        entry = _runtime.Entry(
+            executable=executable,
+            fresh=is_fresh,
+            patches=patches,
+            keep=copies,
+            counts=tally_of(self.name).native,
+            fallback=self._candidates.is_fallback(name),
+        )
+        seconds, registers = specialization.compile_seconds, specialization.registers or 0
+        loops = specialization._compiled.has_loops
+        self._built(index, entry, seconds, registers, loops, specialization.binary)
+        self._ready.add(index)
+        self._list(specialization)
+
+    def _list(self, specialization: Specialization) -> None:
+        if specialization not in self.specializations:
+            self.specializations.append(specialization)
+
+    def _note_failure(self, name: str, error: Exception) -> None:
+        background.note_failure(
+            self.name,
+            f"{self.name}: cannot build the candidate `{name}`, so other code runs: {error}",
+        )
+
+    def _try_to_enter(self, index: int, name: str, specialization: Specialization | None) -> None:
+        try:
+            if specialization:
+                self._enter(index, name, specialization)
+        except LaunchError as error:
+            if name == GENERIC and not self._ready:
+                raise
+            self._note_failure(name, error)
+        self._failed(index)  # unless it has been built
+
+    def _build(self, index: int, name: str) -> None:
+        """Runs in the background. Code is loaded by the next launch, which is in its context."""
+        built = None
+        try:
+            self._list(built := obtain(self._candidates.order(name), in_background=True)[0])
+        except Exception as error:
+            self._note_failure(name, error)
+        self._finished.append((index, built))
+        self._wake()
+
+    def _enter_what_is_at_hand(self) -> None:
+        while self._finished:
+            index, built = self._finished.popleft()
+            self._try_to_enter(index, self._under_way.pop(index), built)
+        self._wished.update(self._take_wishes())
+        for index, name in list(self._wished.items()):
+            if found := find(self._candidates.order(name)):
+                self._try_to_enter(index, name, found)
+                del self._wished[index]
+        # What an earlier compile has paid for need not be repaid.
+        spares = {_FOLDED_INDEX: FOLDED} if self._is_new else {}
+        spares |= {} if self._ready else {_GENERIC_INDEX: GENERIC}
+        self._is_new = False
+        for index, name in spares.items():
+            is_asked = index in self._ready or index in self._wished or index in self._under_way
+            if not is_asked and (found := find(self._candidates.order(name))):
+                self._try_to_enter(index, name, found)
+
+    def _wait_for_champion(self) -> None:
+        """A failure with nothing to fall back on is the user's to see, and is tried again."""
+        index = self._champion
+        if name := self._wished.get(index):
+            try:
+                self._enter(index, name, obtain(self._candidates.order(name))[0])
+            except (CompileError, LaunchError) as error:
+                if name == GENERIC:
+                    raise
+                self._note_failure(name, error)
+                self._failed(index)
+            del self._wished[index]
+        else:
+            self._enter(_GENERIC_INDEX, GENERIC, obtain(self._candidates.generic)[0])
+
+    def _start_compiles(self) -> None:
+        for index, name in list(self._wished.items()):
+            if name == FOLDED:
+                self._disk.check_may_compile(self.name)
+            task = functools.partial(self._build, index, name)
+            if not settings().forbid_compile and background.submit(task, index <= _FOLDED_INDEX):
+                self._under_way[index] = name
+            del self._wished[index]
+
+    def _attend(self) -> None:
+        """The native side calls this when it wishes for code, or a compile has ended."""
+        with self._lock:
+            try:
+                self._enter_what_is_at_hand()
+                if not self._ready:
+                    self._wait_for_champion()
+                self._start_compiles()
+                if self._tunes and self._under_way:
+                    background.wait(None)
+            except BaseException:
+                self._wake()
+                raise
+        background.show_failures()
+
+    def prepare(self) -> None:
+        while not self._ready:
+            self._attend()
+
+    def _store(self) -> None:
+        with contextlib.suppress(ProteusError):  # it is only measured again
+            if verdict := self._verdict_over(self._disk.load_verdict(self._key) or b""):
+                self._disk.store_verdict(self._key, verdict)
+
+    def _leave_to_parent(self) -> None:
+        """A forked child has neither the threads that compile nor the GPU's events."""
+        self._lock = threading.RLock()
+        self._wished |= self._under_way
+        self._under_way.clear()
+        self._finished.clear()
+        self._abandon_laps()
+        if self._wished:
+            self._wake()
+
+    def retire(self) -> None:
+        """Its constants will not be asked for again, so it would never settle."""
+        _live.discard(self)
+
+    @property
+    def choice(self) -> Choice | None:
+        if self not in _live:
+            return None
+        return Choice(self._candidates.folded.constants, **json.loads(self._standings()))
+
+
+class _Live:
+    """The contests that are still in use, oldest first."""
+
+    def __init__(self) -> None:
+        self._members: weakref.WeakValueDictionary[int, Contest] = weakref.WeakValueDictionary()
+
+    def add(self, contest: Contest) -> None:
+        self._members[id(contest)] = contest
+
+    def discard(self, contest: Contest) -> None:
+        self._members.pop(id(contest), None)
+
+    def __contains__(self, contest: Contest) -> bool:
+        return id(contest) in self._members
+
+    def all(self) -> list[Contest]:
+        return [contest for each in self._members.valuerefs() if (contest := each()) is not None]
+
+
+_live = _Live()
+live_contests = _live.all
+contests: MemoryCache[tuple[str, int, bool], Contest] = MemoryCache(MOST_KEPT)
+
+
+def store_verdicts() -> None:
+    for contest in _live.all():
+        if contest._conclude():
+            contest._store()
+
+
+def forget_contests() -> None:
+    store_verdicts()
+    contests.clear()
+    for contest in _live.all():
+        contest.retire()
+
+
+@functools.cache
+def finish() -> None:
+    """At exit. Compiles get a moment to end, and what has ended is stored."""
+    lifetime = time.monotonic() - _STARTED
+    background.wait(max((contest._grace(lifetime) for contest in _live.all()), default=0))
+    background.close()
+    stop_workers()
+    background.wait(_STORING_SECONDS)
+    store_verdicts()
+    with contextlib.suppress(Warning):
+        background.show_failures()
+
+
+def _after_fork() -> None:
+    for contest in _live.all():
+        contest._leave_to_parent()
+
+
+atexit.register(finish)
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,169 @@
+"""Stops folding the values that keep changing. runtime/selection/watch.c says which they are."""
+
+import functools
+import struct
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from .. import _runtime
+from ..cache.memory import MemoryCache
+from ..core.errors import CompileError
+from .background import warn
+from .contest import Contest
+from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
+from .jobs import OVERLAPS_TABLE, launch_facts
+from .recipe import Recipe, program_for
+from .signature import Call
+
+# Each key holds copies of its tables, so large ones have less time to prove that they stay.
+_MOST_TABLE_BYTES = 32 << 20
+_MOST_WATCHERS = 1024
+
+# An eager key's fold is compiled before any time has been measured.
+Admission = Literal["eager", "new", "no room"]
+
+
+def _values_in(recipe: Recipe, call: Call) -> dict[str, bytes]:
+    """The bits of all that the recipe folds, by name."""
+    folding = recipe.folding
+
+    def bits(words: range) -> bytes:
+        return call.words[8 * words.start : 8 * words.stop]
+
+    values = {number.path: bits(number.words) for number in folding.numbers}
+    values |= {f"{array.path}.shape": bits(array.words[1:]) for array in folding.shapes}
+    for table in folding.tables:
+        values[table.path] = repr(shape_in(call, table)).encode() + table_in(call, table).tobytes()
+    if recipe.folds_block:
+        values[BLOCK] = struct.pack("3q", *call.block)
+    axes = zip(GRID, call.grid, recipe.folds_grid, strict=True)
+    return values | {name: struct.pack("q", size) for name, size, folds in axes if folds}
+
+
+class Watcher:
+    """Of one piece of code, whichever kernel objects share it."""
+
+    def __init__(self, names: list[str], is_impatient: bool) -> None:
+        self.restless: frozenset[str] = frozenset()
+        self.contests: weakref.WeakSet[Contest] = weakref.WeakSet()
+        self._names, self._watch = names, _runtime.Watch(len(names), is_impatient)
+        self._needed: set[str] = set()
+        self._first: dict[str, int] = {}
+        self._varied: set[str] = set()
+        self._admitted: dict[int, Admission] = {}
+        self._bytes = 0
+
+    def drop(self, names: set[str], can_drop: Callable[[frozenset[str]], bool]) -> bool:
+        """Whether any more became restless."""
+        before = self.restless
+        for name in sorted(names - self.restless - self._needed):
+            if can_drop(self.restless | {name}):
+                self.restless |= {name}
+            else:
+                self._needed.add(name)
+        return self.restless != before
+
+    def admit(
+        self, values: dict[str, bytes], can_drop: Callable[[frozenset[str]], bool]
+    ) -> Admission | None:
+        """None if `restless` has grown instead."""
+        key = hash(tuple(values.items()))
+        if key in self._admitted:
+            return self._admitted[key]
+        self._varied |= {
+            name
+            for name, value in values.items()
+            if self._first.setdefault(name, hash(value)) != hash(value)
+        }
+        large = {name for name in self._varied if len(values.get(name, b"")) > 1 << 10}
+        self._bytes += sum(len(values[name]) for name in large)
+        if self._bytes > _MOST_TABLE_BYTES and self.drop(large, can_drop):
+            return None
+        listed = [values.get(name, b"") for name in self._names]
+        admission = "restless"
+        while admission == "restless":
+            admission, flags = self._watch.admit(listed)
+            flagged = {name for name, flag in zip(self._names, flags, strict=True) if flag}
+            if self.drop(self._varied if admission == "no room" else flagged, can_drop):
+                return None
+        if admission == "no room" and self._needed & self._varied:
+            return "no room"
+        self._admitted[key] = "eager" if admission == "eager" else "new"
+        return self._admitted[key]
+
+
+watchers: MemoryCache[object, Watcher] = MemoryCache(_MOST_WATCHERS)
+
+
+def watched(recipe: Recipe) -> Recipe:
+    """Gives a new recipe its watcher, and takes out what that has already found restless."""
+    names = [*recipe.folding.names, BLOCK, *GRID]
+    # Where an array is sized by a constant, every new value keeps a launch waiting for a compile.
+    is_impatient = recipe.guesses or recipe.program.wants_pins
+    key = (recipe.program.code, recipe.device, tuple(names), is_impatient)
+    watcher, _ = watchers.get(key, lambda: Watcher(names, is_impatient))
+    return replace(recipe.without(watcher.restless), watcher=watcher)
+
+
+def unfit_guesses(recipe: Recipe, call: Call, overlap: int) -> frozenset[str]:
+    """The arrays that were taken for small tables, and turn out not to be."""
+    return frozenset(
+        table.path
+        for table in recipe.folding.tables
+        if table.path in recipe.folding.guessed
+        and (overlap & OVERLAPS_TABLE or bytes_in(call, table) > MOST_GUESSED_BYTES)
+    )
+
+
+def _can_drop(recipe: Recipe, call: Call, restless: frozenset[str]) -> bool:
+    """Not if the size of an array depends on one of them."""
+    if not recipe.program.wants_pins:
+        return True
+    try:
+        program_for(recipe.without(restless), call)
+    except CompileError:
+        return False
+    return BLOCK not in restless
+
+
+def _warn_of(recipe: Recipe, call: Call, dropped: frozenset[str]) -> None:
+    was_folded = {
+        BLOCK: not recipe.guesses,
+        **{
+            name: not recipe.guesses and size is not None
+            for name, size in zip(GRID, launch_facts(recipe, call).grid, strict=True)
+        },
+    }
+    names = [
+        name if name in was_folded else f"`{name}`"
+        for name in sorted(dropped - recipe.folding.guessed)
+        if was_folded.get(name, True)
+    ]
+    if names:
+        verbs = "keeps changing, so it is" if len(names) == 1 else "keep changing, so they are"
+        remedy = "; take that out of `specialize`" if dropped - was_folded.keys() else ""
+        warn(f"{recipe.program.code.name}: {' and '.join(names)} {verbs} no longer folded{remedy}")
+
+
+def admit(recipe: Recipe, call: Call, overlap: int) -> Admission | None:
+    """For a call that found no entry. None if the recipe folds what is now known to be restless."""
+    watcher = recipe.watcher
+    if watcher is None:
+        return "new"
+    before, can_drop = watcher.restless, functools.partial(_can_drop, recipe, call)
+    if before != recipe.folding.restless:
+        return None
+    if not watcher.drop(set(unfit_guesses(recipe, call, overlap)), can_drop) and (
+        admission := watcher.admit(_values_in(recipe, call), can_drop)
+    ):
+        return admission
+    dropped = watcher.restless - before
+    _warn_of(recipe, call, dropped)
+    # A grid that the code does not depend on told entries apart, but no contests.
+    grids = zip(GRID, launch_facts(recipe, call).grid, strict=True)
+    if dropped - {name for name, size in grids if size is None}:
+        for contest in list(watcher.contests):
+            contest.retire()
+    return None

@@ -1,0 +1,202 @@
+/* The native half of a contest (dispatch/contest.py): which candidate a launch runs. The policy is
+   in runtime/selection, and the GIL is its lock. */
+#include "binding.h"
+
+#include <structmember.h>
+
+#include "../selection/verdict.h"
+
+static bool needs_python(Selection *self) {
+    for (int index; (index = pj_selection_wanted(&self->state)) >= 0;) self->wishes |= 1u << index;
+    return self->wishes || self->has_news;
+}
+
+static bool call_back(Selection *self, const char *method) {
+    PyObject *done = PyObject_CallMethod((PyObject *)self, method, NULL);
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
+static Entry *any_entry(const Selection *self) {
+    for (int i = 0; i < PJ_MOST_CANDIDATES; i++)
+        if (self->entries[i]) return self->entries[i];
+    return NULL;
+}
+
+Entry *pj_take_turn(Selection *self, void *stream, pj_turn *turn) {
+    pj_stopwatch_collect(&self->stopwatch, &self->state);
+    while (needs_python(self) || !any_entry(self))
+        if (!call_back(self, "_attend")) return NULL;
+    const Executable *any = any_entry(self)->executable;
+    *turn =
+        pj_selection_next(&self->state, !any->on_gpu || !pj_cuda_is_capturing(&any->cuda, stream));
+    if (pj_selection_should_store(&self->state, false) && !call_back(self, "_store")) {
+        if (turn->purpose != PJ_UNTIMED) pj_selection_report(&self->state, *turn, -1);
+        return NULL;
+    }
+    return self->entries[turn->index];
+}
+
+static int selection_init(Selection *self, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"has_integers",  "has_floats", "eager", "thorough",
+                            "block_threads", "stored",     NULL};
+    int has_integers, has_floats, eager, thorough, block_threads;
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "ppppiy#", names, &has_integers, &has_floats,
+                                     &eager, &thorough, &block_threads, &bytes, &size))
+        return -1;
+    pj_traits traits = {.has_integers = has_integers,
+                        .has_floats = has_floats,
+                        .eager = eager,
+                        .thorough = thorough,
+                        .block_threads = block_threads};
+    pj_verdict stored;
+    pj_selection_start(&self->state, &traits,
+                       pj_verdict_read(&stored, bytes, size) ? &stored : NULL);
+    return 0;
+}
+
+static PyObject *name_of(const Selection *self, int index) {
+    char name[PJ_CANDIDATE_NAME_BYTES];
+    pj_candidate_name(self->state.verdict.entrants[index].candidate, name);
+    return PyUnicode_FromString(name);
+}
+
+static PyObject *take_wishes(Selection *self, PyObject *Py_UNUSED(none)) {
+    needs_python(self);
+    PyObject *wishes = PyList_New(0);
+    for (int index = 0; wishes && index < PJ_MOST_CANDIDATES; index++) {
+        if (!(self->wishes >> index & 1)) continue;
+        PyObject *wish = Py_BuildValue("iN", index, name_of(self, index));
+        if (!wish || PyList_Append(wishes, wish) < 0) Py_CLEAR(wishes);
+        Py_XDECREF(wish);
+    }
+    if (wishes) self->wishes = self->has_news = 0;
+    return wishes;
+}
+
+static bool is_entered(const Selection *self, int index) {
+    return (index >= 0 && index < self->state.verdict.count) ||
+           PyErr_Format(PyExc_IndexError, "there is no candidate %d", index);
+}
+
+static PyObject *built(Selection *self, PyObject *args) {
+    int index, has_loops;
+    Entry *entry;
+    pj_build build = {0};
+    const char *binary;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "iO!dipy#", &index, &EntryType, &entry, &build.seconds,
+                          &build.registers, &has_loops, &binary, &size) ||
+        !is_entered(self, index))
+        return NULL;
+    if (self->entries[index] || !entry->executable) Py_RETURN_NONE;
+    build.has_no_loop = !has_loops;
+    build.fingerprint = pj_fingerprint(binary, size);
+    self->entries[index] = (Entry *)Py_NewRef(entry);
+    pj_selection_built(&self->state, index, &build);
+    Py_RETURN_NONE;
+}
+
+static PyObject *failed(Selection *self, PyObject *args) {
+    int index;
+    if (!PyArg_ParseTuple(args, "i", &index) || !is_entered(self, index)) return NULL;
+    if (!self->entries[index]) pj_selection_failed(&self->state, index);
+    Py_RETURN_NONE;
+}
+
+static PyObject *wake(Selection *self, PyObject *Py_UNUSED(none)) {
+    self->has_news = true;
+    pj_selection_wake(&self->state);
+    Py_RETURN_NONE;
+}
+
+static PyObject *abandon_laps(Selection *self, PyObject *Py_UNUSED(none)) {
+    pj_stopwatch_abandon(&self->stopwatch, &self->state);
+    Py_RETURN_NONE;
+}
+
+static PyObject *grace(Selection *self, PyObject *args) {
+    double lifetime;
+    if (!PyArg_ParseTuple(args, "d", &lifetime)) return NULL;
+    return PyFloat_FromDouble(pj_selection_grace(&self->state, lifetime));
+}
+
+static PyObject *conclude(Selection *self, PyObject *Py_UNUSED(none)) {
+    pj_stopwatch_collect(&self->stopwatch, &self->state);
+    return PyBool_FromLong(pj_selection_should_store(&self->state, true));
+}
+
+static PyObject *verdict_over(Selection *self, PyObject *args) {
+    const char *bytes;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &bytes, &size)) return NULL;
+    const pj_verdict *ours = &self->state.verdict;
+    pj_verdict stored;
+    if (pj_verdict_read(&stored, bytes, size) && pj_verdict_outranks(&stored, ours)) Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize((const char *)ours, sizeof *ours);
+}
+
+static PyObject *standings(Selection *self, PyObject *Py_UNUSED(none)) {
+    pj_stopwatch_collect(&self->stopwatch, &self->state);
+    char *text = NULL;
+    size_t size = 0;
+    FILE *file = open_memstream(&text, &size);
+    if (file) pj_verdict_print(file, &self->state.verdict);
+    PyObject *result =
+        file && fclose(file) == 0 ? PyUnicode_FromFormat("{%s}", text) : PyErr_NoMemory();
+    free(text);
+    return result;
+}
+
+static int selection_traverse(Selection *self, visitproc visit, void *arg) {
+    for (int i = 0; i < PJ_MOST_CANDIDATES; i++) Py_VISIT(self->entries[i]);
+    return 0;
+}
+
+static void selection_dealloc(Selection *self) {
+    PyObject_GC_UnTrack(self);
+    pj_stopwatch_abandon(&self->stopwatch, &self->state);
+    for (int i = 0; i < PJ_MOST_CANDIDATES; i++) Py_XDECREF(self->entries[i]);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef selection_methods[] = {
+    {"_take_wishes", (PyCFunction)take_wishes, METH_NOARGS, NULL},
+    {"_built", (PyCFunction)built, METH_VARARGS, NULL},
+    {"_failed", (PyCFunction)failed, METH_VARARGS, NULL},
+    {"_wake", (PyCFunction)wake, METH_NOARGS, NULL},
+    {"_abandon_laps", (PyCFunction)abandon_laps, METH_NOARGS, NULL},
+    {"_grace", (PyCFunction)grace, METH_VARARGS, NULL},
+    {"_conclude", (PyCFunction)conclude, METH_NOARGS, NULL},
+    {"_verdict_over", (PyCFunction)verdict_over, METH_VARARGS, NULL},
+    {"_standings", (PyCFunction)standings, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef selection_members[] = {
+    {"_champion", T_UBYTE, offsetof(Selection, state.verdict.champion), READONLY, NULL},
+    {0},
+};
+
+PyTypeObject SelectionType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "proteus_py._runtime.Selection",
+    .tp_basicsize = sizeof(Selection),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)selection_init,
+    .tp_methods = selection_methods,
+    .tp_members = selection_members,
+    .tp_traverse = (traverseproc)selection_traverse,
+    .tp_dealloc = (destructor)selection_dealloc,
+};
+
+PyObject *pj_machine_model(PyObject *Py_UNUSED(module), PyObject *args) {
+    int device;
+    char model[PJ_MODEL_BYTES];
+    pj_error error;
+    if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
+    if (device != HOST && !pj_cuda_model(device, model, &error)) return pj_raise("%s", error.text);
+    return PyBytes_FromString(device == HOST ? pj_cpu_model() : model);
+}
