@@ -7,10 +7,12 @@ from typing import Any as _Any
 
 import numpy as _np
 
+from . import cache
 from ._runtime import device_in, placeholders
 from .api.decorators import Function, Kernel, function, kernel
 from .api.loading import Bundle, load
 from .api.settings import config, configure, wait
+from .api.sharing import share_compiles
 from .api.statistics import Stats, reset_stats, stats
 from .core.errors import (
     CacheError,
@@ -99,6 +101,7 @@ __all__ = [
     "bool_",
     "c64",
     "c128",
+    "cache",
     "config",
     "configure",
     "debugging",
@@ -129,6 +132,7 @@ __all__ = [
     "refuse",
     "reset_stats",
     "rsqrt",
+    "share_compiles",
     "shared_array",
     "stats",
     "substitute",

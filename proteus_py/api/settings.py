@@ -13,13 +13,15 @@ from ..dispatch.contest import forget_contests
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
 
+_CACHE_PLACES = ("cache_dir", "cache_layers", "disk_cache")
+
 
 def configure(**settings: Any) -> None:
     """Changes settings for the whole process. If one value is wrong, none is changed."""
     before = declared.settings()
     declared.update(settings)
     now = declared.settings()
-    if (before.cache_dir, before.disk_cache) != (now.cache_dir, now.disk_cache):
+    if any(getattr(before, name) != getattr(now, name) for name in _CACHE_PLACES):
         forget_contests()  # so that the new cache gets its entries
         watchers.clear()
         background.forget_failures()

@@ -86,7 +86,7 @@ def _open_tally(folder: Folder) -> tuple[int, bool]:
     return folder.open(TALLY, os.O_WRONLY | os.O_APPEND), True
 
 
-def _victims(files: list[File], room: int, now: float, idle: float, spared: str) -> list[File]:
+def _victims(files: list[File], room: float, now: float, idle: float, spared: str) -> list[File]:
     victims = [file for file in files if not file.suffix and now - file.used > _ABANDONED_SECONDS]
 
     def age(file: File) -> float:
@@ -104,7 +104,7 @@ def _victims(files: list[File], room: int, now: float, idle: float, spared: str)
 
 def trim(
     folder: Folder,
-    room: int,
+    room: float,
     idle: float = float("inf"),
     spared: str = "",
     progress: Progress | None = None,

@@ -70,7 +70,7 @@ def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) 
     entry = disk.load(key.hexdigest())
     if entry and all(_digest(path) == digest for path, digest in json.loads(entry.ir).items()):
         return entry.binary
-    disk.check_may_compile("the source" if source else words[-1])
+    disk.check_may_compile("the source" if source else words[0])
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         rule = Path(folder, "rule")
         bundle = _run([*words, "-MD", "-MF", str(rule)], Path(folder, "bundle"), source)

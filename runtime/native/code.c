@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUNDLE_VERSION = 1 };
+enum { BUNDLE_VERSION = 1, LARGEST_PADDED = 1 << 28 };
 
 pj_bytes pj_item_of(const proteus_unit_v1 *unit, size_t index) {
     pj_bytes bundle = {unit->bundle, unit->bundle_size};
@@ -13,6 +13,13 @@ pj_bytes pj_item_of(const proteus_unit_v1 *unit, size_t index) {
     pj_elements items = pj_array(pj_field(bundle, "items"));
     while (index--) pj_take(&items);
     return pj_contents(pj_take(&items));
+}
+
+/* The earliest bundles have no digests. */
+static bool has_digest(const proteus_unit_v1 *unit, size_t index, const uint8_t *digest) {
+    pj_bytes all = pj_contents(pj_field((pj_bytes){unit->bundle, unit->bundle_size}, "digests"));
+    return !all.data || (index < all.size / PJ_DIGEST_BYTES &&
+                         memcmp(all.data + index * PJ_DIGEST_BYTES, digest, PJ_DIGEST_BYTES) == 0);
 }
 
 pj_bytes pj_name_of(pj_bytes item) {
@@ -25,6 +32,7 @@ static bool below(int64_t value, size_t limit) { return (uint64_t)value < limit;
 
 static bool read_padding(pj_fold *fold, pj_elements gaps, size_t element_size) {
     if (!gaps.count) return true;
+    if (element_size > LARGEST_PADDED) return false;
     if (!(fold->mask = malloc(element_size))) return false;
     memset(fold->mask, 0xFF, fold->mask_size = element_size);
     while (gaps.count) {
@@ -78,6 +86,8 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
     };
     if (!code->folds) return pj_fail(error, "out of memory");
     bool fine = folds.next.data && code->imports.count == unit->functions[index].import_count;
+    if (fine) pj_sha256(item.data, item.size, code->digest);
+    fine = fine && has_digest(unit, index, code->digest);
     while (fine && folds.count) {
         pj_fold *fold = &code->folds[code->fold_count++];
         fine = read_fold(fold, pj_take(&folds), code->argument_sizes);
@@ -88,7 +98,6 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
                               "linked; compile and link with one release of proteus-cc");
     }
     for (int axis = 0; axis < 3; axis++) code->reads_grid[axis] = pj_integer(pj_take(&axes), 0);
-    pj_sha256(item.data, item.size, code->digest);
     return true;
 }
 

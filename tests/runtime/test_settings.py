@@ -35,6 +35,10 @@ SETTINGS = [
     ("cache_dir", "PROTEUS_CACHE_DIR", "here", Path("here").absolute(), None),
     ("disk_cache", "PROTEUS_USE_STORED_CACHE", "0", False, "2"),
     ("cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", "1000", 1000, "-1"),
+    ("cache_layers", "PROTEUS_CACHE_LAYERS", "/a::/b", (Path("/a"), Path("/b")), "a:" * 17),
+    ("cache_shared", "PROTEUS_CACHE_SHARED", "1", True, "team"),
+    ("cache_trusted_uids", "PROTEUS_CACHE_TRUSTED_UIDS", "7,1001", (7, 1001), "alice"),
+    ("forbid_compile", "PROTEUS_FORBID_COMPILE", "1", True, "maybe"),
     ("compile_threads", "PROTEUS_COMPILE_THREADS", "1000", 256, "0"),
     ("compile_timeout", "PROTEUS_COMPILE_TIMEOUT", "2.5", 2.5, "nan"),
     ("compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", "1000", 1000, "0"),
@@ -60,7 +64,7 @@ def test_a_setting_comes_from_code_or_from_its_variable(
     pj.configure(**{name: value})
     assert getattr(pj.config, name) == value
     with pytest.raises(pj.ConfigError, match=f"{name} must be"):
-        pj.configure(**{name: [1]})
+        pj.configure(**{name: [1.5]})
     environment(**{variable: text})
     assert getattr(pj.config, name) == value
     if bad:
