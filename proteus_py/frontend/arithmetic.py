@@ -11,6 +11,7 @@ from .emitter import Emitter
 from .flow import for_each_type
 from .library import operators as library
 from .llvm import ir
+from .products import is_product
 from .refusal import Refusal
 from .types import BOOL, BOOL_, F32, F64, FLOAT, I8, INT, U64, Scalar, component, promote
 from .values import UNKNOWN, Operand, Value, known, static, wrap
@@ -57,17 +58,13 @@ def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     return e.external(f"proteus.{mode}.{name}.{SUFFIXES[type_]}", type_, *operands)
 
 
-def _is_product(operand: Operand) -> bool:
-    return isinstance(operand, ir.Instruction) and operand.opname == "fmul"
-
-
 def _real_operation(e: Emitter, symbol: str, a: Operand, b: Operand) -> Operand:
     # Fusing is decided here, where nothing is folded yet, and never left to the optimizer.
     if e.options.fuse and symbol in "+-":
-        if _is_product(b):
+        if is_product(b):
             x, y = b.operands
             return llvm_math(e, "fma", e.ir.fneg(x) if symbol == "-" else x, y, a)
-        if _is_product(a):
+        if is_product(a):
             return llvm_math(e, "fma", *a.operands, e.ir.fneg(b) if symbol == "-" else b)
     build = {"+": e.ir.fadd, "-": e.ir.fsub, "*": e.ir.fmul, "/": e.ir.fdiv}[symbol]
     return build(a, b, flags=_flags(e, a))

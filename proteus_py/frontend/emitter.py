@@ -9,6 +9,7 @@ from typing import Any
 
 from ..core import abi
 from .llvm import ir
+from .products import Products
 from .refusal import Place, Refusal
 from .routine import Closure, Options, Routine
 from .types import Origin, Type
@@ -34,6 +35,8 @@ class Lowered:
     function: Any
     result: Type
     stack_bytes: int
+    given: Products
+    returned: Products
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Lowers a Python function to an LLVM function, once for each set of argument types."""
 
 import ast
+import itertools
 from collections.abc import Sequence
 
 from .annotations import Expected, admits, expected_types
@@ -8,6 +9,7 @@ from .convert import convert, require_fit
 from .emitter import Edge, Emitter, Lowered, Unit
 from .flow import RESULT, resume, usable
 from .llvm import ir
+from .products import Products, factored, multiplied, products_in
 from .refusal import Refusal, as_refusal
 from .routine import Closure, Options
 from .statements import execute
@@ -33,9 +35,9 @@ def _annotated(e: Emitter, value: Value, expected: Expected | None, what: str) -
     return convert(e, value, expected)
 
 
-def _finish(e: Emitter, expected: Expected | None) -> Type:
+def _finish(e: Emitter, expected: Expected | None) -> tuple[Type, Products]:
     if not resume(e, e.returns):
-        return NONE.type
+        return NONE.type, ()
     e.move_to(e.definition.node)
     result = _annotated(e, usable(e.variables[RESULT], RESULT), expected, RESULT)
     if any(isinstance(o, Local) and o.function == e.function.name for o in origins_in(result.type)):
@@ -45,16 +47,18 @@ def _finish(e: Emitter, expected: Expected | None) -> Type:
         )
     if not result.parts:
         e.ir.ret_void()
-        return result.type
-    packed = ir.LiteralStructType([part.type for part in result.parts])(ir.Undefined)
-    for number, part in enumerate(result.parts):
+        return result.type, ()
+    products = products_in(result.parts, e.options.fuse)
+    parts = factored(result.parts, products)
+    packed = ir.LiteralStructType([part.type for part in parts])(ir.Undefined)
+    for number, part in enumerate(parts):
         packed = e.ir.insert_value(packed, part, number)
     e.ir.ret(packed)
     # llvmlite has no way to declare a function before its result is known.
     function = e.function
     function.ftype = ir.FunctionType(packed.type, function.ftype.args)
     function.type, function.return_value.type = function.ftype.as_pointer(), packed.type
-    return result.type
+    return result.type, products
 
 
 def lower_function(
@@ -63,7 +67,8 @@ def lower_function(
     """Uses only the types of `variables`, and those of their parts that are constants."""
     whole = make_tuple(variables.values())
     sizes = tuple(p.constant if _is_size(p) else None for p in whole.parts)
-    key = (closure, options, tuple(variables), whole.type, sizes)
+    given = products_in(whole.parts, options.fuse)
+    key = (closure, options, tuple(variables), whole.type, sizes, given)
     if key in unit.functions:
         return unit.functions[key]
     # A function may call itself with other types, as on the rest of a tuple, since that ends.
@@ -72,8 +77,9 @@ def lower_function(
         raise Refusal(f"{closure} calls itself", "rewrite the recursion as a loop")
     if len(unit.stack) >= _DEEPEST_CALL:
         raise Refusal(f"calls nest more than {_DEEPEST_CALL} deep", "write some of them as a loop")
-    e = Emitter(unit, closure, options, whole.type.parts)
-    own = [p if _is_size(p) else a for p, a in zip(whole.parts, e.function.args[1:], strict=True)]
+    e = Emitter(unit, closure, options, [str(part.type) for part in factored(whole.parts, given)])
+    arrived = multiplied(e.ir, e.function.args[1:], given)
+    own = [p if _is_size(p) else a for p, a in zip(whole.parts, arrived, strict=True)]
     sites = len(unit.sites)
     unit.stack.append(e)
     unit.unfinished.add(call)
@@ -82,7 +88,8 @@ def lower_function(
         for name, value in zip(variables, items_of(Value(whole.type, tuple(own))), strict=True):
             e.variables[name] = _annotated(e, value, expected.get(name), f"the parameter `{name}`")
         e.returns += [Edge(edge.block, {RESULT: NONE}) for edge in execute(e, e.definition.body)]
-        lowered = Lowered(e.function, _finish(e, expected.get("return")), e.stack_bytes)
+        result, returned = _finish(e, expected.get("return"))
+        lowered = Lowered(e.function, result, e.stack_bytes, given, returned)
     except Exception as error:
         refusal = as_refusal(error)
         refusal.places.append(e.definition.place(e.node))
@@ -132,9 +139,9 @@ def _bind(
 
 
 def invoke(builder: ir.IRBuilder, thread: object, lowered: Lowered, whole: Value) -> Value:
-    result = builder.call(lowered.function, [thread, *whole.parts])
-    parts = (builder.extract_value(result, n) for n in range(len(lowered.result.parts)))
-    return Value(lowered.result, tuple(parts))
+    result = builder.call(lowered.function, [thread, *factored(whole.parts, lowered.given)])
+    parts = (builder.extract_value(result, n) for n in itertools.count())
+    return Value(lowered.result, multiplied(builder, parts, lowered.returned))
 
 
 def call_closure(

@@ -259,12 +259,19 @@ def kernel(scale, n, x, out):
 
 
 def test_a_product_is_fused_only_on_request(target):
+    def square(a):
+        return a * a, a
+
+    def add(a, b):
+        return a + b
+
     def multiply_add(x, out):
         out[0], out[1], out[2] = x[0] * x[0] + x[1], x[2] - x[0] * x[0], pj.fma(x[0], x[0], x[1])
+        out[3], out[4] = add(x[1], square(x[0])[0]), add(x[1], square(x[0])[1])
 
     for class_, step in ((np.float32, 2.0**-13), (np.float64, 2.0**-28)):
         x, lost = class_([1 + step, -1 - 2 * step, 1 + 2 * step]), step * step
-        for fuse, expected in ((False, [0, 0, lost]), (True, [lost, -lost, lost])):
-            out = np.ones(3, class_)
+        for fuse, expected in ((False, [0, 0, lost, 0]), (True, [lost, -lost, lost, lost])):
+            out = np.ones(5, class_)
             target.forall(pj.kernel(multiply_add, fuse=fuse), 1, x, out)
-            assert list(out) == expected
+            assert list(out) == [*expected, -step]
