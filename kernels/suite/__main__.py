@@ -17,7 +17,11 @@ from .report import Part, Times, speedups, table
 
 PARTS = {
     "compile": Part("Cold compile", "ms", (("NVRTC", "ours"),)),
-    "kernels": Part("Kernel", "ms", (("nvcc", "generic"), ("nvcc", "ours"), ("NVRTC", "ours"))),
+    "kernels": Part(
+        "Kernel",
+        "ms",
+        (("nvcc", "generic"), ("nvcc", "folded"), ("nvcc", "ours"), ("NVRTC", "ours")),
+    ),
     "programs": Part("Whole program", "s", (("nvcc", "cold"), ("nvcc", "warm"))),
 }
 SERIES = {"generic": "Ours, generic", "NVRTC": "NVRTC, constants pasted", "ours": "Ours"}
@@ -56,16 +60,26 @@ def _print(part: str, times: Times, cases: dict[str, Case]) -> None:
     print_table(table(PARTS[part], times, groups))
 
 
+def _print_winners(cases: dict[str, Case]) -> None:
+    rows = [["Kernel", "Winner", "Candidates timed"]]
+    for name, case in cases.items():
+        for kernel in (launch.kernel for launch in case.launches):
+            rows += [
+                [f"{name}: {kernel.__name__}", c.winner, str(len(c.seconds))]
+                for c in kernel.choices
+            ]
+    print_table(rows)
+
+
 def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, target: str) -> None:
     from . import kernel_time  # needs CuPy
 
     def build(case: Case) -> dict[str, Any]:
         built: dict[str, Any] = {"nvcc": rivals.nvcc(case, target)}
         if "kernels" in options.parts:
-            built["NVRTC"], built["generic"] = (
-                rivals.nvrtc(case, target),
-                rivals.unspecialized(case),
-            )
+            built["NVRTC"] = rivals.nvrtc(case, target)
+            built["generic"] = rivals.unspecialized(case)
+            built["folded"] = rivals.folded(case, target)
             built["ours"] = rivals.specialized(case)
         return built
 
@@ -74,6 +88,7 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
     times = {case.title: kernel_time.measure(case, built[name]) for name, case in cases.items()}
     if "kernels" in options.parts:
         _print("kernels", times, cases)
+        _print_winners(cases)
         series = {label: speedups(times, "nvcc", rival) for rival, label in SERIES.items()}
         options.chart.write_text(chart(f"Kernel speed against nvcc -O3, on {gpu}", series))
     if "programs" in options.parts:
@@ -88,7 +103,7 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
 
 def main() -> None:
     options, (gpu, target) = _options(), _gpu()
-    print(f"{gpu}, {target}, jit={pj.config.jit}\n", flush=True)
+    print(f"{gpu}, {target}\n", flush=True)
     with ThreadPoolExecutor() as pool:
         names = options.names or list(CASES)
         cases = dict(zip(names, pool.map(lambda name: CASES[name](), names), strict=True))
@@ -97,7 +112,7 @@ def main() -> None:
         _print("compile", times, cases)
     if set(options.parts) != {"compile"}:
         with tempfile.TemporaryDirectory() as folder:
-            pj.configure(cache_dir=folder)  # so that no earlier verdict is taken on trust
+            pj.configure(jit="tune", cache_dir=folder)  # no earlier verdict is taken on trust
             _run_on_gpu(options, cases, gpu, target)
 
 

@@ -28,6 +28,10 @@ class Launch:
     def select(self, arguments: Arguments) -> list[Any]:
         return [arguments[name] for name in inspect.signature(self.kernel.py_func).parameters]
 
+    def compile(self, arguments: Arguments, target: str) -> pj.Specialization:
+        shape = {"grid": self.grid, "block": self.block, "target": target}
+        return self.kernel.compile(*self.select(arguments), **shape)
+
 
 @dataclass(frozen=True)
 class Case:

@@ -30,8 +30,7 @@ def measure(case: Case, target: str) -> dict[str, float]:
 
     def ours() -> None:
         for launch in case.launches:
-            shape = {"grid": launch.grid, "block": launch.block, "target": target}
-            if launch.kernel.compile(*launch.select(case.arguments), **shape).origin != "compiled":
+            if launch.compile(case.arguments, target).origin != "compiled":
                 raise SystemExit(f"{case.title} was cached")
 
     before = pj.config.to_dict()

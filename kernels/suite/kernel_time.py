@@ -1,6 +1,7 @@
 """Checks each rival's results, and times its kernels by CUDA events."""
 
 import math
+import sys
 from collections.abc import Mapping
 
 import cupy
@@ -12,16 +13,22 @@ from ..measuring import Run, event_clock, race
 from .case import Arguments, Case
 from .rivals import Kernels
 
-LAP_SECONDS = 0.01
+LAP_SECONDS, BATCH, MOST_BATCHES = 0.01, 10, 1000
 
 
 def _settle(run: Run) -> None:
-    run()
-    pj.wait()
+    for _ in range(MOST_BATCHES):
+        for _ in range(BATCH):
+            run()
+        pj.synchronize()
+        if not pj.stats().unsettled:
+            return
+    raise SystemExit("the choice among the candidates does not settle")
 
 
 def measure(case: Case, rivals: Mapping[str, Cubin | Kernels]) -> dict[str, float]:
     """Seconds for one pass through the case's launches."""
+    print(f"Timing {case.title}", file=sys.stderr, flush=True)
     expected = case.reference()
     inputs: Arguments = {name: cupy.asarray(a) for name, a in case.arrays.items()}
     arrays = {name: a.copy() for name, a in inputs.items()}

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+import proteus_py as pj
+
 from ..baselines import cuda_c
 from ..baselines.cubins import Call, Cubin
 from ..measuring import generic
@@ -36,6 +38,17 @@ def _on_host(case: Case, tables: Collection[str]) -> Arguments:
 
 def specialized(case: Case) -> Kernels:
     return Kernels(case.launches, _on_host(case, case.tables))
+
+
+def folded(case: Case, target: str) -> Kernels:
+    """With all that the kernels name folded, and nothing measured."""
+
+    def blind(launch: Launch) -> Launch:
+        names = list(launch.compile(case.arguments, target).constants)
+        kernel = pj.kernel(launch.kernel.py_func, specialize=names, jit="always", fuse=True)
+        return replace(launch, kernel=kernel)
+
+    return Kernels(tuple(map(blind, case.launches)), _on_host(case, case.tables))
 
 
 def unspecialized(case: Case) -> Kernels:

@@ -70,6 +70,11 @@ def rewritten(module: Any, rewrite: Callable[[str], str], machine: Any, context:
         return parse(rewrite(str(module)), context)
 
 
+def set_options(options: dict[str, int]) -> None:
+    for name, value in options.items():
+        llvm.set_option("proteus", f"-{name}={value}")
+
+
 def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: Tuning) -> None:
     """An option lasts for the process, so each is set every time."""
     unrolls = is_last and wish.unroll != "less"
@@ -78,8 +83,7 @@ def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: 
     options["unroll-max-count"] = _ANY_COUNT if unrolls else 1  # of loops that remain loops
     options["enable-nontrivial-unswitch"] = int(wish.unswitch)
     options["unswitch-threshold"] = _UNSWITCH_LIMITS[wish.unswitch]
-    for name, value in options.items():
-        llvm.set_option("proteus", f"-{name}={value}")
+    set_options(options)
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_interleaving = unrolls
     tuning.loop_vectorization = tuning.slp_vectorization = is_last and target == CPU

@@ -11,13 +11,16 @@ from .gpu_entry import gpu_entry
 from .instructions import select_instructions
 from .libdevice import link_libdevice
 from .narrow import narrow
+from .neighbours import share_neighbours
 from .passes import machine_for, optimize, parse, rewritten, run, undefined
 from .prefetch import add_prefetches
 from .rows import define_row
 from .support import Signature, support
+from .table_loops import mark_table_loops, unroll_table_loops
 from .targets import CPU
 
-_TIDYING = ("sroa", "simplify_cfg", "instruction_combine", "simplify_cfg")
+# Folded branches go first: sinking code through them is slow, and reverses the order of loads.
+_TIDYING = ("sroa", "sccp", "simplify_cfg", "instruction_combine", "simplify_cfg")
 
 
 def _parse(text: str, machine: Any, context: Any) -> Any:
@@ -50,12 +53,12 @@ def _assemble(job: Job, machine: Any, context: Any) -> Any:
 
 
 def _prepare(text: str) -> str:
-    return narrow(share_addresses(text))
+    return mark_table_loops(narrow(share_addresses(text)))
 
 
 def _finish(text: str) -> str:
     """The optimizer widens some clamps again."""
-    return select_instructions(narrow(text))
+    return select_instructions(narrow(share_neighbours(text)))
 
 
 def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
@@ -64,6 +67,7 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
     if job.target != CPU:
         run(module, machine, *_TIDYING)
         module = rewritten(module, _prepare, machine, context)
+        module = unroll_table_loops(module, machine, context)
         link_libdevice(module, libdevice, job.target, context, precise_sqrt=True)
     elif has_rows(job):
         run(module, machine, *_TIDYING)
@@ -74,7 +78,7 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         from .native.hosting import with_native_code  # most workers never need it
 
         module = with_native_code(module, job, libdevice, context)
-    has_tables = any(
+    has_tables = (job.target == CPU or has_native_code) and any(
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
