@@ -1,6 +1,37 @@
 """Compiled code by key: in memory, then on disk. The names here are public, as `pj.cache`."""
 
+from typing import TYPE_CHECKING, Any
+
 from .upkeep import Entry, Info, Removal, Verification, clear, info, prune, verify
 from .upkeep import entries as list
 
-__all__ = ["Entry", "Info", "Removal", "Verification", "clear", "info", "list", "prune", "verify"]
+if TYPE_CHECKING:
+    from .warming import Warmed, warm
+
+
+def __getattr__(name: str) -> Any:
+    """Compile workers import this package, and cannot import what warming needs."""
+    if name in ("Warmed", "warm"):
+        from . import warming
+
+        return getattr(warming, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> Any:
+    return __all__
+
+
+__all__ = [
+    "Entry",
+    "Info",
+    "Removal",
+    "Verification",
+    "Warmed",
+    "clear",
+    "info",
+    "list",
+    "prune",
+    "verify",
+    "warm",
+]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..cache import upkeep
 from ..core.errors import CacheError
+from . import warm
 from .progress import progress
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
@@ -37,6 +38,7 @@ def declare(commands: Any) -> None:
         "--unused-days", type=float, metavar="DAYS", help="also all that are unused for this long"
     )
     action("clear", _clear, "remove all of the cache's own files")
+    warm.declare(actions)
 
 
 def _bytes(text: str) -> int:
