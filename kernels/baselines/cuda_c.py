@@ -70,12 +70,12 @@ def paste(
     return re.sub(_SIGNATURE.format(kernel), "\n".join([head, *constants]), source, flags=re.DOTALL)
 
 
-def by_nvcc(source: str, target: str, *flags: str, nvcc: str = "nvcc") -> bytes:
+def by_nvcc(source: str, target: str, *flags: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         text, cubin = Path(folder, "kernels.cu"), Path(folder, "kernels.cubin")
         text.write_text(f"{_MACROS}#define UNROLL\n{source}")
         options = ["-O3", f"-arch={target}", "-Werror=all-warnings", "-cubin", *flags]
-        subprocess.run([nvcc, *options, "-o", cubin, text], check=True)
+        subprocess.run(["nvcc", *options, "-o", cubin, text], check=True)
         return cubin.read_bytes()
 
 

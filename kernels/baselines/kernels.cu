@@ -1,40 +1,5 @@
 // The same algorithms as the Python kernels, as a CUDA programmer would write them.
-#define KERNEL extern "C" __global__ void
-
 constexpr int TILE = 16, BLOCK = 256, BINS = 256;
-
-KERNEL filter2d(int radius, const float *__restrict__ weights, const float *__restrict__ image,
-                float *__restrict__ out, int height, int width) {
-    int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-    if (x >= width || y >= height) return;
-    int side = 2 * radius + 1;
-    float total = 0;
-    for (int j = 0; j < side; j++) {
-        int row = min(max(y + j - radius, 0), height - 1);
-        for (int i = 0; i < side; i++) {
-            float weight = weights[j * side + i];
-            if (weight != 0)
-                total += weight * image[row * width + min(max(x + i - radius, 0), width - 1)];
-        }
-    }
-    out[y * width + x] = total;
-}
-
-KERNEL adam(float beta1, float beta2, float epsilon, float gradient_scale, float step_size,
-            float decay, int steps, const float *__restrict__ g, float *__restrict__ p,
-            float *__restrict__ m, float *__restrict__ v, int count) {
-    int j = blockIdx.x * blockDim.x + threadIdx.x;
-    if (j >= count) return;
-    float gradient = g[j] / gradient_scale, value = p[j], mean = m[j], square = v[j];
-    for (int t = 1; t <= steps; t++) {
-        mean = beta1 * mean + (1 - beta1) * gradient;
-        square = beta2 * square + (1 - beta2) * gradient * gradient;
-        float unbiased_mean = mean / (1 - powf(beta1, t));
-        float unbiased_square = square / (1 - powf(beta2, t));
-        value -= step_size * (unbiased_mean / (sqrtf(unbiased_square) + epsilon) + decay * value);
-    }
-    p[j] = value, m[j] = mean, v[j] = square;
-}
 
 KERNEL matmul(const float *__restrict__ a, const float *__restrict__ b, float *__restrict__ c,
               int rows, int inner, int columns) {

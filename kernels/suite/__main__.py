@@ -4,7 +4,6 @@ import argparse
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import proteus_py as pj
 
@@ -45,10 +44,9 @@ def _gpu() -> tuple[str, str]:
     """Its name and its target."""
     if not pj.gpu_available():
         return "no GPU", "sm_90"
-    import cupy
+    from .kernel_time import device  # needs CuPy
 
-    own = cupy.cuda.runtime.getDeviceProperties(0)
-    return own["name"].decode(), f"sm_{own['major']}{own['minor']}"
+    return device()
 
 
 def _print(part: str, times: Times, cases: dict[str, Case]) -> None:
@@ -74,8 +72,8 @@ def _print_winners(cases: dict[str, Case]) -> None:
 def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, target: str) -> None:
     from . import kernel_time  # needs CuPy
 
-    def build(case: Case) -> dict[str, Any]:
-        built: dict[str, Any] = {"nvcc": rivals.nvcc(case, target)}
+    def build(case: Case) -> dict[str, rivals.Rival]:
+        built: dict[str, rivals.Rival] = {"nvcc": rivals.nvcc(case, target)}
         if "kernels" in options.parts:
             built["NVRTC"] = rivals.nvrtc(case, target)
             built["generic"] = rivals.unspecialized(case)

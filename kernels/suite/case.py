@@ -43,6 +43,7 @@ class Case:
     sample: Any = ...  # an index
     tolerance: float = 1e-11
     tables: tuple[str, ...] = ()  # the arrays whose contents are folded
+    fastmath: bool = False
 
     @property
     def arrays(self) -> dict[str, Any]:

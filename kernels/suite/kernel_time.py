@@ -8,12 +8,17 @@ import cupy
 
 import proteus_py as pj
 
-from ..baselines.cubins import Cubin
 from ..measuring import Run, event_clock, race
 from .case import Arguments, Case
-from .rivals import Kernels
+from .rivals import Kernels, Rival
 
 LAP_SECONDS, BATCH, MOST_BATCHES = 0.01, 10, 1000
+
+
+def device() -> tuple[str, str]:
+    """Its name and its target."""
+    own = cupy.cuda.runtime.getDeviceProperties(0)
+    return own["name"].decode(), f"sm_{own['major']}{own['minor']}"
 
 
 def _settle(run: Run) -> None:
@@ -26,7 +31,7 @@ def _settle(run: Run) -> None:
     raise SystemExit("the choice among the candidates does not settle")
 
 
-def measure(case: Case, rivals: Mapping[str, Cubin | Kernels]) -> dict[str, float]:
+def measure(case: Case, rivals: Mapping[str, Rival]) -> dict[str, float]:
     """Seconds for one pass through the case's launches."""
     print(f"Timing {case.title}", file=sys.stderr, flush=True)
     expected = case.reference()

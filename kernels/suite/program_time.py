@@ -10,13 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..baselines.cubins import Cubin
 from ..measuring import check
 from .case import Case
-from .rivals import specialized
+from .rivals import Rival, specialized
 
 
-def measure(case: Case, nvcc: Cubin, pass_seconds: float, seconds: float) -> dict[str, float]:
+def measure(case: Case, nvcc: Rival, pass_seconds: float, seconds: float) -> dict[str, float]:
     """Each program makes as many passes as take nvcc's kernels `seconds`."""
     rivals = {"nvcc": nvcc, "cold": specialized(case), "warm": specialized(case)}
     passes, times, programs = math.ceil(seconds / pass_seconds), {}, {}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import proteus_py as pj
 
@@ -10,6 +11,10 @@ from ..baselines import cuda_c
 from ..baselines.cubins import Call, Cubin
 from ..measuring import generic
 from .case import Arguments, Case, Launch
+
+
+class Rival(Protocol):
+    def bind(self, arrays: Arguments) -> Callable[[], None]: ...
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,18 @@ def folded(case: Case, target: str) -> Kernels:
 
     def blind(launch: Launch) -> Launch:
         names = list(launch.compile(case.arguments, target).constants)
-        kernel = pj.kernel(launch.kernel.py_func, specialize=names, jit="always", fuse=True)
+        options = {"specialize": names, "jit": "always", "fuse": True, "fastmath": case.fastmath}
+        kernel = pj.kernel(launch.kernel.py_func, **options)
         return replace(launch, kernel=kernel)
 
     return Kernels(tuple(map(blind, case.launches)), _on_host(case, case.tables))
 
 
 def unspecialized(case: Case) -> Kernels:
-    launches = (replace(launch, kernel=generic(launch.kernel)) for launch in case.launches)
+    launches = (
+        replace(launch, kernel=generic(launch.kernel, fastmath=case.fastmath))
+        for launch in case.launches
+    )
     return Kernels(tuple(launches), _on_host(case, ()))
 
 
@@ -73,11 +82,15 @@ def pasted_source(case: Case) -> str:
     return source
 
 
+def _flags(case: Case) -> list[str]:
+    return ["--use_fast_math"] * case.fastmath
+
+
 def nvcc(case: Case, target: str) -> Cubin:
     source = case.source.read_text()
-    return Cubin(cuda_c.by_nvcc(source, target), calls(case, source))
+    return Cubin(cuda_c.by_nvcc(source, target, *_flags(case)), calls(case, source))
 
 
 def nvrtc(case: Case, target: str) -> Cubin:
     source = pasted_source(case)
-    return Cubin(cuda_c.by_nvrtc(source, target), calls(case, source))
+    return Cubin(cuda_c.by_nvrtc(source, target, *_flags(case)), calls(case, source))
