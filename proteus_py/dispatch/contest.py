@@ -20,6 +20,7 @@ from typing import Any
 from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
+from ..cache.recording import record
 from ..compiler.pool import stop_workers
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC
@@ -65,6 +66,8 @@ class Contest(_runtime.Selection):
         self._finished: deque[tuple[int, Specialization | None]] = deque()
         self._ready: set[int] = set()
         self._is_new = not stored
+        record(job)  # another run may want either, though this one is too short to build it
+        record(candidates.generic.job)
         _live.add(self)
 
     def _enter(self, index: int, name: str, specialization: Specialization) -> None:
