@@ -1,5 +1,7 @@
 """Compiles what was recorded, into a cache that the same programs will hit. It needs no GPU."""
 
+import contextlib
+import functools
 import hashlib
 import os
 import sys
@@ -14,7 +16,7 @@ import msgpack
 
 from .. import _runtime
 from ..compiler.pool import compile_in_worker
-from ..compiler.targets import CPU, check_gpus, number_of
+from ..compiler.targets import CPU, best_for, check_gpus
 from ..compiler.toolchain import toolchain
 from ..core.config import settings
 from ..core.errors import CacheError, ConfigError, ProteusError, ProteusWarning
@@ -32,6 +34,10 @@ _Path = str | os.PathLike[str]
 
 _NO_CAP = 1 << 62
 _FAILURES_SHOWN = 10
+_OTHER_RELEASE = (
+    "some Python kernels were recorded by release {}, and this one may ask for other code; "
+    "record them again if it does"
+)
 _OTHER_PROCESSOR = (
     "some CPU code was recorded on another kind of processor, and is compiled for this one; "
     "warm on a node of the kind that is to run it"
@@ -53,71 +59,72 @@ class _Work:
     job: Job | NativeJob
 
 
-def _build_for(builds: Sequence[bytes], target: str) -> tuple[bytes, NativeCode]:
-    """The one that CUDA would run: that of the newest architecture that fits."""
-    codes = [(build, unpack(build, NativeCode)) for build in builds]
-    fitting = [
-        (build, code)
-        for build, code in codes
-        if number_of(code.architecture) <= number_of(target)
-        and (not code.architecture.endswith("a") or code.architecture == target + "a")
-    ]
-    if not fitting:
-        raise CacheError(f"the program has no build of {codes[0][1].name} that {target} can run")
-    return max(fitting, key=lambda pair: (number_of(pair[1].architecture), pair[1].architecture))
+def _build_for(builds: Sequence[bytes], target: str) -> bytes:
+    """The one that CUDA would run."""
+    by_architecture = {unpack(build, NativeCode).architecture: build for build in builds}
+    if (best := best_for(by_architecture, target)) is None:
+        name = unpack(builds[0], NativeCode).name
+        raise CacheError(f"the program has no build of {name} that {target} can run")
+    return by_architecture[best]
 
 
-class _Planner:
-    """Turns each recorded job into the one that a run on the target would ask for."""
+def _python_work(recorded: RecordedJob, target: str) -> _Work:
+    job = replace(recorded.job, target=target, toolchain=toolchain(target))
+    return _Work(job.key(), job.code.name, job)
+
+
+def _native_work(recorded: RecordedNativeJob, disk: DiskCache, target: str) -> _Work:
+    # As plain values, so that they pack again to the very bytes that the program hashed.
+    protocol, release, processor, own, *more = msgpack.unpackb(recorded.identity)
+    if target == own["target"]:
+        build = {hashlib.sha256(each).digest(): each for each in recorded.builds}[own["code"]]
+    else:
+        build = _build_for(recorded.builds, target)
+    code = unpack(build, NativeCode)
+    grid = [size if read else None for size, read in zip(own["grid"], code.reads_grid, strict=True)]
+    fields = own | {"code": hashlib.sha256(build).digest(), "grid": grid, "target": target}
+    processor = _runtime.processor() if target == CPU else processor
+    digest = hashlib.sha256(pack([protocol, release, processor, fields, *more])).hexdigest()
+    key = stored_key(disk, digest, target, sys.executable, release)
+    return _Work(key, code.name, unpack(pack(fields | {"code": build}), NativeJob))
+
+
+class _Plan:
+    """For each recorded job and target, the job that a run there would ask for."""
 
     def __init__(self, disk: DiskCache, gpus: Sequence[str]) -> None:
         # A device is never named with the "a" of architecture-specific code.
         self._disk, self._gpus = disk, [gpu.removesuffix("a") for gpu in gpus]
-        self.notes: dict[str, None] = {}
+        self.work: dict[str, _Work] = {}
+        self.notes: set[str] = set()
+        self.failures: list[ProteusError] = []
 
-    def _targets(self, recorded: str, processor: bytes | None) -> list[str]:
-        if recorded != CPU:
-            return list(dict.fromkeys([recorded, *self._gpus]))
-        if processor != _runtime.processor():
-            self.notes[_OTHER_PROCESSOR] = None
-        return [CPU]
-
-    def python(self, recorded: RecordedJob) -> Iterator[_Work]:
-        if recorded.release != __version__:
-            note = f"Python kernels were recorded by release {recorded.release}, and this one"
-            self.notes[f"{note} may ask for other code; record them again if it does"] = None
-        for target in self._targets(recorded.job.target, recorded.processor):
-            job = replace(recorded.job, target=target, toolchain=toolchain(target))
-            yield _Work(job.key(), job.code.name, job)
-
-    def native(self, recorded: RecordedNativeJob) -> Iterator[_Work]:
-        # As plain values, so that they pack again to the very bytes that the program hashed.
-        identity: list[Any] = msgpack.unpackb(recorded.identity)
-        _, release, processor, own = identity[:4]
-        for target in self._targets(own["target"], processor):
-            builds = [b for b in recorded.builds if hashlib.sha256(b).digest() == own["code"]]
-            if target == own["target"]:
-                build, code = builds[0], unpack(builds[0], NativeCode)
-            else:
-                build, code = _build_for(recorded.builds, target)
-            grid = [
-                n if read else None for n, read in zip(own["grid"], code.reads_grid, strict=True)
-            ]
-            fields = own | {"code": hashlib.sha256(build).digest(), "grid": grid, "target": target}
-            identity[2:4] = _runtime.processor() if target == CPU else processor, fields
-            digest = hashlib.sha256(pack(identity)).hexdigest()
-            key = stored_key(self._disk, digest, target, sys.executable, release)
-            yield _Work(key, code.name, unpack(pack(fields | {"code": build}), NativeJob))
-
-    def work_in(self, path: Path) -> Iterator[_Work]:
-        recorded = read_recorded(path)
+    @contextlib.contextmanager
+    def _reading(self, path: Path) -> Iterator[None]:
         try:
-            if isinstance(recorded, RecordedJob):
-                yield from self.python(recorded)
-            else:
-                yield from self.native(recorded)
+            yield
+        except ProteusError as error:
+            self.failures.append(error)
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise CacheError(f"{path} holds a job that this release cannot read") from None
+            self.failures.append(CacheError(f"{path} holds a job that this release cannot read"))
+
+    def add(self, path: Path) -> None:
+        with self._reading(path):
+            if isinstance(recorded := read_recorded(path), RecordedJob):
+                own, processor = recorded.job.target, recorded.processor
+                work_for = functools.partial(_python_work, recorded)
+                if recorded.release != __version__:
+                    self.notes.add(_OTHER_RELEASE.format(recorded.release))
+            else:
+                processor, fields = msgpack.unpackb(recorded.identity)[2:4]
+                own = fields["target"]
+                work_for = functools.partial(_native_work, recorded, self._disk)
+            if own == CPU and processor != _runtime.processor():
+                self.notes.add(_OTHER_PROCESSOR)
+            for target in [CPU] if own == CPU else dict.fromkeys([own, *self._gpus]):
+                with self._reading(path):
+                    work = work_for(target)
+                    self.work[work.key] = work
 
 
 def _fill(disk: DiskCache, work: _Work) -> bool:
@@ -163,20 +170,16 @@ def warm(
     """
     if isinstance(arch, str) or not isinstance(arch, Iterable):
         arch = str(arch).split(",")
-    disk, failures = _destination(folder), list[ProteusError]()
-    planner = _Planner(disk, check_gpus(arch))
-    planned: dict[str, _Work] = {}
+    disk = _destination(folder)
+    plan = _Plan(disk, check_gpus(arch))
     for path in [file for each in _paths("recordings", recordings) for file in files_in(each)]:
-        try:
-            for work in planner.work_in(path):
-                planned[work.key] = work
-        except ProteusError as error:
-            failures.append(error)
-    for note in planner.notes:
+        plan.add(path)
+    for note in sorted(plan.notes):
         warnings.warn(note, ProteusWarning, stacklevel=2)
+    failures = plan.failures
     outcomes, pool = list[bool](), ThreadPoolExecutor(settings().compile_threads)
     try:
-        futures = {pool.submit(_fill, disk, work): work for work in planned.values()}
+        futures = {pool.submit(_fill, disk, work): work for work in plan.work.values()}
         for done, future in enumerate(as_completed(futures), 1):
             try:
                 outcomes.append(future.result())

@@ -32,6 +32,16 @@ def number_of(target: str) -> int:
     return int(digits) if digits.isdecimal() and len(digits) < 5 else 0
 
 
+def best_for(architectures: Iterable[str], gpu: str) -> str | None:
+    """The newest of those whose code the GPU can run."""
+    fitting = [
+        each
+        for each in architectures
+        if number_of(each) <= number_of(gpu) and (each == gpu + "a" or not each.endswith("a"))
+    ]
+    return max(fitting, key=lambda each: (number_of(each), each), default=None)
+
+
 def stand_in_for(target: str) -> str | None:
     """For a GPU that came after the toolchain: the target whose PTX its driver is to compile."""
     older = [known for known in PTX_VERSIONS if number_of(known) < number_of(target)]

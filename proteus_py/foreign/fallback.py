@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .. import _runtime
 from ..cache.memory import MemoryCache
+from ..compiler.targets import best_for
 from ..core.bundle import TypedCode
 from ..core.errors import CompileError
 from ..core.job import KernelCode
@@ -28,13 +29,13 @@ def identity_of(item: Item) -> tuple[str, str]:
 
 class Fallback:
     def __init__(self, code: TypedCode | NativeFunction, builds: Sequence[Precompiled]) -> None:
-        self._code, self._builds = code, builds
+        self._code, self._builds = code, {build.target: build for build in builds}
         self._loaded: MemoryCache[tuple[object, ...], _runtime.Executable] = MemoryCache()
 
     def build_for(self, target: str, obstacle: CompileError) -> Precompiled:
         """`obstacle` is why nothing can be compiled."""
-        if build := images.choose(self._builds, target):
-            return build
+        if best := best_for(self._builds, target):
+            return self._builds[best]
         raise CompileError(
             f"{obstacle}\nThe bundle has no precompiled code for this GPU either; "
             f"add it with `proteus-py build --arch {target}`."

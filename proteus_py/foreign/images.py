@@ -1,8 +1,7 @@
-"""Which of a bundle's precompiled kernels a GPU and its driver can run."""
+"""What of a precompiled kernel a GPU and its driver can load: the cubin, or the PTX."""
 
 import re
 import zlib
-from collections.abc import Sequence
 
 from .. import _runtime
 from ..compiler.targets import number_of
@@ -24,18 +23,7 @@ def check_driver() -> None:
         )
 
 
-def choose(builds: Sequence[Precompiled], target: str) -> Precompiled | None:
-    """The build for the newest architecture that `target` can run."""
-    fitting = [
-        build
-        for build in builds
-        if number_of(build.target) <= number_of(target)
-        and (not build.target.endswith("a") or build.target == target + "a")
-    ]
-    return max(fitting, key=lambda build: (number_of(build.target), build.target), default=None)
-
-
-def ptx_of(build: Precompiled) -> str:
+def _ptx_of(build: Precompiled) -> str:
     try:
         return zlib.decompress(build.ptx).decode()
     except (zlib.error, ValueError):
@@ -47,7 +35,7 @@ def image_for(build: Precompiled, target: str) -> bytes:
     version = _runtime.driver_version()
     if version >= _OLDEST_FOR_CUBINS and number_of(build.target) // 10 == number_of(target) // 10:
         return build.cubin
-    ptx = ptx_of(build)
+    ptx = _ptx_of(build)
     if version < _OLDEST_FOR_CUBINS:
         # The driver refuses a later version outright, though few kernels use anything of it.
         known = _PTX_OF_CUDA_12[min(version % 1000 // 10, len(_PTX_OF_CUDA_12) - 1)]
