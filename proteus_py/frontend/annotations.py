@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 
@@ -25,6 +25,12 @@ class Array:
             if len(rest) <= 1 and (ndim is None or (type(ndim) is int and ndim >= 0)):
                 return cls(np.dtype(dtype), ndim)
         raise ConfigError(f"write Array[dtype] or Array[dtype, ndim], not Array[{given!r}]")
+
+    def __or__(self, other: Any) -> Any:
+        return Union[self, other]  # noqa: UP007
+
+    def __ror__(self, other: Any) -> Any:
+        return Union[other, self]  # noqa: UP007
 
     def __str__(self) -> str:
         rank = "" if self.ndim is None else f"{self.ndim}-d "

@@ -16,14 +16,14 @@ from . import captured
 from .arithmetic import binary
 from .arrays import element_if_0d
 from .closures import close, close_routine, reopen
-from .comparisons import compare, own_method
+from .comparisons import compare
 from .convert import index_operand
 from .emitter import Emitter
 from .flow import Condition, negate, truth
 from .functions import call_closure
 from .intrinsics import find_intrinsic
 from .refusal import Refusal
-from .remedies import refuse_numba, remedy_for
+from .remedies import refuse_host_only, refuse_numba, remedy_for
 from .reports import fail_if
 from .routine import Closure, Method, Routine
 from .types import Member, Static
@@ -37,6 +37,7 @@ from .values import (
     kind_of,
     known,
     make_tuple,
+    own_method,
     static,
 )
 
@@ -151,6 +152,7 @@ def _call_object(
     if target is dataclasses.replace or getattr(target, "__code__", None) is _REPLACE:
         return _replace(e, arguments, keywords)
     refuse_numba(target)
+    refuse_host_only(target)
     if routine := _routine(e, target):
         return call(e, close_routine(e, routine), arguments, keywords)
     if isinstance(target, functools.partial):

@@ -8,6 +8,7 @@ import builtins
 import difflib
 import enum
 import operator
+import sys
 from collections.abc import Callable, Collection, Hashable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -93,6 +94,8 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
             (capture(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
         )
+    if value is sys.float_info:  # a tuple, but read by its names
+        return static(value)
     if isinstance(value, list | set | dict):
         items = list(value)
         e.unit.guards[id(value)] = (_TEST, lambda: _are(value, items), None, True)

@@ -4,24 +4,25 @@ import dataclasses
 import enum
 import functools
 import operator
-from types import FunctionType
 
 from .convert import coerce, convert, real_operand, resize, type_of
 from .emitter import Emitter
 from .flow import Condition, either, for_each_type, negate, select, truth
 from .library import operators as library
 from .refusal import Refusal
-from .types import FLOAT, INT, U64, Member, Static, Tuple, at_run_time, options_of, promote
+from .types import BOOL, FLOAT, INT, U64, Member, Static, Tuple, at_run_time, options_of, promote
 from .values import (
     IR_TYPES,
     UNKNOWN,
     Value,
     boolean,
+    class_of,
     i64,
     is_sequence,
     items_of,
     kind_of,
     known,
+    own_method,
     wrap,
 )
 
@@ -117,16 +118,20 @@ def _is(e: Emitter, a: Value, b: Value) -> Condition:
     type_ = at_run_time(a.type)
     if isinstance(type_, Member) and type_ == at_run_time(b.type):
         return e.ir.icmp_signed("==", coerce(e, a, type_).first, coerce(e, b, type_).first)
-    for value in (a, b):
-        other = known(value)
-        if isinstance(value.type, Member) or isinstance(other, enum.Enum):
+    for value, other in ((a, b), (b, a)):
+        if isinstance(at_run_time(value.type), Member):
             return False
+        if at_run_time(value.type) is BOOL and len(options_of(other.type)) < 2:
+            # There is one True and one False, and NumPy's are others.
+            return at_run_time(other.type) is BOOL and _integers(e, "==", a, b)
         if isinstance(value.type, Static) and not options_of(value.type):
             return False
     raise Refusal("a kernel cannot tell whether these are the same object", "compare with `==`")
 
 
 def _contains(e: Emitter, container: Value, item: Value) -> Condition:
+    if method := own_method(container, "__contains__"):
+        return truth(e, e.call(method, container, item))
     if is_sequence(container):
         tests = (truth(e, compare(e, "==", item, other)) for other in items_of(container))
         return functools.reduce(functools.partial(either, e), tests, False)
@@ -140,18 +145,23 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
     if is_flag and flags == at_run_time(item.type):
         whole, part = (coerce(e, value, flags).first for value in (container, item))
         return e.ir.icmp_signed("==", e.ir.and_(whole, part), part)
-    if method := own_method(container, "__contains__"):
-        return truth(e, e.call(method, container, item))
     routine = library.in_range if kind_of(container) is range else library.contains
     return truth(e, e.call(routine, container, item))
 
 
-def own_method(value: Value, name: str) -> FunctionType | None:
-    """A method written in the class of a named tuple or dataclass, not one that was generated."""
-    method = getattr(kind_of(value), name, None)
-    if not isinstance(method, FunctionType):
-        return None
-    return None if method.__code__.co_qualname.startswith("__create_fn__") else method
+def _by_own_method(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+    """Python asks `b` where `a` has no answer, or where `b` is of a subclass of `a`'s class."""
+    are_alike = (is_sequence(a) and is_sequence(b)) or (options_of(a.type) and options_of(b.type))
+    sides = [(symbol, a, b)]
+    if not are_alike or class_of(a) in (None, tuple):
+        sides.append((symbol.translate(_MIRRORED), b, a))
+    for asked, receiver, other in sides:
+        if method := own_method(receiver, f"__{COMPARISONS[asked].__name__}__"):
+            return e.call(method, receiver, other)
+        method = own_method(receiver, "__eq__") if asked == "!=" else None
+        if method and class_of(receiver).__ne__ is object.__ne__:
+            return boolean(negate(e, truth(e, e.call(method, receiver, other))))
+    return None
 
 
 def _compared_fields(value: Value) -> list[Value]:
@@ -163,12 +173,10 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if symbol in ("is", "is not", "in", "not in"):
         holds = _is(e, a, b) if symbol.startswith("is") else _contains(e, b, a)
         return boolean(negate(e, holds) if "not" in symbol else holds)
+    if (class_of(a) or class_of(b)) and (answer := _by_own_method(e, symbol, a, b)):
+        return answer
     if options_of(a.type) and options_of(b.type):
         return for_each_type(e, functools.partial(_numbers, e, symbol), a, b)
-    if method := own_method(a, f"__{COMPARISONS[symbol].__name__}__"):
-        return e.call(method, a, b)
-    if symbol == "!=" and own_method(a, "__eq__"):
-        return boolean(negate(e, truth(e, compare(e, "==", a, b))))
     if is_sequence(a) and is_sequence(b):
         return _items(e, symbol, items_of(a), items_of(b))
     if dataclasses.is_dataclass(kind_of(a)) and kind_of(a) is kind_of(b):

@@ -4,12 +4,13 @@ import ast
 import enum
 import functools
 from collections.abc import Callable
+from types import UnionType
 from typing import Any
 
 from . import captured, members, tuples
 from .arithmetic import OPERATORS, binary, unary
 from .arrays import element_if_0d
-from .comparisons import compare, own_method
+from .comparisons import compare
 from .convert import coerce
 from .emitter import Edge, Emitter
 from .flow import carry, collect, fork, leave, negate, resume, truth, usable
@@ -26,6 +27,7 @@ from .values import (
     items_of,
     known,
     make_tuple,
+    own_method,
     require_known,
     static,
 )
@@ -113,11 +115,11 @@ def _flags_of(value: Value) -> Member | None:
     return type_ if isinstance(type_, Member) and issubclass(type_.enum, enum.Flag) else None
 
 
-def operate(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False) -> Value:
     """A binary operator on values of any types."""
     a, b = element_if_0d(e, a), element_if_0d(e, b)
     name = "matmul" if symbol == "@" else OPERATORS[symbol].__name__.strip("_")
-    if method := own_method(a, f"__{name}__"):
+    if method := (in_place and own_method(a, f"__i{name}__")) or own_method(a, f"__{name}__"):
         return e.call(method, a, b)
     if method := own_method(b, f"__r{name}__"):
         return e.call(method, b, a)
@@ -133,6 +135,8 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             return static(OPERATORS[symbol](known(a), known(b)))
         bits = (Value(INT, coerce(e, value, flags).parts) for value in (a, b))
         return Value(flags, binary(e, symbol, *bits).parts)
+    if symbol == "|" and all(isinstance(known(side), type | UnionType) for side in (a, b)):
+        return static(known(a) | known(b))
     if isinstance(a.type, Static) and isinstance(a.type.value, str):
         raise Refusal(f"a kernel cannot apply `{symbol}` to a str", "print an f-string")
     if symbol == "@" or isinstance(a.type, Array) or isinstance(b.type, Array):

@@ -23,7 +23,7 @@ from .types import (
     Unusable,
     join,
 )
-from .values import IR_TYPES, Operand, Value, constant, field_names, i64
+from .values import IR_TYPES, Operand, Value, constant, i64, own_method
 
 # A Python bool where the answer is known while compiling.
 Condition = Operand | bool
@@ -33,13 +33,12 @@ def truth(e: Emitter, value: Value) -> Condition:
     type_ = value.type
     if isinstance(type_, Static):
         return bool(type_.value)
+    if method := own_method(value, "__bool__"):
+        return truth(e, e.call(method, value))
+    if isinstance(type_, Tuple) and (type_.kind is range or own_method(value, "__len__")):
+        return truth(e, e.call(len, value))
     if isinstance(type_, Tuple) and type_.is_sequence:
         return bool(type_.items)
-    if isinstance(type_, Tuple) and isinstance(type_.kind, type) and field_names(type_.kind):
-        if type_.kind is not range and hasattr(type_.kind, "__bool__"):
-            return truth(e, e.call(type_.kind.__bool__, value))
-        if hasattr(type_.kind, "__len__"):
-            return truth(e, e.call(len, value))
     if isinstance(type_, Array):
         raise Refusal("an array has no truth value", "test its `.size`, or one element")
     if isinstance(type_, Tuple):

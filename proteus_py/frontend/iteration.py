@@ -30,6 +30,7 @@ from .values import (
     kind_of,
     known,
     make_tuple,
+    own_method,
     require_known,
     static,
 )
@@ -83,6 +84,8 @@ def _indexed(e: Emitter, owner: Value, count: Value, backward: bool = False) -> 
 
 
 def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
+    if backward and (own_method(value, "__reversed__") or own_method(value, "__getitem__")):
+        raise Refusal(f"a kernel cannot reverse a {value.type}", "loop over a range, and index it")
     if (
         is_sequence(value)
         or isinstance(kind_of(value), np.dtype)

@@ -9,7 +9,6 @@ import numpy as np
 
 from . import arrays, captured, tuples
 from .arithmetic import binary
-from .comparisons import own_method
 from .convert import as_number, complex_parts, convert, type_of
 from .emitter import Emitter
 from .excerpts import Excerpt
@@ -32,6 +31,7 @@ from .values import (
     kind_of,
     known,
     make_tuple,
+    own_method,
     static,
 )
 
@@ -137,7 +137,8 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
     if found is None:
         fields = field_names(type_.element if isinstance(type_, Array) else kind_of(owner))
         remedy = f"its fields are {', '.join(fields)}" if fields else "see the language reference"
-        raise Refusal(f"{type_} has no attribute `{name}` in a kernel", remedy_for(name, remedy))
+        remedy = remedy_for(name, remedy) if isinstance(type_, Array) else remedy
+        raise Refusal(f"{type_} has no attribute `{name}` in a kernel", remedy)
     return found
 
 
@@ -180,6 +181,8 @@ def assign_item(e: Emitter, owner: Value, index: Value, value: Value) -> None:
 def unpacked(e: Emitter, value: Value, count: int | None = None) -> list[Value]:
     """The items of something whose length is known, or is `count` if all is well."""
     type_ = value.type
+    if own_method(value, "__iter__"):
+        raise Refusal(f"a kernel cannot call the `__iter__` of {type_}", "use its fields by name")
     if is_sequence(value) or isinstance(kind_of(value), np.dtype):
         return items_of(value)
     if isinstance(type_, Static) and isinstance(type_.value, enum.EnumType):

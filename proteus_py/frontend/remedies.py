@@ -1,7 +1,8 @@
 """What to write in place of the things that people try, and that kernels do not have."""
 
-from types import ModuleType
+from types import FunctionType, ModuleType
 
+from .language.marks import Placeholder
 from .refusal import Refusal
 
 _GENERAL = "call it before the launch and pass the result, or write it in plain Python"
@@ -19,6 +20,8 @@ _BY_NAME = {
         "ravel flat": "write .ravel() on a contiguous array, or loop over its axes",
         "transpose": "write .T",
         "str repr format": "print an f-string",
+        "rand randn random randint uniform normal standard_normal default_rng": "use pj.random",
+        "shape size ndim": "read the array's attribute of that name",
         "map filter iter next product ndindex": "write `for` loops",
     }.items()
     for name in names.split()
@@ -39,3 +42,15 @@ def refuse_numba(target: object) -> None:
             "write pj.function for a device function, pj.f32 and its kin for a type, and pj.grid, "
             "pj.thread_idx, pj.sync_threads and so on for the names in numba.cuda",
         )
+
+
+def refuse_host_only(target: object) -> None:
+    """For what this package offers to Python alone, where the error would be about its insides."""
+    name, receiver = getattr(target, "__name__", None), getattr(target, "__self__", None)
+    if isinstance(target, type) and issubclass(target, Placeholder):
+        raise Refusal(f"a kernel cannot make a `{name}`", "make it before the launch")
+    if type(target).__name__ == "Launcher" or (name == "forall" and hasattr(receiver, "_routine")):
+        raise Refusal("only Python can launch a kernel", "call a @pj.function in a loop")
+    home = str(target.__module__).split(".") if isinstance(target, FunctionType) else []
+    if home[:2] in (["proteus_py", "api"], ["proteus_py", "devices"]):
+        raise Refusal(f"only Python can call pj.{name}", "call it before or after the launch")

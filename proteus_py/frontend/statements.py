@@ -27,7 +27,7 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Import: ("`import`", "import at the top of the module"),
     ast.ImportFrom: ("`import`", "import at the top of the module"),
     ast.Global: ("`global`", "write to an array that is passed as an argument"),
-    ast.Nonlocal: ("`nonlocal`", "return the new value"),
+    ast.Nonlocal: ("`nonlocal`", "return the new value; for a total, use a reducer or pj.atomic"),
     ast.ClassDef: ("`class`", "define the class outside the kernel"),
     ast.TryStar: ("`try`", "test for the problem with `if`"),
     ast.AsyncFunctionDef: ("`async`", "write a plain function"),
@@ -111,7 +111,7 @@ def _augmented(e: Emitter, node: ast.AugAssign) -> bool:
     symbol = SYMBOLS[type(node.op)]
     if isinstance(node.target, ast.Name):
         before = evaluate(e, node.target)
-        after = operate(e, symbol, before, evaluate(e, node.value))
+        after = operate(e, symbol, before, evaluate(e, node.value), in_place=True)
         if type(before.type) is Array:  # it is 0-d, and changes in place
             arrays.store(e, before, after)
         else:
@@ -119,7 +119,8 @@ def _augmented(e: Emitter, node: ast.AugAssign) -> bool:
     else:
         owner, index = _item(e, node.target)
         before = members.subscript(e, owner, index)
-        members.assign_item(e, owner, index, operate(e, symbol, before, evaluate(e, node.value)))
+        after = operate(e, symbol, before, evaluate(e, node.value), in_place=True)
+        members.assign_item(e, owner, index, after)
     return True
 
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .llvm import ir
 from .refusal import Refusal
-from .types import BOOL, BOOL_, FLOAT, INT, Scalar, Static, Tuple, Type
+from .types import BOOL, BOOL_, FLOAT, INT, Member, Scalar, Static, Tuple, Type, at_run_time
 
 Operand = Any  # an llvmlite value
 
@@ -120,6 +121,22 @@ def items_of(value: Value) -> list[Value]:
 
 def kind_of(value: Value) -> Any:
     return value.type.kind if isinstance(value.type, Tuple) else None
+
+
+def class_of(value: Value) -> Any:
+    """The kind of a tuple, or the enum of a member."""
+    if isinstance(value.type, Tuple):
+        return value.type.kind
+    type_ = at_run_time(value.type)
+    return type_.enum if isinstance(type_, Member) else None
+
+
+def own_method(value: Value, name: str) -> FunctionType | None:
+    """A method written in a named tuple, dataclass or enum, not one that Python gave it."""
+    method = getattr(class_of(value), name, None)
+    if not isinstance(method, FunctionType) or method.__module__ == "enum":
+        return None
+    return None if method.__code__.co_qualname.startswith("__create_fn__") else method
 
 
 def is_sequence(value: Value) -> bool:

@@ -220,3 +220,11 @@ def test_annotations_convert_python_numbers_and_refuse_other_types():
     assert pj.function(lambda v: third(v))(1.0) == np.float32(1) / 3
     with pytest.raises(pj.CompileError, match="annotated as float32, but is float64"):
         pj.function(lambda v: third(v))(np.float64(1))
+
+
+def test_an_array_annotation_can_be_optional():
+    @pj.function
+    def first(x: pj.Array[pj.f64, 1] | None, y: None | pj.Array[pj.f64] = None):  # noqa: RUF036
+        return -1.0 if x is None else x[0]
+
+    assert (first(None), first(np.ones(1))) == (-1, 1)

@@ -26,6 +26,10 @@ class Shifted(Point):
 class Checked:
     x: int
     def __post_init__(self): pass
+class Swapped(Point):
+    def __iter__(self): return iter((self.y, self.x))
+    def __reversed__(self): return iter((self.x, self.y))
+SWAPPED = Swapped(1, 2)
 def two(a, b): return a
 def forever(n): return forever(n - 1) if n else 0
 def numbers(): yield 1
@@ -110,6 +114,14 @@ REFUSED = [
     ("f = lambda: f(); f()", "f()", "calls itself"),
     ("numbers()", "numbers()", "generator"),
     ("other(x)", "other(x)", "@pj.function"),
+    ("other[1, 1](x)", "other[1, 1](x)", "only Python can launch"),
+    ("other.forall(1)(x)", "other.forall(1)", "only Python can launch"),
+    ("pj.synchronize()", "pj.synchronize()", "only Python can call pj.synchronize"),
+    ("y = pow(i, 2, 5)", "pow(i, 2, 5)", "no modulus"),
+    ("y = np.random.rand()", "np.random.rand()", "Use pj.random"),
+    ("for v in reversed(SWAPPED): pass", "reversed(SWAPPED)", "cannot reverse"),
+    ("a, b = SWAPPED", "a, b = SWAPPED", "`__iter__`"),
+    ("y = Point(1, 2).min", "Point(1, 2).min", "fields are x, y"),
     ("y = Plain()", "Plain()", "frozen dataclass"),
     ("y = Checked(1)", "Checked(1)", "code of its own"),
     ("y = Shifted(1, 2)", "Shifted(1, 2)", "code of its own"),

@@ -3,7 +3,10 @@
 import collections
 import dataclasses
 import enum
+import functools
+import math
 import re
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -253,3 +256,91 @@ def test_a_value_that_no_member_has_fails(target):
         x[0] = Color(x[0]).value
 
     assert "3 is not a valid Color" in failure(target, convert, np.array([3]))
+
+
+class Span(NamedTuple):
+    """Each of these methods disagrees with that of a tuple, or with its plain twin."""
+
+    low: int
+    high: int
+
+    def __len__(self):
+        return max(self.high - self.low, 0)
+
+    def __contains__(self, n):
+        return self.low <= n < self.high
+
+    def __eq__(self, other):
+        return self.low == other[0]
+
+    def __add__(self, n):
+        return Span(self.low + n, self.high + n)
+
+    def __iadd__(self, n):
+        return Span(self.low, self.high + n)
+
+
+@functools.total_ordering
+@dataclasses.dataclass(frozen=True, eq=False)
+class Size:
+    value: int
+
+    def __eq__(self, other):
+        return abs(self.value) == abs(other.value if isinstance(other, Size) else other)
+
+    def __lt__(self, other):
+        return abs(self.value) < abs(other.value if isinstance(other, Size) else other)
+
+
+class Hour(enum.IntEnum):
+    NOON = 0
+    ONE = 1
+
+    def __add__(self, n):
+        return (self.value + n) % 12
+
+    def __lt__(self, n):
+        return self.value > n
+
+    def __bool__(self):
+        return self.value == 0
+
+
+def special_methods(n):
+    span = grown = Span(2, n)
+    grown += 3
+    size, hour = Size(n), Hour(n % 2)
+    return (
+        *(bool(span), 3 in span, n in span, grown.low, grown.high, (span + 3).low),
+        *(span == (2, 0), (2, 0) == span, span != (2, 0), span > Span(2, 5)),
+        *(2 > size, 3 == size, 3 != size, size >= Size(2), max(size, Size(-3)).value),
+        *(hour + 11, hour < n, n > hour, bool(hour), hour is Hour.ONE),
+    )
+
+
+def test_special_methods_are_those_that_python_would_call(target):
+    agree(target, special_methods)
+
+
+def test_the_interpreter_calls_the_same_special_methods():
+    pj.configure(interpret=True)
+    for n in (-3, 2, 7):
+        assert pj.function(special_methods)(n) == special_methods(n)
+
+
+@like_python()
+def test_only_a_python_bool_is_true_or_false_itself(n):
+    kind = 0
+    match n > 2 if n else False:
+        case True:
+            kind = 1
+        case False:
+            kind = 2
+    return kind, (n > 2) is True, (n > 2) is not False, (np.int64(n) > 2) is True, n is True
+
+
+@like_python()
+def test_numbers_can_be_asked_what_they_are(n):
+    half = n / 2 if n else math.inf
+    is_tiny = n * 1e-16 < sys.float_info.epsilon
+    return half.is_integer(), np.float32(half).is_integer(), isinstance(n, int | float), is_tiny

@@ -34,6 +34,8 @@ def test_a_marked_value_acts_as_itself_in_python():
     assert (len(range(n)), np.zeros(n).size, f"{dt:.2f}", math.sqrt(dt * 8)) == (6, 6, "0.50", 2)
     assert isinstance(n, int) and n == 6 and n < 7 and {6: "six"}[n] == "six"
     assert (np.ones(2, np.float32) * dt).dtype == (dt * np.float32(1)).dtype == np.float32
+    assert np.where(True, dt, np.float32(1)).dtype == np.result_type(dt, np.float32) == np.float32
+    assert (pow(n, 2, 5), np.concatenate([table, table]).size) == (1, 6)
     table += 1
     table[0] = 9
     assert (table.sum(), list(table), table.shape) == (14, [9, 2, 3], (3,))

@@ -22,6 +22,7 @@ from ..carried import substitute
 from ..joins import RESULT, Meeting, Point
 from ..language.stub import Stub, interpreting
 from ..library import REPLACEMENTS
+from ..library.compiling import in_kernel
 from ..refusal import Place
 from ..routine import Routine
 from ..source import Definition
@@ -129,6 +130,7 @@ class Interpreter:
             abs: unary["abs"],
             min: functools.partial(self._extreme, "lt"),
             max: functools.partial(self._extreme, "gt"),
+            in_kernel: lambda: True,
             round: functions.round_,
             operator.index: lambda number: numbers.convert(number, int),
         }
@@ -182,13 +184,13 @@ class Interpreter:
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         operation, a, b = getattr(operator, f"__{name}__"), memory.element(a), memory.element(b)
-        are_flags = isinstance(a, enum.Flag) and type(a) is type(b)
-        if numbers.kind_of(a) and numbers.kind_of(b) and not are_flags:
-            return numbers.binary(operation, a, b)
         if method := self._method(a, f"__{name}__"):
             return method(b)
         if method := self._method(b, f"__r{name}__"):
             return method(a)
+        are_flags = isinstance(a, enum.Flag) and type(a) is type(b)
+        if numbers.kind_of(a) and numbers.kind_of(b) and not are_flags:
+            return numbers.binary(operation, a, b)
         return operation(a, b)
 
     def comparand(self, value: Any) -> _Operand:
@@ -199,6 +201,8 @@ class Interpreter:
         return method(b) if method else getattr(operator, name)(*numbers.beside_bfloat16(a, b))
 
     def augmented(self, name: str, a: Any, b: Any) -> Any:
+        if method := self._method(a, f"__i{name}__"):
+            return method(memory.element(b))
         if not isinstance(a, np.ndarray):
             return self.binary(name, a, b)
         memory.store(a, ..., self.binary(name, a, b))
@@ -206,10 +210,11 @@ class Interpreter:
 
     def unary(self, name: str, value: Any) -> Any:
         operation, value = getattr(operator, f"__{name}__"), memory.element(value)
+        if method := self._method(value, f"__{name}__"):
+            return method()
         if numbers.kind_of(value):
             return functions.absolute(value) if name == "abs" else numbers.unary(operation, value)
-        method = self._method(value, f"__{name}__")
-        return method() if method else operation(value)
+        return operation(value)
 
     def _extreme(self, better: str, *items: Any, key: Any = None) -> Any:
         if not (items := tuple(items[0]) if len(items) == 1 else items):

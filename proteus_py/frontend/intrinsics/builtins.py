@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import arrays, members
 from ..arithmetic import OPERATORS, library_math, llvm_math, unary
-from ..comparisons import COMPARISONS, compare, own_method
+from ..comparisons import COMPARISONS, compare
 from ..convert import convert, index_operand, real, real_operand, type_of
 from ..emitter import Emitter
 from ..expressions import operate
@@ -31,6 +31,7 @@ from ..values import (
     kind_of,
     known,
     make_tuple,
+    own_method,
     require_known,
     static,
     wrap,

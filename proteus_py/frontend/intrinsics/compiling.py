@@ -20,6 +20,11 @@ def _debugging(e: Emitter) -> Value:
     return static(e.options.debug)
 
 
+@lowers(compiling.in_kernel)
+def _in_kernel(e: Emitter) -> Value:
+    return static(True)
+
+
 @lowers(compiling.exactly)
 def _exactly(e: Emitter, routine: Value, *arguments: Value) -> Value:
     before = [(caller, caller.options) for caller in e.unit.stack]

@@ -1,5 +1,6 @@
 """Objects that tell a launch how to pass a value, wherever in its arguments they are."""
 
+import builtins
 import functools
 import math
 import operator
@@ -35,12 +36,23 @@ class JitVariable:
             keywords["out"] = tuple(map(unmarked, keywords["out"]))
         return getattr(ufunc, method)(*map(unmarked, given), **keywords)
 
+    def __array_function__(self, function: Any, _: Any, given: Any, keywords: Any) -> Any:
+        """Otherwise np.where and its kin would take a Python number for a 64-bit array."""
+        return function(
+            *map(_all_unmarked, given), **{k: _all_unmarked(v) for k, v in keywords.items()}
+        )
+
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return jit_variable, (self._value_,)
 
 
 def unmarked(value: Any) -> Any:
     return value._value_ if type(value) is JitVariable else value
+
+
+def _all_unmarked(value: Any) -> Any:
+    value = unmarked(value)
+    return type(value)(map(_all_unmarked, value)) if type(value) in (list, tuple) else value
 
 
 def _forward(name: str, function: Callable[..., Any], order: int = 1) -> None:
@@ -73,8 +85,9 @@ for _name in (
     *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "divmod"),
     *("lshift", "rshift", "and", "or", "xor"),
 ):
-    _forward(_name, getattr(operator, f"__{_name}__", divmod))
-    _forward(f"r{_name}", getattr(operator, f"__{_name}__", divmod), -1)
+    _operation = getattr(builtins, _name, None) or getattr(operator, f"__{_name}__")
+    _forward(_name, _operation)
+    _forward(f"r{_name}", _operation, -1)
     if _name != "divmod":
         _forward_in_place(f"__i{_name}__")
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..language import fma
 from . import replaces
+from .compiling import refuse
 
 
 @replaces(sum)
@@ -45,8 +46,15 @@ def divmod_(a: Any, b: Any) -> Any:
 
 
 @replaces(pow)
-def pow_(base: Any, exp: Any) -> Any:
+def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        refuse("pow() in a kernel takes no modulus", "square and multiply in a loop, with `%`")
     return base**exp
+
+
+@replaces(float.is_integer)
+def is_integer(number: Any) -> Any:
+    return math.isfinite(number) and bool(number == np.floor(number))
 
 
 def extreme(items: Any, is_better: Any, key: Any) -> Any:

@@ -16,6 +16,11 @@ def debugging() -> bool:
     return True
 
 
+def in_kernel() -> bool:
+    """True in a kernel, a `pj.function` and what they call, and known while compiling."""
+    return False
+
+
 def exactly(routine: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a routine with fast math turned off."""
     return routine(*arguments)
