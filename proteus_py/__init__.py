@@ -8,7 +8,7 @@ from typing import Any as _Any
 import numpy as _np
 
 from . import cache
-from ._runtime import device_in, placeholders
+from ._runtime import device_in, is_capturing, placeholders
 from .api.decorators import Function, Kernel, function, kernel
 from .api.loading import Bundle, load
 from .api.settings import config, configure, wait
@@ -55,7 +55,7 @@ from .frontend.language import (
     warp,
 )
 from .frontend.language.marks import Placeholder, jit_variable
-from .frontend.library.compiling import debugging, refuse
+from .frontend.library.compiling import debugging, in_kernel, refuse
 from .frontend.types import BF16 as _BF16
 
 bool_ = _np.bool_
@@ -120,6 +120,8 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "in_kernel",
+    "is_capturing",
     "jit_variable",
     "kernel",
     "leading_zeros",

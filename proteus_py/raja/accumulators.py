@@ -5,7 +5,7 @@ that become registers on a GPU. Each class has an associative `combine` of two s
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -49,6 +49,16 @@ class Accumulator:
     def get(self) -> None:
         pj.refuse("a reducer has no result until its loop is over", "call get() after the loop")
 
+    def _lacks(self, *arguments: Any) -> None:
+        pj.refuse(
+            "this reducer cannot do that in a loop",
+            "a ReduceSum has add(), a ReduceMin has min(), a ReduceMinLoc has minloc(), and so on",
+        )
+
+    get_loc = get
+    if not TYPE_CHECKING:  # each kind replaces one of these
+        add = min = max = minloc = maxloc = or_ = and_ = xor = reset = _lacks
+
 
 class Sum(Accumulator):
     @staticmethod
@@ -59,7 +69,17 @@ class Sum(Accumulator):
         self.take((self.typed(value),))
 
 
-class Min(Accumulator):
+class _Extreme(Accumulator):
+    def typed(self, value: Any) -> Any:
+        """An integer that wrapped could win where it should lose."""
+        dtype = self.fields[0].dtype
+        if dtype.kind in ("i", "u") and isinstance(value, (int, np.integer)):
+            low, high = dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+            return low if value < low else high if value > high else dtype.type(value)
+        return Accumulator.typed(self, value)
+
+
+class Min(_Extreme):
     @staticmethod
     def combine(a: State, b: State) -> State:
         return (b[0] if b[0] < a[0] else a[0],)
@@ -68,7 +88,7 @@ class Min(Accumulator):
         self.take((self.typed(value),))
 
 
-class Max(Accumulator):
+class Max(_Extreme):
     @staticmethod
     def combine(a: State, b: State) -> State:
         return (b[0] if b[0] > a[0] else a[0],)
@@ -104,7 +124,7 @@ class BitXor(Accumulator):
         self.take((self.typed(value),))
 
 
-class _Located(Accumulator):
+class _Located(_Extreme):
     """Among equal values the lowest location wins, so that the order of work does not show."""
 
     def take_at(self, value: Any, location: Any) -> None:

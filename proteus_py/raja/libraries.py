@@ -10,7 +10,7 @@ import numpy as np
 
 import proteus_py as pj
 
-from .policies import Policy, check_policy
+from .policies import Policy, refuse_capture
 
 
 def is_array(value: object) -> bool:
@@ -29,7 +29,6 @@ def dtype_of(array: Any) -> np.dtype[Any]:
 
 def check_arrays(what: str, policy: Policy, **arrays: Any) -> None:
     """All have one axis and one length, and are where the policy runs."""
-    check_policy(what, policy)
     first = next(iter(arrays))
     for name, array in arrays.items():
         if not is_array(array) or len(array.shape) != 1:
@@ -46,6 +45,7 @@ def check_arrays(what: str, policy: Policy, **arrays: Any) -> None:
                 f"{what}: `{name}` is on {place}, but {policy.name} runs on the "
                 f"{policy.device.upper()}; copy it there, or change the policy"
             )
+    refuse_capture(what, policy, tuple(arrays.values()), "run it outside the graph")
 
 
 def on_host(what: str, name: str, array: Any, writes: bool) -> Any:

@@ -10,7 +10,7 @@ import proteus_py as pj
 
 from .integers import integers
 from .planning import MANY_POINTS, Plan, plan_nest
-from .policies import Policy, check_policy, finish
+from .policies import Policy, check_policy, finish, refuse_capture
 from .reducers import Reducer
 from .segments import IndexSet, axis_from, axis_of
 from .teams import plan_teams
@@ -71,7 +71,8 @@ def _run(policy: Policy, bound: _Bound, body: Body, reducers: tuple[Reducer, ...
         for reducer in reducers:
             if not isinstance(reducer, Reducer):
                 raise pj.LaunchError(f"the body captures {reducer!r}, which is not a reducer")
-        device = policy.device
+        device, remedy = policy.device, "run it outside the graph, or use raja.atomic on an array"
+        refuse_capture("a loop with a reducer", policy, (bound.segments, body), remedy)
         gpu = pj.device_in((bound.segments, body)) if device == "gpu" else None
         lent = tuple([reducer._lend(device, gpu) for reducer in reducers])
         bound.launcher(bound.segments, bound.sizes, body, lent)
@@ -91,12 +92,13 @@ def _reducers_in(what: str, body: Body) -> tuple[Reducer, ...]:
 
 
 def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> None:
-    check_policy(what, policy)
     origin, reducers = _origin(what, body), _reducers_in(what, body)
     key: Hashable = (policy, id(origin), not reducers, *segments)
     for segment in segments:
         if type(segment) is not range:
             key = None
+        if isinstance(segment, list | tuple):
+            refuse_capture("a loop over a list", policy, body, "make a ListSegment, and keep it")
     if (bound := _bound.get(key)) is None:
         axes, counts = zip(*[axis_of(segment, policy, body) for segment in segments], strict=True)
         if 0 in counts:
@@ -114,6 +116,10 @@ def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> Non
 
 def forall(policy: Policy, segment: Any, body: Body) -> None:
     """Calls `body(i)` for each index of a range, a list or array of indices, or an IndexSet."""
+    if pj.in_kernel():  # the outer loop has the threads
+        for index in segment:
+            body(int(index))
+        return
     # The commonest call, with as little Python as will do. Anything amiss goes the long way.
     try:
         simple = _simple[policy, id(body.__code__)]
@@ -129,6 +135,7 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
         else:
             simple.launcher(axes, (stop - start,), body)
         return
+    check_policy("forall", policy)
     for part in segment.segments if type(segment) is IndexSet else (segment,):
         _nest("forall", policy, (part,), body)
 
@@ -136,6 +143,7 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
 def kernel(policy: Policy, segments: Sequence[Any], body: Body) -> None:
     """Calls `body(i, j, ...)` with an index from each segment, for all combinations. The policy's
     `order`, `tile` and `collapse` arrange the loops."""
+    check_policy("kernel", policy)
     if not isinstance(segments, tuple | list) or not segments:
         raise pj.LaunchError(f"kernel: give a tuple with a segment for each loop, not {segments!r}")
     _nest("kernel", policy, segments, body)

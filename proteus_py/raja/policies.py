@@ -76,11 +76,19 @@ _same_variant = functools.lru_cache(maxsize=256, typed=True)(_variant)
 
 
 def check_policy(what: str, policy: object) -> None:
+    if pj.in_kernel():
+        pj.refuse(f"only Python can call raja.{what}", "in a body, write a `for` loop")
     if not isinstance(policy, Policy):
         raise pj.LaunchError(
             f"{what}: the first argument must be a policy, such as raja.seq_exec, "
             f"raja.parallel_exec or raja.cuda_exec(256); got {policy!r}"
         )
+
+
+def refuse_capture(what: str, policy: Policy, arguments: object, remedy: str) -> None:
+    """For work on memory that is used again afterwards, where a graph would go on writing."""
+    if policy.device == "gpu" and pj.is_capturing(arguments, policy.stream):
+        raise pj.LaunchError(f"{what} cannot be captured in a CUDA graph; {remedy}")
 
 
 def finish(policy: Policy, arguments: object) -> None:

@@ -59,6 +59,11 @@ class Reducer(pj.Placeholder):
             raise pj.ConfigError(
                 f"a {type(self).__name__} works on {kinds}, and cannot start from {initial!r}"
             )
+        if self._is_python and number.dtype.kind == "u" and "f" in self._takes:
+            raise pj.ConfigError(
+                f"a {type(self).__name__} cannot start from {initial}, which is beyond a 64-bit "
+                "int; start from sys.maxsize, or from a numpy.uint64 if no value is negative"
+            )
         return number
 
     def _start(self, state: accumulators.State) -> None:

@@ -10,7 +10,7 @@ import proteus_py as pj
 
 from . import block_scan, libraries
 from .loops import forall
-from .policies import Policy, finish
+from .policies import Policy, check_policy, finish
 from .reducers import extreme
 from .sorts import copy, plain
 
@@ -72,6 +72,7 @@ def _in_blocks(policy: Policy, operation: _Operation, source: Any, out: Any, ini
 
 
 def _scan(what: str, policy: Policy, source: Any, out: Any, op: str, initial: Any) -> None:
+    check_policy(what, policy)
     out = source if out is None else out
     libraries.check_arrays(what, policy, source=source, out=out)
     given, dtype = libraries.dtype_of(source), libraries.dtype_of(out)

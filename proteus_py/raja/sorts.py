@@ -8,7 +8,7 @@ import proteus_py as pj
 
 from . import libraries
 from .loops import forall
-from .policies import Policy, finish
+from .policies import Policy, check_policy, finish
 
 
 def plain(policy: Policy) -> Policy:
@@ -69,9 +69,10 @@ def _with_library(what: str, policy: Policy, descending: bool, keys: Any, values
         _permute(policy, own_values, order, values, descending)
 
 
-def _sort(what: str, policy: Policy, descending: bool, **arrays: Any) -> None:
+def _sort(what: str, policy: Policy, descending: bool, keys: Any, *values: Any) -> None:
+    check_policy(what, policy)
+    arrays = dict(zip(("keys", "values"), (keys, *values), strict=False))
     libraries.check_arrays(what, policy, **arrays)
-    keys = arrays["keys"]
     if libraries.dtype_of(keys).kind == "c":
         raise pj.LaunchError(f"{what}: `keys` holds complex numbers, which have no order")
     if keys.shape[0] < 2:
@@ -85,19 +86,19 @@ def _sort(what: str, policy: Policy, descending: bool, **arrays: Any) -> None:
 
 
 def sort(policy: Policy, keys: Any, *, descending: bool = False) -> None:
-    _sort("sort", policy, descending, keys=keys)
+    _sort("sort", policy, descending, keys)
 
 
 def stable_sort(policy: Policy, keys: Any, *, descending: bool = False) -> None:
     """Keys that are equal, as 0.0 and -0.0 are, keep their order."""
-    _sort("stable_sort", policy, descending, keys=keys)
+    _sort("stable_sort", policy, descending, keys)
 
 
 def sort_pairs(policy: Policy, keys: Any, values: Any, *, descending: bool = False) -> None:
     """Each value moves with its key."""
-    _sort("sort_pairs", policy, descending, keys=keys, values=values)
+    _sort("sort_pairs", policy, descending, keys, values)
 
 
 def stable_sort_pairs(policy: Policy, keys: Any, values: Any, *, descending: bool = False) -> None:
     """Each value moves with its key, and pairs with equal keys keep their order."""
-    _sort("stable_sort_pairs", policy, descending, keys=keys, values=values)
+    _sort("stable_sort_pairs", policy, descending, keys, values)

@@ -206,10 +206,12 @@ PyObject *pj_subscript(PyObject *kernel, PyObject *configuration);
 PyObject *pj_forall(PyObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 const launch_request *pj_request_of(PyObject *launcher);
 bool pj_is_narrow(const pj_shape *shape);
+bool pj_read_stream(PyObject *stream, void **handle);
 
 /* embedding.c */
 PyObject *pj_placeholders(PyObject *module, PyObject *value);
 PyObject *pj_device_in(PyObject *module, PyObject *value);
+PyObject *pj_is_capturing(PyObject *module, PyObject *args);
 
 /* executable.c */
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);
@@ -220,6 +222,7 @@ Entry *pj_take_turn(Selection *selection, void *stream, pj_turn *turn);
 PyObject *pj_machine_model(PyObject *module, PyObject *args);
 
 /* run.c */
+void *pj_choose_stream(const call *c);
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request);
 
 static inline const int64_t *int64s(PyObject *bytes) {

@@ -17,3 +17,19 @@ PyObject *pj_device_in(PyObject *Py_UNUSED(module), PyObject *value) {
     pj_release_call(&c);
     return !read ? NULL : c.device == HOST ? Py_NewRef(Py_None) : PyLong_FromLong(c.device);
 }
+
+PyObject *pj_is_capturing(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *value, *named = NULL;
+    if (!PyArg_UnpackTuple(args, "is_capturing", 1, 2, &value, &named)) return NULL;
+    call c;
+    bool read = pj_read_alone(&c, value, false) && pj_read_stream(named, &c.stream);
+    pj_release_call(&c);
+    if (!read) return NULL;
+    void *stream = pj_choose_stream(&c);
+    if (stream == PJ_LEGACY_STREAM) Py_RETURN_FALSE;
+    pj_cuda_kernel place = {.device = c.device};
+    pj_error ignored; /* the launch says what is wrong where there is no GPU */
+    return PyBool_FromLong((c.device != HOST || pj_cuda_current_device(&place.device, &ignored)) &&
+                           pj_cuda_context(place.device, &place.context, &ignored) &&
+                           pj_cuda_is_capturing(&place, stream));
+}

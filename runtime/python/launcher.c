@@ -63,7 +63,7 @@ static bool check_grid(Dispatcher *kernel, const int64_t *grid) {
 }
 
 /* None and 0 leave the choice to the arrays. */
-static bool read_stream(PyObject *stream, void **handle) {
+bool pj_read_stream(PyObject *stream, void **handle) {
     *handle = NULL;
     if (!stream || stream == Py_None || (PyLong_CheckExact(stream) && !PyObject_IsTrue(stream)))
         return true;
@@ -86,7 +86,7 @@ static PyObject *make_launcher(Dispatcher *kernel, launch_request *request, PyOb
     if (!kernel->is_kernel)
         return pj_raise_for(kernel,
                             "a function is called with no launch shape; use @kernel for one");
-    if (!check_grid(kernel, shape->grid) || !read_stream(stream, &request->stream)) return NULL;
+    if (!check_grid(kernel, shape->grid) || !pj_read_stream(stream, &request->stream)) return NULL;
     shape->shared_bytes = shared ? natural(shared) : 0;
     if (shape->shared_bytes < 0 || shape->shared_bytes > 1 << 30)
         return pj_raise_for(kernel, "shared_bytes must be from 0 to 2**30, not %R", shared);

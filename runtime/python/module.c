@@ -122,6 +122,9 @@ static PyMethodDef functions[] = {
     {"device_in", pj_device_in, METH_O,
      "device_in(value, /)\n--\n\n"
      "The GPU of the first device array that a launch would meet in `value`, or None."},
+    {"is_capturing", pj_is_capturing, METH_VARARGS,
+     "is_capturing(value, stream=None, /)\n--\n\n"
+     "Whether a launch with `value` and `stream` would be recorded in a CUDA graph."},
     {"gather", pj_gather, METH_VARARGS, NULL},
     {0},
 };

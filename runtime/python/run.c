@@ -44,7 +44,7 @@ static pj_cuda_lap *lap_for(run *r) {
 }
 
 /* The stream that the user named; else the first among the arrays' that is not the default. */
-static void *choose_stream(const call *c) {
+void *pj_choose_stream(const call *c) {
     if (c->stream) return c->stream;
     for (int i = 0; i < c->stream_count; i++)
         if (c->streams[i] != PJ_LEGACY_STREAM) return c->streams[i];
@@ -90,7 +90,7 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
 
 static PyObject *run_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape) {
     const Entry *entry = r->entry;
-    void *stream = choose_stream(c);
+    void *stream = pj_choose_stream(c);
     if (entry->open_log == Py_None)
         return launch_on_gpu(kernel, r, c, shape, stream) ? Py_NewRef(Py_None) : NULL;
 
@@ -164,7 +164,7 @@ PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request
     if (selection) {
         int index = pj_selection_at_rest(&selection->state);
         r.code = index >= 0 ? selection->entries[index]
-                            : pj_take_turn(selection, choose_stream(c), &r.turn);
+                            : pj_take_turn(selection, pj_choose_stream(c), &r.turn);
         if (!r.code) return NULL;
     }
     if (!kernel->is_kernel) return call_function(&r, c);

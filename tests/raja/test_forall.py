@@ -12,6 +12,7 @@ from loop_policies import (
     placed,
     record_launches,
 )
+from producers import Interface
 
 import proteus_py as pj
 from proteus_py import raja
@@ -257,8 +258,9 @@ def test_the_interpreter_runs_a_loop(capsys):
     solver.dt = 0.5
     solver.step()
     view = raja.View(solver.state["x"], range(-1, 49))
-    raja.forall(raja.parallel_exec, range(-1, 0), lambda i: print(i, scale * view[i]))
-    assert (solver.total.get(), capsys.readouterr().out) == (50.0, "-1 2.0\n")
+    show = lambda i: print(i, scale * view[i], pj.in_kernel())
+    raja.forall(raja.parallel_exec, range(1), lambda _: raja.forall(raja.seq_exec, (-1,), show))
+    assert (solver.total.get(), capsys.readouterr().out) == (50.0, "-1 2.0 True\n")
     assert pj.stats().compiles == 0
 
 
@@ -296,3 +298,71 @@ def test_a_stencil_and_a_sum_are_vectorized_on_a_cpu(monkeypatch):
         assert re.search(r"fadd <\d+ x double>", ir)
         assert "gather" not in ir
     assert len(compilers) == 3
+
+
+@each_policy
+def test_a_loop_inside_a_body_runs_in_order_under_any_policy(policy):
+    sums, columns = placed(policy, np.ones((40, 6)), np.uint8([5, 1]))
+    total = raja.ReduceSum(0)
+
+    def along(row):
+        def step(column):
+            sums[row, column] += sums[row, column - 1]
+
+        raja.forall(policy, range(1, 6), step)
+        raja.forall(raja.seq_exec, columns, lambda column: total.add(column * 100))
+
+    raja.forall(policy, range(40), along)
+    assert (fetched(sums) == np.arange(1, 7)).all()
+    assert total.get() == 40 * 600
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda i: raja.kernel(raja.seq_exec, (range(2),), nothing), "call raja.kernel"),
+        (lambda i: raja.launch(raja.seq_exec, 1, 1, nothing), "call raja.launch"),
+        (lambda i: raja.sort_pairs(raja.seq_exec, i, i), "call raja.sort_pairs"),
+        (lambda i: raja.exclusive_scan(raja.seq_exec, i), "call raja.exclusive_scan"),
+        (lambda i: raja.ReduceSum(0.0), "Make it before the launch"),
+    ],
+)
+def test_what_only_python_can_do_is_refused_in_a_body(body, message):
+    with pytest.raises(pj.CompileError, match=message):
+        raja.forall(raja.seq_exec, range(1), body)
+
+
+@pytest.mark.own_process
+def test_a_graph_cannot_capture_work_on_memory_that_is_used_again(fake_driver):
+    stream, x, total = 1 << 30, pj.device_array(4), raja.ReduceSum(0.0)
+    theirs, named = Interface(x, stream=stream), raja.cuda_exec(stream=stream)
+    fake_driver.set(capturing=stream)
+    for call in (
+        lambda: raja.forall(named, range(4), lambda i: total.add(1.0)),
+        lambda: raja.forall(raja.cuda_exec, range(4), lambda i: total.add(theirs[i])),
+        lambda: raja.launch(named, 1, 1, lambda team: total.add(x[0])),
+        lambda: raja.forall(named, [0, 1], lambda i: x[i]),
+        lambda: raja.inclusive_scan(named, x, op="max"),
+        lambda: raja.sort(named, x),
+    ):
+        with pytest.raises(pj.LaunchError, match="cannot be captured in a CUDA graph"):
+            call()
+    assert not fake_driver.calls("launch", "capture broken")
+
+    raja.forall(named, raja.ListSegment([0, 1]), lambda i: x[i])
+    raja.forall(raja.cuda_exec(stream=stream + 16), range(4), lambda i: total.add(theirs[i]))
+    assert [launch.stream for launch in fake_driver.calls("launch")] == [stream, stream + 16]
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_a_loop_and_outlives_the_refusal_of_a_reducer():
+    torch = pytest.importorskip("torch")
+    x, total = torch.zeros(1000, device="cuda"), raja.ReduceSum(0.0)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        raja.forall(raja.cuda_exec, range(1000), lambda i: raja.atomic.add(x, i, 1))
+        with pytest.raises(pj.LaunchError, match="cannot be captured"):
+            raja.forall(raja.cuda_exec, range(1000), lambda i: total.add(x[i]))
+    graph.replay()
+    graph.replay()
+    raja.forall(raja.cuda_exec, range(1000), lambda i: total.add(x[i]))
+    assert total.get() == 2000

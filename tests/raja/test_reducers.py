@@ -183,3 +183,29 @@ def test_a_misused_reducer_is_explained():
     with pytest.raises(pj.ConfigError, match="cannot start from 'a'"):
         raja.ReduceSum("a")
     assert count.get() == 0
+
+
+@each_kind_of_policy
+def test_an_integer_beyond_the_type_of_a_minimum_or_maximum_does_not_wrap(policy):
+    x = placed(policy, np.array([1 << 32, 70, -250]))
+    least, greatest = raja.ReduceMin(np.int32(99)), raja.ReduceMaxLoc(np.uint8(0))
+
+    def body(i):
+        least.min(abs(x[i]))
+        greatest.maxloc(-abs(x[i] - 70) + 5, i)
+
+    raja.forall(policy, range(3), body)
+    least.min(1 << 40)
+    assert (least.get(), greatest.get(), greatest.get_loc()) == (70, 5, 1)
+
+
+def test_a_python_int_does_not_make_a_reducer_unsigned():
+    with pytest.raises(pj.ConfigError, match=r"sys\.maxsize"):
+        raja.ReduceMin(1 << 63)
+    assert raja.ReduceBitAnd((1 << 64) - 1).get() == (1 << 64) - 1
+
+
+def test_the_operation_of_another_reducer_is_explained():
+    total = raja.ReduceSum(0)
+    with pytest.raises(pj.CompileError, match=r"A ReduceSum has add\(\)"):
+        raja.forall(raja.seq_exec, range(1), lambda i: total.min(i))
