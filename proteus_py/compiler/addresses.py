@@ -5,12 +5,14 @@ moved to the end of it, the rest of the chain is that of u[z, y, x], which is co
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from .dominators import dominance
 from .listing import Function, Instruction, rewrite_functions
 
 Step = tuple[str, str]  # a stride, and a constant number of them
+_HAS_STRIDES = re.compile(r" = mul [\w ]*i64 %.*, %")
 
 
 def _split(offset: str, definitions: dict[str, Instruction]) -> tuple[str, Step] | None:
@@ -56,4 +58,4 @@ def _share(function: Function) -> None:
 
 
 def share_addresses(module: str) -> str:
-    return rewrite_functions(module, _share)
+    return rewrite_functions(module, _share) if _HAS_STRIDES.search(module) else module

@@ -16,23 +16,35 @@ _CALL = r"(?:tail )?call (?:noundef )?"
 _RANGE = r"range\(i\d+ (-?\d+), (-?\d+)\)"
 _BINARY = "add|sub|mul|shl|ashr|lshr|sdiv|srem|udiv|urem|and|or|xor"
 _INTRINSIC = r"smin|smax|umin|umax|usub\.sat"
+_CASTS = "sext|zext|trunc|sitofp|uitofp"
 
-_FORMS = [
-    re.compile(rf"(?:(?P<result>%{_NAME}) = )?{form}(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)")
-    for form in (
-        rf"(?P<opcode>{_BINARY}){_FLAGS} {_TYPE} {_A}, {_B}",
-        rf"(?P<opcode>icmp){_FLAGS} (?P<detail>\w+) {_TYPE} {_A}, {_B}",
-        rf"(?P<opcode>sext|zext|trunc|sitofp|uitofp){_FLAGS} {_TYPE} {_A} to (?P<detail>\w+)",
-        rf"(?P<opcode>select) i1 {_A}, {_TYPE} {_B}, i\d+ {_C}",
-        rf"(?P<opcode>phi) {_TYPE} (?P<incoming>(?:\[ {_OPERAND}, %{_NAME} \](?:, (?=\[))?)+)",
+# By the words that they can begin with, since trying every form on every line is slow.
+_SPELLINGS = {
+    _BINARY: [rf"(?P<opcode>{_BINARY}){_FLAGS} {_TYPE} {_A}, {_B}"],
+    "icmp": [rf"(?P<opcode>icmp){_FLAGS} (?P<detail>\w+) {_TYPE} {_A}, {_B}"],
+    _CASTS: [rf"(?P<opcode>{_CASTS}){_FLAGS} {_TYPE} {_A} to (?P<detail>\w+)"],
+    "select": [rf"(?P<opcode>select) i1 {_A}, {_TYPE} {_B}, i\d+ {_C}"],
+    "phi": [rf"(?P<opcode>phi) {_TYPE} (?P<incoming>(?:\[ {_OPERAND}, %{_NAME} \](?:, (?=\[))?)+)"],
+    "getelementptr": [
         rf"(?P<opcode>getelementptr)(?P<flags>(?: inbounds| nusw| nuw)*) i8, "
-        rf"ptr (?P<detail>.+), {_TYPE} {_A}",
-        rf"(?P<opcode>br) i1 {_A}, label %{_NAME}, label %{_NAME}",
+        rf"ptr (?P<detail>.+), {_TYPE} {_A}"
+    ],
+    "br": [rf"(?P<opcode>br) i1 {_A}, label %{_NAME}, label %{_NAME}"],
+    "tail|call": [
         rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>{_INTRINSIC})\.i\d+\(i\d+ {_A}, i\d+ {_B}\)",
         rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>fpto[su]i\.sat)\.\w+\.\w+\((?P<detail>\w+) {_A}\)",
         rf"{_CALL}void @llvm\.(?P<opcode>assume)\(i1 {_A}\)",
-    )
-]
+    ],
+}
+_FORMS = {
+    word: [
+        re.compile(rf"(?:(?P<result>%{_NAME}) = )?{form}(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)")
+        for form in forms
+    ]
+    for words, forms in _SPELLINGS.items()
+    for word in words.split("|")
+}
+_FIRST_WORD = re.compile(rf"(?:%{_NAME} = )?(\w+)")
 _RANGED_CALL = re.compile(rf"(%{_NAME}) = {_CALL}{_RANGE} (i\d+) @")
 _RANGED_PARAMETER = re.compile(rf"(i\d+) (?:noundef )?{_RANGE} (%{_NAME})")
 _LABEL = re.compile(rf"({_NAME}):")
@@ -106,7 +118,8 @@ def is_number(operand: str) -> bool:
 
 
 def _instruction(text: str) -> Instruction:
-    for form in _FORMS:
+    word = _FIRST_WORD.match(text)
+    for form in _FORMS.get(word[1], ()) if word else ():
         if match := form.fullmatch(text):
             parts = {name: part for name, part in match.groupdict().items() if part}
             operands = tuple(parts.pop(name) for name in "abc" if name in parts)

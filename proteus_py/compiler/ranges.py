@@ -198,6 +198,9 @@ class Ranges:
         return grew
 
     def _solve(self) -> None:
+        if not self.dominance.latches():  # every value comes after all that it depends on
+            self._grow(is_widening=False)
+            return
         if all(self._grow(is_widening=sweep > 0) for sweep in range(_MOST_SWEEPS)):
             self._values = {name: whole(_result_bits(each)) for name, each in self._tracked.items()}
         for _ in range(3):
