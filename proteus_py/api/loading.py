@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _runtime
-from ..core.bundle import TypedCode, read_bundle
+from ..core.bundle import TypedCode, bundle_in_file, read_bundle
 from ..core.errors import CompileError, ConfigError
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
@@ -130,7 +130,7 @@ def _for_this_gpu(flags: list[str]) -> list[str]:
 
 def _from_file(path: str, flags: list[str], instantiate: list[str]) -> bytes:
     try:
-        contents = Path(path).read_bytes()
+        contents = Path(path).read_bytes() if path.endswith(_COMPILED) else bundle_in_file(path)
     except (OSError, ValueError) as error:
         raise CompileError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
     if not path.endswith(_COMPILED):

@@ -19,7 +19,7 @@ from .entries import CLAIM
 from .folder import Folder
 
 BEAT_SECONDS, LEASE_SECONDS = 0.5, 5.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.03, 1.0
 
 # If that many holders came and went and left no entry, the compile fails or the disk is full.
 # To wait in line for one's own turn would then take as many compiles as there are processes.
@@ -78,8 +78,8 @@ class Claim:
             holders.add(self._seen[:16])
             if len(holders - {b""}) > _MOST_HOLDERS:
                 return
-            # A quarter of the wait so far: few polls, and little time lost after the last.
-            time.sleep(min(max((time.monotonic() - began) / 4, _FIRST_PAUSE), _LONGEST_PAUSE))
+            # A third of the wait so far: few polls, and little time lost after the last.
+            time.sleep(min(max((time.monotonic() - began) / 3, _FIRST_PAUSE), _LONGEST_PAUSE))
             if is_stored():
                 return
 

@@ -5,12 +5,13 @@ When it passes the cap, that process walks the folder, evicts, and sets the true
 """
 
 import contextlib
+import math
 import os
 import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from .entries import FILE_NAME, SHARD_NAME, TALLY
+from .entries import FILE_NAME, SHARD_NAME, TALLY, TOOLCHAIN
 from .folder import Folder
 
 Progress = Callable[[int, int], None]  # takes how much is done, and of how much
@@ -90,7 +91,9 @@ def _victims(files: list[File], room: float, now: float, idle: float, spared: st
     victims = [file for file in files if not file.suffix and now - file.used > _ABANDONED_SECONDS]
 
     def age(file: File) -> float:
-        """A date in the future, from a wrong clock, must not keep a file for ever."""
+        if file.suffix == TOOLCHAIN:
+            return -math.inf  # native programs find no entry without it
+        # A date in the future, from a wrong clock, must not keep a file for ever.
         return now - file.used if file.used < now + _ABANDONED_SECONDS else now
 
     entries = sorted((file for file in files if file.suffix), key=age, reverse=True)
@@ -105,7 +108,7 @@ def _victims(files: list[File], room: float, now: float, idle: float, spared: st
 def trim(
     folder: Folder,
     room: float,
-    idle: float = float("inf"),
+    idle: float = math.inf,
     spared: str = "",
     progress: Progress | None = None,
 ) -> list[File]:

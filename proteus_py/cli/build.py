@@ -14,7 +14,7 @@ from typing import Any
 from ..api.decorators import Function, Kernel
 from ..api.loading import named_items
 from ..compiler.targets import check_gpus
-from ..core.bundle import TypedCode, read_bundle, write_bundle
+from ..core.bundle import TypedCode, bundle_in_file, read_bundle, write_bundle
 from ..core.errors import CompileError, ProteusError
 from ..core.precompiled import Precompiled
 from ..foreign import typed
@@ -104,7 +104,7 @@ def _build(options: argparse.Namespace) -> None:
                 raise CompileError(f"{name} has no kernel, and no function with typed parameters")
             items += found
         elif name.endswith(".pjb") and os.path.isfile(name):
-            items += read_bundle(Path(name).read_bytes(), name)
+            items += read_bundle(bundle_in_file(name), name)
         else:
             sources.append(name)
     output = options.output or Path(options.inputs[0]).with_suffix(".pjb").name

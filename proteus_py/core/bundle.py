@@ -1,19 +1,25 @@
 """A bundle: the kernels and functions of some sources, ready to be specialized.
 
 It is one msgpack map. `items` holds each one packed on its own, so that a native program can hash
-it and hand it to a worker without understanding it.
+it and hand it to a worker without understanding it. `digests` has their hashes, for such a program
+to check; the earliest bundles lack it.
 """
 
 import hashlib
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 
 from . import native, precompiled  # noqa: F401 (so that their classes can be unpacked)
 from .errors import CompileError
 from .packing import pack, packable, unpack
+from .schema import MOST_DEPTH, conforms
 
 FORMAT = "proteus-py bundle"
 VERSION = 1
+MOST_BYTES = 1 << 30
+
+_START_BYTES = 64  # in which every bundle says that it is one
 
 
 @packable
@@ -53,30 +59,72 @@ class TypedCode:
     sites: tuple[TypedSite, ...]
 
 
-def _checksum(items: Sequence[bytes]) -> bytes:
-    return hashlib.sha256(b"".join(hashlib.sha256(item).digest() for item in items)).digest()
+def _digests(items: Sequence[bytes]) -> bytes:
+    return b"".join(hashlib.sha256(item).digest() for item in items)
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > MOST_BYTES:
+        raise CompileError(
+            f"{source} has {size:,} bytes, and a bundle may have {MOST_BYTES:,}; "
+            "build its kernels into several bundles"
+        )
+
+
+def _damaged(source: str) -> CompileError:
+    return CompileError(f"{source} is not a bundle, or is damaged; build it again")
 
 
 def write_bundle(items: Sequence[object]) -> bytes:
     packed = [pack(item) for item in items]
-    return pack(
-        {"format": FORMAT, "version": VERSION, "checksum": _checksum(packed), "items": packed}
-    )
+    digests = _digests(packed)
+    checksum = hashlib.sha256(digests).digest()
+    members = {"checksum": checksum, "digests": digests, "items": packed}
+    data = pack({"format": FORMAT, "version": VERSION, **members})
+    _check_size(len(data), "the output")
+    return data
+
+
+def bundle_in_file(path: str) -> bytes:
+    """Its contents. A file that cannot be a bundle is refused unread."""
+    with open(path, "rb") as file:
+        _check_size(os.fstat(file.fileno()).st_size, path)
+        if FORMAT.encode() not in (start := file.read(_START_BYTES)):
+            raise _damaged(path)
+        return start + file.read()
+
+
+def _packed_items(data: bytes, source: str) -> tuple[bytes, ...]:
+    _check_size(len(data), source)
+    bundle = unpack(data, dict)
+    if bundle.pop("format") != FORMAT or type(version := bundle.pop("version")) is not int:
+        raise ValueError
+    if version > VERSION:
+        raise CompileError(
+            f"{source} is a bundle of format {version}, and this release reads up to {VERSION}; "
+            "upgrade proteus-py"
+        )
+    items: tuple[bytes, ...] = bundle.pop("items")
+    digests = _digests(items)
+    expected = {"checksum": hashlib.sha256(digests).digest(), "digests": digests}
+    if version < 1 or not isinstance(items, tuple) or {"digests": digests, **bundle} != expected:
+        raise ValueError
+    return items
 
 
 def read_bundle(data: bytes, source: str) -> tuple[object, ...]:
     """`source` names the bundle in errors."""
     try:
-        bundle = unpack(data, dict)
-        if bundle["format"] != FORMAT:
-            raise ValueError
-        if bundle["version"] > VERSION:
-            raise CompileError(
-                f"{source} is a bundle of format {bundle['version']}, and this release reads up "
-                f"to {VERSION}; upgrade proteus-py"
-            )
-        if bundle["checksum"] != _checksum(bundle["items"]):
-            raise ValueError
-        return tuple(unpack(item, object) for item in bundle["items"])
+        packed = _packed_items(data, source)
     except (KeyError, TypeError, ValueError):
-        raise CompileError(f"{source} is not a bundle, or is damaged; build it again") from None
+        raise _damaged(source) from None
+    try:
+        items = tuple(unpack(item, object) for item in packed)
+        if all(is_dataclass(item) and conforms(item, type(item)) for item in items):
+            return items
+    except (ValueError, RecursionError):
+        pass
+    raise CompileError(
+        f"{source} holds what this release cannot read: it is newer, damaged, or has structs "
+        f"nested more than {MOST_DEPTH // 3 - 5} deep; upgrade proteus-py, or build it again"
+    )

@@ -22,7 +22,7 @@ def conforms(value: object, expected: Any, depth: int = 0) -> bool:
         parts, combine, depth = list(value), all, depth + 1
         kinds = members[:1] * len(value) if members[-1] is ... else members
     elif type(value) is expected and dataclasses.is_dataclass(value):
-        fields = _fields(expected)
+        fields = _fields(typing.cast(Any, expected))
         parts, kinds = [getattr(value, name) for name in fields], tuple(fields.values())
         combine, depth = all, depth + 1
     else:

@@ -121,7 +121,7 @@ def test_an_entry_appears_whole_or_not_at_all(cache_dir, monkeypatch):
     seen = []
 
     def fail_to_rename(source, destination, **folders):
-        (draft,) = entries(cache_dir)
+        (draft,) = cache_dir.glob("*/*.tmp")
         seen.append((draft.name == source != destination, draft.stat().st_size > 0))
         raise OSError(28, "No space left on device")
 
