@@ -17,10 +17,11 @@ from .command import Command, Input, flatten, parse_command
 from .extraction import CLANG_FLAGS
 from .extraction.unit import extract
 from .messages import BuildError, warn_placed
-from .scanning import STANDARD_INPUT, preprocessed
+from .scanning import STANDARD_INPUT
 from .unit import Unit
 
 _DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
+_UNNAMED = "<source>"
 
 
 def _is_ir(source: Input) -> bool:
@@ -59,8 +60,8 @@ def _code_in(ir_text: str, unannotated: bool = False) -> list[NativeCode]:
 def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeCode]:
     if source.path in STANDARD_INPUT:
         # Messages and __FILE__ must not name the scratch folder.
-        text = b'#line 1 "<source>"\n' + sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
-        (scratch / "source").write_bytes(text)
+        text = sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
+        (scratch / "source").write_bytes(f'#line 1 "{_UNNAMED}"\n'.encode() + text)
         source = Input(str(scratch / "source"), source.language)
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
@@ -68,8 +69,7 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     if source.language == "cuda":
         from .cuda import device_code
 
-        unit = Unit(command, source, os.fsdecode(preprocessed(command, source, None)), scratch)
-        yield from device_code(unit)
+        yield from device_code(Unit(command, source, scratch))
         return
     ir = scratch / "host.ll"
     programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
@@ -97,7 +97,7 @@ def write_bundle_file(words: Sequence[str]) -> None:
             raise BuildError(f"{source.path}: error: not a C, C++, CUDA, .ll or .bc file")
 
     sources = [source for source in inputs if not _is_ir(source)]
-    clang = find_clang(f"{sources[0].path}:1").path if sources else "clang"
+    clang = find_clang(f"{sources[0].path}:1") if sources else "clang"
     command = parse_command([clang, *flags])
     codes: list[NativeCode] = []
     for source in inputs:
@@ -107,8 +107,9 @@ def write_bundle_file(words: Sequence[str]) -> None:
             else:
                 codes += _compile(command, source, Path(scratch))
     if not codes:
+        name = _UNNAMED if inputs[0].path in STANDARD_INPUT else inputs[0].path
         raise BuildError(
-            f"{inputs[0].path}: error: nothing here can be specialized. Mark a function with "
+            f"{name}: error: nothing here can be specialized. Mark a function with "
             '__attribute__((annotate("jit"))); a template, and a static or inline function, must '
             "also be instantiated or used"
         )

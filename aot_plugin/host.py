@@ -1,6 +1,5 @@
 """Compiles a source for the host in two halves, and adds the dispatch to the IR between them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from proteus_py.core.errors import ProteusError
@@ -67,13 +66,10 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
         return
 
     ir = unit.scratch / "host.ll"
-    with ThreadPoolExecutor(1) as pool:
-        front_end = pool.submit(programs.run, _front_end(job, ir), stdin)
-        # LLVM loads while clang parses.
-        from .extraction.dispatch import add_dispatch
-        from .extraction.unit import extract
+    programs.run(_front_end(job, ir), stdin)
+    from .extraction.dispatch import add_dispatch
+    from .extraction.unit import extract
 
-        front_end.result()
     text = ir.read_text("latin-1")
     asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
     try:

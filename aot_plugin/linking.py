@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from . import installation, programs
 from .command import Family
+from .cuda.parts import WAITING
 
 
 def link_with_parts(
@@ -18,10 +19,12 @@ def link_with_parts(
     with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
         library = installation.library()
         ours = [n for n, word in enumerate(words) if word.strip('"') == library]
-        if ours and (kernels := link_kernels(parts, Path(scratch))):
-            # It has to come before the library, which it uses.
-            path = str(kernels)
-            added = installation.for_linker(path, driver == "nvcc") if driver else [path]
-            position = ours[-1] - (len(added) - 1)
+        if ours:
+            kernels = link_kernels(parts, Path(scratch))
+            added = [f"--wrap={WAITING}", *([str(kernels)] if kernels else [])]
+            if driver:
+                added = [w for one in added for w in installation.for_linker(one, driver == "nvcc")]
+            # The object has to come before the library, which it uses.
+            position = ours[-1] - bool(driver)
             words = [*words[:position], *added, *words[position:]]
         programs.run(words, stdin)

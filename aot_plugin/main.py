@@ -1,5 +1,6 @@
 """The proteus-cc command."""
 
+import gc
 import os
 import signal
 import sys
@@ -69,6 +70,7 @@ def main() -> int:
     if not sys.argv[1:]:
         print(USAGE, end="", file=sys.stderr)
         return 2
+    gc.disable()  # little that a command makes is in a cycle, and it ends soon
     _skip_python_api()
     from proteus_py.core.errors import ProteusError
 
@@ -89,4 +91,6 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    finally:
+        gc.freeze()  # or the interpreter would search it all as it ends
     return 0

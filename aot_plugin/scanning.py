@@ -1,6 +1,7 @@
 """Preprocesses a source, since an annotation may come from a macro or a header."""
 
 import os
+import re
 import subprocess
 
 from .command import Command, Input, flatten
@@ -10,6 +11,30 @@ STANDARD_INPUT = ("-", "/dev/stdin")
 # These would change what -E prints, or write files of their own.
 _DROPPED = ("-P", "-C", "-CC", "-dM", "-dD", "-fdirectives-only", "-run-args", "--run-args")
 _DROPPED_PREFIXES = ("-ftime-trace", "-save-temps", "--save-temps", "-fdeps-", "-fsyntax-only")
+_TOKENS = re.compile(
+    rb"""//(?:\\\r?\n|.)*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'
+    |^[ \t]*\#[ \t]*(?P<directive>if|endif|)(?:\\\r?\n|.)*
+    |(?P<mark>annotate\s*\(\s*"jit"|proteus(?:::|_)jit_(?:arg|array|object|variable)\()""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+def shows_annotation(source: Input) -> bool:
+    """Whether the file itself has one, outside any comment, macro or #if. That spares a run of the
+    preprocessor. To be wrong here costs only time."""
+    if source.path in STANDARD_INPUT or not os.path.isfile(source.path):
+        return False
+    try:
+        with open(source.path, "rb") as file:
+            text = file.read().removeprefix(b"\xef\xbb\xbf")
+    except OSError:
+        return False
+    depth = 0
+    for token in _TOKENS.finditer(text) if b"jit" in text else ():
+        depth += {b"if": 1, b"endif": -1}.get(token["directive"], 0)
+        if token["mark"] and not depth:
+            return True
+    return False
 
 
 def _preprocess(command: Command, source: Input, stdin: bytes | None) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 from .command import Command, Input
 from .extraction import may_be_annotated
 from .messages import warn
+from .scanning import preprocessed
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
 _ANNOTATION = re.compile(r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
@@ -32,13 +33,18 @@ def marked_path(name: str) -> str:
 class Unit:
     command: Command
     source: Input
-    preprocessed: str  # for the host, by the user's compiler, with line markers
     scratch: Path  # an empty folder of this unit's own
+    scanned: bytes | None = None  # what the preprocessor made of it, if that has run
+
+    @cached_property
+    def preprocessed(self) -> str:
+        """For the host, by the user's compiler, with line markers."""
+        return os.fsdecode(self.scanned or preprocessed(self.command, self.source, None))
 
     @cached_property
     def is_annotated(self) -> bool:
         """If not, it is relocatable device code, which the kernels of other files may call."""
-        return may_be_annotated(self.preprocessed)
+        return self.scanned is None or may_be_annotated(self.scanned)
 
     def place(self, position: int) -> str:
         """The file and line of a position in the preprocessed text."""
@@ -67,6 +73,8 @@ class Unit:
     @property
     def marks_only_kernels(self) -> bool:
         """Whether it is certain that no host code is annotated."""
+        if self.source.language != "cuda":
+            return False
         return not self._calls and all(map(_KERNEL.search, self._annotations.values()))
 
     @property

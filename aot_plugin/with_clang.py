@@ -8,10 +8,12 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 
 from . import programs
-from .clang import check_version
+from .clang import check_version, is_readable
 from .cuda import embed_kernels
 from .cuda.parts import find_parts
 from .host import compile_host
@@ -71,11 +73,15 @@ def build_with_clang(
 ) -> None:
     command = units[0].command
     direct = words[len(command.compiler) - 1 :]  # a launcher's cache knows nothing of our part
+    if any(unit.is_annotated for unit in units):
+        # LLVM loads while clang plans and parses.
+        Thread(target=import_module, args=(".extraction.dispatch", __package__)).start()
     plan = plan_jobs(direct, scratch)
     if not plan.jobs:
         programs.run(words, stdin)
         return
-    if annotated := next((unit for unit in units if unit.is_annotated), None):
+    annotated = next((unit for unit in units if unit.is_annotated), None)
+    if annotated and not is_readable(plan.version):
         check_version(direct[0], plan.version, annotated.first_place)
     print(plan.diagnostics, end="", file=sys.stderr, flush=True)
     if command.has("-MJ"):

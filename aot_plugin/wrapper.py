@@ -16,7 +16,7 @@ from .cuda.parts import find_parts
 from .extraction import may_be_annotated
 from .linking import link_with_parts
 from .messages import BuildError
-from .scanning import STANDARD_INPUT, preprocessed
+from .scanning import STANDARD_INPUT, preprocessed, shows_annotation
 
 if TYPE_CHECKING:
     from .unit import Unit
@@ -66,7 +66,7 @@ def _stay_generic(
 
 
 def _build(
-    words: Sequence[str], command: Command, texts: dict[Input, str], stdin: bytes | None
+    words: Sequence[str], command: Command, texts: dict[Input, bytes | None], stdin: bytes | None
 ) -> None:
     import tempfile
     from pathlib import Path
@@ -75,7 +75,7 @@ def _build(
 
     with tempfile.TemporaryDirectory(prefix="proteus-cc-") as folder:
         units = [
-            Unit(command, source, text, Path(tempfile.mkdtemp(dir=folder)))
+            Unit(command, source, Path(tempfile.mkdtemp(dir=folder)), text)
             for source, text in texts.items()
         ]
         if command.is_for_another_processor:
@@ -107,12 +107,15 @@ def wrap(words: Sequence[str]) -> None:
     sources = [] if command.stage == "query" else command.sources
     reads_stdin = any(source.path in STANDARD_INPUT for source in sources)
     stdin = sys.stdin.buffer.read() if reads_stdin else None
-    texts = {}
+    texts: dict[Input, bytes | None] = {}
     for source in sources:
+        if shows_annotation(source):
+            texts[source] = None
+            continue
         text = preprocessed(command, source, stdin)
         is_cuda = source.language == "cuda" and command.family in ("clang", "nvcc")
         if may_be_annotated(text) or (is_cuda and is_relocatable(command)):
-            texts[source] = os.fsdecode(text)
+            texts[source] = text
     if texts:
         _build(words, command, texts, stdin)
     elif command.stage == "link" and (parts := find_parts(flatten(command.parts))):

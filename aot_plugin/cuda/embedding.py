@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING
 from proteus_py.core.native import NativeCode
 
 from ..clang import find_clang
-from ..extraction import may_be_annotated
 from ..messages import BuildError, warn_placed
 from ..unit import Unit
 from . import is_relocatable
-from .linking import DevicePart, device_part, pack_parts
+from .linking import DevicePart, as_built, device_part, pack_parts
 from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, refusal, variables_in
 from .nvcc import Plan, nvcc_side_run, plan_of
 from .objects import is_elf
@@ -47,9 +46,7 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
     from ..extraction.unit import extract
 
     def with_modes(found: "Extracted") -> "Extracted":
-        if found.code is None:
-            return found
-        return replace(found, code=replace(found.code, architecture=run.architecture, **run.modes))
+        return replace(found, code=found.code and as_built(found.code, run))
 
     return _Device(run, ir, tuple(map(with_modes, extract(ir, standalone=standalone))))
 
@@ -61,7 +58,7 @@ class _Embedding:
         self.unit = unit
         self.is_relocatable = is_relocatable(unit.command)
         # A file without annotations is here only for the kernels of others that may call it.
-        self.is_annotated = not self.is_relocatable or may_be_annotated(unit.preprocessed)
+        self.is_annotated = not self.is_relocatable or unit.is_annotated
         self.clang = unit.command.compiler[-1]
         self.plan: Plan | None = None
         self.has_given_up = False
@@ -82,7 +79,7 @@ class _Embedding:
         try:
             if unit.command.family != "nvcc":
                 return [pool.submit(read, run) for run in clang_side_runs(unit)]
-            self.clang = find_clang(unit.first_place).path
+            self.clang = find_clang(unit.first_place)
             self.plan = plan_of(unit)
         except NoDeviceCode as reason:
             self.give_up(reason)
@@ -145,7 +142,8 @@ class _Embedding:
         try:
             if self.kernels or self.parts:
                 part = (owner, pack_parts(self.parts)) if self.parts else None
-                register(self.kernels, part, output, self.clang, self.unit.scratch)
+                waits = any(each.waiting for each in self.parts)
+                register(self.kernels, part, waits, output, self.clang, self.unit.scratch)
         except NoDeviceCode as reason:
             self.give_up(reason)
         for warning in dict.fromkeys(self.warnings):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from proteus_py.core.native import NativeCode
 from proteus_py.core.packing import pack, packable, unpack
 
 from ..clang import find_clang
@@ -39,6 +40,7 @@ class DevicePart:
     waiting: dict[str, Address]  # its kernels that could not be extracted alone
     variables: dict[str, Address | None]  # all that it defines
     captures: Captures | None
+    max_registers: int = 0
 
     @property
     def ir(self) -> str:
@@ -54,8 +56,14 @@ def device_part(
 ) -> DevicePart:
     compressed = zlib.compress(ir.encode("latin-1"), 1)
     defines, declares = (tuple(pattern.findall(ir)) for pattern in (_DEFINED, _DECLARED))
-    return DevicePart(
-        run.architecture, run.modes, compressed, defines, declares, waiting, variables, captures
+    contents = (compressed, defines, declares, waiting, variables, captures)
+    return DevicePart(run.architecture, run.modes, *contents, run.max_registers)
+
+
+def as_built(code: NativeCode, build: SideRun | DevicePart) -> NativeCode:
+    """With what the command line said, and the IR does not."""
+    return replace(
+        code, architecture=build.architecture, max_registers=build.max_registers, **build.modes
     )
 
 
@@ -107,8 +115,7 @@ def _completed(
         except Unmatched as reason:
             warnings.append(refusal(found, found.code.name, reason))
             continue
-        code = replace(found.code, architecture=part.architecture, **part.modes)
-        yield part.waiting[found.symbol], Variant(code, imports)
+        yield part.waiting[found.symbol], Variant(as_built(found.code, part), imports)
 
 
 def link_kernels(packed: Sequence[bytes], scratch: Path) -> Path | None:
@@ -122,7 +129,7 @@ def link_kernels(packed: Sequence[bytes], scratch: Path) -> Path | None:
             for stub, variant in _completed(part, parts, warnings) if part.waiting else ():
                 kernels[stub].append(variant)
         if kernels:
-            added = registration_object(kernels, find_clang("proteus-cc").path, scratch)
+            added = registration_object(kernels, find_clang("proteus-cc"), scratch)
     except (ValueError, zlib.error):
         reason = "an object is damaged, or comes from a later release; build it again"
     except (NoDeviceCode, BuildError) as error:

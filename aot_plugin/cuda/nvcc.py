@@ -15,7 +15,7 @@ from ..command import flatten
 from ..options import group_options
 from ..unit import Unit
 from .macros import nvcc_view
-from .side_run import NoDeviceCode, SideRun, device_ir_flags, output_of, remapped
+from .side_run import NoDeviceCode, SideRun, device_ir_flags, output_of, register_limit, remapped
 
 _KEEPS = ("-keep", "--keep", "-save-temps", "--save-temps")
 # What the host compiler is told that also changes the meaning of device code.
@@ -62,6 +62,7 @@ class Plan:
     toolkit: str
     passes: tuple[DevicePass, ...]
     fuses: bool  # ptxas may fuse a multiply and an add
+    max_registers: int
 
 
 def _keep_flags(unit: Unit) -> tuple[str, ...]:
@@ -104,7 +105,8 @@ def plan_of(unit: Unit) -> Plan:
         raise NoDeviceCode("this nvcc compiles device code in steps that are not known")
     toolkit = os.path.realpath(top[1] if top else os.path.join(here[1], ".."))
     ptxas = " ".join(word for step in steps if step[0].endswith("ptxas") for word in step)
-    return Plan(extra, toolkit, passes, not re.search(r"-fmad[= ]false", ptxas))
+    fuses = not re.search(r"-fmad[= ]false", ptxas)
+    return Plan(extra, toolkit, passes, fuses, register_limit([ptxas]))
 
 
 def _shared_flags(preprocess: Sequence[str]) -> Iterator[str]:
@@ -156,4 +158,4 @@ def nvcc_side_run(plan: Plan, device: DevicePass, clang: str, unit: Unit) -> Sid
         "precise_sqrt": "-prec_sqrt=0" not in device.cicc,
         "precise_division": "-prec_div=0" not in device.cicc,
     }
-    return SideRun(device.architecture, tuple(words), modes)
+    return SideRun(device.architecture, tuple(words), modes, plan.max_registers)

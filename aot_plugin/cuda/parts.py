@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 
 # Then come eight bytes of length, and the part. A later format takes another number.
 MARK = b"\0proteus device part 1\0"
+# An object whose kernels wait for the link refers to this, and has the linker warn of that. A link
+# that has seen to them renames the reference.
+WAITING = "proteus_kernels_wait_v1"
 
 
 def framed(part: bytes) -> bytes:

@@ -11,7 +11,7 @@ from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
 
 from .matching import Address
-from .parts import framed
+from .parts import WAITING, framed
 from .side_run import output_of
 
 _INTERPOSED = ("__cudaRegisterFunction", "__cudaRegisterVar")
@@ -92,6 +92,17 @@ def _carried(owner: str, part: bytes, scratch: Path) -> Iterator[str]:
     yield f"__asm__({_literal(assembly)});"
 
 
+def _link_warning() -> Iterator[str]:
+    text = (
+        "kernels that call other files stay generic: put proteus-cc in front of this link, and "
+        "name their objects and libraries by path or with -L [proteus-cc]"
+    )
+    assembly = f'.pushsection .gnu.warning.{WAITING}\n.string "{text}"\n.popsection'
+    yield f"__asm__({_literal(assembly)});"
+    yield f"extern __attribute__((weak)) const char {WAITING};"
+    yield f"__attribute__((used, retain)) static const void *const waiting = &{WAITING};"
+
+
 def _tool(name: str, clang: str) -> str:
     beside_clang = os.path.dirname(os.path.realpath(shutil.which(clang) or clang))
     llvms = {"ld": "ld.lld", "objcopy": "llvm-objcopy"}[name]
@@ -109,11 +120,17 @@ def registration_object(
 
 
 def register(
-    kernels: Kernels, part: tuple[str, bytes] | None, output: Path, clang: str, scratch: Path
+    kernels: Kernels,
+    part: tuple[str, bytes] | None,
+    waits: bool,
+    output: Path,
+    clang: str,
+    scratch: Path,
 ) -> None:
-    """`part` is the object's name as an owner, and what it carries for the link. `output` changes
-    only if every step succeeds."""
+    """`part` is the object's name as an owner, and what it carries for the link. `waits` is
+    whether that has kernels to complete. `output` changes only if every step succeeds."""
     more = ["#define INTERPOSE", *(_carried(*part, scratch) if part else ())]
+    more += _link_warning() if waits else ()
     inputs = [os.path.abspath(output), str(registration_object(kernels, clang, scratch, more))]
     merged, final = str(scratch / "merged.o"), str(scratch / "final.o")
     wraps = [f"--wrap={name}" for name in _INTERPOSED]

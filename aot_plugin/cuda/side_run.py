@@ -32,6 +32,13 @@ class SideRun:
     architecture: str
     words: tuple[str, ...]  # a command that lacks only its output
     modes: dict[str, Any] = field(default_factory=dict)  # fields of NativeCode that IR cannot hold
+    max_registers: int = 0
+
+
+def register_limit(words: Sequence[str]) -> int:
+    """The last -maxrregcount among flags that are for ptxas."""
+    limits = re.findall(r"-maxrregcount[= ](\d+)", " ".join(words))
+    return int(limits[-1]) if limits else 0
 
 
 def output_of(words: Sequence[str], failure: str) -> subprocess.CompletedProcess[str]:
@@ -76,13 +83,14 @@ def clang_side_runs(unit: Unit) -> list[SideRun]:
     """The user's own command, so that macros and math modes are those of the generic kernels."""
     options = [option for option in unit.command.options if not _SIDE_EFFECTS.match(option[0])]
     words = [unit.command.compiler[-1], *flatten(options), "-###", *device_ir_flags(unit)]
+    limit = register_limit([option[-1] for option in options if "-ptxas" in option[0]])
     runs = []
     for line in output_of(words, "clang cannot plan the device code").stderr.splitlines():
         job = split_words(line)
         if "-fcuda-is-device" in job:
             position = job.index("-o")
             del job[position : position + 2]
-            runs.append(SideRun(job[job.index("-target-cpu") + 1], tuple(job)))
+            runs.append(SideRun(job[job.index("-target-cpu") + 1], tuple(job), {}, limit))
     return runs
 
 

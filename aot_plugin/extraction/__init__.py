@@ -16,9 +16,8 @@ _ANNOTATION = re.compile(rb'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
 _SPELLINGS = re.compile(rb"jit_(?:arg|array|object|variable)\b")
 
 
-def may_be_annotated(preprocessed: bytes | str) -> bool:
-    """False only if `extract` would find nothing."""
-    text = preprocessed.encode(errors="replace") if isinstance(preprocessed, str) else preprocessed
+def may_be_annotated(text: bytes) -> bool:
+    """False only if `extract` would find nothing in this output of the preprocessor."""
     if _ANNOTATION.search(text):
         return True
     # Nothing can be called before the header has declared it.

@@ -49,6 +49,7 @@ def _stub(module: Module, function: Function, code: NativeCode, index: int) -> l
     lines = [without_debug_attachments(header), "entry.proteus:"]
     lines.append(f"  %proteus.all = alloca [{max(len(arguments), 1)} x ptr]")
     read = {position for fold in code.folds for position in (fold.argument, fold.count_argument)}
+    read.update(factor[0] for fold in code.folds for factor in fold.count_factors)
     for position in sorted(read - {-1}):
         argument, slot = arguments[position], f"%proteus.{position}"
         type_, value = argument.type, argument.name

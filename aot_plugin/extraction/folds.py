@@ -9,7 +9,7 @@ from proteus_py.core.native import CType, Fold
 from .annotations import Annotation
 from .debug_info import DebugInfo, Location
 from .lambdas import Lambdas
-from .parameters import Marker, Parameter, Piece, Place
+from .parameters import Factor, Marker, Parameter, Piece, Place
 from .writes import Writes
 
 _X87_BYTES = 10
@@ -186,6 +186,20 @@ class Folds:
         self._require_copyable(marker.location, name, found)
         return _Value(name, self._debug.c_type(found), offset)
 
+    def _count_factors(
+        self, product: tuple[tuple[Place | None, Factor], ...]
+    ) -> tuple[tuple[int, int, int, int], ...]:
+        """Empty unless each comes from an integer parameter, as the function received it."""
+        factors = []
+        for place, factor in product:
+            if not place or len(place.offsets) != 2:
+                return ()
+            piece = _whole_argument(place.parameter, place.offsets[0])
+            if not piece or self._debug.c_type(place.parameter.type).kind not in ("int", "uint"):
+                return ()
+            factors.append((piece.argument, piece.size, factor.scale, factor.shift))
+        return tuple(factors)
+
     def add_marked(self, marker: Marker) -> None:
         place, count, location = marker.subject, marker.count, marker.location
         call = f"the value given to jit_{marker.kind}"
@@ -205,28 +219,26 @@ class Folds:
                 self._warn(location, subject, "it is held by value; use jit_arg for all of it")
             return
         pointer = _whole_argument(place.parameter, place.offsets[0])
-        counter = None
-        if isinstance(count, Place) and len(count.offsets) == 2:
-            counter = _whole_argument(count.parameter, count.offsets[0])
-            if self._debug.c_type(count.parameter.type).kind not in ("int", "uint"):
-                counter = None
+        factors = () if isinstance(count, int) else self._count_factors(count)
         is_always_there = marker.kind != "array" and (
             place.parameter.is_implicit
             or self._debug.c_type(place.parameter.type).kind == "reference"
         )
         if pointer is None or self._debug.pointee(place.parameter.type) is None:
             self._warn(location, subject, "the pointer is inside a struct; pass it on its own")
-        elif counter is None and not isinstance(count, int):
-            reason = "its length is neither a constant nor a parameter as the function received it"
+        elif not factors and not isinstance(count, int):
+            reason = "its length is neither a constant nor like n, 2 * r + 1 or m * n of parameters"
             self._warn(location, subject, f"{reason}; pass the length as a parameter of its own")
         elif marker.is_conditional and not is_always_there:
             reason = f"it is read before each call, but only some reach jit_{marker.kind}"
             self._warn(location, subject, f"{reason}; move that to the top of the function")
         else:
             fold = Fold(value.name, value.type, pointer.argument, value.offset, indirect=True)
-            if counter:
-                fold = replace(fold, count_argument=counter.argument, count_bytes=counter.size)
-                self._add(fold, location)
+            if factors:
+                argument, size, *_ = factors[0]
+                fold = replace(fold, count_argument=argument, count_bytes=size)
+                is_plain = factors == ((argument, size, 1, 0),)
+                self._add(fold if is_plain else replace(fold, count_factors=factors), location)
             elif isinstance(count, int) and count > 0:
                 self._add(replace(fold, count=count), location)
 

@@ -5,7 +5,7 @@ that clang wrote to put each parameter together again, and then the code that fe
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .debug_info import DebugInfo, Location
 from .ir_text import NAME, Function, Instruction, Module, parse_instruction, plain_name, value_of
@@ -13,6 +13,7 @@ from .layout import constant_offset, size_of
 from .undescribed import c_type_of
 
 _MARKER = re.compile(r'@"?(?:_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$)')
+_LARGEST_CONSTANT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,42 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Factor:
+    """A number that is loaded, multiplied by a positive constant, and added to another."""
+
+    source: Address
+    scale: int = 1
+    shift: int = 0
+
+
+# What the trace knows of a value. A tuple is the product of its factors.
+_Known = Address | int | tuple[Factor, ...] | None
+
+
+def _factors(value: _Known) -> tuple[Factor, ...]:
+    return (Factor(value),) if isinstance(value, Address) else value if type(value) is tuple else ()
+
+
+def _computed(opcode: str, left: _Known, right: _Known) -> _Known:
+    """Enough for lengths such as 2 * r + 1 and rows * (columns + 1)."""
+    if isinstance(left, int) and opcode in ("add", "mul"):
+        left, right = right, left
+    if not (factors := _factors(left)):
+        return None
+    if not isinstance(right, int):
+        return factors + _factors(right) if opcode == "mul" and right else None
+    first, *rest = factors
+    if opcode in ("add", "sub"):
+        first = replace(first, shift=first.shift + (right if opcode == "add" else -right))
+    else:
+        scale = right if opcode == "mul" else 1 << (right & 63)
+        first = Factor(first.source, first.scale * scale, first.shift * scale)
+    # Within these bounds, a length that wraps in the program is one that is too large to fold.
+    is_small = 0 < first.scale <= _LARGEST_CONSTANT >= abs(first.shift)
+    return (first, *rest) if is_small and not (rest and opcode in ("add", "sub")) else None
+
+
+@dataclass(frozen=True)
 class Marker:
     """A call of jit_arg, jit_array or jit_object. None stands for what could not be followed."""
 
@@ -61,7 +98,7 @@ class Marker:
     location: Location
     subject: Place | None
     size: int | None  # of the value, or of one element
-    count: Place | int | None
+    count: int | tuple[tuple[Place | None, Factor], ...]  # a product; empty if it is unknown
     is_conditional: bool
 
 
@@ -97,35 +134,35 @@ class _Trace:
     def __init__(self, module: Module, debug: DebugInfo, function: Function) -> None:
         self._module, self._debug, self._function = module, debug, function
         self._arguments = {a.name: (i, a) for i, a in enumerate(function.header.arguments)}
-        self._values: dict[str, Address | int | None] = {a: Address(a) for a in self._arguments}
-        self._memory: dict[Address, Address | int | None] = {}
+        self._values: dict[str, _Known] = {a: Address(a) for a in self._arguments}
+        self._memory: dict[Address, _Known] = {}
         self._unknown: set[str] = set()
         self.parameters: dict[str, Parameter] = {}  # by the root of their address
         self.markers: list[Marker] = []
 
-    def _value(self, operand: str) -> Address | int | None:
+    def _value(self, operand: str) -> _Known:
         word = value_of(operand)
         return int(word) if re.fullmatch(r"-?\d+", word) else self._values.get(word)
 
-    def _place(self, value: Address | int | None) -> Place | None:
+    def _place(self, value: _Known) -> Place | None:
         if isinstance(value, Address) and value.root in self.parameters:
             return Place(self.parameters[value.root], value.offsets)
         return None
 
-    def _load(self, address: Address | int | None) -> Address | int | None:
+    def _load(self, address: _Known) -> _Known:
         if not isinstance(address, Address) or address.root in self._unknown:
             return None
         if address in self._memory or address.root not in self.parameters:
             return self._memory.get(address)
         return Address(address.root, (*address.offsets, 0))
 
-    def _store(self, address: Address | int | None, value: Address | int | None) -> None:
+    def _store(self, address: _Known, value: _Known) -> None:
         if isinstance(address, Address):
             is_first = address not in self._memory and address.root not in self.parameters
             self._memory[address] = value if is_first else None
         self._let_go(value)
 
-    def _let_go(self, value: Address | int | None) -> None:
+    def _let_go(self, value: _Known) -> None:
         if isinstance(value, Address) and len(value.offsets) == 1:
             is_variable = value.root in self.parameters or value.root not in self._arguments
             if is_variable:
@@ -174,6 +211,7 @@ class _Trace:
             if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
                 subject = Address(copied.root, copied.offsets[:-1])
         count = others[0] if others else 1
+        factors = tuple((self._place(factor.source), factor) for factor in _factors(count))
         place = re.search(r"!dbg (!\d+)", self._function.lines[line_number])
         self.markers.append(
             Marker(
@@ -181,7 +219,7 @@ class _Trace:
                 self._debug.location(place[1] if place else ""),
                 self._place(subject),
                 size if isinstance(size, int) else None,
-                count if isinstance(count, int) else self._place(count),
+                count if isinstance(count, int) else factors,
                 _can_return_without(self._function, line_number),
             )
         )
@@ -201,7 +239,7 @@ class _Trace:
 
     def step(self, instruction: Instruction, line_number: int) -> None:
         opcode, operands = instruction.opcode, instruction.operands
-        value: Address | int | None = None
+        value: _Known = None
         if opcode == "alloca":
             value = Address(instruction.result or "")
         elif opcode == "load":
@@ -210,6 +248,8 @@ class _Trace:
             self._store(self._value(operands[1]), self._value(operands[0]))
         elif opcode in ("zext", "sext", "addrspacecast"):
             value = self._value(operands[0].rpartition(" to ")[0])
+        elif opcode in ("add", "sub", "mul", "shl"):
+            value = _computed(opcode, *map(self._value, operands))
         elif opcode == "getelementptr":
             base, offset = self._value(operands[1]), constant_offset(self._module, operands)
             if isinstance(base, Address) and offset is not None:

@@ -56,6 +56,9 @@ class Fold:
     # The offset and size of each run of bytes in an element that hold no value. They read as zero,
     # or whatever the stack held would make new keys.
     padding: tuple[tuple[int, int], ...] = ()
+    # Where the count is computed, it is the product of these. Each is an integer argument, its
+    # size, what it is multiplied by, and what is then added. The first is `count_argument`.
+    count_factors: tuple[tuple[int, int, int, int], ...] = ()
 
 
 @packable
@@ -80,6 +83,7 @@ class NativeCode:
     precise_sqrt: bool = False  # on a GPU; clang's sqrtf is approximate and nvcc's is not
     precise_division: bool = True
     built_by_nvcc: bool = False  # it fuses other multiplies and adds than clang does
+    max_registers: int = 0  # ptxas's -maxrregcount, if it was given
 
 
 @packable

@@ -44,28 +44,44 @@ static bool read_padding(pj_fold *fold, pj_elements gaps, size_t element_size) {
     return true;
 }
 
+static bool add_factor(pj_fold *fold, pj_elements sizes, int64_t argument, int64_t bytes,
+                       int64_t scale, int64_t shift) {
+    fold->factors[fold->factor_count++] = (pj_factor){argument, bytes, scale, shift};
+    return below(argument, sizes.count) && below((uint64_t)bytes - 1, 8);
+}
+
+static bool read_factors(pj_fold *fold, pj_bytes packed, pj_elements sizes, int64_t argument) {
+    pj_elements factors = pj_array(pj_field(packed, "count_factors"));
+    if (!(fold->factors = calloc(factors.count + 1, sizeof(pj_factor)))) return false;
+    int64_t bytes = pj_integer(pj_field(packed, "count_bytes"), 0);
+    if (!factors.count) return add_factor(fold, sizes, argument, bytes, 1, 0);
+    while (factors.count) {
+        pj_elements factor = pj_array(pj_take(&factors));
+        int64_t n[4];
+        for (int i = 0; i < 4; i++) n[i] = pj_integer(pj_take(&factor), -1);
+        if (!add_factor(fold, sizes, n[0], n[1], n[2], n[3])) return false;
+    }
+    return true;
+}
+
 static bool read_fold(pj_fold *fold, pj_bytes packed, pj_elements sizes) {
     int64_t argument = pj_integer(pj_field(packed, "argument"), -1),
             offset = pj_integer(pj_field(packed, "offset"), 0),
             size = pj_integer(pj_field(pj_field(packed, "type"), "size"), -1),
             count = pj_integer(pj_field(packed, "count"), 1),
-            count_argument = pj_integer(pj_field(packed, "count_argument"), -1),
-            count_bytes = pj_integer(pj_field(packed, "count_bytes"), 0);
+            count_argument = pj_integer(pj_field(packed, "count_argument"), -1);
     bool counted = count_argument >= 0, indirect = pj_integer(pj_field(packed, "indirect"), 0);
     if (!below(argument, sizes.count) || !below(offset, UINT32_MAX) || !below(size, UINT32_MAX))
         return false;
-    if (counted ? !below(count_argument, sizes.count) || !below(count_bytes - 1, 8) || !indirect
-                : !below(count, UINT32_MAX))
-        return false;
+    if (counted ? !indirect : !below(count, UINT32_MAX)) return false;
     *fold = (pj_fold){
         .argument = argument,
         .offset = offset,
         .size = counted ? (size_t)size : (size_t)size * count,
         .indirect = indirect,
-        .count_bytes = counted ? count_bytes : 0,
-        .count_argument = count_argument,
         .name = pj_contents(pj_field(packed, "name")),
     };
+    if (counted && !read_factors(fold, packed, sizes, count_argument)) return false;
     if (!read_padding(fold, pj_array(pj_field(packed, "padding")), size)) return false;
     fold->plain_size = indirect || fold->mask ? 0 : fold->size;
     return fold->name.data;
@@ -102,7 +118,11 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
 }
 
 void pj_code_release(pj_code *code) {
-    while (code->fold_count) free(code->folds[--code->fold_count].mask);
+    while (code->fold_count) {
+        pj_fold *fold = &code->folds[--code->fold_count];
+        free(fold->mask);
+        free(fold->factors);
+    }
     free(code->folds);
     code->folds = NULL;
 }

@@ -6,13 +6,20 @@
 #include "program.h"
 #include "sha256.h"
 
+/* An integer argument of `bytes` bytes, times `scale`, plus `shift`. */
+typedef struct {
+    size_t argument;
+    int bytes;
+    int64_t scale, shift;
+} pj_factor;
+
 typedef struct {
     size_t argument, offset;
     size_t plain_size; /* `size` if the bytes can be taken as they lie in the argument, or else 0 */
-    size_t size;       /* of the value; or of one element, if an argument gives the count */
+    size_t size;       /* of the value; or of one element, if arguments give the count */
     bool indirect;     /* the argument points to it */
-    int count_bytes;   /* 0, or the size of the argument that gives the count */
-    size_t count_argument;
+    pj_factor *factors; /* their product is the count */
+    size_t factor_count;
     uint8_t *mask; /* of one element, with zeros for its padding; null if it has none */
     size_t mask_size;
     pj_bytes name;

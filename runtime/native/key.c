@@ -49,12 +49,18 @@ static void warn_of_size(const pj_code *code, pj_fold *fold) {
 /* A count's type may be unsigned, but one with the top bit set need not be folded to be right. */
 static size_t indirect_size(const pj_code *code, pj_fold *fold, void *const *arguments) {
     uint64_t count = 1, size;
-    if (fold->count_bytes) {
-        const void *from = arguments[fold->count_argument];
-        count = fold->count_bytes == 4   ? pj_load_word(from, 4)
-                : fold->count_bytes == 8 ? pj_load_word(from, 8)
-                                         : pj_load_word(from, fold->count_bytes);
-        if (count >> (8 * fold->count_bytes - 1)) return 0;
+    for (size_t i = 0; i < fold->factor_count; i++) {
+        const pj_factor *factor = &fold->factors[i];
+        const void *from = arguments[factor->argument];
+        uint64_t given = factor->bytes == 4   ? pj_load_word(from, 4)
+                         : factor->bytes == 8 ? pj_load_word(from, 8)
+                                              : pj_load_word(from, factor->bytes);
+        int64_t term;
+        if (given >> (8 * factor->bytes - 1) ||
+            __builtin_mul_overflow(given, factor->scale, &term) ||
+            __builtin_add_overflow(term, factor->shift, &term) || term <= 0)
+            return 0;
+        if (__builtin_mul_overflow(count, term, &count)) count = UINT64_MAX;
     }
     if (!__builtin_mul_overflow(count, fold->size, &size) && size <= PJ_MOST_FOLDED_BYTES)
         return size;

@@ -258,5 +258,6 @@ static void set_disabled(bool disabled) {
     end(caller);
 }
 
-void proteus_enable(void) { set_disabled(false); }
-void proteus_disable(void) { set_disabled(true); }
+/* A shared library exports these, for a program that has no runtime of its own. */
+__attribute__((visibility("default"))) void proteus_enable(void) { set_disabled(false); }
+__attribute__((visibility("default"))) void proteus_disable(void) { set_disabled(true); }

@@ -16,14 +16,15 @@ def compiles(outcome):
 
 
 def check_cold_and_warm(program, expected, tmp_path):
-    """Returns the cold run. In the warm one, starting Python would leave a mark and fail."""
-    cold = run_program(program)
+    """Returns the cold run. Starting Python leaves a mark, which the warm one must not."""
+    trap = tmp_path / "python"
+    trap.write_text(f'#!/bin/sh\ntouch "{tmp_path}/started"\nexec "{sys.executable}" "$@"\n')
+    trap.chmod(0o755)
+    cold = run_program(program, PROTEUS_PYTHON=trap)
     assert (cold.stdout, cold.stderr) == (expected, "")
     assert cold.stats["fallbacks"] == 0
 
-    trap = tmp_path / "python"
-    trap.write_text(f"#!/bin/sh\ntouch '{tmp_path}/started'\nexit 1\n")
-    trap.chmod(0o755)
+    (tmp_path / "started").unlink()
     warm = run_program(program, PROTEUS_PYTHON=trap)
     assert (warm.stdout, warm.stderr) == (expected, "")
     assert (warm.stats["compiles"], warm.stats["fallbacks"]) == (0, 0)
@@ -71,6 +72,48 @@ def test_a_cpp_program_keeps_its_exceptions_closures_and_threads(clangxx, tmp_pa
     assert {name: counts.pop(name) for name in named} == named
     assert list(counts.values()) == [2]  # the lambda's two factors
     assert cold.stats["kernels"]["accumulate"]["launches"] == 6000
+
+
+def test_an_integer_too_large_for_a_half_is_infinite_once_its_shift_is_known(clang, tmp_path):
+    (tmp_path / "app.c").write_text("""
+        #include <stdio.h>
+        typedef int ints __attribute__((vector_size(16)));
+        typedef float floats __attribute__((vector_size(16)));
+        typedef _Float16 halves __attribute__((vector_size(8)));
+        __attribute__((annotate("jit", 1))) void show(int shift, int n) {
+            unsigned wide = (n & 3) << shift;
+            halves all = __builtin_convertvector((ints){n & 1, n & 3} << shift, halves);
+            printf("%g %g %g %g\\n", (double)(_Float16)wide, (double)(_Float16)(float)wide,
+                   (double)(_Float16)(double)wide, __builtin_convertvector(all, floats)[n & 1]);
+        }
+        int main(int count, char **words) { show(28, count), show(4, count); }
+    """)
+    proteus_cc(clang, "app.c", cwd=tmp_path)
+    outcome = run_program(tmp_path / "a.out")
+    assert (outcome.stdout, compiles(outcome)) == ("inf inf inf inf\n16 16 16 16\n", {"show": 2})
+
+
+def test_a_computed_length_folds_exactly_that_many_elements(clang, tmp_path):
+    (tmp_path / "app.c").write_text("""
+        #include <proteus/JitInterface.h>
+        #include <stdio.h>
+        int sum(const int *w, int r, unsigned char columns) {
+            proteus_jit_array(w, (2 * r + 1) * (columns - 1));
+            return w[0] + w[5] + w[6];
+        }
+        int main(void) {
+            int w[7] = {1};
+            printf("%d ", sum(w, 1, 3));
+            w[6] = 20; /* past the end, so the code is the same */
+            printf("%d ", sum(w, 1, 3));
+            w[5] = 300;
+            printf("%d ", sum(w, 1, 3));
+            printf("%d %d", sum(w, 1, 0), sum(w, -1, 3)); /* one more, with nothing folded */
+        }
+    """)
+    assert proteus_cc(clang, "-O2", "app.c", cwd=tmp_path).stderr == ""
+    outcome = run_program(tmp_path / "a.out")
+    assert (outcome.stdout, compiles(outcome)) == ("1 21 321 321 321", {"sum": 3})
 
 
 def test_the_code_that_runs_is_not_the_executables(clang, tmp_path):

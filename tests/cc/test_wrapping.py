@@ -7,6 +7,8 @@ import pytest
 from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program
 
 import proteus_py as pj
+from aot_plugin.command import Input
+from aot_plugin.scanning import shows_annotation
 
 ANNOTATED = """\
 int printf(const char *, ...);
@@ -183,9 +185,38 @@ def test_a_program_with_no_annotation_can_switch_off_its_library(clangxx, tmp_pa
         }
     """)
     proteus_cc(clangxx, "-O2", "-fPIC", "-shared", "-Dmain=unused", "-xc", "app.c", "-o", "app.so")
-    proteus_cc(clangxx, "main.cpp", "./app.so")
-    stats = run_program("./a.out").stats
-    assert (stats["launches"], stats["compiles"]) == (2, 1)
+    for wrapper in (PROTEUS_CC, ()):
+        run(*wrapper, clangxx, "-I", INCLUDE, "main.cpp", "./app.so")
+        stats = run_program("./a.out").stats
+        assert (stats["launches"], stats["compiles"] + stats["disk_hits"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("#include <a.h>\n#if A\n#endif\n/* # */ MARK void f(int n);", True),
+        ("void f(int n) { char c = '\"'; proteus::jit_arg(n); }", True),
+        ('// MARK\n/*\nMARK */ const char *s = "proteus::jit_arg(";', False),
+        ("#define JIT \\\r\n MARK\r\n", False),
+        ("\ufeff#ifdef A\n # if B\n # endif\nMARK\n#endif", False),
+    ],
+)
+def test_only_a_plain_annotation_spares_the_preprocessor(tmp_path, text, expected):
+    source = tmp_path / "some.cpp"
+    source.write_bytes(text.replace("MARK", '__attribute__((annotate("jit", 1)))').encode())
+    assert shows_annotation(Input(str(source), "c++")) is expected
+
+
+def test_a_program_that_needs_no_libm_links_without_it(clang, tmp_path):
+    (tmp_path / "square.c").write_text("""
+        double pow(double, double);
+        __attribute__((annotate("jit", 1))) double f(int n, double x) { return n * pow(x, 2); }
+        int main(int count, char **words) { return f(3, count + 1) != 12; }
+    """)
+    line = [clang, "-O2", "-fno-math-errno", "square.c"]
+    run(*line)
+    proteus_cc(*line)
+    assert run_program("./a.out").stats["compiles"] == 1
 
 
 def test_the_compilers_diagnostics_come_once_and_as_they_are(clang, tmp_path):

@@ -1,11 +1,12 @@
 """What the CUDA test programs carry and register, which can be seen without a GPU."""
 
 import re
+import shlex
 from collections import Counter
 
 import pytest
 from cuda_builds import embedded_kernels
-from toolchains import ROOT
+from toolchains import ROOT, proteus_cc
 
 FEATURES = {
     **dict.fromkeys(("scalars", "pointers", "marked", "table", "reversed", "rounded"), 1),
@@ -107,6 +108,14 @@ def test_relocatable_kernels_reach_other_files(builder, specialize, toolchain, a
     assert near_bias != far_bias
 
 
+def test_a_link_without_the_wrapper_says_that_kernels_stay_generic(builder):
+    builder.program("linked-nvcc")
+    objects = [f"linked-nvcc-{name}.o" for name in ("linked", "library", "callee")]
+    libs = shlex.split(proteus_cc("--libs").stdout.replace("-Wl,", "-Xlinker "))
+    said = builder.run(*builder.nvcc, *objects, *libs, "-o", "unwrapped")
+    assert said.count("warning: kernels that call other files stay generic") == 1
+
+
 def test_thrusts_kernel_is_specialized_for_a_lambda(builder, specialize):
     built = builder.program("thrust-nvcc")
     (kernel,) = embedded_kernels(built.path)
@@ -120,8 +129,10 @@ def test_the_manuals_example_is_embedded_beside_a_kernel_that_cannot_be(builder)
     (example,) = re.findall(r"```cuda\n(.*?)```", (ROOT / "docs/cuda.md").read_text(), re.DOTALL)
     unreachable = """static __device__ int calls;
         __global__ __attribute__((annotate("jit", 1))) void count(int n) { calls += n; }"""
-    built = builder.from_text("smooth", example + unreachable, builder.clang, "-O0")
-    assert [kernel.code.name for kernel in embedded_kernels(built.path)] == ["smooth"]
+    flags = ["-O0", "-Xcuda-ptxas", "--maxrregcount=48"]
+    built = builder.from_text("smooth", example + unreachable, builder.clang, *flags)
+    (kernel,) = embedded_kernels(built.path)
+    assert (kernel.code.name, kernel.code.max_registers) == ("smooth", 48)
     (warning,) = built.messages.splitlines()
     assert warning.startswith(f"smooth.cu:{len(example.splitlines()) + 2}: warning: count stays")
     assert "variable calls" in warning

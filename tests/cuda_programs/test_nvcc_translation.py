@@ -90,7 +90,7 @@ def selecting(builder):
     (builder.folder / "options").write_text("-DFROM_FILE=3 --use_fast_math --fmad=false")
     flags = ["-DFROM_FLAG=9000", "-Xcompiler", "-DFROM_HOST_FLAG=20,-funsigned-char", "-std=c++20"]
     flags += ["-isystem", "third party", "--options-file", "options"]
-    flags += ["-gencode", "arch=compute_80,code=sm_80", "--threads", "2"]
+    flags += ["-gencode", "arch=compute_80,code=sm_80", "--threads", "2", "-maxrregcount=40"]
     built = builder.from_text("selecting", SELECTING, builder.nvcc, *flags)
     return built.messages, {
         (kernel.code.name, kernel.code.architecture): kernel
@@ -117,6 +117,11 @@ def test_math_modes_are_those_of_nvcc(builder, selecting, specialize):
 
     assert len(operations(nvccs)) == 5
     assert operations(ours) == operations(nvccs)
+
+
+def test_maxrregcount_holds_unless_a_kernel_has_bounds_of_its_own(selecting, specialize):
+    assert ".maxnreg 40" in specialize(selecting[1]["power", "sm_90"].code).ptx
+    assert ".maxnreg" not in specialize(selecting[1]["plain<lambda>", "sm_90"].code).ptx
 
 
 def test_an_integer_power_is_taken_in_double_precision(selecting, specialize):

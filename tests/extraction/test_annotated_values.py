@@ -143,7 +143,10 @@ def marked():
     void passed_on(const float *w) { jit_array(w, 2); opaque(w); }
     void stored(const float *w, const float **to) { jit_array(w, 2); *to = w; }
     void sometimes(const float *w, bool has) { if (has) jit_array(w, 2); }
-    void computed(const float *w, int r) { jit_array(w, 2 * r + 1); }
+    void computed(const float *w, int r, long m) { int n = 1 + (r << 1); jit_array(w, n * m * 3); }
+    void summed(const float *w, int m, int n) { jit_array(w, m * n + 1); }
+    void remaining(const float *w, int n) { jit_array(w, 9 - n); }
+    void fetched(const float *w, int m, int *n) { jit_array(w, m * *n); }
     void changed(const float *w, int n) { n /= 2; jit_array(w, n); }
     void adjusted(const float *w, int n) { adjust(&n); jit_array(w, n); }
     void narrowed(const float *w, int n) { jit_array(w, (char)n); }
@@ -159,6 +162,7 @@ def test_marks_in_a_body_imply_the_annotation(marked):
     assert (w.count_argument, w.count_bytes) == (0, 2)
     (w,) = marked["fixed"].code.folds
     assert (w.offset, w.count, w.count_argument) == (4, 3, -1)
+    assert marked["computed"].code.folds[0].count_factors == ((1, 4, 6, 3), (2, 8, 1, 0))
     assert fold_names(marked["member"]) == ["c.scale", "p"]
     assert fold_names(marked["copied"]) == ["n"]
     for name in ("walked", "returned", "beside"):
@@ -171,7 +175,7 @@ def test_marks_in_a_body_imply_the_annotation(marked):
         ("written written_by_callee written_member cleared counted_up", "writes to it"),
         ("passed_on stored", "its address is stored, or goes to code in another file"),
         ("sometimes", "only some reach jit_array"),
-        ("computed changed adjusted narrowed chosen", "its length is neither"),
+        ("summed remaining fetched changed adjusted narrowed chosen", "its length is neither"),
         ("moved local", "it is not a parameter"),
         ("inside", "the pointer is inside a struct"),
     ],

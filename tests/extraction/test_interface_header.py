@@ -99,7 +99,7 @@ def test_plain_nvcc_builds_it_without_a_warning(nvcc, tmp_path):
 )
 def test_only_the_users_own_text_counts_as_an_annotation(clang, language, source, expected):
     text = run(clang, "-E", f"-I{INCLUDE}", "-x", language, "-", input=source).stdout
-    assert may_be_annotated(text) is may_be_annotated(text.encode()) is expected
+    assert may_be_annotated(text.encode()) is expected
 
 
 def test_the_scan_loads_no_llvm():

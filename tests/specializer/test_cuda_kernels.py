@@ -101,3 +101,11 @@ def test_a_folded_pointer_is_null_or_else_global(worker, job):
     null, real = (worker.compile(job("optional", value(1, np.int64(p)))).ptx for p in (0, 1 << 40))
     assert "-777" in null and "ld.global" not in null
     assert "-777" not in real and "ld.global" in real
+
+
+@pytest.mark.parametrize(("threads", "limit"), [(128, 200), (384, 168), (1024, 64)])
+def test_a_limit_on_registers_never_allows_more_than_the_block_can_have(
+    worker, job, threads, limit
+):
+    ptx = worker.compile(job("strided", block=(threads, 1, 1), max_registers=200)).ptx
+    assert f".maxnreg {limit}" in ptx

@@ -61,8 +61,9 @@ template <typename F> PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_arg(const T &, size_t = sizeof(T)) noexcept {}
 
-/* Folds the first `n` elements that a parameter points to, where `n` is a constant or another
-   parameter. Nothing may change them until the call, or the kernel, has ended. */
+/* Folds the first `n` elements that a parameter points to, where `n` is a constant, another
+   parameter, or like 2 * r + 1 or rows * columns. Nothing may change them until the call, or the
+   kernel, has ended. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_array(T *, long long /* n */, size_t = sizeof(T)) noexcept {}
 

@@ -154,7 +154,7 @@ def with_native_code(module: Any, job: Job, libdevice: str, context: Any) -> Any
     def fold(functions: list[Function]) -> None:
         entry = named(functions, job.code.symbol)
         entry.attributes += " " + attributes
-        fold_launch(entry, functions, job.shape.block, job.shape.grid)
+        fold_launch(entry, functions, job.shape.block, job.shape.grid, codes[0].max_registers)
 
     if codes[0].is_kernel:
         module = rewritten(module, lambda text: edit_functions(text, fold), machine, context)

@@ -1,5 +1,6 @@
 """Folds the shape of a launch into a kernel."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -10,7 +11,10 @@ from .text import NAME, Function
 _REGISTER = re.compile(
     rf"(%{NAME}) = (?:tail )?call .*@llvm\.nvvm\.read\.ptx\.sreg\.(n?)(tid|ctaid)\.([xyz])\(\).*"
 )
-_OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid|maxnreg)"')
+_OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid)"')
+_OWN_LIMIT = re.compile(r'"nvvm\.maxnreg"="(\d+)"')
+# A multiprocessor has four files of registers, and deals a block's warps out among them.
+_FILES, _WARP, _REGISTERS_PER_LANE, _GRANULE = 4, 32, 512, 8
 
 
 Sizes = Sequence[int | None] | None
@@ -30,9 +34,28 @@ def _folded(line: str, block: Sizes, grid: Sizes) -> str:
     return f"{result} = call {limits} i32 @llvm.nvvm.read.ptx.sreg.{register}.{axis}()"
 
 
-def fold_launch(entry: Function, functions: list[Function], block: Sizes, grid: Sizes) -> None:
+def _bound_registers(entry: Function, block: Sequence[int] | None, file_limit: int) -> None:
+    """`file_limit` is -maxrregcount, which yields to what the kernel itself declares."""
+    # The user's own bounds were tuned, and make a launch that exceeds them fail.
+    if _OWN_BOUNDS.search(entry.attributes):
+        return
+    own = _OWN_LIMIT.search(entry.attributes)
+    if limit := int(own[1]) if own else file_limit:
+        # The generic kernel may stay far enough below the limit for a block that this would not.
+        warps = math.ceil(math.prod(block or ()) / (_FILES * _WARP))
+        limit = min(limit, _REGISTERS_PER_LANE // warps // _GRANULE * _GRANULE)
+        entry.attributes = f'{_OWN_LIMIT.sub("", entry.attributes)} "nvvm.maxnreg"="{limit}"'
+    elif block:
+        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, block))}"'
+
+
+def fold_launch(
+    entry: Function,
+    functions: list[Function],
+    block: Sequence[int] | None,
+    grid: Sizes,
+    max_registers: int,
+) -> None:
     for function in functions:
         function.lines = [_folded(line, block, grid) for line in function.lines]
-    # The user's own bounds were tuned, and make a launch that exceeds them fail.
-    if block and not _OWN_BOUNDS.search(entry.attributes):
-        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, block))}"'
+    _bound_registers(entry, block, max_registers)

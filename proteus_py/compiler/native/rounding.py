@@ -34,6 +34,11 @@ _APPROXIMATED = re.compile(
     r"(\bcall .*@__nv_)((?:sin|cos|tan|tanh|sincos|exp|exp10|log|log2|log10|pow)f)\("
 )
 
+_TO_HALF = re.compile(
+    rf"(%{NAME}) = ([su]itofp|fptrunc)(?: [a-z]+(?= [<a-z]))*? ((?:<|i\d|float |double ).*) "
+    r"to (half|<\d+ x half>)(?:, !.*)?"
+)
+
 
 class _Operation(NamedTuple):
     result: str
@@ -158,6 +163,29 @@ def fix_fusions(functions: list[Function], code: NativeCode, module: str, contra
                 _FLAGGED.sub(lambda match: match[1] + _strict(match[2]), line)
                 for line in function.lines
             ]
+
+
+def _disguised(number: int, line: str) -> str:
+    if "half" not in line or not (match := _TO_HALF.fullmatch(line)):
+        return line
+    result, opcode, operand, half = match.groups()
+    name, lines = f"%half.{number}", []
+    if opcode != "fptrunc":
+        # An integer that a float would round is infinite as a half.
+        lines.append(f"{name} = {opcode} {operand} to {half.replace('half', 'float')}")
+        operand = f"{half.replace('half', 'float')} {name}"
+    type_ = type_of(operand)
+    factor = f"splat ({type_.split()[-1][:-1]} {{}})" if type_[0] == "<" else "{}"
+    lines.append(f"{name}.less = fmul {operand}, {factor.format(0.5)}")
+    lines.append(f"{name}.same = fmul {type_} {name}.less, {factor.format(2.0)}")
+    return "\n".join([*lines, f"{result} = fptrunc {type_} {name}.same to {half}"])
+
+
+def keep_half_overflows(functions: list[Function]) -> None:
+    """LLVM 22 takes an integer with few significant bits, such as n << 60, for one that a half
+    holds exactly. So it must not see that what becomes a half may be an integer."""
+    for function in functions:
+        function.lines = list(itertools.starmap(_disguised, enumerate(function.lines)))
 
 
 def has_contraction(module: str) -> bool:

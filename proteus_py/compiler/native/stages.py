@@ -80,6 +80,8 @@ def _read(code: NativeCode, machine: Any, context: Any) -> str:
         module.verify()
         run(module, machine, "instruction_namer")
         text = _hold_back(with_entry_point(str(module), code))
+    if " half" in text and "itofp " in text:
+        text = edit_functions(text, rounding.keep_half_overflows)
     return _for_gpu(text, code) if code.is_kernel else text
 
 
@@ -128,7 +130,7 @@ def specialize_native(
 ) -> Any:
     def fold(functions: list[Function]) -> str:
         if code.is_kernel:
-            fold_launch(named(functions, ENTRY), functions, job.block, job.grid)
+            fold_launch(named(functions, ENTRY), functions, job.block, job.grid, code.max_registers)
         return fold_values(named(functions, ENTRY), code, job.values)
 
     machine, module = machine_for(target), settled(code, target, libdevice, context)
