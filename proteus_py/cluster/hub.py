@@ -48,10 +48,9 @@ class _Rank:
     async def send(self, kind: bytes, body: bytes = b"") -> None:
         """In pieces, so that thousands of ranks are served from one copy of the code."""
         before, after = self._outgoing.around(kind, body)
-        starts = range(0, len(body), _PIECE_BYTES)
-        pieces = [memoryview(body)[start : start + _PIECE_BYTES] for start in starts]
-        for piece in (memoryview(before), *pieces, memoryview(after)):
-            self._writer.write(piece)
+        for start in range(0, len(body) or 1, _PIECE_BYTES):
+            end = start + _PIECE_BYTES
+            self._writer.write(before * (start == 0) + body[start:end] + after * (end >= len(body)))
             async with asyncio.timeout(self._ticket.patience):
                 await self._writer.drain()
 
@@ -61,7 +60,7 @@ class Hub:
         self._ticket = ticket
         self._code: OrderedDict[bytes, bytes] = OrderedDict()  # the oldest in use first
         self._kept_bytes = 0
-        self._claims: dict[bytes, asyncio.Future[None]] = {}
+        self._claims: dict[bytes, asyncio.Event] = {}
         self._tries: dict[bytes, int] = {}
 
     def _keep(self, key: bytes, code: bytes) -> None:
@@ -72,7 +71,7 @@ class Hub:
         del self._tries[key]
 
     async def _have_compiled(self, rank: _Rank, key: bytes) -> None:
-        self._claims[key] = asyncio.get_running_loop().create_future()
+        self._claims[key] = asyncio.Event()
         self._tries[key] = self._tries.get(key, 0) + 1
         try:
             await rank.send(wire.YOUR_TURN)
@@ -82,7 +81,7 @@ class Hub:
             if kind == wire.CODE:
                 self._keep(key, body)
         finally:
-            self._claims.pop(key).set_result(None)
+            self._claims.pop(key).set()
 
     async def _answer(self, rank: _Rank) -> None:
         await rank.greet()
@@ -90,8 +89,11 @@ class Hub:
         if kind != wire.WANT:
             return
         while claim := self._claims.get(key):
-            await asyncio.wait([claim], timeout=self._ticket.patience / wire.BEATS)
-            await rank.send(wire.WORKING)
+            try:
+                async with asyncio.timeout(self._ticket.patience / wire.BEATS):
+                    await claim.wait()
+            except TimeoutError:
+                await rank.send(wire.WORKING)
         if code := self._code.get(key):
             self._code.move_to_end(key)
             await rank.send(wire.CODE, code)

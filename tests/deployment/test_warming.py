@@ -153,7 +153,7 @@ def one_launch(cuda_home, sources, version_1, tmp_path_factory):
 
 def test_a_native_run_on_one_gpu_warms_others(one_launch, recording, layer):
     run_program(one_launch, 0, PROTEUS_RECORD_DIR=recording)
-    with pytest.raises(pj.CacheError, match="(?s)warm for 2.*no build of affine that sm_75 can"):
+    with pytest.raises(pj.CacheError, match=r"(?s)warm for 2.*no build of affine that sm_75 can"):
         pj.cache.warm(recording, layer, arch=["sm_75", "sm_80"])
     assert {entry.target for entry in pj.cache.list(layer) if entry.name} == {"sm_80", "sm_90"}
     for device in (0, 1):
