@@ -11,7 +11,7 @@ from .emitter import Emitter
 from .flow import for_each_type
 from .library import operators as library
 from .llvm import ir
-from .products import is_product
+from .products import factors_of, is_product
 from .refusal import Refusal
 from .types import BOOL, BOOL_, F32, F64, FLOAT, I8, INT, U64, Scalar, component, promote
 from .values import UNKNOWN, Operand, Value, known, static, wrap
@@ -62,7 +62,7 @@ def _real_operation(e: Emitter, symbol: str, a: Operand, b: Operand) -> Operand:
     # Fusing is decided here, where nothing is folded yet, and never left to the optimizer.
     if e.options.fuse and symbol in "+-":
         if is_product(b):
-            x, y = b.operands
+            x, y = factors_of(b)
             return llvm_math(e, "fma", e.ir.fneg(x) if symbol == "-" else x, y, a)
         if is_product(a):
             return llvm_math(e, "fma", *a.operands, e.ir.fneg(b) if symbol == "-" else b)

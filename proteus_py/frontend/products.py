@@ -13,8 +13,17 @@ from .values import Operand
 Products = tuple[tuple[str, ...] | None, ...]
 
 
+def _is(operand: Operand, operation: str) -> bool:
+    return isinstance(operand, ir.Instruction) and operand.opname == operation
+
+
 def is_product(operand: Operand) -> bool:
-    return isinstance(operand, ir.Instruction) and operand.opname == "fmul"
+    return _is(operand, "fmul")
+
+
+def factors_of(product: Operand) -> list[Operand]:
+    """A subtraction negates the first. LLVM would move that into a quotient, and divide again."""
+    return sorted(product.operands, key=lambda factor: _is(factor, "fdiv"))
 
 
 def products_in(parts: Sequence[Operand], fuse: bool) -> Products:
@@ -23,7 +32,9 @@ def products_in(parts: Sequence[Operand], fuse: bool) -> Products:
 
 def factored(parts: Sequence[Operand], products: Products) -> list[Operand]:
     pairs = zip(parts, products, strict=True)
-    return [each for part, flags in pairs for each in ([part] if flags is None else part.operands)]
+    return [
+        each for part, flags in pairs for each in ([part] if flags is None else factors_of(part))
+    ]
 
 
 def multiplied(builder: Any, factors: Iterable[Operand], products: Products) -> tuple[Operand, ...]:

@@ -96,6 +96,14 @@ def test_a_kernel_that_divides_is_assembled_as_a_whole_program():
     assert compiled.registers < relocatable.registers
 
 
+def test_fusing_a_difference_does_not_repeat_a_division():
+    @pj.kernel(fuse=True)
+    def scale(x, y):
+        y[0], y[1] = 3 / x[0] * x[1], x[3] - 3 / x[0] * x[2]
+
+    assert scale.compile(X, X.copy(), target="sm_90").ptx.count("div.rn") == 1
+
+
 def test_the_block_size_becomes_launch_bounds():
     ptx = classics.daxpy.compile(2.0, X, X.copy(), grid=4, block=(32, 4), target="sm_90").ptx
     assert ".maxntid 32, 4, 1" in ptx
