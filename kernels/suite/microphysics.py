@@ -28,8 +28,9 @@ def fall(q: Any, density: Any, depth: Any, levels: int, reach: float, power: flo
     """Lets `q` fall at a speed that is a power of its mass, and returns what lands."""
     arriving = 0.0
     for k in range(levels - 1, -1, -1):
-        distance = reach * (density[k] * q[k]) ** power * math.sqrt(1.2 / density[k])
-        leaving, air = q[k] * min(distance / depth[k], 1), density[k] * depth[k]
+        rho, dz = density[k], depth[k]
+        distance = reach * (rho * q[k]) ** power * math.sqrt(1.2 / rho)
+        leaving, air = q[k] * min(distance / dz, 1), rho * dz
         q[k] += arriving / air - leaving
         arriving = leaving * air
     return arriving
