@@ -129,6 +129,8 @@ bool pj_cuda_open(pj_error *error) {
     return usable;
 }
 
+bool pj_cuda_is_open(void) { return usable; }
+
 bool pj_cuda_device_count(int *count, pj_error *error) {
     return pj_cuda_open(error) && CALL(cuDeviceGetCount, count);
 }

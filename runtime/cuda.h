@@ -19,6 +19,7 @@ typedef struct {
 
 /* Initializes the driver. Fails, with the reason, where there is no usable GPU. */
 bool pj_cuda_open(pj_error *error);
+bool pj_cuda_is_open(void);
 
 /* Another function of the driver, once it is open, and the check of such a function's result. */
 void *pj_cuda_function(const char *name, pj_error *error);

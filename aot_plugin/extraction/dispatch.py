@@ -17,6 +17,7 @@ from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .unit import Extracted
 
 _DISPATCH = "@proteus_dispatch_v1"
+_FINISH = "@proteus_finish_v1"
 _FUNCTION = "{ ptr, ptr, i64, ptr }"
 _ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
@@ -48,6 +49,7 @@ def _stub(module: Module, function: Function, code: NativeCode, index: int) -> l
     header = re.sub(r" #\d+", lambda _: f" {attributes}", function.lines[0], count=1)
     lines = [without_debug_attachments(header), "entry.proteus:"]
     lines.append(f"  %proteus.all = alloca [{max(len(arguments), 1)} x ptr]")
+    lines.append("  %proteus.call = alloca [4 x ptr]")
     read = {position for fold in code.folds for position in (fold.argument, fold.count_argument)}
     read.update(factor[0] for fold in code.folds for factor in fold.count_factors)
     for position in sorted(read - {-1}):
@@ -60,17 +62,27 @@ def _stub(module: Module, function: Function, code: NativeCode, index: int) -> l
             lines += [f"  {slot} = alloca {type_}", f"  store {type_} {value}, ptr {slot}"]
         lines.append(f"  {slot}.at = getelementptr ptr, ptr %proteus.all, i64 {position}")
         lines.append(f"  store ptr {value if argument.byval else slot}, ptr {slot}.at")
-    lines.append(
-        f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, ptr %proteus.all)"
-    )
+    return [
+        *lines,
+        f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, ptr %proteus.all, "
+        "ptr %proteus.call)",
+        "  %proteus.timer = load ptr, ptr %proteus.call",
+        "  %proteus.is_untimed = icmp eq ptr %proteus.timer, null",
+        "  br i1 %proteus.is_untimed, label %proteus.untimed, label %proteus.timed",
+        *_call_and_return(function, "proteus.untimed"),
+        *_call_and_return(function, "proteus.timed", f"  call void {_FINISH}(ptr %proteus.call)"),
+        "}",
+    ]
+
+
+def _call_and_return(function: Function, label: str, *after: str) -> list[str]:
+    arguments, type_ = function.header.arguments, function.header.result_type
     # LLVM has miscompiled tail calls that pass on a struct in the caller's own stack frame.
-    call = "call" if any(argument.byval for argument in arguments) else "tail call"
-    result = function.header.result
-    call += f" {result} %proteus.code({', '.join(argument.text for argument in arguments)})"
-    type_ = function.header.result_type
+    call = "call" if after or any(argument.byval for argument in arguments) else "tail call"
+    call += f" {function.header.result} %proteus.code({', '.join(a.text for a in arguments)})"
     if type_ == "void":
-        return [*lines, f"  {call}", "  ret void", "}"]
-    return [*lines, f"  %proteus.result = {call}", f"  ret {type_} %proteus.result", "}"]
+        return [f"{label}:", f"  {call}", *after, "  ret void"]
+    return [f"{label}:", f"  %{label}.result = {call}", *after, f"  ret {type_} %{label}.result"]
 
 
 def _import_address(module: Module, symbol: str, accessors: dict[str, str]) -> str:
@@ -109,7 +121,8 @@ def _tables(module: Module, chosen: list[Extracted], symbols: dict[str, str]) ->
         f"@proteus.functions = private global [{count} x {_FUNCTION}] [{', '.join(records)}]",
         f"@proteus.unit = private constant {{ ptr, i64, ptr, i64, ptr }} {{ ptr @proteus.bundle, "
         f"i64 {len(bundle)}, ptr @proteus.functions, i64 {count}, ptr @proteus.python }}",
-        f"declare hidden ptr {_DISPATCH}(ptr, i64, ptr nocapture) nounwind",
+        f"declare hidden ptr {_DISPATCH}(ptr, i64, ptr nocapture, ptr nocapture) nounwind",
+        f"declare hidden void {_FINISH}(ptr nocapture) cold nounwind",
     ]
 
 

@@ -5,10 +5,13 @@ set(sources
   placement.c process.c settings.c sha256.c site.c stats.c worker.c wrappers.c
   cache.c cache_entry.c cache_folder.c cache_toolchain.c
   recording.c sharing.c
+  background.c choices.c contest.c regime.c
+  ../selection/candidate.c ../selection/evidence.c ../selection/selection.c
+  ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c
   ../cuda.c ../image.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 set(version_file "${root}/proteus_py/core/version.py")
-file(GLOB headers *.h ../*.h)
+file(GLOB headers *.h ../*.h ../selection/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
   ${sources} ${headers} "${version_file}")
 

@@ -12,6 +12,10 @@
 
 enum { MOST_FOLDERS = PJ_MOST_LAYERS + 1 };
 
+/* Until a compile has ended no toolchain is known, but a verdict says already how long the kernel
+   runs, and so whether the next run should compile. */
+static const char NO_TOOLCHAIN[] = "none";
+
 /* The settings as they were when an operation began. */
 typedef struct {
     pj_folder folders[MOST_FOLDERS]; /* the layers, and then the one that is written */
@@ -25,7 +29,7 @@ typedef struct {
 
 /* The names of the toolchains whose code is welcome. */
 typedef struct {
-    const char *names[MOST_FOLDERS];
+    const char *names[MOST_FOLDERS + 1];
     int count;
 } toolchains;
 
@@ -152,6 +156,7 @@ static bool find(const pj_job *job, const pj_job_digest *digest, bool is_code, b
     cache disk = open_cache(job);
     toolchains known;
     bool is_safe = find_toolchains(&disk, job, no_worker, &known, error);
+    if (!is_code) known.names[known.count++] = NO_TOOLCHAIN;
     for (int i = 0; i < known.count; i++) {
         file_name file = file_for(is_code ? "pjc" : "pjv", digest->hex, known.names[i]);
         for (int j = 0; j < disk.count && is_safe && !found->memory; j++)
@@ -183,8 +188,8 @@ void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_b
     cache disk = open_cache(job);
     toolchains known;
     pj_error error;
-    if (disk.own && find_toolchains(&disk, job, false, &known, &error) && known.count) {
-        file_name file = file_for("pjv", digest->hex, known.names[0]);
+    if (disk.own && find_toolchains(&disk, job, false, &known, &error)) {
+        file_name file = file_for("pjv", digest->hex, known.count ? known.names[0] : NO_TOOLCHAIN);
         pj_writer entry = {0};
         pj_entry_put(&entry, file.key.hex, verdict);
         pj_bytes contents = {entry.data, entry.size};

@@ -64,6 +64,14 @@ static bool read_factors(pj_fold *fold, pj_bytes packed, pj_elements sizes, int6
     return true;
 }
 
+static void read_kind(pj_fold *fold, pj_bytes kind) {
+    fold->is_signed = pj_bytes_are(kind, "int");
+    if (fold->indirect) return;
+    if (pj_bytes_are(kind, "float")) fold->kind = PJ_FLOAT_FOLD;
+    if (fold->is_signed || pj_bytes_are(kind, "uint") || pj_bytes_are(kind, "bool"))
+        fold->kind = PJ_INTEGER_FOLD;
+}
+
 static bool read_fold(pj_fold *fold, pj_bytes packed, pj_elements sizes) {
     int64_t argument = pj_integer(pj_field(packed, "argument"), -1),
             offset = pj_integer(pj_field(packed, "offset"), 0),
@@ -82,6 +90,7 @@ static bool read_fold(pj_fold *fold, pj_bytes packed, pj_elements sizes) {
         .name = pj_contents(pj_field(packed, "name")),
     };
     if (counted && !read_factors(fold, packed, sizes, count_argument)) return false;
+    read_kind(fold, pj_contents(pj_field(pj_field(packed, "type"), "kind")));
     if (!read_padding(fold, pj_array(pj_field(packed, "padding")), size)) return false;
     fold->plain_size = indirect || fold->mask ? 0 : fold->size;
     return fold->name.data;
@@ -95,6 +104,7 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
         .folds = calloc(folds.count + 1, sizeof(pj_fold)),
         .unit = unit,
         .generic = unit->functions[index].generic,
+        .is_guessed = pj_integer(pj_field(item, "is_guessed"), 0),
         .item = item,
         .name = pj_name_of(item),
         .imports = pj_array(pj_field(item, "imports")),

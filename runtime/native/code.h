@@ -13,6 +13,8 @@ typedef struct {
     int64_t scale, shift;
 } pj_factor;
 
+typedef enum { PJ_OTHER_FOLD, PJ_INTEGER_FOLD, PJ_FLOAT_FOLD } pj_fold_kind;
+
 typedef struct {
     size_t argument, offset;
     size_t plain_size; /* `size` if the bytes can be taken as they lie in the argument, or else 0 */
@@ -23,6 +25,8 @@ typedef struct {
     uint8_t *mask; /* of one element, with zeros for its padding; null if it has none */
     size_t mask_size;
     pj_bytes name;
+    pj_fold_kind kind;
+    bool is_signed;
     _Atomic bool was_too_large;
 } pj_fold;
 
@@ -31,6 +35,7 @@ typedef struct {
     pj_fold *folds;
     size_t fold_count;
     bool reads_grid[3];
+    bool is_guessed; /* proteus-cc chose its folds */
     const proteus_unit_v1 *unit;
     const void *generic; /* the same for all builds of a kernel */
     pj_bytes item, name;

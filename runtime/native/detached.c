@@ -18,6 +18,7 @@ typedef struct {
     char **environment;
     posix_spawnattr_t attributes;
     int channel, errors, result;
+    pid_t group;
 } request;
 
 /* The function behind clone(), which sanitizers leave alone: they would take this for a fork. */
@@ -32,7 +33,7 @@ __attribute__((no_sanitize("address", "thread"))) static int go_between(void *da
     syscall(SYS_dup3, wanted->errors, STDERR_FILENO, 0);
     if (syscall(CLOSE_RANGE, STDERR_FILENO + 1, ~0u, 0) != 0)
         for (int file = STDERR_FILENO + 1; file < MOST_FILES; file++) syscall(SYS_close, file);
-    setsid(); /* Ctrl-C is for the program, whose end then ends the process */
+    wanted->group = setsid(); /* Ctrl-C is for the program, whose end then ends the process */
     pid_t unused;
     wanted->result = posix_spawnp(&unused, wanted->command[0], NULL, &wanted->attributes,
                                   wanted->command, wanted->environment);
@@ -65,7 +66,7 @@ static void run_go_between(request *wanted, char *stack) {
     posix_spawnattr_destroy(&wanted->attributes);
 }
 
-int pj_spawn_detached(char *const *command, int channel, int errors) {
+int pj_spawn_detached(char *const *command, int channel, int errors, pid_t *group) {
     request wanted = {command, inherited_environment(), .channel = channel, .errors = errors};
     char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
@@ -73,5 +74,6 @@ int pj_spawn_detached(char *const *command, int channel, int errors) {
     else wanted.result = ENOMEM;
     if (stack != MAP_FAILED) munmap(stack, STACK_BYTES);
     free(wanted.environment);
+    *group = wanted.group;
     return wanted.result;
 }

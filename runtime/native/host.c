@@ -1,6 +1,7 @@
 /* Calls of annotated host functions. */
 #include <stdlib.h>
 
+#include "contest.h"
 #include "linking.h"
 #include "messages.h"
 #include "process.h"
@@ -56,7 +57,7 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
     if (site) {
         pj_error error;
         bool readable = pj_code_read(&site->code, unit, index, &error);
-        site->is_full = !readable;
+        site->is_unreadable = !readable;
         if ((site->counters = pj_counters_named(site->code.name)))
             kept = share(site, &unit->functions[index]);
         if (kept && !readable && pj_this->specializing)
@@ -71,30 +72,62 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
     return kept;
 }
 
-__attribute__((noinline, cold)) static pj_variant *miss(const proteus_unit_v1 *unit,
-                                                        const proteus_function_v1 *function,
-                                                        const pj_key *key, pj_event *event) {
-    pj_loader loader = {"cpu", unit->python, load, discard, function};
-    return pj_site_add(function->site, key, &loader, event);
+/* What a proteus_call_v1 holds. */
+typedef struct __attribute__((may_alias)) {
+    pj_contest *contest;
+    pj_turn turn;
+    double start;
+} timed_call;
+
+_Static_assert(sizeof(timed_call) <= sizeof(proteus_call_v1), "a stub has no room for it");
+
+/* `found` is a contest that is not at rest, or null. */
+__attribute__((noinline)) static pj_pick ask(const proteus_unit_v1 *unit,
+                                             const proteus_function_v1 *function,
+                                             const pj_regime *regime, const pj_key *key,
+                                             pj_contest *found, timed_call *call) {
+    pj_site *site = function->site;
+    pj_loader loader = {"cpu", unit->python, NULL, load, discard, function};
+    pj_pick pick = {.event = PJ_MEMORY_HIT};
+    if (!regime->is_contested) pick.variant = pj_site_add(site, regime, key, &loader, &pick.event);
+    else if (found || (found = pj_contest_add(site, regime, key, &loader)))
+        pj_contest_pick(found, site, regime, key, &loader, true, &pick);
+    if (pick.contest) *call = (timed_call){pick.contest, pick.turn, pj_clock()};
+    return pick;
 }
 
-const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index,
-                                void *const *arguments) {
+const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, void *const *arguments,
+                                proteus_call_v1 *call) {
     const proteus_function_v1 *function = &unit->functions[index];
     pj_site *site = function->site;
+    call->timer = NULL;
     if (!site && !(site = first_call(unit, index))) return function->generic;
-    if (!pj_this->specializing) {
+    const pj_regime *regime = pj_this->specializing ? pj_site_regime(site) : NULL;
+    if (!regime) {
         pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
         return function->generic;
     }
     pj_key key;
     pj_event event = PJ_MEMORY_HIT;
-    const pj_variant *variant = NULL;
-    if (pj_key_read(&key, &site->code, arguments, NULL, NULL) &&
-        !(variant = pj_site_find(site, &key)))
-        variant = miss(unit, function, &key, &event);
+    pj_variant *variant = NULL;
+    if (pj_key_read(&key, &site->code, regime->omitted, arguments, NULL, NULL) &&
+        pj_key_end(&key, regime)) {
+        void *found = pj_site_find(site, &key);
+        if (found && !regime->is_contested) {
+            variant = found;
+        } else if (!found || !pj_contest_at_rest(found, &variant)) {
+            pj_pick pick = ask(unit, function, regime, &key, found, (timed_call *)call);
+            variant = pick.variant;
+            event = pick.event;
+        }
+    }
     pj_key_release(&key);
     const void *code = variant ? variant->code : NULL;
     pj_count(site->counters, code ? event : PJ_FALLBACK, 1);
     return code ?: function->generic;
+}
+
+void proteus_finish_v1(const proteus_call_v1 *call) {
+    const timed_call *timed = (const timed_call *)call;
+    pj_contest_report(timed->contest, timed->turn, pj_clock() - timed->start);
 }

@@ -23,7 +23,8 @@ static void put_axes(pj_writer *writer, const uint32_t *sizes) {
 }
 
 static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
-    pj_put_map(writer, 6);
+    bool is_tuned = job->tuning && *job->tuning;
+    pj_put_map(writer, 6 + is_tuned);
     pj_put_text(writer, "");
     pj_put_text(writer, "NativeJob");
     pj_put_text(writer, "code");
@@ -31,17 +32,22 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     pj_put_text(writer, "values");
     pj_put_array(writer, job->code->fold_count);
     const uint64_t *words = job->key->words;
-    for (size_t i = 0; i < job->code->fold_count; i++)
-        pj_put_binary(writer, pj_key_value(&words, &job->code->folds[i]));
+    for (size_t i = 0; i < job->code->fold_count; i++) {
+        pj_bytes value = pj_key_value(&words, &job->code->folds[i]);
+        pj_put_binary(writer, job->omitted[i] ? (pj_bytes){0} : value);
+    }
     pj_sizes sizes = {0};
     if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
     pj_put_text(writer, "block");
-    if (is_for_cpu(job)) pj_put_nil(writer);
+    if (!sizes.block[0]) pj_put_nil(writer);
     else put_axes(writer, sizes.block);
     pj_put_text(writer, "grid");
     put_axes(writer, sizes.grid);
     pj_put_text(writer, "target");
     pj_put_text(writer, job->target);
+    if (!is_tuned) return;
+    pj_put_text(writer, "tuning");
+    pj_put_text(writer, job->tuning);
 }
 
 void pj_job_put_identity(pj_writer *writer, const pj_job *job) {
@@ -58,23 +64,29 @@ void pj_job_put_identity(pj_writer *writer, const pj_job *job) {
     put_job(writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
 }
 
+void pj_digest_of(const void *data, size_t size, pj_job_digest *digest) {
+    uint8_t bytes[PJ_DIGEST_BYTES];
+    pj_sha256(data, size, bytes);
+    for (int i = 0; i < PJ_DIGEST_BYTES; i++) sprintf(digest->hex + 2 * i, "%02x", bytes[i]);
+}
+
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
     pj_writer writer = {0};
     pj_job_put_identity(&writer, job);
-    if (!writer.failed) {
-        uint8_t bytes[PJ_DIGEST_BYTES];
-        pj_sha256(writer.data, writer.size, bytes);
-        for (int i = 0; i < PJ_DIGEST_BYTES; i++) sprintf(digest->hex + 2 * i, "%02x", bytes[i]);
-    }
+    if (!writer.failed) pj_digest_of(writer.data, writer.size, digest);
     free(writer.data);
     return !writer.failed;
 }
 
 void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest) {
-    pj_put_map(writer, 4 + PJ_CACHE_FIELDS);
+    pj_put_map(writer, 6 + PJ_CACHE_FIELDS);
     pj_put_text(writer, "ticket");
     pj_lock();
     pj_put_text(writer, pj_this->ticket);
+    pj_put_text(writer, "timeout");
+    pj_put_real(writer, pj_settings_in_force()->compile_milliseconds / 1e3);
+    pj_put_text(writer, "memory_bytes");
+    pj_put_number(writer, pj_settings_in_force()->compile_memory_bytes);
     pj_unlock();
     pj_put_text(writer, "version");
     pj_put_number(writer, PROTOCOL_VERSION);

@@ -37,6 +37,12 @@ bool pj_key_append(pj_key *key, const void *bytes, size_t size) {
     return place && memcpy(place, bytes, size);
 }
 
+bool pj_key_append_omitted(pj_key *key, const pj_fold *fold) {
+    size_t size = fold->indirect ? sizeof *key->words : fold->size;
+    void *place = extend(key, size);
+    return place && memset(place, 0, size);
+}
+
 static void warn_of_size(const pj_code *code, pj_fold *fold) {
     if (fold->was_too_large) return;
     fold->was_too_large = true;

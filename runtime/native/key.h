@@ -1,7 +1,8 @@
 /* The values that one call folds, as the words that its specialization is found by.
 
    A fold takes its bytes, padded to words. An indirect one starts with their count, which is 0 if
-   it is left to run time. A kernel's key ends with a pj_sizes. */
+   it is left to run time. One that is omitted reads as zeros. A kernel's key goes on with a
+   pj_sizes, and every key ends with the address of its pj_regime. */
 #pragma once
 
 #include <string.h>
@@ -29,6 +30,7 @@ typedef pj_fetched (*pj_fetch)(void *to, const void *from, size_t size, void *da
 bool pj_key_append(pj_key *key, const void *bytes, size_t size);
 bool pj_key_append_fold(pj_key *key, const pj_code *code, pj_fold *fold, void *const *arguments,
                         pj_fetch fetch, void *data);
+bool pj_key_append_omitted(pj_key *key, const pj_fold *fold);
 void pj_key_free(pj_key *key);
 
 static inline uint64_t pj_load_word(const void *from, size_t size) {
@@ -38,8 +40,8 @@ static inline uint64_t pj_load_word(const void *from, size_t size) {
 }
 
 /* False if this call cannot be specialized. The key must be released either way. */
-static inline bool pj_key_read(pj_key *key, const pj_code *code, void *const *arguments,
-                               pj_fetch fetch, void *data) {
+static inline bool pj_key_read(pj_key *key, const pj_code *code, const bool *omitted,
+                               void *const *arguments, pj_fetch fetch, void *data) {
     key->words = key->room;
     key->count = 0;
     key->capacity = PJ_KEY_ROOM;
@@ -47,11 +49,21 @@ static inline bool pj_key_read(pj_key *key, const pj_code *code, void *const *ar
         pj_fold *fold = &code->folds[i];
         const char *from = (const char *)arguments[fold->argument] + fold->offset;
         size_t size = key->count < key->capacity ? fold->plain_size : 0;
-        if (size == 4) key->words[key->count++] = pj_load_word(from, 4);
+        if (__builtin_expect(omitted[i], 0)) {
+            if (size - 1 < 8) key->words[key->count++] = 0;
+            else if (!pj_key_append_omitted(key, fold)) return false;
+        } else if (size == 4) key->words[key->count++] = pj_load_word(from, 4);
         else if (size == 8) key->words[key->count++] = pj_load_word(from, 8);
         else if (size == 1) key->words[key->count++] = pj_load_word(from, 1);
         else if (!pj_key_append_fold(key, code, fold, arguments, fetch, data)) return false;
     }
+    return true;
+}
+
+static inline bool pj_key_end(pj_key *key, const void *regime) {
+    if (key->count == key->capacity)
+        return pj_key_append(key, &(const void *){regime}, sizeof regime);
+    key->words[key->count++] = (uintptr_t)regime;
     return true;
 }
 

@@ -17,11 +17,16 @@ __attribute__((noinline, cold)) static bool first_launch(pj_kernel *kernel) {
     return kernel->counters;
 }
 
+static bool is_capturing(void *stream) {
+    int status;
+    return pj_driver.cuStreamIsCapturing(stream, &status) != 0 || status;
+}
+
 /* An array is read as the kernel will find it, after the work that is queued before it. In a graph
    that time has not come. */
 static pj_fetched fetch(void *to, const void *from, size_t size, void *stream) {
-    int capturing = 0, mode = PJ_CAPTURE_RELAXED;
-    if (pj_driver.cuStreamIsCapturing(stream, &capturing) != 0 || capturing) return PJ_NOT_NOW;
+    int mode = PJ_CAPTURE_RELAXED;
+    if (is_capturing(stream)) return PJ_NOT_NOW;
     uintptr_t address = (uintptr_t)from, start = 0;
     size_t room = 0;
     if (pj_driver.cuPointerGetAttribute(&start, PJ_POINTER_RANGE_START, address) != 0 ||
@@ -47,26 +52,55 @@ static bool is_possible(const pj_placement *placement, const pj_launch_config *c
 /* CUDA would run a handle in the stream's context, where nothing has been prepared for it. */
 static bool is_own_stream(const pj_placement *placement, void *stream) {
     void *context;
-    return stream == PJ_LEGACY_STREAM || stream == PJ_PER_THREAD_STREAM ||
+    return placement->takes_any_stream || stream == PJ_LEGACY_STREAM ||
+           stream == PJ_PER_THREAD_STREAM ||
            (pj_driver.cuStreamGetCtx(stream, &context) == 0 && context == placement->context);
 }
 
-static pj_kernel_variant *variant_for(pj_placement *placement, const pj_launch_config *config,
-                                      void **arguments, pj_event *event) {
+static bool read_key(pj_key *key, const pj_site *site, const pj_regime *regime,
+                     const pj_launch_config *config, void **arguments) {
+    const bool *reads = site->code.reads_grid, *omits = regime->omitted + site->code.fold_count;
+    pj_dim3 grid = config->grid, block = omits[0] ? (pj_dim3){0} : config->block;
+    pj_sizes sizes = {{block.x, block.y, block.z}, {grid.x, grid.y, grid.z}};
+    for (int axis = 0; axis < 3; axis++)
+        if (!reads[axis] || omits[1 + axis]) sizes.grid[axis] = 0;
+    return pj_key_read(key, &site->code, regime->omitted, arguments, fetch, config->stream) &&
+           pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, regime);
+}
+
+/* Returns the key's contest, if it has one. Without `may_add`, a key that is new picks nothing. */
+static pj_contest *pick_under(const pj_regime *regime, bool may_add, pj_placement *placement,
+                              const pj_launch_config *config, void **arguments, pj_pick *pick) {
     pj_site *site = &placement->site;
-    const bool *reads = site->code.reads_grid;
-    pj_dim3 grid = config->grid, block = config->block;
-    pj_sizes sizes = {{block.x, block.y, block.z},
-                      {reads[0] ? grid.x : 0, reads[1] ? grid.y : 0, reads[2] ? grid.z : 0}};
     pj_key key;
-    pj_variant *variant = NULL;
-    if (pj_key_read(&key, &site->code, arguments, fetch, config->stream) &&
-        pj_key_append(&key, &sizes, sizeof sizes) && !(variant = pj_site_find(site, &key))) {
+    bool is_read = read_key(&key, site, regime, config, arguments);
+    void *found = is_read ? pj_site_find(site, &key) : NULL;
+    if (is_read && !found && may_add) {
         pj_loader loader = pj_placement_loader(placement);
-        variant = pj_site_add(site, &key, &loader, event);
+        if (regime->is_contested) found = pj_contest_add(site, regime, &key, &loader);
+        else found = pj_site_add(site, regime, &key, &loader, &pick->event);
+    }
+    if (!regime->is_contested) {
+        pick->variant = found;
+    } else if (found && !pj_contest_at_rest(found, &pick->variant)) {
+        pj_loader loader = pj_placement_loader(placement);
+        pj_contest_pick(found, site, regime, &key, &loader, !is_capturing(config->stream), pick);
     }
     pj_key_release(&key);
-    return variant && variant->code ? (pj_kernel_variant *)variant : NULL;
+    return regime->is_contested ? found : NULL;
+}
+
+/* Tables are read only until folding them has lost, for these scalars and this shape. */
+static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments) {
+    pj_pick pick = {.event = PJ_MEMORY_HIT};
+    const pj_regime *regime = pj_site_regime(&placement->site);
+    const pj_regime *plain = regime ? regime->without_tables : NULL;
+    if (!regime || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
+        return pick;
+    pj_contest *contest = pick_under(regime, true, placement, config, arguments, &pick);
+    if (plain && contest && !pick.contest && pj_contest_is_lost(contest))
+        pick_under(plain, true, placement, config, arguments, &pick);
+    return pick;
 }
 
 /* The limit is also looked at again when it is passed, since the driver's API can raise it too. */
@@ -89,8 +123,10 @@ static int blocks_per_multiprocessor(void *function, const pj_launch_config *con
 /* A cooperative grid was sized for the generic kernel, which may need fewer registers, or more. */
 static bool fits_at_once(const pj_placement *placement, pj_kernel_variant *variant,
                          const pj_launch_config *config) {
+    const pj_regime *regime = placement->site.regime;
+    bool is_block_folded = regime && !regime->omitted[placement->site.code.fold_count];
     uint64_t known = variant->resident;
-    if (!known || known >> 32 != config->shared_bytes) {
+    if (!known || known >> 32 != config->shared_bytes || !is_block_folded) {
         int generic = blocks_per_multiprocessor(placement->generic, config);
         int special = blocks_per_multiprocessor(variant->function, config);
         uint32_t blocks = (generic < special ? generic : special) * placement->multiprocessors;
@@ -101,21 +137,27 @@ static bool fits_at_once(const pj_placement *placement, pj_kernel_variant *varia
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
                            void **arguments) {
-    const pj_choice fallback = {NULL, PJ_FALLBACK};
+    const pj_choice fallback = {NULL, PJ_FALLBACK, NULL};
     if (!kernel->counters && !first_launch(kernel)) return fallback;
-    if (!pj_this->specializing) return (pj_choice){NULL, PJ_OTHER_LAUNCH};
+    if (!pj_this->specializing) return (pj_choice){NULL, PJ_OTHER_LAUNCH, NULL};
     if (kind == PJ_UPDATABLE_LAUNCH) return fallback; /* device code may change its arguments */
     pj_placement *placement = pj_placement_of(kernel);
     if (!placement || !placement->is_usable || !is_possible(placement, config) ||
         (!arguments && placement->site.code.fold_count) ||
         !is_own_stream(placement, config->stream))
         return fallback;
-    pj_event event = PJ_MEMORY_HIT;
-    pj_kernel_variant *variant = variant_for(placement, config, arguments, &event);
-    if (!variant || !has_attributes(placement, variant, config->shared_bytes) ||
-        (kind == PJ_COOPERATIVE_LAUNCH && !fits_at_once(placement, variant, config)))
-        return fallback;
-    return (pj_choice){variant->variant.code, event};
+    pj_pick pick = pick_for(placement, config, arguments);
+    pj_kernel_variant *variant = (pj_kernel_variant *)pick.variant;
+    if (variant &&
+        (!pick.variant->code ||
+         config->block.x * config->block.y * config->block.z > (unsigned)variant->max_threads ||
+         !has_attributes(placement, variant, config->shared_bytes) ||
+         (kind == PJ_COOPERATIVE_LAUNCH && !fits_at_once(placement, variant, config))))
+        pj_pick_forgo(&pick);
+    pj_choice choice = pick.variant ? (pj_choice){pick.variant->code, pick.event, NULL} : fallback;
+    if (pick.contest && (choice.lap = pj_contest_lap(pick.contest, pick.turn)))
+        pj_cuda_lap_start(choice.lap, config->stream);
+    return choice;
 }
 
 void pj_launch_finish(pj_kernel *kernel, pj_event event, int refusal) {

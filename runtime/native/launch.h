@@ -2,6 +2,7 @@
    differently, or the launch is going to fail, that is the generic kernel. */
 #pragma once
 
+#include "contest.h"
 #include "cuda_api.h"
 #include "kernels.h"
 
@@ -10,6 +11,7 @@ typedef enum { PJ_PLAIN_LAUNCH, PJ_COOPERATIVE_LAUNCH, PJ_UPDATABLE_LAUNCH } pj_
 typedef struct {
     const void *handle; /* of the specialization, or null */
     pj_event event;
+    pj_cuda_lap *lap; /* if it is timed; the caller stops it */
 } pj_choice;
 
 /* In `config` the default stream is spelled out as the legacy or the per-thread one. */

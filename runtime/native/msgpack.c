@@ -1,5 +1,6 @@
 #include "msgpack.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,6 +89,16 @@ int64_t pj_integer(pj_bytes value, int64_t otherwise) {
     return start.kind == INTEGER ? (int64_t)start.number : otherwise;
 }
 
+static const uint8_t FLOAT64 = 0xCB;
+
+double pj_real(pj_bytes packed, double otherwise) {
+    uint64_t bits;
+    if (packed.size <= sizeof bits || packed.data[0] != FLOAT64) return otherwise;
+    memcpy(&bits, packed.data + 1, sizeof bits);
+    bits = be64toh(bits);
+    return *(double *)memcpy(&otherwise, &bits, sizeof bits);
+}
+
 pj_elements pj_array(pj_bytes array) {
     head start = read_head(&array);
     bool fits = start.kind == ARRAY && start.number <= array.size;
@@ -128,6 +139,14 @@ void pj_put_nil(pj_writer *writer) { put_tag(writer, NIL); }
 void pj_put_number(pj_writer *writer, uint64_t number) {
     if (number < 0x80) put_tag(writer, number);
     else put_wide(writer, UNSIGNED, 1, number);
+}
+
+void pj_put_real(pj_writer *writer, double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    bits = htobe64(bits);
+    pj_put_raw(writer, &FLOAT64, 1);
+    pj_put_raw(writer, &bits, sizeof bits);
 }
 
 void pj_put_text(pj_writer *writer, const char *text) {

@@ -21,6 +21,7 @@ bool pj_bytes_are(pj_bytes bytes, const char *text);
 pj_bytes pj_field(pj_bytes map, const char *name);
 pj_bytes pj_contents(pj_bytes string_or_binary);
 int64_t pj_integer(pj_bytes integer_or_bool, int64_t otherwise);
+double pj_real(pj_bytes float64, double otherwise);
 
 /* An array's elements: `count` of them, from `next` on. */
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
 void pj_put_raw(pj_writer *writer, const void *data, size_t size);
 void pj_put_nil(pj_writer *writer);
 void pj_put_number(pj_writer *writer, uint64_t number);
+void pj_put_real(pj_writer *writer, double number);
 void pj_put_text(pj_writer *writer, const char *text);
 void pj_put_binary(pj_writer *writer, pj_bytes bytes); /* nil, if its data is null */
 void pj_put_array(pj_writer *writer, size_t count);

@@ -109,10 +109,12 @@ static bool match(pj_placement *placement, pj_error *error) {
     const pj_kernel *kernel = placement->kernel;
     if (kernel->is_ambiguous)
         return pj_fail(error, "several files define it, with different device variables");
-    int architecture;
+    int architecture, devices;
     size_t index = 0;
     if (!CALL(cuCtxGetCurrent, &placement->context) ||
         !pj_cuda_current_device(&placement->device, error) ||
+        !pj_cuda_device_count(&devices, error) ||
+        !pj_cuda_model(placement->device, placement->model, error) ||
         !pj_cuda_architecture(placement->device, &architecture, error) ||
         !CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
               placement->device) ||
@@ -120,6 +122,7 @@ static bool match(pj_placement *placement, pj_error *error) {
               placement->generic) ||
         !choose_code(placement, architecture, &index, error))
         return false;
+    placement->takes_any_stream = devices == 1 && !kernel->unit->functions[index].import_count;
     snprintf(placement->target, sizeof placement->target, "sm_%d", architecture);
     return pj_code_read(&placement->site.code, kernel->unit, index, error) &&
            check_parameters(placement, error) &&
@@ -140,6 +143,7 @@ static pj_placement *new_placement(pj_kernel *kernel, const context_key *key, vo
     pj_placement *placement = calloc(1, sizeof *placement);
     if (!placement) return NULL;
     placement->kernel = kernel;
+    placement->site.is_kernel = true;
     placement->generic = generic;
     placement->site.counters = kernel->counters;
     pj_error error;
@@ -252,11 +256,12 @@ static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_err
     if (!loaded) return pj_fail(error, "out of memory"), NULL;
     void *library;
     int mode = relax_capture();
-    bool fine = CALL(cuLibraryLoadData, &library, binary.data, NULL, NULL, 0, NULL, NULL, 0) &&
-                CALL(cuLibraryGetKernel, &loaded->variant.code, library, "pj_entry") &&
-                CALL(cuKernelGetFunction, &loaded->function, loaded->variant.code) &&
-                fill_imports(placement, library, error) &&
-                note_original(placement->kernel, loaded, error);
+    bool fine =
+        CALL(cuLibraryLoadData, &library, binary.data, NULL, NULL, 0, NULL, NULL, 0) &&
+        CALL(cuLibraryGetKernel, &loaded->variant.code, library, "pj_entry") &&
+        CALL(cuKernelGetFunction, &loaded->function, loaded->variant.code) &&
+        CALL(cuFuncGetAttribute, &loaded->max_threads, PJ_FUNCTION_MAX_THREADS, loaded->function) &&
+        fill_imports(placement, library, error) && note_original(placement->kernel, loaded, error);
     restore_capture(mode);
     if (!fine) return free(loaded), NULL;
     pj_placement_copy_attributes(placement, loaded);
@@ -267,6 +272,7 @@ static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_err
 static void discard(pj_variant *variant) { free(variant); }
 
 pj_loader pj_placement_loader(const pj_placement *placement) {
-    return (pj_loader){placement->target, placement->kernel->unit->python, load, discard,
-                       placement};
+    return (pj_loader){placement->target, placement->kernel->unit->python,
+                       placement->model,  load,
+                       discard,           placement};
 }

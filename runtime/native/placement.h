@@ -2,6 +2,7 @@
    specializations. Nothing is ever unloaded, since a graph may refer to it. */
 #pragma once
 
+#include "../cuda.h"
 #include "cuda_api.h"
 #include "kernels.h"
 #include "site.h"
@@ -19,16 +20,18 @@ bool pj_driver_open(pj_error *error);
 typedef struct {
     pj_site site;
     bool is_usable;
+    bool takes_any_stream; /* a specialization needs nothing that another context would lack */
     pj_kernel *kernel;
     void *context, *generic; /* the generic kernel's CUfunction */
     void **imports;          /* device addresses */
     int device, multiprocessors, max_threads;
-    char target[16];
+    char target[16], model[PJ_MODEL_BYTES];
 } pj_placement;
 
 typedef struct {
     pj_variant variant;
     void *function;
+    int max_threads;
     _Atomic unsigned attribute_changes; /* the kernel's count when they were last copied */
     _Atomic int max_shared;             /* dynamic; negative if they could not be copied */
     _Atomic uint64_t resident; /* shared bytes << 32 | blocks that fit on the GPU at once */

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "background.h"
 #include "binaries.h"
 #include "kernels.h"
 #include "stats.h"
@@ -61,6 +62,7 @@ static void start_afresh_in_child(void) {
     make_lock(pj_this);
     pj_workers_dismiss(true);
     pj_binaries_abandon_pending();
+    pj_background_abandon();
     pj_leave(caller);
 }
 
@@ -71,6 +73,8 @@ static pj_process *create(void) {
     else process = &unshared;
     make_lock(process);
     process->first = getpid();
+    process->birth = pj_clock();
+    process->settings_epoch = 1;
     return process;
 }
 
@@ -90,6 +94,7 @@ __attribute__((constructor(101))) static void attach_once(void) { pthread_once(&
 /* With this priority it follows the destructors of the program. */
 __attribute__((destructor(101))) static void detach(void) {
     pj_caller caller = pj_enter();
+    pj_contests_conclude();
     pj_lock();
     pj_kernels_withdraw();
     if (--pj_this->copies == 0) {
@@ -106,6 +111,13 @@ void pj_lock(void) {
 }
 
 void pj_unlock(void) { pthread_mutex_unlock(&pj_this->lock); }
+
+bool pj_wait_until(double deadline) {
+    if (deadline <= pj_clock()) return false;
+    struct timespec time = {deadline, (deadline - (time_t)deadline) * 1e9};
+    pthread_cond_timedwait(&pj_this->changed, &pj_this->lock, &time);
+    return true;
+}
 
 pj_caller pj_enter(void) {
     pj_caller caller = {.error_number = errno};

@@ -13,7 +13,7 @@
 typedef struct {
     /* What cached calls read without the lock. */
     _Atomic bool specializing;
-    _Atomic unsigned device_resets;
+    _Atomic unsigned device_resets, settings_epoch;
     pj_table kernels;   /* a stub's address or a generic kernel's handle -> pj_kernel */
     pj_table originals; /* a specialization's handle or function -> pj_kernel */
 
@@ -25,12 +25,14 @@ typedef struct {
     pj_settings settings;
     bool disabled;
     char ticket[sizeof(proteus_ticket)]; /* to the hub of an MPI job; empty if there is none */
-    pid_t first; /* a fork's child leaves the stats file to it */
+    pid_t first;                         /* a fork's child leaves the stats file to it */
     int copies;
     pj_table host_sites, binaries, counters, warnings, toolchains;
     struct pj_counters *oldest_counters, *newest_counters;
     struct pj_worker *workers;
-    int compiling;
+    struct pj_contest *oldest_contest, *newest_contest;
+    int compiling, orders; /* the latter are for the background, and may be waiting their turn */
+    double birth;
 } pj_process;
 
 /* It is set once this copy has taken the lock for the first time. */
@@ -38,6 +40,9 @@ extern __attribute__((visibility("hidden"))) pj_process *pj_this;
 
 void pj_lock(void);
 void pj_unlock(void);
+
+/* Waits for a change, with the lock held once. False if it is past this time of pj_clock. */
+bool pj_wait_until(double deadline);
 
 /* Keeps our system calls from changing the program's errno, or acting on a thread's cancellation.
  */

@@ -30,13 +30,22 @@ typedef struct {
 /* Each object file defines it weakly, as its units' `python`. It is for work that has no unit. */
 extern __attribute__((weak, visibility("hidden"))) const char proteus_python_v1[];
 
+/* Room in a stub's frame. In IR: [4 x ptr]. */
+typedef struct {
+    void *timer; /* if it is not null, the stub calls proteus_finish_v1 when the code returns */
+    uint64_t rest[3];
+} proteus_call_v1;
+
 /* The code to run for one call of a host function: a specialization or `generic`, with the same
    signature. `arguments` has the address of each IR argument, and for a `byval` one the address of
    the bytes, which is the argument itself. Only those that a Fold names are read.
 
    It needs no registration, so it works before any constructor. It never unwinds. */
-const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index,
-                                void *const *arguments);
+const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, void *const *arguments,
+                                proteus_call_v1 *call);
+
+/* An exception or a longjmp may skip it. It never unwinds. */
+void proteus_finish_v1(const proteus_call_v1 *call);
 
 /* Makes launches of a unit's kernels specialize. A constructor calls it, before any of them. It
    calls nothing of CUDA, and unloading undoes it. A kernel that was built for several architectures

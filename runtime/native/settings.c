@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <locale.h>
+#include <math.h>
 #include <sched.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -10,15 +12,28 @@
 
 #include <proteus/runtime.h>
 
+#include "../selection/candidate.h"
 #include "messages.h"
 #include "process.h"
 
 enum { DEFAULT_THREADS = 16, MOST_THREADS = 256 };
 
-typedef enum { MODE, SWITCH, SIZE, THREADS, PATH, PROGRAM, LAYERS, USERS } setting_type;
+typedef enum {
+    MODE,
+    SWITCH,
+    SIZE,
+    THREADS,
+    PATH,
+    PROGRAM,
+    LAYERS,
+    USERS,
+    SECONDS,
+    LIMIT,
+    PINS
+} setting_type;
 
 static const char *const WANTED[] = {
-    [MODE] = "'auto', 'always' or 'off'",
+    [MODE] = "'auto', 'always', 'tune' or 'off'",
     [SWITCH] = "on or off (1 or 0)",
     [SIZE] = "an integer, 0 or more",
     [THREADS] = "an integer, 1 or more",
@@ -26,8 +41,12 @@ static const char *const WANTED[] = {
     [PROGRAM] = "a path",
     [LAYERS] = "at most 16 folders",
     [USERS] = "user IDs as numbers, with commas between them",
+    [SECONDS] = "a number of seconds, above 0",
+    [LIMIT] = "an integer, 1 or more",
+    [PINS] = "candidates, as in 'generic' or 'lookup:registers=128,smooth:folded'",
 };
-static const char *const MODES[] = {[PJ_AUTO] = "auto", [PJ_ALWAYS] = "always", [PJ_OFF] = "off"};
+static const char *const MODES[] = {
+    [PJ_AUTO] = "auto", [PJ_ALWAYS] = "always", [PJ_TUNE] = "tune", [PJ_OFF] = "off"};
 
 typedef struct {
     const char *name, *variable;
@@ -46,6 +65,11 @@ static const setting DECLARED[] = {
      offsetof(pj_settings, cache_trusted_uids)},
     {"forbid_compile", "PROTEUS_FORBID_COMPILE", SWITCH, offsetof(pj_settings, forbid_compile)},
     {"compile_threads", "PROTEUS_COMPILE_THREADS", THREADS, offsetof(pj_settings, compile_threads)},
+    {"compile_timeout", "PROTEUS_COMPILE_TIMEOUT", SECONDS,
+     offsetof(pj_settings, compile_milliseconds)},
+    {"compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", LIMIT,
+     offsetof(pj_settings, compile_memory_bytes)},
+    {"candidate", "PROTEUS_CANDIDATE", PINS, offsetof(pj_settings, candidate)},
     {"stats_file", "PROTEUS_STATS", PATH, offsetof(pj_settings, stats_file)},
     {"record_dir", "PROTEUS_RECORD_DIR", PATH, offsetof(pj_settings, record_dir)},
     {"python", "PROTEUS_PYTHON", PROGRAM, offsetof(pj_settings, python)},
@@ -138,6 +162,24 @@ static bool parse_layers(const char *text, char **layers) {
     return true;
 }
 
+/* A point is a point, whatever the program's locale. */
+static bool parse_seconds(const char *text, uint64_t *milliseconds) {
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
+    if (!plain) return false;
+    char *end;
+    double seconds = strtod_l(text, &end, plain);
+    freelocale(plain);
+    if (end[strspn(end, " \t\n")] || !(seconds > 0) || isinf(seconds)) return false;
+    *milliseconds = (seconds < 1e9 ? seconds : 1e9) * 1000 + 0.999;
+    return true;
+}
+
+static bool parse_pins(const char *text, char **pins) {
+    bool is_pinned;
+    pj_candidate candidate;
+    return pj_candidate_pinned(text, NULL, &is_pinned, &candidate) && parse_path(text, true, pins);
+}
+
 static void *place_of(const setting *which) { return (char *)&pj_this->settings + which->offset; }
 
 static bool set(const setting *which, const char *text) {
@@ -147,6 +189,9 @@ static bool set(const setting *which, const char *text) {
     case SWITCH: return parse_switch(text, place);
     case SIZE: return parse_size(text, 0, INT64_MAX, place);
     case THREADS: return parse_size(text, 1, MOST_THREADS, place);
+    case LIMIT: return parse_size(text, 1, INT64_MAX, place);
+    case SECONDS: return parse_seconds(text, place);
+    case PINS: return parse_pins(text, place);
     case LAYERS: return parse_layers(text, place);
     case USERS: return !text[strspn(text, "0123456789,")] && parse_path(text, true, place);
     default: return parse_path(text, which->type == PROGRAM && !strchr(text, '/'), place);
@@ -160,6 +205,8 @@ static void set_default(const setting *which) {
     case SWITCH: *(bool *)place = place == &pj_this->settings.disk_cache; break;
     case SIZE: *(uint64_t *)place = UINT64_C(2) << 30; break;
     case THREADS: *(uint64_t *)place = usable_cores(); break;
+    case LIMIT: *(uint64_t *)place = UINT64_C(4) << 30; break;
+    case SECONDS: *(uint64_t *)place = 300 * 1000; break;
     default:
         free(*(char **)place);
         *(char **)place = place == &pj_this->settings.cache_dir ? user_cache() : NULL;
@@ -171,7 +218,11 @@ static int print(const setting *which, char *buffer, size_t size) {
     switch (which->type) {
     case MODE: return snprintf(buffer, size, "%s", MODES[*(const pj_mode *)place]);
     case SWITCH: return snprintf(buffer, size, "%d", *(const bool *)place);
+    case SECONDS:
+        return snprintf(buffer, size, "%" PRIu64 ".%03" PRIu64, *(const uint64_t *)place / 1000,
+                        *(const uint64_t *)place % 1000);
     case SIZE:
+    case LIMIT:
     case THREADS: return snprintf(buffer, size, "%" PRIu64, *(const uint64_t *)place);
     default: return snprintf(buffer, size, "%s", *(char *const *)place ?: "");
     }
@@ -179,6 +230,7 @@ static int print(const setting *which, char *buffer, size_t size) {
 
 static void publish(void) {
     pj_this->specializing = pj_this->settings.mode != PJ_OFF && !pj_this->disabled;
+    pj_this->settings_epoch = pj_this->settings_epoch + 1 ?: 1;
     pthread_cond_broadcast(&pj_this->changed); /* there may be room for another worker */
 }
 

@@ -5,7 +5,7 @@
 
 #include "../error.h"
 
-typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_OFF } pj_mode;
+typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_TUNE, PJ_OFF } pj_mode;
 
 enum { PJ_MOST_LAYERS = 16 };
 
@@ -14,7 +14,8 @@ typedef struct {
     bool loaded;
     pj_mode mode;
     bool disk_cache, cache_shared, forbid_compile;
-    uint64_t cache_max_bytes, compile_threads;
+    uint64_t cache_max_bytes, compile_threads, compile_milliseconds, compile_memory_bytes;
+    char *candidate;
     char *cache_dir, *stats_file, *record_dir;
     char *cache_layers;       /* with colons between them */
     char *cache_trusted_uids; /* with commas between them */

@@ -63,7 +63,7 @@ static bool start_hub(const char *address, proteus_ticket *ticket, pj_error *err
     char *python = python_for_hub();
     char *command[] = {python, "-P", "-c", (char *)START, (char *)address, NULL};
     int failure = python && (ours | theirs | silence) >= 0
-                      ? pj_spawn_detached(command, theirs, silence)
+                      ? pj_spawn_detached(command, theirs, silence, &(pid_t){0})
                       : errno;
     close(theirs);
     close(silence);

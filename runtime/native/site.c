@@ -7,7 +7,7 @@
 #include "process.h"
 
 /* Loaded code is never dropped, since a thread or a graph may be running it. */
-enum { MOST_VARIANTS = 64, MOST_VARIANTS_ALWAYS = 1024 };
+enum { MOST_VARIANTS = 1024 };
 
 static pj_bytes what_changed(const pj_site *site, const pj_key *key) {
     const uint64_t *before = site->newest_key, *now = key->words;
@@ -21,22 +21,22 @@ static pj_bytes what_changed(const pj_site *site, const pj_key *key) {
     return (pj_bytes){shape, sizeof shape - 1};
 }
 
-static bool has_room(pj_site *site, const pj_key *key) {
+static bool has_room(pj_site *site, const pj_regime *regime, const pj_key *key) {
     pj_lock();
-    size_t most = pj_settings_in_force()->mode == PJ_ALWAYS ? MOST_VARIANTS_ALWAYS : MOST_VARIANTS;
-    if (site->variants.count >= most && !site->is_full) {
+    if (site->variants.count >= MOST_VARIANTS && !site->is_full) {
         site->is_full = true;
         pj_bytes name = what_changed(site, key);
         if (!site->failure)
-            pj_warn("%s has %zu specializations, and runs unspecialized for other values: %.*s "
+            pj_warn("%s has %d specializations, and runs unspecialized for other values: %.*s "
                     "keeps changing, so it is better not folded",
-                    site->counters->name, most, PJ_TEXT(name));
+                    site->counters->name, MOST_VARIANTS, PJ_TEXT(name));
     }
+    bool fine = !site->is_full && (!regime->is_watched || pj_regime_admit(site, regime, key));
     pj_unlock();
-    return !site->is_full;
+    return fine;
 }
 
-static void give_up(pj_site *site, const pj_error *error) {
+void pj_site_give_up(pj_site *site, const pj_error *error) {
     char *reason = strdup(error->text), *none = NULL;
     if (atomic_compare_exchange_strong(&site->failure, &none, reason)) reason = NULL;
     pj_report_failure(site->counters->name, site->failure ?: error->text);
@@ -57,16 +57,18 @@ static pj_variant *publish(pj_site *site, const pj_key *key, pj_variant *variant
     return kept;
 }
 
-static pj_variant *make(pj_site *site, const pj_key *key, const pj_loader *loader,
-                        pj_event *event) {
-    pj_job job = {&site->code, key, loader->target, loader->python};
+static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *key,
+                        const pj_loader *loader, pj_event *event) {
+    char tuning[PJ_CANDIDATE_NAME_BYTES];
+    pj_candidate_tuning(regime->candidate, tuning);
+    pj_job job = {&site->code, key, loader->target, loader->python, regime->omitted, tuning, NULL};
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
     if (pj_binary_for(&job, site->counters, site->failure, &binary, &error))
         loaded = loader->load(site, binary.bytes, loader->data, &error);
     if (binary.is_new) *event = PJ_OTHER_LAUNCH;
-    if (!loaded) give_up(site, &error);
+    if (!loaded) pj_site_give_up(site, &error);
     pj_variant *made = loaded ?: calloc(1, sizeof *made);
     pj_variant *kept = made ? publish(site, key, made) : NULL;
     if (kept != made) {
@@ -76,11 +78,13 @@ static pj_variant *make(pj_site *site, const pj_key *key, const pj_loader *loade
     return kept;
 }
 
-pj_variant *pj_site_add(pj_site *site, const pj_key *key, const pj_loader *loader,
-                        pj_event *event) {
-    if (site->is_full) return NULL;
+pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *key,
+                        const pj_loader *loader, pj_event *event) {
+    if (site->is_full || site->is_unreadable || regime->candidate.constants == PJ_GENERIC)
+        return NULL;
     pj_caller caller = pj_enter();
-    pj_variant *variant = has_room(site, key) ? make(site, key, loader, event) : NULL;
+    pj_variant *variant =
+        has_room(site, regime, key) ? make(site, regime, key, loader, event) : NULL;
     pj_leave(caller);
     return variant;
 }

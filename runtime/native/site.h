@@ -1,8 +1,10 @@
 /* One function in one place (the host, or one CUDA context), with its specializations there. */
 #pragma once
 
+#include "../selection/watch.h"
 #include "../table.h"
 #include "job.h"
+#include "regime.h"
 #include "stats.h"
 
 /* The start of every loaded specialization. */
@@ -10,12 +12,19 @@ typedef struct {
     const void *code; /* a function or a kernel's handle; null where generic code has to run */
 } pj_variant;
 
-typedef struct {
+typedef struct pj_site {
     pj_code code;
     pj_counters *counters;
-    pj_table variants;
+    pj_table variants; /* or contests, as the regime that ends the key says */
+    const pj_regime *_Atomic regime;
+    _Atomic unsigned settings_epoch; /* that the regime is for, or 0 */
+    bool is_kernel, is_unreadable;
     _Atomic bool is_full;
     char *_Atomic failure; /* once a compile has failed, only the disk cache is asked */
+
+    /* Under the lock. */
+    const pj_regime *newest_regime;
+    pj_watch watch;
     uint64_t *newest_key;
 } pj_site;
 
@@ -23,15 +32,26 @@ typedef struct {
    may serve a site. */
 typedef struct {
     const char *target, *python;
+    const char *model; /* of a GPU */
     pj_variant *(*load)(pj_site *site, pj_bytes binary, const void *data, pj_error *error);
     void (*discard)(pj_variant *variant); /* if another thread was faster */
     const void *data;
 } pj_loader;
 
-static inline pj_variant *pj_site_find(const pj_site *site, const pj_key *key) {
+/* Null if memory ran out. */
+static inline const pj_regime *pj_site_regime(pj_site *site) {
+    return site->settings_epoch == pj_this->settings_epoch ? site->regime : pj_regime_renew(site);
+}
+
+static inline void *pj_site_find(const pj_site *site, const pj_key *key) {
     return pj_table_peek(&site->variants, key->words, key->count * sizeof *key->words);
 }
 
-/* Makes the variant for a key that was not found; null means generic code. Unless this process had
-   its machine code already, `event` becomes PJ_OTHER_LAUNCH. */
-pj_variant *pj_site_add(pj_site *site, const pj_key *key, const pj_loader *loader, pj_event *event);
+/* Makes the variant for a key that was not found, under a regime that is not contested; null means
+   generic code. Unless this process had its machine code already, `event` becomes PJ_OTHER_LAUNCH.
+ */
+pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *key,
+                        const pj_loader *loader, pj_event *event);
+
+/* Reports that its full fold cannot be built, and stops its compiles. */
+void pj_site_give_up(pj_site *site, const pj_error *error);

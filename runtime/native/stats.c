@@ -9,6 +9,7 @@
 
 #include <proteus/runtime.h>
 
+#include "choices.h"
 #include "messages.h"
 #include "process.h"
 
@@ -93,25 +94,27 @@ static void print_counts(FILE *file, const char *indent, tally counts) {
             time % NANOSECONDS);
 }
 
-static void print_name(FILE *file, const char *name) {
-    for (; *name; name++)
-        if (*name == '"' || *name == '\\' || (unsigned char)*name < ' ')
-            fprintf(file, "\\u%04x", *name);
-        else fputc(*name, file);
+void pj_print_escaped(FILE *file, pj_bytes text) {
+    for (const uint8_t *at = text.data; at < text.data + text.size; at++)
+        if (*at == '"' || *at == '\\' || *at < ' ') fprintf(file, "\\u%04x", *at);
+        else fputc(*at, file);
 }
 
 static void print_json(FILE *file) {
     fputs("{\n  \"version\": 1,\n", file);
     print_counts(file, "  ", tally_of(NULL));
+    fprintf(file, ",\n  \"unsettled\": %zu", pj_count_unsettled());
     fputs(",\n  \"kernels\": {", file);
     bool any = false;
     for (const pj_counters *each = pj_this->oldest_counters; each; each = each->newer) {
         tally counts = tally_of(each->name);
         if (memcmp(&counts, &(tally){0}, sizeof counts) == 0) continue;
         fputs(any ? ",\n    \"" : "\n    \"", file);
-        print_name(file, each->name);
+        pj_print_escaped(file, (pj_bytes){(const uint8_t *)each->name, strlen(each->name)});
         fputs("\": {\n", file);
         print_counts(file, "      ", counts);
+        fputs(",\n      \"choices\": ", file);
+        pj_print_choices(file, each);
         fputs("\n    }", file);
         any = true;
     }

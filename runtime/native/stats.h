@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "msgpack.h"
 
@@ -54,6 +55,9 @@ static inline void pj_count(pj_counters *counters, pj_event event, uint64_t amou
     if (__builtin_expect(seat->thread == self, 1)) pj_count_at(seat, event, amount);
     else pj_count_slowly(counters, event, amount);
 }
+
+/* As the inside of a JSON string. */
+void pj_print_escaped(FILE *file, pj_bytes text);
 
 /* The caller holds the lock. */
 void pj_stats_write_file(void);

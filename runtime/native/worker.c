@@ -3,9 +3,12 @@
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -16,6 +19,9 @@
 
 /* llvmlite leaks a little in each optimization, so a worker does not serve for ever. */
 enum { JOBS_PER_WORKER = 500, LONGEST_REPLY = 1 << 30, LAST_WORDS = 500 };
+
+/* A worker that is well enough enforces the time limit itself, and says more. */
+enum { SPARE_MILLISECONDS = 2000, BACKGROUND_NICENESS = 10 };
 
 /* Every release answers to this. It skips the package's __init__, which imports NumPy. */
 static const char START[] =
@@ -38,6 +44,8 @@ typedef struct pj_worker {
     char *python;
     int jobs;
     bool busy;
+    pid_t group;
+    const _Atomic bool *is_cancelled; /* of its job */
 } pj_worker;
 
 /* Moves it away from the numbers of standard streams that the program has closed. */
@@ -81,6 +89,19 @@ void pj_workers_dismiss(bool all) {
     }
 }
 
+/* While it holds its end of the channel it lives, so its number is nobody else's. */
+static void end_by_force(const pj_worker *worker) {
+    struct pollfd channel = {worker->channel.number, POLLRDHUP, 0};
+    if (!is_open(worker->channel)) return;
+    if (worker->group > 1 && poll(&channel, 1, 0) == 0) kill(-worker->group, SIGKILL);
+    shutdown(channel.fd, SHUT_RDWR);
+}
+
+void pj_workers_interrupt(const _Atomic bool *is_cancelled) {
+    for (pj_worker *each = pj_this->workers; each; each = each->next)
+        if (each->busy && each->is_cancelled == is_cancelled) end_by_force(each);
+}
+
 static const char *python_for(const pj_job *job) {
     const char *chosen = pj_settings_in_force()->python;
     return chosen ?: job->python && access(job->python, X_OK) == 0 ? job->python : "python3";
@@ -110,6 +131,10 @@ static pj_worker *take(const pj_job *job, pj_error *error) {
     pj_worker *taken = NULL;
     pj_lock();
     for (;; pthread_cond_wait(&pj_this->changed, &pj_this->lock)) {
+        if (pj_job_is_cancelled(job)) {
+            pj_fail(error, "the program is ending");
+            break;
+        }
         const char *python = python_for(job);
         uint64_t busy = 0;
         for (pj_worker *each = pj_this->workers, *next; each; each = next) {
@@ -124,7 +149,7 @@ static pj_worker *take(const pj_job *job, pj_error *error) {
         }
         taken = NULL;
     }
-    if (taken) taken->busy = true;
+    if (taken) taken->busy = true, taken->is_cancelled = job->is_cancelled;
     pj_unlock();
     return taken;
 }
@@ -141,8 +166,14 @@ static bool start(pj_worker *worker, const char *target, pj_error *error) {
     if (getauxval(AT_SECURE)) /* Python would obey the environment of the program's caller */
         return pj_fail(error, "a program with raised privileges starts no compile worker");
     char *command[] = {worker->python, "-P", "-c", (char *)START, (char *)target, NULL};
-    int failure = pj_spawn_detached(command, worker->far_end.number, worker->errors.number);
+    pid_t group;
+    int failure = pj_spawn_detached(command, worker->far_end.number, worker->errors.number, &group);
+    if (!failure && group > 1 && worker->is_cancelled)
+        setpriority(PRIO_PGRP, group, BACKGROUND_NICENESS);
     pj_lock();
+    worker->group = group;
+    if (worker->is_cancelled && *worker->is_cancelled && !failure && group > 1)
+        kill(-group, SIGKILL);
     let_go(&worker->far_end);
     pj_unlock();
     errno = failure;
@@ -168,7 +199,13 @@ static bool send_all(int channel, const void *buffer, size_t size) {
     return true;
 }
 
-static bool exchange(int channel, pj_bytes request, pj_bytes *reply) {
+/* errno is EAGAIN afterwards only if the time ran out. */
+static bool exchange(int channel, uint64_t milliseconds, pj_bytes request, pj_bytes *reply) {
+    milliseconds += SPARE_MILLISECONDS;
+    struct timeval limit = {milliseconds / 1000, milliseconds % 1000 * 1000};
+    setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+    setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+    errno = 0;
     uint64_t size = htole64(request.size);
     if (!send_all(channel, &size, sizeof size) || !send_all(channel, request.data, request.size) ||
         !pj_read_all(channel, &size, sizeof size) || (size = le64toh(size)) > LONGEST_REPLY)
@@ -196,14 +233,24 @@ static void explain_silence(const pj_worker *worker, pj_error *error) {
 }
 
 bool pj_worker_ask(const pj_job *job, pj_bytes request, pj_bytes *reply, pj_error *error) {
+    pj_lock();
+    uint64_t milliseconds = pj_settings_in_force()->compile_milliseconds;
+    pj_unlock();
     for (;;) {
         pj_worker *worker = take(job, error);
         if (!worker) return false;
         bool is_new = !worker->jobs, runs = !is_new || start(worker, job->target, error);
-        bool answered = runs && exchange(worker->channel.number, request, reply);
-        if (runs && !answered) explain_silence(worker, error);
+        bool answered = runs && exchange(worker->channel.number, milliseconds, request, reply);
+        bool is_late = runs && !answered && errno == EAGAIN;
+        if (is_late)
+            pj_fail(error,
+                    "the compile worker gave no answer in %g s, which is the limit that "
+                    "PROTEUS_COMPILE_TIMEOUT sets",
+                    milliseconds / 1e3);
+        else if (runs && !answered) explain_silence(worker, error);
+        if (runs && !answered) end_by_force(worker);
         give_back(worker, answered);
         /* One that has served before may have been killed since, so the job is not yet to blame. */
-        if (answered || is_new) return answered;
+        if (answered || is_new || is_late) return answered;
     }
 }

@@ -10,4 +10,7 @@ bool pj_worker_ask(const pj_job *job, pj_bytes request, pj_bytes *reply, pj_erro
 /* Lets go of the idle workers, or in a fork's child of all. The caller holds the lock. */
 void pj_workers_dismiss(bool all);
 
+/* Ends the compiles of the jobs with this flag, which is set. The caller holds the lock. */
+void pj_workers_interrupt(const _Atomic bool *is_cancelled);
+
 bool pj_read_all(int file, void *buffer, size_t size);

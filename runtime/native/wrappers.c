@@ -41,6 +41,7 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
     if (refusal) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
+    if (choice.lap) pj_cuda_lap_stop(choice.lap, config.stream, !result);
     pj_launch_finish(kernel, refusal ? PJ_FALLBACK : choice.event, result ? 0 : refusal);
     return result;
 }
@@ -156,6 +157,7 @@ WRAP(cudaFuncSetCacheConfig, const void *function, int preference) {
 }
 
 WRAP(cudaDeviceReset, void) {
+    pj_contests_collect();
     int result = __real_cudaDeviceReset();
     if (pj_this) pj_this->device_resets++;
     return result;

@@ -1,13 +1,14 @@
 /* What timings say of a challenger against the champion.
 
-   The two run in neighbouring launches, in random order. So drift cancels, and work that varies
-   favours neither. A gap is 2(a - b) / (a + b): near the logarithm of the ratio, but bounded. */
+   The two run in neighbouring launches, or a cycle apart, in random order. So drift cancels, and
+   work that varies favours neither. A gap is 2(a - b) / (a + b): near the logarithm of the ratio,
+   but bounded. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { PJ_RECENT = 8 };
+enum { PJ_RECENT = 8, PJ_SURVEYED = 32 };
 
 /* The latest values of a series, oldest first. */
 typedef struct {
@@ -18,13 +19,25 @@ typedef struct {
 void pj_recent_add(pj_recent *recent, double value);
 double pj_recent_median(const pj_recent *recent); /* 0 if it is empty */
 
-/* The mean square of the gaps between neighbours among these times. */
-double pj_noise_of(const pj_recent *times);
+/* How much the champion's times vary. It has a long memory, since a few times in a row may agree
+   by falling on the same phase of a cycle. */
+typedef struct {
+    uint32_t steps;
+    float variance; /* of the gap between two neighbours */
+} pj_noise;
+
+void pj_noise_add(pj_noise *noise, double earlier, double later);
+
+/* False where the work varies from launch to launch. */
+bool pj_noise_is_steady(pj_noise noise);
+
+/* The distance at which the times of these consecutive launches repeat, or 1. */
+int pj_period_of(const float times[PJ_SURVEYED]);
 
 typedef struct {
     uint32_t pairs, wins;
     pj_recent gaps;
-    float total[2], longest[2]; /* the challenger's seconds, then the champion's */
+    float longest[2][2]; /* the challenger's two longest launches, and the champion's */
 } pj_evidence;
 
 void pj_evidence_add(pj_evidence *evidence, double challenger, double champion);
@@ -35,4 +48,4 @@ double pj_evidence_ratio(const pj_evidence *evidence);
 typedef enum { PJ_UNDECIDED, PJ_WINS, PJ_LOSES } pj_outcome;
 
 /* Where samples are `dear`, fewer are asked for and a small gain may be missed. */
-pj_outcome pj_evidence_judge(const pj_evidence *evidence, double noise, bool dear);
+pj_outcome pj_evidence_judge(const pj_evidence *evidence, pj_noise noise, bool dear);

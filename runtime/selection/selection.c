@@ -1,5 +1,6 @@
 #include "selection.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "variations.h"
@@ -14,9 +15,13 @@ static const double LAUNCH_BOUND = 1e-5; /* below this, variations cannot be tol
 static const double REGRET_SHARE = 0.025, FREE_REGRET = 1e-3, FEARED_LOSS = 0.5;
 static const double LONG_LAUNCH = 0.02, STEADY_NOISE = 0.05 * 0.05;
 
-static const double GRACE_SHARE = 0.02, LONGEST_GRACE = 2, REST_SECONDS = 1e-3;
+static const double REST_SECONDS = 1e-3;
 
-enum { RARE_LAUNCHES = 4, FEW_CANDIDATES = 5, SOME_CANDIDATES = 9, MOST_ATTEMPTS = 4 };
+/* The shortest is enough to learn that no worker can start. */
+static const double GRACE_SHARE = 0.02, SHORTEST_GRACE = 0.04, LONGEST_GRACE = 2;
+
+enum { RARE_LAUNCHES = 4, SPARSE_LAUNCHES = 32 };
+enum { FEW_CANDIDATES = 5, SOME_CANDIDATES = 9, MOST_ATTEMPTS = 4 };
 enum { LOST_AFTER = 1 << 14, LONGEST_REST = 1 << 12 };
 
 static double smaller(double a, double b) { return a < b ? a : b; }
@@ -42,6 +47,7 @@ void pj_selection_start(pj_selection *s, const pj_traits *traits, const pj_verdi
     if (stored && (stored->is_thorough || !traits->thorough)) *v = *stored;
     else begin_verdict(s);
     s->is_rare = v->runs && v->launches <= RARE_LAUNCHES;
+    s->is_sparse = v->runs && v->launches <= SPARSE_LAUNCHES;
     if (!s->is_rare) v->owed = v->half = (pj_turn){0};
     s->seconds_before = v->seconds;
     s->random = v->runs++;
@@ -77,8 +83,7 @@ static void crown(pj_selection *s, int index) {
 static void judge(pj_selection *s, int index) {
     pj_verdict *v = &s->verdict;
     pj_entrant *challenger = &v->entrants[index], *champion = &v->entrants[v->champion];
-    pj_outcome outcome =
-        pj_evidence_judge(&challenger->evidence, pj_noise_of(&v->times), is_dear(s));
+    pj_outcome outcome = pj_evidence_judge(&challenger->evidence, v->noise, is_dear(s));
     double ratio = pj_evidence_ratio(&challenger->evidence);
     challenger->time = champion->time * ratio;
     if (outcome == PJ_LOSES) challenger->is_out = true;
@@ -97,8 +102,13 @@ static bool has_challenger(const pj_selection *s) {
 /* Starts the next round when one has ended, or settles. A failed build leaves the verdict open. */
 static void advance(pj_selection *s) {
     pj_verdict *v = &s->verdict;
+    if (v->champion == PJ_GENERIC_INDEX && v->times.count >= baseline_size(s) &&
+        typical(s) < s->traits.toll)
+        for (int i = PJ_FOLDED_INDEX; i < v->count; i++)
+            v->entrants[i].is_out = v->entrants[i].was_varied = true;
     if (v->is_settled || has_challenger(s) || !v->times.count) return;
-    int most = !s->is_rare ? PJ_MOST_CANDIDATES : v->is_thorough ? SOME_CANDIDATES : FEW_CANDIDATES;
+    int most = s->is_rare ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
+    if (s->is_sparse && !v->is_thorough) most = FEW_CANDIDATES;
     if (typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
         pj_vary(v, &s->traits, most);
     int left = 0;
@@ -171,6 +181,11 @@ void pj_selection_failed(pj_selection *s, int index) {
     crown(s, heir);
 }
 
+void pj_selection_cancel(pj_selection *s, int index) {
+    s->readiness[index] = PJ_ABSENT;
+    pj_selection_wake(s);
+}
+
 /* A run that follows another may always risk one launch, or a rare kernel would never settle. */
 static bool can_risk_trial(const pj_selection *s) {
     if (s->traits.thorough) return true;
@@ -203,24 +218,36 @@ static pj_turn trial_of(pj_selection *s, int index) {
         s->is_warm[index] = true;
         turn.purpose = PJ_WARM_UP;
     } else if (is_dear(s) && !v->entrants[index].evidence.pairs &&
-               pj_noise_of(&v->times) < STEADY_NOISE) {
+               v->noise.variance < STEADY_NOISE) {
         turn.purpose = PJ_ALONE; /* enough to drop it, though winning takes a pair as well */
     } else {
+        s->owed_at = v->launches + v->period;
         v->owed = turn;
         (toss(s) ? &turn : &v->owed)->index = v->champion;
     }
     return turn;
 }
 
+/* Where work comes in a cycle, neighbours never do the same. */
+static bool needs_survey(const pj_selection *s) {
+    return !s->verdict.period && !s->is_sparse && s->survey_begun < PJ_SURVEYED &&
+           !pj_noise_is_steady(s->verdict.noise);
+}
+
 static pj_turn timed_turn(pj_selection *s) {
     pj_verdict *v = &s->verdict;
     pj_turn owed = v->owed, baseline = {v->champion, PJ_BASELINE, v->champion, 0};
+    if (owed.purpose && v->launches < s->owed_at) return (pj_turn){.index = v->champion};
     v->owed = (pj_turn){0};
     if (owed.purpose && s->readiness[owed.index] == PJ_READY && !v->entrants[owed.index].is_out)
         return owed;
     if (v->times.count + s->timed < baseline_size(s)) return baseline;
     bool may_try = v->times.count >= baseline_size(s) && (s->is_rare || v->launches > 1);
     int challenger = may_try && can_risk_trial(s) ? next_challenger(s) : -1;
+    if (challenger >= 0 && needs_survey(s)) {
+        s->survey_begun++;
+        return (pj_turn){v->champion, PJ_SURVEY, v->champion, 0};
+    }
     if (challenger >= 0) return trial_of(s, challenger);
     /* The work may have grown. Odd steps keep clear of a cycle in it. */
     if (v->launches < s->next_baseline) baseline.purpose = PJ_UNTIMED;
@@ -261,8 +288,8 @@ pj_turn pj_selection_next(pj_selection *s, bool can_time) {
     }
     if (!s->timed) s->last_report = v->launches;
     if (can_time && s->timed < PJ_MOST_TIMED && has_challenger(s)) turn = timed_turn(s);
-    if (turn.purpose == PJ_UNTIMED) rest_on(s, turn.index, rest_between_questions(s));
-    else s->timed++;
+    if (turn.purpose != PJ_UNTIMED) s->timed++;
+    else if (!v->owed.purpose) rest_on(s, turn.index, rest_between_questions(s));
     s->trials[turn.index] += turn.index != v->champion;
     return turn;
 }
@@ -273,6 +300,17 @@ static void compare(pj_selection *s, int index, double challenger, double champi
     judge(s, index);
 }
 
+/* A process's first launch finds cold caches, which only shows if it is short. */
+static void note_champion(pj_selection *s, double seconds) {
+    pj_verdict *v = &s->verdict;
+    bool is_cold = !s->is_warm[v->champion] && !s->is_rare && seconds < LONG_LAUNCH;
+    s->is_warm[v->champion] = true;
+    if (is_cold && v->times.count) return;
+    if (v->times.count > (is_dear(s) ? 0 : 1))
+        pj_noise_add(&v->noise, v->times.at[v->times.count - 1], seconds);
+    pj_recent_add(&v->times, seconds);
+}
+
 void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
     pj_verdict *v = &s->verdict;
     bool is_trial = turn.index != turn.champion;
@@ -280,11 +318,19 @@ void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
     s->trials[turn.index] -= is_trial && s->trials[turn.index];
     s->last_report = v->launches;
     if (!(seconds >= 0) || turn.champion != v->champion || v->is_settled) return;
-    if (!is_trial) pj_recent_add(&v->times, seconds);
+    if (isinf(seconds)) {
+        v->entrants[turn.index].is_out |= is_trial;
+        return;
+    }
+    if (turn.index != PJ_GENERIC_INDEX) seconds += s->traits.toll;
+    if (!is_trial) note_champion(s, seconds);
     if (is_trial) s->regret += seconds - typical(s);
     else if (turn.purpose == PJ_PAIRED) s->regret -= seconds - typical(s);
-    if (s->regret < 0) s->regret = 0;
 
+    if (turn.purpose == PJ_SURVEY && s->survey_ended < PJ_SURVEYED) {
+        s->survey[s->survey_ended++] = seconds;
+        if (s->survey_ended == PJ_SURVEYED) v->period = pj_period_of(s->survey);
+    }
     if (turn.purpose == PJ_ALONE) compare(s, turn.index, seconds, typical(s));
     if (turn.purpose == PJ_PAIRED && v->half.purpose && v->half.pair == turn.pair) {
         if (is_trial) compare(s, turn.index, seconds, v->half_seconds);
@@ -304,6 +350,7 @@ double pj_selection_grace(const pj_selection *s, double lifetime) {
         if (s->readiness[i] != PJ_BUILDING) continue;
         if (s->verdict.entrants[i].attempts > 1 && can_repay(s, i)) return LONGEST_GRACE;
         grace = smaller(GRACE_SHARE * lifetime, LONGEST_GRACE);
+        if (grace < SHORTEST_GRACE) grace = SHORTEST_GRACE;
     }
     return grace;
 }

@@ -23,6 +23,7 @@ typedef struct {
     bool eager;                    /* the full fold is built before any time has been measured */
     bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
     int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
+    double toll; /* seconds that any specialization adds to a launch, and no timing shows */
 } pj_traits;
 
 typedef struct {
@@ -32,7 +33,7 @@ typedef struct {
     uint64_t fingerprint; /* of the machine code, so that twins are not raced; 0 if unknown */
 } pj_build;
 
-typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_WARM_UP, PJ_ALONE, PJ_PAIRED } pj_purpose;
+typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_SURVEY, PJ_WARM_UP, PJ_ALONE, PJ_PAIRED } pj_purpose;
 
 /* One launch. Unless it is untimed, it has to be reported. */
 typedef struct {
@@ -56,11 +57,13 @@ typedef struct {
 typedef struct {
     uint8_t count, champion, is_settled, is_thorough;
     uint32_t runs, pairs;
+    uint32_t period;   /* of its work, in launches; 0 until a survey has looked for one */
     uint64_t launches; /* in the latest run */
     double seconds;    /* spent in the kernel, over all runs */
     pj_recent times;   /* of the champion */
-    pj_turn owed;      /* the second launch of a pair */
-    pj_turn half;      /* the first of a pair, once it has been reported */
+    pj_noise noise;
+    pj_turn owed; /* the second launch of a pair */
+    pj_turn half; /* the first of a pair, once it has been reported */
     float half_seconds;
     pj_entrant entrants[PJ_MOST_CANDIDATES];
 } pj_verdict;
@@ -71,12 +74,15 @@ typedef struct {
     _Atomic int32_t rest; /* launches that need not ask; negative for ever */
     _Atomic int32_t resting_on;
     pj_traits traits;
-    bool is_rare, is_unsaved; /* a rare key had only a few launches in the run before */
+    bool is_rare, is_sparse; /* the run before had a few launches, or a few dozen, at most */
+    bool is_unsaved;
     uint8_t readiness[PJ_MOST_CANDIDATES], is_warm[PJ_MOST_CANDIDATES];
     uint8_t trials[PJ_MOST_CANDIDATES]; /* under way */
     int timed;                          /* turns that have not been reported */
     int32_t rest_given;
-    uint64_t launches_priced, next_baseline, last_report, random;
+    uint8_t survey_begun, survey_ended; /* launches */
+    float survey[PJ_SURVEYED];
+    uint64_t launches_priced, next_baseline, owed_at, last_report, random;
     double seconds_before, regret;
     pj_verdict verdict;
 } pj_selection;
@@ -101,11 +107,13 @@ void pj_selection_wake(pj_selection *s);
 int pj_selection_wanted(pj_selection *s);
 void pj_selection_built(pj_selection *s, int index, const pj_build *build);
 void pj_selection_failed(pj_selection *s, int index);
+void pj_selection_cancel(pj_selection *s, int index); /* it will be named again */
 
 /* Without `can_time`, as during graph capture, it is the champion's turn. */
 pj_turn pj_selection_next(pj_selection *s, bool can_time);
 
-/* Turns are best reported in their order. Negative seconds say that the time was lost. */
+/* Turns are best reported in their order. Negative seconds say that the time was lost, and infinite
+   ones that the candidate could not serve the launch. */
 void pj_selection_report(pj_selection *s, pj_turn turn, double seconds);
 
 /* How long the end of a process that has lived so long may wait for this key's compiles. */

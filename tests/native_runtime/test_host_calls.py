@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -59,11 +60,15 @@ def test_a_damaged_or_foreign_entry_is_a_miss_and_is_replaced(host, cache_dir):
     disk.store("0" * 64, disk.load(entry.stem))
     foreign = (cache_dir / "00" / f"{'0' * 64}.pjc").read_bytes()
     flipped = [whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in (0, 30, 200)]
+    only_from_disk = {
+        "PROTEUS_JIT": "auto",
+        "PROTEUS_CANDIDATE": "folded",
+        "PROTEUS_PYTHON": NOWHERE,
+    }
+    assert run_program(host, "once", **only_from_disk).stdout == "7\n"
     for damaged in [b"", whole[:40], whole[:-1], whole + b"x", *flipped, foreign]:
         entry.write_bytes(damaged)
-        assert (
-            run_program(host, "once", PROTEUS_JIT="auto", PROTEUS_PYTHON=NOWHERE).stdout == "-7\n"
-        )
+        assert run_program(host, "once", **only_from_disk).stdout == "-7\n"
     assert counts(run_program(host, "once"), "compiles") == (1,)
     assert counts(run_program(host, "once"), "disk_hits") == (1,)
 
@@ -121,11 +126,65 @@ def test_threads_compile_each_key_once_and_lose_no_count(host, tmp_path):
     assert log.read_text().count("\n") == 2
 
 
-def test_an_ever_changing_argument_is_named_and_its_variants_are_capped(host):
+def choices_of(outcome, name):
+    return outcome.stats["kernels"][name]["choices"]
+
+
+def test_an_ever_changing_argument_is_named_and_the_other_stays_folded(host):
     outcome = run_program(host, "storm", PROTEUS_JIT="auto")
-    assert counts(outcome, "compiles", "memory_hits", "fallbacks") == (64, 1, 20_000 - 64)
+    assert outcome.stats["compiles"] <= 16
     (warning,) = warnings_of(outcome)
-    assert "restless" in warning and "steady" not in warning
+    assert "restless keeps changing" in warning and "steady" not in warning
+    keys = [choice["constants"] for choice in choices_of(outcome, "mixed")]
+    assert keys == ["steady=5"]
+
+
+def test_a_host_function_settles_on_the_faster_code_and_the_next_run_starts_on_it(host):
+    assert run_program(host, "contest", PROTEUS_JIT="tune").stdout == "-7 7\n"
+    warm = run_program(host, "contest", PROTEUS_JIT="auto", PROTEUS_PYTHON=NOWHERE)
+    assert (warm.stdout, warm.stderr, counts(warm, "compiles", "fallbacks")) == (
+        "7 7\n",
+        "",
+        (0, 0),
+    )
+
+
+def test_threads_share_a_contest(host):
+    outcome = run_program(host, "contest_in_threads", PROTEUS_JIT="auto")
+    assert counts(outcome, "launches", "compiles") == (400_002, 2)
+    assert outcome.stats["memory_hits"] > 0 and not outcome.stderr
+
+
+def has_ended(pid_file):
+    """An orphan stays a zombie where nothing reaps."""
+    status = Path(f"/proc/{pid_file.read_text().strip()}/stat")
+    for _ in range(1000):
+        if not status.exists() or status.read_text().rpartition(")")[2].split()[0] == "Z":
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_a_hung_worker_is_ended_with_a_warning(host, tmp_path):
+    python = script(tmp_path / "python", f"echo $$ > {tmp_path}/pid; exec sleep 1000")
+    variables = {"PROTEUS_JIT": "auto", "PROTEUS_PYTHON": python, "PROTEUS_COMPILE_TIMEOUT": 0.05}
+    outcome = run_program(host, "contest_in_threads", **variables)
+    (warning,) = warnings_of(outcome)
+    assert "no answer in 0.05 s" in warning and has_ended(tmp_path / "pid")
+    assert counts(outcome, "launches", "fallbacks") == (400_002, 400_002)
+
+
+def test_a_worker_over_its_memory_limit_costs_a_warning(host):
+    outcome = run_program(host, "two_functions", PROTEUS_JIT="auto", PROTEUS_COMPILE_MEMORY_BYTES=1)
+    assert all("memory" in warning for warning in warnings_of(outcome)) and outcome.stderr
+    assert counts(outcome, "fallbacks", "compiles") == (3, 0)
+
+
+def test_neither_an_exit_nor_a_forks_child_waits_for_a_compile(host, tmp_path):
+    pid = tmp_path / "pid"
+    python = script(tmp_path / "python", f"echo $$ > {pid}~; mv {pid}~ {pid}; exec sleep 1000")
+    outcome = run_program(host, "leaving", pid, PROTEUS_JIT="auto", PROTEUS_PYTHON=python)
+    assert not outcome.stderr and has_ended(pid)
 
 
 def test_arrays_are_keyed_by_content_and_left_alone_if_empty_or_huge(host):
@@ -158,7 +217,7 @@ def test_a_warning_raises_no_sigpipe(host):
 
 
 def test_a_child_forked_during_a_compile_has_workers_of_its_own(host):
-    assert counts(run_program(host, "forks"), "launches", "compiles") == (2, 2)
+    assert sum(counts(run_program(host, "forks"), "compiles", "disk_hits")) == 2
 
 
 def test_calls_before_and_after_main_are_specialized_and_counted(host):
@@ -175,6 +234,11 @@ def test_libraries_share_one_state_and_really_unload(clang, tmp_path):
     outcome = run_program(opener, first, second, PROTEUS_USE_STORED_CACHE=0)
     assert outcome.stdout == "2 5 3\n2 5 6\n2 5 9\n"
     assert counts(outcome, "launches", "compiles", "fallbacks") == (9, 2, 0)
+    unfinished = {
+        "PROTEUS_JIT": "auto",
+        "PROTEUS_PYTHON": script(tmp_path / "python", "sleep 1000"),
+    }
+    assert run_program(opener, first, second, **unfinished).stdout == outcome.stdout
 
 
 def test_specializing_can_be_switched_off_and_on(host):
@@ -244,13 +308,15 @@ def test_a_wrong_setting_is_reported_and_changes_nothing(host):
     result = run(host, "settings", *wrong, PROTEUS_USE_STORED_CACHE="maybe")
     assert result.stdout.endswith(before)
     assert [line.split(";")[0] for line in result.stdout.splitlines()[:4]] == [
-        "jit must be 'auto', 'always' or 'off', not 'sometimes'",
+        "jit must be 'auto', 'always', 'tune' or 'off', not 'sometimes'",
         "compile_threads must be an integer, 1 or more, not '0'",
         "cache_max_bytes must be an integer, 0 or more, not '-1'",
         "there is no setting `color`",
     ]
     assert "PROTEUS_USE_STORED_CACHE must be on or off" in result.stderr
     assert "compile_threads=3" in run(host, "settings", "compile_threads", "3").stdout
+    for name, value in [("candidate", "fastest"), ("compile_timeout", "0")]:
+        assert run(host, "settings", name, value).stdout.startswith(f"{name} must be ")
 
 
 def test_the_manuals_example_prints_what_the_manual_says(clang, tmp_path):

@@ -1,60 +1,15 @@
 """What the wrappers of CUDA's launch functions pass on. sources/launches.c checks each launch."""
 
-import sys
-from pathlib import Path
-
 import pytest
-from toolchains import INCLUDE, ROOT, run, run_program
-
-from aot_plugin.installation import link_flags
-from proteus_py.core.bundle import write_bundle
-from proteus_py.core.native import CType, Fold, NativeCode
-
-SOURCES = Path(__file__).with_name("sources")
-INT = CType("int", 4)
-N = Fold("n", INT, 0)
-WEIGHTS = Fold("weights", INT, 1, indirect=True, count_argument=0, count_bytes=4)
-
-
-def bundle(name, fold, architectures=("sm_90",), **fields):
-    items = [
-        NativeCode(name, name, True, b"", (), INT, (4, 8), (fold,), architecture=each, **fields)
-        for each in architectures
-    ]
-    data = ", ".join(map(str, write_bundle(items)))
-    return f"static const unsigned char {name.upper()}[] = {{{data}}};\n"
-
-
-@pytest.fixture(scope="session")
-def folder(cuda_home, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wrappers")
-    (folder / "bundles.h").write_text(
-        bundle("scale", N, ("sm_80", "sm_90a", "sm_90"), reads_grid=(True, False, False))
-        + bundle("filter", WEIGHTS)
-        + bundle("counting", N, ("sm_90", "sm_80"), imports=("counter",))
-        + bundle("lost", N, imports=("unknown",))
-        + bundle("twin", N, imports=("counter",))
-        + bundle("mismatched", N)
-    )
-    paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "native"]
-    cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
-    toolkit = folder / "libcuda.so.1"
-    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
-    run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
-    inputs = [SOURCES / "launches.c", toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
-    run(*cc, *inputs, "-o", folder / "launches")
-    worker = folder / "python"
-    worker.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{SOURCES}/describing_worker.py"\n')
-    worker.chmod(0o755)
-    return folder
+from toolchains import run, run_program
 
 
 @pytest.fixture
-def play(folder):
+def play(fake_toolkit):
     def play(scenario, warnings=(), **variables):
         """Returns the launches, compiles and fallbacks."""
         outcome = run_program(
-            folder / "launches", scenario, PROTEUS_PYTHON=folder / "python", **variables
+            fake_toolkit / "launches", scenario, PROTEUS_PYTHON=fake_toolkit / "python", **variables
         )
         for line, expected in zip(outcome.stderr.splitlines(), warnings, strict=True):
             assert line.startswith("proteus: warning: ") and expected in line
@@ -93,11 +48,11 @@ def test_an_invalid_launch_compiles_nothing_and_its_error_stays_pending(play):
     assert play("errors") == (5, 1, 4)
 
 
-def test_code_that_cuda_refuses_gives_way_to_the_generic_kernel(play, folder):
+def test_code_that_cuda_refuses_gives_way_to_the_generic_kernel(play, fake_toolkit):
     reasons = ["cuLibraryLoadData failed", "CUDA refused to launch"]
-    assert play("refusals", reasons, PROTEUS_JIT="auto") == (3, 2, 3)
-    variables = {"PROTEUS_JIT": "always", "PROTEUS_PYTHON": folder / "python"}
-    failed = run(folder / "launches", "refusals", check=False, **variables)
+    assert play("refusals", reasons, PROTEUS_JIT="auto", PROTEUS_CANDIDATE="folded") == (3, 2, 3)
+    variables = {"PROTEUS_JIT": "always", "PROTEUS_PYTHON": fake_toolkit / "python"}
+    failed = run(fake_toolkit / "launches", "refusals", check=False, **variables)
     assert failed.returncode == 1 and failed.stderr.startswith("proteus: error: ")
 
 

@@ -10,9 +10,9 @@
 extern "C" {
 #endif
 
-/* Changes a setting: "jit", "cache_dir", "disk_cache", "cache_max_bytes", "compile_threads",
-   "stats_file", "record_dir" or "python". The value is spelled as in the environment, and NULL
-   means the default. Returns NULL, or a message that is valid until this thread's next call. */
+/* Changes a setting, such as "jit" or "cache_dir". The value is spelled as in the environment, and
+   NULL means the default. Returns NULL, or a message that is valid until this thread's next call.
+ */
 const char *proteus_configure(const char *name, const char *value);
 
 /* Writes a setting's value as snprintf does, and returns its length; -1 for an unknown name. */
@@ -22,8 +22,8 @@ int proteus_setting(const char *name, char *buffer, size_t size);
 void proteus_enable(void);
 void proteus_disable(void);
 
-/* Waits for the compiles of other threads, for ever if `seconds` is negative. Returns 0 if the time
-   ran out, and otherwise 1. */
+/* Waits for the compiles that are under way, for ever if `seconds` is negative. Returns 0 if the
+   time ran out, and otherwise 1. */
 int proteus_wait(double seconds);
 
 /* For the processes of one job, so that each specialization is compiled by only one of them.

@@ -1,23 +1,39 @@
-"""A worker whose binary is a line of text that describes the job."""
+"""The real worker, except that its binary is a line of text that describes the job."""
 
-import sys
+import os
+import re
+import runpy
+from importlib.util import find_spec
 
-import msgpack
+serve = runpy.run_path(find_spec("proteus_py").origin.replace("__init__", "serve"))
+serve["_skip_package_init"]()
+
+from proteus_py.compiler import protocol, worker  # noqa: E402
+from proteus_py.core.job import Compiled  # noqa: E402
+from proteus_py.core.native import NativeCode  # noqa: E402
+from proteus_py.core.packing import unpack  # noqa: E402
 
 
 def listed(values):
     return "None" if values is None else ",".join(map(str, values))
 
 
-while size := sys.stdin.buffer.read(8):
-    job = msgpack.unpackb(sys.stdin.buffer.read(int.from_bytes(size, "little")))["job"]
-    code = msgpack.unpackb(job["code"])
+def describe(job, *_):
+    if job.tuning == os.environ.get("FATAL_TUNING"):
+        os.write(2, b"as arranged")
+        os.abort()
+    code = unpack(job.code, NativeCode)
     words = [
-        f"{fold['name']}={listed(value and memoryview(value).cast('i'))}"
-        for fold, value in zip(code["folds"], job["values"], strict=True)
+        f"{fold.name}={listed(value and memoryview(value).cast('i'))}"
+        for fold, value in zip(code.folds, job.values, strict=True)
     ]
-    words += [f"block={listed(job['block'])}", f"grid={listed(job['grid'])}", job["target"]]
-    text = f"{' '.join(words)} from {code['architecture']}\0"
-    reply = msgpack.packb({"compiled": {"seconds": 0.5, "binary": text.encode()}, "error": None})
-    sys.stdout.buffer.write(len(reply).to_bytes(8, "little") + reply)
-    sys.stdout.buffer.flush()
+    words += [f"block={listed(job.block)}", f"grid={listed(job.grid)}", job.target]
+    text = f"{' '.join(words)} from {code.architecture} {job.tuning or 'plain'}\0"
+    cap = re.search(r"registers=(\d+)", job.tuning)
+    return Compiled(text.encode(), "", None, int(cap[1]) if cap else 151, 0, 0, 0, False, 0.01)
+
+
+worker.compile_here = describe
+with open(0, "rb", 0) as requests, open(1, "wb", 0) as replies:
+    while True:
+        protocol.send(replies, serve["_answer"](protocol.receive(requests)))

@@ -66,7 +66,9 @@ static char **arguments;
 
 static void once() { CHECK(signed_by_origin(7) != 0), std::printf("%d\n", signed_by_origin(7)); }
 
-static void two_functions() { CHECK(scale(2, 3) == 6 && scale(3, 3) == 9 && mixed(1, 2) == 1002); }
+static void two_functions() {
+    CHECK(scale(2, 3) == 6 && scale(3, 3) == 9 && mixed(1, 2) == 1002 && proteus_wait(-1));
+}
 
 static void threads() {
     std::vector<std::thread> all;
@@ -78,8 +80,8 @@ static void threads() {
 }
 
 static void storm() {
-    for (int i = 0; i < 20000; i++) CHECK(mixed(5, i) == 5000 + i);
-    CHECK(mixed(5, 0) == 5000);
+    for (int i = 0; i < 100000; i++) CHECK(mixed(5, i) == 5000 + i);
+    CHECK(proteus_wait(-1));
 }
 
 static void arrays() {
@@ -156,7 +158,7 @@ static void closed_stderr() {
     CHECK(pipe(ends) == 0);
     close(ends[0]);
     dup2(ends[1], 2);
-    CHECK(scale(2, 3) == 6);
+    CHECK(scale(2, 3) == 6 && proteus_wait(-1));
 }
 
 // The fork comes while another thread waits for the very compile that the child then needs.
@@ -165,7 +167,9 @@ static void forks() {
     while (proteus_wait(0) && !proteus_stats(nullptr).launches) std::this_thread::yield();
     pid_t child = fork();
     if (child == 0) std::exit(signed_by_origin(1) + signed_by_origin(2) + signed_by_origin(3));
-    CHECK(proteus_wait(-1) && proteus_stats("signed_by_origin").compiles == 1);
+    CHECK(proteus_wait(-1));
+    proteus_counts counts = proteus_stats("signed_by_origin");
+    CHECK(counts.compiles + counts.disk_hits == 1); // the child may have stored it first
     compiling.join();
     CHECK(signed_by_origin(4) == 4);
     int status;
@@ -181,7 +185,45 @@ static void switches() {
     CHECK(!proteus_configure("jit", "off"));
     proteus::enable();
     CHECK(signed_by_origin(1) == -1);
-    CHECK(!proteus_configure("jit", nullptr) && signed_by_origin(1) == 1);
+    CHECK(!proteus_configure("jit", "always") && signed_by_origin(1) == 1);
+}
+
+// Generic code is slow by construction, so that no machine can be too busy to tell.
+JIT(1) int slow_unless_specialized(int n, bool throws) {
+    bool is_specialized = ask();
+    if (!is_specialized) usleep(3000);
+    if (throws) throw n;
+    return is_specialized ? n : -n;
+}
+
+static void contest() {
+    int first = slow_unless_specialized(7, false), last = 0;
+    CHECK(proteus_wait(-1));
+    for (int i = 0; i < 400; i++) {
+        try {
+            last = slow_unless_specialized(7, i == 12);
+        } catch (int) {
+        }
+    }
+    std::printf("%d %d\n", first, last);
+}
+
+static void contest_in_threads() {
+    CHECK(scale(2, 3) == 6 && scale(3, 3) == 9 && proteus_wait(-1));
+    std::vector<std::thread> all;
+    for (int t = 0; t < 8; t++)
+        all.emplace_back([] {
+            for (long i = 0; i < 50000; i++) CHECK(scale(2 + i % 2, i) == (2 + i % 2) * i);
+        });
+    for (auto &each : all) each.join();
+}
+
+// It ends once its worker has made the file that the first argument names.
+static void leaving() {
+    CHECK(scale(2, 3) == 6);
+    while (access(arguments[0], F_OK) != 0) usleep(1000);
+    if (pid_t child = fork()) CHECK(waitpid(child, nullptr, 0) == child && !proteus_wait(0));
+    else CHECK(proteus_wait(0));
 }
 
 static void settings() {
@@ -236,6 +278,9 @@ int main(int, char **words) {
     SCENARIO(closed_stderr);
     SCENARIO(forks);
     SCENARIO(switches);
+    SCENARIO(contest);
+    SCENARIO(contest_in_threads);
+    SCENARIO(leaving);
     SCENARIO(settings);
     SCENARIO(stats);
     return 2;

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <proteus/runtime.h>
@@ -231,6 +232,58 @@ static void threads(void) {
     for (int i = 0; i < 8; i++) pthread_join(all[i], NULL);
 }
 
+/* DURATIONS is such as "generic 100 registers=128 50 n= 200": the first text that is found counts.
+ */
+static long duration_of(const char *text) {
+    char word[64];
+    long microseconds = 0;
+    const char *rest = getenv("DURATIONS");
+    for (int used; sscanf(rest, "%63s %ld%n", word, &microseconds, &used) == 2; rest += used)
+        if (strstr(text, word)) break;
+    return microseconds;
+}
+
+/* Prints what ran first and last, and what the launches cost. */
+static void repeat(fake_kernel *kernel, void (*before_each)(int)) {
+    fake_duration = duration_of;
+    fake_model = getenv("MODEL") ?: fake_model;
+    int count = atoi(getenv("LAUNCHES"));
+    for (int i = 0; i < count; i++) {
+        if (before_each) before_each(i);
+        fake_synchronized = NULL;
+        assert(!cudaLaunchKernel(kernel, X(8), X(256), ARGUMENTS, 0, STREAM(0)));
+        if (i == 0) puts(fake_last()->function->kernel->text);
+        assert(proteus_wait(-1));
+    }
+    puts(fake_last()->function->kernel->text);
+    printf("%ld\n%ld\n%d\n", fake_microseconds, fake_events, fake_synchronized != NULL);
+    assert(!fake_capture_is_broken);
+    fake_is_busy = false;
+}
+
+static void capture(int i) { fake_capturing = i ? STREAM(0) : NULL; }
+static void run_ahead(int i) { fake_is_busy = true; }
+
+static void repeats(void) { repeat(&scale, NULL); }
+static void captured(void) { repeat(&scale, capture); }
+static void queued(void) { repeat(&scale, run_ahead); }
+static void tables(void) { repeat(&filter, NULL); }
+
+static void reset(void) {
+    repeats();
+    cudaDeviceReset();
+    fake_is_busy = true; /* its events are gone */
+}
+
+static void shapes(void) {
+    fake_duration = duration_of;
+    for (int i = 1; i < 3000; i++) {
+        assert(!cudaLaunchKernel(&scale, X(i), X(1 + i % 512), ARGUMENTS, 0, NULL));
+        assert(proteus_wait(-1));
+    }
+    assert(ran("n=3 block=None grid=None,None,None"));
+}
+
 int main(int count, char **words) {
     REGISTER(scale, SCALE, 3);
     REGISTER(filter, FILTER, 1);
@@ -256,5 +309,11 @@ int main(int count, char **words) {
     SCENARIO(arrays);
     SCENARIO(graphs);
     SCENARIO(threads);
+    SCENARIO(repeats);
+    SCENARIO(captured);
+    SCENARIO(queued);
+    SCENARIO(tables);
+    SCENARIO(reset);
+    SCENARIO(shapes);
     return 2;
 }

@@ -1,0 +1,66 @@
+/* The candidates of one key under `auto`: ties the policy in ../selection to the caches, the
+   background compiles and a target's loader. A contest is never freed. */
+#pragma once
+
+#include "../selection/stopwatch.h"
+#include "binaries.h"
+#include "site.h"
+
+typedef struct pj_contest {
+    pj_variant *_Atomic variants[PJ_MOST_CANDIDATES]; /* loaded when they are first run */
+    pj_selection selection;
+
+    /* Under the lock. */
+    pj_bytes binaries[PJ_MOST_CANDIDATES];
+    pj_stopwatch stopwatch;
+    struct pj_contest *newer;
+
+    /* These outlive the library that holds the function. */
+    pj_counters *counters;
+    const pj_watch *watch;
+    const pj_regime *regime;
+    char *target, *python, *constants;
+    pj_job_digest verdict_digest;
+} pj_contest;
+
+/* One call or launch. */
+typedef struct {
+    pj_variant *variant; /* null for generic code */
+    pj_event event;
+    pj_contest *contest; /* null unless it is timed */
+    pj_turn turn;
+} pj_pick;
+
+/* For a key that was not found. Null means generic code. */
+pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key *key,
+                           const pj_loader *loader);
+
+/* False if the call has to ask pj_contest_pick. */
+static inline bool pj_contest_at_rest(pj_contest *contest, pj_variant **variant) {
+    int index = pj_selection_at_rest(&contest->selection);
+    return index >= 0 && (*variant = contest->variants[index], true);
+}
+
+/* Whether generic code will serve it for good. */
+static inline bool pj_contest_is_lost(const pj_contest *contest) {
+    return contest->selection.rest < 0 && contest->selection.resting_on == PJ_GENERIC_INDEX;
+}
+
+void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime, const pj_key *key,
+                     const pj_loader *loader, bool can_time, pj_pick *pick);
+
+/* The variant cannot serve this launch after all. If it was on trial, it has lost. */
+void pj_pick_forgo(pj_pick *pick);
+
+/* A timed pick ends with its time, which is negative if it is lost; or on a GPU with a lap. */
+void pj_contest_report(pj_contest *contest, pj_turn turn, double seconds);
+pj_cuda_lap *pj_contest_lap(pj_contest *contest, pj_turn turn);
+
+/* The end of a build. The binary has no bytes if it failed. The caller holds the lock. */
+void pj_contest_deliver(pj_contest *contest, int index, const pj_binary *binary);
+
+/* Reads the laps that have ended, before CUDA destroys their events. */
+void pj_contests_collect(void);
+
+/* Before this copy of the library goes: gives its compiles their grace, and stores the verdicts. */
+void pj_contests_conclude(void);

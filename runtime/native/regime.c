@@ -1,0 +1,98 @@
+#include "regime.h"
+
+#include <stdlib.h>
+
+#include "messages.h"
+#include "site.h"
+
+bool pj_candidate_omits(pj_candidate candidate, const pj_fold *fold) {
+    return candidate.constants == PJ_SHAPE || candidate.constants == PJ_GENERIC ||
+           (candidate.constants == PJ_INTEGERS && fold->kind == PJ_FLOAT_FOLD) ||
+           (candidate.constants == PJ_FLOATS && fold->kind == PJ_INTEGER_FOLD);
+}
+
+static size_t count_values(const pj_site *site) {
+    return site->code.fold_count + (site->is_kernel ? PJ_SHAPE_VALUES : 0);
+}
+
+/* Keys made under the same rules earlier serve again. */
+static const pj_regime *intern(pj_site *site, const pj_regime *wanted, bool omits_tables) {
+    size_t count = count_values(site);
+    pj_regime *made = calloc(1, sizeof *made + count);
+    if (!made) return NULL;
+    *made = *wanted;
+    for (size_t i = 0; i < count; i++) {
+        const pj_fold *fold = i < site->code.fold_count ? &site->code.folds[i] : NULL;
+        made->omitted[i] = (wanted->is_watched && site->watch.values[i].is_restless) ||
+                           (fold && pj_candidate_omits(wanted->candidate, fold)) ||
+                           (fold && fold->indirect && omits_tables);
+    }
+    for (const pj_regime *each = site->newest_regime; each; each = each->older)
+        if (each->is_contested == wanted->is_contested && each->is_watched == wanted->is_watched &&
+            memcmp(&each->candidate, &wanted->candidate, sizeof wanted->candidate) == 0 &&
+            memcmp(each->omitted, made->omitted, count) == 0)
+            return free(made), each;
+    for (size_t i = 0; site->is_kernel && wanted->is_contested && i < site->code.fold_count; i++)
+        if (site->code.folds[i].indirect && !made->omitted[i])
+            made->without_tables = intern(site, wanted, true);
+    made->older = site->newest_regime;
+    return site->newest_regime = made;
+}
+
+const pj_regime *pj_regime_renew(pj_site *site) {
+    pj_caller caller = pj_enter();
+    pj_lock();
+    const pj_settings *settings = pj_settings_in_force();
+    pj_regime wanted = {.candidate.constants = PJ_FOLDED};
+    bool is_pinned;
+    pj_candidate_pinned(settings->candidate, site->counters->name, &is_pinned, &wanted.candidate);
+    wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;
+    wanted.is_contested = settings->mode != PJ_ALWAYS && !is_pinned;
+    const pj_regime *regime = NULL;
+    if (site->watch.values ||
+        pj_watch_start(&site->watch, count_values(site), site->code.is_guessed))
+        regime = intern(site, &wanted, false);
+    site->regime = regime;
+    site->settings_epoch = regime ? pj_this->settings_epoch : 0;
+    pj_unlock();
+    pj_leave(caller);
+    return regime;
+}
+
+static void take_fingerprints(const pj_site *site, const pj_key *key, uint64_t *fingerprints) {
+    const uint64_t *words = key->words;
+    for (size_t i = 0; i < site->code.fold_count; i++) {
+        pj_bytes value = pj_key_value(&words, &site->code.folds[i]);
+        *fingerprints++ = pj_fingerprint(value.data, value.size);
+    }
+    if (!site->is_kernel) return;
+    pj_sizes sizes;
+    memcpy(&sizes, words, sizeof sizes);
+    *fingerprints++ = pj_fingerprint(sizes.block, sizeof sizes.block);
+    for (int axis = 0; axis < 3; axis++) *fingerprints++ = sizes.grid[axis];
+}
+
+/* Nobody asked for a launch's shape or a guess to be folded, so those go without a word. */
+static void warn_of_restless(const pj_site *site, const pj_regime *regime) {
+    for (size_t i = 0; !site->code.is_guessed && i < site->code.fold_count; i++)
+        if (site->watch.values[i].is_restless && !regime->omitted[i])
+            pj_warn("%.*s keeps changing, so it is no longer folded into %s",
+                    PJ_TEXT(site->code.folds[i].name), site->counters->name);
+}
+
+pj_entry pj_regime_admit(pj_site *site, const pj_regime *regime, const pj_key *key) {
+    const pj_regime *current = site->regime;
+    if (!current || (regime != current && regime != current->without_tables)) return PJ_REFUSED;
+    uint64_t *fingerprints = calloc(count_values(site) + 1, sizeof *fingerprints);
+    if (!fingerprints) return PJ_REFUSED;
+    take_fingerprints(site, key, fingerprints);
+    pj_admission admission = pj_watch_admit(&site->watch, fingerprints);
+    free(fingerprints);
+    if (admission == PJ_RESTLESS) {
+        warn_of_restless(site, current);
+        site->settings_epoch = 0;
+    }
+    return admission == PJ_EAGER_KEY ? PJ_ADMITTED_EAGERLY
+           : admission == PJ_NEW_KEY ? PJ_ADMITTED
+                                     : PJ_REFUSED;
+}

@@ -1,0 +1,48 @@
+import sys
+from pathlib import Path
+
+import pytest
+from toolchains import INCLUDE, ROOT, run
+
+from aot_plugin.installation import link_flags
+from proteus_py.core.bundle import write_bundle
+from proteus_py.core.native import CType, Fold, NativeCode
+
+SOURCES = Path(__file__).with_name("sources")
+INT = CType("int", 4)
+N = Fold("n", INT, 0)
+WEIGHTS = Fold("weights", INT, 1, indirect=True, count_argument=0, count_bytes=4)
+
+
+def bundle(name, fold, architectures=("sm_90",), **fields):
+    items = [
+        NativeCode(name, name, True, b"", (), INT, (4, 8), (fold,), architecture=each, **fields)
+        for each in architectures
+    ]
+    data = ", ".join(map(str, write_bundle(items)))
+    return f"static const unsigned char {name.upper()}[] = {{{data}}};\n"
+
+
+@pytest.fixture(scope="session")
+def fake_toolkit(cuda_home, tmp_path_factory):
+    """A folder with the program of sources/launches.c, and a `python` that is its worker."""
+    folder = tmp_path_factory.mktemp("wrappers")
+    (folder / "bundles.h").write_text(
+        bundle("scale", N, ("sm_80", "sm_90a", "sm_90"), reads_grid=(True, False, False))
+        + bundle("filter", WEIGHTS)
+        + bundle("counting", N, ("sm_90", "sm_80"), imports=("counter",))
+        + bundle("lost", N, imports=("unknown",))
+        + bundle("twin", N, imports=("counter",))
+        + bundle("mismatched", N)
+    )
+    paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "native"]
+    cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
+    toolkit = folder / "libcuda.so.1"
+    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
+    inputs = [SOURCES / "launches.c", toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
+    run(*cc, *inputs, "-o", folder / "launches")
+    worker = folder / "python"
+    worker.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{SOURCES}/describing_worker.py"\n')
+    worker.chmod(0o755)
+    return folder
