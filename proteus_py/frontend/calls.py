@@ -21,6 +21,7 @@ from .convert import index_operand
 from .emitter import Emitter
 from .flow import Condition, negate, truth
 from .functions import call_closure
+from .guards import own_method, watched_item
 from .intrinsics import find_intrinsic
 from .refusal import Refusal
 from .remedies import refuse_host_only, refuse_numba, remedy_for
@@ -37,7 +38,6 @@ from .values import (
     kind_of,
     known,
     make_tuple,
-    own_method,
     static,
 )
 
@@ -157,7 +157,9 @@ def _call_object(
         return call(e, close_routine(e, routine), arguments, keywords)
     if isinstance(target, functools.partial):
         first = [captured.capture(e, value, "an argument of partial") for value in target.args]
-        named = {name: captured.capture(e, value, name) for name, value in target.keywords.items()}
+        named = {
+            n: captured.capture(e, watched_item(e, target.keywords, n), n) for n in target.keywords
+        }
         return call(
             e, captured.capture(e, target.func, "func"), [*first, *arguments], named | keywords
         )
@@ -184,7 +186,7 @@ def call(
     if kind_of(callee) is Method:
         function, receiver = items_of(callee)
         return call(e, function, [receiver, *arguments], keywords)
-    if method := own_method(callee, "__call__"):
+    if method := own_method(e, callee, "__call__"):
         return call(e, static(method), [callee, *arguments], keywords)
     callee = close(e, callee)
     if not isinstance(kind_of(callee), Closure):

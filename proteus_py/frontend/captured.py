@@ -17,6 +17,7 @@ import numpy as np
 
 from .arrays import dense, element_of
 from .emitter import Emitter
+from .guards import MISSING, is_unchanging, watch, watch_attribute, watch_test, watched_item
 from .language.marks import Placeholder, Vacancy, unmarked
 from .refusal import Refusal
 from .remedies import refuse_numba
@@ -25,15 +26,6 @@ from .types import Captured, Static
 from .values import Value, field_names, is_frozen_dataclass, make_tuple, static
 
 MAX_CONSTANT_BYTES = 16 << 20
-
-_ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)
-_UNCHANGING = ("builtins", "cmath", "math", "numpy", "operator", "proteus_py")
-_MISSING = object()
-
-
-def _watch(e: Emitter, key: Hashable, read: Callable[[], object]) -> None:
-    before = read()
-    e.unit.guards[key] = (_TEST, lambda: read() == before, None, True)
 
 
 def _are(items: Collection[object], others: Collection[object]) -> bool:
@@ -63,17 +55,16 @@ def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
             "pass it as an argument",
         )
     element = element_of(array.dtype)
-    _watch(e, id(array), lambda: _snapshot(array))
+    watch(e, id(array), lambda: _snapshot(array))
     return dense(element, array.shape, e.unit.constant(array.tobytes()), Captured(name))
 
 
 def watch_function(e: Emitter, function: FunctionType) -> None:
     """IPython's autoreload, for one, changes a function in place."""
     for name in ("__code__", "__defaults__") if function.__defaults__ else ("__code__",):
-        e.unit.guards[id(function), name] = (_ATTRIBUTE, function, name, getattr(function, name))
-    if defaults := function.__kwdefaults__:
-        for name, value in defaults.items():
-            e.unit.guards[id(defaults), name] = (_ITEM, defaults, name, value)
+        watch_attribute(e, function, name)
+    for name in (defaults := function.__kwdefaults__ or {}):
+        watched_item(e, defaults, name)
 
 
 def capture(e: Emitter, value: Any, name: str) -> Value:
@@ -89,7 +80,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
         return _array(e, value, name)
     if isinstance(value, np.void) and value.dtype.names:
-        _watch(e, id(value), value.tobytes)
+        watch(e, id(value), value.tobytes)
         return make_tuple(
             (capture(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
@@ -98,7 +89,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
         return static(value)
     if isinstance(value, list | set | dict):
         items = list(value)
-        e.unit.guards[id(value)] = (_TEST, lambda: _are(value, items), None, True)
+        watch_test(e, id(value), lambda: _are(value, items))
     if isinstance(value, tuple | list | set | frozenset):
         kind = class_ if field_names(class_) else tuple
         return make_tuple((capture(e, item, name) for item in value), kind)
@@ -123,17 +114,9 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     return static(value)
 
 
-def _item(e: Emitter, namespace: dict[str, Any], name: str) -> Any:
-    value = namespace.get(name, _MISSING)
-    if str(namespace.get("__name__")).partition(".")[0] not in _UNCHANGING:
-        kind = _ABSENT if value is _MISSING else _ITEM
-        e.unit.guards[id(namespace), name] = (kind, namespace, name, value)
-    return value
-
-
 def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
     """The value of a name that is not local, as `function` would find it."""
-    value = _MISSING
+    value = MISSING
     if function and name in function.__code__.co_freevars:
         assert function.__closure__
         cell = function.__closure__[function.__code__.co_freevars.index(name)]
@@ -141,10 +124,10 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
             value = cell.cell_contents
         except ValueError:
             raise Refusal(f"`{name}` has no value yet", "assign it before the launch") from None
-        e.unit.guards[id(cell)] = (_ATTRIBUTE, cell, "cell_contents", value)
+        watch_attribute(e, cell, "cell_contents")
     elif function:
-        value = _item(e, function.__globals__, name)
-    if value is _MISSING and (value := vars(builtins).get(name, _MISSING)) is _MISSING:
+        value = watched_item(e, function.__globals__, name)
+    if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
         raise Refusal(f"the name `{name}` is not defined", "define or import it before the launch")
     return capture(e, value, name)
 
@@ -162,7 +145,7 @@ def _read(e: Emitter, key: Hashable, read: Callable[[], object], name: str, fixe
     except Exception as error:
         raise Refusal(f"cannot read `{name}`: {error!r}", _spelling(error)) from None
     if not fixed:
-        _watch(e, key, lambda: _snapshot(read()))
+        watch(e, key, lambda: _snapshot(read()))
     return capture(e, value, name)
 
 
@@ -174,11 +157,9 @@ def attribute(e: Emitter, owner: Any, name: str) -> Value:
             "launch the function through the layer that it belongs to",
         )
     if isinstance(owner, ModuleType) and name in vars(owner):
-        return capture(e, _item(e, vars(owner), name), name)
+        return capture(e, watched_item(e, vars(owner), name), name)
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)
-    fixed = isinstance(owner, enum.Enum | enum.EnumType | np.dtype | str) or (
-        str(home).partition(".")[0] in _UNCHANGING
-    )
+    fixed = isinstance(owner, enum.Enum | enum.EnumType | np.dtype | str) or is_unchanging(home)
     return _read(e, (id(owner), name), lambda: getattr(owner, name), name, fixed)
 
 

@@ -3,11 +3,14 @@
 import dataclasses
 import enum
 import functools
+import numbers
 import operator
+from types import FunctionType
 
 from .convert import coerce, convert, real_operand, resize, type_of
 from .emitter import Emitter
 from .flow import Condition, either, for_each_type, negate, select, truth
+from .guards import own_method, watched_answer
 from .library import operators as library
 from .refusal import Refusal
 from .types import BOOL, FLOAT, INT, U64, Member, Static, Tuple, at_run_time, options_of, promote
@@ -22,7 +25,6 @@ from .values import (
     items_of,
     kind_of,
     known,
-    own_method,
     wrap,
 )
 
@@ -130,14 +132,14 @@ def _is(e: Emitter, a: Value, b: Value) -> Condition:
 
 
 def _contains(e: Emitter, container: Value, item: Value) -> Condition:
-    if method := own_method(container, "__contains__"):
+    if method := own_method(e, container, "__contains__"):
         return truth(e, e.call(method, container, item))
     if is_sequence(container):
         tests = (truth(e, compare(e, "==", item, other)) for other in items_of(container))
         return functools.reduce(functools.partial(either, e), tests, False)
     if isinstance(container.type, Static) and known(item) is not UNKNOWN:
         try:
-            return bool(known(item) in container.type.value)
+            return watched_answer(e, operator.contains, container.type.value, known(item))
         except (TypeError, ValueError) as error:
             raise Refusal(f"`in` fails here: {error}", "look in a tuple or an array") from None
     flags = at_run_time(container.type)
@@ -156,12 +158,21 @@ def _by_own_method(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
     if not are_alike or class_of(a) in (None, tuple):
         sides.append((symbol.translate(_MIRRORED), b, a))
     for asked, receiver, other in sides:
-        if method := own_method(receiver, f"__{COMPARISONS[asked].__name__}__"):
+        if method := own_method(e, receiver, f"__{COMPARISONS[asked].__name__}__"):
             return e.call(method, receiver, other)
-        method = own_method(receiver, "__eq__") if asked == "!=" else None
+        method = own_method(e, receiver, "__eq__") if asked == "!=" else None
         if method and class_of(receiver).__ne__ is object.__ne__:
             return boolean(negate(e, truth(e, e.call(method, receiver, other))))
     return None
+
+
+def _equals_only_its_kind(value: Value) -> bool:
+    """Unlike a Fraction, say, which may equal a number that is known only at run time."""
+    type_ = at_run_time(value.type)
+    if not isinstance(type_, Static):
+        return isinstance(type_, Member)
+    has_own = isinstance(type(type_.value).__eq__, FunctionType)
+    return not (has_own or isinstance(type_.value, numbers.Number))
 
 
 def _compared_fields(value: Value) -> list[Value]:
@@ -189,8 +200,8 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             )
         return _items(e, symbol, _compared_fields(a), _compared_fields(b))
     if isinstance(a.type, Static) and isinstance(b.type, Static) and symbol in ("==", "!="):
-        return boolean(bool(COMPARISONS[symbol](a.type.value, b.type.value)))
-    unlike = any(isinstance(at_run_time(v.type), Static | Member) for v in (a, b))
+        return boolean(watched_answer(e, COMPARISONS[symbol], a.type.value, b.type.value))
+    unlike = any(map(_equals_only_its_kind, (a, b)))
     if symbol in ("==", "!=") and unlike and not isinstance(a.type, Tuple):
         return compare(e, "is" if symbol == "==" else "is not", a, b)
     raise Refusal(

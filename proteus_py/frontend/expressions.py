@@ -14,6 +14,7 @@ from .comparisons import compare
 from .convert import coerce
 from .emitter import Edge, Emitter
 from .flow import carry, collect, fork, leave, negate, resume, truth, usable
+from .guards import own_method
 from .refusal import Refusal
 from .reports import Formatted, example, require_plain
 from .routine import Inner
@@ -27,7 +28,6 @@ from .values import (
     items_of,
     known,
     make_tuple,
-    own_method,
     require_known,
     static,
 )
@@ -119,9 +119,9 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False)
     """A binary operator on values of any types."""
     a, b = element_if_0d(e, a), element_if_0d(e, b)
     name = "matmul" if symbol == "@" else OPERATORS[symbol].__name__.strip("_")
-    if method := (in_place and own_method(a, f"__i{name}__")) or own_method(a, f"__{name}__"):
+    if method := (in_place and own_method(e, a, f"__i{name}__")) or own_method(e, a, f"__{name}__"):
         return e.call(method, a, b)
-    if method := own_method(b, f"__r{name}__"):
+    if method := own_method(e, b, f"__r{name}__"):
         return e.call(method, b, a)
     if symbol == "+" and is_sequence(a) and is_sequence(b):
         return make_tuple(items_of(a) + items_of(b))
@@ -165,7 +165,7 @@ def _unary(e: Emitter, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return boolean(negate(e, truth(e, value)))
     symbol = SYMBOLS[type(node.op)]
-    if method := own_method(value, {"-": "__neg__", "+": "__pos__", "~": "__invert__"}[symbol]):
+    if method := own_method(e, value, {"-": "__neg__", "+": "__pos__", "~": "__invert__"}[symbol]):
         return e.call(method, value)
     return unary(e, symbol, value)
 

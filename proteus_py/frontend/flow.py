@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .convert import as_number, coerce, convert
 from .emitter import Edge, Emitter
+from .guards import own_method, watched_answer
 from .joins import RESULT as RESULT
 from .joins import note_conversion, note_return, note_value
 from .refusal import Refusal
@@ -23,7 +24,7 @@ from .types import (
     Unusable,
     join,
 )
-from .values import IR_TYPES, Operand, Value, constant, i64, own_method
+from .values import IR_TYPES, Operand, Value, constant, i64
 
 # A Python bool where the answer is known while compiling.
 Condition = Operand | bool
@@ -32,10 +33,10 @@ Condition = Operand | bool
 def truth(e: Emitter, value: Value) -> Condition:
     type_ = value.type
     if isinstance(type_, Static):
-        return bool(type_.value)
-    if method := own_method(value, "__bool__"):
+        return watched_answer(e, bool, type_.value)
+    if method := own_method(e, value, "__bool__"):
         return truth(e, e.call(method, value))
-    if isinstance(type_, Tuple) and (type_.kind is range or own_method(value, "__len__")):
+    if isinstance(type_, Tuple) and (type_.kind is range or own_method(e, value, "__len__")):
         return truth(e, e.call(len, value))
     if isinstance(type_, Tuple) and type_.is_sequence:
         return bool(type_.items)

@@ -15,6 +15,7 @@ from .convert import index_operand
 from .emitter import Emitter
 from .expressions import evaluate, spread
 from .flow import Condition, both, either, negate, truth
+from .guards import own_method
 from .library import operators as library
 from .llvm import ir
 from .refusal import Refusal
@@ -30,7 +31,6 @@ from .values import (
     kind_of,
     known,
     make_tuple,
-    own_method,
     require_known,
     static,
 )
@@ -84,7 +84,7 @@ def _indexed(e: Emitter, owner: Value, count: Value, backward: bool = False) -> 
 
 
 def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
-    if backward and (own_method(value, "__reversed__") or own_method(value, "__getitem__")):
+    if backward and (own_method(e, value, "__reversed__") or own_method(e, value, "__getitem__")):
         raise Refusal(f"a kernel cannot reverse a {value.type}", "loop over a range, and index it")
     if (
         is_sequence(value)

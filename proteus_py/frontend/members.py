@@ -12,6 +12,7 @@ from .arithmetic import binary
 from .convert import as_number, complex_parts, convert, type_of
 from .emitter import Emitter
 from .excerpts import Excerpt
+from .guards import own_method, watch_member
 from .language.stub import Vector
 from .library import operators as library
 from .llvm import ir
@@ -31,7 +32,6 @@ from .values import (
     kind_of,
     known,
     make_tuple,
-    own_method,
     static,
 )
 
@@ -105,6 +105,7 @@ def _of_number(e: Emitter, number: Value, name: str) -> Value | None:
 def _of_class(e: Emitter, instance: Value, class_: type, name: str) -> Value | None:
     member = inspect.getattr_static(class_, name, None)
     if isinstance(member, property) and isinstance(member.fget, FunctionType):
+        watch_member(e, class_, name)
         return e.call(member.fget, instance)
     if member is None:
         return None
@@ -147,7 +148,7 @@ def subscript(e: Emitter, owner: Value, index: Value) -> Value:
         return arrays.subscript(e, owner, index)
     if Excerpt in getattr(kind_of(owner), "__bases__", ()):
         return attribute(e, owner, known(index))
-    if own := own_method(owner, "__getitem__"):
+    if own := own_method(e, owner, "__getitem__"):
         return e.call(own, owner, index)
     is_record = isinstance(kind_of(owner), np.dtype)
     if is_record and isinstance(known(index), str):
@@ -168,7 +169,7 @@ def subscript(e: Emitter, owner: Value, index: Value) -> Value:
 
 
 def assign_item(e: Emitter, owner: Value, index: Value, value: Value) -> None:
-    if own := own_method(owner, "__setitem__"):
+    if own := own_method(e, owner, "__setitem__"):
         e.call(own, owner, index, value)
     elif isinstance(owner.type, Array):
         arrays.store(e, arrays.locate(e, owner, index)[0], value)
@@ -181,7 +182,7 @@ def assign_item(e: Emitter, owner: Value, index: Value, value: Value) -> None:
 def unpacked(e: Emitter, value: Value, count: int | None = None) -> list[Value]:
     """The items of something whose length is known, or is `count` if all is well."""
     type_ = value.type
-    if own_method(value, "__iter__"):
+    if own_method(e, value, "__iter__"):
         raise Refusal(f"a kernel cannot call the `__iter__` of {type_}", "use its fields by name")
     if is_sequence(value) or isinstance(kind_of(value), np.dtype):
         return items_of(value)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,14 +128,6 @@ def class_of(value: Value) -> Any:
         return value.type.kind
     type_ = at_run_time(value.type)
     return type_.enum if isinstance(type_, Member) else None
-
-
-def own_method(value: Value, name: str) -> FunctionType | None:
-    """A method written in a named tuple, dataclass or enum, not one that Python gave it."""
-    method = getattr(class_of(value), name, None)
-    if not isinstance(method, FunctionType) or method.__module__ == "enum":
-        return None
-    return None if method.__code__.co_qualname.startswith("__create_fn__") else method
 
 
 def is_sequence(value: Value) -> bool:

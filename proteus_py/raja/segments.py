@@ -52,6 +52,8 @@ class IndexSet:
     """Segments of any kinds, which `forall` runs one after the other."""
 
     def __init__(self, segments: Iterable[Any] = ()) -> None:
+        if isinstance(segments, range) or not isinstance(segments, Iterable):
+            raise pj.LaunchError(f"an IndexSet takes a list of segments, not {segments!r}")
         self.segments: list[Any] = []
         for segment in segments:
             self.append(segment)

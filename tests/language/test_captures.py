@@ -1,5 +1,8 @@
 """A kernel is its content: what it reads from outside counts, and where it stands does not."""
 
+import collections
+import fractions
+import functools
 import importlib.util
 import types
 
@@ -106,3 +109,41 @@ def test_captured_numbers_differ_by_type_and_bits():
 
     for value in (1, 1.0, True, 0.0, -0.0, np.float32(1), float("nan")):
         assert repr(make(value)()) == repr(value)
+
+
+def test_a_replaced_operator_property_or_keyword_is_seen():
+    class Length(collections.namedtuple("Length", "metres")):
+        def __add__(self, other):
+            return 1
+
+        @property
+        def feet(self):
+            return 2
+
+    keyword = functools.partial(lambda value: value, value=3)
+    read = pj.function(lambda length: (length + 1, length.feet, keyword()))
+    assert read(Length(0)) == (1, 2, 3)
+    Length.__add__ = lambda self, other: 10
+    assert read(Length(0)) == (10, 2, 3)
+    Length.feet = property(lambda self: 20)
+    assert read(Length(0)) == (10, 20, 3)
+    keyword.keywords["value"] = 30
+    assert read(Length(0)) == (10, 20, 30)
+
+
+def test_the_truth_and_the_contents_of_a_captured_object_are_seen_to_change():
+    queue, other = collections.deque(), collections.deque()
+
+    def ask():
+        return bool(queue), 2 in queue, queue == other
+
+    compiled = pj.function(ask)
+    for changed, item in ((queue, 1), (other, 1), (queue, 2), (other, 3)):
+        assert compiled() == ask()
+        changed.append(item)
+
+
+def test_an_object_that_may_equal_a_number_is_not_taken_to_differ():
+    half = fractions.Fraction(1, 2)
+    with pytest.raises(pj.CompileError, match="cannot compare float and Fraction"):
+        pj.function(lambda x: x == half)(0.5)

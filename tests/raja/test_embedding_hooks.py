@@ -45,6 +45,17 @@ def test_a_marked_value_acts_as_itself_in_python():
     assert type(n) is int
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_a_marked_number_still_works_on_the_arrays_of_a_gpu_library(name):
+    library, dt = pytest.importorskip(name), pj.jit_variable(0.5)
+    x = library.ones(3, dtype=library.float32, **({"device": "cuda"} if name == "torch" else {}))
+    x *= dt
+    total = x * dt + dt * x + library.multiply(x, dt)
+    assert len(x[: pj.jit_variable(2)]) == 2
+    assert (total.dtype, total.tolist()) == (library.float32, [0.75] * 3)
+
+
 def test_marks_are_folded_wherever_they_are_and_by_their_bits(target):
     class Rates(NamedTuple):
         fast: float

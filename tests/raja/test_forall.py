@@ -231,6 +231,7 @@ def nothing(*indices):
         (lambda: raja.kernel(raja.seq_exec(tile=(2, 2)), [range(3)], nothing), "a nest of 1"),
         (lambda: raja.launch(raja.seq_exec, 1, (64, 32), nothing), "up to 1024 threads"),
         (lambda: raja.launch(raja.seq_exec, -1, 1, nothing), "`teams` must be"),
+        (lambda: raja.IndexSet(3), "a list of segments"),
         (lambda: raja.cuda_exec(0), "from 1 to 1024"),
         (lambda: raja.cuda_exec(order=[0, 0]), "each axis once"),
         (lambda: raja.cuda_exec(tile=(4, 0)), "1 or more"),

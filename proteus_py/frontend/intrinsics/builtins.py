@@ -14,6 +14,7 @@ from ..convert import convert, index_operand, real, real_operand, type_of
 from ..emitter import Emitter
 from ..expressions import operate
 from ..flow import for_each_type, negate, select, truth
+from ..guards import own_method
 from ..library import builtins as library
 from ..library import operators as library_operators
 from ..refusal import Refusal
@@ -31,7 +32,6 @@ from ..values import (
     kind_of,
     known,
     make_tuple,
-    own_method,
     require_known,
     static,
     wrap,
@@ -47,7 +47,7 @@ def _len(e: Emitter, value: Value, /) -> Value:
         return static(len(field_names(value.type.element)))
     if isinstance(value.type, Array) and value.type.ndim:
         return integer(arrays.shape_of(value)[0])
-    if method := own_method(value, "__len__"):
+    if method := own_method(e, value, "__len__"):
         return e.call(method, value)
     if isinstance(value.type, Tuple) and value.type.is_sequence:
         return static(len(value.type.items))
@@ -113,7 +113,7 @@ def absolute(e: Emitter, number: Value) -> Value:
 
 @lowers(abs, operator.abs)
 def _abs(e: Emitter, value: Value, /) -> Value:
-    if method := own_method(value, "__abs__"):
+    if method := own_method(e, value, "__abs__"):
         return e.call(method, value)
     return for_each_type(e, functools.partial(absolute, e), value)
 

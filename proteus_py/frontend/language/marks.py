@@ -31,16 +31,24 @@ class JitVariable:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._value_, dtype, copy=copy)
 
+    # With these, each array library is asked again with the value itself.
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: Any, **keywords: Any) -> Any:
-        if "out" in keywords:
-            keywords["out"] = tuple(map(unmarked, keywords["out"]))
-        return getattr(ufunc, method)(*map(unmarked, given), **keywords)
+        return _call_unmarked(getattr(ufunc, method), given, keywords)
 
     def __array_function__(self, function: Any, _: Any, given: Any, keywords: Any) -> Any:
-        """Otherwise np.where and its kin would take a Python number for a 64-bit array."""
-        return function(
-            *map(_all_unmarked, given), **{k: _all_unmarked(v) for k, v in keywords.items()}
-        )
+        return _call_unmarked(function, given, keywords)
+
+    def __cupy_override_elementwise_kernel__(
+        self, kernel: Any, *given: Any, **keywords: Any
+    ) -> Any:
+        return _call_unmarked(kernel, given, keywords)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _: Any, given: Any = (), keywords: Any = None
+    ) -> Any:
+        return _call_unmarked(function, given, keywords or {})
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return jit_variable, (self._value_,)
@@ -52,7 +60,14 @@ def unmarked(value: Any) -> Any:
 
 def _all_unmarked(value: Any) -> Any:
     value = unmarked(value)
+    if type(value) is slice:
+        return slice(*map(unmarked, (value.start, value.stop, value.step)))
     return type(value)(map(_all_unmarked, value)) if type(value) in (list, tuple) else value
+
+
+def _call_unmarked(function: Callable[..., Any], given: Any, keywords: dict[str, Any]) -> Any:
+    named = {name: _all_unmarked(value) for name, value in keywords.items()}
+    return function(*map(_all_unmarked, given), **named)
 
 
 def _forward(name: str, function: Callable[..., Any], order: int = 1) -> None:
