@@ -6,7 +6,7 @@ from html import escape
 
 COLOURS = ("#9aa5b1", "#e0a030", "#1f6fb5")  # the last is for the series that matters most
 WIDTH, LEFT, RIGHT, TOP = 760, 200, 56, 72
-BAR, GAP = 12, 12
+BAR, GAP, LEGEND = 12, 12, 190
 
 Series = Mapping[str, Mapping[str, float]]  # speedups, by series and by row
 
@@ -40,8 +40,8 @@ def _shapes(title: str, series: Series, rows: list[str], bottom: int) -> Iterato
             LEFT - 12, TOP + number * pitch + (pitch - GAP) / 2 + 4, row, 'text-anchor="end"'
         )
     for place, (name, colour) in enumerate(zip(series, COLOURS[-len(series) :], strict=True)):
-        yield _box(LEFT + 170 * place, 41, 11, 11, colour)
-        yield _text(LEFT + 170 * place + 16, 51, name)
+        yield _box(LEFT + LEGEND * place, 41, 11, 11, colour)
+        yield _text(LEFT + LEGEND * place + 16, 51, name)
         for number, row in enumerate(rows):
             speedup, y = series[name][row], TOP + number * pitch + place * BAR
             start, end = sorted((x_of(1), x_of(speedup)))

@@ -192,7 +192,7 @@ def reference(momenta: Any, bra: Any, ket: Any) -> Any:
 
 
 def case(small: bool = False, momenta: tuple[int, ...] = (1, 1, 1, 0)) -> Case:
-    count, primitives, random = *((20, 2) if small else (512, 3)), np.random.default_rng(0)
+    count, primitives, random = 10 if small else 512, 3, np.random.default_rng(0)
     bra, ket = _shells(random, count, primitives), _shells(random, count, primitives)
     bra_powers, ket_powers = powers(*momenta[:2]), powers(*momenta[2:])
     picked = [0, count // 3, count // 2, count - 1], [count - 1, 5, count // 2, 0]

@@ -84,7 +84,7 @@ def reference(model: list[Any], readings: Any, priors: Any) -> dict[str, Any]:
 
 def case(small: bool = False) -> Case:
     """Position and velocity in three dimensions, in a steady turn, seen by tilted sensors."""
-    count, steps, dt, turn = *((100, 4) if small else (1 << 19, 16)), 0.1, 0.05
+    count, steps, dt, turn = 100 if small else 1 << 19, 16, 0.1, 0.05
     motion = np.kron([[1, dt], [0, 1]], np.eye(3))
     motion[3:5, 3:5] = [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
     drift = np.kron([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]], np.eye(3))

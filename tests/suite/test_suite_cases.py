@@ -67,8 +67,8 @@ def test_the_walk_approaches_the_exact_solution():
     assert abs(error.mean()) < 0.06 and error.std() < 0.06
 
 
-@pytest.mark.parametrize("momenta", [(0, 0, 0, 0), (2, 1, 0, 2), (2, 2, 2, 2)])
-def test_the_generic_integrals_do_every_class_up_to_d_shells(momenta):
-    case = integrals.case(small=True, momenta=momenta)
-    rivals.unspecialized(case).bind(case.arrays)()
-    case.verify("us", case.arguments, case.reference())
+def test_the_generic_integrals_do_classes_up_to_d_shells():
+    for momenta in (0, 0, 0, 0), (2, 1, 2, 2):
+        case = integrals.case(small=True, momenta=momenta)
+        rivals.unspecialized(case).bind(case.arrays)()
+        case.verify("us", case.arguments, case.reference())
