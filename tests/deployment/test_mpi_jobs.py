@@ -70,6 +70,20 @@ def test_eight_python_ranks_compile_each_key_once(job, tmp_path):
     assert errors == ""
 
 
+def test_background_compiles_are_shared_too(job):
+    lines, errors = job(
+        3,
+        """
+        pj.configure(jit="auto")
+        pj.share_compiles()
+        assert power(3, rank) == rank**3 and pj.wait(120)
+        report(pj.stats().compiles, *sorted(code.key for code in power.specializations))
+        """,
+    )
+    (keys,) = {tuple(line[1:]) for line in lines}
+    assert (sum(int(line[0]) for line in lines), errors) == (len(keys), "") and keys
+
+
 def test_ranks_that_are_busy_or_take_no_part_hold_nobody_up(job):
     lines, errors = job(
         4,

@@ -27,7 +27,10 @@ LACKS = {
     "nvJitLink": (
         "from proteus_py.compiler import toolchain\n"
         "toolchain._in_wheel = lambda name: None\n"
-        "sys.modules['cuda.pathfinder'] = None",
+        "from cuda import pathfinder\n"
+        "def not_found(name): raise pathfinder.DynamicLibNotFoundError(name)\n"
+        "load = pathfinder.load_nvidia_dynamic_lib\n"
+        "pathfinder.load_nvidia_dynamic_lib = lambda n: (not_found if 'Jit' in n else load)(n)",
         "pip install 'nvidia-nvjitlink",
     ),
     "libllvmlite": (
