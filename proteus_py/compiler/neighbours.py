@@ -46,11 +46,14 @@ def _as_sum(operand: str, definitions: dict[str, Instruction], depth: int = 0) -
     each = definitions.get(operand) if depth < _DEEPEST else None
     if each and (each.opcode == "sext" or (each.opcode == "zext" and "nneg" in each.flags)):
         return _as_sum(each.operands[0], definitions, depth)
-    if each and each.opcode in ("add", "or", "mul", "shl"):
+    if each and each.opcode in ("add", "sub", "or", "mul", "shl"):
         is_exact = each.type == "i64" or "nsw" in each.flags
         a, b = (_as_sum(part, definitions, depth + 1) for part in each.operands)
         if "disjoint" in each.flags or (each.opcode == "add" and is_exact):
             a.update(b)
+            return a
+        if each.opcode == "sub" and is_exact:
+            a.subtract(b)
             return a
         if each.opcode == "mul" and is_exact and len(a) * len(b) <= _DEEPEST:
             return _product(a, b)
