@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from proteus_py.core.ir_syntax import unescape
 from proteus_py.core.packing import packable
 
-from ..extraction.ir_text import unescape
 from ..unit import marked_path
 from .nvcc import DevicePass
 from .objects import sections

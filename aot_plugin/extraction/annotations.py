@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 
 from proteus_py.core.errors import CompileError
+from proteus_py.core.ir_syntax import split_list, unescape, value_of
 
 from .debug_info import Location
-from .ir_text import Module, references, split_list, unescape, value_of
+from .ir_text import Module, references
 
 _TABLE = "@llvm.global.annotations"
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from proteus_py.core.ir_syntax import unescape
 from proteus_py.core.native import CType
 
-from .ir_text import Module, unescape
+from .ir_text import Module
 
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|([^,)]*))')
 _PLACE_IN_NAME = re.compile(r"\((lambda|(?:unnamed|anonymous)(?: \w+)?) at .*?:\d+:\d+\)")

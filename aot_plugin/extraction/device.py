@@ -2,7 +2,9 @@
 
 import re
 
-from .ir_text import NAME, Module, references
+from proteus_py.core.ir_syntax import NAME
+
+from .ir_text import Module, references
 from .undescribed import source_name
 
 _PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_")

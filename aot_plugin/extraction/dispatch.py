@@ -10,21 +10,20 @@ import sys
 from collections.abc import Sequence
 
 from proteus_py.core.bundle import write_bundle
+from proteus_py.core.ir_syntax import byte_string, plain_name
 from proteus_py.core.native import NativeCode
 
-from .ir_text import Function, Module, plain_name, rename
+from .ir_text import Function, Module, rename
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .unit import Extracted
 
 _DISPATCH = "@proteus_dispatch_v1"
 _FINISH = "@proteus_finish_v1"
 _FUNCTION = "{ ptr, ptr, i64, ptr }"
-_ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
 
 def _bytes_constant(symbol: str, data: bytes) -> str:
-    text = "".join(map(_ESCAPES.__getitem__, data))
-    return f'{symbol} = private constant [{len(data)} x i8] c"{text}", align 8'
+    return f"{symbol} = private constant {byte_string(data)}, align 8"
 
 
 def _generic(function: Function, symbol: str) -> list[str]:

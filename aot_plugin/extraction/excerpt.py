@@ -8,16 +8,9 @@ import re
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from .ir_text import (
-    OPENMP_REGION,
-    Function,
-    Module,
-    Variable,
-    names_in,
-    plain_name,
-    references,
-    rename,
-)
+from proteus_py.core.ir_syntax import plain_name
+
+from .ir_text import OPENMP_REGION, Function, Module, Variable, names_in, references, rename
 from .layout import size_of
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .writes import is_only_read

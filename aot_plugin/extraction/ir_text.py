@@ -1,7 +1,7 @@
 """An index of a module as LLVM prints it.
 
 llvmlite can read a module but not edit one, and parsing all of a large unit would cost more than
-finding the few functions that matter. So the work is on text, whose syntax this module knows.
+finding the few functions that matter. So the work is on text.
 Symbols are kept as the text spells them, with the @ and any quotes.
 """
 
@@ -9,13 +9,13 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-NAME = r'(?:[-\w$.]+|"[^"]*")'
+from proteus_py.core.ir_syntax import NAME, leading_type, split_list, value_of
+
 OPENMP_REGION = ".omp_outlined"  # in the symbol of a function that clang made of a parallel region
 # A quoted string is matched first, and comes back empty, so that its contents are never a name.
 _SYMBOLS = re.compile(rf'"[^"]*"|(@{NAME})(\(?)')
 _LOCALS_AND_SYMBOLS = re.compile(rf'"[^"]*"|([%@]{NAME})')
 _SYMBOL = re.compile(rf"@{NAME}")
-_BRACKETS = re.compile(r'"[^"]*"|[][(){}<>,]')
 _ATTACHMENTS = re.compile(r"(?:, ![\w.]+ !\d+)+$")
 _INSTRUCTION = re.compile(rf"\s*(?:(%{NAME}) = )?(?:(?:tail|musttail|notail) )?(#?\w+) ?(.*)")
 _CALLEE = re.compile(rf'"[^"]*"|([%@]{NAME})\(')
@@ -24,49 +24,6 @@ _LINKAGE = re.compile(
     r"|extern_weak|external|dso_local|dso_preemptable|hidden|protected|![\w.]+ !\d+) )*"
 )
 _VARIABLE = re.compile(r"(.*?)\b(global|constant|alias|ifunc) (.*)")
-_PLAIN_TYPE = re.compile(rf"ptr addrspace\(\d+\)|%{NAME}|\w+")
-
-
-def unescape(text: str) -> str:
-    """The contents of a quoted string."""
-    if "\\" not in text:
-        return text
-    raw = re.sub(
-        rb"\\(\\|[0-9A-Fa-f]{2})",
-        lambda found: b"\\" if found[1] == b"\\" else bytes([int(found[1], 16)]),
-        text.encode(),
-    )
-    return raw.decode(errors="replace")
-
-
-def plain_name(symbol: str) -> str:
-    """The name that the linker sees."""
-    return unescape(symbol[1:].strip('"'))
-
-
-def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
-    """The comma-separated items from `start` to the bracket that closes them, and where that is."""
-    items, depth, end = [], 0, len(text)
-    for found in _BRACKETS.finditer(text, start):
-        mark = found[0]
-        if mark in "([{<":
-            depth += 1
-        elif mark in ")]}>":
-            if depth == 0:
-                end = found.start()
-                break
-            depth -= 1
-        elif mark == "," and depth == 0:
-            items.append(text[start : found.start()].strip())
-            start = found.end()
-    last = text[start:end].strip()
-    return [*items, last] if last else items, end
-
-
-def leading_type(text: str) -> str:
-    if plain := _PLAIN_TYPE.match(text):
-        return plain[0]
-    return text[: split_list(text, 1)[1] + 1]
 
 
 def references(text: str) -> list[tuple[str, bool]]:
@@ -90,13 +47,6 @@ def rename(text: str, names: dict[str, str], callees: dict[str, str] | None = No
         return names.get(name, name)
 
     return _LOCALS_AND_SYMBOLS.sub(replacement, text)
-
-
-def value_of(operand: str) -> str:
-    """The last word of a typed operand: a name or a number, unless it is a constant expression."""
-    if operand.endswith('"'):
-        return operand[operand.rindex('"', 0, -1) - 1 :]
-    return operand.rpartition(" ")[2]
 
 
 @dataclass(frozen=True)

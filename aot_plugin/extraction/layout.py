@@ -2,7 +2,9 @@
 
 import re
 
-from .ir_text import Module, leading_type, split_list, value_of
+from proteus_py.core.ir_syntax import leading_type, split_list, value_of
+
+from .ir_text import Module
 
 _SCALAR_BYTES = {"half": 2, "bfloat": 2, "float": 4, "double": 8, "x86_fp80": 16, "fp128": 16}
 _SEQUENCE = re.compile(r"([\[<])(\d+) x (.*)[\]>]")

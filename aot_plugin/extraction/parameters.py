@@ -7,8 +7,10 @@ that clang wrote to put each parameter together again, and then the code that fe
 import re
 from dataclasses import dataclass, replace
 
+from proteus_py.core.ir_syntax import NAME, plain_name, value_of
+
 from .debug_info import DebugInfo, Location
-from .ir_text import NAME, Function, Instruction, Module, parse_instruction, plain_name, value_of
+from .ir_text import Function, Instruction, Module, parse_instruction
 from .layout import constant_offset, size_of
 from .undescribed import c_type_of
 

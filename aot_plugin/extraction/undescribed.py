@@ -3,9 +3,10 @@
 import ctypes
 import re
 
+from proteus_py.core.ir_syntax import plain_name
 from proteus_py.core.native import CType
 
-from .ir_text import Module, plain_name
+from .ir_text import Module
 from .layout import members_of, sequence_of, size_of
 
 _FLOATS = ("half", "float", "double", "x86_fp80", "fp128")

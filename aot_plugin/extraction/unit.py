@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from proteus_py.core.ir_syntax import leading_type, plain_name
 from proteus_py.core.native import CType, NativeCode, NativeParameter
 
 from . import llvm
@@ -13,7 +14,7 @@ from .debug_info import VOID, DebugInfo, Location
 from .device import obstacle_on_device
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from .folds import Folds
-from .ir_text import Function, Module, leading_type, plain_name
+from .ir_text import Function, Module
 from .lambdas import Closure, Lambdas
 from .layout import size_of
 from .parameters import Parameter, marker_kind, trace_parameters

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from .ir_text import Function, Instruction, Module, leading_type, names_in, parse_instruction
+from proteus_py.core.ir_syntax import leading_type
+
+from .ir_text import Function, Instruction, Module, names_in, parse_instruction
 from .layout import constant_offset, size_of
 
 _EVERYWHERE = 1 << 62

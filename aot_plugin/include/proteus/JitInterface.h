@@ -57,7 +57,8 @@ template <typename F> PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
 
 } // namespace detail
 
-/* Folds a parameter of the calling function, or a member of one. */
+/* Folds a parameter of the calling function, or a member of one. If it lies behind a pointer, a
+   reference or `this`, nothing may change it until the call, or the kernel, has ended. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_arg(const T &, size_t = sizeof(T)) noexcept {}
 

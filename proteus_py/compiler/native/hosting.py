@@ -11,13 +11,14 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.errors import CompileError
+from ...core.ir_syntax import leading_type, split
 from ...core.job import Job
 from ...core.native import ENTRY, NativeCode
 from ..passes import machine_for, rewritten, run
 from .launch import fold_launch
 from .linkage import check_references
 from .stages import check_kind, named, release, settled, with_sized_arrays
-from .text import Function, edit_functions, split, type_of
+from .text import Function, edit_functions
 
 _INHERITED = re.compile(r'"(?:nvvm\.\w+|denormal-fp-math(?:-f32)?)"(?:="[^"]*")?')
 _RESULT_ATTRIBUTES = re.compile(r"\b(?:signext|zeroext|inreg)\b")
@@ -72,7 +73,9 @@ def _arguments(entry: Function, code: NativeCode, lines: list[str]) -> Iterator[
             if is_indirect or " byval(" in parameter:
                 yield f"{typed} %at{number}"
             else:
-                lines.append(f"%a{number} = load {type_of(parameter)}, ptr %at{number}, align 1")
+                lines.append(
+                    f"%a{number} = load {leading_type(parameter)}, ptr %at{number}, align 1"
+                )
                 yield f"{typed} %a{number}"
         else:
             raise CompileError(f"{code.name} takes an argument that Python cannot supply")

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator
 
 from ...core.errors import CompileError
+from ...core.ir_syntax import NAME, closing, leading_type, spelled, split, value_of
 from ...core.native import IMPORT_TABLE, NativeCode
-from .text import GLOBAL, NAME, Function, closing, edit_functions, spelled, split, type_of, value_of
+from .text import GLOBAL, Function, edit_functions
 from .values import derived_pointers
 
 _EXPRESSION = re.compile(
@@ -40,7 +41,7 @@ def declare_imports(module: str, code: NativeCode) -> str:
 def _type_in(declaration: str) -> str:
     words = split(split(declaration)[0], " ")
     start = next(n for n, word in enumerate(words) if word in ("global", "constant")) + 1
-    return type_of(" ".join(words[start:]))
+    return leading_type(" ".join(words[start:]))
 
 
 class _Expansion:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 
 from ...core import abi
+from ...core.ir_syntax import NAME
 from ..fold import bounded
-from .text import NAME, Function
+from .text import Function
 
 _REGISTER = re.compile(
     rf"(%{NAME}) = (?:tail )?call .*@llvm\.nvvm\.read\.ptx\.sreg\.(n?)(tid|ctaid)\.([xyz])\(\).*"

@@ -7,9 +7,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ...core.errors import CompileError
+from ...core.ir_syntax import spelled
 from ...core.native import ENTRY, NativeCode
 from .shared_arrays import MARKER
-from .text import Function, edit_functions, spelled
+from .text import Function, edit_functions
 
 _DEVICE_SERVICES = {"vprintf", "__assertfail", "malloc", "free"}
 _LINKAGE = r"(?:(?:private|internal|linkonce|linkonce_odr|weak|weak_odr|available_externally) )?"

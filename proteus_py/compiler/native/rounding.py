@@ -11,8 +11,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...core.ir_syntax import NAME, leading_type, split
 from ...core.native import NativeCode
-from .text import LOCAL, NAME, Function, split, type_of
+from .text import LOCAL, Function
 
 _FLAGS = r"(?: (?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn)\b)*"
 _ARITHMETIC = re.compile(rf"(%{NAME}) = (fmul|fadd|fsub|fneg|fdiv)({_FLAGS}) (.*)")
@@ -52,7 +53,7 @@ class _Operation(NamedTuple):
 def _operation(line: str, block: int = 0) -> _Operation | None:
     if not (match := _ARITHMETIC.fullmatch(line)):
         return None
-    type_ = type_of(match[4])
+    type_ = leading_type(match[4])
     operands = tuple(each for each in split(match[4][len(type_) :]) if each[0] != "!")
     return _Operation(match[1], match[2], match[3].replace(" fast", _FAST), type_, operands, block)
 
@@ -136,7 +137,7 @@ def _muladds(lines: list[str], has_fma: bool) -> Iterator[str]:
             yield line
             continue
         result, flags, (a, b, c) = match[1], match[2], split(match[3])
-        type_ = type_of(a)
+        type_ = leading_type(a)
         if has_fma and _is_fusible(type_):
             yield f"{result} = call{flags} {type_} @llvm.fma({a}, {b}, {c})"
         else:
@@ -174,7 +175,7 @@ def _disguised(number: int, line: str) -> str:
         # An integer that a float would round is infinite as a half.
         lines.append(f"{name} = {opcode} {operand} to {half.replace('half', 'float')}")
         operand = f"{half.replace('half', 'float')} {name}"
-    type_ = type_of(operand)
+    type_ = leading_type(operand)
     factor = f"splat ({type_.split()[-1][:-1]} {{}})" if type_[0] == "<" else "{}"
     lines.append(f"{name}.less = fmul {operand}, {factor.format(0.5)}")
     lines.append(f"{name}.same = fmul {type_} {name}.less, {factor.format(2.0)}")

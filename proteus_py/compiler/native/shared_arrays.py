@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-from .text import GLOBAL, NAME, closing, split, value_of
+from ...core.ir_syntax import NAME, closing, split, value_of
+from .text import GLOBAL
 
 MARKER = "@__proteus_shared_array"
 

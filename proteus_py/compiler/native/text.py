@@ -1,63 +1,16 @@
 """Takes apart the IR that LLVM prints of any C++ function, as far as folding needs."""
 
-import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-NAME = r'(?:[-\w.$]+|"[^"]*")'
+from ...core.ir_syntax import NAME, closing, split
+
 LOCAL = re.compile(f"%{NAME}")
 GLOBAL = re.compile(f"@{NAME}")
 
 _FUNCTION = re.compile(r"^(define .*)\{\n((?:.*\n)*?)\}$", re.MULTILINE)
 _GROUP = re.compile(r"^attributes (#\d+) = \{(.*)\}$", re.MULTILINE)
-_PUNCTUATION = re.compile(r'"[^"]*"|[][(){}<>, ]')
-_ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
-
-
-def _outermost(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
-    """The commas and spaces outside any brackets, and a bracket that closes an earlier one."""
-    depth = 0
-    for match in _PUNCTUATION.finditer(text, start):
-        mark = match[0]
-        if mark in "([{<":
-            depth += 1
-        elif depth and mark in ")]}>":
-            depth -= 1
-        elif not depth and len(mark) == 1:
-            yield match.start(), mark
-
-
-def closing(text: str, opening: int) -> int:
-    return next(at for at, mark in _outermost(text, opening + 1) if mark not in ", ")
-
-
-def split(text: str, separator: str = ",") -> list[str]:
-    cuts = [-1, *(at for at, mark in _outermost(text) if mark == separator), len(text)]
-    pieces = (text[start + 1 : end].strip() for start, end in itertools.pairwise(cuts))
-    return list(filter(None, pieces))
-
-
-def type_of(operand: str) -> str:
-    first, *rest = split(operand, " ")
-    return f"{first} {rest[0]}" if rest and rest[0].startswith("addrspace(") else first
-
-
-def value_of(operand: str) -> str:
-    """The last word: all of the value, unless that is a constant expression."""
-    return split(operand, " ")[-1]
-
-
-def spelled(name: str) -> str:
-    """A global's name, as LLVM prints it."""
-    if re.fullmatch(r"[-a-zA-Z._][-\w.]*", name, re.ASCII):
-        return f"@{name}"
-    plain = set(range(32, 127)) - set(b'"\\')
-    return '@"' + "".join(chr(b) if b in plain else _ESCAPES[b] for b in name.encode()) + '"'
-
-
-def byte_string(data: bytes) -> str:
-    return f'[{len(data)} x i8] c"{"".join(map(_ESCAPES.__getitem__, data))}"'
 
 
 @dataclass

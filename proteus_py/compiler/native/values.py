@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...core.errors import CompileError
+from ...core.ir_syntax import NAME, byte_string, closing, leading_type, split, value_of
 from ...core.native import NativeCode
-from .text import LOCAL, NAME, Function, byte_string, closing, split, type_of, value_of
+from .text import LOCAL, Function
 
 _DERIVING = re.compile(rf"(%{NAME}) = (getelementptr|phi|select|addrspacecast) (.*)")
 _STEP = re.compile(rf"(?:\w+ )*i8, ptr (%{NAME}), i\d+ (-?\d+)")
@@ -117,7 +118,7 @@ class _Folding:
         parameter = self._entry.parameters[number]
         name, given = value_of(parameter), self._name()
         self._entry.parameters[number] = parameter.removesuffix(name) + given
-        self._arrivals += self._patched(name, type_of(parameter), given, pieces)
+        self._arrivals += self._patched(name, leading_type(parameter), given, pieces)
 
     def own_copy(self, base: str, pieces: list[_Piece]) -> None:
         """For a struct that the function changes."""
@@ -142,7 +143,7 @@ class _Folding:
     ) -> list[str]:
         type_, address, *rest = split(load[2])
         pointer, size = value_of(address), _size(type_)
-        if pointer not in offsets or size is None or type_of(address) != "ptr":
+        if pointer not in offsets or size is None or leading_type(address) != "ptr":
             return []
         if (offset := offsets[pointer]) is not None:
             given, known = self._name(), _within(pieces, offset, size)
