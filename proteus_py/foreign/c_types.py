@@ -11,7 +11,13 @@ from ..frontend import types
 from ..frontend.types import Array, Member, Scalar, Static, Tuple, Type
 from ..frontend.values import field_names
 
-_HALVES = {"__half": types.F16, "__nv_bfloat16": types.BF16, "__bf16": types.BF16}
+_BY_NAME = {
+    "__half": types.F16,
+    "__nv_bfloat16": types.BF16,
+    "__bf16": types.BF16,
+    "std::complex<float>": types.C64,
+    "std::complex<double>": types.C128,
+}
 _KINDS = {"bool": "b", "int": "i", "uint": "u", "float": "f"}
 _SCALARS = {
     (scalar.kind, scalar.size): scalar
@@ -31,7 +37,7 @@ class Slot:
 
 
 def scalar_for(type_: CType) -> Scalar | None:
-    return _HALVES.get(type_.name) or _SCALARS.get((_KINDS.get(type_.kind, ""), type_.size))
+    return _BY_NAME.get(type_.name) or _SCALARS.get((_KINDS.get(type_.kind, ""), type_.size))
 
 
 def spelled(type_: CType) -> str:
@@ -85,7 +91,11 @@ def _holds(array: Array, element: CType | None) -> bool:
     if element.size == 1 and element.kind in ("int", "uint"):
         return array.itemsize == 1
     if isinstance(given, Scalar) and given.kind == "c" and element.kind in ("struct", "opaque"):
-        return given.size == element.size and _uniform(element) in (None, types.component(given))
+        return given.size == element.size and _uniform(element) in (
+            None,
+            given,
+            types.component(given),
+        )
     if element.kind == "pointer":
         return given in (types.I64, types.U64)
     if isinstance(given, Scalar):
@@ -98,7 +108,7 @@ def _holds(array: Array, element: CType | None) -> bool:
 def _converts(given: Scalar, wanted: Scalar) -> bool:
     """A launch checks the range of a 64-bit int. Other integers must always fit."""
     if not wanted.is_integer:
-        return given.kind != "c"
+        return given.kind != "c" or wanted.kind == "c"
     if not given.is_integer or given in (types.INT, types.I64):
         return given.is_integer
     return wanted.limits[0] <= given.limits[0] and given.limits[1] <= wanted.limits[1]
@@ -119,11 +129,13 @@ def _order(type_: CType, given: Tuple) -> list[int] | None:
 def _refusal(name: str, type_: CType, given: Type) -> LaunchError:
     remedy = "Python cannot pass that type; pass a pointer to it"
     if wanted := scalar_for(type_):
-        remedy = f"pass a Python {'int' if wanted.is_integer else 'float'} or a {wanted}"
+        remedy = f"pass a Python {type(wanted.dtype.type().item()).__name__} or a {wanted}"
     elif type_.kind in ("pointer", "reference"):
         element = type_.element and _uniform(type_.element)
         records = type_.element and type_.element.size and "records with the same layout"
         remedy = "pass an array" + (f" of {element or records}" if element or records else "")
+        if type_.element and type_.element.name == "char":
+            remedy += ', such as np.frombuffer(b"text\\0", np.int8)'
     elif type_.kind == "array":
         remedy = f"pass a tuple of {len(members(type_))} items"
     elif type_.kind == "struct" and not _overlaps(type_):

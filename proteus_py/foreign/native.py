@@ -151,7 +151,9 @@ class NativeFunction:
             if slot.target is not None and slot.type.element:
                 part = self._bytes(e, slot.type.element.size, slot.target, argument)
             elif wanted := scalar_for(slot.type):
-                part = convert(e, as_number(value), wanted).first
+                part, *imaginary = convert(e, as_number(value), wanted).parts
+                for other in imaginary:
+                    e.ir.store(other, e.offset(memory, slot.offset + wanted.size // 2), align=1)
                 part = e.ir.zext(part, IR_TYPES["i8"]) if wanted.kind == "b" else part
             elif isinstance(value.type, Array):
                 part = self._pointer(e, slot, value)
@@ -162,7 +164,9 @@ class NativeFunction:
 
     def _result(self, e: Emitter, type_: CType, at: Operand) -> Value:
         if scalar := scalar_for(type_) or (types.U64 if type_.kind == "pointer" else None):
-            return Value(scalar, (e.ir.load(at, typ=IR_TYPES[scalar.parts[0]], align=1),))
+            places = [e.offset(at, n * scalar.size // 2) for n in range(len(scalar.parts))]
+            kind = IR_TYPES[scalar.parts[0]]
+            return Value(scalar, tuple(e.ir.load(place, typ=kind, align=1) for place in places))
         if type_.kind == "void":
             return NONE
         if type_.kind not in ("struct", "array"):

@@ -122,6 +122,9 @@ def test_a_native_run_is_warm_afterwards_with_no_python(powers, tmp_path, layer,
     recording = tmp_path / "not" / "yet" / "there"
     run_program(powers, 2, 3, 2, PROTEUS_RECORD_DIR=recording)
     again = run_program(powers, 2, 3, PROTEUS_RECORD_DIR=tmp_path / "again")
+    brief = {"PROTEUS_JIT": "auto", "PROTEUS_USE_STORED_CACHE": 0}
+    run_program(powers, 2, 3, PROTEUS_RECORD_DIR=tmp_path / "brief", **brief)
+    assert set(os.listdir(tmp_path / "brief")) >= set(os.listdir(recording))
     assert again.stats["disk_hits"] == 2
     assert sorted(os.listdir(tmp_path / "again")) == sorted(os.listdir(recording))
     printed = command("cache", "warm", recording, tmp_path / "again", "-o", layer, "--json").stdout

@@ -135,3 +135,27 @@ def test_an_array_that_is_folded_in_part_can_be_written_elsewhere(clangxx):
     state = np.int32([3, 10])
     pj.load(source=source).advance(state)
     assert state[1] == 13
+
+
+def test_complex_numbers_pass_both_ways(clangxx):
+    lib = pj.load(
+        source="""
+        #include <complex>
+        using single = std::complex<float>;
+        __attribute__((annotate("jit", 1)))
+        std::complex<double> blend(std::complex<double> z, single w, single *out) {
+            *out = w + single(1, 2);
+            return z + std::complex<double>(w);
+        }
+        __attribute__((annotate("jit"))) char first(const char *text) { return *text; }
+        """
+    )
+    out = np.zeros(1, np.complex64)
+    assert lib.blend(0.1 - 2j, np.complex64(3 + 5j), out) == 3.1 + 3j and out[0] == 4 + 7j
+    assert lib.blend(1, 2.5, out) == 3.5
+    assert lib.blend.specializations[0].constants == {"z": 0.1 - 2j}
+    with pytest.raises(pj.LaunchError, match="pass a Python complex or a complex128"):
+        lib.blend((1, 2), 0, out)
+    with pytest.raises(pj.LaunchError, match=r"np\.frombuffer"):
+        lib.first("text")
+    assert lib.first(np.frombuffer(b"text\0", np.int8)) == ord("t")
