@@ -46,7 +46,7 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
             not (class_ is np.matrix or _is_from(class_, "numpy.ma", "MaskedArray")),
             None,
         )
-    if class_ is JitVariable:
+    if issubclass(class_, JitVariable):
         return AS_MARKED, None, None
     if issubclass(class_, Placeholder):
         return AS_PLACEHOLDER, None, None

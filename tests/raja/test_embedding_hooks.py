@@ -3,6 +3,7 @@ import copy
 import math
 import pickle
 import types
+from collections.abc import Iterable, Sized
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ def test_a_marked_value_acts_as_itself_in_python():
     assert (np.ones(2, np.float32) * dt).dtype == (dt * np.float32(1)).dtype == np.float32
     assert np.where(True, dt, np.float32(1)).dtype == np.result_type(dt, np.float32) == np.float32
     assert (pow(n, 2, 5), np.concatenate([table, table]).size) == (1, 6)
+    assert not isinstance(n, Sized | Iterable) and not callable(dt) and 2 in table
     table += 1
     table[0] = 9
     assert (table.sum(), list(table), table.shape) == (14, [9, 2, 3], (3,))
@@ -52,7 +54,7 @@ def test_a_marked_number_still_works_on_the_arrays_of_a_gpu_library(name):
     x = library.ones(3, dtype=library.float32, **({"device": "cuda"} if name == "torch" else {}))
     x *= dt
     total = x * dt + dt * x + library.multiply(x, dt)
-    assert len(x[: pj.jit_variable(2)]) == 2
+    assert len(x[: pj.jit_variable(2)]) == len(library.zeros(pj.jit_variable(2))) == 2
     assert (total.dtype, total.tolist()) == (library.float32, [0.75] * 3)
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 _T = TypeVar("_T")
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 class JitVariable:
@@ -44,24 +45,30 @@ class JitVariable:
     ) -> Any:
         return _call_unmarked(kernel, given, keywords)
 
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, _: Any, given: Any = (), keywords: Any = None
-    ) -> Any:
-        return _call_unmarked(function, given, keywords or {})
+    @property
+    def __torch_function__(self) -> Callable[..., Any]:
+        if isinstance(self._value_, int):  # with this, PyTorch would not take it in zeros(n, n)
+            raise AttributeError("__torch_function__")
+        return lambda function, _, given=(), named=None: _call_unmarked(
+            function, given, named or {}
+        )
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return jit_variable, (self._value_,)
 
 
+class _NotNumber(JitVariable):
+    """Has items too. Libraries would take a number that had them for a sequence."""
+
+    __slots__ = ()
+
+
 def unmarked(value: Any) -> Any:
-    return value._value_ if type(value) is JitVariable else value
+    return value._value_ if isinstance(value, JitVariable) else value
 
 
 def _all_unmarked(value: Any) -> Any:
     value = unmarked(value)
-    if type(value) is slice:
-        return slice(*map(unmarked, (value.start, value.stop, value.step)))
     return type(value)(map(_all_unmarked, value)) if type(value) in (list, tuple) else value
 
 
@@ -70,11 +77,13 @@ def _call_unmarked(function: Callable[..., Any], given: Any, keywords: dict[str,
     return function(*map(_all_unmarked, given), **named)
 
 
-def _forward(name: str, function: Callable[..., Any], order: int = 1) -> None:
+def _forward(
+    name: str, function: Callable[..., Any], order: int = 1, class_: type = JitVariable
+) -> None:
     def method(*operands: Any, **keywords: Any) -> Any:
         return function(*map(unmarked, operands[::order]), **keywords)
 
-    setattr(JitVariable, f"__{name}__", method)
+    setattr(class_, f"__{name}__", method)
 
 
 def _forward_in_place(name: str) -> None:
@@ -89,13 +98,13 @@ def _forward_in_place(name: str) -> None:
     setattr(JitVariable, name, method)
 
 
-_UNARY = (abs, bool, complex, float, format, hash, int, iter, len, repr, reversed, round, str)
+_UNARY = (abs, bool, complex, float, format, hash, int, repr, round, str)
 for _function in (*_UNARY, math.ceil, math.floor, math.trunc):
     _forward(_function.__name__, _function)
-for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "invert", "index", "call"):
+for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "invert", "index"):
     _forward(_name, getattr(operator, _name))
-for _name in ("getitem", "setitem", "contains"):
-    _forward(_name, getattr(operator, _name))
+for _name in ("iter", "len", "reversed", "getitem", "setitem", "contains", "call"):
+    _forward(_name, getattr(builtins, _name, None) or getattr(operator, _name), class_=_NotNumber)
 for _name in (
     *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "divmod"),
     *("lshift", "rshift", "and", "or", "xor"),
@@ -113,7 +122,9 @@ def jit_variable(value: _T) -> _T:
 
     Marking a marked value returns that same object.
     """
-    return value if type(value) is JitVariable else cast(_T, JitVariable(value))
+    if issubclass(type(value), JitVariable):
+        return value
+    return cast(_T, (JitVariable if isinstance(value, _NUMBERS) else _NotNumber)(value))
 
 
 class Placeholder:
