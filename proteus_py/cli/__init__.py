@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..core.errors import ProteusError
 from ..core.version import __version__
-from . import build, cache
+from . import build, cache, tune
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,6 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     build.declare(commands)
     cache.declare(commands)
+    tune.declare(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
     end = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:end])

@@ -187,3 +187,9 @@ def update(changes: dict[str, object]) -> None:
     parsed = {name: _parsed(_DECLARED[name]["parse"], name, changes[name]) for name in changes}
     with _lock:
         _current = replace(settings(), **parsed)
+
+
+def environment_for(**changes: object) -> dict[str, str]:
+    """The variables of a child process in which these settings differ. None means the default."""
+    variables = {_DECLARED[name]["variable"]: str(changes[name] or "") for name in changes}
+    return {**os.environ, "PROTEUS_DISABLE": "", **variables}

@@ -64,10 +64,16 @@ class _Background:
         with self._changed:
             return self._changed.wait_for(lambda: not self._threads, timeout)
 
+    def pause(self, seconds: float) -> bool:
+        """For a task. False if the program is ending."""
+        with self._changed:
+            return not self._changed.wait_for(lambda: self._is_closed, seconds)
+
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
             self._tasks.clear()
+            self._changed.notify_all()
 
     def note_failure(self, kernel: str, text: str) -> None:
         """Once for each kernel. It is shown on a thread of the user's, where a filter may turn it

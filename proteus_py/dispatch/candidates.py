@@ -89,6 +89,7 @@ class Candidates:
         tables = () if recipe.target == CPU else recipe.folding.tables
         self._tables: list[Table] = [(table.words, contents[table.path]) for table in tables]
         subsets = [constant.subsets for constant in self._constants]
+        self.has_constants = bool(subsets)
         self.has_integers, self.has_floats = (_INTEGERS,) in subsets, (_FLOATS,) in subsets
 
     def _subset(self, subset: str) -> tuple[Job, dict[str, Any]]:

@@ -15,7 +15,7 @@ import time
 import weakref
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from .. import _runtime
 from ..cache.disk import disk_cache
@@ -32,8 +32,14 @@ from .specializations import MOST_KEPT, Specialization, find, obtain
 from .tallies import tally_of
 
 _GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
+_MOST_THREADS = 1024
+_FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
+_PAUSE_SECONDS = 0.03
 _STORING_SECONDS = 0.25
 _STARTED = time.monotonic()
+
+# How a kernel's watcher lets a key in. The early ones are compiled before any time is measured.
+Admission = Literal["first", "eager", "new", "no room"]
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,15 @@ class Choice:
     seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
 
 
+def _most_threads(registers: int | None) -> int:
+    """In a block. Each of four schedulers has 512 registers for a lane, in lots of 8."""
+    return min(_MOST_THREADS, 4 * 32 * (512 // (-(-(registers or 1) // 8) * 8)))
+
+
 class Contest(_runtime.Selection):
-    def __init__(self, candidates: Candidates, device: int, is_eager: bool, tunes: bool) -> None:
+    def __init__(
+        self, candidates: Candidates, device: int, admission: Admission, tunes: bool
+    ) -> None:
         job = candidates.folded.job
         self.name = job.code.name
         self.specializations: list[Specialization] = []
@@ -58,17 +71,24 @@ class Contest(_runtime.Selection):
         self._key = hashlib.sha256(b"\n".join(about)).hexdigest()
         stored = self._disk.load_verdict(self._key) or b""
         x, y, z = job.shape.block if job.shape.block and job.target != CPU else (0, 0, 0)
+        self._threads, self._generic_threads = x * y * z, _MOST_THREADS
+        is_at_hand = not stored and find(candidates.folded) is not None
+        is_eager = admission != "new" and candidates.has_constants and not is_at_hand
         super().__init__(
-            candidates.has_integers, candidates.has_floats, is_eager, tunes, x * y * z, stored
+            candidates.has_integers, candidates.has_floats, is_eager, tunes, self._threads, stored
         )
+        # A loop may queue all its launches on a GPU before a compile ends or a time can be read.
+        # So until more is known, constants are taken to help, and the first ones are waited for.
+        self._trusts = job.target != CPU and candidates.has_constants
+        if is_at_hand or (self._trusts and admission == "first" and not stored):
+            self._trust_fold()
         self._wished: dict[int, str] = {}  # and not yet under way
         self._under_way: dict[int, str] = {}
         self._finished: deque[tuple[int, Specialization | None]] = deque()
         self._ready: set[int] = set()
-        self._is_new = not stored
+        self._is_new, self._is_eager = True, is_eager and not tunes
         record(job)  # another run may want either, though this one is too short to build it
         record(candidates.generic.job)
-        _live.add(self)
 
     def _enter(self, index: int, name: str, specialization: Specialization) -> None:
         is_fresh = not specialization.launches
@@ -85,8 +105,22 @@ class Contest(_runtime.Selection):
         seconds, registers = specialization.compile_seconds, specialization.registers or 0
         loops = specialization._compiled.has_loops
         self._built(index, entry, seconds, registers, loops, specialization.binary)
+        if name == FOLDED and self._trusts:
+            self._trust_fold()
         self._ready.add(index)
         self._list(specialization)
+
+    def _enter_if_it_fits(self, index: int, name: str, specialization: Specialization) -> None:
+        """Registers limit a block's size. Code for a folded block keeps within that limit, which
+        the generic kernel may not. Other code has to take any block that the generic one does."""
+        most = _most_threads(specialization.registers)
+        if name == GENERIC:
+            self._generic_threads = most
+        is_known = self._threads or _GENERIC_INDEX in self._ready
+        if is_known and most < (self._threads or self._generic_threads):
+            self._exclude(index)
+        else:
+            self._enter(index, name, specialization)
 
     def _list(self, specialization: Specialization) -> None:
         if specialization not in self.specializations:
@@ -101,15 +135,25 @@ class Contest(_runtime.Selection):
     def _try_to_enter(self, index: int, name: str, specialization: Specialization | None) -> None:
         try:
             if specialization:
-                self._enter(index, name, specialization)
+                self._enter_if_it_fits(index, name, specialization)
         except LaunchError as error:
             if name == GENERIC and not self._ready:
                 raise
             self._note_failure(name, error)
         self._failed(index)  # unless it has been built
 
+    def _enter_if_found(self, index: int, name: str) -> bool:
+        if found := find(self._candidates.order(name)):
+            self._try_to_enter(index, name, found)
+        return found is not None
+
     def _build(self, index: int, name: str) -> None:
         """Runs in the background. Code is loaded by the next launch, which is in its context."""
+        # A storm shows within a moment, and its first values are then not worth a compile.
+        if self._is_eager and index <= _FOLDED_INDEX:
+            is_wanted = background.pause(_PAUSE_SECONDS) and (name == GENERIC or self in _live)
+            if not is_wanted:
+                return
         built = None
         try:
             self._list(built := obtain(self._candidates.order(name), in_background=True)[0])
@@ -124,35 +168,36 @@ class Contest(_runtime.Selection):
             self._try_to_enter(index, self._under_way.pop(index), built)
         self._wished.update(self._take_wishes())
         for index, name in list(self._wished.items()):
-            if found := find(self._candidates.order(name)):
-                self._try_to_enter(index, name, found)
+            if self._enter_if_found(index, name):
                 del self._wished[index]
-        # What an earlier compile has paid for need not be repaid.
-        spares = {_FOLDED_INDEX: FOLDED} if self._is_new else {}
-        spares |= {} if self._ready else {_GENERIC_INDEX: GENERIC}
-        self._is_new = False
-        for index, name in spares.items():
+        # Code that is there need not be repaid, such as a fold that ended after the last launch.
+        for index, name in (_FOLDED_INDEX, FOLDED), (_GENERIC_INDEX, GENERIC):
             is_asked = index in self._ready or index in self._wished or index in self._under_way
-            if not is_asked and (found := find(self._candidates.order(name))):
-                self._try_to_enter(index, name, found)
+            is_of_use = not self._has_met(index) or (name == GENERIC and not self._ready)
+            if self._is_new and is_of_use and not is_asked:
+                self._enter_if_found(index, name)
+        self._is_new = False
 
     def _wait_for_champion(self) -> None:
         """A failure with nothing to fall back on is the user's to see, and is tried again."""
+        self._wished.update(self._take_wishes())
         index = self._champion
-        if name := self._wished.get(index):
-            try:
-                self._enter(index, name, obtain(self._candidates.order(name))[0])
-            except (CompileError, LaunchError) as error:
-                if name == GENERIC:
-                    raise
-                self._note_failure(name, error)
-                self._failed(index)
-            del self._wished[index]
-        else:
+        if not (name := self._wished.get(index) or self._under_way.get(index)):
             self._enter(_GENERIC_INDEX, GENERIC, obtain(self._candidates.generic)[0])
+            return
+        try:
+            self._enter_if_it_fits(index, name, obtain(self._candidates.order(name))[0])
+        except (CompileError, LaunchError) as error:
+            if name == GENERIC or self._generic_threads < self._threads:
+                raise
+            self._note_failure(name, error)
+            self._failed(index)
+        self._wished.pop(index, None)
 
-    def _start_compiles(self) -> None:
+    def _start_compiles(self, but: int | None = None) -> None:
         for index, name in list(self._wished.items()):
+            if index == but:
+                continue
             if name == FOLDED:
                 self._disk.check_may_compile(self.name)
             task = functools.partial(self._build, index, name)
@@ -165,7 +210,9 @@ class Contest(_runtime.Selection):
         with self._lock:
             try:
                 self._enter_what_is_at_hand()
-                if not self._ready:
+                if not self._ready and settings().compile_threads > _FEW_WORKERS:
+                    self._start_compiles(but=self._champion)
+                while not self._ready:
                     self._wait_for_champion()
                 self._start_compiles()
                 if self._tunes and self._under_way:
@@ -176,6 +223,7 @@ class Contest(_runtime.Selection):
         background.show_failures()
 
     def prepare(self) -> None:
+        _live.add(self)
         while not self._ready:
             self._attend()
 

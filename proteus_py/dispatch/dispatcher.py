@@ -20,14 +20,14 @@ from ..frontend.routine import Routine
 from . import records
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
-from .contest import Contest, contests
+from .contest import Admission, Contest, contests
 from .interpreting import interpreting_plan
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
 from .specializations import MOST_KEPT, Order, Specialization, obtain
 from .tallies import tally_of
-from .watching import Admission, admit, unfit_guesses, watched
+from .watching import admit, unfit_guesses, watched
 
 _runtime.set_hooks(classify, global_names, arrays.stream_handle, driver.retain)
 
@@ -126,12 +126,16 @@ class Dispatcher(_runtime.Dispatcher):
             return self._obtain(order)[0]
 
     def _contest(
-        self, recipe: Recipe, folded: Order, candidates: Callable[[], Candidates], is_eager: bool
+        self,
+        recipe: Recipe,
+        folded: Order,
+        candidates: Callable[[], Candidates],
+        admission: Admission,
     ) -> Contest:
         tunes = self._mode() == "tune"
 
         def begin() -> Contest:
-            contest = Contest(candidates(), recipe.device, is_eager, tunes)
+            contest = Contest(candidates(), recipe.device, admission, tunes)
             assert recipe.watcher
             recipe.watcher.contests.add(contest)
             return contest
@@ -158,8 +162,7 @@ class Dispatcher(_runtime.Dispatcher):
             order, is_fallback = among.order(name), among.is_fallback(name)
             tables += among.tables_to_copy(name)
         elif self._mode() != "always":
-            is_eager = admission == "eager" and bool(recipe.folding.named)
-            contest = self._contest(recipe, order, candidates, is_eager)
+            contest = self._contest(recipe, order, candidates, admission)
             return {"selection": contest}, tables, program
         specialization, is_new = self._obtain(order)
         executable = specialization._executable(recipe.device)

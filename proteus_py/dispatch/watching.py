@@ -5,13 +5,12 @@ import struct
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 from .. import _runtime
 from ..cache.memory import MemoryCache
 from ..core.errors import CompileError
 from .background import warn
-from .contest import Contest
+from .contest import Admission, Contest
 from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
 from .jobs import OVERLAPS_TABLE, launch_facts
 from .recipe import Recipe, program_for
@@ -20,9 +19,6 @@ from .signature import Call
 # Each key holds copies of its tables, so large ones have less time to prove that they stay.
 _MOST_TABLE_BYTES = 32 << 20
 _MOST_WATCHERS = 1024
-
-# An eager key's fold is compiled before any time has been measured.
-Admission = Literal["eager", "new", "no room"]
 
 
 def _values_in(recipe: Recipe, call: Call) -> dict[str, bytes]:
@@ -90,7 +86,8 @@ class Watcher:
                 return None
         if admission == "no room" and self._needed & self._varied:
             return "no room"
-        self._admitted[key] = "eager" if admission == "eager" else "new"
+        early: Admission = "eager" if self._admitted else "first"
+        self._admitted[key] = early if admission == "eager" else "new"
         return self._admitted[key]
 
 

@@ -106,6 +106,25 @@ static PyObject *failed(Selection *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *exclude(Selection *self, PyObject *args) {
+    int index;
+    if (!PyArg_ParseTuple(args, "i", &index) || !is_entered(self, index)) return NULL;
+    self->state.verdict.entrants[index].is_out |= index != self->state.verdict.champion;
+    return failed(self, args);
+}
+
+static PyObject *trust_fold(Selection *self, PyObject *Py_UNUSED(none)) {
+    pj_selection_trust_fold(&self->state);
+    Py_RETURN_NONE;
+}
+
+static PyObject *has_met(Selection *self, PyObject *args) {
+    int index;
+    if (!PyArg_ParseTuple(args, "i", &index) || !is_entered(self, index)) return NULL;
+    const pj_entrant *entrant = &self->state.verdict.entrants[index];
+    return PyBool_FromLong(entrant->was_built || entrant->is_out);
+}
+
 static PyObject *wake(Selection *self, PyObject *Py_UNUSED(none)) {
     self->has_news = true;
     pj_selection_wake(&self->state);
@@ -166,6 +185,9 @@ static PyMethodDef selection_methods[] = {
     {"_take_wishes", (PyCFunction)take_wishes, METH_NOARGS, NULL},
     {"_built", (PyCFunction)built, METH_VARARGS, NULL},
     {"_failed", (PyCFunction)failed, METH_VARARGS, NULL},
+    {"_exclude", (PyCFunction)exclude, METH_VARARGS, NULL},
+    {"_trust_fold", (PyCFunction)trust_fold, METH_NOARGS, NULL},
+    {"_has_met", (PyCFunction)has_met, METH_VARARGS, NULL},
     {"_wake", (PyCFunction)wake, METH_NOARGS, NULL},
     {"_abandon_laps", (PyCFunction)abandon_laps, METH_NOARGS, NULL},
     {"_grace", (PyCFunction)grace, METH_VARARGS, NULL},

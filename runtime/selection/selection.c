@@ -118,7 +118,7 @@ static void advance(pj_selection *s) {
 
 static bool can_repay(const pj_selection *s, int index) {
     const pj_verdict *v = &s->verdict;
-    if (index == PJ_FOLDED_INDEX)
+    if (index <= PJ_FOLDED_INDEX)
         return v->seconds >= FIRST_FOLD_SECONDS && (v->launches > 1 || v->runs > 1);
     double each = v->entrants[PJ_FOLDED_INDEX].compile_seconds;
     return v->seconds >= SECONDS_PER_COMPILE_SECOND * index * (each + SHORTEST_COMPILE);
@@ -130,7 +130,7 @@ static bool is_wanted(const pj_selection *s, int index) {
     if (index == v->champion) return true;
     if (!is_challenger(s, index)) return false;
     return s->traits.thorough || v->entrants[index].was_built || can_repay(s, index) ||
-           (index == PJ_FOLDED_INDEX && s->traits.eager && v->runs == 1);
+           (index <= PJ_FOLDED_INDEX && s->traits.eager && v->runs == 1);
 }
 
 int pj_selection_wanted(pj_selection *s) {
@@ -179,6 +179,18 @@ void pj_selection_failed(pj_selection *s, int index) {
     v->entrants[heir].time = 1;
     v->times.count = 0;
     crown(s, heir);
+}
+
+void pj_selection_trust_fold(pj_selection *s) {
+    pj_verdict *v = &s->verdict;
+    pj_entrant *fold = &v->entrants[PJ_FOLDED_INDEX];
+    if (v->champion != PJ_GENERIC_INDEX || !is_challenger(s, PJ_FOLDED_INDEX) ||
+        fold->evidence.pairs)
+        return;
+    catch_up(s);
+    fold->time = 1;
+    v->entrants[PJ_GENERIC_INDEX].time = v->times.count = 0;
+    crown(s, PJ_FOLDED_INDEX);
 }
 
 void pj_selection_cancel(pj_selection *s, int index) {
@@ -346,7 +358,7 @@ void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
 /* A compile that the last run cut short would be cut short in every run. */
 double pj_selection_grace(const pj_selection *s, double lifetime) {
     double grace = 0;
-    for (int i = PJ_FOLDED_INDEX; i < s->verdict.count; i++) {
+    for (int i = 0; i < s->verdict.count; i++) {
         if (s->readiness[i] != PJ_BUILDING) continue;
         if (s->verdict.entrants[i].attempts > 1 && can_repay(s, i)) return LONGEST_GRACE;
         grace = smaller(GRACE_SHARE * lifetime, LONGEST_GRACE);

@@ -109,6 +109,10 @@ void pj_selection_built(pj_selection *s, int index, const pj_build *build);
 void pj_selection_failed(pj_selection *s, int index);
 void pj_selection_cancel(pj_selection *s, int index); /* it will be named again */
 
+/* Makes the full fold the champion, if nothing has been measured of it, and the generic kernel its
+   challenger. A program may queue all its launches before any time can be read. */
+void pj_selection_trust_fold(pj_selection *s);
+
 /* Without `can_time`, as during graph capture, it is the champion's turn. */
 pj_turn pj_selection_next(pj_selection *s, bool can_time);
 
