@@ -48,7 +48,8 @@ static void notice(int owner, const char *name, const void *address);
 
 static void fill(slot *s, const void *address) {
     *s->address = address;
-    if (--s->kernel->missing == 0) proteus_register_kernels_v1(&s->kernel->unit);
+    /* An object with no kernels must link without the runtime. */
+    if (NEEDS_RUNTIME && --s->kernel->missing == 0) proteus_register_kernels_v1(&s->kernel->unit);
 }
 
 static void notice(int owner, const char *name, const void *address) {

@@ -71,6 +71,7 @@ def _tables(kernels: Kernels) -> Iterator[str]:
         tables.append(f"static function functions{k}[] = {{{', '.join(functions)}}};")
         tables.append(f"static kernel kernel{k} = {{{{{unit}}}, {len(slots) - before}}};")
 
+    yield f"#define NEEDS_RUNTIME {int(bool(kernels))}"
     yield f"static const char python[] = {_literal(sys.executable)};"
     shared = '__attribute__((weak, visibility("hidden"))) const char proteus_python_v1[]'
     yield f"{shared} = {_literal(sys.executable)};"

@@ -116,6 +116,12 @@ def test_a_link_without_the_wrapper_says_that_kernels_stay_generic(builder):
     assert said.count("warning: kernels that call other files stay generic") == 1
 
 
+def test_relocatable_code_with_no_annotation_links_without_the_runtime(builder):
+    builder.program("linked-nvcc")
+    (builder.folder / "empty.c").write_text("int main(void) { return 0; }")
+    assert builder.run(*builder.nvcc, "empty.c", "linked-nvcc-callee.o", "-o", "bare") == ""
+
+
 def test_thrusts_kernel_is_specialized_for_a_lambda(builder, specialize):
     built = builder.program("thrust-nvcc")
     (kernel,) = embedded_kernels(built.path)
