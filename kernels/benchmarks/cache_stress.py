@@ -1,6 +1,7 @@
 """Many processes on one disk cache: undisturbed, and then amid kills, damage and deletion.
 
 Each process calls one specialization for every key, in an order of its own, and checks the results.
+Troubles follow the results and not a clock, so they strike in mid-run on a machine of any speed.
 With --native they are C programs, built by proteus-cc.
 """
 
@@ -10,14 +11,18 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HANG_SECONDS = 600
+DAMAGE_CHANCE, DELETIONS = 0.2, 8
 
 PYTHON = """
 import sys
@@ -62,38 +67,7 @@ def environment(**settings: object) -> dict[str, str]:
     return {**os.environ, "PROTEUS_JIT": "always", **variables}
 
 
-class Client:
-    def __init__(self, command: list[str], keys: int, cache: Path) -> None:
-        self._keys, self._killed = random.sample(range(keys), keys), False
-        self._stats = cache.with_name(f"{os.urandom(8).hex()}.json")
-        self.process = subprocess.Popen(
-            [*command, *map(str, self._keys)],
-            env=environment(cache_dir=cache, stats=self._stats),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-
-    def kill(self) -> None:
-        self._killed = True
-        self.process.kill()
-
-    def finish(self) -> Counter[str]:
-        try:
-            printed, errors = self.process.communicate(timeout=HANG_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise SystemExit("a process hangs") from None
-        results = [int(line) for line in printed.split("\n")[:-1]]
-        expected = [(key * 7919 + 1000003) % (key + 3) for key in self._keys]
-        if self.process.returncode and not self._killed:
-            raise SystemExit(f"a process ended with {self.process.returncode}: {errors}")
-        if results != expected[: len(results) if self._killed else None]:
-            raise SystemExit(f"wrong results for the keys {self._keys}: {results}")
-        compiles = 0 if self._killed else json.loads(self._stats.read_text())["compiles"]
-        return Counter(results=len(results), compiles=compiles, warnings=bool(errors))
-
-
-def _damage(cache: Path) -> None:
+def _damage(cache: Path) -> bool:
     """Any file will do: an entry, a claim, a note or the tally."""
     with contextlib.suppress(OSError, IndexError, ValueError):
         paths = [path for path in cache.rglob("*") if path.is_file()]
@@ -103,53 +77,79 @@ def _damage(cache: Path) -> None:
         with open(path, "r+b") as file:
             file.write(random.choice([b"", data[:at], flipped, other]))
             file.truncate()
+        return True
+    return False
 
 
-def _run(command: list[str], options: argparse.Namespace, cache: Path, seconds: float) -> Counter:
-    """Disturbs the processes for `seconds`, and keeps their number up meanwhile."""
-    counts: Counter[str] = Counter()
-    clients = [Client(command, options.keys, cache) for _ in range(options.processes)]
-    try:
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            time.sleep(min(seconds / 30, 0.1))
-            (trouble,) = random.choices(["kills", "damages", "deletions"], [4, 15, 1])
-            counts[trouble] += 1
-            if trouble == "kills":
-                random.choice(clients).kill()
-            elif trouble == "damages":
-                _damage(cache)
-            else:
-                shutil.rmtree(cache, ignore_errors=True)
-            for i, client in enumerate(clients):
-                if client.process.poll() is not None:
-                    counts += client.finish()
-                    clients[i] = Client(command, options.keys, cache)
-        return sum((client.finish() for client in clients), counts)
-    finally:
-        for client in clients:
-            client.kill()
+def _disturb(cache: Path, results: int) -> Counter[str]:
+    if random.random() < DELETIONS / results:
+        shutil.rmtree(cache, ignore_errors=True)
+        return Counter(deletions=1)
+    return Counter(damages=random.random() < DAMAGE_CHANCE and _damage(cache))
+
+
+def _process(
+    command: list[str], options: argparse.Namespace, cache: Path, rough: bool, doomed: bool
+) -> Counter[str]:
+    keys, counts = random.sample(range(options.keys), options.keys), Counter()
+    fatal_key = random.choice(keys[: len(keys) // 2 + 1]) if doomed else None
+    stats = cache.with_name(f"{os.urandom(8).hex()}.json")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    settings = environment(cache_dir=cache, stats=stats)
+    with subprocess.Popen([*command, *map(str, keys)], env=settings, **pipes) as process:
+        (watchdog := threading.Timer(HANG_SECONDS, process.terminate)).start()
+        try:
+            for key, line in zip(keys, process.stdout, strict=False):
+                if line.endswith("\n") and int(line) != (key * 7919 + 1000003) % (key + 3):
+                    raise SystemExit(f"a wrong result for the key {key}: {line}")
+                counts["results"] += 1
+                if key == fatal_key:
+                    time.sleep(0.02 * random.random())
+                    process.kill()
+                if rough:
+                    counts += _disturb(cache, options.keys * options.processes)
+            errors = process.stderr.read()
+            process.wait()
+        finally:
+            watchdog.cancel()
+            process.kill()
+    if doomed and process.returncode == -signal.SIGKILL:
+        return counts + Counter(kills=1)
+    if process.returncode or counts["results"] < len(keys):
+        raise SystemExit(f"a process hung or ended with {process.returncode}: {errors}")
+    compiles = json.loads(stats.read_text())["compiles"]
+    return counts + Counter(compiles=compiles, warnings=bool(errors))
+
+
+def _run(command: list[str], options: argparse.Namespace, cache: Path, rough: bool) -> Counter[str]:
+    """In a rough run every other process is killed, and another takes its place."""
+
+    def place(number: int) -> Counter[str]:
+        fates = (True, False) if rough and number % 2 else (False,)
+        return sum((_process(command, options, cache, rough, each) for each in fates), Counter())
+
+    with ThreadPoolExecutor(options.processes) as threads:
+        return sum(threads.map(place, range(options.processes)), Counter())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--processes", type=int, default=32)
     parser.add_argument("--keys", type=int, default=50)
-    parser.add_argument("--seconds", type=float, default=30, help="of disturbance")
     parser.add_argument("--native", action="store_true")
     parser.add_argument("--folder", help="on the file system to try; by default a temporary one")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         command = build(folder := Path(name), options.native)
-        calm = _run(command, options, folder / "calm", 0)
+        calm = _run(command, options, folder / "calm", rough=False)
         print(f"Undisturbed: {calm['compiles']} compiles for {options.keys} keys", flush=True)
         if calm["compiles"] != options.keys or calm["warnings"]:
             raise SystemExit("each key should compile once, with no warning")
-        rough = _run(command, options, folder / "rough", options.seconds)
+        rough = _run(command, options, folder / "rough", rough=True)
         print(
             f"With {rough['kills']} kills, {rough['damages']} damaged files and "
             f"{rough['deletions']} deletions: no wrong result of {rough['results']}, "
-            f"no crash and no hang; {rough['warnings']} processes warned"
+            f"no crash and no hang; {rough['compiles']} compiles, {rough['warnings']} warnings"
         )
 
 

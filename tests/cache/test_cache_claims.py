@@ -118,6 +118,6 @@ def test_deleting_the_cache_during_a_compile_harms_nothing(disk, cache_dir):
 
 
 def test_processes_survive_kills_damage_and_deletion_and_else_compile_each_key_once():
-    sizes = ("--processes", 3, "--keys", 6, "--seconds", 1.5)
+    sizes = ("--processes", 3, "--keys", 6)
     result = run(sys.executable, "-m", "kernels.benchmarks.cache_stress", *sizes, cwd=ROOT)
     assert "6 compiles for 6 keys" in result.stdout and "no wrong result" in result.stdout

@@ -14,6 +14,7 @@ from cache_users import (
     acting_as,
     code_files,
     code_of,
+    in_python,
     key_of,
     needs_root,
     snapshot,
@@ -82,6 +83,13 @@ def test_what_a_stranger_owns_is_refused_unless_it_is_trusted(program, warm, dep
     for each in (warm, path):
         os.chown(each, -1, TEAM)  # which we are not in
     assert program(1, cache_shared=True).error
+
+
+@pytest.mark.parametrize("mode", ["auto", "off"])
+def test_python_refuses_an_unsafe_folder_in_every_mode(cache_dir, mode):
+    cache_dir.mkdir()
+    cache_dir.chmod(0o777)
+    assert "world-writable" in in_python(1, jit=mode).error
 
 
 def test_under_auto_a_native_program_warns_of_an_unsafe_folder_and_stores_nothing(
