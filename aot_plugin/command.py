@@ -16,6 +16,9 @@ Family = Literal["clang", "nvcc", "gcc", "other"]
 # "archive" gathers objects for a later link: -r, and nvcc's -lib and -dlink.
 Stage = Literal["query", "assembly", "object", "archive", "link"]
 
+# What `--auto` and `--auto=all` become, so that a compiler cache tells such objects from others.
+GUESS_KERNELS, GUESS_ALL = "-DPROTEUS_AUTO=1", "-DPROTEUS_AUTO=2"
+
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 _LANGUAGES = {
     ".c": "c",
@@ -84,6 +87,16 @@ class Command:
         name = said[-1].partition("=")[2] if said else os.path.basename(self.compiler[-1])
         named = _PROCESSOR.match(name)
         return self.has("-m32", "-mx32") or bool(named and named[1] != os.uname().machine)
+
+    @property
+    def guesses_host_functions(self) -> bool:
+        return self.family == "clang" and GUESS_ALL in map("".join, self.options)
+
+    def guesses_in(self, source: Input) -> bool:
+        """Whether code of this source is to be specialized though it has no annotation."""
+        has_kernels = source.language == "cuda" and self.family in ("clang", "nvcc")
+        is_asked = not {GUESS_KERNELS, GUESS_ALL}.isdisjoint(map("".join, self.options))
+        return self.guesses_host_functions or (has_kernels and is_asked)
 
     def has(self, *flags: str) -> bool:
         return any(isinstance(part, tuple) and part[0] in flags for part in self.parts)

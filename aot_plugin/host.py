@@ -73,7 +73,7 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     text = ir.read_text("latin-1")
     asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
     try:
-        functions = extract(text)
+        functions = extract(text, guess=lambda _: unit.command.guesses_host_functions)
         text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
     except ProteusError:
         raise

@@ -11,13 +11,15 @@ from . import installation
 from .messages import BuildError, CompilerFailed
 
 USAGE = """\
-usage: proteus-cc COMPILER [ARGUMENT...]
+usage: proteus-cc [--auto | --auto=all] COMPILER [ARGUMENT...]
        proteus-cc --bundle OUTPUT [FLAG...] INPUT...
        proteus-cc --include-dir | --cmake-dir | --libs | --version | --help
 
 Runs a compile or link command of clang or nvcc, and makes the annotated functions and kernels
 specialize at run time. Everything else passes through.
 
+  --auto         also specialize the kernels that have no annotation, for the arguments that
+                 matter and stay the same; with =all, public host functions that have a loop too
   --bundle       write the annotated code of sources, .ll or .bc files to a bundle, for pj.load
   --include-dir  print the folder of <proteus/JitInterface.h>
   --cmake-dir    print the folder of the CMake package
@@ -58,6 +60,11 @@ def _run(words: Sequence[str]) -> None:
         from .bundling import write_bundle_file
 
         write_bundle_file(words[1:])
+    elif words[0] in ("--auto", "--auto=all") and words[1:]:
+        from .command import GUESS_ALL, GUESS_KERNELS
+        from .wrapper import wrap
+
+        wrap(words[1:], [GUESS_KERNELS if words[0] == "--auto" else GUESS_ALL])
     elif words[0].startswith("-"):
         print(_answer(words[0]))
     else:

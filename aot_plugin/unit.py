@@ -44,7 +44,11 @@ class Unit:
     @cached_property
     def is_annotated(self) -> bool:
         """If not, it is relocatable device code, which the kernels of other files may call."""
-        return self.scanned is None or may_be_annotated(self.scanned)
+        return self.scanned is None or may_be_annotated(self.scanned) or self.is_guessed
+
+    @property
+    def is_guessed(self) -> bool:
+        return self.command.guesses_in(self.source)
 
     def place(self, position: int) -> str:
         """The file and line of a position in the preprocessed text."""
@@ -73,7 +77,7 @@ class Unit:
     @property
     def marks_only_kernels(self) -> bool:
         """Whether it is certain that no host code is annotated."""
-        if self.source.language != "cuda":
+        if self.source.language != "cuda" or self.command.guesses_host_functions:
             return False
         return not self._calls and all(map(_KERNEL.search, self._annotations.values()))
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _PREPROCESSED = ("c", "c++", "cuda", "c-header", "c++-header", "c++-module")
 
 
-def _complete(words: Sequence[str]) -> list[str]:
+def _complete(words: Sequence[str], defines: Sequence[str]) -> list[str]:
     """The command with our headers on its path, and our library at the end of a link."""
     command = parse_command(words)
     count = len(command.compiler)
@@ -34,7 +34,7 @@ def _complete(words: Sequence[str]) -> list[str]:
     languages = {part.language for part in command.inputs}
     # clang warns of an include path where nothing is preprocessed.
     if languages.intersection(_PREPROCESSED):
-        arguments = _append(arguments, installation.COMPILE_FLAGS)
+        arguments = _append(arguments, [*installation.COMPILE_FLAGS, *defines])
         if not command.is_for_another_processor:
             arguments.append("-DPROTEUS_CC=1")  # the link will have the runtime
     if command.family == "clang" and "cuda" in languages:
@@ -92,7 +92,7 @@ def _build(
             _stay_generic(words, units, f"{command.compiler[-1]} is neither clang nor nvcc", stdin)
 
 
-def wrap(words: Sequence[str]) -> None:
+def wrap(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     """`words` start with the compiler. Returns only if the command succeeded."""
     # A project that calls add_proteus may have proteus-cc in its compiler's name too.
     while len(words) > 1 and os.path.basename(words[0]) == "proteus-cc":
@@ -102,7 +102,7 @@ def wrap(words: Sequence[str]) -> None:
             f"the compiler {words[0]} is not on the PATH, or cannot be run; install it, "
             "or give its full path"
         )
-    words = _complete(words)
+    words = _complete(words, defines)
     command = parse_command(words)
     sources = [] if command.stage == "query" else command.sources
     reads_stdin = any(source.path in STANDARD_INPUT for source in sources)
@@ -114,7 +114,11 @@ def wrap(words: Sequence[str]) -> None:
             continue
         text = preprocessed(command, source, stdin)
         is_cuda = source.language == "cuda" and command.family in ("clang", "nvcc")
-        if may_be_annotated(text) or (is_cuda and is_relocatable(command)):
+        if (
+            may_be_annotated(text)
+            or command.guesses_in(source)
+            or (is_cuda and is_relocatable(command))
+        ):
             texts[source] = text
     if texts:
         _build(words, command, texts, stdin)

@@ -48,7 +48,8 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
     def with_modes(found: "Extracted") -> "Extracted":
         return replace(found, code=found.code and as_built(found.code, run))
 
-    return _Device(run, ir, tuple(map(with_modes, extract(ir, standalone=standalone))))
+    kernels = extract(ir, standalone=standalone, guess=lambda _: unit.is_guessed)
+    return _Device(run, ir, tuple(map(with_modes, kernels)))
 
 
 class _Embedding:
@@ -127,7 +128,8 @@ class _Embedding:
         try:
             stub, imports = matcher.kernel(found), tuple(map(matcher.variable, found.imports))
         except Unmatched as reason:
-            self.warnings.append(refusal(found, code.name, reason))
+            if not found.is_guessed:
+                self.warnings.append(refusal(found, code.name, reason))
         else:
             self.kernels[stub].append(Variant(code, imports))
 

@@ -103,7 +103,7 @@ def _completed(
     from ..extraction.unit import extract
 
     called = _called_by(part, parts)
-    for found in extract(part.ir, [other.ir for other in called]):
+    for found in extract(part.ir, [other.ir for other in called], guess=part.waiting.__contains__):
         if found.symbol not in part.waiting:
             continue
         warnings += found.warnings
@@ -113,7 +113,8 @@ def _completed(
             check_captures(found, part.captures)
             imports = tuple(_variable(symbol, [part, *called]) for symbol in found.imports)
         except Unmatched as reason:
-            warnings.append(refusal(found, found.code.name, reason))
+            if not found.is_guessed:
+                warnings.append(refusal(found, found.code.name, reason))
             continue
         yield part.waiting[found.symbol], Variant(as_built(found.code, part), imports)
 

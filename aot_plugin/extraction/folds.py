@@ -13,6 +13,8 @@ from .parameters import Factor, Marker, Parameter, Piece, Place
 from .writes import Writes
 
 _X87_BYTES = 10
+_NUMBERS = ("bool", "int", "uint", "float")
+_MOST_GUESSES = 32
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ def _parts(value: _Value) -> Iterator[_Value]:
     if value.type.kind == "array" and element and element.size:
         for index in range(value.type.size // element.size):
             yield _Value(f"{value.name}[{index}]", element, value.offset + index * element.size)
+
+
+def _numbers_in(value: _Value) -> Iterator[_Value]:
+    if value.type.kind in _NUMBERS and value.type.size <= 8:
+        yield value
+    for part in _parts(value):
+        yield from _numbers_in(part)
 
 
 def _filled(type_: CType, has_x87: bool) -> bytes:
@@ -137,6 +146,23 @@ class Folds:
                 reason = "it arrives as another type, as in a definition with no prototype"
                 self._warn(location, f"'{parameter.name}'", reason)
             self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
+
+    def add_guessed(self, parameter: Parameter, mattering: set[tuple[int, int]]) -> None:
+        """Folds the numbers in a parameter that is passed by value, if they are among these
+        arguments and offsets."""
+        end = 0  # bit-fields share their bytes
+        for value in _numbers_in(_Value(parameter.name, self._debug.c_type(parameter.type), 0)):
+            for piece in parameter.pieces:
+                offset = value.offset - piece.offset
+                is_inside = not piece.indirect and 0 <= offset <= piece.size - value.type.size
+                # A small struct may arrive as one integer.
+                matters = (piece.argument, offset) in mattering or (
+                    piece.size <= 8 and (piece.argument, 0) in mattering
+                )
+                if is_inside and matters and value.offset >= end:
+                    end = value.offset + value.type.size
+                    self.folds.append(Fold(value.name, value.type, piece.argument, offset))
+        del self.folds[_MOST_GUESSES:]
 
     def add_captures(self, lambdas: Lambdas, parameter: Parameter) -> None:
         is_pointer = self._debug.pointee(parameter.type) is not None

@@ -1,7 +1,7 @@
 """Finds the annotated functions of a translation unit, and makes the NativeCode of each."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +14,7 @@ from .debug_info import VOID, DebugInfo, Location
 from .device import obstacle_on_device
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from .folds import Folds
+from .guessing import sources_that_matter
 from .ir_text import Function, Module
 from .lambdas import Closure, Lambdas
 from .layout import size_of
@@ -34,6 +35,7 @@ class Extracted:
     line: int
     warnings: tuple[str, ...] = ()  # each begins with a file and a line
     closures: tuple[Closure, ...] = ()  # in its parameters
+    is_guessed: bool = False  # nobody asked for it, so nobody is told if it stays generic
 
 
 def _functions_with_markers(module: Module) -> list[Function]:
@@ -59,8 +61,20 @@ def _is_entry_point(module: Module, function: Function) -> bool:
     return not {"private", "internal", "linkonce_odr"}.intersection(function.header.linkage)
 
 
+def _is_worth_guessing(module: Module, function: Function) -> bool:
+    """A host function's stub costs nanoseconds and keeps it from being inlined."""
+    has_loop = "!llvm.loop" in function.body and function.symbol != "@main"
+    return _is_entry_point(module, function) and (module.is_device or has_loop)
+
+
 class _Unit:
-    def __init__(self, module: Module, unannotated: bool, standalone: bool) -> None:
+    def __init__(
+        self,
+        module: Module,
+        unannotated: bool,
+        standalone: bool,
+        guess: Callable[[str], bool] | None,
+    ) -> None:
         self._module, self._standalone = module, standalone
         self._debug = DebugInfo(module)
         self._annotations = find_annotations(module)
@@ -72,6 +86,15 @@ class _Unit:
         asked.update(function.symbol for function in self._lambdas.receivers())
         if unannotated:
             asked.update(s for s, f in module.functions.items() if _is_entry_point(module, f))
+        self._guessed = {
+            symbol
+            for symbol, function in module.functions.items()
+            if guess
+            and symbol not in asked
+            and guess(plain_name(symbol))
+            and _is_worth_guessing(module, function)
+        }
+        asked |= self._guessed
         self.functions = [
             function
             for symbol, function in module.functions.items()
@@ -127,6 +150,12 @@ class _Unit:
             folds.add_marked(marker)
         for parameter in parameters:
             folds.add_captures(self._lambdas, parameter)
+        if is_guessed := function.symbol in self._guessed:
+            mattering = sources_that_matter(simplified(), simplified().functions[f"@{SYMBOL}"])
+            for parameter in parameters:
+                folds.add_guessed(parameter, mattering)
+            if not folds.folds and not module.is_device:
+                raise Unspecializable("none of its arguments matters")
         # Libraries pass pointers to functions around, which inlining then turns into calls.
         may_be_tied = module.is_device and obstacle_on_device(Module(excerpt.text))
         if may_be_tied and (obstacle := obstacle_on_device(simplified())):
@@ -148,6 +177,7 @@ class _Unit:
             reads_block=module.is_device and "ntid." in excerpt.text,
             reads_grid=tuple(module.is_device and f"nctaid.{a}" in excerpt.text for a in "xyz"),
             architecture=processor[1] if processor else "",
+            is_guessed=is_guessed,
             fastmath=bool(_FAST_MATH.search(excerpt.text)),
         )
         closures = [
@@ -163,6 +193,7 @@ class _Unit:
             location.line,
             tuple(folds.warnings),
             tuple(self._lambdas.layout(closure.type) for closure in closures),
+            is_guessed,
         )
 
     def extract(self, function: Function) -> Extracted:
@@ -175,21 +206,30 @@ class _Unit:
             return self._specializable(function, name, location)
         except Unspecializable as reason:
             warning = f"{location}: {name} stays generic, because {reason}"
-            return Extracted(symbol, None, (), location.file, location.line, (warning,))
+            is_guessed = function.symbol in self._guessed
+            warnings = () if is_guessed else (warning,)
+            return Extracted(
+                symbol, None, (), location.file, location.line, warnings, (), is_guessed
+            )
 
 
 def extract(
-    ir_text: str, linked: Sequence[str] = (), unannotated: bool = False, standalone: bool = False
+    ir_text: str,
+    linked: Sequence[str] = (),
+    unannotated: bool = False,
+    standalone: bool = False,
+    guess: Callable[[str], bool] | None = None,
 ) -> list[Extracted]:
     """`ir_text` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
     `linked` are other units of relocatable device code, whose functions its kernels may call.
     With `unannotated`, every kernel or public function counts as if it had a bare annotation.
-    `standalone` is for a bundle, which has no program to import from."""
+    `standalone` is for a bundle, which has no program to import from.
+    `guess` says, by its symbol, whether to choose the folds of a function with no annotation."""
     own = Module(ir_text)
     # An older clang lists its kernels and their bounds apart, which LLVM upgrades as it reads.
     needs_llvm = linked or "!nvvm.annotations" in own.metadata
     unit = _Unit(
-        Module(llvm.link([ir_text, *linked])) if needs_llvm else own, unannotated, standalone
+        Module(llvm.link([ir_text, *linked])) if needs_llvm else own, unannotated, standalone, guess
     )
     return [
         unit.extract(function)

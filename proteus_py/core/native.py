@@ -84,6 +84,7 @@ class NativeCode:
     precise_division: bool = True
     built_by_nvcc: bool = False  # it fuses other multiplies and adds than clang does
     max_registers: int = 0  # ptxas's -maxrregcount, if it was given
+    is_guessed: bool = False  # it has no annotation, and `proteus-cc --auto` chose its folds
 
 
 @packable

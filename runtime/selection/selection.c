@@ -12,13 +12,15 @@ static const double SHORTEST_COMPILE = 0.05;
 static const double LAUNCH_BOUND = 1e-5; /* below this, variations cannot be told apart */
 
 /* Trials. What they lose is kept within a share of the kernel's time. */
-static const double REGRET_SHARE = 0.025, FREE_REGRET = 1e-3, FEARED_LOSS = 0.5;
+static const double REGRET_SHARE = 0.025, FREE_REGRET = 1e-3;
+static const double FOLD_LOSS = 0.5, VARIATION_LOSS = 6, LEAST_LOSS = 0.1, WORST_LOSS = 10;
 static const double LONG_LAUNCH = 0.02, STEADY_NOISE = 0.05 * 0.05;
 
 static const double REST_SECONDS = 1e-3;
 
 /* The shortest is enough to learn that no worker can start. */
 static const double GRACE_SHARE = 0.02, SHORTEST_GRACE = 0.04, LONGEST_GRACE = 2;
+static const double SECOND_GRACE_SHARE = 0.1, WORTH_WAITING_SECONDS = 0.25;
 
 enum { RARE_LAUNCHES = 4, SPARSE_LAUNCHES = 32 };
 enum { FEW_CANDIDATES = 5, SOME_CANDIDATES = 9, MOST_ATTEMPTS = 4 };
@@ -198,15 +200,29 @@ void pj_selection_cancel(pj_selection *s, int index) {
     pj_selection_wake(s);
 }
 
-/* A run that follows another may always risk one launch, or a rare kernel would never settle. */
-static bool can_risk_trial(const pj_selection *s) {
-    if (s->traits.thorough) return true;
+/* What one launch of a challenger may lose, in launches of the champion. */
+static double feared_loss(const pj_verdict *v, int index) {
+    double loss = v->entrants[index].time / v->entrants[v->champion].time - 1;
+    if (!v->entrants[index].time) return index == PJ_FOLDED_INDEX ? FOLD_LOSS : VARIATION_LOSS;
+    return loss > LEAST_LOSS ? smaller(loss, WORST_LOSS) : LEAST_LOSS;
+}
+
+/* A program may queue all its launches before one has ended, so trials under way count too. A run
+   that follows another may always risk one, or a rare kernel would never settle. */
+static bool can_risk(const pj_selection *s, int index) {
     const pj_verdict *v = &s->verdict;
-    int trials = 1;
-    for (int i = 0; i < v->count; i++) trials += s->trials[i];
-    double allowance = FREE_REGRET + REGRET_SHARE * (v->seconds - s->seconds_before);
-    if (v->runs > 1) allowance += typical(s) + REGRET_SHARE * s->seconds_before / (v->runs - 1);
-    return s->regret + FEARED_LOSS * trials * typical(s) <= allowance;
+    double loss = feared_loss(v, index), exposed = 0;
+    uint32_t at_once = is_dear(s) || loss > 2 ? 1
+                       : loss > FOLD_LOSS     ? 3
+                                              : 9 + v->entrants[index].evidence.pairs / 2;
+    if (s->trials[index] >= at_once) return false;
+    for (int i = 0; i < v->count; i++) exposed += s->trials[i] * feared_loss(v, i);
+    if (s->traits.thorough || (v->runs > 1 && !exposed && s->regret <= 0)) return true;
+    double share = REGRET_SHARE * (v->entrants[v->champion].time < 0.9 ? 3 : 1); /* it has paid */
+    double seconds = v->seconds - s->seconds_before;
+    double usual = v->runs > 1 ? s->seconds_before / (v->runs - 1) : 0;
+    double allowance = FREE_REGRET + share * (seconds > usual ? seconds : usual);
+    return s->regret + (exposed + loss) * typical(s) <= allowance + (v->runs > 1) * typical(s);
 }
 
 /* The one that is furthest along, so that a winner serves as soon as it can. */
@@ -215,9 +231,7 @@ static int next_challenger(const pj_selection *s) {
     uint32_t furthest = 0;
     for (int i = 0; i < s->verdict.count; i++) {
         uint32_t pairs = s->verdict.entrants[i].evidence.pairs;
-        uint32_t at_once = is_dear(s) ? 1 : 6 + pairs / 2;
-        if (!is_challenger(s, i) || s->readiness[i] != PJ_READY || s->trials[i] >= at_once)
-            continue;
+        if (!is_challenger(s, i) || s->readiness[i] != PJ_READY || !can_risk(s, i)) continue;
         if (chosen < 0 || pairs > furthest) chosen = i, furthest = pairs;
     }
     return chosen;
@@ -255,7 +269,7 @@ static pj_turn timed_turn(pj_selection *s) {
         return owed;
     if (v->times.count + s->timed < baseline_size(s)) return baseline;
     bool may_try = v->times.count >= baseline_size(s) && (s->is_rare || v->launches > 1);
-    int challenger = may_try && can_risk_trial(s) ? next_challenger(s) : -1;
+    int challenger = may_try ? next_challenger(s) : -1;
     if (challenger >= 0 && needs_survey(s)) {
         s->survey_begun++;
         return (pj_turn){v->champion, PJ_SURVEY, v->champion, 0};
@@ -323,6 +337,17 @@ static void note_champion(pj_selection *s, double seconds) {
     pj_recent_add(&v->times, seconds);
 }
 
+/* A cold launch is no evidence, but it tells what a trial may cost. Twice far too slow is enough.
+ */
+static void note_warm_up(pj_selection *s, int index, double seconds) {
+    pj_entrant *entrant = &s->verdict.entrants[index];
+    if (entrant->evidence.pairs) return;
+    if (entrant->time && feared_loss(&s->verdict, index) > 2 && seconds > 3 * typical(s) &&
+        pj_noise_is_steady(s->verdict.noise))
+        entrant->is_out = true;
+    entrant->time = s->verdict.entrants[s->verdict.champion].time * seconds / typical(s);
+}
+
 void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
     pj_verdict *v = &s->verdict;
     bool is_trial = turn.index != turn.champion;
@@ -343,6 +368,7 @@ void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
         s->survey[s->survey_ended++] = seconds;
         if (s->survey_ended == PJ_SURVEYED) v->period = pj_period_of(s->survey);
     }
+    if (turn.purpose == PJ_WARM_UP && typical(s) > 0) note_warm_up(s, turn.index, seconds);
     if (turn.purpose == PJ_ALONE) compare(s, turn.index, seconds, typical(s));
     if (turn.purpose == PJ_PAIRED && v->half.purpose && v->half.pair == turn.pair) {
         if (is_trial) compare(s, turn.index, seconds, v->half_seconds);
@@ -356,15 +382,19 @@ void pj_selection_report(pj_selection *s, pj_turn turn, double seconds) {
 }
 
 /* A compile that the last run cut short would be cut short in every run. */
+static double grace_for(const pj_selection *s, int index, double lifetime) {
+    bool is_first = s->verdict.entrants[index].attempts <= 1;
+    if (index > PJ_FOLDED_INDEX) return (is_first ? GRACE_SHARE : SECOND_GRACE_SHARE) * lifetime;
+    if (!is_first && s->verdict.seconds >= WORTH_WAITING_SECONDS) return LONGEST_GRACE;
+    return GRACE_SHARE * lifetime > SHORTEST_GRACE ? GRACE_SHARE * lifetime : SHORTEST_GRACE;
+}
+
 double pj_selection_grace(const pj_selection *s, double lifetime) {
     double grace = 0;
-    for (int i = 0; i < s->verdict.count; i++) {
-        if (s->readiness[i] != PJ_BUILDING) continue;
-        if (s->verdict.entrants[i].attempts > 1 && can_repay(s, i)) return LONGEST_GRACE;
-        grace = smaller(GRACE_SHARE * lifetime, LONGEST_GRACE);
-        if (grace < SHORTEST_GRACE) grace = SHORTEST_GRACE;
-    }
-    return grace;
+    for (int i = 0; i < s->verdict.count; i++)
+        if (s->readiness[i] == PJ_BUILDING && grace_for(s, i, lifetime) > grace)
+            grace = grace_for(s, i, lifetime);
+    return smaller(grace, LONGEST_GRACE);
 }
 
 bool pj_selection_should_store(pj_selection *s, bool is_ending) {

@@ -180,6 +180,17 @@ def test_a_kernel_with_few_launches_settles_over_a_few_runs(policy, launches, co
         assert runs[-1].settled and runs[-1].timed == 0
 
 
+@pytest.mark.parametrize("cost", [0.05, 2])
+def test_a_program_that_queues_all_its_launches_is_never_much_slower(policy, cost):
+    terrible = dict.fromkeys(["unroll=less", "unroll=more", "registers=80"], 10 * min(cost, 1))
+    work = WORKS["steady"](random.Random(0))
+    kernel = Kernel(policy, {"folded": cost, **terrible}, 3e-3, work)
+    runs = [kernel.run(700, lag=700, compile_launches=690) for _ in range(14)]
+    assert max(run.cost for run in runs[:2]) < 1.03
+    assert max(run.cost for run in runs[2:]) < (1.05 if cost > 1 else 1.2 * cost)
+    assert runs[-1].settled
+
+
 def test_smaller_inputs_in_later_runs_do_not_crown_a_loser(policy):
     for change in range(1, 8):
         kernel = Kernel(policy, {"folded": 1.3}, 1, lambda n, change=change: 0.1 + (n <= change))
