@@ -183,7 +183,7 @@ bool pj_folder_read(const pj_folder *folder, const char *name, pj_bytes *content
     return !way.is_unsafe;
 }
 
-static bool write_all(int file, pj_bytes bytes) {
+bool pj_write_all(int file, pj_bytes bytes) {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t count = write(file, bytes.data + done, bytes.size - done);
         if (count >= 0) done += count;
@@ -197,7 +197,7 @@ static bool write_file(const route *way, const char *name, pj_bytes contents) {
     name_draft(draft, name);
     int file = openat(way->subfolder, draft, O_WRONLY | O_CREAT | O_EXCL | CAUTIOUSLY, 0600);
     if (file < 0) return false;
-    bool whole = share(way, file, SHARED_FILE) && write_all(file, contents);
+    bool whole = share(way, file, SHARED_FILE) && pj_write_all(file, contents);
     whole &= close(file) == 0; /* NFS reports a full disk only now */
     if (whole && renameat(way->subfolder, draft, way->subfolder, name) == 0) return true;
     int reason = errno;
@@ -213,7 +213,7 @@ static void add_to_tally(const route *way, size_t size) {
     struct stat status;
     if (fstat(tally, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
         for (size_t done = 0; done < size; done += TALLY_UNIT)
-            write_all(tally, (pj_bytes){(const uint8_t *)"", 1});
+            pj_write_all(tally, (pj_bytes){(const uint8_t *)"", 1});
     close(tally);
 }
 

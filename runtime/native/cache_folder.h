@@ -18,3 +18,5 @@ bool pj_folder_read(const pj_folder *folder, const char *name, pj_bytes *content
 
 /* The file appears whole or not at all. */
 bool pj_folder_write(const pj_folder *folder, const char *name, pj_bytes contents, pj_error *error);
+
+bool pj_write_all(int file, pj_bytes bytes);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache_folder.h"
 #include "messages.h"
 #include "process.h"
 
@@ -49,15 +50,6 @@ static void make_folders(char *path) {
     }
 }
 
-static bool write_all(int file, pj_bytes bytes) {
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t count = write(file, bytes.data + done, bytes.size - done);
-        if (count >= 0) done += count;
-        else if (errno != EINTR) return false;
-    }
-    return true;
-}
-
 /* Ranks that record the same job write the same bytes to the same name. */
 static bool publish(char *path, pj_bytes contents) {
     struct stat status;
@@ -69,7 +61,7 @@ static bool publish(char *path, pj_bytes contents) {
         return false;
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file = open(temporary, flags, 0666);
     if (file < 0 && errno == ENOENT) make_folders(path), file = open(temporary, flags, 0666);
-    bool done = file >= 0 && write_all(file, contents);
+    bool done = file >= 0 && pj_write_all(file, contents);
     done = file >= 0 && close(file) == 0 && done && rename(temporary, path) == 0;
     int reason = errno;
     if (!done && file >= 0) unlink(temporary);
