@@ -5,9 +5,11 @@ import sys
 import fake_cuda
 import pytest
 import toolchains
+from programs import children
 from targets import Target
 
 import proteus_py as pj
+from proteus_py.compiler import pool
 
 # The user's settings reach neither the tests nor the programs that they start.
 for variable in [name for name in os.environ if name.startswith("PROTEUS_")]:
@@ -60,6 +62,16 @@ def cache_dir(tmp_path, monkeypatch):
     pj.reset_stats()
     yield folder
     pj.configure(**before)
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    """Gives the test a pool of its own, and lists the processes in it."""
+    for name, value in vars(pool._Pool()).items():
+        monkeypatch.setattr(pool._pool, name, value)
+    before = set(children())
+    yield lambda: sorted(set(children()) - before)
+    pool._pool.stop()
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -83,7 +83,7 @@ class Dispatcher(_runtime.Dispatcher):
         mode = self._mode()
         recipe = make_recipe(self._routine, self._names, specialize, mode != "off", call, target)
         is_watched = target is None and (mode in ("auto", "tune") or recipe.guesses)
-        return watched(recipe) if is_watched and not settings().interpret else recipe
+        return watched(recipe) if is_watched else recipe
 
     def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
         recipe = functools.partial(self._recipe, call, target, self._specialize_names)
@@ -132,18 +132,20 @@ class Dispatcher(_runtime.Dispatcher):
         candidates: Callable[[], Candidates],
         admission: Admission,
     ) -> Contest:
-        tunes = self._mode() == "tune"
+        tunes, watcher = self._mode() == "tune", recipe.watcher
+        assert watcher
 
         def begin() -> Contest:
             contest = Contest(candidates(), recipe.device, admission, tunes)
-            assert recipe.watcher
-            recipe.watcher.contests.add(contest)
+            watcher.contests.add(contest)
             return contest
 
         key = (folded.key, recipe.device, tunes)
         contest, _ = contests.get(key, begin)
         _keep(self._contests, key, contest)
         contest.prepare()
+        if not watcher.restless.isdisjoint(recipe.folding.names):  # as another thread has found
+            contest.retire()
         return contest
 
     def _code_for(

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from programs import children, run_program, write_program
+from programs import run_program, write_program
 
 import proteus_py as pj
 from proteus_py.cli import main
@@ -17,14 +17,9 @@ from proteus_py.compiler import pool
 
 
 @pytest.fixture
-def workers(monkeypatch):
-    """Gives the test a pool of one worker, and lists the processes in it."""
-    for name, value in vars(pool._Pool()).items():
-        monkeypatch.setattr(pool._pool, name, value)
+def workers(workers):
     pj.configure(compile_threads=1)
-    before = set(children())
-    yield lambda: sorted(set(children()) - before)
-    pool._pool.stop()
+    return workers
 
 
 @pytest.fixture

@@ -122,9 +122,10 @@ def test_a_python_kernel_calls_a_loaded_function(host, interpret):
         i = pj.grid(1)
         out[i] = norm((i, 2)) + volume(i)
 
-    pj.configure(interpret=interpret)
+    pj.configure(interpret=interpret, jit="auto" if interpret else "always")
     both.forall(3)(out := np.zeros(3))
     np.testing.assert_array_equal(out, [i * i + 4 + i**3 for i in range(3)])
+    assert pj.wait()
 
 
 def test_a_loaded_function_is_pickled_with_its_code(host):

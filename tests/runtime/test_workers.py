@@ -7,20 +7,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from programs import children, run_program, write_program
+from programs import run_program, write_program
 
 import proteus_py as pj
-from proteus_py.compiler import pool
 
-
-@pytest.fixture(autouse=True)
-def workers(monkeypatch):
-    """Gives the test a pool of its own, and lists the processes in it."""
-    for name, value in vars(pool._Pool()).items():
-        monkeypatch.setattr(pool._pool, name, value)
-    before = set(children())
-    yield lambda: sorted(set(children()) - before)
-    pool._pool.stop()
+pytestmark = pytest.mark.usefixtures("workers")
 
 
 @pytest.fixture
