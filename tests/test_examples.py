@@ -16,7 +16,7 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     program = tmp_path / "page.py"
     program.write_text("".join(e for e in examples if not optional.match(e)) + "print('done')")
     assert examples
-    assert run_program(program)[-1] == "done"
+    assert run_program(program, PROTEUS_JIT="auto")[-1] == "done"
 
 
 def test_the_demo_compares_two_compiles_and_then_finds_both_on_disk(tmp_path):
