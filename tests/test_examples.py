@@ -6,7 +6,7 @@ from programs import run_program
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["first-steps", "language", "launching", "library", "numbers", "settings"]
-PAGES += ["clusters", "embedding", "raja"]
+PAGES += ["auto", "clusters", "embedding", "raja"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
