@@ -63,7 +63,11 @@ def _print_winners(cases: dict[str, Case]) -> None:
     for name, case in cases.items():
         for kernel in (launch.kernel for launch in case.launches):
             rows += [
-                [f"{name}: {kernel.__name__}", c.winner, str(len(c.seconds))]
+                [
+                    f"{name}: {kernel.__name__}",
+                    c.winner + ("" if c.settled else ", not settled"),
+                    str(len(c.seconds)),
+                ]
                 for c in kernel.choices
             ]
     print_table(rows)

@@ -6,29 +6,17 @@ from collections.abc import Mapping
 
 import cupy
 
-import proteus_py as pj
-
-from ..measuring import Run, event_clock, race
+from ..measuring import event_clock, race
 from .case import Arguments, Case
 from .rivals import Kernels, Rival
 
-LAP_SECONDS, BATCH, MOST_BATCHES = 0.01, 10, 1000
+LAP_SECONDS = 0.01
 
 
 def device() -> tuple[str, str]:
     """Its name and its target."""
     own = cupy.cuda.runtime.getDeviceProperties(0)
     return own["name"].decode(), f"sm_{own['major']}{own['minor']}"
-
-
-def _settle(run: Run) -> None:
-    for _ in range(MOST_BATCHES):
-        for _ in range(BATCH):
-            run()
-        pj.synchronize()
-        if not pj.stats().unsettled:
-            return
-    raise SystemExit("the choice among the candidates does not settle")
 
 
 def measure(case: Case, rivals: Mapping[str, Rival]) -> dict[str, float]:
@@ -39,8 +27,8 @@ def measure(case: Case, rivals: Mapping[str, Rival]) -> dict[str, float]:
     arrays = {name: a.copy() for name, a in inputs.items()}
     runs = {name: rival.bind(arrays) for name, rival in rivals.items()}
     for name, run in runs.items():
-        if isinstance(rivals[name], Kernels):
-            _settle(run)
+        if isinstance(rival := rivals[name], Kernels):
+            rival.settle(run)
         for key, array in arrays.items():
             array[...] = inputs[key]
         run()

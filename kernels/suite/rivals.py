@@ -1,6 +1,7 @@
 """The ways to run a case. Each can be pickled, and then bound to arrays on the GPU."""
 
 import math
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -11,6 +12,8 @@ from ..baselines import cuda_c
 from ..baselines.cubins import Call, Cubin
 from ..measuring import generic
 from .case import Arguments, Case, Launch
+
+MOST_SETTLING_SECONDS = 20
 
 
 class Rival(Protocol):
@@ -33,6 +36,16 @@ class Kernels:
                 launcher(*arguments)
 
         return run
+
+    def settle(self, run: Callable[[], None]) -> None:
+        """Launches until no candidate is being timed, or the time is up."""
+        deadline = time.monotonic() + MOST_SETTLING_SECONDS
+        while time.monotonic() < deadline:
+            for _ in range(10):
+                run()
+            pj.synchronize()
+            if all(choice.settled for each in self.launches for choice in each.kernel.choices):
+                return
 
 
 def _on_host(case: Case, tables: Collection[str]) -> Arguments:
