@@ -258,7 +258,7 @@ def test_instrumented_or_foreign_code_stays_generic_with_one_warning(clang, tmp_
 
 
 def test_a_fault_in_extraction_costs_a_warning_and_not_the_build(clang):
-    broken = "from aot_plugin.extraction import unit; unit.extract = lambda text: [][0]"
+    broken = "from aot_plugin.extraction import unit; unit.extract = lambda text, **_options: [][0]"
     main = "import aot_plugin.__main__"
     result = run(sys.executable, "-c", f"{broken}; {main}", clang, "app.c")
     assert result.stderr.startswith("app.c:3: warning: ")
