@@ -12,6 +12,7 @@
 
 /* A launch that should end sooner than this is not worth handing to other threads. */
 #define SOLO_NANOSECONDS 4000.0f
+#define BRIEF_NANOSECONDS 30000.0f
 
 enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256 };
 
@@ -141,7 +142,13 @@ bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape
     launch job = {kernel, parameters, shape, log, shares, width, chunk};
     int64_t start = nanoseconds();
     pj_pool_run(width, work, &job);
-    pace = (float)(nanoseconds() - start + 1) * width / (int64_t)threads;
+    float elapsed = nanoseconds() - start + 1;
+    pace = elapsed * width / (int64_t)threads;
+    if (width > 1 && elapsed < BRIEF_NANOSECONDS) {
+        /* That may have been all the pool's own cost. Try one thread, ever more rarely. */
+        uint64_t count = atomic_fetch_add_explicit(&kernel->brief_runs, 1, memory_order_relaxed);
+        if (!(count & (count - 1))) pace = SOLO_NANOSECONDS / 2 / (int64_t)threads;
+    }
     atomic_store_explicit(&kernel->pace, pace, memory_order_relaxed);
     return !log->fault || pj_fail(error, "%s", log->fault);
 }

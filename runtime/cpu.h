@@ -19,6 +19,7 @@ typedef struct {
     int64_t shared_bytes; /* static shared memory */
     int64_t stack_bytes;  /* local arrays */
     _Atomic float pace;   /* nanoseconds per thread in the latest launch; 0 before the first */
+    _Atomic uint64_t brief_runs;
 } pj_cpu_kernel;
 
 /* What a launch printed, and why it failed. A record is a word holding its site in the low half
