@@ -6,6 +6,9 @@
 #include "messages.h"
 #include "worker.h"
 
+/* A value that changes with every launch shows itself in this time, and saves its compiles. */
+static const double STORM_SECONDS = 0.015;
+
 typedef struct order {
     struct order *next;
     bool is_taken;
@@ -83,8 +86,14 @@ static void explain(const order *failed, const pj_error *error) {
 }
 
 static void *serve(void *data) {
+    double start = pj_clock();
     pj_lock();
+    while (!is_stopping && pj_wait_until(start + STORM_SECONDS)) continue;
     for (order *taken; (taken = take_order());) {
+        if (pj_contest_is_superseded(taken->contest)) {
+            close_order(taken, NULL);
+            continue;
+        }
         pj_unlock();
         pj_binary binary = {0};
         pj_error error;
@@ -148,7 +157,8 @@ bool pj_background_order(pj_contest *contest, int index, pj_site *site, const pj
 static double grace(double lifetime) {
     double longest = 0;
     for (const order *each = orders; each; each = each->next) {
-        double seconds = pj_selection_grace(&each->contest->selection, lifetime);
+        const pj_selection *selection = &each->contest->selection;
+        double seconds = selection->traits.thorough ? 1e9 : pj_selection_grace(selection, lifetime);
         if (seconds > longest) longest = seconds;
     }
     return longest;

@@ -44,18 +44,10 @@ char *pj_describe_constants(const pj_job *job) {
     return text;
 }
 
-/* It folds a value that has since turned out to keep changing, so it will not run again. */
-static bool is_superseded(const pj_contest *contest) {
-    const pj_watch *watch = contest->watch;
-    for (size_t i = 0; i < watch->count; i++)
-        if (watch->values[i].is_restless && !contest->regime->omitted[i]) return true;
-    return false;
-}
-
 void pj_print_choices(FILE *file, const pj_counters *counters) {
     bool any = false;
     for (const pj_contest *each = pj_this->oldest_contest; each; each = each->newer) {
-        if (each->counters != counters || is_superseded(each)) continue;
+        if (each->counters != counters || pj_contest_is_superseded(each)) continue;
         fprintf(file, "%s\n        {\"constants\": \"%s\", ", any ? "," : "[", each->constants);
         pj_verdict_print(file, &each->selection.verdict);
         fputc('}', file);
@@ -67,6 +59,6 @@ void pj_print_choices(FILE *file, const pj_counters *counters) {
 size_t pj_count_unsettled(void) {
     size_t count = 0;
     for (const pj_contest *each = pj_this->oldest_contest; each; each = each->newer)
-        count += !each->selection.verdict.is_settled && !is_superseded(each);
+        count += !each->selection.verdict.is_settled && !pj_contest_is_superseded(each);
     return count;
 }

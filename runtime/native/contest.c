@@ -12,6 +12,9 @@
 /* Reading a table from the GPU drains the stream, which no event shows. */
 static const double TABLE_TOLL = 15e-6;
 
+/* Tuning waits some launches after it orders, so that the compiles of several kernels overlap. */
+enum { TUNING_SLACK = 24 };
+
 static pj_job verdict_job(const pj_contest *contest) {
     return (pj_job){.target = contest->target, .python = contest->python};
 }
@@ -119,6 +122,13 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
     return kept;
 }
 
+bool pj_contest_is_superseded(const pj_contest *contest) {
+    const pj_watch *watch = contest->watch;
+    for (size_t i = 0; i < watch->count; i++)
+        if (watch->values[i].is_restless && !contest->regime->omitted[i]) return true;
+    return false;
+}
+
 void pj_contest_deliver(pj_contest *contest, int index, const pj_binary *binary) {
     contest->binaries[index] = binary->bytes;
     if (binary->bytes.data) pj_selection_built(&contest->selection, index, &binary->build);
@@ -157,22 +167,30 @@ static bool is_building(const pj_selection *selection) {
     return memchr(selection->readiness, PJ_BUILDING, sizeof selection->readiness);
 }
 
+static void wait_if_tuning(const pj_selection *selection) {
+    while (selection->traits.thorough && is_building(selection))
+        pthread_cond_wait(&pj_this->changed, &pj_this->lock);
+}
+
 static pj_turn next_turn(pj_contest *contest, pj_site *site, const pj_job *job, bool can_time) {
     pj_selection *selection = &contest->selection;
     pj_lock();
+    uint64_t launches = selection->verdict.launches;
+    if (launches >= contest->waits_at) wait_if_tuning(selection);
     pj_stopwatch_collect(&contest->stopwatch, selection);
     for (int index; (index = pj_selection_wanted(selection)) >= 0;) {
         if (index == PJ_GENERIC_INDEX) {
             pj_selection_built(selection, index, &(pj_build){0});
             continue;
         }
+        contest->waits_at = launches + (launches < TUNING_SLACK ? launches : TUNING_SLACK);
         pj_unlock();
         build(contest, index, site, *job);
         pj_lock();
     }
-    while (selection->traits.thorough && is_building(selection))
-        pthread_cond_wait(&pj_this->changed, &pj_this->lock);
+    if (selection->is_rare) wait_if_tuning(selection);
     pj_turn turn = pj_selection_next(selection, can_time);
+    if (selection->traits.thorough && is_building(selection)) pj_selection_wake(selection);
     pj_unlock();
     return turn;
 }

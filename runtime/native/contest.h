@@ -13,6 +13,7 @@ typedef struct pj_contest {
     /* Under the lock. */
     pj_bytes binaries[PJ_MOST_CANDIDATES];
     pj_stopwatch stopwatch;
+    uint64_t waits_at; /* the launch at which tuning waits for its compiles */
     struct pj_contest *newer;
 
     /* These outlive the library that holds the function. */
@@ -55,6 +56,10 @@ void pj_pick_forgo(pj_pick *pick);
 /* A timed pick ends with its time, which is negative if it is lost; or on a GPU with a lap. */
 void pj_contest_report(pj_contest *contest, pj_turn turn, double seconds);
 pj_cuda_lap *pj_contest_lap(pj_contest *contest, pj_turn turn);
+
+/* Whether it folds a value that has since turned out to keep changing, so that it will not run
+ * again. The caller holds the lock. */
+bool pj_contest_is_superseded(const pj_contest *contest);
 
 /* The end of a build. The binary has no bytes if it failed. The caller holds the lock. */
 void pj_contest_deliver(pj_contest *contest, int index, const pj_binary *binary);

@@ -215,6 +215,7 @@ static bool can_risk(const pj_selection *s, int index) {
     uint32_t at_once = is_dear(s) || loss > 2 ? 1
                        : loss > FOLD_LOSS     ? 3
                                               : 9 + v->entrants[index].evidence.pairs / 2;
+    if (s->traits.thorough && !is_dear(s) && at_once < 9) at_once = 9;
     if (s->trials[index] >= at_once) return false;
     for (int i = 0; i < v->count; i++) exposed += s->trials[i] * feared_loss(v, i);
     if (s->traits.thorough || (v->runs > 1 && !exposed && s->regret <= 0)) return true;
@@ -257,7 +258,7 @@ static pj_turn trial_of(pj_selection *s, int index) {
 /* Where work comes in a cycle, neighbours never do the same. */
 static bool needs_survey(const pj_selection *s) {
     return !s->verdict.period && !s->is_sparse && s->survey_begun < PJ_SURVEYED &&
-           !pj_noise_is_steady(s->verdict.noise);
+           s->verdict.noise.steps && !pj_noise_is_steady(s->verdict.noise);
 }
 
 static pj_turn timed_turn(pj_selection *s) {
@@ -268,7 +269,8 @@ static pj_turn timed_turn(pj_selection *s) {
     if (owed.purpose && s->readiness[owed.index] == PJ_READY && !v->entrants[owed.index].is_out)
         return owed;
     if (v->times.count + s->timed < baseline_size(s)) return baseline;
-    bool may_try = v->times.count >= baseline_size(s) && (s->is_rare || v->launches > 1);
+    bool has_baseline = v->times.count >= baseline_size(s) || (s->traits.thorough && !s->is_rare);
+    bool may_try = has_baseline && (s->is_rare || v->launches > 1);
     int challenger = may_try ? next_challenger(s) : -1;
     if (challenger >= 0 && needs_survey(s)) {
         s->survey_begun++;
@@ -313,7 +315,8 @@ pj_turn pj_selection_next(pj_selection *s, bool can_time) {
         return turn;
     }
     if (!s->timed) s->last_report = v->launches;
-    if (can_time && s->timed < PJ_MOST_TIMED && has_challenger(s)) turn = timed_turn(s);
+    if (can_time && s->timed < (s->traits.thorough ? 8 : 1) * PJ_MOST_TIMED && has_challenger(s))
+        turn = timed_turn(s);
     if (turn.purpose != PJ_UNTIMED) s->timed++;
     else if (!v->owed.purpose) rest_on(s, turn.index, rest_between_questions(s));
     s->trials[turn.index] += turn.index != v->champion;

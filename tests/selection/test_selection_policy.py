@@ -191,6 +191,13 @@ def test_a_program_that_queues_all_its_launches_is_never_much_slower(policy, cos
     assert runs[-1].settled
 
 
+def test_tuning_a_program_that_queues_all_its_launches_takes_a_run_for_each_round(policy):
+    work = WORKS["steady"](random.Random(0))
+    kernel = Kernel(policy, {"folded": 0.8}, work=work, thorough=True)
+    runs = [kernel.run(400, lag=400, compile_launches=1) for _ in range(2)]
+    assert [(run.winner, run.settled) for run in runs] == [("folded", False), ("folded", True)]
+
+
 def test_smaller_inputs_in_later_runs_do_not_crown_a_loser(policy):
     for change in range(1, 8):
         kernel = Kernel(policy, {"folded": 1.3}, 1, lambda n, change=change: 0.1 + (n <= change))
