@@ -15,6 +15,10 @@ static const double TABLE_TOLL = 15e-6;
 /* Tuning waits some launches after it orders, so that the compiles of several kernels overlap. */
 enum { TUNING_SLACK = 24 };
 
+/* After so many keys with no verdict, a storm is likely, and a key's is read when it comes again.
+ */
+enum { MOST_FRUITLESS_READS = 6 };
+
 static pj_job verdict_job(const pj_contest *contest) {
     return (pj_job){.target = contest->target, .python = contest->python};
 }
@@ -84,8 +88,10 @@ static pj_contest *new_contest(pj_site *site, const pj_job *job, const pj_traits
         !name_verdict(&contest->verdict_digest, job, model))
         return discard(contest), NULL;
     pj_verdict stored;
-    pj_selection_start(&contest->selection, traits,
-                       load_verdict(contest, &stored) ? &stored : NULL);
+    contest->is_unread = site->keys_without_verdict >= MOST_FRUITLESS_READS && !traits->thorough;
+    bool is_found = !contest->is_unread && load_verdict(contest, &stored);
+    site->keys_without_verdict = is_found ? 0 : site->keys_without_verdict + 1;
+    pj_selection_start(&contest->selection, traits, is_found ? &stored : NULL);
     return contest;
 }
 
@@ -172,6 +178,20 @@ static void wait_if_tuning(const pj_selection *selection) {
         pthread_cond_wait(&pj_this->changed, &pj_this->lock);
 }
 
+/* Nothing has been built or is being timed for the key, so its selection can start again. */
+static void read_late(pj_contest *contest) {
+    pj_verdict stored;
+    pj_selection *selection = &contest->selection;
+    bool is_found = load_verdict(contest, &stored);
+    pj_lock();
+    if (contest->is_unread && is_found) {
+        pj_traits traits = selection->traits;
+        pj_selection_start(selection, &traits, &stored);
+    }
+    contest->is_unread = false;
+    pj_unlock();
+}
+
 static pj_turn next_turn(pj_contest *contest, pj_site *site, const pj_job *job, bool can_time) {
     pj_selection *selection = &contest->selection;
     pj_lock();
@@ -220,6 +240,10 @@ void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime
                      const pj_loader *loader, bool can_time, pj_pick *pick) {
     pj_caller caller = pj_enter();
     pj_job job = {&site->code, key, loader->target, loader->python, .omitted = regime->omitted};
+    if (contest->is_unread) {
+        if (!atomic_exchange(&contest->was_launched, true)) return pj_leave(caller);
+        read_late(contest);
+    }
     pj_turn turn = pick->turn = next_turn(contest, site, &job, can_time);
     pick->contest = turn.purpose == PJ_UNTIMED ? NULL : contest;
     if (turn.index > PJ_GENERIC_INDEX && !(pick->variant = contest->variants[turn.index])) {

@@ -9,6 +9,7 @@
 typedef struct pj_contest {
     pj_variant *_Atomic variants[PJ_MOST_CANDIDATES]; /* loaded when they are first run */
     pj_selection selection;
+    _Atomic bool is_unread, was_launched; /* its verdict has not been looked for yet */
 
     /* Under the lock. */
     pj_bytes binaries[PJ_MOST_CANDIDATES];

@@ -20,6 +20,7 @@ typedef struct pj_site {
     _Atomic unsigned settings_epoch; /* that the regime is for, or 0 */
     bool is_kernel, is_unreadable;
     _Atomic bool is_full;
+    _Atomic unsigned keys_without_verdict; /* the latest, in a row */
     char *_Atomic failure; /* once a compile has failed, only the disk cache is asked */
 
     /* Under the lock. */

@@ -68,6 +68,12 @@ def test_a_verdict_holds_for_one_model_of_gpu(play):
     assert play(FOLD_WINS, 1).choice["winner"] == "folded"
 
 
+def test_a_key_that_follows_many_fleeting_ones_finds_its_verdict_at_its_second_launch(play):
+    play(FOLD_WINS)
+    run = play(FOLD_WINS, 2, "late_key")
+    assert run.first == "generic" and run.last.startswith("n=3 ")
+
+
 def test_a_damaged_verdict_is_measured_again(play, cache_dir):
     play(FOLD_WINS)
     for path in cache_dir.glob("*/*.pjv"):

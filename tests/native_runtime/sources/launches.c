@@ -269,6 +269,12 @@ static void captured(void) { repeat(&scale, capture); }
 static void queued(void) { repeat(&scale, run_ahead); }
 static void tables(void) { repeat(&filter, NULL); }
 
+static void late_key(void) {
+    for (n = 100; n < 110; n++) assert(!launch(&scale, 0, NULL));
+    n = 3;
+    repeats();
+}
+
 static void reset(void) {
     repeats();
     cudaDeviceReset();
@@ -313,6 +319,7 @@ int main(int count, char **words) {
     SCENARIO(captured);
     SCENARIO(queued);
     SCENARIO(tables);
+    SCENARIO(late_key);
     SCENARIO(reset);
     SCENARIO(shapes);
     return 2;
