@@ -1,7 +1,9 @@
 """Links NVIDIA's math library into a kernel."""
 
+import contextlib
 import functools
 import re
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,36 @@ import llvmlite.binding as llvm
 from .passes import machine_for, run, undefined
 
 
+_reading = threading.Lock()
+_preloaded: dict[str, tuple[Any, Any]] = {}
+
+
+def _read(path: str) -> tuple[Any, Any]:
+    context = llvm.create_context()
+    return context, llvm.parse_bitcode(Path(path).read_bytes(), context)
+
+
+def preload(path: str) -> None:
+    """Parses it for the first compile, on a thread, while a new worker imports its modules."""
+
+    def read() -> None:
+        try:
+            with contextlib.suppress(OSError, RuntimeError):  # a compile that needs it will say so
+                _preloaded[path] = _read(path)
+        finally:
+            _reading.release()
+
+    _reading.acquire()
+    threading.Thread(target=read, daemon=True).start()
+
+
 @functools.lru_cache(maxsize=64)
 def _part(path: str, names: frozenset[str], target: str) -> str:
     """The functions named and what they call. Parsing all of libdevice takes 30 ms or more."""
-    machine, bitcode = machine_for(target), Path(path).read_bytes()
-    with llvm.create_context() as context, llvm.parse_bitcode(bitcode, context) as library:
+    machine = machine_for(target)
+    with _reading:
+        context, library = _preloaded.pop(path, None) or _read(path)
+    with context, library:
         library.triple, library.data_layout = machine.triple, str(machine.target_data)
         for function in library.functions:
             if function.name not in names and not function.is_declaration:
