@@ -40,7 +40,7 @@ def _part(path: str, names: frozenset[str], target: str) -> str:
     """The functions named and what they call. Parsing all of libdevice takes 30 ms or more."""
     machine = machine_for(target)
     with _reading:
-        context, library = _preloaded.pop(path, None) or _read(path)
+        context, library = _preloaded.pop(path) if path in _preloaded else _read(path)
     with context, library:
         library.triple, library.data_layout = machine.triple, str(machine.target_data)
         for function in library.functions:
