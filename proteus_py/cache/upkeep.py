@@ -153,6 +153,11 @@ def _removal(files: list[File]) -> Removal:
     return Removal(len(files), sum(file.size for file in files))
 
 
+def _is_a_cache(folder: Folder) -> bool:
+    """A mistyped folder may have subfolders with names like ours, such as "01" to "12"."""
+    return os.path.lexists(f"{folder.path}/{TALLY}") or bool(eviction.own_files(folder.path))
+
+
 def prune(
     folder: Place = None,
     *,
@@ -165,7 +170,7 @@ def prune(
     room = _amount("max_bytes", max_bytes, settings().cache_max_bytes)
     idle = _amount("unused_days", unused_days, math.inf) * 86400
     with _opened(folder) as opened:
-        if not opened or not eviction.subfolders(opened.path):
+        if not opened or not _is_a_cache(opened):
             return Removal(0, 0)
         return _removal(eviction.trim(opened, room, idle, progress=progress))
 
@@ -173,7 +178,7 @@ def prune(
 def clear(folder: Place = None, *, progress: Progress | None = None) -> Removal:
     """Removes every file of ours, and no other."""
     with _opened(folder) as opened:
-        if not opened:
+        if not opened or not _is_a_cache(opened):
             return Removal(0, 0)
         files = eviction.own_files(opened.path, progress)
         removed = eviction.remove(files, progress)

@@ -138,9 +138,10 @@ def _fill(disk: DiskCache, work: _Work) -> bool:
 
 def _paths(what: str, given: Any) -> list[Path]:
     paths = list(given) if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(path, str | os.PathLike) and "\0" not in str(path) for path in paths):
-        raise ConfigError(f"warm: `{what}` must be a path, not {given!r}")
-    return [Path(path).expanduser().absolute() for path in paths]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
+            raise ConfigError(f"warm: `{what}` must be a path, not {path!r}")
+    return [Path(os.path.expanduser(os.fsdecode(path))).absolute() for path in paths]
 
 
 def _destination(folder: _Path | None) -> DiskCache:
@@ -171,6 +172,7 @@ def warm(
     if isinstance(arch, str) or not isinstance(arch, Iterable):
         arch = str(arch).split(",")
     disk = _destination(folder)
+    new_parents = [path for path in Path(disk.folder or "").parents if not os.path.lexists(path)]
     plan = _Plan(disk, check_gpus(arch))
     for path in [file for each in _paths("recordings", recordings) for file in files_in(each)]:
         plan.add(path)
@@ -192,6 +194,9 @@ def warm(
         pool.shutdown(wait=False, cancel_futures=True)
     if folder is not None and outcomes:
         make_readable(disk.folder)
+        for parent in new_parents:  # they were made private, which would hide the layer
+            with contextlib.suppress(OSError):
+                parent.chmod(parent.stat().st_mode | 0o555)
     if reasons := list(dict.fromkeys(map(str, failures))):
         summary = f"the cache is warm for {len(outcomes)}, but {len(failures)} failed:"
         raise type(failures[0])("\n".join([summary, *reasons[:_FAILURES_SHOWN]]))

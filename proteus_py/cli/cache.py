@@ -42,7 +42,7 @@ def declare(commands: Any) -> None:
 
 
 def _bytes(text: str) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())):
+    if not (match := re.fullmatch(r"(\d{1,30}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())):
         raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 4096, 500M or 1.5G")
     return int(float(match[1]) * 1024 ** "BKMGT".index(match[2] or "B"))
 

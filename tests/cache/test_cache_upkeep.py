@@ -135,6 +135,25 @@ def test_only_our_own_files_are_removed(filled, tmp_path, command, words):
     assert not numbers_in(filled) and all(path.read_text() == "mine" for path in others)
 
 
+@pytest.mark.parametrize("action", ["prune", "clear"])
+def test_a_folder_that_is_no_cache_is_left_as_it_is(tmp_path, command, action):
+    (month := tmp_path / "results" / "12").mkdir(parents=True)
+    assert "removed 0 files" in command(action, month.parent)
+    assert list(month.parent.iterdir()) == [month]
+
+
+def test_a_cache_without_its_tally_is_cleared(filled):
+    (filled / "proteus-py.tally").unlink()
+    assert pj.cache.clear().files == 10 and not os.listdir(filled)
+
+
+@pytest.mark.parametrize("size", ["much", "9" * 400], ids=["word", "huge"])
+def test_a_wrong_size_is_refused(capsys, size):
+    with pytest.raises(SystemExit):
+        main(["cache", "prune", "--max-bytes", size])
+    assert "is not a size" in capsys.readouterr().err
+
+
 def test_after_clear_a_kernel_compiles_again(cache_dir):
     in_python(1)
     assert pj.cache.clear().files == 1 and not os.listdir(cache_dir)

@@ -207,12 +207,24 @@ def test_a_bad_file_is_named_and_the_rest_is_compiled(recording, layer):
             pj.cache.warm(recording, layer)
 
 
-def test_bad_arguments_are_refused(tmp_path):
+def test_the_folders_made_for_a_layer_let_everyone_through(recording, tmp_path):
+    scale.forall(4)(2, np.ones(4))
+    (private := tmp_path / "private").mkdir(0o700)
+    layer = private / "apps" / "solver" / "cache"
+    pj.cache.warm(recording, layer)
+    modes = [path.stat().st_mode & 0o005 for path in (layer, *layer.parents[:3])]
+    assert modes == [0o005, 0o005, 0o005, 0]
+
+
+def test_bad_arguments_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for error, message, arguments, keywords in [
         (pj.CacheError, "cannot read the recording", [tmp_path / "missing"], {}),
         (pj.CacheError, "nothing is recorded", [tmp_path], {}),
         (pj.ConfigError, "must be a path", [None], {}),
         (pj.ConfigError, "must be a path", [VERSION_1, 3], {}),
+        (pj.ConfigError, "must be a path", [VERSION_1, ""], {}),
+        (pj.CacheError, "cannot read the recording", ["~no-such-user/recording"], {}),
         (pj.CompileError, "unknown architecture 'cpu'", [VERSION_1], {"arch": "cpu"}),
         (pj.CompileError, "unknown architecture '90'", [VERSION_1], {"arch": 90}),
     ]:
