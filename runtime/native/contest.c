@@ -8,6 +8,7 @@
 #include "cache.h"
 #include "choices.h"
 #include "messages.h"
+#include "recording.h"
 
 /* Reading a table from the GPU drains the stream, which no event shows. */
 static const double TABLE_TOLL = 15e-6;
@@ -113,6 +114,7 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
     const char *model = loader->model ?: pj_cpu_model();
     pj_contest *made = entry ? new_contest(site, &job, &traits, model) : NULL;
     if (made) made->regime = regime;
+    if (made) pj_record(&job); /* another run may want it, though this one is too short to ask */
     pj_lock();
     pj_contest *kept = pj_site_find(site, key);
     if (!kept && made &&

@@ -118,6 +118,14 @@ def powers(clang, sources, tmp_path_factory):
     return program
 
 
+def test_a_brief_native_run_under_auto_records_each_of_its_values(powers, tmp_path):
+    recorded = {}
+    for jit in ("auto", "always"):
+        run_program(powers, *range(2, 12), PROTEUS_JIT=jit, PROTEUS_RECORD_DIR=tmp_path / jit)
+        recorded[jit] = set(os.listdir(tmp_path / jit))
+    assert len(recorded["always"]) == 10 and recorded["auto"] >= recorded["always"]
+
+
 def test_a_native_run_is_warm_afterwards_with_no_python(powers, tmp_path, layer, command):
     recording = tmp_path / "not" / "yet" / "there"
     run_program(powers, 2, 3, 2, PROTEUS_RECORD_DIR=recording)
