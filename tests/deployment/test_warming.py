@@ -126,6 +126,12 @@ def test_a_brief_native_run_under_auto_records_each_of_its_values(powers, tmp_pa
     assert len(recorded["always"]) == 10 and recorded["auto"] >= recorded["always"]
 
 
+def test_a_limit_on_file_sizes_does_not_end_a_native_run(powers, tmp_path):
+    limited = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", powers, 2, 3]
+    result = run(*limited, PROTEUS_JIT="auto", PROTEUS_RECORD_DIR=tmp_path / "recording")
+    assert result.stdout.split() == ["9", "27"] and "File too large" in result.stderr
+
+
 def test_a_native_run_is_warm_afterwards_with_no_python(powers, tmp_path, layer, command):
     recording = tmp_path / "not" / "yet" / "there"
     run_program(powers, 2, 3, 2, PROTEUS_RECORD_DIR=recording)
