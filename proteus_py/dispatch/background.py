@@ -32,14 +32,14 @@ class _Background:
     def leave_to_parent(self) -> None:
         self._changed = threading.Condition()
         self._tasks: deque[Callable[[], None]] = deque()
-        self._threads = 0
+        self._threads: set[threading.Thread] = set()
         self._warnings: deque[str] = deque()
 
     def _work(self) -> None:
         while True:
             with self._changed:
                 if not self._tasks:
-                    self._threads -= 1
+                    self._threads.discard(threading.current_thread())
                     self._changed.notify_all()
                     return
                 task = self._tasks.popleft()
@@ -50,10 +50,11 @@ class _Background:
         with self._changed:
             if self._is_closed:
                 return False
-            if self._threads < settings().compile_threads:
+            if len(self._threads) < settings().compile_threads:
+                thread = threading.Thread(target=self._work, name="proteus-py", daemon=True)
                 try:
-                    threading.Thread(target=self._work, name="proteus-py", daemon=True).start()
-                    self._threads += 1
+                    thread.start()  # Ctrl-C may come from here though the thread runs
+                    self._threads.add(thread)
                 except RuntimeError:  # the system has no more threads, or Python is ending
                     if not self._threads:
                         return False

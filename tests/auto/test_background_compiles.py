@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,6 +89,23 @@ def test_a_worker_that_passes_a_limit_is_ended(square, workers, limit, value):
         other(1)
     pj.configure(**{"compile_memory_bytes": 1 << 32, limit: before})
     assert other(1) == 0
+
+
+def test_ctrl_c_while_a_thread_starts_leaves_nothing_to_wait_for(square, monkeypatch):
+    square(2), pj.wait()
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "start", interrupted)
+        square(3)
+    for thread in threading.enumerate():
+        if thread.name == "proteus-py":
+            thread.join()
+    assert (pj.wait(5), square(3), pj.wait(30), folded(square)) == (True, 9, True, [2, 3])
 
 
 def test_threads_share_each_compile(square):
