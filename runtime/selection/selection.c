@@ -406,5 +406,5 @@ bool pj_selection_should_store(pj_selection *s, bool is_ending) {
     if (is_ending) catch_up(s);
     s->is_unsaved = !v->is_settled;
     return v->runs > 1 || s->readiness[PJ_FOLDED_INDEX] != PJ_ABSENT ||
-           v->seconds >= FIRST_FOLD_SECONDS / 20;
+           v->entrants[PJ_FOLDED_INDEX].attempts || v->seconds >= FIRST_FOLD_SECONDS / 20;
 }

@@ -132,6 +132,11 @@ def test_a_limit_on_file_sizes_does_not_end_a_native_run(powers, tmp_path):
     assert result.stdout.split() == ["9", "27"] and "File too large" in result.stderr
 
 
+def test_a_brief_native_run_tells_the_next_that_its_fold_was_cut_short(powers, cache_dir):
+    run_program(powers, 2, 2, PROTEUS_JIT="auto")
+    assert list(cache_dir.glob("*/*.pjv"))
+
+
 def test_a_native_run_is_warm_afterwards_with_no_python(powers, tmp_path, layer, command):
     recording = tmp_path / "not" / "yet" / "there"
     run_program(powers, 2, 3, 2, PROTEUS_RECORD_DIR=recording)
