@@ -184,8 +184,7 @@ bool pj_folder_read(const pj_folder *folder, const char *name, pj_bytes *content
     return !way.is_unsafe;
 }
 
-/* Writing past `ulimit -f` would end the program with SIGXFSZ. */
-static bool may_grow_to(uint64_t size) {
+bool pj_may_grow_to(uint64_t size) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return true;
     errno = EFBIG;
@@ -193,7 +192,7 @@ static bool may_grow_to(uint64_t size) {
 }
 
 bool pj_write_all(int file, pj_bytes bytes) {
-    if (!may_grow_to(bytes.size)) return false;
+    if (!pj_may_grow_to(bytes.size)) return false;
     for (size_t done = 0; done < bytes.size;) {
         ssize_t count = write(file, bytes.data + done, bytes.size - done);
         if (count >= 0) done += count;
@@ -222,7 +221,7 @@ static void add_to_tally(const route *way, size_t size) {
     if (tally < 0) return;
     struct stat status;
     if (fstat(tally, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
-        may_grow_to(status.st_size + size / TALLY_UNIT + 1))
+        pj_may_grow_to(status.st_size + size / TALLY_UNIT + 1))
         for (size_t done = 0; done < size; done += TALLY_UNIT)
             pj_write_all(tally, (pj_bytes){(const uint8_t *)"", 1});
     close(tally);

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cache_folder.h"
 #include "background.h"
 #include "binaries.h"
 #include "kernels.h"
@@ -40,7 +41,7 @@ static void anchor(pj_process *process) {
     int file = syscall(SYS_memfd_create, ANCHOR, MFD_CLOEXEC);
     if (file < 0) return;
     pj_process **page = MAP_FAILED;
-    if (ftruncate(file, sizeof process) == 0)
+    if (pj_may_grow_to(sizeof process) && ftruncate(file, sizeof process) == 0)
         page = mmap(NULL, sizeof process, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
     if (page != MAP_FAILED) *page = process;
     close(file);
