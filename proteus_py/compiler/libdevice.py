@@ -11,7 +11,6 @@ import llvmlite.binding as llvm
 
 from .passes import machine_for, run, undefined
 
-
 _reading = threading.Lock()
 _preloaded: dict[str, tuple[Any, Any]] = {}
 
