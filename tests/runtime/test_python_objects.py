@@ -190,6 +190,8 @@ def test_launches_leak_neither_references_nor_memory():
                 except pj.LaunchError:
                     pass
         arguments[6].streams.clear()
+        # The interpreter's attribute cache keeps hundreds of names, by the luck of their addresses.
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         gc.collect()
         return sys.getallocatedblocks(), list(map(sys.getrefcount, watched))
 
