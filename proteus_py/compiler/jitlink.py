@@ -1,16 +1,17 @@
-"""PTX to cubin, by nvJitLink. It is called directly since a worker's start is on the clock of
+"""Makes cubins with nvJitLink. It is called directly since a worker's start is on the clock of
 the first launch, and importing cuda.bindings would take longer than the link."""
 
 import contextlib
 import ctypes
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..core.errors import CompileError
+from ..core.link_input import ARCHIVE, CUBIN, FATBIN, LTO_IR, OBJECT, PTX, LinkInput
 from .envelope import envelope, load_nvvm
 
-_INPUT_PTX, _INPUT_LTO_IR = 2, 3
+_INPUT_TYPES = {CUBIN: 1, PTX: 2, LTO_IR: 3, FATBIN: 4, OBJECT: 5, ARCHIVE: 6}
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Linked:
     registers: int
     spill_bytes: int
     shared_bytes: int
+    stack_bytes: int
+    log: str
 
 
 class JitLink:
@@ -44,16 +47,51 @@ class JitLink:
     def _log(self, handle: ctypes.c_void_p, what: str) -> str:
         return self._fetch(handle, what).rstrip(b"\0").decode(errors="replace")
 
-    def link(self, ptx: str, target: str, options: Sequence[str] = ()) -> Linked:
-        if self._nvvm and (wrapped := envelope(self._nvvm, ptx, target)):
+    def link(
+        self, ptx: str, target: str, options: Sequence[str] = (), others: Sequence[LinkInput] = ()
+    ) -> Linked:
+        """The kernel in `ptx`, with whatever it calls in `others`."""
+        if not others and self._nvvm and (wrapped := envelope(self._nvvm, ptx, target)):
             # nvJitLink refuses what a newer libNVVM has made.
             with contextlib.suppress(CompileError):
-                return self._link(_INPUT_LTO_IR, wrapped, target, ["-lto", *options])
-        return self._link(_INPUT_PTX, ptx.encode() + b"\0", target, options)
+                return self.link_inputs([LinkInput(LTO_IR, wrapped)], target, options)
+        return self.link_inputs([LinkInput(PTX, ptx.encode()), *others], target, options)
 
-    def _link(self, kind: int, data: bytes, target: str, options: Sequence[str]) -> Linked:
+    def link_inputs(
+        self, inputs: Sequence[LinkInput], target: str, options: Sequence[str] = ()
+    ) -> Linked:
+        """A cubin. Inputs that are LTO IR are optimized together."""
+        lto = ["-lto"] if any(each.kind == LTO_IR for each in inputs) else []
+        with self._linked(inputs, target, [*lto, *options]) as handle:
+            log = self._log(handle, "InfoLog")
+            return Linked(
+                self._fetch(handle, "LinkedCubin"),
+                _largest(r"[Uu]sed (\d+) registers", log),
+                _largest(r"(\d+) bytes spill stores", log),
+                _largest(r"(\d+) bytes smem", log),
+                _largest(r"(\d+) (?:bytes (?:cumulative )?)?stack", log),
+                log,
+            )
+
+    def optimized_ptx(
+        self, inputs: Sequence[LinkInput], target: str, options: Sequence[str] = ()
+    ) -> str:
+        """What link-time optimization makes of inputs that are all LTO IR."""
+        with self._linked(inputs, target, ["-lto", "-ptx", *options]) as handle:
+            return self._log(handle, "LinkedPtx")
+
+    def _add(self, handle: ctypes.c_void_p, each: LinkInput, name: str) -> bool:
+        data = each.data + b"\0" if each.kind == PTX else each.data
+        size = ctypes.c_size_t(len(data))
+        return self._call("AddData", handle, _INPUT_TYPES[each.kind], data, size, name.encode())
+
+    @contextlib.contextmanager
+    def _linked(
+        self, inputs: Sequence[LinkInput], target: str, options: Sequence[str]
+    ) -> Iterator[ctypes.c_void_p]:
         # Its own cache would answer with no log, and the log has the registers.
         flags = [flag.encode() for flag in (f"-arch={target}", "-verbose", "-no-cache", *options)]
+        names = ["kernel", *(f"input{number}" for number in range(1, len(inputs)))]
         handle = ctypes.c_void_p()
         try:
             if not (
@@ -63,18 +101,12 @@ class JitLink:
                     len(flags),
                     (ctypes.c_char_p * len(flags))(*flags),
                 )
-                and self._call("AddData", handle, kind, data, ctypes.c_size_t(len(data)), b"kernel")
+                and all(self._add(handle, *pair) for pair in zip(inputs, names, strict=True))
                 and self._call("Complete", handle)
             ):
                 why = self._log(handle, "ErrorLog") if handle else "it does not know the target"
                 raise CompileError(f"nvJitLink {self.version()} cannot build for {target}: {why}")
-            log = self._log(handle, "InfoLog")
-            return Linked(
-                self._fetch(handle, "LinkedCubin"),
-                _largest(r"[Uu]sed (\d+) registers", log),
-                _largest(r"(\d+) bytes spill stores", log),
-                _largest(r"(\d+) bytes smem", log),
-            )
+            yield handle
         finally:
             if handle:
                 self._call("Destroy", ctypes.byref(handle))
