@@ -1,0 +1,109 @@
+"""CUDA source to LTO IR or PTX, by NVRTC. Only a worker loads it, and directly, since importing
+cuda.bindings would take longer than a small compile."""
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.cuda_source import NOWHERE, CudaSource
+from ..core.errors import CompileError
+from .cuda_headers import STANDARD_HEADERS
+from .cuda_toolkit import NEEDS_NVRTC, Toolkit
+
+_MOST_LOG = 6000
+
+
+@dataclass(frozen=True)
+class Translated:
+    code: bytes  # LTO IR, or PTX with no zero at its end
+    symbols: tuple[str, ...]  # one for each name expression
+    log: str  # the warnings
+
+
+def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    return (ctypes.c_char_p * len(encoded))(*encoded)
+
+
+def _numbered(name: str, text: str) -> str:
+    quoted = name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+    return f'#line 1 "{quoted}"\n{text}\n'
+
+
+@functools.cache
+def _library(path: str) -> ctypes.CDLL:
+    try:
+        # NVRTC opens its built-in header by name, which a wheel's folder does not make known.
+        for builtins in sorted(Path(path).parent.glob("libnvrtc-builtins.so.13.*"))[-1:]:
+            ctypes.CDLL(str(builtins))
+        library = ctypes.CDLL(path)
+    except OSError as error:
+        raise CompileError(f"{NEEDS_NVRTC} ({error})") from None
+    library.nvrtcGetErrorString.restype = ctypes.c_char_p
+    return library
+
+
+def _fetch(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
+    size = ctypes.c_size_t()
+    getattr(library, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+    buffer = ctypes.create_string_buffer(size.value + 1)
+    getattr(library, f"nvrtcGet{what}")(program, buffer)
+    return buffer.raw[: size.value]
+
+
+def _symbol(library: ctypes.CDLL, program: ctypes.c_void_p, expression: bytes | None) -> str:
+    lowered = ctypes.c_char_p()
+    library.nvrtcGetLoweredName(program, expression, ctypes.byref(lowered))
+    return (lowered.value or b"").decode()
+
+
+def translate(
+    toolkit: Toolkit,
+    source: CudaSource,
+    target: str,
+    options: Sequence[str] = (),
+    *,
+    lto: bool = True,
+    names: Sequence[str] = (),
+) -> Translated:
+    """`options` come after the source's own. `names` are name expressions, such as "axpy<float>",
+    which are instantiated. The PTX is of a whole program unless `-rdc=true` is given."""
+    library, program = _library(toolkit.nvrtc), ctypes.c_void_p()
+    flags = _strings(
+        [
+            f"-arch={target.replace('sm_', 'compute_')}",
+            *(["-dlto"] if lto else []),
+            *(f"-I{folder}" for folder in toolkit.headers),
+            *source.options,
+            *options,
+        ]
+    )
+    text, name = _strings([_numbered(source.name, source.text), NOWHERE + "source.cu"])
+    headers = STANDARD_HEADERS | {
+        NOWHERE + own: _numbered(own, contents) for own, contents in source.headers
+    }
+    status = library.nvrtcCreateProgram(
+        ctypes.byref(program),
+        text,
+        name,
+        len(headers),
+        _strings([*headers.values()]),
+        _strings([*headers]),
+    )
+    try:
+        for expression in _strings(names):
+            status = status or library.nvrtcAddNameExpression(program, expression)
+        status = status or library.nvrtcCompileProgram(program, len(flags), flags)
+        log = _fetch(library, program, "ProgramLog").rstrip(b"\0\n").decode(errors="replace")
+        if status:
+            why = log[:_MOST_LOG] or library.nvrtcGetErrorString(status).decode()
+            raise CompileError(f"NVRTC cannot compile {source.name}:\n{why}")
+        return Translated(
+            _fetch(library, program, "LTOIR") if lto else _fetch(library, program, "PTX")[:-1],
+            tuple(_symbol(library, program, expression) for expression in _strings(names)),
+            log,
+        )
+    finally:
+        library.nvrtcDestroyProgram(ctypes.byref(program))
