@@ -1,0 +1,56 @@
+"""What the stats say of compiled code, beyond what its tools report."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..core.job import Compiled
+
+# For one multiprocessor: the most warps, the most blocks, and the KiB of shared memory.
+LIMITS = {
+    "sm_75": (32, 16, 64),
+    "sm_80": (64, 32, 164),
+    "sm_86": (48, 16, 100),
+    "sm_87": (48, 16, 164),
+    "sm_89": (48, 24, 100),
+    "sm_90": (64, 32, 228),
+    "sm_100": (64, 32, 228),
+    "sm_103": (64, 32, 228),
+    "sm_110": (48, 24, 228),
+    "sm_120": (48, 24, 100),
+    "sm_121": (48, 24, 100),
+}
+_WARP, _SCHEDULERS, _LANE_REGISTERS, _REGISTER_LOT = 32, 4, 512, 8
+
+_CALL = re.compile(
+    r"\n  (?:\S+ = )?(?:\w*tail )?(?:call|invoke) (?![^\n]*?(?:@llvm\.[\w.]+\(|\basm ))"
+)
+
+
+def _lots(amount: int, lot: int) -> int:
+    return -(-amount // lot)
+
+
+def occupancy(target: str, threads: int, registers: int, shared_bytes: int) -> float | None:
+    """The share of a multiprocessor's warps that can be resident."""
+    if (limits := LIMITS.get(target.removesuffix("a"))) is None:
+        return None
+    most_warps, blocks, shared_kib = limits
+    warps = _lots(threads, _WARP)
+    per_scheduler = _LANE_REGISTERS // _REGISTER_LOT // _lots(registers or 1, _REGISTER_LOT)
+    blocks = min(blocks, min(most_warps, _SCHEDULERS * per_scheduler) // warps)
+    lot, reserved = (256, 0) if target == "sm_75" else (128, 1024)
+    if lots := _lots(shared_bytes + reserved, lot):
+        blocks = min(blocks, (shared_kib << 10) // lot // lots)
+    return blocks * warps / most_warps
+
+
+def with_figures(
+    compiled: Compiled, target: str, block: Sequence[int] | None, stages: dict[str, float]
+) -> Compiled:
+    resident = None
+    if block and compiled.registers is not None:
+        resident = occupancy(target, math.prod(block), compiled.registers, compiled.shared_bytes)
+    calls = len(_CALL.findall(compiled.ir)) if compiled.ir else None
+    return replace(compiled, stages=tuple(stages.items()), calls=calls, occupancy=resident)
