@@ -16,9 +16,11 @@ from ..core.native import NativeJob
 from .approximations import hide_operands
 from .directives import with_directives
 from .errata import avoid_errata
+from .figures import with_figures
 from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes
 from .jitlink import JitLink
+from .marks import mark, watching_stages
 from .passes import machine_for
 from .python_kernels import specialize_python
 from .targets import CPU, stand_in_for
@@ -66,11 +68,16 @@ def _emit(
 ) -> Compiled:
     machine, ir = machine_for(target), str(module)
     loops = _has_loop(ir)
+    mark("optimize", ir)
     if target == CPU:
-        return Compiled(machine.emit_object(module), ir, None, None, None, 0, 0, False, 0.0, loops)
+        binary = machine.emit_object(module)
+        mark("emit")
+        return Compiled(binary, ir, None, None, None, 0, 0, False, 0.0, loops)
     ptx = avoid_errata(machine.emit_assembly(module))
     ptx = with_directives(ptx if fastmath else hide_operands(ptx), read_tuning(tuning))
+    mark("emit", ptx)
     linked = linker().link(ptx, target, ["-lineinfo"] if line_info else [])
+    mark("assemble")
     return Compiled(
         linked.cubin,
         ir,
@@ -82,6 +89,7 @@ def _emit(
         False,
         0,
         loops,
+        stack_bytes=linked.stack_bytes,
     )
 
 
@@ -114,10 +122,12 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
 def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compiled:
     if older := stand_in_for(job.target):
         compiled = compile_job(replace(job, target=older), libdevice, linker)
-        return replace(compiled, binary=f"{compiled.ptx}\0".encode())
+        return replace(compiled, binary=f"{compiled.ptx}\0".encode(), occupancy=None)
     start = time.perf_counter()
-    if isinstance(job, NativeJob):
-        compiled = _compile_native(job, libdevice, linker)
-    else:
-        compiled = _compile_python(job, libdevice, linker)
+    with watching_stages() as stages:
+        if isinstance(job, NativeJob):
+            compiled, block = _compile_native(job, libdevice, linker), job.block
+        else:
+            compiled, block = _compile_python(job, libdevice, linker), job.shape.block
+    compiled = with_figures(compiled, job.target, block, stages.seconds)
     return replace(compiled, seconds=time.perf_counter() - start)

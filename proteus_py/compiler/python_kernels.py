@@ -10,6 +10,7 @@ from .cpu_entry import cpu_entry, has_rows
 from .gpu_entry import gpu_entry
 from .instructions import select_instructions
 from .libdevice import link_libdevice
+from .marks import mark
 from .narrow import narrow
 from .neighbours import share_neighbours
 from .passes import machine_for, optimize, parse, rewritten, run, undefined
@@ -64,6 +65,7 @@ def _finish(text: str) -> str:
 def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
     machine = machine_for(job.target)
     module = _assemble(job, machine, context)
+    mark("fold", module)
     if job.target != CPU:
         run(module, machine, *_TIDYING)
         module = rewritten(module, _prepare, machine, context)
@@ -82,6 +84,7 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
+    mark("prepare", module)
     optimize(module, job.target, has_tables, read_tuning(job.tuning))
     if job.target == CPU and has_rows(job) and not has_native_code:
         return rewritten(module, add_prefetches, machine, context)

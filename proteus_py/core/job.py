@@ -106,3 +106,8 @@ class Compiled:
     brief: bool  # it has no loop
     seconds: float
     has_loops: bool = True  # once it is optimized
+    # For the stats alone. None is unknown.
+    stages: tuple[tuple[str, float], ...] = ()  # names and seconds
+    stack_bytes: int | None = None
+    calls: int | None = None
+    occupancy: float | None = None

@@ -15,6 +15,7 @@ from ...core.errors import CompileError
 from ...core.native import ENTRY, NativeCode, NativeJob
 from ...core.packing import unpack
 from ..libdevice import link_libdevice
+from ..marks import mark
 from ..passes import machine_for, optimize, parse, rewritten, run, simplify
 from ..targets import CPU, PTX_VERSIONS, check_target
 from . import rounding
@@ -134,8 +135,10 @@ def specialize_native(
         return fold_values(named(functions, ENTRY), code, job.values)
 
     machine, module = machine_for(target), settled(code, target, libdevice, context)
+    mark("prepare", module)
     module = rewritten(module, lambda text: edit_functions(release(text), fold), machine, context)
     module = with_sized_arrays(module, target, context)
+    mark("fold", module)
     optimize(module, target, has_tables(code, job.values), read_tuning(job.tuning))
     if code.is_kernel and code.imports:
         module = rewritten(module, lambda text: read_from_table(text, code), machine, context)
