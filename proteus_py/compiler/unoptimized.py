@@ -1,26 +1,16 @@
-"""A job's IR with its constants put in, before anything is made of them. It is for people."""
+"""A job's IR with its constants put in, before the optimizer has made anything of them."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 from ..core.job import Compiled, Job
 from ..core.native import NativeJob
-from .native.hosting import with_native_code
-from .native.stages import folded_native, read_job
-from .passes import machine_for, run
-from .python_kernels import assemble
+from .marks import watching_stages
 
 
-def _module(job: Job | NativeJob, libdevice: str, context: Any) -> Any:
-    if isinstance(job, NativeJob):
-        return folded_native(job, *read_job(job), libdevice, context)
-    machine = machine_for(job.target)
-    module = assemble(job, machine, context)
-    run(module, machine, "sroa")  # so that a constant stands where it is used
-    if all(isinstance(linked, str) for linked in job.code.linked):
-        return module
-    return with_native_code(module, job, libdevice, context)
-
-
-def unoptimized(job: Job | NativeJob, libdevice: str, context: Any) -> Compiled:
-    with _module(job, libdevice, context) as module:
-        return Compiled(b"", str(module), None, None, None, 0, 0, False, 0.0)
+def unoptimized(job: Job | NativeJob, compile: Callable[[Job | NativeJob], Compiled]) -> Compiled:
+    with watching_stages(keeps_texts=True) as stages:
+        compiled = compile(replace(job, tuning=""))
+    # Code from other languages joins a Python kernel only after the fold.
+    links = isinstance(job, Job) and not all(isinstance(each, str) for each in job.code.linked)
+    return replace(compiled, ir=stages.texts["prepare" if links else "fold"])

@@ -92,7 +92,8 @@ _IR = Dialect(
     re.compile(r"(%[vb])\d+\b"),
     True,
     re.compile(
-        r"  (?:%\S+ = )(?:call .*?@llvm\.(?:nvvm\.(?:read\.ptx\.)?)?(\w+)|(\w+))|  (store|br|switch|ret|call) "
+        r"  (?:%\S+ = )(?:call .*?@llvm\.(?:nvvm\.(?:read\.ptx\.)?)?(\w+)|(\w+))"
+        r"|  (store|br|switch|ret|call) "
     ),
 )
 _PTX = Dialect(
