@@ -13,6 +13,7 @@ from ..core.candidate import read_tuning
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
 from ..core.native import NativeJob
+from ..core.provenance import UNOPTIMIZED, Provenance
 from .approximations import hide_operands
 from .directives import with_directives
 from .errata import avoid_errata
@@ -123,10 +124,15 @@ def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compile
     if older := stand_in_for(job.target):
         compiled = compile_job(replace(job, target=older), libdevice, linker)
         return replace(compiled, binary=f"{compiled.ptx}\0".encode(), occupancy=None)
+    if job.tuning == UNOPTIMIZED:
+        from .unoptimized import unoptimized
+
+        return unoptimized(job, lambda plain: compile_job(plain, libdevice, linker))
     start = time.perf_counter()
     with watching_stages() as stages:
         if isinstance(job, NativeJob):
             compiled, block = _compile_native(job, libdevice, linker), job.block
+            compiled = Provenance(job).added_to(compiled)
         else:
             compiled, block = _compile_python(job, libdevice, linker), job.shape.block
     compiled = with_figures(compiled, job.target, block, stages.seconds)

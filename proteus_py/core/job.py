@@ -111,3 +111,4 @@ class Compiled:
     stack_bytes: int | None = None
     calls: int | None = None
     occupancy: float | None = None
+    provenance: bytes = b""  # see provenance.py
