@@ -1,11 +1,10 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
 import contextlib
-import functools
 import itertools
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _runtime
 from ..cache.disk import disk_cache
@@ -15,9 +14,15 @@ from ..cluster import membership, peers
 from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
 from ..core.config import settings
-from ..core.errors import CompileError
+from ..core.errors import CompileError, ConfigError
 from ..core.job import Compiled, Job
+from .folding import describe
 from .tallies import tally_of
+
+if TYPE_CHECKING:
+    from ..core.provenance import Provenance
+    from ..texts.comparison import Diff
+    from ..texts.stages import Texts
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.
 MOST_KEPT = 1024
@@ -32,12 +37,19 @@ class Order:
     job: Job
     constants: dict[str, Any]
     candidate: str
+    generic: Job | None = None  # unless it is the job itself
     _key: str = ""
 
     @property
     def key(self) -> str:
         self._key = self._key or self.job.key()
         return self._key
+
+    def provenance(self) -> "Provenance":
+        from ..core.provenance import Provenance  # which a warm start does not need
+
+        generic = (self.generic.facts, self.generic.shape) if self.generic else None
+        return Provenance(self.job, generic, describe(self.constants))
 
 
 class Specialization:
@@ -61,13 +73,30 @@ class Specialization:
         self.shared_bytes = compiled.shared_bytes
         self.compile_seconds = compiled.seconds
         self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
-        self._code, self._compiled = job.code, compiled
+        self._order, self._code, self._compiled = order, job.code, compiled
         self._serial = next(_serials)
         self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
 
     @property
     def launches(self) -> int:
         return sum(executable.launches for executable in list(self._loaded.values.values()))
+
+    def _texts(self) -> "Texts":
+        from ..texts.stages import Texts
+
+        return Texts(self.name, self.target, self._compiled, self._order.provenance())
+
+    def text(self, stage: str | None = None, *, generic: bool = False) -> str:
+        """Of "unoptimized", "ir", "ptx", "sass" or "assembly"; by default PTX, or else IR."""
+        return (self._texts().generic() if generic else self._texts()).text(stage)
+
+    def diff(self, stage: str | None = None, *, against: "Specialization | None" = None) -> "Diff":
+        """How one stage's text differs from the generic kernel's, or from another's."""
+        if against is None:
+            return self._texts().diff(stage)
+        if not isinstance(against, Specialization):
+            raise ConfigError(f"`against` must be a Specialization, not {against!r}")
+        return self._texts().diff(stage, against._texts())
 
     def _load(self, device: int) -> _runtime.Executable:
         code, compiled = self._code, self._compiled
@@ -125,9 +154,11 @@ def obtain(order: Order, in_background: bool = False) -> tuple[Specialization, b
     """The specialization, and whether it was missing from memory."""
     start, job = time.perf_counter(), order.job
 
+    def compile_() -> Compiled:
+        return order.provenance().added_to(compile_in_worker(job, in_background))
+
     def fetch() -> Specialization:
         record(job)
-        compile_ = functools.partial(compile_in_worker, job, in_background)
         compiled, origin = peers.obtain(
             disk_cache(), membership.ticket, order.key, compile_, job.code.name, job.target
         )
