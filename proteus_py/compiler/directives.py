@@ -3,6 +3,7 @@
 import re
 
 from ..core.candidate import Tuning
+from ..core.effort import HIGH
 
 _ENTRY = re.compile(r"(\.entry [\w$]+\([^)]*\))([^{]*)\{")
 _OWN_LIMITS = re.compile(r"\.(?:maxnreg|minnctapersm) \d+\s*")
@@ -15,7 +16,8 @@ def with_directives(ptx: str, tuning: Tuning) -> str:
             lines.append(f".maxnreg {tuning.registers}\n")
         if tuning.blocks and re.search(r"\.(?:max|req)ntid", entry[2]):
             lines.append(f".minnctapersm {tuning.blocks}\n")
-        if tuning.unroll == "less":  # or the assembler would unroll what LLVM has left
+        # Or the assembler would unroll what LLVM has left.
+        if tuning.unroll == "less" or tuning.effort != HIGH:
             lines.append('.pragma "nounroll";\n')
         return f"{entry[1]}{''.join(lines)}{{"
 

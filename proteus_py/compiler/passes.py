@@ -7,6 +7,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ..core.candidate import Tuning
+from ..core.effort import HIGH, LOW
+from .levels import LEVELS
 from .targets import CPU, PTX_VERSIONS
 
 # How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
@@ -15,6 +17,7 @@ _UNROLL_LIMIT = 1000
 _UNROLL_LIMIT_WITH_TABLES = 12000
 _CLANG_UNROLL_LIMIT = 300
 _SMALL_UNROLL_LIMIT = 150
+_PRAGMA_LIMIT = 16 << 10  # LLVM's own
 _MORE_UNROLLING = 6
 _UNSWITCH_LIMITS = (50, 800)  # LLVM's own, and a candidate's
 _ANY_COUNT = (1 << 32) - 1
@@ -29,17 +32,18 @@ _OPTIONS = {
 
 
 @functools.cache
-def machine_for(target: str) -> Any:
+def machine_for(target: str, effort: str = HIGH) -> Any:
+    opt = LEVELS[effort].codegen
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     if target != CPU:
         nvptx = llvm.Target.from_triple("nvptx64-nvidia-cuda")
-        return nvptx.create_target_machine(target, f"+ptx{PTX_VERSIONS[target]}", opt=3)
+        return nvptx.create_target_machine(target, f"+ptx{PTX_VERSIONS[target]}", opt=opt)
     llvm.initialize_native_asmparser()  # for the inline assembly of C code
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         llvm.get_host_cpu_name(),
         llvm.get_host_cpu_features().flatten(),
-        opt=3,
+        opt=opt,
         reloc="pic",
         codemodel="small",
     )
@@ -77,16 +81,20 @@ def set_options(options: dict[str, int]) -> None:
 
 def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: Tuning) -> None:
     """An option lasts for the process, so each is set every time."""
-    unrolls = is_last and wish.unroll != "less"
+    level, vectorizes = LEVELS[wish.effort], is_last and target == CPU and wish.effort != LOW
+    unrolls = is_last and wish.unroll != "less" and level.most_unrolled is None
     options = {name: values[target != CPU] for name, values in _OPTIONS.items()}
     options["unroll-threshold"] = unroll_limit
     options["unroll-max-count"] = _ANY_COUNT if unrolls else 1  # of loops that remain loops
     options["enable-nontrivial-unswitch"] = int(wish.unswitch)
     options["unswitch-threshold"] = _UNSWITCH_LIMITS[wish.unswitch]
+    options["pragma-unroll-threshold"] = _PRAGMA_LIMIT if wish.effort == HIGH else unroll_limit
     set_options(options)
-    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level.passes)
+    if level.inline_limit is not None:
+        tuning.inlining_threshold = level.inline_limit
     tuning.loop_interleaving = unrolls
-    tuning.loop_vectorization = tuning.slp_vectorization = is_last and target == CPU
+    tuning.loop_vectorization = tuning.slp_vectorization = vectorizes
     builder = llvm.create_pass_builder(machine_for(target), tuning)
     builder.getModulePassManager().run(module, builder)
 
@@ -99,4 +107,5 @@ def simplify(module: Any, target: str) -> None:
 def optimize(module: Any, target: str, has_tables: bool, wish: Tuning) -> None:
     limit = _UNROLL_LIMIT_WITH_TABLES if has_tables else _UNROLL_LIMIT
     limits = {"": limit, "less": _SMALL_UNROLL_LIMIT, "more": limit * _MORE_UNROLLING}
-    _pipeline(module, target, limits[wish.unroll], True, wish)
+    most = LEVELS[wish.effort].most_unrolled
+    _pipeline(module, target, limits[wish.unroll] if most is None else most, True, wish)

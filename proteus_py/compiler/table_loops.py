@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ..core.effort import HIGH
 from .dominators import dominance
 from .listing import Block, Function, Instruction, rewrite_functions
 from .passes import parse, run, set_options
@@ -93,13 +94,13 @@ def _walks_left(text: str) -> int:
     return sum(note in notes for note in re.findall(r"!llvm\.loop (!\d+)", text))
 
 
-def unroll_table_loops(module: Any, machine: Any, context: Any) -> Any:
+def unroll_table_loops(module: Any, machine: Any, context: Any, effort: str = HIGH) -> Any:
     """Consumes a marked module. Each round settles the counts of the loops one level further in."""
     text = rolled = str(module)
     if _WALK not in text:
         return module
     with module:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MOST_ROUNDS if effort == HIGH else 0):
             if not (left := _walks_left(text)):
                 break
             limit = max(min(_MOST_FOR_A_ROUND // left, _MOST_FOR_A_LOOP), _LEAST_FOR_A_LOOP)

@@ -5,8 +5,9 @@ names to pin one, and stored verdicts hold them, so none may change its meaning.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .effort import HIGH, LEVELS, effort_in, with_effort
 from .errors import CompileError
 
 GENERIC, FOLDED = "generic", "folded"
@@ -23,10 +24,17 @@ class Tuning:
     blocks: int = 0  # how many must fit on one multiprocessor
     unroll: str = ""
     unswitch: bool = False  # copies a loop for each way that a condition from outside it can go
+    effort: str = HIGH
 
 
 def read_tuning(text: str) -> Tuning:
-    """The empty text is the compiler's own choice."""
+    """Of a job. The empty text is the compiler's own choice."""
+    if (effort := effort_in(text)) not in LEVELS:
+        raise CompileError(f"there is no effort `{effort}`; there are {', '.join(LEVELS)}")
+    return replace(_read_words(with_effort(text, HIGH)), effort=effort)
+
+
+def _read_words(text: str) -> Tuning:
     numbers: dict[str, int] = {}
     unroll, unswitch = "", False
     for word in text.split("+") if text else ():
@@ -46,7 +54,7 @@ def split_name(name: str) -> tuple[str, str]:
     words = name.split("+")
     subsets = [word for word in words if word in (FOLDED, *SUBSETS)]
     tuning = "+".join(word or "+" for word in words if word not in subsets)
-    read_tuning(tuning)
+    _read_words(tuning)
     return subsets[-1] if subsets else FOLDED, tuning
 
 

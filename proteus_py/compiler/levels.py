@@ -1,0 +1,33 @@
+"""What each effort asks of LLVM and of nvJitLink. None of it changes how anything rounds."""
+
+import re
+from dataclasses import dataclass
+
+from ..core.effort import HIGH, LOW, MEDIUM
+
+
+@dataclass(frozen=True)
+class Level:
+    passes: int  # as in -O
+    codegen: int
+    most_unrolled: int | None  # the size that a loop may grow to; None leaves it to the candidate
+    inline_limit: int | None  # None is LLVM's own, and then all callees that fit are inlined too
+    link_options: tuple[str, ...]
+
+
+_SPLIT = "-split-compile=4"  # a fixed count, so that the machine does not show in the cubin
+
+LEVELS = {
+    HIGH: Level(3, 3, None, None, ()),
+    MEDIUM: Level(2, 2, 60, 225, ("-Ofc=min", _SPLIT)),
+    LOW: Level(1, 1, 0, 0, ("-Ofc=max", _SPLIT)),
+}
+
+_LONG_MATH = re.compile(
+    r"(call .* @__nv_(?:a?(?:sin|cos|tan)|exp|log|pow|erf|[lt]gamma|cbrt|hypot|fmod)\w*\([^()]*\))"
+)
+
+
+def keep_math_calls(module: str) -> str:
+    """Each of these functions of libdevice is then compiled once, and not wherever it is used."""
+    return _LONG_MATH.sub(r"\1 noinline", module)
