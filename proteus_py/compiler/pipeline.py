@@ -21,6 +21,7 @@ from .figures import with_figures
 from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes
 from .jitlink import JitLink
+from .levels import LEVELS
 from .marks import mark, watching_stages
 from .passes import machine_for
 from .python_kernels import specialize_python
@@ -67,7 +68,8 @@ def _context_for(name: str) -> Iterator[Any]:
 def _emit(
     module: Any, target: str, tuning: str, fastmath: bool, line_info: bool, linker: Linker
 ) -> Compiled:
-    machine, ir = machine_for(target), str(module)
+    wish = read_tuning(tuning)
+    machine, ir = machine_for(target, wish.effort), str(module)
     loops = _has_loop(ir)
     mark("optimize", ir)
     if target == CPU:
@@ -75,9 +77,10 @@ def _emit(
         mark("emit")
         return Compiled(binary, ir, None, None, None, 0, 0, False, 0.0, loops)
     ptx = avoid_errata(machine.emit_assembly(module))
-    ptx = with_directives(ptx if fastmath else hide_operands(ptx), read_tuning(tuning))
+    ptx = with_directives(ptx if fastmath else hide_operands(ptx), wish)
     mark("emit", ptx)
-    linked = linker().link(ptx, target, ["-lineinfo"] if line_info else [])
+    options = [*LEVELS[wish.effort].link_options, *["-lineinfo"] * line_info]
+    linked = linker().link(ptx, target, options)
     mark("assemble")
     return Compiled(
         linked.cubin,

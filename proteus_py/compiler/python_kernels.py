@@ -4,11 +4,13 @@ from typing import Any
 
 from ..core import abi
 from ..core.candidate import read_tuning
+from ..core.effort import LOW
 from ..core.job import Job
 from .addresses import share_addresses
 from .cpu_entry import cpu_entry, has_rows
 from .gpu_entry import gpu_entry
 from .instructions import select_instructions
+from .levels import keep_math_calls
 from .libdevice import link_libdevice
 from .marks import mark
 from .narrow import narrow
@@ -63,13 +65,15 @@ def _finish(text: str) -> str:
 
 
 def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
-    machine = machine_for(job.target)
+    machine, wish = machine_for(job.target), read_tuning(job.tuning)
     module = _assemble(job, machine, context)
     mark("fold", module)
     if job.target != CPU:
         run(module, machine, *_TIDYING)
         module = rewritten(module, _prepare, machine, context)
-        module = unroll_table_loops(module, machine, context)
+        module = unroll_table_loops(module, machine, context, wish.effort)
+        if wish.effort == LOW and not job.code.fastmath:  # a callee would not flush denormals
+            module = rewritten(module, keep_math_calls, machine, context)
         link_libdevice(module, libdevice, job.target, context, precise_sqrt=True)
     elif has_rows(job):
         run(module, machine, *_TIDYING)
@@ -85,7 +89,7 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
     mark("prepare", module)
-    optimize(module, job.target, has_tables, read_tuning(job.tuning))
+    optimize(module, job.target, has_tables, wish)
     if job.target == CPU and has_rows(job) and not has_native_code:
         return rewritten(module, add_prefetches, machine, context)
     if job.target == CPU or has_native_code:

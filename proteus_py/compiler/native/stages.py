@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ...core.candidate import read_tuning
+from ...core.effort import HIGH
 from ...core.errors import CompileError
 from ...core.native import ENTRY, NativeCode, NativeJob
 from ...core.packing import unpack
@@ -38,6 +39,9 @@ def _hold_back(text: str) -> str:
 
 
 def release(text: str) -> str:
+    """LLVM obeys `unroll(full)` whatever the size, and a folded count may be any number. It obeys
+    a plain `unroll` in the same way, up to a limit."""
+    text = text.replace('!"llvm.loop.unroll.full"', '!"llvm.loop.unroll.enable"')
     return re.sub(r'(!"|@)held\.llvm\.', r"\1llvm.", text)
 
 
@@ -86,7 +90,7 @@ def _read(code: NativeCode, machine: Any, context: Any) -> str:
     return _for_gpu(text, code) if code.is_kernel else text
 
 
-def settled(code: NativeCode, target: str, libdevice: str, context: Any) -> Any:
+def settled(code: NativeCode, target: str, libdevice: str, context: Any, effort: str = HIGH) -> Any:
     """The generic code as ENTRY, in a form that gives the same answers whatever is folded."""
     machine = machine_for(target)
     source, inlines = _read(code, machine, context), False
@@ -100,7 +104,7 @@ def settled(code: NativeCode, target: str, libdevice: str, context: Any) -> Any:
         def edit(functions: list[Function]) -> None:
             nonlocal inlines
             rounding.fix_fusions(functions, code, text, rounding.has_contraction(source))
-            inlines = force_inlining(functions, code.is_kernel)
+            inlines = effort == HIGH and force_inlining(functions, code.is_kernel)
             if not code.is_kernel:
                 features = llvm.get_host_cpu_features().flatten()
                 use_this_processor(functions, text, llvm.get_host_cpu_name(), features)
@@ -134,12 +138,13 @@ def specialize_native(
             fold_launch(named(functions, ENTRY), functions, job.block, job.grid, code.max_registers)
         return fold_values(named(functions, ENTRY), code, job.values)
 
-    machine, module = machine_for(target), settled(code, target, libdevice, context)
+    machine, wish = machine_for(target), read_tuning(job.tuning)
+    module = settled(code, target, libdevice, context, wish.effort)
     mark("prepare", module)
     module = rewritten(module, lambda text: edit_functions(release(text), fold), machine, context)
     module = with_sized_arrays(module, target, context)
     mark("fold", module)
-    optimize(module, target, has_tables(code, job.values), read_tuning(job.tuning))
+    optimize(module, target, has_tables(code, job.values), wish)
     if code.is_kernel and code.imports:
         module = rewritten(module, lambda text: read_from_table(text, code), machine, context)
     check_references(module, code)
