@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -46,26 +47,33 @@ def _in_wheel(name: str) -> str | None:
     return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
 
 
-@functools.cache
-def cuda_tools() -> tuple[str, str]:
-    """The paths of nvJitLink and libdevice.
-
-    The wheels that this package depends on come first. Importing cuda-pathfinder takes longer
+def _find(in_wheel: str, ask: Callable[[Any], str]) -> str:
+    """The wheels that this package depends on come first. Importing cuda-pathfinder takes longer
     than all the rest of a warm start, and its answer depends on what other libraries have loaded.
     """
-    linker = _in_wheel("lib/libnvJitLink.so.13")
-    libdevice = _in_wheel("nvvm/libdevice/libdevice.10.bc")
-    if linker and libdevice:
-        return linker, libdevice
+    if path := _in_wheel(in_wheel):
+        return path
     try:
         from cuda import pathfinder
 
-        return (
-            linker or pathfinder.load_nvidia_dynamic_lib("nvJitLink").abs_path,
-            libdevice or pathfinder.find_bitcode_lib("device"),
-        )
+        return ask(pathfinder)
     except (ImportError, RuntimeError, OSError) as error:
         raise CompileError(f"{NEEDS_CUDA} ({error})") from error
+
+
+def find_linker() -> str:
+    return _find(
+        "lib/libnvJitLink.so.13", lambda f: f.load_nvidia_dynamic_lib("nvJitLink").abs_path
+    )
+
+
+def find_libdevice() -> str:
+    return _find("nvvm/libdevice/libdevice.10.bc", lambda f: f.find_bitcode_lib("device"))
+
+
+@functools.cache
+def cuda_tools() -> tuple[str, str]:
+    return find_linker(), find_libdevice()
 
 
 def _digest(*contents: bytes) -> str:
