@@ -183,6 +183,8 @@ class Block:
     def run_together(self, body: Callable[[Thread], None]) -> None:
         """Each thread gets one of Python's, which keeps its frames while it waits."""
         self._hand_over()
+        if self._trace:  # or a `step` would stop here too, if this thread is late to its wait
+            sys.settrace(None)
         try:
             ready = list(self._live)
             while ready:
