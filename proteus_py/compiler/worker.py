@@ -125,10 +125,6 @@ def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> 
     if linker_path:
         _linker_at(linker_path, libdevice)
     with contextlib.suppress(ImportError, OSError):  # the first reply will say so
-        if libdevice:
-            from .libdevice import preload
-
-            preload(libdevice)
         from . import pipeline  # noqa: F401 (LLVM loads while the first request is on its way)
     from ..core import job  # noqa: F401 (so that a request can be unpacked even without LLVM)
     from .protocol import receive, send
