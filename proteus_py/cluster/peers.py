@@ -5,11 +5,11 @@ Whatever goes wrong here, the rank compiles for itself.
 
 import contextlib
 import os
-import socket
 import threading
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from ..cache.disk import DiskCache
 from ..core.errors import ProteusWarning
@@ -17,7 +17,11 @@ from ..core.job import Compiled
 from ..core.packing import pack, unpack
 from . import wire
 
-_open: set[socket.socket] = set()
+# Every program imports this module, and few are MPI jobs, so sockets are imported on first use.
+if TYPE_CHECKING:
+    import socket
+
+_open: "set[socket.socket]" = set()
 _lost: set[wire.Ticket] = set()
 
 # A rank that was too busy to speak finds that the hub has hung up, so it calls again.
@@ -25,8 +29,10 @@ _CALLS = 3
 
 
 class _Line:
-    def __init__(self, connection: socket.socket, secret: bytes) -> None:
-        self._socket = connection
+    def __init__(self, connection: "socket.socket", secret: bytes) -> None:
+        import socket
+
+        self._socket, self._flags = connection, socket.MSG_NOSIGNAL
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._write(nonce := os.urandom(wire.NONCE_BYTES))
         self._outgoing, self._incoming = wire.signers(secret, nonce, self._read(wire.NONCE_BYTES))
@@ -34,7 +40,7 @@ class _Line:
     def _write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
+            rest = rest[self._socket.send(rest, self._flags) :]
 
     def _read(self, size: int) -> bytes:
         data = bytearray()
@@ -78,6 +84,8 @@ class _Line:
 
 
 def _ask(ticket: wire.Ticket, key: str, stack: contextlib.ExitStack) -> tuple[_Line, bytes, bytes]:
+    import socket
+
     # Longer than the hub's, which may be behind with thousands of ranks.
     patience, calls = 2 * ticket.patience, 0
     while True:

@@ -1,6 +1,5 @@
 """Lets a kernel start a debugger, and keeps pdb out of the interpreter's own code."""
 
-import bdb
 import contextlib
 import functools
 import sys
@@ -41,7 +40,8 @@ def is_debugger(function: Any) -> bool:
 
 
 def _is_of_pdb(trace: Any) -> bool:
-    return isinstance(getattr(trace, "__self__", None), bdb.Bdb)
+    bdb = sys.modules.get("bdb")
+    return bdb is not None and isinstance(getattr(trace, "__self__", None), bdb.Bdb)
 
 
 def _unfiltered(trace: Any) -> Any:
