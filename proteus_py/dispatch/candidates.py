@@ -46,10 +46,12 @@ def order_for(
 ) -> Order:
     """The full fold, or the generic kernel if the recipe does not specialize."""
     folds = recipe.specializes or recipe.program.wants_pins
+    plain = replace(recipe, specializes=False)
     return Order(
         make_job(recipe, program, arguments, call, overlap),
         constants_in(call, recipe.folding) if folds else {},
         FOLDED if recipe.specializes else GENERIC,
+        generic=make_job(plain, program, arguments, call, overlap) if recipe.specializes else None,
     )
 
 
@@ -111,7 +113,7 @@ class Candidates:
             job, constants = self.folded.job, self.folded.constants
         else:
             return self.folded
-        return Order(replace(job, tuning=tuning), constants, name)
+        return Order(replace(job, tuning=tuning), constants, name, generic=self.generic.job)
 
     def tables_to_copy(self, name: str) -> list[Table]:
         return [] if split_name(name)[0] in (FOLDED, _INTEGERS, _FLOATS) else self._tables
