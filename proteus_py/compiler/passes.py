@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 from ..core.candidate import Tuning
 from ..core.effort import HIGH, LOW
 from .levels import LEVELS
-from .targets import CPU, PTX_VERSIONS, is_amd
+from .targets import CPU, PTX_VERSIONS
 
 # How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
 # entries of a folded table into constants, so more is allowed where there is one.
@@ -36,7 +36,7 @@ def machine_for(target: str, effort: str = HIGH) -> Any:
     opt = LEVELS[effort].codegen
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    if is_amd(target):
+    if target.startswith("gfx"):
         amdgpu = llvm.Target.from_triple("amdgcn-amd-amdhsa")
         return amdgpu.create_target_machine(target, opt=opt, reloc="pic", codemodel="small")
     if target != CPU:
