@@ -77,6 +77,10 @@ class Unit:
             self.constants[contents] = variable
         return self.constants[contents]
 
+    def text(self) -> str:
+        """The module's own text would name a target."""
+        return "\n".join([*self.module._get_body_lines(), *self.module._get_metadata_lines()])
+
 
 @dataclass
 class Edge:
@@ -154,6 +158,16 @@ class Emitter:
         memory.type, memory.align = IR_TYPES["ptr"], 16
         self.stack_bytes += size + 16
         return memory
+
+    def give(self, parts: Sequence[Operand]) -> None:
+        """Ends the function, whose result is now known."""
+        packed = ir.LiteralStructType([part.type for part in parts])(ir.Undefined)
+        for number, part in enumerate(parts):
+            packed = self.ir.insert_value(packed, part, number)
+        self.ir.ret(packed)
+        function = self.function
+        function.ftype = ir.FunctionType(packed.type, function.ftype.args)
+        function.type, function.return_value.type = function.ftype.as_pointer(), packed.type
 
     def require_kernel(self) -> None:
         if not self.unit.is_kernel:
