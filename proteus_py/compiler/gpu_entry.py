@@ -1,34 +1,41 @@
-"""The entry point of a kernel on an NVIDIA GPU."""
+"""The entry point of a kernel on a GPU. Registers go by their names in PTX."""
 
+import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..core import abi
+from ..core.errors import CompileError
 from ..core.job import Job, Shape
 from .fold import Passed, allocate_thread, bounded, fill_thread, fold, line_metadata, shared_layout
+from .targets import is_amd
 
 _MOST_STATIC_SHARED = 48 << 10
+_MOST_SHARED_ON_AMD = 64 << 10
 _MOST_THREADS = 1024
 
 
-def _register(name: str, least: int, greatest: int) -> str:
+def _register(target: str, name: str, least: int, greatest: int) -> str:
     if least == greatest:
         return f"add i32 {least}, 0"
     limits = bounded("i32", least, greatest) if greatest < (1 << 31) - 1 else ""
-    return f"call {limits} i32 @llvm.nvvm.read.ptx.sreg.{name}()"
+    reader = "read" if is_amd(target) else "llvm.nvvm.read.ptx.sreg"
+    return f"call {limits} i32 @{reader}.{name}()"
 
 
 def extra_shared_bytes(job: Job) -> int:
     """Static shared arrays too large for CUDA to take as such go in front of the dynamic one."""
     size = shared_layout(job)[1]
-    return size if size > _MOST_STATIC_SHARED else 0
+    return size if size > _MOST_STATIC_SHARED and not is_amd(job.target) else 0
 
 
-def _parameters(passed: list[Passed]) -> Iterator[str]:
+def _parameters(passed: list[Passed], target: str) -> Iterator[str]:
     """A launch passes the same buffer to every specialization, so the gaps are padded."""
     end = 0
     for parameter in passed:
         if parameter.offset > end:
-            yield f"[{parameter.offset - end} x i8]"
+            gap = f"[{parameter.offset - end} x i8]"
+            yield f"ptr addrspace(4) byref({gap}) align 1" if is_amd(target) else gap
         yield str(parameter)
         end = parameter.offset + parameter.size
 
@@ -43,16 +50,27 @@ def _trailer(job: Job) -> list[Passed]:
     return [*counts, Passed("%log", "ptr", "", start + 24, 8)]
 
 
-def _axis(shape: Shape, number: int) -> Iterator[str]:
+def _in_global_memory(passed: list[Passed]) -> tuple[list[Passed], list[str]]:
+    """HIP knows a pointer by its address space. Returns the casts to flat pointers too."""
+    pointers = [each.name for each in passed if each.type == "ptr"]
+    return [
+        replace(each, name=f"{each.name}.in", type="ptr addrspace(1)")
+        if each.type == "ptr"
+        else each
+        for each in passed
+    ], [f"{name} = addrspacecast ptr addrspace(1) {name}.in to ptr" for name in pointers]
+
+
+def _axis(job: Job, number: int) -> Iterator[str]:
     """Computes the vectors of abi.VECTORS along one axis."""
-    a = abi.AXES[number]
+    a, shape, read = abi.AXES[number], job.shape, functools.partial(_register, job.target)
     block, grid = shape.block[number] if shape.block else None, shape.grid[number]
     most_threads = block or _MOST_THREADS
     most_blocks = grid or (65535 if number else abi.NARROW_LIMIT if shape.narrow else 1 << 31)
-    yield f"%tid.{a} = {_register(f'tid.{a}', 0, most_threads - 1)}"
-    yield f"%ctaid.{a} = {_register(f'ctaid.{a}', 0, most_blocks - 1)}"
-    yield f"%ntid.{a} = {_register(f'ntid.{a}', block or 1, most_threads)}"
-    yield f"%nctaid.{a} = {_register(f'nctaid.{a}', grid or 1, most_blocks)}"
+    yield f"%tid.{a} = {read(f'tid.{a}', 0, most_threads - 1)}"
+    yield f"%ctaid.{a} = {read(f'ctaid.{a}', 0, most_blocks - 1)}"
+    yield f"%ntid.{a} = {read(f'ntid.{a}', block or 1, most_threads)}"
+    yield f"%nctaid.{a} = {read(f'nctaid.{a}', grid or 1, most_blocks)}"
     for vector, register in zip(abi.VECTORS, ("tid", "ctaid", "ntid", "nctaid"), strict=False):
         yield f"%{vector}.{a} = zext nneg i32 %{register}.{a} to i64"
     if not shape.narrow:
@@ -91,6 +109,11 @@ def _shared(job: Job) -> tuple[list[str], list[str], str]:
             f"getelementptr (i8, ptr addrspacecast (ptr addrspace(3) @{name} to ptr), i64 {offset})"
         )
 
+    if is_amd(job.target) and (size := shared_layout(job)[1]) > _MOST_SHARED_ON_AMD:
+        raise CompileError(
+            f"{job.code.name} has {size} bytes of shared arrays, and {job.target} gives a block "
+            f"{_MOST_SHARED_ON_AMD}; make them smaller"
+        )
     declarations = ["@dynamic = external addrspace(3) global [0 x i8], align 16"]
     extra = extra_shared_bytes(job)
     if extra:
@@ -106,7 +129,11 @@ def _shared(job: Job) -> tuple[list[str], list[str], str]:
 
 def _attributes(job: Job) -> Iterator[str]:
     yield "convergent nounwind"
-    if job.shape.block:
+    if is_amd(job.target):
+        from .amd.position import block_attribute
+
+        yield f'{block_attribute(job.shape.block)} "uniform-work-group-size"="true"'
+    elif job.shape.block:
         yield f'"nvvm.maxntid"="{",".join(map(str, job.shape.block))}"'
     if job.code.fastmath:
         yield '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
@@ -123,19 +150,26 @@ def gpu_entry(job: Job) -> str:
         "dynamic_shared_bytes": "i64 %dynamic_bytes",
     }
     on_function, on_call, lines = line_metadata(job)
-    parameters = ", ".join(_parameters([*folded.passed, *_trailer(job)]))
+    passed, casts, convention = [*folded.passed, *_trailer(job)], list[str](), "ptx_kernel"
+    if is_amd(job.target):
+        from .amd.position import readers
+
+        (passed, casts), convention = _in_global_memory(passed), "amdgpu_kernel"
+        declarations.append(readers())
+    parameters = ", ".join(_parameters(passed, job.target))
     return "\n".join(
         [
             folded.declarations,
             *declarations,
-            f"define ptx_kernel void @{job.code.symbol}({parameters})",
+            f"define {convention} void @{job.code.symbol}({parameters})",
             f"    {' '.join(_attributes(job))} {on_function} {{",
             allocate_thread(job),
             folded.conversions,
-            *(line for number in range(3) for line in _axis(job.shape, number)),
-            f"%laneid = {_register('laneid', 0, 31)}",
+            *casts,
+            *(line for number in range(3) for line in _axis(job, number)),
+            f"%laneid = {_register(job.target, 'laneid', 0, 31)}",
             "%lane = zext nneg i32 %laneid to i64",
-            f"%all_dynamic = {_register('dynamic_smem_size', 0, 1 << 24)}",
+            f"%all_dynamic = {_register(job.target, 'dynamic_smem_size', 0, 1 << 24)}",
             f"%own_dynamic = sub i32 %all_dynamic, {extra_shared_bytes(job)}",
             "%dynamic_bytes = zext i32 %own_dynamic to i64",
             *_guard(job.shape),

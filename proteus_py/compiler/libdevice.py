@@ -10,6 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from .passes import machine_for, run, undefined
+from .targets import is_amd
 
 _reading = threading.Lock()
 _preloaded: dict[str, tuple[Any, Any]] = {}
@@ -51,7 +52,13 @@ def _part(path: str, names: frozenset[str], target: str) -> str:
 
 
 def link_libdevice(module: Any, path: str, target: str, context: Any, precise_sqrt: bool) -> None:
-    """`precise_sqrt` is nvcc's default, and holds for the next optimization."""
+    """`precise_sqrt` is nvcc's default, and holds for the next optimization. For an AMD GPU,
+    `path` is the folder of ROCm's libraries."""
+    if is_amd(target):
+        from .amd.device_libraries import link_device_libraries
+
+        link_device_libraries(module, path, target, context)
+        return
     llvm.set_option("proteus", f"-nvvm-reflect-add=__CUDA_PREC_SQRT={int(precise_sqrt)}")
     if names := frozenset(function.name for function in undefined(module, "__nv_")):
         module.link_in(llvm.parse_assembly(_part(path, names, target), context))

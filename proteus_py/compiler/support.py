@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..core import abi
 from ..core.errors import CompileError
 from ..core.job import Job
-from .targets import CPU
+from .targets import CPU, is_amd
 
 
 @dataclass(frozen=True)
@@ -217,8 +217,7 @@ call void @__assertfail(ptr %4, ptr @proteus.file, i32 0, ptr null, i64 1)
 unreachable""",
 }
 
-_GPU_LOGGED = _GPU | {
-    "print": f"""{_CONTEXT}
+_LOGGED_PRINT = f"""{_CONTEXT}
 %count = zext i32 %3 to i64
 %size = add i64 %count, 1
 %used = atomicrmw add ptr %context, i64 %size syncscope("device") monotonic
@@ -229,8 +228,9 @@ write:
 %at = add i64 %used, {abi.LOG_PRINTED}{_write_record("%at")}
 br label %done
 done:
-ret void""",
-    "fail": f"""{_CONTEXT}
+ret void"""
+
+_LOGGED_FAILURE = f"""{_CONTEXT}
 %flag = getelementptr i64, ptr %context, i64 {abi.LOG_FAILED}
 %failed = atomicrmw xchg ptr %flag, i64 1 syncscope("device") monotonic
 %first = icmp eq i64 %failed, 0
@@ -238,8 +238,11 @@ br i1 %first, label %write, label %done
 write:{_write_record(str(abi.LOG_FAILURE))}
 br label %done
 done:
-call void @llvm.nvvm.exit()
-unreachable""",
+"""
+
+_GPU_LOGGED = _GPU | {
+    "print": _LOGGED_PRINT,
+    "fail": _LOGGED_FAILURE + "call void @llvm.nvvm.exit()\nunreachable",
 }
 
 _GPU_SERVICES = """
@@ -254,6 +257,8 @@ _APPROXIMATE = {"sin", "cos", "tan", "tanh", "exp", "exp10", "log", "log2", "log
 def _library_symbol(name: str, target: str) -> str:
     """For a name such as math.sin.f32 or fast.sin.f32."""
     mode, function, type_ = name.split(".")
+    if is_amd(target):
+        return f"__ocml_{function}_{type_}"
     symbol = function + ("f" if type_ == "f32" else "")
     if target == CPU:
         return symbol
@@ -261,11 +266,31 @@ def _library_symbol(name: str, target: str) -> str:
     return f"__nv_fast_{symbol}" if fast else f"__nv_{symbol}"
 
 
+def _for_target(job: Job) -> tuple[Mapping[str, str], str]:
+    """The bodies, and the declarations that they need."""
+    if job.target == CPU:
+        return _CPU, _CPU_SERVICES
+    if not is_amd(job.target):
+        return _GPU_LOGGED if job.code.logs else _GPU, _GPU_SERVICES
+    from .amd import operations
+
+    failure = _LOGGED_FAILURE + operations.EXIT
+    bodies = {
+        **_COMMON,
+        **{name: _CPU[name] for name in ("narrow.bf16", "narrow.f16.f64")},
+        **{name: _GPU[name] for name in ("atomic.add.f16", "atomic.add.bf16")},
+        **operations.BODIES,
+        "print": _LOGGED_PRINT,
+        "fail": failure if job.code.logs else operations.mail_failure(_CONTEXT),
+    }
+    return bodies, operations.SERVICES
+
+
 def support(job: Job, wanted: Mapping[str, Signature]) -> str:
     """The text of a module that defines the functions `wanted`."""
     on_cpu = job.target == CPU
-    bodies = _CPU if on_cpu else _GPU_LOGGED if job.code.logs else _GPU
-    definitions, declarations = [_CPU_SERVICES if on_cpu else _GPU_SERVICES], {}
+    bodies, services = _for_target(job)
+    definitions, declarations = [services], {}
     for name, signature in {**wanted, **_CONVERSIONS}.items():
         result, short = signature.result, name.removeprefix("proteus.")
         arguments = ", ".join(f"{type_} %{n}" for n, type_ in enumerate(signature.arguments))

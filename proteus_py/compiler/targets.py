@@ -1,5 +1,6 @@
 """The targets that can be compiled for."""
 
+import re
 from collections.abc import Iterable
 
 from ..core.errors import CompileError
@@ -25,6 +26,21 @@ PTX_VERSIONS = {
     "sm_121": 88,
 }
 
+# AMD's architectures, as the ROCm device libraries number them. Both have wavefronts of 64 lanes.
+AMD_VERSIONS = {"gfx90a": 9010, "gfx942": 9402}
+
+_GPUS = (*PTX_VERSIONS, *AMD_VERSIONS)
+_FEATURES = re.compile(r"(?::(?:sramecc|xnack)[+-])+$")
+
+
+def is_amd(target: str) -> bool:
+    return target.startswith("gfx")
+
+
+def without_features(target: str) -> str:
+    """ "gfx90a" for "gfx90a:sramecc+:xnack-". Our code runs with either setting of both."""
+    return _FEATURES.sub("", target) if is_amd(target) else target
+
 
 def number_of(target: str) -> int:
     """90 for "sm_90" and "sm_90a", and 0 for what names no architecture."""
@@ -34,10 +50,14 @@ def number_of(target: str) -> int:
 
 def best_for(architectures: Iterable[str], gpu: str) -> str | None:
     """The newest of those whose code the GPU can run."""
+    if is_amd(gpu):  # its code serves no other architecture
+        return gpu if gpu in architectures else None
     fitting = [
         each
         for each in architectures
-        if number_of(each) <= number_of(gpu) and (each == gpu + "a" or not each.endswith("a"))
+        if not is_amd(each)
+        and number_of(each) <= number_of(gpu)
+        and (each == gpu + "a" or not each.endswith("a"))
     ]
     return max(fitting, key=lambda each: (number_of(each), each), default=None)
 
@@ -51,17 +71,15 @@ def stand_in_for(target: str) -> str | None:
 
 
 def check_target(target: object) -> str:
-    if not isinstance(target, str) or (target != CPU and target not in PTX_VERSIONS):
-        raise CompileError(
-            f"unknown target {target!r}; the targets are {CPU}, {', '.join(PTX_VERSIONS)}"
-        )
-    return target
+    if not isinstance(target, str) or without_features(target) not in (CPU, *_GPUS):
+        raise CompileError(f"unknown target {target!r}; the targets are {CPU}, {', '.join(_GPUS)}")
+    return without_features(target)
 
 
 def check_gpus(targets: Iterable[object]) -> list[str]:
     """Each once, in order."""
     for target in (targets := list(targets)):
-        if not isinstance(target, str) or target not in PTX_VERSIONS:
-            known = ", ".join(PTX_VERSIONS)
+        if not isinstance(target, str) or without_features(target) not in _GPUS:
+            known = ", ".join(_GPUS)
             raise CompileError(f"unknown architecture {target!r}; the architectures are {known}")
-    return list(dict.fromkeys(map(str, targets)))
+    return list(dict.fromkeys(without_features(str(target)) for target in targets))

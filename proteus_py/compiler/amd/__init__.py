@@ -1,0 +1,1 @@
+"""What AMD's GPUs need in place of PTX, libdevice and nvJitLink."""

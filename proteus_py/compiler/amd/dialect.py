@@ -1,0 +1,44 @@
+"""Respells generic IR for AMDGPU, which has its own address spaces and names for scopes."""
+
+import re
+
+from ...core.ir_syntax import NAME
+
+_SCOPES = {
+    'syncscope("device")': 'syncscope("agent")',
+    'syncscope("block")': 'syncscope("workgroup")',
+}
+_ALLOCA = re.compile(r'^\s*%"?([\w.]+)"? = (alloca \[\d+ x i8\], align \d+)', re.MULTILINE)
+_CONSTANT = re.compile(rf"^(@{NAME}) = ((?:[a-z_]+ )*)(?=constant )", re.MULTILINE)
+_GLOBAL_OR_TEXT = re.compile(rf'\bc"[^"]*"|(?<!\n)@{NAME}')
+_KERNEL = re.compile(r"^define amdgpu_kernel .*?^\}", re.MULTILINE | re.DOTALL)
+_END = re.compile(r"call void @llvm\.amdgcn\.endpgm\(\).*\n\s*unreachable")
+
+
+def respelled(module: str) -> str:
+    """A stack is private memory, which the code goes on seeing through flat pointers."""
+    for generic, own in _SCOPES.items():
+        module = module.replace(generic, own)
+    return _ALLOCA.sub(
+        r'\n%"\1.private" = \2, addrspace(5)\n'
+        r'%"\1" = addrspacecast ptr addrspace(5) %"\1.private" to ptr',
+        module,
+    )
+
+
+def _in_constant_memory(module: str) -> str:
+    """From there the scalar unit reads a table once for a whole wavefront."""
+    names = {name for name, _ in _CONSTANT.findall(module)}
+
+    def use(match: re.Match[str]) -> str:
+        return (
+            f"addrspacecast (ptr addrspace(4) {match[0]} to ptr)" if match[0] in names else match[0]
+        )
+
+    return _CONSTANT.sub(r"\1 = \2addrspace(4) ", _GLOBAL_OR_TEXT.sub(use, module))
+
+
+def once_inlined(module: str) -> str:
+    """For a kernel that has all of its body. A thread that fails returns, since ending the program
+    would take the rest of its wavefront with it."""
+    return _in_constant_memory(_KERNEL.sub(lambda kernel: _END.sub("ret void", kernel[0]), module))
