@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .candidate import read_pins
+from .effort import AUTO, CHOICES, is_effort
 from .errors import CompileError, ConfigError
 from .version import __version__
 
@@ -22,6 +23,12 @@ _MOST_LAYERS = 16
 def _mode(value: object) -> str:
     if not isinstance(value, str) or value not in JIT_MODES:
         raise ValueError("'auto', 'always', 'off' or 'tune'")
+    return value
+
+
+def _effort(value: object) -> object:
+    if not is_effort(value):
+        raise ValueError(CHOICES)
     return value
 
 
@@ -112,6 +119,7 @@ class Settings:
     candidate: str | None = field(
         default=None, metadata=_from("PROTEUS_CANDIDATE", _optional(_pins))
     )
+    effort: str = field(default=AUTO, metadata=_from("PROTEUS_EFFORT", _effort))
     cache_dir: Path | None = field(
         default_factory=_user_cache,
         metadata=_from("PROTEUS_CACHE_DIR", lambda p: _user_cache() if p is None else _path(p)),

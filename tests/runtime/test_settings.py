@@ -32,6 +32,7 @@ def environment(monkeypatch):
 SETTINGS = [
     ("jit", "PROTEUS_JIT", "off", "off", "sometimes"),
     ("candidate", "PROTEUS_CANDIDATE", "f<1, 2>:unswitch", "f<1, 2>:unswitch", "registers=3"),
+    ("effort", "PROTEUS_EFFORT", "low", "low", "heroic"),
     ("cache_dir", "PROTEUS_CACHE_DIR", "here", Path("here").absolute(), None),
     ("disk_cache", "PROTEUS_USE_STORED_CACHE", "0", False, "2"),
     ("cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", "1000", 1000, "-1"),
