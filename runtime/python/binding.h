@@ -130,6 +130,7 @@ typedef struct Selection {
     PyObject_HEAD
     pj_selection state;
     Entry *entries[PJ_MOST_CANDIDATES]; /* of the candidates that are ready */
+    Entry *stand_in;                    /* a quick build, which runs while none is */
     pj_stopwatch stopwatch;
     unsigned wishes; /* a bit for each candidate that Python has yet to hear of */
     bool has_news;   /* a compile has ended */
