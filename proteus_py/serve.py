@@ -31,9 +31,9 @@ def _tools(target: str) -> tuple[str, str]:
 
     if target == CPU:
         return "", ""
-    from proteus_py.compiler.toolchain import cuda_tools
+    from proteus_py.compiler.toolchain import worker_tools
 
-    return cuda_tools()
+    return worker_tools(target)
 
 
 def _disk(request: dict[str, Any]) -> Any:

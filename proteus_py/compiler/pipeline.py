@@ -25,7 +25,7 @@ from .levels import LEVELS
 from .marks import mark, watching_stages
 from .passes import machine_for
 from .python_kernels import specialize_python
-from .targets import CPU, stand_in_for
+from .targets import CPU, is_amd, stand_in_for
 
 Linker = Callable[[], JitLink]
 
@@ -66,7 +66,13 @@ def _context_for(name: str) -> Iterator[Any]:
 
 
 def _emit(
-    module: Any, target: str, tuning: str, fastmath: bool, line_info: bool, linker: Linker
+    module: Any,
+    target: str,
+    tuning: str,
+    fastmath: bool,
+    line_info: bool,
+    linker: Linker,
+    libdevice: str,
 ) -> Compiled:
     wish = read_tuning(tuning)
     machine, ir = machine_for(target, wish.effort), str(module)
@@ -76,6 +82,10 @@ def _emit(
         binary = machine.emit_object(module)
         mark("emit")
         return Compiled(binary, ir, None, None, None, 0, 0, False, 0.0, loops)
+    if is_amd(target):
+        from .amd.code_object import emit_code_object
+
+        return emit_code_object(ir, target, read_tuning(tuning), libdevice, loops)
     ptx = avoid_errata(machine.emit_assembly(module))
     ptx = with_directives(ptx if fastmath else hide_operands(ptx), wish)
     mark("emit", ptx)
@@ -103,10 +113,14 @@ def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
         calls = bool(natives) and _calls(module)
-        compiled = _emit(module, job.target, job.tuning, fastmath, code.line_info, linker)
+        compiled = _emit(
+            module, job.target, job.tuning, fastmath, code.line_info, linker, libdevice
+        )
     return replace(
         compiled,
-        shared_bytes=compiled.shared_bytes if natives and compiled.ptx else shared_layout(job)[1],
+        shared_bytes=compiled.shared_bytes
+        if natives and job.target != CPU
+        else shared_layout(job)[1],
         extra_shared_bytes=extra_shared_bytes(job),
         brief=code.is_function and not compiled.has_loops and not calls,
     )
@@ -120,7 +134,7 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
         _context_for(code.name) as context,
         specialize_native(job, code, target, libdevice, context) as module,
     ):
-        return _emit(module, target, job.tuning, code.fastmath, False, linker)
+        return _emit(module, target, job.tuning, code.fastmath, False, linker, libdevice)
 
 
 def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compiled:

@@ -20,7 +20,7 @@ from .prefetch import add_prefetches
 from .rows import define_row
 from .support import Signature, support
 from .table_loops import mark_table_loops, unroll_table_loops
-from .targets import CPU
+from .targets import CPU, is_amd
 
 # Folded branches go first: sinking code through them is slow, and reverses the order of loads.
 _TIDYING = ("sroa", "sccp", "simplify_cfg", "instruction_combine", "simplify_cfg")
@@ -29,6 +29,10 @@ _TIDYING = ("sroa", "sccp", "simplify_cfg", "instruction_combine", "simplify_cfg
 def _parse(text: str, machine: Any, context: Any) -> Any:
     # The layout comes first, since the parser takes alignments from it.
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    if "amdgcn" in header:
+        from .amd.dialect import respelled
+
+        text = respelled(text)
     return parse(header + text, context)
 
 
@@ -74,6 +78,10 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         module = unroll_table_loops(module, machine, context, wish.effort)
         if wish.effort == LOW and not job.code.fastmath:  # a callee would not flush denormals
             module = rewritten(module, keep_math_calls, machine, context)
+        if is_amd(job.target):
+            from .amd.dialect import once_inlined
+
+            module = rewritten(module, once_inlined, machine, context)
         link_libdevice(module, libdevice, job.target, context, precise_sqrt=True)
     elif has_rows(job):
         run(module, machine, *_TIDYING)
@@ -92,6 +100,6 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
     optimize(module, job.target, has_tables, wish)
     if job.target == CPU and has_rows(job) and not has_native_code:
         return rewritten(module, add_prefetches, machine, context)
-    if job.target == CPU or has_native_code:
+    if job.target == CPU or has_native_code or is_amd(job.target):
         return module
     return rewritten(module, _finish, machine, context)

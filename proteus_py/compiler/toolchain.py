@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core import abi, version
 from ..core.errors import CompileError
-from .targets import CPU
+from .targets import CPU, is_amd
 
 _CPU_LINES = {
     "vendor_id",
@@ -76,6 +76,24 @@ def cuda_tools() -> tuple[str, str]:
     return find_linker(), find_libdevice()
 
 
+def worker_tools(target: str) -> tuple[str, str]:
+    """What a worker is told: nvJitLink and libdevice, or only the folder of ROCm's libraries."""
+    if is_amd(target):
+        from .amd.rocm import libraries_folder
+
+        return "", libraries_folder()
+    return ("", "") if target == CPU else cuda_tools()
+
+
+def _gpu_files(target: str) -> tuple[str, ...]:
+    """The linker, and then the libraries."""
+    if is_amd(target):
+        from .amd.rocm import rocm_files
+
+        return rocm_files()
+    return () if target == CPU else cuda_tools()
+
+
 def _digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
@@ -105,7 +123,7 @@ def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
         llvm / "_version.py",
         llvm / "binding" / "libllvmlite.so",
     ]
-    paths = [*filter(os.path.exists, own), *(() if target == CPU else cuda_tools())]
+    paths = [*filter(os.path.exists, own), *_gpu_files(target)]
     return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
 
 
@@ -120,7 +138,8 @@ def tools(target: str) -> str:
     )
     if target == CPU:
         return name
-    return f"{name}, libdevice {_digest(Path(cuda_tools()[1]).read_bytes())}"
+    libraries = (Path(path).read_bytes() for path in _gpu_files(target)[1:])
+    return f"{name}, libdevice {_digest(*libraries)}"
 
 
 @functools.cache

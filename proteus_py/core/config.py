@@ -201,3 +201,9 @@ def environment_for(**changes: object) -> dict[str, str]:
     """The variables of a child process in which these settings differ. None means the default."""
     variables = {_DECLARED[name]["variable"]: str(changes[name] or "") for name in changes}
     return {**os.environ, "PROTEUS_DISABLE": "", **variables}
+
+
+def rocm_folders() -> list[str]:
+    """Where the user keeps ROCm's device libraries, by the variables that ROCm's own tools read."""
+    names = ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "ROCM_PATH")
+    return [folder for name in names for folder in os.environ.get(name, "").split(":") if folder]
