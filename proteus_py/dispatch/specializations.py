@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from ..cluster import membership, peers
 from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
 from ..core.config import settings
+from ..core.effort import effort_in
 from ..core.errors import CompileError, ConfigError
 from ..core.job import Compiled, Job
 from .folding import describe
@@ -62,6 +64,7 @@ class Specialization:
         self.target = job.target
         self.constants = order.constants
         self.candidate = order.candidate  #: such as "generic", "folded" or "registers=128"
+        self.effort = effort_in(job.tuning)  #: "high", "medium" or "low"
         self.block = job.shape.block  #: None unless it is folded
         self.grid = job.shape.grid  #: None along each axis that is not folded
         self.origin = origin  #: "compiled" or "disk"
@@ -150,11 +153,14 @@ def find(order: Order) -> Specialization | None:
     return _memory.get(order.key, lambda: _specialization(order, compiled, "disk", start))[0]
 
 
-def obtain(order: Order, in_background: bool = False) -> tuple[Specialization, bool]:
-    """The specialization, and whether it was missing from memory."""
+def obtain(
+    order: Order, in_background: bool = False, check: Callable[[], None] = lambda: None
+) -> tuple[Specialization, bool]:
+    """The specialization, and whether it was missing from memory. `check` may refuse a compile."""
     start, job = time.perf_counter(), order.job
 
     def compile_() -> Compiled:
+        check()
         return order.provenance().added_to(compile_in_worker(job, in_background))
 
     def fetch() -> Specialization:
