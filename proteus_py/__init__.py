@@ -3,6 +3,8 @@
 Importing it neither initializes CUDA nor loads LLVM.
 """
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy as _np
@@ -10,9 +12,7 @@ import numpy as _np
 from . import cache
 from ._runtime import device_in, is_capturing, placeholders
 from .api.decorators import Function, Kernel, function, kernel
-from .api.loading import Bundle, load
 from .api.settings import config, configure, wait
-from .api.sharing import share_compiles
 from .api.statistics import Stats, reset_stats, stats
 from .core.errors import (
     CacheError,
@@ -58,6 +58,13 @@ from .frontend.language.marks import Placeholder, jit_variable
 from .frontend.library.compiling import debugging, in_kernel, refuse
 from .frontend.types import BF16 as _BF16
 
+if _TYPE_CHECKING:
+    from .api.loading import Bundle, load
+    from .api.sharing import share_compiles
+
+# Every program pays for the import, so what few of them need is imported on first use.
+_DEFERRED = {"Bundle": ".api.loading", "load": ".api.loading", "share_compiles": ".api.sharing"}
+
 bool_ = _np.bool_
 i8, i16, i32, i64 = _np.int8, _np.int16, _np.int32, _np.int64
 u8, u16, u32, u64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
@@ -69,11 +76,13 @@ bf16: _Any  # imported on first use
 def __getattr__(name: str) -> _Any:
     if name == "bf16":
         return _BF16.python_type
+    if name in _DEFERRED:
+        return getattr(_import_module(_DEFERRED[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*globals(), "bf16"]
+    return [*globals(), "bf16", *_DEFERRED]
 
 
 __all__ = [

@@ -21,7 +21,6 @@ from . import records
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
 from .contest import Admission, Contest, contests
-from .interpreting import interpreting_plan
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
@@ -88,6 +87,8 @@ class Dispatcher(_runtime.Dispatcher):
     def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
         recipe = functools.partial(self._recipe, call, target, self._specialize_names)
         if settings().interpret and target is None:
+            from .interpreting import interpreting_plan  # few programs need the interpreter
+
             return interpreting_plan(recipe)
         return make_plan(recipe())
 
