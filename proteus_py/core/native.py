@@ -6,7 +6,9 @@ A field may be added with a default; none may be removed or change its meaning.
 
 from dataclasses import dataclass
 
+from .fortran import Procedure
 from .packing import packable
+from .places import Place
 
 
 @packable
@@ -59,6 +61,8 @@ class Fold:
     # Where the count is computed, it is the product of these. Each is an integer argument, its
     # size, what it is multiplied by, and what is then added. The first is `count_argument`.
     count_factors: tuple[tuple[int, int, int, int], ...] = ()
+    # If it has one, the stub has read the value there, and passes it after the real arguments.
+    place: Place | None = None
 
 
 @packable
@@ -85,6 +89,7 @@ class NativeCode:
     built_by_nvcc: bool = False  # it fuses other multiplies and adds than clang does
     max_registers: int = 0  # ptxas's -maxrregcount, if it was given
     is_guessed: bool = False  # it has no annotation, and `proteus-cc --auto` chose its folds
+    procedure: Procedure | None = None  # of Fortran, for a caller in Python
 
 
 @packable
