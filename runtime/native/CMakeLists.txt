@@ -8,7 +8,7 @@ set(sources
   background.c choices.c contest.c regime.c
   ../selection/candidate.c ../selection/evidence.c ../selection/selection.c
   ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c
-  ../cuda.c ../image.c ../table.c)
+  ../cuda.c ../hip.c ../image.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 set(version_file "${root}/proteus_py/core/version.py")
 file(GLOB headers *.h ../*.h ../selection/*.h)
