@@ -34,6 +34,7 @@ class Routine:
     ) -> None:
         self.function, self.options, self.is_kernel = function, options or Options(), is_kernel
         self.device = device  # "cpu" or "gpu", for a kernel that may run only there
+        self.effort: str | None = None  # of its compiles; None leaves it to the setting
         self.program: Any = None  # the entry.Program of precompiled code, which is not lowered
         self.lines = read_lines(function.__code__, function.__globals__)
 
