@@ -15,7 +15,11 @@ typedef struct {
     double missable; /* a gain that noise may be allowed to hide */
 } standard;
 
-static const standard CHEAP = {3, 5, 24, 256, 4, 0.01}, DEAR = {1, 2, 9, 24, 3, 0.05};
+static const standard STANDARDS[] = {
+    [PJ_PLENTIFUL] = {3, 5, 24, 256, 4, 0.01},
+    [PJ_SCARCE] = {2, 4, 9, 24, 3, 0.04},
+    [PJ_DEAR] = {1, 2, 9, 24, 3, 0.05},
+};
 
 static double gap(double a, double b) { return a + b > 0 ? 2 * (a - b) / (a + b) : 0; }
 
@@ -79,7 +83,7 @@ double pj_evidence_ratio(const pj_evidence *evidence) {
 
 /* Winning most launches is not enough if it loses the long ones. Among many, one may be a fluke. */
 static bool keeps_up(const pj_evidence *e) {
-    int rank = e->pairs >= 2 * CHEAP.fewest;
+    int rank = e->pairs >= 2 * STANDARDS[PJ_PLENTIFUL].fewest;
     return e->longest[0][rank] <= 1.1 * e->longest[1][rank];
 }
 
@@ -90,9 +94,9 @@ static bool stands_out(double amount, double variance, double sigmas) {
 
 /* Two tests run side by side. Where the champion's times are steady, a few gaps that agree decide.
    Elsewhere only the count of wins does, which assumes nothing of how times are spread. */
-pj_outcome pj_evidence_judge(const pj_evidence *e, pj_noise noise, bool dear) {
+pj_outcome pj_evidence_judge(const pj_evidence *e, pj_noise noise, pj_supply supply) {
     if (!e->pairs) return PJ_UNDECIDED;
-    const standard *asked = dear ? &DEAR : &CHEAP;
+    const standard *asked = &STANDARDS[supply];
     pj_recent gaps = sorted(&e->gaps);
     uint32_t outliers = gaps.count == PJ_RECENT;
     double best = gaps.at[outliers], worst = gaps.at[gaps.count - 1 - outliers];

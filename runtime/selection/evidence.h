@@ -47,5 +47,7 @@ double pj_evidence_ratio(const pj_evidence *evidence);
 
 typedef enum { PJ_UNDECIDED, PJ_WINS, PJ_LOSES } pj_outcome;
 
-/* Where samples are `dear`, fewer are asked for and a small gain may be missed. */
-pj_outcome pj_evidence_judge(const pj_evidence *evidence, pj_noise noise, bool dear);
+/* The harder samples are to come by, the fewer are asked for, and a small gain may be missed. */
+typedef enum { PJ_PLENTIFUL, PJ_SCARCE, PJ_DEAR } pj_supply;
+
+pj_outcome pj_evidence_judge(const pj_evidence *evidence, pj_noise noise, pj_supply supply);

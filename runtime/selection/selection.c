@@ -22,7 +22,7 @@ static const double REST_SECONDS = 1e-3;
 static const double GRACE_SHARE = 0.02, SHORTEST_GRACE = 0.04, LONGEST_GRACE = 2;
 static const double SECOND_GRACE_SHARE = 0.1, WORTH_WAITING_SECONDS = 0.25;
 
-enum { RARE_LAUNCHES = 4, SPARSE_LAUNCHES = 32 };
+enum { RARE_LAUNCHES = 4, SPARSE_LAUNCHES = 32, SCARCE_LAUNCHES = 64 };
 enum { FEW_CANDIDATES = 5, SOME_CANDIDATES = 9, MOST_ATTEMPTS = 4 };
 enum { LOST_AFTER = 1 << 14, LONGEST_REST = 1 << 12 };
 
@@ -30,6 +30,10 @@ static double smaller(double a, double b) { return a < b ? a : b; }
 static double typical(const pj_selection *s) { return pj_recent_median(&s->verdict.times); }
 static bool is_dear(const pj_selection *s) { return s->is_rare || typical(s) >= LONG_LAUNCH; }
 static uint32_t baseline_size(const pj_selection *s) { return is_dear(s) ? 2 : 6; }
+
+static pj_supply supply_of(const pj_selection *s) {
+    return is_dear(s) ? PJ_DEAR : s->is_scarce ? PJ_SCARCE : PJ_PLENTIFUL;
+}
 
 static bool is_challenger(const pj_selection *s, int index) {
     return index != s->verdict.champion && !s->verdict.entrants[index].is_out &&
@@ -50,6 +54,7 @@ void pj_selection_start(pj_selection *s, const pj_traits *traits, const pj_verdi
     else begin_verdict(s);
     s->is_rare = v->runs && v->launches <= RARE_LAUNCHES;
     s->is_sparse = v->runs && v->launches <= SPARSE_LAUNCHES;
+    s->is_scarce = v->runs && v->launches <= SCARCE_LAUNCHES;
     if (!s->is_rare) v->owed = v->half = (pj_turn){0};
     s->seconds_before = v->seconds;
     s->random = v->runs++;
@@ -85,7 +90,7 @@ static void crown(pj_selection *s, int index) {
 static void judge(pj_selection *s, int index) {
     pj_verdict *v = &s->verdict;
     pj_entrant *challenger = &v->entrants[index], *champion = &v->entrants[v->champion];
-    pj_outcome outcome = pj_evidence_judge(&challenger->evidence, v->noise, is_dear(s));
+    pj_outcome outcome = pj_evidence_judge(&challenger->evidence, v->noise, supply_of(s));
     double ratio = pj_evidence_ratio(&challenger->evidence);
     challenger->time = champion->time * ratio;
     if (outcome == PJ_LOSES) challenger->is_out = true;
@@ -109,7 +114,7 @@ static void advance(pj_selection *s) {
         for (int i = PJ_FOLDED_INDEX; i < v->count; i++)
             v->entrants[i].is_out = v->entrants[i].was_varied = true;
     if (v->is_settled || has_challenger(s) || !v->times.count) return;
-    int most = s->is_rare ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
+    int most = s->is_sparse ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
     if (s->is_sparse && !v->is_thorough) most = FEW_CANDIDATES;
     if (typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
         pj_vary(v, &s->traits, most);
@@ -200,9 +205,17 @@ void pj_selection_cancel(pj_selection *s, int index) {
     pj_selection_wake(s);
 }
 
+/* The generic kernel challenges only a fold that leads on trust. It can lose no more than the fold
+   has gained, which is seldom much without a table, while the fold may be slowing every launch. */
+static bool is_safe_to_try(const pj_selection *s, int index) {
+    return index == PJ_GENERIC_INDEX && !s->traits.has_tables && !s->verdict.entrants[index].time;
+}
+
 /* What one launch of a challenger may lose, in launches of the champion. */
-static double feared_loss(const pj_verdict *v, int index) {
+static double feared_loss(const pj_selection *s, int index) {
+    const pj_verdict *v = &s->verdict;
     double loss = v->entrants[index].time / v->entrants[v->champion].time - 1;
+    if (is_safe_to_try(s, index)) return LEAST_LOSS;
     if (!v->entrants[index].time) return index == PJ_FOLDED_INDEX ? FOLD_LOSS : VARIATION_LOSS;
     return loss > LEAST_LOSS ? smaller(loss, WORST_LOSS) : LEAST_LOSS;
 }
@@ -211,13 +224,14 @@ static double feared_loss(const pj_verdict *v, int index) {
    that follows another may always risk one, or a rare kernel would never settle. */
 static bool can_risk(const pj_selection *s, int index) {
     const pj_verdict *v = &s->verdict;
-    double loss = feared_loss(v, index), exposed = 0;
+    double loss = feared_loss(s, index), exposed = 0;
     uint32_t at_once = is_dear(s) || loss > 2 ? 1
                        : loss > FOLD_LOSS     ? 3
                                               : 9 + v->entrants[index].evidence.pairs / 2;
     if (s->traits.thorough && !is_dear(s) && at_once < 9) at_once = 9;
+    if (is_safe_to_try(s, index) && at_once < 2) at_once = 2; /* as many as it takes to win */
     if (s->trials[index] >= at_once) return false;
-    for (int i = 0; i < v->count; i++) exposed += s->trials[i] * feared_loss(v, i);
+    for (int i = 0; i < v->count; i++) exposed += s->trials[i] * feared_loss(s, i);
     if (s->traits.thorough || (v->runs > 1 && !exposed && s->regret <= 0)) return true;
     double share = REGRET_SHARE * (v->entrants[v->champion].time < 0.9 ? 3 : 1); /* it has paid */
     double seconds = v->seconds - s->seconds_before;
@@ -244,7 +258,7 @@ static pj_turn trial_of(pj_selection *s, int index) {
     if (!s->is_warm[index] && !is_dear(s)) {
         s->is_warm[index] = true;
         turn.purpose = PJ_WARM_UP;
-    } else if (is_dear(s) && !v->entrants[index].evidence.pairs &&
+    } else if (is_dear(s) && !v->entrants[index].evidence.pairs && !is_safe_to_try(s, index) &&
                v->noise.variance < STEADY_NOISE) {
         turn.purpose = PJ_ALONE; /* enough to drop it, though winning takes a pair as well */
     } else {
@@ -345,7 +359,7 @@ static void note_champion(pj_selection *s, double seconds) {
 static void note_warm_up(pj_selection *s, int index, double seconds) {
     pj_entrant *entrant = &s->verdict.entrants[index];
     if (entrant->evidence.pairs) return;
-    if (entrant->time && feared_loss(&s->verdict, index) > 2 && seconds > 3 * typical(s) &&
+    if (entrant->time && feared_loss(s, index) > 2 && seconds > 3 * typical(s) &&
         pj_noise_is_steady(s->verdict.noise))
         entrant->is_out = true;
     entrant->time = s->verdict.entrants[s->verdict.champion].time * seconds / typical(s);

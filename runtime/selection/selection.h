@@ -20,6 +20,7 @@ enum { PJ_GENERIC_INDEX, PJ_FOLDED_INDEX, PJ_MOST_CANDIDATES = 16, PJ_MOST_TIMED
 
 typedef struct {
     bool has_integers, has_floats; /* among the folded scalars */
+    bool has_tables;               /* that are folded; it matters if the fold is trusted */
     bool eager;                    /* the full fold is built before any time has been measured */
     bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
     int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
@@ -74,7 +75,7 @@ typedef struct {
     _Atomic int32_t rest; /* launches that need not ask; negative for ever */
     _Atomic int32_t resting_on;
     pj_traits traits;
-    bool is_rare, is_sparse; /* the run before had a few launches, or a few dozen, at most */
+    bool is_rare, is_sparse, is_scarce; /* the run before had at most 4, 32 or 64 launches */
     bool is_unsaved;
     uint8_t readiness[PJ_MOST_CANDIDATES], is_warm[PJ_MOST_CANDIDATES];
     uint8_t trials[PJ_MOST_CANDIDATES]; /* under way */

@@ -21,13 +21,15 @@ static const char *name_of(const pj_selection *s, int index) {
 }
 
 /* One process. A time comes in `lag` launches after its own. `stored` is a buffer that starts as
-   zeros and outlives the runs; `printed` gets the verdict. */
-void simulate(const pj_traits *traits, void *stored, long launches, long lag, timer *time_of,
-              builder *build, outcome *result, char *printed, size_t size) {
+   zeros and outlives the runs; `printed` gets the verdict. One that `trusts` is a Python program on
+   a GPU: it waits for its champion, at first the fold, and has to build the generic kernel too. */
+void simulate(const pj_traits *traits, void *stored, long launches, long lag, bool trusts,
+              timer *time_of, builder *build, outcome *result, char *printed, size_t size) {
     static pj_selection s;
     pj_verdict earlier;
     pj_selection_start(&s, traits,
                        pj_verdict_read(&earlier, stored, sizeof earlier) ? &earlier : 0);
+    if (trusts && s.verdict.runs == 1) pj_selection_trust_fold(&s);
     struct {
         pj_turn turn;
         long due;
@@ -45,8 +47,10 @@ void simulate(const pj_traits *traits, void *stored, long launches, long lag, ti
             for (; reported < result->timed && laps[reported].due <= launch; reported++)
                 pj_selection_report(&s, laps[reported].turn, laps[reported].seconds);
             for (int i; (i = pj_selection_wanted(&s)) >= 0;) {
-                long wait = i == PJ_GENERIC_INDEX ? 0 : build(name_of(&s, i), &builds[i]);
+                long wait =
+                    i == PJ_GENERIC_INDEX && !trusts ? 0 : build(name_of(&s, i), &builds[i]);
                 result->builds += wait != 0;
+                if (trusts && i == s.verdict.champion && wait > 0) wait = 0;
                 due[i] = launch + wait;
                 if (wait < 0) pj_selection_failed(&s, i);
                 if (wait == 0) pj_selection_built(&s, i, &builds[i]);

@@ -15,6 +15,7 @@ def struct(**fields):
 Traits = struct(
     has_integers=c.c_bool,
     has_floats=c.c_bool,
+    has_tables=c.c_bool,
     eager=c.c_bool,
     thorough=c.c_bool,
     block_threads=c.c_int,
@@ -39,7 +40,7 @@ class Kernel:
     def cost(self, name):
         return 1 if name == "generic" else self.costs.get(name, self.costs["folded"])
 
-    def run(self, launches, lag=0, compile_launches=20, keeps_builds=True):
+    def run(self, launches, lag=0, compile_launches=20, keeps_builds=True, trusts=False):
         ran, ideal = [], 0
 
         def time_of(name, _):
@@ -59,7 +60,7 @@ class Kernel:
             return wait
 
         outcome, text = Outcome(), c.create_string_buffer(4096)
-        sizes = c.c_long(launches), c.c_long(lag)
+        sizes = c.c_long(launches), c.c_long(lag), c.c_bool(trusts)
         rest = Timer(time_of), Builder(build), c.byref(outcome), text, c.c_size_t(len(text))
         self.policy.simulate(c.byref(self.traits), self.stored, *sizes, *rest)
         verdict = json.loads(b"{%s}" % text.value)
@@ -234,3 +235,43 @@ def test_a_candidate_with_the_code_of_another_is_not_run(policy):
     kernel.twins = {"folded", "unswitch"}
     run = kernel.run(3000)
     assert "unswitch" in kernel.cached and "unswitch" not in run.ran and run.settled
+
+
+@pytest.mark.parametrize(("seconds", "launches"), [(1e-3, 2000), (5e-3, 200), (0.05, 40)])
+def test_a_trusted_fold_that_loses_gives_way_soon_after_the_generic_kernel_is_built(
+    policy, seconds, launches
+):
+    kernel = Kernel(policy, {"folded": 2}, seconds, WORKS["steady"](random.Random(0)))
+    run = kernel.run(launches, compile_launches=launches // 10, trusts=True)
+    assert (run.ran[0], run.winner) == ("folded", "generic") and run.cost < 1.25
+
+
+@pytest.mark.parametrize("seconds", [1e-3, 0.05])
+def test_a_trusted_fold_that_loses_leads_a_queueing_program_for_two_runs(policy, seconds):
+    kernel = Kernel(policy, {"folded": 2}, seconds, WORKS["steady"](random.Random(0)))
+    runs = [kernel.run(100, lag=100, compile_launches=100, trusts=True) for _ in range(3)]
+    assert runs[1].winner == "generic" and runs[2].cost < 1.05
+
+
+def test_the_generic_kernel_is_tried_warily_against_a_folded_table(policy):
+    kernel = Kernel(policy, {"folded": 0.05}, 0.05, has_tables=True)
+    runs = [kernel.run(100, lag=100, compile_launches=1, trusts=True) for _ in range(6)]
+    assert max(run.ran.count("generic") for run in runs) == 1 and runs[-1].winner == "folded"
+
+
+@pytest.mark.parametrize("launches", [8, 12, 40])
+def test_gains_near_the_margin_do_not_keep_a_short_program_from_being_tuned(policy, launches):
+    costs = {"folded": 0.86, "unroll=more": 0.85, "blocks=1": 0.853, "fold=floats": 0.847}
+    for seed in range(4):
+        rng = random.Random(seed)
+        traits = {"thorough": True, "has_integers": True, "has_floats": True}
+        kernel = Kernel(policy, costs, work=lambda _, rng=rng: rng.gauss(1, 0.02), **traits)
+        last = [kernel.run(launches, launches, 2) for _ in range(40)][-1]
+        assert last.settled and last.winner != "generic"
+
+
+@pytest.mark.parametrize("work", WORKS)
+def test_a_slower_fold_never_wins_on_the_scarce_samples_of_short_runs(policy, work):
+    for seed in range(6):
+        kernel = Kernel(policy, {"folded": 1.1}, 5e-3, WORKS[work](random.Random(seed)))
+        assert {kernel.run(24, compile_launches=1).winner for _ in range(30)} == {"generic"}
