@@ -1,0 +1,38 @@
+/* What the stats say of a selection: why generic code runs, and why the winner has won. */
+#pragma once
+
+#include <stdio.h>
+
+#include "selection.h"
+
+/* Why a launch runs generic code. proteus_py/dispatch/tallies.py has the same, in this order. */
+typedef enum {
+    PJ_WHY_COMPILING,
+    PJ_WHY_BRIEF,
+    PJ_WHY_MEASURING,
+    PJ_WHY_LOST,
+    PJ_WHY_PINNED,
+    PJ_WHY_CHANGING,
+    PJ_WHY_FAILED,
+    PJ_WHY_UNSUITABLE,
+    PJ_WHY_PRECOMPILED,
+    PJ_REASONS
+} pj_reason;
+
+static inline pj_reason pj_selection_why_generic(const pj_selection *s) {
+    int hope = s->verdict.champion == PJ_GENERIC_INDEX ? PJ_FOLDED_INDEX : s->verdict.champion;
+    if (s->readiness[hope] == PJ_FAILED) return PJ_WHY_FAILED;
+    if (s->verdict.entrants[hope].is_out) return PJ_WHY_LOST;
+    if (s->readiness[hope] == PJ_READY) return PJ_WHY_MEASURING;
+    return s->readiness[hope] == PJ_BUILDING ? PJ_WHY_COMPILING : PJ_WHY_BRIEF;
+}
+
+/* Of one launch; 0 unless it has been measured. */
+double pj_seconds_of(const pj_verdict *verdict, int index);
+
+/* One sentence, with nothing that JSON would escape. */
+enum { PJ_SENTENCE_BYTES = 256 };
+void pj_standings_explain(const pj_selection *s, char sentence[PJ_SENTENCE_BYTES]);
+
+/* Members of a JSON object: those of pj_verdict_print, "outcomes" and "reason". */
+void pj_standings_print(FILE *file, const pj_selection *s);
