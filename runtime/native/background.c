@@ -51,6 +51,7 @@ static order *new_order(pj_contest *contest, int index, pj_site *site, const pj_
         .omitted = memcpy(code + code_bytes, job->omitted, job->code->fold_count),
         .tuning = strcpy(made->tuning, job->tuning),
         .is_cancelled = &is_stopping,
+        .effort = job->effort,
     };
     return made;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "../processor.h"
+#include "../selection/candidate.h"
 #include "cache.h"
 #include "process.h"
 
@@ -23,7 +24,11 @@ static void put_axes(pj_writer *writer, const uint32_t *sizes) {
 }
 
 static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
-    bool is_tuned = job->tuning && *job->tuning;
+    char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
+    int size = sprintf(tuning, "%s", job->tuning ?: "");
+    if (job->effort > PJ_HIGH)
+        sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
+    bool is_tuned = *tuning;
     pj_put_map(writer, 6 + is_tuned);
     pj_put_text(writer, "");
     pj_put_text(writer, "NativeJob");
@@ -47,7 +52,7 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     pj_put_text(writer, job->target);
     if (!is_tuned) return;
     pj_put_text(writer, "tuning");
-    pj_put_text(writer, job->tuning);
+    pj_put_text(writer, tuning);
 }
 
 void pj_job_put_identity(pj_writer *writer, const pj_job *job) {

@@ -1,6 +1,7 @@
 /* A NativeJob (proteus_py/core/native.py): its key in the caches, and the request for it. */
 #pragma once
 
+#include "../selection/effort.h"
 #include "key.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     const bool *omitted;              /* for each fold */
     const char *tuning;               /* null or empty for the plain fold */
     const _Atomic bool *is_cancelled; /* null unless it runs in the background */
+    pj_effort effort;
 } pj_job;
 
 static inline bool pj_job_is_cancelled(const pj_job *job) {

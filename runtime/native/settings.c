@@ -20,6 +20,7 @@ enum { DEFAULT_THREADS = 16, MOST_THREADS = 256 };
 
 typedef enum {
     MODE,
+    EFFORT,
     SWITCH,
     SIZE,
     THREADS,
@@ -34,6 +35,7 @@ typedef enum {
 
 static const char *const WANTED[] = {
     [MODE] = "'auto', 'always', 'tune' or 'off'",
+    [EFFORT] = "'auto', 'high', 'medium' or 'low'",
     [SWITCH] = "on or off (1 or 0)",
     [SIZE] = "an integer, 0 or more",
     [THREADS] = "an integer, 1 or more",
@@ -70,6 +72,7 @@ static const setting DECLARED[] = {
     {"compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", LIMIT,
      offsetof(pj_settings, compile_memory_bytes)},
     {"candidate", "PROTEUS_CANDIDATE", PINS, offsetof(pj_settings, candidate)},
+    {"effort", "PROTEUS_EFFORT", EFFORT, offsetof(pj_settings, effort)},
     {"stats_file", "PROTEUS_STATS", PATH, offsetof(pj_settings, stats_file)},
     {"record_dir", "PROTEUS_RECORD_DIR", PATH, offsetof(pj_settings, record_dir)},
     {"python", "PROTEUS_PYTHON", PROGRAM, offsetof(pj_settings, python)},
@@ -115,6 +118,12 @@ static uint64_t usable_cores(void) {
 static bool parse_mode(const char *text, pj_mode *mode) {
     for (pj_mode each = PJ_AUTO; each <= PJ_OFF; each++)
         if (strcmp(text, MODES[each]) == 0) return *mode = each, true;
+    return false;
+}
+
+static bool parse_effort(const char *text, pj_effort *effort) {
+    for (pj_effort each = PJ_ANY_EFFORT; each <= PJ_LOW; each++)
+        if (strcmp(text, pj_effort_name(each)) == 0) return *effort = each, true;
     return false;
 }
 
@@ -186,6 +195,7 @@ static bool set(const setting *which, const char *text) {
     void *place = place_of(which);
     switch (which->type) {
     case MODE: return parse_mode(text, place);
+    case EFFORT: return parse_effort(text, place);
     case SWITCH: return parse_switch(text, place);
     case SIZE: return parse_size(text, 0, INT64_MAX, place);
     case THREADS: return parse_size(text, 1, MOST_THREADS, place);
@@ -202,6 +212,7 @@ static void set_default(const setting *which) {
     void *place = place_of(which);
     switch (which->type) {
     case MODE: *(pj_mode *)place = PJ_AUTO; break;
+    case EFFORT: *(pj_effort *)place = PJ_ANY_EFFORT; break;
     case SWITCH: *(bool *)place = place == &pj_this->settings.disk_cache; break;
     case SIZE: *(uint64_t *)place = UINT64_C(2) << 30; break;
     case THREADS: *(uint64_t *)place = usable_cores(); break;
@@ -217,6 +228,7 @@ static int print(const setting *which, char *buffer, size_t size) {
     const void *place = place_of(which);
     switch (which->type) {
     case MODE: return snprintf(buffer, size, "%s", MODES[*(const pj_mode *)place]);
+    case EFFORT: return snprintf(buffer, size, "%s", pj_effort_name(*(const pj_effort *)place));
     case SWITCH: return snprintf(buffer, size, "%d", *(const bool *)place);
     case SECONDS:
         return snprintf(buffer, size, "%" PRIu64 ".%03" PRIu64, *(const uint64_t *)place / 1000,

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "../error.h"
+#include "../selection/effort.h"
 
 typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_TUNE, PJ_OFF } pj_mode;
 
@@ -13,6 +14,7 @@ enum { PJ_MOST_LAYERS = 16 };
 typedef struct {
     bool loaded;
     pj_mode mode;
+    pj_effort effort;
     bool disk_cache, cache_shared, forbid_compile;
     uint64_t cache_max_bytes, compile_threads, compile_milliseconds, compile_memory_bytes;
     char *candidate;
