@@ -75,6 +75,7 @@ class Selection:
         thorough: bool,
         block_threads: int,
         stored: bytes,
+        has_tables: bool,
     ) -> None: ...
     def _take_wishes(self) -> list[tuple[int, str]]: ...
     def _built(
