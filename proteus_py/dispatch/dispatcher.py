@@ -18,13 +18,14 @@ from ..frontend.entry import Program
 from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from . import records
+from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
 from .contest import Admission, Contest, contests
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
-from .specializations import MOST_KEPT, Order, Specialization, obtain
+from .specializations import MOST_KEPT, Order, Specialization
 from .tallies import tally_of
 from .watching import admit, unfit_guesses, watched
 
@@ -106,7 +107,7 @@ class Dispatcher(_runtime.Dispatcher):
         return pins.get(self.__name__) or pins.get("")
 
     def _obtain(self, order: Order) -> tuple[Specialization, bool]:
-        specialization, is_new = obtain(order)
+        specialization, is_new = obtain_within_budget(order)
         _keep(self._specializations, specialization.key, specialization)
         return specialization, is_new
 
