@@ -144,6 +144,7 @@ class Settings:
         default=4 << 30, metadata=_from("PROTEUS_COMPILE_MEMORY_BYTES", lambda n: _size(n, 1))
     )
     stats_file: Path | None = field(default=None, metadata=_from("PROTEUS_STATS", _optional(_path)))
+    trace_file: Path | None = field(default=None, metadata=_from("PROTEUS_TRACE", _optional(_path)))
     record_dir: Path | None = field(
         default=None, metadata=_from("PROTEUS_RECORD_DIR", _optional(_path))
     )
@@ -195,6 +196,15 @@ def update(changes: dict[str, object]) -> None:
     parsed = {name: _parsed(_DECLARED[name]["parse"], name, changes[name]) for name in changes}
     with _lock:
         _current = replace(settings(), **parsed)
+
+
+def rank() -> int | None:
+    """In a parallel job. runtime/native/stats_files.c asks the same launchers."""
+    launchers = (
+        "OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK PALS_RANKID FLUX_TASK_RANK RANK SLURM_PROCID"
+    )
+    texts = (os.environ.get(variable, "") for variable in launchers.split())
+    return next((int(t) for t in texts if t.isascii() and t.isdecimal() and len(t) < 10), None)
 
 
 def environment_for(**changes: object) -> dict[str, str]:

@@ -74,6 +74,7 @@ static const setting DECLARED[] = {
     {"candidate", "PROTEUS_CANDIDATE", PINS, offsetof(pj_settings, candidate)},
     {"effort", "PROTEUS_EFFORT", EFFORT, offsetof(pj_settings, effort)},
     {"stats_file", "PROTEUS_STATS", PATH, offsetof(pj_settings, stats_file)},
+    {"trace_file", "PROTEUS_TRACE", PATH, offsetof(pj_settings, trace_file)},
     {"record_dir", "PROTEUS_RECORD_DIR", PATH, offsetof(pj_settings, record_dir)},
     {"python", "PROTEUS_PYTHON", PROGRAM, offsetof(pj_settings, python)},
     {0},

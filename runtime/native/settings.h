@@ -18,7 +18,7 @@ typedef struct {
     bool disk_cache, cache_shared, forbid_compile;
     uint64_t cache_max_bytes, compile_threads, compile_milliseconds, compile_memory_bytes;
     char *candidate;
-    char *cache_dir, *stats_file, *record_dir;
+    char *cache_dir, *stats_file, *trace_file, *record_dir;
     char *cache_layers;       /* with colons between them */
     char *cache_trusted_uids; /* with commas between them */
     char *python;             /* it may be a name to look for on PATH */

@@ -2,6 +2,7 @@
 #define PJ_IMPORTS_NUMPY
 #include "binding.h"
 
+#include "../nvtx.h"
 #include "../pool.h"
 #include "../processor.h"
 #include "../selection/verdict.h"
@@ -100,7 +101,22 @@ static PyObject *processor(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none
     return PyBytes_FromStringAndSize((const char *)&identity, sizeof identity);
 }
 
+static PyObject *push_range(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *what;
+    PyObject *kernel;
+    if (!PyArg_ParseTuple(args, "sS", &what, &kernel)) return NULL;
+    pj_range_push(what, PyBytes_AS_STRING(kernel));
+    Py_RETURN_NONE;
+}
+
+static PyObject *pop_range(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_range_pop();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"push_range", push_range, METH_VARARGS, NULL},
+    {"pop_range", pop_range, METH_NOARGS, NULL},
     {"set_hooks", set_hooks, METH_VARARGS, NULL},
     {"drop_plans", drop_plans, METH_NOARGS, NULL},
     {"limit_threads", limit_threads, METH_VARARGS, NULL},

@@ -44,6 +44,7 @@ SETTINGS = [
     ("compile_timeout", "PROTEUS_COMPILE_TIMEOUT", "2.5", 2.5, "nan"),
     ("compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", "1000", 1000, "0"),
     ("stats_file", "PROTEUS_STATS", "~/stats.json", Path.home() / "stats.json", None),
+    ("trace_file", "PROTEUS_TRACE", "~/stats.json", Path.home() / "stats.json", None),
     ("record_dir", "PROTEUS_RECORD_DIR", "~/stats.json", Path.home() / "stats.json", None),
     ("cpu_threads", "PROTEUS_CPU_THREADS", "3", 3, "1.5"),
     ("line_info", "PROTEUS_LINE_INFO", "on", True, "maybe"),
