@@ -112,11 +112,9 @@ def lower(
         result, lowered = _lower(unit, routine, types, pins)
     except Refusal as refusal:
         raise refusal.error(name) from refusal.__cause__
-    # The module's own text would name a target.
-    text = "\n".join([*unit.module._get_body_lines(), *unit.module._get_metadata_lines()])
     code = KernelCode(
         name=name,
-        ir=text,
+        ir=unit.text(),
         parameters=tuple(parameters),
         argument_bytes=argument_bytes,
         is_function=not routine.is_kernel,

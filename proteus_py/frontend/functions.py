@@ -49,15 +49,7 @@ def _finish(e: Emitter, expected: Expected | None) -> tuple[Type, Products]:
         e.ir.ret_void()
         return result.type, ()
     products = products_in(result.parts, e.options.fuse)
-    parts = factored(result.parts, products)
-    packed = ir.LiteralStructType([part.type for part in parts])(ir.Undefined)
-    for number, part in enumerate(parts):
-        packed = e.ir.insert_value(packed, part, number)
-    e.ir.ret(packed)
-    # llvmlite has no way to declare a function before its result is known.
-    function = e.function
-    function.ftype = ir.FunctionType(packed.type, function.ftype.args)
-    function.type, function.return_value.type = function.ftype.as_pointer(), packed.type
+    e.give(factored(result.parts, products))
     return result.type, products
 
 
