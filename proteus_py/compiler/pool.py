@@ -17,8 +17,7 @@ from ..core.errors import CompileError
 from ..core.job import Compiled, Job
 from ..core.native import NativeJob
 from .protocol import receive, send
-from .targets import CPU
-from .toolchain import cuda_tools, llvmlite_package
+from .toolchain import llvmlite_package, worker_tools
 
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500
@@ -32,10 +31,6 @@ package.__path__, sys.path[:] = sys.argv[3:4], sys.argv[4:]
 from proteus_py.compiler.worker import main
 main(*sys.argv[1:3])
 """
-
-
-def _tools(target: str) -> tuple[str, str]:
-    return ("", "") if target == CPU else cuda_tools()
 
 
 def _search_path() -> list[str]:
@@ -88,7 +83,7 @@ class _Worker:
         self.jobs = 0
         self.is_in_background = False  # no launch waits for its job
         self.was_displaced = False
-        command = [sys.executable or "", "-S", "-c", _START, *_tools(target), *_search_path()]
+        command = [sys.executable or "", "-S", "-c", _START, *worker_tools(target), *_search_path()]
         self._errors = _scratch_file()
         try:
             self._process = subprocess.Popen(
@@ -116,7 +111,7 @@ class _Worker:
         seconds, memory_bytes = settings().compile_timeout, settings().compile_memory_bytes
         pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
         try:
-            send(pipes, (job, *_tools(job.target), None, memory_bytes))
+            send(pipes, (job, *worker_tools(job.target), None, memory_bytes))
             compiled, error = receive(pipes)
         except TimeoutError:
             raise CompileError(
