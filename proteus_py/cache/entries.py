@@ -11,17 +11,17 @@ from typing import Any
 from ..core.job import Compiled
 from ..core.packing import pack, unpack
 
-CODE, VERDICT, TOOLCHAIN, CLAIM, TEMPORARY = "pjc", "pjv", "pjt", "claim", "tmp"
-KINDS = {CODE: "code", VERDICT: "verdict", TOOLCHAIN: "toolchain"}
+CODE, VERDICT, TOOLCHAIN, HISTORY, CLAIM, TEMPORARY = "pjc", "pjv", "pjt", "pjh", "claim", "tmp"
+KINDS = {CODE: "code", VERDICT: "verdict", TOOLCHAIN: "toolchain", HISTORY: "history"}
 TALLY = "proteus-py.tally"
 MOST_BYTES = 256 << 20
 
 SHARD_NAME = re.compile("[0-9a-f]{2}")
-FILE_NAME = re.compile(r"([0-9a-f]{64})\.(?:(pjc|pjv|pjt)|(?:[0-9a-f]{16}\.)?(?:claim|tmp))")
+FILE_NAME = re.compile(r"([0-9a-f]{64})\.(?:(pjc|pjv|pjt|pjh)|(?:[0-9a-f]{16}\.)?(?:claim|tmp))")
 
 _HEADER = b"proteus-py entry 1\n"
 _PAYLOAD_AT = len(_HEADER) + hashlib.sha256().digest_size
-_VALUES: dict[str, type] = {CODE: Compiled, VERDICT: bytes, TOOLCHAIN: dict}
+_VALUES: dict[str, type] = {CODE: Compiled, VERDICT: bytes, TOOLCHAIN: dict, HISTORY: dict}
 
 
 def encode(key: str, *members: object) -> bytes:

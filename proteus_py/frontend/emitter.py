@@ -54,6 +54,7 @@ class Unit:
     routines: dict[object, Routine] = field(default_factory=dict)
     guards: dict[Hashable, Guard] = field(default_factory=dict)
     captures: dict[int, tuple[object, Value]] = field(default_factory=dict)  # by id
+    named: dict[str, object] = field(default_factory=dict)  # those that the user's code names
     tables: dict[int, tuple[Type, Type, list[Operand]]] = field(default_factory=dict)  # by id
     constants: dict[bytes, Operand] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
