@@ -10,10 +10,13 @@ import numpy as np
 
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC, split_name
+from ..core.config import settings
+from ..core.effort import AUTO, effort_in, with_effort
 from ..core.job import Job
 from ..devices import driver
 from ..frontend.entry import Program
 from ..frontend.types import Scalar
+from .bulk import is_huge
 from .folding import constants_in, shape_in, table_in, value_in
 from .jobs import make_job
 from .recipe import Recipe
@@ -41,14 +44,19 @@ def tables_in(recipe: Recipe, call: Call, tables: Iterable[Argument]) -> list[Ta
     return [] if recipe.target == CPU else [(t.words, table_in(call, t)) for t in tables]
 
 
+def _effort(recipe: Recipe) -> str:
+    return recipe.routine.effort or settings().effort
+
+
 def order_for(
     recipe: Recipe, program: Program, arguments: Sequence[Argument], call: Call, overlap: int
 ) -> Order:
     """The full fold, or the generic kernel if the recipe does not specialize."""
     folds = recipe.specializes or recipe.program.wants_pins
     plain = replace(recipe, specializes=False)
+    job = make_job(recipe, program, arguments, call, overlap)
     return Order(
-        make_job(recipe, program, arguments, call, overlap),
+        replace(job, tuning=with_effort("", _effort(recipe))),
         constants_in(call, recipe.folding) if folds else {},
         FOLDED if recipe.specializes else GENERIC,
         generic=make_job(plain, program, arguments, call, overlap) if recipe.specializes else None,
@@ -82,6 +90,7 @@ class Candidates:
         self, recipe: Recipe, folded: Order, arguments: Sequence[Argument], call: Call, overlap: int
     ) -> None:
         self.folded = folded
+        self.starts_quickly = _effort(recipe) == AUTO and is_huge(folded.job.code)
         program = replace(recipe.program, code=folded.job.code)
         self.generic = order_for(
             replace(recipe, specializes=False), program, arguments, call, overlap
@@ -91,7 +100,7 @@ class Candidates:
         tables = () if recipe.target == CPU else recipe.folding.tables
         self._tables: list[Table] = [(table.words, contents[table.path]) for table in tables]
         subsets = [constant.subsets for constant in self._constants]
-        self.has_constants = bool(subsets)
+        self.has_constants, self.has_tables = bool(subsets), bool(recipe.folding.tables)
         self.has_integers, self.has_floats = (_INTEGERS,) in subsets, (_FLOATS,) in subsets
 
     def _subset(self, subset: str) -> tuple[Job, dict[str, Any]]:
@@ -113,6 +122,7 @@ class Candidates:
             job, constants = self.folded.job, self.folded.constants
         else:
             return self.folded
+        tuning = with_effort(tuning, effort_in(job.tuning))
         return Order(replace(job, tuning=tuning), constants, name, generic=self.generic.job)
 
     def tables_to_copy(self, name: str) -> list[Table]:

@@ -25,10 +25,12 @@ from ..compiler.pool import stop_workers
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
+from ..core.effort import MEDIUM
 from ..core.errors import CompileError, LaunchError, ProteusError
 from .background import background
+from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates, copy_tables
-from .specializations import MOST_KEPT, Specialization, find, obtain
+from .specializations import MOST_KEPT, Specialization, find
 from .tallies import tally_of
 
 _GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
@@ -73,14 +75,24 @@ class Contest(_runtime.Selection):
         x, y, z = job.shape.block if job.shape.block and job.target != CPU else (0, 0, 0)
         self._threads, self._generic_threads = x * y * z, _MOST_THREADS
         is_at_hand = not stored and find(candidates.folded) is not None
-        is_eager = admission != "new" and candidates.has_constants and not is_at_hand
-        super().__init__(
-            candidates.has_integers, candidates.has_floats, is_eager, tunes, self._threads, stored
-        )
+        self._starts_quickly, self._has_stand_in = candidates.starts_quickly and not tunes, False
         # A loop may queue all its launches on a GPU before a compile ends or a time can be read.
         # So until more is known, constants are taken to help, and the first ones are waited for.
-        self._trusts = job.target != CPU and candidates.has_constants
-        if is_at_hand or (self._trusts and admission == "first" and not stored):
+        # Of a huge kernel they are likely to leave less to build, on any target.
+        self._trusts = candidates.has_constants and (job.target != CPU or self._starts_quickly)
+        leads = is_at_hand or (self._trusts and admission == "first" and not stored)
+        is_eager = admission != "new" and candidates.has_constants and not is_at_hand
+        is_eager &= not (leads and self._starts_quickly)  # the generic kernel would take its worker
+        super().__init__(
+            candidates.has_integers,
+            candidates.has_floats,
+            is_eager,
+            tunes,
+            self._threads,
+            stored,
+            candidates.has_tables,
+        )
+        if leads:
             self._trust_fold()
         self._wished: dict[int, str] = {}  # and not yet under way
         self._under_way: dict[int, str] = {}
@@ -90,11 +102,11 @@ class Contest(_runtime.Selection):
         record(job)  # another run may want either, though this one is too short to build it
         record(candidates.generic.job)
 
-    def _enter(self, index: int, name: str, specialization: Specialization) -> None:
+    def _entry(self, name: str, specialization: Specialization) -> _runtime.Entry:
         is_fresh = not specialization.launches
         executable = specialization._executable(self._device)
         patches, copies = copy_tables(self._candidates.tables_to_copy(name), self._device)
-        entry = _runtime.Entry(
+        return _runtime.Entry(
             executable=executable,
             fresh=is_fresh,
             patches=patches,
@@ -102,6 +114,9 @@ class Contest(_runtime.Selection):
             counts=tally_of(self.name).native,
             fallback=self._candidates.is_fallback(name),
         )
+
+    def _enter(self, index: int, name: str, specialization: Specialization) -> None:
+        entry = self._entry(name, specialization)
         seconds, registers = specialization.compile_seconds, specialization.registers or 0
         loops = specialization._compiled.has_loops
         self._built(index, entry, seconds, registers, loops, specialization.binary)
@@ -137,7 +152,7 @@ class Contest(_runtime.Selection):
             if specialization:
                 self._enter_if_it_fits(index, name, specialization)
         except LaunchError as error:
-            if name == GENERIC and not self._ready:
+            if name == GENERIC and not self._can_run:
                 raise
             self._note_failure(name, error)
         self._failed(index)  # unless it has been built
@@ -146,6 +161,9 @@ class Contest(_runtime.Selection):
         if found := find(self._candidates.order(name)):
             self._try_to_enter(index, name, found)
         return found is not None
+
+    def _obtain(self, name: str, in_background: bool = False) -> Specialization:
+        return obtain_within_budget(self._candidates.order(name), in_background)[0]
 
     def _build(self, index: int, name: str) -> None:
         """Runs in the background. Code is loaded by the next launch, which is in its context."""
@@ -156,7 +174,7 @@ class Contest(_runtime.Selection):
                 return
         built = None
         try:
-            self._list(built := obtain(self._candidates.order(name), in_background=True)[0])
+            self._list(built := self._obtain(name, in_background=True))
         except Exception as error:
             self._note_failure(name, error)
         self._finished.append((index, built))
@@ -178,15 +196,29 @@ class Contest(_runtime.Selection):
                 self._enter_if_found(index, name)
         self._is_new = False
 
+    def _start_quickly(self, name: str) -> None:
+        """A quick build runs, untimed, until a full one is ready. Whatever keeps it from running is
+        left for the full build to meet."""
+        self._starts_quickly = False
+        with contextlib.suppress(CompileError, LaunchError):
+            quick = obtain_within_budget(at_effort(self._candidates.order(name), MEDIUM))[0]
+            if _most_threads(quick.registers) >= (self._threads or _MOST_THREADS):
+                self._stand_in(self._entry(name, quick))
+                self._has_stand_in = True
+                self._list(quick)
+
     def _wait_for_champion(self) -> None:
         """A failure with nothing to fall back on is the user's to see, and is tried again."""
         self._wished.update(self._take_wishes())
         index = self._champion
         if not (name := self._wished.get(index) or self._under_way.get(index)):
-            self._enter(_GENERIC_INDEX, GENERIC, obtain(self._candidates.generic)[0])
+            self._enter(_GENERIC_INDEX, GENERIC, self._obtain(GENERIC))
+            return
+        if self._starts_quickly:
+            self._start_quickly(name)
             return
         try:
-            self._enter_if_it_fits(index, name, obtain(self._candidates.order(name))[0])
+            self._enter_if_it_fits(index, name, self._obtain(name))
         except (CompileError, LaunchError) as error:
             if name == GENERIC or self._generic_threads < self._threads:
                 raise
@@ -212,7 +244,7 @@ class Contest(_runtime.Selection):
                 self._enter_what_is_at_hand()
                 if not self._ready and settings().compile_threads > _FEW_WORKERS:
                     self._start_compiles(but=self._champion)
-                while not self._ready:
+                while not self._can_run:
                     self._wait_for_champion()
                 self._start_compiles()
                 if self._tunes and self._under_way:
@@ -222,9 +254,13 @@ class Contest(_runtime.Selection):
                 raise
         background.show_failures()
 
+    @property
+    def _can_run(self) -> bool:
+        return bool(self._ready) or self._has_stand_in
+
     def prepare(self) -> None:
         _live.add(self)
-        while not self._ready:
+        while not self._can_run:
             self._attend()
 
     def _store(self) -> None:

@@ -20,7 +20,7 @@ static bool call_back(Selection *self, const char *method) {
 static Entry *any_entry(const Selection *self) {
     for (int i = 0; i < PJ_MOST_CANDIDATES; i++)
         if (self->entries[i]) return self->entries[i];
-    return NULL;
+    return self->stand_in;
 }
 
 Entry *pj_take_turn(Selection *self, void *stream, pj_turn *turn) {
@@ -34,20 +34,21 @@ Entry *pj_take_turn(Selection *self, void *stream, pj_turn *turn) {
         if (turn->purpose != PJ_UNTIMED) pj_selection_report(&self->state, *turn, -1);
         return NULL;
     }
-    return self->entries[turn->index];
+    return turn->index < 0 ? self->stand_in : self->entries[turn->index];
 }
 
 static int selection_init(Selection *self, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"has_integers",  "has_floats", "eager", "thorough",
-                            "block_threads", "stored",     NULL};
-    int has_integers, has_floats, eager, thorough, block_threads;
+    static char *names[] = {"has_integers",  "has_floats", "eager",      "thorough",
+                            "block_threads", "stored",     "has_tables", NULL};
+    int has_integers, has_floats, eager, thorough, block_threads, has_tables;
     const char *bytes;
     Py_ssize_t size;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "ppppiy#", names, &has_integers, &has_floats,
-                                     &eager, &thorough, &block_threads, &bytes, &size))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "ppppiy#p", names, &has_integers, &has_floats,
+                                     &eager, &thorough, &block_threads, &bytes, &size, &has_tables))
         return -1;
     pj_traits traits = {.has_integers = has_integers,
                         .has_floats = has_floats,
+                        .has_tables = has_tables,
                         .eager = eager,
                         .thorough = thorough,
                         .block_threads = block_threads};
@@ -96,6 +97,13 @@ static PyObject *built(Selection *self, PyObject *args) {
     build.fingerprint = pj_fingerprint(binary, size);
     self->entries[index] = (Entry *)Py_NewRef(entry);
     pj_selection_built(&self->state, index, &build);
+    Py_RETURN_NONE;
+}
+
+static PyObject *stand_in(Selection *self, PyObject *args) {
+    Entry *entry;
+    if (!PyArg_ParseTuple(args, "O!", &EntryType, &entry)) return NULL;
+    if (!self->stand_in && entry->executable) self->stand_in = (Entry *)Py_NewRef(entry);
     Py_RETURN_NONE;
 }
 
@@ -171,6 +179,7 @@ static PyObject *standings(Selection *self, PyObject *Py_UNUSED(none)) {
 
 static int selection_traverse(Selection *self, visitproc visit, void *arg) {
     for (int i = 0; i < PJ_MOST_CANDIDATES; i++) Py_VISIT(self->entries[i]);
+    Py_VISIT(self->stand_in);
     return 0;
 }
 
@@ -178,12 +187,14 @@ static void selection_dealloc(Selection *self) {
     PyObject_GC_UnTrack(self);
     pj_stopwatch_abandon(&self->stopwatch, &self->state);
     for (int i = 0; i < PJ_MOST_CANDIDATES; i++) Py_XDECREF(self->entries[i]);
+    Py_XDECREF(self->stand_in);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyMethodDef selection_methods[] = {
     {"_take_wishes", (PyCFunction)take_wishes, METH_NOARGS, NULL},
     {"_built", (PyCFunction)built, METH_VARARGS, NULL},
+    {"_stand_in", (PyCFunction)stand_in, METH_VARARGS, NULL},
     {"_failed", (PyCFunction)failed, METH_VARARGS, NULL},
     {"_exclude", (PyCFunction)exclude, METH_VARARGS, NULL},
     {"_trust_fold", (PyCFunction)trust_fold, METH_NOARGS, NULL},
