@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "hip.h"
+
 enum { MAX_DEVICES = 64 };
 
 /* An older driver refuses our cubins, but can compile the PTX of a precompiled kernel. */
@@ -67,6 +69,7 @@ static struct {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for contexts and opt-ins */
 static void *library;
+static bool is_hip;
 static int version;
 static _Atomic bool usable;
 static pj_error why_not;
@@ -77,23 +80,27 @@ bool pj_cuda_check(int result, const char *action, pj_error *error) {
     const char *name = NULL, *meaning = NULL;
     driver.cuGetErrorName(result, &name);
     driver.cuGetErrorString(result, &meaning);
-    return pj_fail(error, "%s failed with %s: %s", action, name ? name : "an unknown error",
+    return pj_fail(error, "%s failed with %s: %s", is_hip ? pj_hip_name(action) : action,
+                   name ? name : "an unknown error",
                    meaning ? meaning : "the driver gives no reason");
 }
 
 #define CALL(name, ...) pj_cuda_check(driver.name(__VA_ARGS__), #name, error)
 
 #define FORK_ADVICE                                                                                \
-    "CUDA cannot be used after a fork of a process that has used it; "                             \
+    " cannot be used after a fork of a process that has used it; "                                 \
     "start processes with the 'spawn' or 'forkserver' method"
 
-static void refuse_after_fork(void) { usable = pj_fail(&why_not, FORK_ADVICE); }
+static void refuse_after_fork(void) {
+    usable = pj_fail(&why_not, "%s" FORK_ADVICE, is_hip ? "HIP" : "CUDA");
+}
 
 void *pj_cuda_function(const char *name, pj_error *error) {
-    void *function = dlsym(library, name);
-    if (!function && strcmp(name, "cuEventElapsedTime_v2") == 0) /* it came with CUDA 12.8 */
+    void *function = is_hip ? pj_hip_function(name) : dlsym(library, name);
+    if (!function && !is_hip &&
+        strcmp(name, "cuEventElapsedTime_v2") == 0) /* it came with CUDA 12.8 */
         function = dlsym(library, "cuEventElapsedTime");
-    if (!function) pj_fail(error, "the driver lacks %s", name);
+    if (!function) pj_fail(error, "the driver lacks %s", is_hip ? pj_hip_name(name) : name);
     return function;
 }
 
@@ -105,15 +112,24 @@ bool pj_cuda_takes_cubins(pj_error *error) {
                    version / 1000, version % 1000 / 10);
 }
 
+/* A program that has loaded HIP means to use it, even on a machine that has NVIDIA's driver too. */
+static bool choose_driver(pj_error *error) {
+    bool has_hip = pj_hip_is_loaded();
+    if (has_hip && (is_hip = pj_hip_open(error))) return true;
+    if ((library = dlopen("libcuda.so.1", RTLD_NOW))) return true;
+    if (has_hip) return false;
+    pj_fail(error, "no NVIDIA driver was found (%s), nor AMD's libamdhip64", dlerror());
+    return is_hip = pj_hip_find() && pj_hip_open(error);
+}
+
 static bool open_driver(pj_error *error) {
-    library = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!library) return pj_fail(error, "no NVIDIA driver was found (%s)", dlerror());
+    if (!choose_driver(error)) return false;
 #define RESOLVE(name, ...)                                                                         \
     if (!(driver.name = pj_cuda_function(#name, error))) return false;
     DRIVER_FUNCTIONS(RESOLVE)
     int started = driver.cuInit(0);
-    if (started == ERROR_NOT_INITIALIZED) /* as after a fork, if another library had used CUDA */
-        return pj_fail(error, "the NVIDIA driver cannot be initialized. " FORK_ADVICE);
+    if (started == ERROR_NOT_INITIALIZED && !is_hip) /* as after a fork, if CUDA had been used */
+        return pj_fail(error, "the NVIDIA driver cannot be initialized. CUDA" FORK_ADVICE);
     if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
         return false;
     if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
@@ -130,6 +146,8 @@ bool pj_cuda_open(pj_error *error) {
 }
 
 bool pj_cuda_is_open(void) { return usable; }
+
+bool pj_cuda_is_hip(void) { return is_hip; }
 
 bool pj_cuda_device_count(int *count, pj_error *error) {
     return pj_cuda_open(error) && CALL(cuDeviceGetCount, count);
@@ -162,6 +180,17 @@ bool pj_cuda_architecture(int device, int *architecture, pj_error *error) {
         return false;
     *architecture = 10 * major + minor;
     return true;
+}
+
+bool pj_cuda_target(int device, char target[PJ_TARGET_BYTES], pj_error *error) {
+    int number;
+    if (!pj_cuda_open(error)) return false;
+    if (is_hip)
+        return check_device(device, error) &&
+               pj_cuda_check(pj_hip_architecture(device, target, PJ_TARGET_BYTES),
+                             "hipGetDeviceProperties", error);
+    return pj_cuda_architecture(device, &number, error) &&
+           snprintf(target, PJ_TARGET_BYTES, "sm_%d", number);
 }
 
 bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error) {
@@ -277,6 +306,9 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
     const int64_t *grid = shape->grid, *block = shape->block;
     int64_t shared = kernel->shared_bytes + shape->shared_bytes;
     if (shared > kernel->shared_opt_in && !opt_in_to_shared(kernel, shared, error)) return false;
+    if (is_hip && grid[0] * block[0] > UINT32_MAX)
+        return pj_fail(error,
+                       "an AMD GPU runs fewer than 2^32 threads along x; loop in the kernel");
     void *extra[] = {PARAMETER_BUFFER, parameters, PARAMETER_SIZE, &kernel->parameter_bytes, NULL};
     int result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
                                        block[1], block[2], shared, stream, NULL, extra);

@@ -1,4 +1,5 @@
-/* Loads and launches cubins. The driver is opened on first use, so building needs no CUDA. */
+/* Loads and launches a GPU's code. The driver is opened on first use, so building needs no CUDA.
+   For AMD's GPUs, hip.h gives the same calls other entry points. A process uses one of the two. */
 #pragma once
 
 #include <stddef.h>
@@ -21,6 +22,9 @@ typedef struct {
 bool pj_cuda_open(pj_error *error);
 bool pj_cuda_is_open(void);
 
+/* Of a driver that is open. */
+bool pj_cuda_is_hip(void);
+
 /* Another function of the driver, once it is open, and the check of such a function's result. */
 void *pj_cuda_function(const char *name, pj_error *error);
 bool pj_cuda_check(int result, const char *action, pj_error *error);
@@ -39,6 +43,10 @@ bool pj_cuda_device_of(uintptr_t address, int *device, pj_error *error);
 
 /* For example 90 for Hopper. */
 bool pj_cuda_architecture(int device, int *architecture, pj_error *error);
+
+/* For example "sm_90" or "gfx942". */
+enum { PJ_TARGET_BYTES = 16 };
+bool pj_cuda_target(int device, char target[PJ_TARGET_BYTES], pj_error *error);
 
 /* For example "NVIDIA H100 80GB HBM3". A slice of a GPU has a name of its own. */
 enum { PJ_MODEL_BYTES = 128 };

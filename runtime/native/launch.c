@@ -146,6 +146,8 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
         (!arguments && placement->site.code.fold_count) ||
         !is_own_stream(placement, config->stream))
         return fallback;
+    /* A program that edits a node of HIP's would be left with the old value folded in. */
+    if (pj_driver.launch && is_capturing(config->stream)) return fallback;
     pj_pick pick = pick_for(placement, config, arguments);
     pj_kernel_variant *variant = (pj_kernel_variant *)pick.variant;
     if (variant &&
@@ -167,7 +169,8 @@ void pj_launch_finish(pj_kernel *kernel, pj_event event, int refusal) {
     if (refusal) {
         pj_caller caller = pj_enter();
         pj_error error;
-        pj_fail(&error, "CUDA refused to launch a specialization, with error %d", refusal);
+        pj_fail(&error, "%s refused to launch a specialization, with error %d",
+                pj_cuda_is_hip() ? "HIP" : "CUDA", refusal);
         pj_report_failure(counters->name, error.text);
         pj_leave(caller);
     }

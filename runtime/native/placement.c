@@ -1,8 +1,10 @@
 #include "placement.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "../cuda.h"
+#include "../hip.h"
 #include "messages.h"
 #include "process.h"
 
@@ -18,6 +20,7 @@ static void open_driver(void) {
 #define RESOLVE(name, ...)                                                                         \
     if (!(pj_driver.name = pj_cuda_function(#name, &why_not))) return;
     PJ_DRIVER_FUNCTIONS(RESOLVE)
+    if (pj_cuda_is_hip()) pj_driver.launch = pj_hip_function("cuLaunchKernel");
     driver_is_open = true;
 }
 
@@ -39,6 +42,7 @@ static void restore_capture(int mode) { pj_driver.cuThreadExchangeStreamCaptureM
 
 /* Two questions only the CUDA runtime can answer. Their failure is not the program's to see. */
 static bool ask_runtime(int (*ask)(void **, const void *), void **answer, const void *symbol) {
+    if (!ask) return false;
     int pending = cudaPeekAtLastError(), result = ask(answer, symbol);
     if (result && !pending) cudaGetLastError();
     return result == 0;
@@ -98,34 +102,58 @@ static bool find_imports(pj_placement *placement, const proteus_function_v1 *fun
     pj_elements names = placement->site.code.imports;
     for (size_t i = 0; i < function->import_count; i++) {
         pj_bytes name = pj_contents(pj_take(&names));
-        if (!function->imports[i] ||
-            !ask_runtime(cudaGetSymbolAddress, &placement->imports[i], function->imports[i]))
+        const void *variable = function->imports[i];
+        void **address = &placement->imports[i];
+        if (!variable || !(pj_cuda_is_hip() ? pj_hip_address_of(variable, address)
+                                            : ask_runtime(cudaGetSymbolAddress, address, variable)))
             return pj_fail(error, "its device variable %.*s cannot be found", PJ_TEXT(name));
     }
     return true;
+}
+
+static bool match_for_cuda(pj_placement *placement, size_t *index, pj_error *error) {
+    int architecture;
+    return pj_cuda_architecture(placement->device, &architecture, error) &&
+           snprintf(placement->target, sizeof placement->target, "sm_%d", architecture) &&
+           CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
+                placement->device) &&
+           CALL(cuFuncGetAttribute, &placement->max_threads, PJ_FUNCTION_MAX_THREADS,
+                placement->generic) &&
+           choose_code(placement, architecture, index, error);
+}
+
+/* An AMD GPU runs only the code of its own architecture. */
+static bool match_for_hip(pj_placement *placement, size_t *index, pj_error *error) {
+    const pj_kernel *kernel = placement->kernel;
+    if (!pj_cuda_target(placement->device, placement->target, error) ||
+        !pj_cuda_check(pj_hip_most_threads(kernel->stub, &placement->max_threads),
+                       "hipFuncGetAttributes", error))
+        return false;
+    for (*index = kernel->first; *index < kernel->unit->function_count; ++*index) {
+        pj_bytes name = pj_contents(pj_field(pj_item_of(kernel->unit, *index), "architecture"));
+        if (kernel->unit->functions[*index].generic == kernel->stub &&
+            name.size == strlen(placement->target) &&
+            memcmp(name.data, placement->target, name.size) == 0)
+            return true;
+    }
+    return pj_fail(error, "proteus-cc embedded no code for %s", placement->target);
 }
 
 static bool match(pj_placement *placement, pj_error *error) {
     const pj_kernel *kernel = placement->kernel;
     if (kernel->is_ambiguous)
         return pj_fail(error, "several files define it, with different device variables");
-    int architecture, devices;
+    int devices;
     size_t index = 0;
     if (!CALL(cuCtxGetCurrent, &placement->context) ||
         !pj_cuda_current_device(&placement->device, error) ||
         !pj_cuda_device_count(&devices, error) ||
         !pj_cuda_model(placement->device, placement->model, error) ||
-        !pj_cuda_architecture(placement->device, &architecture, error) ||
-        !CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
-              placement->device) ||
-        !CALL(cuFuncGetAttribute, &placement->max_threads, PJ_FUNCTION_MAX_THREADS,
-              placement->generic) ||
-        !choose_code(placement, architecture, &index, error))
+        !(pj_cuda_is_hip() ? match_for_hip : match_for_cuda)(placement, &index, error))
         return false;
     placement->takes_any_stream = devices == 1 && !kernel->unit->functions[index].import_count;
-    snprintf(placement->target, sizeof placement->target, "sm_%d", architecture);
     return pj_code_read(&placement->site.code, kernel->unit, index, error) &&
-           check_parameters(placement, error) &&
+           (pj_cuda_is_hip() || check_parameters(placement, error)) &&
            find_imports(placement, &kernel->unit->functions[index], error);
 }
 
@@ -172,13 +200,14 @@ __attribute__((noinline, cold)) static pj_placement *place(pj_kernel *kernel) {
     pj_error error;
     if (pj_driver_open(&error)) {
         int mode = relax_capture();
-        if (!ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) generic = NULL;
+        if (pj_cuda_is_hip()) generic = (void *)kernel->stub;
+        else if (!ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) generic = NULL;
         context_key key;
         if (current_context(&key))
             placement = pj_table_peek(&kernel->placements, &key, sizeof key)
                             ?: new_placement(kernel, &key, generic);
         restore_capture(mode);
-    } else if (ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) {
+    } else if (!cudaGetFuncBySymbol || ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) {
         pj_report_failure(kernel->counters->name, error.text);
     }
     pj_leave(caller);
@@ -209,6 +238,10 @@ void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_varia
         PJ_FUNCTION_CLUSTER_WIDTH,      PJ_FUNCTION_CLUSTER_HEIGHT, PJ_FUNCTION_CLUSTER_DEPTH,
         PJ_FUNCTION_CLUSTER_POLICY,
     };
+    if (pj_cuda_is_hip()) { /* it has nothing to set, and refuses a launch that asks too much */
+        variant->max_shared = INT32_MAX;
+        return;
+    }
     int mode = relax_capture(), max_shared;
     pj_lock();
     unsigned changes = placement->kernel->attribute_changes;

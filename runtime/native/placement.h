@@ -11,9 +11,17 @@ typedef struct {
 #define PJ_DECLARE(name, ...) int (*name)(__VA_ARGS__);
     PJ_DRIVER_FUNCTIONS(PJ_DECLARE)
 #undef PJ_DECLARE
+    int (*launch)(const void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                  unsigned, void *, void **, void **); /* only for HIP */
 } pj_driver_functions;
 
 extern __attribute__((visibility("hidden"))) pj_driver_functions pj_driver;
+
+/* A program that uses HIP has no CUDA runtime. */
+#pragma weak cudaGetFuncBySymbol
+#pragma weak cudaGetLastError
+#pragma weak cudaGetSymbolAddress
+#pragma weak cudaPeekAtLastError
 
 bool pj_driver_open(pj_error *error);
 
@@ -22,10 +30,10 @@ typedef struct {
     bool is_usable;
     bool takes_any_stream; /* a specialization needs nothing that another context would lack */
     pj_kernel *kernel;
-    void *context, *generic; /* the generic kernel's CUfunction */
+    void *context, *generic; /* the generic kernel's CUfunction; for HIP, its stub */
     void **imports;          /* device addresses */
     int device, multiprocessors, max_threads;
-    char target[16], model[PJ_MODEL_BYTES];
+    char target[PJ_TARGET_BYTES], model[PJ_MODEL_BYTES];
 } pj_placement;
 
 typedef struct {

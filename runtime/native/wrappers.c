@@ -1,10 +1,11 @@
-/* What the linker's --wrap puts in place of the CUDA runtime's functions. The build makes the list
+/* What the linker's --wrap puts in place of CUDA's and HIP's functions. The build makes the list
    of them from the lines here that start with WRAP.
 
    A specialization has its kernel's signature, so it is launched by the same function with the same
    arguments, and errors, streams and graphs behave as they did. */
 #include "../cuda.h"
 #include "launch.h"
+#include "placement.h"
 #include "process.h"
 
 /* Weak, so that a program links with a runtime that lacks a function which it does not use. */
@@ -39,7 +40,7 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     if (!config.stream) config.stream = default_stream;
     pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments);
     int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
-    if (refusal) cudaGetLastError();
+    if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
     if (choice.lap) pj_cuda_lap_stop(choice.lap, config.stream, !result);
     pj_launch_finish(kernel, refusal ? PJ_FALLBACK : choice.event, result ? 0 : refusal);
@@ -87,6 +88,27 @@ WRAP(cudaLaunchCooperativeKernel, LAUNCH_PARAMETERS) {
 WRAP(cudaLaunchCooperativeKernel_ptsz, LAUNCH_PARAMETERS) {
     return LAUNCH(cudaLaunchCooperativeKernel_ptsz, cudaLaunchCooperativeKernel_ptsz,
                   PJ_COOPERATIVE_LAUNCH, PJ_PER_THREAD_STREAM);
+}
+
+/* HIP takes a module's kernel through another function than the program's own. */
+static int launch_from_module(LAUNCH_PARAMETERS) {
+    return pj_driver.launch(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
+                            stream, arguments, NULL);
+}
+
+static int launch_from_module_per_thread(LAUNCH_PARAMETERS) {
+    return launch_from_module(function, grid, block, arguments, shared,
+                              stream ?: PJ_PER_THREAD_STREAM);
+}
+
+WRAP(hipLaunchKernel, LAUNCH_PARAMETERS) {
+    return launch(__real_hipLaunchKernel, launch_from_module, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM,
+                  function, grid, block, arguments, shared, stream);
+}
+
+WRAP(hipLaunchKernel_spt, LAUNCH_PARAMETERS) {
+    return launch(__real_hipLaunchKernel_spt, launch_from_module_per_thread, PJ_PLAIN_LAUNCH,
+                  PJ_PER_THREAD_STREAM, function, grid, block, arguments, shared, stream);
 }
 
 static pj_launch_kind kind_of(const pj_launch_config *config) {
@@ -156,12 +178,16 @@ WRAP(cudaFuncSetCacheConfig, const void *function, int preference) {
     return note_change(result, function);
 }
 
-WRAP(cudaDeviceReset, void) {
+static int reset(int (*real)(void)) {
     pj_contests_collect();
-    int result = __real_cudaDeviceReset();
+    int result = real();
     if (pj_this) pj_this->device_resets++;
     return result;
 }
+
+WRAP(cudaDeviceReset, void) { return reset(__real_cudaDeviceReset); }
+
+WRAP(hipDeviceReset, void) { return reset(__real_hipDeviceReset); }
 
 /* A program that reads a captured node, changes an argument and sets it again must not be left with
    code that has the old value folded in. */

@@ -176,13 +176,26 @@ static int element_of(const dl_tensor *tensor) {
     return -1;
 }
 
+/* With no driver it is, since a kernel may only be compiled for it. */
+static bool is_within_reach(int device_type) {
+    pj_error ignored;
+    if (device_type == DL_ROCM) return !pj_cuda_open(&ignored) || pj_cuda_is_hip();
+    return !pj_cuda_is_hip();
+}
+
 static bool view_tensor(view *v, const dl_tensor *tensor) {
     switch (tensor->device_type) {
     case DL_CPU:
-    case DL_CUDA_HOST: v->device = HOST; break;
+    case DL_CUDA_HOST:
+    case DL_ROCM_HOST: v->device = HOST; break;
     case DL_CUDA:
-    case DL_CUDA_MANAGED: v->device = tensor->device_id; break;
-    default: return refuse("the array is neither in host memory nor on a CUDA device");
+    case DL_CUDA_MANAGED:
+    case DL_ROCM:
+        v->device = tensor->device_id;
+        if (is_within_reach(tensor->device_type)) break;
+        return refuse("the array is on another maker's GPU than this process uses; a process "
+                      "uses AMD's if it has loaded HIP before its first launch, else NVIDIA's");
+    default: return refuse("the array is neither in host memory nor on a CUDA or ROCm device");
     }
     if (tensor->ndim > MAX_DIMS) return refuse("the array has too many dimensions");
     v->data = tensor->data + tensor->byte_offset;
@@ -222,7 +235,8 @@ bool pj_read_exchanged(call *c, PyObject *array, PyObject *capsule, PyObject *la
         return false;
     if (v.device != HOST && first_of(c, exchange)) {
         void *stream;
-        if (exchange->current_stream(DL_CUDA, v.device, &stream) != 0) return false;
+        int type = tensor.device_type == DL_ROCM ? DL_ROCM : DL_CUDA;
+        if (exchange->current_stream(type, v.device, &stream) != 0) return false;
         note_stream(c, stream);
     }
     return put_array(c, array, &v);
