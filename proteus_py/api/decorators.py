@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, overload
 
 from ..compiler.targets import check_target
 from ..core.config import JIT_MODES
+from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..dispatch.contest import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
@@ -47,7 +48,7 @@ class _Decorated(Dispatcher):
     def _reduce_by_value(self, packer: Packer) -> tuple[Any, ...]:
         names = "auto" if GUESS in self._specialize_names else self._specialize_names
         options = {**vars(self._routine.options), "specialize": names}
-        options["device"] = self._routine.device
+        options["device"], options["effort"] = self._routine.device, self._routine.effort
         decorate = functools.partial(_decorate, type(self), jit=self._jit, **options)
         return decorate, (packer.routine(self._routine),)
 
@@ -155,15 +156,17 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
     device = given.pop("device", None)
     if device is not None and (class_ is not Kernel or device not in ("cpu", "gpu")):
         raise ConfigError(f"{name}: only a kernel has a device, 'cpu' or 'gpu'; got {device!r}")
+    effort = checked_effort(name, given.pop("effort", None))
     for option, value in given.items():
         if option not in vars(Options()):
             raise ConfigError(
                 f"{name}: there is no option `{option}`; "
-                f"there are specialize, jit, device, {', '.join(vars(Options()))}"
+                f"there are specialize, jit, device, effort, {', '.join(vars(Options()))}"
             )
         if not isinstance(value, bool):
             raise ConfigError(f"{name}: {option} must be True or False, not {value!r}")
     routine = Routine(function, Options(**given), class_ is Kernel, device)
+    routine.effort = effort
     return class_(routine, _folded_names(function, specialize), jit)
 
 
@@ -178,6 +181,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         or "auto", to fold those that stay the same and could gain something.
     jit: "auto", "always", "off" or "tune", for this kernel.
     device: "cpu" or "gpu", to run only there and refuse arrays that are elsewhere.
+    effort: "auto", "high", "medium" or "low": how hard the compiler works.
     fastmath: use approximate instructions, as nvcc's --use_fast_math does.
     fuse: compute a * b + c with one rounding, as nvcc does by default.
     debug: check indices.

@@ -57,6 +57,7 @@ class TypedCode:
     blockwise: bool
     logs: bool
     sites: tuple[TypedSite, ...]
+    effort: str | None = None
 
 
 def _digests(items: Sequence[bytes]) -> bytes:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core import abi
 from ..core.bundle import TypedCode, TypedSite
+from ..core.effort import is_effort
 from ..core.errors import CompileError
 from ..core.job import Parameter
 from ..frontend import annotations, entry, types
@@ -218,6 +219,7 @@ def build(name: str, routine: Routine, specialize: tuple[str, ...], jit: str | N
         blockwise=code.blockwise,
         logs=code.logs,
         sites=tuple(map(_stored_site, program.sites)),
+        effort=routine.effort,
     )
 
 
@@ -264,4 +266,6 @@ def routine_for(code: TypedCode) -> Routine:
     function.__annotations__ = {name: _annotation(text) for name, text in code.parameters}
     trailing = itertools.takewhile(defaults.__contains__, reversed(names))
     function.__defaults__ = tuple(defaults[name] for name in trailing)[::-1]
-    return Routine(function, Options(fastmath=code.fastmath), code.is_kernel, code.device)
+    routine = Routine(function, Options(fastmath=code.fastmath), code.is_kernel, code.device)
+    routine.effort = code.effort if is_effort(code.effort) else None
+    return routine
