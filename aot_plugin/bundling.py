@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
 
-from . import installation, programs
+from . import fortran, installation, programs
 from .clang import find_clang
 from .command import Command, Input, flatten, parse_command
 from .extraction import CLANG_FLAGS
@@ -76,14 +77,28 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     yield from _code_in(ir.read_text("latin-1"))
 
 
-def _write_dependencies(command: Command, output: str, sources: Sequence[Input]) -> None:
-    """One rule for each source file, as make reads them."""
+def _write_dependencies(
+    command: Command, output: str, sources: Sequence[Input], read: Sequence[str]
+) -> None:
+    """One rule for each source file, as make reads them, and one for the Fortran files `read`."""
     words = [*command.compiler, *flatten(command.options), "--cuda-host-only", "-w", "-MQ", output]
     words.append("-M" if command.has("-MD") else "-MM")
     with open(command.value("-MF") or Path(output).with_suffix(".d"), "wb") as rules:
         for source in sources:
             if source.path not in STANDARD_INPUT:
                 subprocess.run([*words, "-x", source.language, source.path], stdout=rules)
+        if read:
+            names = [re.sub(r"[ #]", r"\\\g<0>", n).replace("$", "$$") for n in (output, *read)]
+            rules.write(os.fsencode(f"{names[0]}: {' '.join(names[1:])}\n"))
+
+
+def _fortran_code(
+    sources: Sequence[Input], flags: Sequence[str]
+) -> tuple[list[NativeCode], list[str]]:
+    from .fortran.bundling import procedures_in
+
+    with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
+        return procedures_in(sources, flags, Path(scratch))
 
 
 def write_bundle_file(words: Sequence[str]) -> None:
@@ -93,14 +108,16 @@ def write_bundle_file(words: Sequence[str]) -> None:
     if not inputs:
         raise BuildError("--bundle takes an output and at least one input; see proteus-cc --help")
     for source in inputs:
-        if not _is_ir(source) and source.language not in ("c", "c++", "cuda"):
-            raise BuildError(f"{source.path}: error: not a C, C++, CUDA, .ll or .bc file")
+        if not _is_ir(source) and source.language not in ("c", "c++", "cuda", *fortran.LANGUAGES):
+            raise BuildError(f"{source.path}: error: not a C, C++, CUDA, Fortran, .ll or .bc file")
 
-    sources = [source for source in inputs if not _is_ir(source)]
+    in_fortran = [source for source in inputs if source.language in fortran.LANGUAGES]
+    codes, read = _fortran_code(in_fortran, words[1:]) if in_fortran else ([], [])
+    others = [source for source in inputs if source not in in_fortran]
+    sources = [source for source in others if not _is_ir(source)]
     clang = find_clang(f"{sources[0].path}:1") if sources else "clang"
     command = parse_command([clang, *flags])
-    codes: list[NativeCode] = []
-    for source in inputs:
+    for source in others:
         with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
             if _is_ir(source):
                 codes += _code_in(_read_ir(source.path), unannotated=True)
@@ -108,11 +125,16 @@ def write_bundle_file(words: Sequence[str]) -> None:
                 codes += _compile(command, source, Path(scratch))
     if not codes:
         name = _UNNAMED if inputs[0].path in STANDARD_INPUT else inputs[0].path
+        if in_fortran:
+            raise BuildError(
+                f"{name}: error: nothing here can be specialized. Mark a procedure with the "
+                "comment !$proteus jit"
+            )
         raise BuildError(
             f"{name}: error: nothing here can be specialized. Mark a function with "
             '__attribute__((annotate("jit"))); a template, and a static or inline function, must '
             "also be instantiated or used"
         )
     if command.has("-MD", "-MMD"):
-        _write_dependencies(command, words[0], sources)
+        _write_dependencies(command, words[0], sources, read)
     Path(words[0]).write_bytes(write_bundle(list(dict.fromkeys(codes))))

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from . import fortran
 from .options import Option, expand_response_files, group_options
 
-Family = Literal["clang", "nvcc", "gcc", "other"]
+Family = Literal["clang", "flang", "nvcc", "gcc", "other"]
 # "query" makes no code for a program: -E, -M, -fsyntax-only, --version, -ptx and the like.
 # "archive" gathers objects for a later link: -r, and nvcc's -lib and -dlink.
 Stage = Literal["query", "assembly", "object", "archive", "link"]
@@ -28,6 +29,7 @@ _LANGUAGES = {
     **dict.fromkeys((".cppm", ".ccm", ".cxxm"), "c++-module"),
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
     **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
+    **dict.fromkeys(fortran.SUFFIXES, "f95"),
 }
 SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "cpp-output", "c++-cpp-output")
 
@@ -63,6 +65,10 @@ class Command:
     def sources(self) -> list[Input]:
         """The inputs that are compiled as C, C++ or CUDA."""
         return [part for part in self.inputs if part.language in SOURCE_LANGUAGES]
+
+    @property
+    def fortran_sources(self) -> list[Input]:
+        return [part for part in self.inputs if part.language in fortran.LANGUAGES]
 
     @property
     def options(self) -> list[Option]:
@@ -120,6 +126,8 @@ def _family(compiler: str) -> Family:
             return "nvcc"
         if {"clang", "clang++"}.intersection(words):
             return "clang"
+        if "flang" in words:
+            return "flang"
     if {"gcc", "g++", "gfortran"}.intersection(words):
         return "gcc"
     version = subprocess.run([compiler, "--version"], capture_output=True, input=b"").stdout
@@ -127,6 +135,8 @@ def _family(compiler: str) -> Family:
         return "nvcc"
     if b"clang version" in version:
         return "clang"
+    if b"flang version" in version:
+        return "flang"
     return "gcc" if b"Free Software Foundation" in version else "other"
 
 

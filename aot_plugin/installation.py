@@ -8,6 +8,8 @@ from .messages import BuildError
 _HERE = os.path.dirname(os.path.abspath(__file__))
 INCLUDE = os.path.join(_HERE, "include")
 COMPILE_FLAGS = ("-isystem", INCLUDE)
+FORTRAN_MODULE = os.path.join(_HERE, "fortran", "module", "proteus.f90")
+FORTRAN_FLAGS = (f"-I{os.path.dirname(FORTRAN_MODULE)}",)  # flang's proteus.mod is there too
 CLANG_CUDA_FLAGS = ("-idirafter", os.path.join(_HERE, "toolkit"))
 
 

@@ -1,4 +1,4 @@
-"""The programs that clang's driver would run for a command."""
+"""The programs that clang's or flang's driver would run for a command."""
 
 import os
 import re
@@ -6,8 +6,6 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from .clang import version_in
 
 _QUOTED = r'"((?:\\.|[^"\\])*)"'
 _JOB = re.compile(rf"^(?: {_QUOTED})+\n", re.MULTILINE | re.DOTALL)
@@ -26,12 +24,16 @@ class Job:
     def action(self) -> str | None:
         """What the compiler proper is to write, if this job is one that makes code."""
         actions = [word for word in self.words if word in _ACTIONS]
-        return actions[-1] if actions and self.words[1] == "-cc1" else None
+        return actions[-1] if actions and self.words[1] in ("-cc1", "-fc1") else None
 
     @property
     def compiles_host_source(self) -> bool:
         is_device = {"-fcuda-is-device", "-fopenmp-is-target-device", "-fsycl-is-device"}
         return bool(self.action) and self.words[-2] != "ir" and is_device.isdisjoint(self.words)
+
+    @property
+    def links_program(self) -> bool:
+        return any(word.endswith("/libproteus.a") for word in self.words)
 
     def continues(self, earlier: "Job") -> bool:
         """Whether it takes the other's output a step nearer to an object."""
@@ -44,7 +46,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
-    version: int | None
+    banner: str  # has the version
     jobs: tuple[Job, ...]  # none if the driver refused the command
     diagnostics: str  # the driver's own
 
@@ -67,4 +69,4 @@ def plan_jobs(words: Sequence[str], scratch: Path) -> Plan:
     )
     diagnostics = "".join(_DIAGNOSTIC.findall(_JOB.sub("", text)))
     refused = answer.returncode or "error: " in diagnostics
-    return Plan(version_in(text), () if refused else jobs, diagnostics)
+    return Plan(_JOB.sub("", text), () if refused else jobs, diagnostics)

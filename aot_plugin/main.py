@@ -13,16 +13,18 @@ from .messages import BuildError, CompilerFailed
 USAGE = """\
 usage: proteus-cc [--auto | --auto=all] COMPILER [ARGUMENT...]
        proteus-cc --bundle OUTPUT [FLAG...] INPUT...
-       proteus-cc --include-dir | --cmake-dir | --libs | --version | --help
+       proteus-cc --include-dir | --cmake-dir | --fortran-module | --libs | --version | --help
 
-Runs a compile or link command of clang or nvcc, and makes the annotated functions and kernels
-specialize at run time. Everything else passes through.
+Runs a compile or link command of clang, flang or nvcc, and makes the annotated functions and
+kernels specialize at run time. Everything else passes through.
 
   --auto         also specialize the kernels that have no annotation, for the arguments that
                  matter and stay the same; with =all, public host functions that have a loop too
   --bundle       write the annotated code of sources, .ll or .bc files to a bundle, for pj.load
   --include-dir  print the folder of <proteus/JitInterface.h>
   --cmake-dir    print the folder of the CMake package
+  --fortran-module
+                 print the source of the module `proteus`, for a build without proteus-cc
   --libs         print what a link without proteus-cc must end with
 """
 
@@ -45,6 +47,8 @@ def _answer(question: str) -> str:
         return shlex.join(installation.link_flags(is_nvcc=False))
     if question == "--include-dir":
         return installation.INCLUDE
+    if question == "--fortran-module":
+        return installation.FORTRAN_MODULE
     if question == "--cmake-dir":
         return installation.cmake_folder()
     if question in ("--help", "-h"):

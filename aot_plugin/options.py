@@ -23,6 +23,7 @@ _GNU_TAKES_VALUE = _names("""
     --define-macro --for-linker --force-link --imacros --include --include-directory --language
     --library-directory --output --param --prefix --serialize-diagnostics --std --stdlib
     --sysroot --undefine-macro
+    -J -Xflang -fintrinsic-modules-path -mmlir -module-dir -module-suffix
 """)
 _GNU_TAKES_VALUE_AFTER = ("-Xarch_", "-Xoffload-", "-Xopenmp-target")
 

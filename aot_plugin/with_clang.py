@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Thread
 
 from . import programs
-from .clang import check_version, is_readable
+from .clang import check_version, is_readable, version_in
 from .cuda import embed_kernels
 from .cuda.parts import find_parts
 from .host import compile_host
@@ -32,16 +32,12 @@ def _count_jobs(jobs: Sequence[Job], unit: Unit) -> int:
     return host + 1
 
 
-def _links_program(job: Job) -> bool:
-    return any(word.endswith("/libproteus.a") for word in job.words)
-
-
 def _run_job(job: Job, unit: Unit | None, verbose: bool, stdin: bytes | None) -> None:
     if verbose:
         print(f" {shlex.join(job.words)}", file=sys.stderr, flush=True)
     if unit and job.compiles_host_source and not unit.marks_only_kernels:
         compile_host(job, unit, stdin)
-    elif _links_program(job) and (parts := find_parts(job.words)):
+    elif job.links_program and (parts := find_parts(job.words)):
         link_with_parts(job.words, parts, None, stdin)
     else:
         programs.run(job.words, stdin)
@@ -81,8 +77,8 @@ def build_with_clang(
         programs.run(words, stdin)
         return
     annotated = next((unit for unit in units if unit.is_annotated), None)
-    if annotated and not is_readable(plan.version):
-        check_version(direct[0], plan.version, annotated.first_place)
+    if annotated and not is_readable(version := version_in(plan.banner)):
+        check_version(direct[0], version, annotated.first_place)
     print(plan.diagnostics, end="", file=sys.stderr, flush=True)
     if command.has("-MJ"):
         programs.run([*direct, "-fdriver-only", "-w"], b"")

@@ -19,6 +19,7 @@ from .messages import BuildError
 from .scanning import STANDARD_INPUT, preprocessed, shows_annotation
 
 if TYPE_CHECKING:
+    from .fortran.directives import Marks
     from .unit import Unit
 
 _PREPROCESSED = ("c", "c++", "cuda", "c-header", "c++-header", "c++-module")
@@ -37,6 +38,8 @@ def _complete(words: Sequence[str], defines: Sequence[str]) -> list[str]:
         arguments = _append(arguments, [*installation.COMPILE_FLAGS, *defines])
         if not command.is_for_another_processor:
             arguments.append("-DPROTEUS_CC=1")  # the link will have the runtime
+    if command.family == "flang" and command.fortran_sources:
+        arguments = _append(arguments, [*installation.FORTRAN_FLAGS, "-DPROTEUS_CC=1"])
     if command.family == "clang" and "cuda" in languages:
         arguments = _append(arguments, installation.CLANG_CUDA_FLAGS)
     if command.stage == "link" and not command.is_for_another_processor:
@@ -92,6 +95,15 @@ def _build(
             _stay_generic(words, units, f"{command.compiler[-1]} is neither clang nor nvcc", stdin)
 
 
+def _marked_fortran(command: Command) -> dict[str, "Marks"]:
+    if command.stage == "query" or not command.fortran_sources:
+        return {}
+    from .fortran.directives import Marks
+
+    found = {source.path: Marks(command, source.path) for source in command.fortran_sources}
+    return {path: marks for path, marks in found.items() if marks.first_place}
+
+
 def wrap(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     """`words` start with the compiler. Returns only if the command succeeded."""
     # A project that calls add_proteus may have proteus-cc in its compiler's name too.
@@ -120,7 +132,11 @@ def wrap(words: Sequence[str], defines: Sequence[str] = ()) -> None:
             or (is_cuda and is_relocatable(command))
         ):
             texts[source] = text
-    if texts:
+    if marked := _marked_fortran(command):
+        from .fortran.building import build_fortran
+
+        build_fortran(words, command, marked)
+    elif texts:
         _build(words, command, texts, stdin)
     elif command.stage == "link" and (parts := find_parts(flatten(command.parts))):
         link_with_parts(words, parts, command.family, stdin)

@@ -50,9 +50,12 @@ function(add_proteus target)
       "${target} compiles nothing; call add_proteus on the targets that include its headers")
   endif()
 
-  foreach(language C CXX CUDA)
+  foreach(language C CXX CUDA Fortran)
     _proteus_add_launcher(${target} ${language}_COMPILER_LAUNCHER)
   endforeach()
+  # Ninja preprocesses Fortran apart, which drops the directives. proteus-cc goes back to the
+  # source for them, and needs the macros to tell which of them count.
+  set(CMAKE_Fortran_COMPILE_WITH_DEFINES ON PARENT_SCOPE)
 
   # Kernels that call the device functions of other files are completed by the link.
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.ir_syntax import byte_string, plain_name
-from proteus_py.core.native import NativeCode
 
 from .ir_text import Function, Module, rename
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
@@ -41,26 +40,34 @@ def _generic(function: Function, symbol: str) -> list[str]:
     ]
 
 
-def _stub(module: Module, function: Function, code: NativeCode, index: int) -> list[str]:
-    arguments = function.header.arguments
+def address_of_argument(position: int) -> str:
+    return f"%proteus.{position}"
+
+
+def _stub(module: Module, function: Function, item: Extracted, index: int) -> list[str]:
+    arguments, code = function.header.arguments, item.code
+    assert code
     # A function may be `const` or `pure`, but its stub counts and compiles.
     attributes = re.sub(r"\bmemory\([^)]*\)", "", module.attributes_of(function))
     header = re.sub(r" #\d+", lambda _: f" {attributes}", function.lines[0], count=1)
     lines = [without_debug_attachments(header), "entry.proteus:"]
-    lines.append(f"  %proteus.all = alloca [{max(len(arguments), 1)} x ptr]")
-    lines.append("  %proteus.call = alloca [4 x ptr]")
+    lines.append(f"  %proteus.all = alloca [{max(len(code.argument_sizes), 1)} x ptr]")
+    lines += ["  %proteus.call = alloca [4 x ptr]", *item.readings]
     read = {position for fold in code.folds for position in (fold.argument, fold.count_argument)}
     read.update(factor[0] for fold in code.folds for factor in fold.count_factors)
     for position in sorted(read - {-1}):
-        argument, slot = arguments[position], f"%proteus.{position}"
-        type_, value = argument.type, argument.name
-        if type_ == "i1":
-            lines.append(f"  {slot}.byte = zext i1 {value} to i8")
-            type_, value = "i8", f"{slot}.byte"
-        if not argument.byval:
-            lines += [f"  {slot} = alloca {type_}", f"  store {type_} {value}, ptr {slot}"]
+        address = slot = address_of_argument(position)
+        for argument in arguments[position : position + 1]:  # the others are among the readings
+            type_, value = argument.type, argument.name
+            if type_ == "i1":
+                lines.append(f"  {slot}.byte = zext i1 {value} to i8")
+                type_, value = "i8", f"{slot}.byte"
+            if argument.byval:
+                address = value
+            else:
+                lines += [f"  {slot} = alloca {type_}", f"  store {type_} {value}, ptr {slot}"]
         lines.append(f"  {slot}.at = getelementptr ptr, ptr %proteus.all, i64 {position}")
-        lines.append(f"  store ptr {value if argument.byval else slot}, ptr {slot}.at")
+        lines.append(f"  store ptr {address}, ptr {slot}.at")
     return [
         *lines,
         f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, ptr %proteus.all, "
@@ -146,11 +153,10 @@ def add_dispatch(ir_text: str, extracted: Sequence[Extracted], keep_debug_info: 
     chosen = [item for item in extracted if item.code]
     lines = module.lines.copy()
     for index, item in enumerate(chosen):
-        assert item.code
         function = module.functions[symbols[item.symbol]]
         start = function.first_line
         lines[start : start + len(function.lines)] = [""] * len(function.lines)
-        lines[start] = "\n".join(_stub(module, function, item.code, index))
+        lines[start] = "\n".join(_stub(module, function, item, index))
         lines += _generic(function, _generic_symbol(function.symbol))
     if chosen:
         lines += _tables(module, chosen, symbols)

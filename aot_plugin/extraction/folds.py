@@ -54,7 +54,7 @@ def _filled(type_: CType, has_x87: bool) -> bytes:
     return (b"\1" * size).ljust(type_.size, b"\0")
 
 
-def _padding(type_: CType, has_x87: bool) -> tuple[tuple[int, int], ...]:
+def padding_of(type_: CType, has_x87: bool) -> tuple[tuple[int, int], ...]:
     filled, runs, start = _filled(type_, has_x87) + b"\1", [], 0
     while (start := filled.find(0, start)) >= 0:
         end = filled.index(1, start)
@@ -101,7 +101,7 @@ class Folds:
                 reason = "its address is stored, or goes to code in another file, which may write"
                 self._warn(location, f"'{fold.name}'", f"{reason} to it")
                 return
-        fold = replace(fold, padding=_padding(fold.type, self._has_x87))
+        fold = replace(fold, padding=padding_of(fold.type, self._has_x87))
         is_empty = sum(size for _, size in fold.padding) == fold.type.size
         if not is_empty and all(replace(other, name=fold.name) != fold for other in self.folds):
             self.folds.append(fold)

@@ -23,7 +23,7 @@ from .undescribed import c_type_of, source_name
 from .writes import Writes, writes_through
 
 _LAUNCH_STUB = "__device_stub__"
-_FAST_MATH = re.compile(r" (?:f\w+|call) (?:fast|reassoc) ")
+FAST_MATH = re.compile(r" (?:f\w+|call) (?:fast|reassoc) ")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Extracted:
     warnings: tuple[str, ...] = ()  # each begins with a file and a line
     closures: tuple[Closure, ...] = ()  # in its parameters
     is_guessed: bool = False  # nobody asked for it, so nobody is told if it stays generic
+    readings: tuple[str, ...] = ()  # lines for its stub, which find the folds that have a place
 
 
 def _functions_with_markers(module: Module) -> list[Function]:
@@ -178,7 +179,7 @@ class _Unit:
             reads_grid=tuple(module.is_device and f"nctaid.{a}" in excerpt.text for a in "xyz"),
             architecture=processor[1] if processor else "",
             is_guessed=is_guessed,
-            fastmath=bool(_FAST_MATH.search(excerpt.text)),
+            fastmath=bool(FAST_MATH.search(excerpt.text)),
         )
         closures = [
             nested

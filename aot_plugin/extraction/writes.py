@@ -1,6 +1,7 @@
 """Which bytes a function may change through a pointer."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from proteus_py.core.ir_syntax import leading_type
@@ -15,10 +16,22 @@ _PTX_LOAD = re.compile(r' asm (?:sideeffect )?"ld\.[^;"]*;\s*"')
 _HARMLESS = ("load", "icmp")
 
 
+@dataclass(frozen=True)
+class Read:
+    function: Function
+    offset: int | None
+    size: int
+    pointer: str | None  # the result, if it is one pointer from a known offset
+
+    def overlaps(self, start: int, end: int) -> bool:
+        return self.offset is None or (start < self.offset + self.size and self.offset < end)
+
+
 @dataclass
 class Writes:
     ranges: list[tuple[int, int]] = field(default_factory=list)  # start and end
     escapes: bool = False  # code that cannot be seen may get the pointer
+    reads: list[Read] = field(default_factory=list)  # of what may be a pointer itself
 
     def overlap(self, start: int, end: int | None) -> bool:
         return any(start < high and (end is None or low < end) for low, high in self.ranges)
@@ -90,6 +103,24 @@ class _Search:
         else:
             self.writes.escapes = True
 
+    def _note_read(
+        self, function: Function, instruction: Instruction, offsets: dict[str, int | None]
+    ) -> None:
+        operands, pointer = instruction.operands, None
+        if instruction.opcode == "load":
+            type_ = leading_type(re.sub(r"^(?:atomic |volatile )*", "", operands[0]))
+            size = size_of(self._module, type_) if re.search(r"ptr|i64|i128|%", type_) else 0
+            pointer = instruction.result if type_ == "ptr" else None
+        elif re.match(r"@llvm\.mem(cpy|move)\.", instruction.callee or ""):
+            length = operands[2].rpartition(" ")[2]
+            size = int(length) if length.isdigit() else _EVERYWHERE
+        else:
+            return
+        for offset in (offsets[name] for name in names_in(operands[1]) if size and name in offsets):
+            self.writes.reads.append(
+                Read(function, offset, size, None if offset is None else pointer)
+            )
+
     def enter(self, function: Function, pointer: str, offset: int | None) -> None:
         if (function.symbol, pointer, offset) in self._entered:
             return
@@ -98,6 +129,7 @@ class _Search:
         offsets = {pointer: offset}
         self._derive(instructions, offsets)
         for instruction in instructions:
+            self._note_read(function, instruction, offsets)
             if instruction.opcode in _DERIVING + _HARMLESS:
                 continue
             if instruction.opcode == "ptrtoint" and _only_measures(instructions, instruction):
@@ -126,6 +158,14 @@ def writes_through(module: Module, function: Function, argument: int) -> Writes:
     return search.writes
 
 
+def writes_from(module: Module, starts: Iterable[tuple[Function, str, int | None]]) -> Writes:
+    """Each start is a function, a pointer in it, and that pointer's offset if it is known."""
+    search = _Search(module)
+    for start in starts:
+        search.enter(*start)
+    return search.writes
+
+
 def is_only_read(module: Module, variable: str) -> bool:
     if any(
         variable in module.lines[number][len(symbol) :]
@@ -133,8 +173,6 @@ def is_only_read(module: Module, variable: str) -> bool:
         if not symbol.startswith("@llvm.")
     ):
         return False
-    search = _Search(module)
-    for function in module.functions.values():
-        if variable in function.body:
-            search.enter(function, variable, None)
-    return not (search.writes.ranges or search.writes.escapes)
+    users = (function for function in module.functions.values() if variable in function.body)
+    writes = writes_from(module, ((function, variable, None) for function in users))
+    return not (writes.ranges or writes.escapes)

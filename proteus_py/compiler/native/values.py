@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...core.errors import CompileError
-from ...core.ir_syntax import NAME, byte_string, closing, leading_type, split, value_of
+from ...core.ir_syntax import NAME, byte_string, closing, leading_type, spelled, split, value_of
 from ...core.native import NativeCode
+from ...core.places import Place, through_locals
 from .text import LOCAL, Function
 
 _DERIVING = re.compile(rf"(%{NAME}) = (getelementptr|phi|select|addrspacecast) (.*)")
@@ -79,6 +80,7 @@ class _Folding:
         self._numbers = itertools.count()
         self._allocations: list[str] = []
         self._arrivals: list[str] = []
+        self._variables: dict[str, str] = {}
         self.tables: dict[bytes, str] = {}
 
     def _name(self) -> str:
@@ -166,8 +168,9 @@ class _Folding:
             return []
         return [line, *self._write(start, _within(pieces, offset, int(size)))]
 
-    def memory(self, base: str, pieces: list[_Piece]) -> None:
-        offsets, lines = derived_pointers(self._entry, [base]), []
+    def memory(self, base: str, pieces: list[_Piece], is_loaded: bool = False) -> None:
+        # A pointer that was loaded may not be there yet where another path joins its own.
+        offsets, lines = derived_pointers(self._entry, [base], only_steps=is_loaded), []
         for line in self._entry.lines:
             if load := _LOAD.fullmatch(line):
                 lines += self._load(load, base, offsets, pieces) or [line]
@@ -176,6 +179,46 @@ class _Folding:
             else:
                 lines.append(line)
         self._entry.lines = lines
+
+    def _pointers_at(self, bases: Sequence[str], offset: int) -> list[str]:
+        offsets = derived_pointers(self._entry, bases, only_steps=True)
+        loads = ((m[1], split(m[2])) for m in map(_LOAD.fullmatch, self._entry.lines) if m)
+        return [
+            name
+            for name, (type_, at, *_) in loads
+            if type_ == "ptr" and offsets.get(value_of(at)) == offset
+        ]
+
+    def _root(self, root: int | str) -> str:
+        if isinstance(root, int):
+            return value_of(self._entry.parameters[root])
+        if root not in self._variables:
+            name = self._variables[root] = self._name() + ".root"
+            first, self._entry.lines = through_locals(self._entry.lines, spelled(root), name)
+            # The optimizer may have dropped the variable, with the last use of it.
+            if any(name in line for line in self._entry.lines):
+                self._entry.prepend(first)
+        return self._variables[root]
+
+    def placed(self, found: Sequence[tuple[Place, _Piece]]) -> None:
+        groups: defaultdict[Place, list[_Piece]] = defaultdict(list)
+        for place, piece in found:
+            if place.offsets:
+                groups[Place(place.root, place.offsets[:-1])].append(piece)
+            else:
+                test, relation = self._name(), "ne" if any(piece.data) else "eq"
+                self._arrivals.append(
+                    f"{test} = icmp {relation} ptr {self._root(place.root)}, null"
+                )
+                self._arrivals.append(f"call void @llvm.assume(i1 {test})")
+        # All are found first, since replacing a load hides it.
+        bases = {route: [self._root(route.root)] for route in groups}
+        for route in groups:
+            for offset in route.offsets:
+                bases[route] = self._pointers_at(bases[route], offset)
+        for route, pieces in groups.items():
+            for base in bases[route]:
+                self.memory(base, pieces, is_loaded=bool(route.offsets))
 
     def finish(self) -> str:
         self._entry.prepend([*self._allocations, *self._arrivals])
@@ -198,7 +241,12 @@ def fold_values(entry: Function, code: NativeCode, values: Sequence[bytes | None
     """Returns the definitions that the entry point now needs."""
     in_value: defaultdict[int, list[_Piece]] = defaultdict(list)
     in_memory: defaultdict[int, list[_Piece]] = defaultdict(list)
+    placed: list[tuple[Place, _Piece]] = []
     for number, (fold, value) in enumerate(zip(code.folds, values, strict=True)):
+        if place := fold.place:
+            start = place.offsets[-1] if place.offsets else 0
+            placed += [(place, _Piece(start, value, _is_table(code, number)))] if value else []
+            continue
         if not 0 <= fold.argument < len(entry.parameters):
             raise CompileError(f"{code.name} has no argument for `{fold.name}`; build it again")
         is_memory = fold.indirect or " byval(" in entry.parameters[fold.argument]
@@ -206,6 +254,7 @@ def fold_values(entry: Function, code: NativeCode, values: Sequence[bytes | None
             piece = _Piece(fold.offset, value, _is_table(code, number))
             (in_memory if is_memory else in_value)[fold.argument].append(piece)
     folding = _Folding(entry, code.is_kernel)
+    folding.placed(placed)
     for number, pieces in in_memory.items():
         *words, base = split(parameter := entry.parameters[number], " ")
         if " byval(" in parameter and not {"readonly", "readnone", '"nvvm.grid_constant"'} & {

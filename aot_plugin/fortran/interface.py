@@ -1,0 +1,84 @@
+"""Describes a procedure for a caller in Python."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from proteus_py.core.fortran import Dummy, Procedure
+from proteus_py.core.native import CType, NativeParameter
+
+from .changes import Changes
+from .hlfir import Subprogram
+from .variables import Formula, Scope, Variable
+
+_INTENTS = ("in", "out", "inout")
+
+
+def _postfix(formula: Formula) -> Iterator[str]:
+    if isinstance(formula, tuple):
+        yield from (*_postfix(formula[1]), *_postfix(formula[2]), formula[0])
+    else:
+        yield formula.name if isinstance(formula, Variable) else str(formula)
+
+
+def _obstacle(variable: Variable) -> str | None:
+    element, descriptor = variable.type.element, variable.descriptor
+    if kind := {"pointer", "allocatable"} & variable.attributes:
+        return f"has the {min(kind)} attribute"
+    if element.kind == "character":
+        is_text = variable.type is element and not descriptor and element.alignment == 1
+        is_input = not {"intent_out", "intent_inout"} & variable.attributes
+        return None if is_text and is_input and variable.place else "is not a string to be read"
+    if descriptor and descriptor.type.name == "class":
+        return "is polymorphic"
+    if not element.is_plain:
+        return f"is {element.name}" + ", which has more than numbers in it" * bool(element.fields)
+    if descriptor and element.kind == "record":
+        return f"is an array of {element.name} of assumed shape"
+    return None
+
+
+def _dummy(variable: Variable, changes: Changes, folded: str) -> Dummy:
+    intent = next((each for each in _INTENTS if f"intent_{each}" in variable.attributes), "")
+    intent = "in" if "value" in variable.attributes else intent
+    formulas = variable.type.extents if variable.descriptor else variable.extents
+    return Dummy(
+        "descriptor" if variable.descriptor else "reference" if variable.place else "value",
+        intent,
+        tuple(() if formula is None else tuple(_postfix(formula)) for formula in formulas),
+        "optional" in variable.attributes,
+        "contiguous" in variable.attributes,
+        intent != "in" and (bool(intent) or changes.may_be_written(variable)),
+        folded,
+    )
+
+
+def describe(
+    subprogram: Subprogram, scope: Scope, changes: Changes, folded: set[str], argument_count: int
+) -> tuple[tuple[NativeParameter, ...], CType, Procedure]:
+    """Its parameters, its result and the rest. `folded` are the names of its folds."""
+
+    def refused(reason: str) -> tuple[tuple[NativeParameter, ...], CType, Procedure]:
+        return (), CType("void", 0, "void"), Procedure((), reason)
+
+    result = subprogram.result
+    if result and (result.kind in ("array", "record") or not result.is_plain):
+        return refused("its result is not a number or a logical; make it an argument")
+    strings = [argument for argument in subprogram.arguments if argument.type.kind == "boxchar"]
+    lengths = iter(range(argument_count - len(strings), argument_count))
+    parameters, dummies = [], []
+    for argument, own in zip(subprogram.arguments, scope.ir_arguments, strict=True):
+        name = argument.name
+        if not (found := scope.named(name)):
+            return refused("it takes a procedure, or uses the variables of its host")
+        if reason := _obstacle(variable := found[0]):
+            return refused(f"its argument '{name}' {reason}")
+        pieces = [(each, 8 * number, False) for number, each in enumerate(own)]
+        pieces += [(next(lengths), 8, False)] if argument.type.kind == "boxchar" else []
+        has_value = any(each.partition("%")[0] == name for each in folded)
+        has_shape = f"size({name},1)" in folded
+        element = variable.type.element
+        c_type = replace(element.c_type, name=element.name)
+        parameters.append(NativeParameter(name, c_type, tuple(pieces)))
+        dummies.append(_dummy(variable, changes, "value" if has_value else "shape" * has_shape))
+    returned = result.c_type if result else CType("void", 0, "void")
+    return tuple(parameters), returned, Procedure(tuple(dummies))

@@ -1,0 +1,180 @@
+"""Finds the marked procedures of a source, and makes the NativeCode of each."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from proteus_py.core.ir_syntax import plain_name, spelled
+from proteus_py.core.native import CType, NativeCode
+
+from ..extraction import llvm
+from ..extraction.excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
+from ..extraction.ir_text import Function, Module, rename
+from ..extraction.layout import size_of
+from ..extraction.unit import FAST_MATH, Extracted
+from .changes import Changes, Members
+from .directives import Directive
+from .folds import Folds, Unfoldable
+from .hlfir import MARKERS, Subprogram, read_subprograms
+from .interface import describe
+from .powers import with_fixed_powers
+from .variables import Scope, Variable
+
+_MARKER_CALLS = re.compile(rf"^  call void @(?:{'|'.join(MARKERS)})\(.*\n", re.MULTILINE)
+_LITERALS = re.compile(r"^(@_QQcl\S+ = )(?:linkonce|internal) constant (.*?)(?:, comdat)?$", re.M)
+
+
+def without_markers(ir: str) -> str:
+    return _MARKER_CALLS.sub("", ir)
+
+
+def _with_own_literals(ir: str) -> str:
+    """A literal's symbol spells it out. The one that ends in a null is the source's path, for
+    the messages of the runtime: it stays the program's own, and so out of the cache key."""
+
+    def own(found: re.Match[str]) -> str:
+        kind = "global" if found[2].endswith('\\00"') else "constant"
+        return f"{found[1]}private {kind} {found[2]}"
+
+    return _LITERALS.sub(own, ir)
+
+
+class Unit:
+    def __init__(self, ir: str, hlfir: str, directives: Sequence[Directive]) -> None:
+        """`ir` is without its markers."""
+        self._module = Module(_with_own_literals(ir))
+        self._subprograms = read_subprograms(hlfir)
+        self.warnings: list[str] = []
+        self._marked: dict[Subprogram, list[Directive]] = {
+            each: [] for each in self._subprograms if each.calls_module
+        }
+        for directive in directives:
+            directive.items()
+            if not (owners := self._around(directive)):
+                self.warnings.append(
+                    f"{directive}: this directive is in no procedure; put it after the "
+                    "subroutine or function statement"
+                )
+            for owner in owners:
+                self._marked.setdefault(owner, []).append(directive)
+
+    def _around(self, directive: Directive) -> list[Subprogram]:
+        """The innermost. There are several if a file is included more than once."""
+        path, spans = os.path.realpath(directive.file), defaultdict(list)
+        for each in self._subprograms:
+            file, first, last = each.span
+            if each.is_defined and first < directive.line < last and os.path.realpath(file) == path:
+                spans[first].append(each)
+        return spans[max(spans)] if spans else []
+
+    def _symbol(self, subprogram: Subprogram) -> str:
+        """In the IR, where an external procedure has lost its prefix."""
+        name = subprogram.symbol
+        names = [f"{name[3:]}_", name[3:]] if name.startswith("_QP") else []
+        return next((s for s in map(spelled, names) if s in self._module.functions), spelled(name))
+
+    def _members(self) -> Members:
+        members: Members = defaultdict(set)
+        for subprogram in self._subprograms:
+            for declaration in subprogram.operations("hlfir.declare"):
+                if storage := subprogram.storage_of(declaration):
+                    size = declaration.result_type.inner and declaration.result_type.inner.size
+                    members[storage[0]].add((storage[1], size or 1 << 62))
+        return dict(members)
+
+    def _requests(
+        self, subprogram: Subprogram, scope: Scope
+    ) -> Iterator[tuple[str, str, Variable | str]]:
+        """The place of each, what to fold, and the variable or what to say for the lack of one."""
+        for directive in self._marked[subprogram]:
+            for what, name in directive.items():
+                lack = f"'{name}' is not folded in {subprogram.name}: there is no such variable"
+                found: Sequence[Variable | str] = scope.named(name) or [lack]
+                yield from ((str(directive), what, variable) for variable in found)
+        for call in subprogram.operations("fir.call"):
+            what = MARKERS.get(call.attribute(r"^ @(\w+)"), "")
+            for position in range(len(call.operands) if what else 0):
+                source = subprogram.origin_of(call, position)
+                if not source or source.name != "fir.absent":
+                    lack = f"argument {position + 1} of this call is not folded in "
+                    lack += f"{subprogram.name}: it is not a whole variable or component"
+                    yield call.place, what, scope.operand(call, position) or lack
+
+    def _extract(self, subprogram: Subprogram, function: Function, prefix: str) -> Extracted:
+        module, name = self._module, subprogram.name
+        if subprogram.symbol == "_QQmain":
+            raise Unspecializable("it runs only once; mark the procedures that it calls")
+        if obstacle := obstacle_to_copying(module, function):
+            raise Unspecializable(obstacle)
+        scope, whole = Scope(subprogram, function), cut_out(module, function, ())
+        dispatched = () if prefix else set(map(self._symbol, self._marked))
+        excerpt = cut_out(module, function, dispatched)
+        harmful = {
+            plain_name(self._symbol(each))
+            for each in self._subprograms
+            if not (each.is_pure or each.is_the_compilers)
+        }
+        changes = Changes(whole, self._members(), harmful)
+        folds = Folds(function, excerpt, changes)
+        for place, what, variable in self._requests(subprogram, scope):
+            if isinstance(variable, str):
+                self.warnings.append(f"{place}: {variable}")
+                continue
+            try:
+                folds.add(what, variable)
+            except Unfoldable as reason:
+                subject = f"'{variable.name}'" if what == "value" else f"{what}({variable.name})"
+                self.warnings.append(f"{place}: {subject} is not folded in {name}: {reason}")
+        arguments = function.header.arguments
+        names = {
+            ours: f"@{prefix}{number}"
+            for number, (theirs, ours) in enumerate(excerpt.imports.items())
+            if prefix and self._is_in_library(theirs, harmful)
+        }
+        code = NativeCode(
+            name=name,
+            symbol=SYMBOL,
+            is_kernel=False,
+            bitcode=llvm.to_bitcode(with_fixed_powers(rename(excerpt.text, names))),
+            parameters=(),
+            result=CType("void", 0, "void"),
+            argument_sizes=(
+                *(size_of(module, argument.byval or argument.type) for argument in arguments),
+                *folds.readings.sizes,
+            ),
+            folds=tuple(folds.folds),
+            imports=tuple(plain_name(names.get(s, s)) for s in excerpt.imports.values()),
+            fastmath=bool(FAST_MATH.search(excerpt.text)),
+        )
+        if prefix:
+            folded = {fold.name for fold in code.folds}
+            parameters, result, procedure = describe(
+                subprogram, scope, changes, folded, len(arguments)
+            )
+            code = replace(code, parameters=parameters, result=result, procedure=procedure)
+        file, line, _ = subprogram.span
+        imports, lines = tuple(map(plain_name, excerpt.imports)), tuple(folds.readings.lines)
+        return Extracted(plain_name(function.symbol), code, imports, file, line, readings=lines)
+
+    def _is_in_library(self, symbol: str, procedures: set[str]) -> bool:
+        """What is not, such as sin and malloc, is found in the process by its own name."""
+        function = self._module.functions.get(symbol)
+        is_fortran = symbol.startswith(("@_Fortran", "@_Q")) or plain_name(symbol) in procedures
+        return not function or function.is_defined or is_fortran
+
+    def extract(self, prefix: str = "") -> list[Extracted]:
+        """`prefix` is for a bundle. The imports that its library has are named by that, and then
+        the numbers of the procedure and of the import."""
+        found = []
+        for number, subprogram in enumerate(self._marked):
+            function = self._module.functions[self._symbol(subprogram)]
+            try:
+                found.append(self._extract(subprogram, function, prefix and f"{prefix}_{number}_"))
+            except Unspecializable as reason:
+                calls = subprogram.operations("fir.call")
+                marks = (call.place for call in calls if "@_QMproteusP" in call.text)
+                place = next(map(str, (*self._marked[subprogram], *marks)))
+                self.warnings.append(f"{place}: {subprogram.name} stays generic, because {reason}")
+        return found
