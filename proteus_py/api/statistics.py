@@ -1,21 +1,25 @@
-"""What the JIT has done in this process."""
+"""What the JIT has done in this process. What only a reader needs is imported when one asks."""
 
 import atexit
 import contextlib
-import json
 import os
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any
 
 from ..core.config import settings
-from ..core.errors import ConfigError, ProteusWarning
+from ..core.errors import ConfigError
+from ..core.version import __version__
 from ..dispatch.contest import Choice, finish, live_contests
+from ..dispatch.events import Event, timeline
 from ..dispatch.folding import describe
-from ..dispatch.tallies import Tally, tallies
+from ..dispatch.specializations import constants_as_text
+from ..dispatch.tallies import REASONS, Tally, records, tallies
 
-_FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from .snapshots import Process, SpecializationStats
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -28,90 +32,188 @@ class Counts:
     compile_seconds: float = 0.0
 
 
-_COUNTS = [field.name for field in fields(Counts)]
+COUNTS = [field.name for field in fields(Counts)]
 
 
 def _total(counts: Sequence[Counts]) -> dict[str, Any]:
-    return {
-        name: sum((getattr(c, name) for c in counts), getattr(Counts, name)) for name in _COUNTS
-    }
+    return {name: sum((getattr(c, name) for c in counts), getattr(Counts, name)) for name in COUNTS}
 
 
 @dataclass(frozen=True, kw_only=True)
 class KernelStats(Counts):
-    choices: list[Choice]
+    saved_seconds: float | None = None  #: net of compiling
+    fallback_reasons: dict[str, int] = field(default_factory=dict)
+    choices: list[Choice] = field(default_factory=list)
+    specializations: "list[SpecializationStats]" = field(default_factory=list)
 
 
 def _plain(kernel: KernelStats) -> dict[str, Any]:
-    """Constants become one line of text, as in a native program's stats."""
+    """Constants become text, as in a native program's stats."""
     choices = [
-        vars(choice) | {"constants": describe(choice.constants)} for choice in kernel.choices
+        vars(c) | {"constants": describe(c.constants), "values": constants_as_text(c.constants)}
+        for c in kernel.choices
     ]
-    return vars(kernel) | {"choices": choices}
+    listed = [asdict(each) for each in kernel.specializations]
+    return vars(kernel) | {"choices": choices, "specializations": listed}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Stats(Counts):
     """A snapshot: the totals, and in `kernels` the same counts by the name of each kernel."""
 
-    unsettled: int  #: choices that are still being measured
+    saved_seconds: float | None = None  #: net of compiling
+    unsettled: int = 0  #: choices that are still being measured
+    runtime: str | None = None
+    release: str | None = None
+    process: "Process | None" = field(default=None, compare=False)
+    caches: list[str] = field(default_factory=list)
+    record_dir: str | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
     kernels: dict[str, KernelStats]
+    events: list[Event] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
-        kernels = {name: _plain(kernel) for name, kernel in self.kernels.items()}
-        return {"version": _FORMAT_VERSION, **vars(self), "kernels": kernels}
+        """As the stats file has it."""
+        return {
+            "version": FORMAT_VERSION,
+            **vars(self),
+            "process": self.process and asdict(self.process),
+            "kernels": {name: _plain(kernel) for name, kernel in self.kernels.items()},
+            "events": [event._asdict() for event in self.events],
+        }
 
-    def __str__(self) -> str:
-        rows = [["kernel", *(name.replace("_", " ") for name in _COUNTS)]]
-        for name, counts in [*self.kernels.items(), ("total", self)]:
-            *numbers, seconds = (getattr(counts, column) for column in _COUNTS)
-            rows.append([name, *map(str, numbers), f"{seconds:.3f}"])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return "\n".join(
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows
-        )
+    def records(self) -> list[dict[str, Any]]:
+        """One flat row for each specialization, as `pandas.DataFrame` takes them."""
+        from .tables import rows_of
 
-    __repr__ = __str__
+        return rows_of(self)
+
+    def table(self) -> str:
+        """Of the specializations."""
+        from .tables import as_text, specializations_in
+
+        return as_text(specializations_in(self))
+
+    def explain(self, kernel: object = None) -> str:
+        """Why each compile and each fallback came about, for one kernel, or its name, or all."""
+        from .explanations import explanation
+
+        return explanation(self, kernel)
+
+    def trace(self) -> dict[str, Any]:
+        """The events in Chrome's trace format."""
+        from .stats_files import trace_of
+
+        return trace_of(self)
+
+    def __repr__(self) -> str:
+        from .tables import as_text, counts_in
+
+        return as_text(counts_in(self))
+
+    def _repr_html_(self) -> str:
+        from .tables import as_html, counts_in, specializations_in
+
+        return as_html(counts_in(self)) + as_html(specializations_in(self))
 
 
-def _counts(tally: Tally) -> Counts:
-    launches, hits, fallbacks = tally.launch_counts
-    return Counts(launches, tally.compiles, hits, tally.disk_hits, fallbacks, tally.compile_seconds)
+def _counts(tally: Tally) -> tuple[Counts, dict[str, int]]:
+    launches, hits, *fallbacks = tally.launch_counts
+    counts = Counts(
+        launches, tally.compiles, hits, tally.disk_hits, sum(fallbacks), tally.compile_seconds
+    )
+    return counts, {reason: n for reason, n in zip(REASONS, fallbacks, strict=True) if n}
+
+
+def _net(saved: float | None, compile_seconds: float) -> float | None:
+    return None if saved is None else saved - compile_seconds
+
+
+def _places() -> dict[str, Any]:
+    try:
+        now = settings()
+    except ConfigError:  # a launch reports it
+        return {}
+    caches = (*now.cache_layers, now.cache_dir) if now.disk_cache else ()
+    return {
+        "caches": [str(folder) for folder in caches if folder],
+        "record_dir": now.record_dir and str(now.record_dir),
+    }
 
 
 def stats() -> Stats:
-    """Counts since the process started, or since `reset_stats`."""
-    choices: dict[str, list[Choice]] = {}
-    for contest in live_contests():
-        if choice := contest.choice:
-            choices.setdefault(contest.name, []).append(choice)
-    kernels = {
-        name: KernelStats(**vars(counts), choices=choices.get(name, []))
-        for name, tally in list(tallies.items())
-        if (counts := _counts(tally)) != Counts()
-    }
-    unsettled = sum(not choice.settled for kernel in kernels.values() for choice in kernel.choices)
-    return Stats(**_total(list(kernels.values())), unsettled=unsettled, kernels=kernels)
+    """What has happened since the process started, or since `reset_stats`."""
+    from .snapshots import saved_by, specializations, this_process
+
+    choices = {contest: choice for contest in live_contests() if (choice := contest.choice)}
+    listed, kernels = specializations(choices), {}
+    for name, tally in list(tallies.items()):
+        counts, reasons = _counts(tally)
+        if counts != Counts():
+            kernels[name] = KernelStats(
+                **vars(counts),
+                saved_seconds=_net(saved_by(listed.get(name, [])), counts.compile_seconds),
+                fallback_reasons=reasons,
+                choices=[choice for contest, choice in choices.items() if contest.name == name],
+                specializations=listed.get(name, []),
+            )
+    total = _total(list(kernels.values()))
+    saved = saved_by([each for kernel in kernels.values() for each in kernel.specializations])
+    return Stats(
+        **total,
+        saved_seconds=_net(saved, total["compile_seconds"]),
+        unsettled=sum(not c.settled for kernel in kernels.values() for c in kernel.choices),
+        runtime="python",
+        release=__version__,
+        process=this_process(),
+        **_places(),
+        dropped={"specializations": records.dropped, "events": timeline.dropped},
+        kernels=kernels,
+        events=list(timeline.events.copy()),
+    )
 
 
 def reset_stats() -> None:
-    """Starts the counts of `stats` from zero. The caches keep what they hold."""
+    """Starts the counts and events of `stats` afresh. The caches keep what they hold."""
     for tally in list(tallies.values()):
         tally.reset()
+    records.reset()
+    timeline.reset()
+
+
+def read_stats(path: str | os.PathLike[str]) -> Stats:
+    """The stats file of a Python or native program."""
+    from .stats_files import read
+
+    return read(path)
+
+
+def explain(kernel: object = None) -> str:
+    """Why each compile and each fallback came about, for one kernel, or its name, or all."""
+    return stats().explain(kernel)
+
+
+class Listening(contextlib.ExitStack):
+    """`close()`, or the end of a `with` block, stops the listener."""
+
+
+def listen(listener: Callable[[Event], object]) -> Listening:
+    """Calls `listener` with each event, on the thread where it ends. It must not launch kernels."""
+    if not callable(listener):
+        raise ConfigError(f"a listener is a function that takes an event, not {listener!r}")
+    timeline.listeners[token := object()] = listener
+    listening = Listening()
+    listening.callback(timeline.listeners.pop, token, None)
+    return listening
 
 
 def _write_at_exit(process: int) -> None:
-    path = None
     with contextlib.suppress(ConfigError):  # a launch has reported it
-        path = settings().stats_file
-    if path is None or os.getpid() != process:
-        return
-    finish()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(stats().to_dict(), indent=2) + "\n")
-    except OSError as error:
-        warnings.warn(f"cannot write the stats to {path}: {error}", ProteusWarning, stacklevel=1)
+        if (settings().stats_file or settings().trace_file) and os.getpid() == process:
+            from .stats_files import write_files
+
+            finish()
+            write_files(stats())
 
 
 atexit.register(_write_at_exit, os.getpid())

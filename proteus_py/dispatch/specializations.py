@@ -2,8 +2,7 @@
 
 import contextlib
 import itertools
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,10 +15,12 @@ from ..compiler.pool import compile_in_worker, start_worker
 from ..compiler.targets import CPU
 from ..core.config import settings
 from ..core.effort import effort_in
-from ..core.errors import CompileError, ConfigError
+from ..core.errors import CompileError, ConfigError, ProteusError
 from ..core.job import Compiled, Job
+from .background import background
+from .events import in_range, now, timeline
 from .folding import describe
-from .tallies import tally_of
+from .tallies import Record, records, sources_of, tally_of
 
 if TYPE_CHECKING:
     from ..core.provenance import Provenance
@@ -54,6 +55,10 @@ class Order:
         return Provenance(self.job, generic, describe(self.constants))
 
 
+def constants_as_text(constants: dict[str, Any]) -> dict[str, str]:
+    return {name: describe({"": value})[1:] for name, value in constants.items()}
+
+
 class Specialization:
     """One kernel, compiled for one target and one set of constants."""
 
@@ -74,11 +79,35 @@ class Specialization:
         self.registers = compiled.registers
         self.spill_bytes = compiled.spill_bytes
         self.shared_bytes = compiled.shared_bytes
+        self.stack_bytes = compiled.stack_bytes
+        self.calls = compiled.calls  #: that are left in the optimized IR
+        self.occupancy = compiled.occupancy
         self.compile_seconds = compiled.seconds
+        self.stages = dict(compiled.stages)  #: the seconds of each
         self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
         self._order, self._code, self._compiled = order, job.code, compiled
         self._serial = next(_serials)
         self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
+        self._record = Record(self, self._figures())
+
+    def _figures(self) -> dict[str, Any]:
+        same = "key target candidate effort origin compile_seconds calls registers spill_bytes"
+        return {name: getattr(self, name) for name in same.split()} | {
+            "constants": constants_as_text(self.constants),
+            "block": list(self.block or [None] * 3),
+            "grid": list(self.grid),
+            "stages": dict(self.stages),
+            "ir_bytes": len(self.ir) or None,
+            "ptx_bytes": len(self.ptx) if self.ptx else None,
+            "binary_bytes": len(self.binary),
+            "stack_bytes": self.stack_bytes,
+            "shared_bytes": None if self.target == CPU else self.shared_bytes,
+            "occupancy": self.occupancy,
+        }
+
+    def __del__(self) -> None:
+        if hasattr(self, "_record"):
+            self._record.update(self)
 
     @property
     def launches(self) -> int:
@@ -112,10 +141,11 @@ class Specialization:
         return _runtime.load_cuda(self.binary, code.symbol, device, *sizes)
 
     def _executable(self, device: int) -> _runtime.Executable:
-        start = time.perf_counter()
-        executable, is_new = self._loaded.get(device, lambda: self._load(device))
+        start = now()
+        with _noting_failure(self._order, start):
+            executable, is_new = self._loaded.get(device, lambda: self._load(device))
         if is_new:
-            self.load_seconds += time.perf_counter() - start
+            self.load_seconds += now() - start
         return executable
 
     def __repr__(self) -> str:
@@ -135,42 +165,86 @@ def anticipate(target: str) -> None:
             start_worker(target)
 
 
-def _specialization(order: Order, compiled: Compiled, origin: str, start: float) -> Specialization:
+@contextlib.contextmanager
+def _noting_failure(order: Order, start: float) -> Iterator[None]:
+    try:
+        yield
+    except ProteusError as error:
+        if not background._is_closed:  # the end of a program cuts its compiles short
+            timeline.add("failure", order.job.code.name, str(error), order.key, start)
+        raise
+
+
+def _specialization(
+    order: Order, compiled: Compiled, origin: str, start: float, why: dict[str, Any]
+) -> Specialization:
     specialization = Specialization(order, compiled, origin)
-    specialization.load_seconds = time.perf_counter() - start if origin == "disk" else 0.0
-    tally_of(specialization.name).add(origin, compiled.seconds)
+    specialization.load_seconds = now() - start if origin == "disk" else 0.0
+    tally = tally_of(specialization.name)
+    tally.add(origin, compiled.seconds)
+    front_end, tally.unclaimed_seconds = tally.unclaimed_seconds, 0.0
+    specialization._record.fields |= why | {"front_end_seconds": front_end}
+    records.add(specialization._record)
     return specialization
+
+
+def _announce(specialization: Specialization, start: float) -> None:
+    """With no lock of the caches held, since it runs the user's listeners."""
+    fields = specialization._record.fields
+    constants = ", ".join(f"{name}={text}" for name, text in fields["constants"].items())
+    text = "; ".join(filter(None, (constants or specialization.candidate, fields.get("cause"))))
+    kind = "disk" if specialization.origin == "disk" else "compile"
+    timeline.add(kind, specialization.name, text, specialization.key, start)
 
 
 def find(order: Order) -> Specialization | None:
     """Without compiling."""
-    start = time.perf_counter()
+    start = now()
     if specialization := _memory.values.get(order.key):
         return specialization
-    if (compiled := disk_cache().load(order.key)) is None:
+    with in_range("load", order.job.code.name):
+        compiled = disk_cache().load(order.key)
+    if compiled is None:
         return None
     record(order.job)
-    return _memory.get(order.key, lambda: _specialization(order, compiled, "disk", start))[0]
+    found, is_new = _memory.get(
+        order.key, lambda: _specialization(order, compiled, "disk", start, {})
+    )
+    if is_new:
+        _announce(found, start)
+    return found
 
 
 def obtain(
     order: Order, in_background: bool = False, check: Callable[[], None] = lambda: None
 ) -> tuple[Specialization, bool]:
     """The specialization, and whether it was missing from memory. `check` may refuse a compile."""
-    start, job = time.perf_counter(), order.job
+    start, job, disk = now(), order.job, disk_cache()
+    name, why = job.code.name, {}
 
     def compile_() -> Compiled:
+        from ..cache.history import History  # which a warm start does not need
+        from .traits import traits_of
+
         check()
-        return order.provenance().added_to(compile_in_worker(job, in_background))
+        traits = traits_of(job, order.constants, order.candidate, sources_of(job.code))
+        with History(disk, name).adding(order.key, traits) as found, in_range("compile", name):
+            why.update(found)
+            return order.provenance().added_to(compile_in_worker(job, in_background))
 
     def fetch() -> Specialization:
         record(job)
-        compiled, origin = peers.obtain(
-            disk_cache(), membership.ticket, order.key, compile_, job.code.name, job.target
-        )
-        return _specialization(order, compiled, origin, start)
+        with in_range("load", name):
+            compiled, origin = peers.obtain(
+                disk, membership.ticket, order.key, compile_, name, job.target
+            )
+        return _specialization(order, compiled, origin, start, why)
 
-    return _memory.get(order.key, fetch)
+    with _noting_failure(order, start):
+        specialization, is_new = _memory.get(order.key, fetch)
+    if is_new:
+        _announce(specialization, start)
+    return specialization, is_new
 
 
 def forget_all() -> None:

@@ -1,21 +1,56 @@
 """The counts behind `pj.stats()`. They outlive the code that they count."""
 
+import array
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..cache.memory import MemoryCache
+from ..core.job import KernelCode
+from .events import in_range, now, timeline
+
+if TYPE_CHECKING:
+    from ..frontend.entry import Program
+    from .specializations import Specialization
+
+# Why generic code runs, as in runtime/selection/standings.h.
+REASONS = (
+    *("compiling", "brief", "measuring", "lost", "pinned"),
+    *("changing", "failed", "unsuitable", "precompiled"),
+)
+MOST_RECORDS = 1024  # as in runtime/native/records.c
+
 
 class Tally:
     """Of all kernels of one name."""
 
     def __init__(self) -> None:
-        self.native = bytearray(24)  # launches, memory hits and fallbacks: see runtime/python/run.c
-        self._pinned = memoryview(self.native)  # so that it can never move
+        self._blocks: dict[str, memoryview] = {}  # the views keep them from ever moving
+        self.native = self.counts_for("precompiled")
         self.reset()
 
+    def counts_for(self, reason: str) -> bytearray:
+        """For an Entry whose fallbacks have this reason, unless a contest gives another. It holds
+        the reason, the launches, the memory hits and the fallbacks: see runtime/python/run.c."""
+        if reason not in self._blocks:
+            words = array.array("Q", [REASONS.index(reason), 0, 0, *[0] * len(REASONS)])
+            self._blocks.setdefault(reason, memoryview(bytearray(words)))
+        block = self._blocks[reason].obj
+        assert isinstance(block, bytearray)
+        return block
+
     def reset(self) -> None:
-        self._pinned[:] = bytes(len(self.native))
+        for block in list(self._blocks.values()):
+            block[8:] = bytes(len(block) - 8)
         self.compiles, self.disk_hits, self.compile_seconds = 0, 0, 0.0
+        self.unclaimed_seconds = 0.0  # of the front end
 
     @property
     def launch_counts(self) -> list[int]:
-        return self._pinned.cast("Q").tolist()
+        """The launches, the memory hits, and the fallbacks for each reason."""
+        blocks = [block.cast("Q")[1:] for block in list(self._blocks.values())]
+        return [sum(counts) for counts in zip(*blocks, strict=True)]
 
     def add(self, origin: str, seconds: float) -> None:
         if origin == "disk":
@@ -30,3 +65,63 @@ tallies: dict[str, Tally] = {}
 
 def tally_of(name: str) -> Tally:
     return tallies.get(name) or tallies.setdefault(name, Tally())
+
+
+class Record:
+    """Of one specialization. It holds no code, and none of the user's objects."""
+
+    def __init__(self, specialization: "Specialization", fields: dict[str, Any]) -> None:
+        self.name, self.fields = specialization.name, fields
+        self.live = weakref.ref(specialization)
+        self.launches_at_reset = self._launches = 0
+
+    def update(self, specialization: "Specialization") -> None:
+        self._launches = specialization.launches
+        self.fields["load_seconds"] = specialization.load_seconds
+
+    @property
+    def launches(self) -> int:
+        if specialization := self.live():
+            self.update(specialization)
+        return self._launches - self.launches_at_reset
+
+
+class Records:
+    def __init__(self) -> None:
+        self.kept: deque[Record] = deque(maxlen=MOST_RECORDS)
+        self.dropped = 0
+
+    def add(self, record: Record) -> None:
+        is_full = len(self.kept) == MOST_RECORDS
+        self.dropped += is_full and self.kept[0].fields["origin"] != "memory"
+        self.kept.append(record)
+
+    def reset(self) -> None:
+        for record in (alive := [record for record in self.kept.copy() if record.live()]):
+            record.launches_at_reset += record.launches
+            record.fields |= {"origin": "memory", "front_end_seconds": 0.0}
+            record.fields |= {"cause": None, "nearest_key": None, "changes": []}
+        self.kept, self.dropped = deque(alive, MOST_RECORDS), 0
+
+
+records = Records()
+_sources: MemoryCache[int, Mapping[str, str]] = MemoryCache(MOST_RECORDS)
+
+
+def lowered(name: str, types: Mapping[str, object], lower: Callable[[], "Program"]) -> "Program":
+    """Runs the front end, and notes its time and what it read."""
+    start = now()
+    with in_range("front end", name):
+        program = lower()
+    if program.code.ir:  # or else it is precompiled
+        key = hash((name, program.code.ir))
+        _sources.get(key, lambda: program.sources)
+        _sources.values[key] = program.sources
+        tally_of(name).unclaimed_seconds += now() - start
+        listed = ", ".join(f"{path}: {type_}" for path, type_ in types.items())
+        timeline.add("front end", name, listed, start=start)
+    return program
+
+
+def sources_of(code: KernelCode) -> Mapping[str, str]:
+    return _sources.values.get(hash((code.name, code.ir)), {})

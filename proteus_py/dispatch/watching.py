@@ -11,6 +11,7 @@ from ..cache.memory import MemoryCache
 from ..core.errors import CompileError
 from .background import warn
 from .contest import Admission, Contest
+from .events import timeline
 from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
 from .jobs import OVERLAPS_TABLE, launch_facts
 from .recipe import Recipe, program_for
@@ -157,6 +158,10 @@ def admit(recipe: Recipe, call: Call, overlap: int) -> Admission | None:
     ):
         return admission
     dropped = watcher.restless - before
+    for name in sorted(dropped & {*recipe.folding.names, BLOCK, *GRID}):
+        subject = name if name in (BLOCK, *GRID) else f"`{name}`"
+        text = f"{subject} keeps changing, so it is no longer folded"
+        timeline.add("unfolded", recipe.program.code.name, text)
     _warn_of(recipe, call, dropped)
     # A grid that the code does not depend on told entries apart, but no contests.
     grids = zip(GRID, launch_facts(recipe, call).grid, strict=True)

@@ -1,6 +1,8 @@
 /* Runs an entry: on the GPU, on the CPU's threads, or as a plain call. */
 #include "binding.h"
 
+#include "../selection/standings.h"
+
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
 
 /* One launch. `code` is the entry itself, or the candidate whose turn it is. */
@@ -11,16 +13,21 @@ typedef struct {
 
 /* dispatch/tallies.py reads these. */
 typedef struct {
-    uint64_t launches, memory_hits, fallbacks;
+    uint64_t reason; /* of the fallbacks that no contest decides on */
+    uint64_t launches, memory_hits, fallbacks[PJ_REASONS];
 } counts;
 
-static void count_launch(Entry *code) {
+static void count_launch(const run *r) {
+    Entry *code = r->code;
     code->executable->launches++;
     if (code->counts) {
         counts *tally = (counts *)PyByteArray_AS_STRING(code->counts);
         tally->launches++;
         tally->memory_hits += !code->fresh;
-        tally->fallbacks += code->fallback;
+        if (code->fallback) {
+            const Selection *contest = r->entry->selection;
+            tally->fallbacks[contest ? pj_selection_why_generic(&contest->state) : tally->reason]++;
+        }
     }
     code->fresh = false;
 }
@@ -80,7 +87,7 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
     Py_END_ALLOW_THREADS
     Py_XDECREF(adapted);
     if (!launched) return pj_raise_for(kernel, "%s", error.text) != NULL;
-    count_launch(r->code);
+    count_launch(r);
     if (!c->borrowed) return true;
     PyObject *done = PyObject_CallFunction(pj_hooks.retain, "OiK", c->borrowed, function->device,
                                            (uintptr_t)stream);
@@ -127,7 +134,7 @@ static PyObject *run_on_cpu(Dispatcher *kernel, run *r, call *c, const pj_shape 
     seconds = seconds_since(r, start);
     Py_END_ALLOW_THREADS
     report_turn(r, log.stopped ? -1 : seconds);
-    count_launch(r->code);
+    count_launch(r);
     if (!report(r->entry, &log)) return NULL;
     return ran ? Py_NewRef(Py_None) : pj_raise_for(kernel, "%s", error.text);
 }
@@ -154,7 +161,7 @@ static PyObject *call_function(run *r, call *c) {
     double seconds = seconds_since(r, start);
     if (state) PyEval_RestoreThread(state);
     report_turn(r, log.stopped ? -1 : seconds);
-    count_launch(r->code);
+    count_launch(r);
     return report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
 }
 

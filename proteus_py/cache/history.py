@@ -1,0 +1,166 @@
+"""Why a kernel is compiled: how its key differs from the nearest of its earlier keys.
+
+A key is described by its traits: short texts under names such as "argument n" or "callee clamp",
+whose first word is their kind. The disk cache keeps those of each kernel's latest keys. Only a
+compile reads or writes them.
+"""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ..core.errors import CacheError
+from ..core.packing import pack
+from .disk import DiskCache
+from .entries import HISTORY
+from .memory import MemoryCache
+
+Traits = Mapping[str, str]
+Change = dict[str, Any]  # kind, name, before and after
+
+CODE = "code "  # the digest of all the generic code, which the kinds in _PARTS_OF_CODE break down
+
+_MOST_KEYS, _MOST_KERNELS, _MOST_CHANGES, _MOST_TOLD = 16, 256, 16, 4
+_PARTS_OF_CODE = ("source", "callee", "global")
+_CAN_BE_ABSENT = (*_PARTS_OF_CODE, "argument", "launch", "option", "linked")
+_SUBJECTS = {
+    "argument": "the argument `{}`",
+    "type": "the type of `{}`",
+    "layout": "what is known of `{}`",
+    "launch": "the launch's {}",
+    "source": "the source of `{}`",
+    "callee": "the callee `{}`",
+    "global": "the global `{}`",
+    "option": "the option `{}`",
+    "linked": "the linked input {}",
+    "candidate": "the candidate",
+    "target": "the target",
+    "toolchain": "the toolchain ({})",
+    "code": "its code, or something that it reads,",
+}
+_DIGESTS = ("source", "callee", "linked", "toolchain", "code")
+
+# For where the disk cache is off, and for compiles that are still under way.
+_seen: MemoryCache[tuple[str | None, str], dict[str, Traits]] = MemoryCache(_MOST_KERNELS)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(pack(value)).hexdigest()[:8]
+
+
+def build_traits(target: str, toolchain: str, tuning: str) -> dict[str, str]:
+    """Those that every kind of job has."""
+    traits = {"target ": target}
+    for part in re.sub(r"\b([0-9a-f]{8})[0-9a-f]{56}", r"\1", toolchain).split(", "):
+        name, _, version = part.partition(" ")
+        traits[f"toolchain {name}"] = version
+    for word in filter(None, tuning.split("+")):
+        name, _, value = word.partition("=")
+        traits[f"option {name}"] = value or "True"
+    return traits
+
+
+def launch_traits(block: Iterable[int] | None, grid: Iterable[int | None]) -> dict[str, str]:
+    sizes = zip("xyz", grid, strict=True)
+    traits = {f"launch grid along {axis}": str(size) for axis, size in sizes if size}
+    return traits | ({"launch block": str(tuple(block))} if block else {})
+
+
+def _root(name: str) -> str:
+    return re.split(r"[.\[]", name)[0]
+
+
+def _changes(before: Traits, after: Traits) -> list[Change]:
+    """Without those that only follow from another."""
+    found: list[Change] = []
+    for trait in dict.fromkeys([*after, *before]):
+        kind, _, name = trait.partition(" ")
+        old, new = before.get(trait), after.get(trait)
+        if old != new and (kind in _CAN_BE_ABSENT or None not in (old, new)):
+            found.append({"kind": kind, "name": name, "before": old, "after": new})
+    kinds = {change["kind"] for change in found}
+    arguments = {_root(c["name"]) for c in found if c["kind"] in ("argument", "type")}
+
+    def follows(change: Change) -> bool:
+        kind, is_one_sided = change["kind"], None in (change["before"], change["after"])
+        if kind in _PARTS_OF_CODE:
+            return "code" not in kinds or (is_one_sided and "type" in kinds)
+        if kind == "layout":
+            return _root(change["name"]) in arguments or "target" in kinds
+        if kind == "code":
+            return not kinds.isdisjoint((*_PARTS_OF_CODE, "type", "option", "linked", "target"))
+        if kind == "toolchain":
+            return "target" in kinds and change["name"] == "files"
+        return False
+
+    return [change for change in found if not follows(change)]
+
+
+def _told(change: Change) -> str:
+    kind, old, new = change["kind"], change["before"], change["after"]
+    subject = _SUBJECTS.get(kind, kind + " {}").format(change["name"])
+    if kind in ("argument", "launch") and None in (old, new):
+        return f"{subject} is {f'now folded, as {new}' if new else 'no longer folded'}"
+    if kind == "option":
+        old, new = old or "unset", new or "unset"
+    if None in (old, new):
+        return f"{subject} is {'new' if new else 'no longer used'}"
+    if kind in _DIGESTS and kind != "toolchain":
+        return f"{subject} changed"
+    return f"{subject} changed from {old} to {new}"
+
+
+def _explanation(earlier: Mapping[str, Traits], key: str, traits: Traits) -> dict[str, Any]:
+    if not earlier:
+        return {"cause": "no earlier key of this kernel is known", "changes": []}
+    if key in earlier:
+        cause = "it was compiled before, but that code is not in the cache"
+        return {"cause": cause, "nearest_key": key, "changes": []}
+    differences = {other: _changes(earlier[other], traits) for other in reversed([*earlier])}
+    nearest = min(differences, key=lambda other: len(differences[other]) or _MOST_CHANGES)
+    changes = differences[nearest]
+    told = [*map(_told, changes[:_MOST_TOLD])]
+    told += [f"and {len(changes) - _MOST_TOLD} more"] if len(changes) > _MOST_TOLD else []
+    cause = "; ".join(told) or "it differs from an earlier key in something that has no name"
+    return {"cause": cause, "nearest_key": nearest, "changes": changes[:_MOST_CHANGES]}
+
+
+def _is_sound(traits: object) -> bool:
+    return isinstance(traits, dict) and all(
+        isinstance(text, str) for pair in traits.items() for text in pair
+    )
+
+
+class History:
+    """Of all kernels of one name."""
+
+    def __init__(self, disk: DiskCache, name: str) -> None:
+        self._disk = disk
+        self._key = hashlib.sha256(b"history " + name.encode(errors="replace")).hexdigest()
+        self._seen, _ = _seen.get((disk.folder, name), dict)
+
+    def keys(self) -> dict[str, Traits]:
+        """The oldest first."""
+        stored: dict[str, Traits] = {}
+        with contextlib.suppress(CacheError):  # the search for code has said so, if it matters
+            stored = self._disk.read(self._key, HISTORY) or {}
+        seen = self._seen.copy()
+        return {k: t for k, t in stored.items() if k not in seen and _is_sound(t)} | seen
+
+    @contextlib.contextmanager
+    def adding(self, key: str, traits: Traits) -> Iterator[dict[str, Any]]:
+        """Around a compile. Gives its `cause`, `changes` and, if there is one, `nearest_key`."""
+        explanation = _explanation(self.keys(), key, traits)
+        self._seen.pop(key, None)
+        self._seen[key] = traits
+        for old in [*self._seen][:-_MOST_KEYS]:
+            self._seen.pop(old, None)
+        try:
+            yield explanation
+        except BaseException:
+            self._seen.pop(key, None)
+            raise
+        with contextlib.suppress(CacheError):
+            self._disk.write(self._key, HISTORY, dict([*self.keys().items()][-_MOST_KEYS:]))

@@ -1,0 +1,85 @@
+"""The timeline of what the JIT does, and who is told of it. A launch that hits is no event."""
+
+import contextlib
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from .. import _runtime
+from .background import background
+
+MOST_EVENTS = 2048  # as in runtime/native/events.h
+STARTED, _CLOCK_AT_START = time.time(), time.monotonic()
+
+_LONGEST_TEXT = 1000
+_DEBUG, _INFO = 10, 20  # logging's, which takes long to import
+
+
+class Event(NamedTuple):
+    kind: str  #: "front end", "compile", "disk", "failure", "unfolded" or "settled"
+    kernel: str
+    key: str | None
+    start: float  #: seconds since proteus-py started
+    seconds: float
+    thread: int
+    text: str
+
+
+def now() -> float:
+    return time.monotonic() - _CLOCK_AT_START
+
+
+@contextlib.contextmanager
+def in_range(what: str, kernel: str) -> Iterator[None]:
+    """For a profiler that reads NVTX, if one is attached."""
+    _runtime.push_range(what, kernel.encode(errors="replace"))
+    try:
+        yield
+    finally:
+        _runtime.pop_range()
+
+
+def note_settled(kernel: str, constants: str, winner: str, reason: str) -> None:
+    timeline.add("settled", kernel, f"{winner}{constants and ' for ' + constants}: {reason}")
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.listeners: dict[object, Callable[[Event], object]] = {}
+        self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self.dropped = 0
+
+    def reset(self) -> None:
+        self.events.clear()
+        self.dropped = 0
+
+    def add(
+        self, kind: str, kernel: str, text: str, key: str | None = None, start: float | None = None
+    ) -> None:
+        """An event that has just ended. Without a `start` it took no time."""
+        end, thread = now(), threading.get_native_id()
+        start = end if start is None else start
+        event = Event(kind, kernel, key, start, end - start, thread, text[:_LONGEST_TEXT])
+        self.dropped += len(self.events) == MOST_EVENTS
+        self.events.append(event)
+        # A program that has not imported logging has no handler.
+        if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
+            level = _DEBUG if kind in ("front end", "disk") else _INFO
+            took = f" ({event.seconds * 1e3:.1f} ms)" if event.seconds else ""
+            get_logger("proteus_py").log(
+                level, "%s: %s%s: %s", kernel, kind, took, event.text, extra={"event": event}
+            )
+        for token, listener in self.listeners.copy().items():
+            try:
+                listener(event)
+            except Exception as error:
+                if self.listeners.pop(token, None):
+                    background.note_failure(
+                        repr(listener), f"a listener raised {error!r}, and is removed"
+                    )
+
+
+timeline = Timeline()
