@@ -1,4 +1,4 @@
-"""Builds a CUDA file, and embeds each kernel that can be specialized safely."""
+"""Builds a CUDA or HIP file, and embeds each kernel that can be specialized safely."""
 
 import hashlib
 from collections import defaultdict
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # A build system already fills the machine, and each run takes as much memory as a compile.
 _SIDE_RUNS_AT_ONCE = 2
+_ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class _Embedding:
         unit = self.unit
         read = partial(_read_device, unit=unit, is_annotated=self.is_annotated, standalone=False)
         try:
+            if self.is_relocatable and unit.source.language == "hip":
+                raise NoDeviceCode("HIP's relocatable device code is not supported")
             if unit.command.family != "nvcc":
                 return [pool.submit(read, run) for run in clang_side_runs(unit)]
             self.clang = find_clang(unit.first_place)
@@ -145,7 +148,7 @@ class _Embedding:
             if self.kernels or self.parts:
                 part = (owner, pack_parts(self.parts)) if self.parts else None
                 waits = any(each.waiting for each in self.parts)
-                register(self.kernels, part, waits, output, self.clang, self.unit.scratch)
+                register(self.kernels, part, waits, output, self.clang, self.unit)
         except NoDeviceCode as reason:
             self.give_up(reason)
         for warning in dict.fromkeys(self.warnings):
@@ -163,9 +166,20 @@ def embed_kernels(unit: Unit, output: Path, build: Callable[[Sequence[str]], Non
         pool.shutdown(cancel_futures=True)
 
 
+def _for_own_gpus(unit: Unit) -> Unit:
+    """One bundle may be for both makers' GPUs. Left to itself, clang builds HIP for an old one."""
+    is_hip = unit.source.language == "hip"
+    asked = [option for option in unit.command.options if option[0].startswith(_ARCHITECTURE)]
+    foreign = [option for option in asked if ("gfx" in option[-1]) != is_hip]
+    parts = [part for part in unit.command.parts if part not in foreign]
+    if is_hip and foreign == asked:
+        parts.append(("--offload-arch=gfx90a,gfx942",))
+    return replace(unit, command=replace(unit.command, parts=tuple(parts)))
+
+
 def device_code(unit: Unit) -> list[NativeCode]:
     try:
-        runs = clang_side_runs(unit)
+        runs = clang_side_runs(_for_own_gpus(unit))
         devices = [_read_device(run, unit, is_annotated=True, standalone=True) for run in runs]
     except NoDeviceCode as reason:
         raise BuildError(f"{unit.first_place}: error: {reason}") from None

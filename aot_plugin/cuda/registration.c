@@ -67,26 +67,28 @@ __attribute__((constructor(101))) static void read_entries(void) {
         if (s->entry) fill(s, s->entry[0] ? s->entry[0] : s->entry[2]);
 }
 
+/* It spells the names of the linker's --wrap. HIP's two functions have the signatures of CUDA's. */
 #ifdef INTERPOSE
 
 typedef int register_function(void **, const char *, char *, const char *, int, void *, void *,
                               void *, void *, int *);
 typedef void register_variable(void **, char *, char *, const char *, int, size_t, int, int);
-register_function __real___cudaRegisterFunction, __wrap___cudaRegisterFunction;
-register_variable __real___cudaRegisterVar, __wrap___cudaRegisterVar;
+register_function INTERPOSE(real, RegisterFunction), INTERPOSE(wrap, RegisterFunction);
+register_variable INTERPOSE(real, RegisterVar), INTERPOSE(wrap, RegisterVar);
 
-int __wrap___cudaRegisterFunction(void **module, const char *host, char *device, const char *name,
-                                  int limit, void *thread, void *block, void *block_size,
-                                  void *grid_size, int *warp_size) {
+int INTERPOSE(wrap, RegisterFunction)(void **module, const char *host, char *device,
+                                      const char *name, int limit, void *thread, void *block,
+                                      void *block_size, void *grid_size, int *warp_size) {
     notice(0, name, host);
-    return __real___cudaRegisterFunction(module, host, device, name, limit, thread, block,
-                                         block_size, grid_size, warp_size);
+    return INTERPOSE(real, RegisterFunction)(module, host, device, name, limit, thread, block,
+                                             block_size, grid_size, warp_size);
 }
 
-void __wrap___cudaRegisterVar(void **module, char *host, char *device, const char *name,
-                              int is_extern, size_t size, int is_constant, int is_global) {
+void INTERPOSE(wrap, RegisterVar)(void **module, char *host, char *device, const char *name,
+                                  int is_extern, size_t size, int is_constant, int is_global) {
     notice(0, name, host);
-    __real___cudaRegisterVar(module, host, device, name, is_extern, size, is_constant, is_global);
+    INTERPOSE(real, RegisterVar)(module, host, device, name, is_extern, size, is_constant,
+                                 is_global);
 }
 
 #endif

@@ -10,11 +10,11 @@ from pathlib import Path
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
 
+from ..unit import Unit
 from .matching import Address
 from .parts import WAITING, framed
 from .side_run import output_of
 
-_INTERPOSED = ("__cudaRegisterFunction", "__cudaRegisterVar")
 _FAILURE = "their bitcode cannot be added to the object"
 
 
@@ -126,16 +126,21 @@ def register(
     waits: bool,
     output: Path,
     clang: str,
-    scratch: Path,
+    unit: Unit,
 ) -> None:
     """`part` is the object's name as an owner, and what it carries for the link. `waits` is
     whether that has kernels to complete. `output` changes only if every step succeeds."""
-    more = ["#define INTERPOSE", *(_carried(*part, scratch) if part else ())]
+    scratch, runtime = unit.scratch, "hip" if unit.source.language == "hip" else "cuda"
+    interposed = f"__{runtime}RegisterFunction", f"__{runtime}RegisterVar"
+    more = [
+        f"#define INTERPOSE(side, name) __##side##___{runtime}##name",
+        *(_carried(*part, scratch) if part else ()),
+    ]
     more += _link_warning() if waits else ()
     inputs = [os.path.abspath(output), str(registration_object(kernels, clang, scratch, more))]
     merged, final = str(scratch / "merged.o"), str(scratch / "final.o")
-    wraps = [f"--wrap={name}" for name in _INTERPOSED]
+    wraps = [f"--wrap={name}" for name in interposed]
     output_of([_tool("ld", clang), "-r", *wraps, *inputs, "-o", merged], _FAILURE)
-    private = [f"--localize-symbol=__wrap_{name}" for name in _INTERPOSED]
+    private = [f"--localize-symbol=__wrap_{name}" for name in interposed]
     output_of([_tool("objcopy", clang), *private, merged, final], _FAILURE)
     shutil.copyfile(final, output)

@@ -22,6 +22,9 @@ _SIDE_EFFECTS = re.compile(
     r"|--?serialize-diagnostics|--coverage|-ftest-coverage|-fprofile-|-fcoverage-|-fsanitize"
 )
 
+# HIP's headers before ROCm 7 need this macro, which clang 22 no longer defines.
+_HIP_FLAGS = ("-nogpulib", "-D__AMDGCN_WAVEFRONT_SIZE=64")
+
 
 class NoDeviceCode(Exception):
     """The file's kernels stay generic, for the reason given."""
@@ -76,6 +79,8 @@ def device_ir_flags(unit: Unit) -> list[str]:
     # Relocatable static symbols are tagged with this, which otherwise changes with every flag.
     tag = zlib.crc32(os.fsencode(os.path.abspath(unit.source.path)))
     flags = ["--cuda-device-only", "-S", "-emit-llvm", f"-cuid={tag}", "-w", "-Qunused-arguments"]
+    if unit.source.language == "hip":  # the specializer links the device libraries, as for CUDA
+        return [*flags, *_HIP_FLAGS, *CLANG_FLAGS, "-x", "hip", unit.source.path]
     return [*flags, *CLANG_CUDA_FLAGS, *CLANG_FLAGS, "-x", "cuda", unit.source.path]
 
 

@@ -22,6 +22,8 @@ from .rocm import linker_for
 _VERSION = """
 !llvm.module.flags = !{!999999}
 !999999 = !{i32 1, !"amdhsa_code_object_version", i32 500}"""
+_COMMENT = re.compile(r'( asm [a-z ]*)";[^"\\]*"')
+_ASSEMBLY = re.compile(r'\bcall [^"\n]* asm [a-z ]*"[^"]')
 _OWN_WAVES = re.compile(r'"amdgpu-waves-per-eu"="[^"]*"')
 _MOST_THREADS = re.compile(r'"amdgpu-flat-work-group-size"="\d+, ?(\d+)"')
 
@@ -43,12 +45,12 @@ def _ask_for_waves(functions: list[Function], tuning: Tuning) -> None:
         kernel.attributes = f"{_OWN_WAVES.sub('', kernel.attributes)} {wish}"
 
 
-def _link(linker: str, relocatable: bytes) -> bytes:
+def _link(linker: str, relocatable: bytes, options: list[str]) -> bytes:
     try:
         with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
             Path(folder, "kernel.o").write_bytes(relocatable)
             words = [linker, "-shared", "--no-undefined", "--threads=1", "kernel.o", "-o", "kernel"]
-            run = subprocess.run(words, cwd=folder, input=b"", capture_output=True)
+            run = subprocess.run([*words, *options], cwd=folder, input=b"", capture_output=True)
             if not run.returncode:
                 return Path(folder, "kernel").read_bytes()
     except OSError as error:
@@ -78,10 +80,15 @@ def emit_code_object(ir: str, target: str, tuning: Tuning, libraries: str, loops
     if tuning.registers or tuning.blocks:
         ir = edit_functions(ir, lambda functions: _ask_for_waves(functions, tuning))
     text = ir.replace('!"amdhsa_code_object_version"', '!"version of the source"') + _VERSION
+    text = _COMMENT.sub(r'\1""', text)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        relocatable = machine_for(target, tuning.effort).emit_object(module)
+        if _ASSEMBLY.search(text):  # llvmlite has no assembler for it, so lld gets the bitcode
+            relocatable = module.as_bitcode()
+            options = ["--lto-O0", "--lto-CGO3", f"--plugin-opt=mcpu={target}"]
+        else:
+            relocatable, options = machine_for(target, tuning.effort).emit_object(module), []
     mark("emit")
-    binary = _link(linker_for(libraries), relocatable)
+    binary = _link(linker_for(libraries), relocatable, options)
     mark("link")
     kernel = _metadata(binary)
     spilled, shared = 4 * kernel[".vgpr_spill_count"], kernel[".group_segment_fixed_size"]

@@ -30,24 +30,30 @@ _NOTES = re.compile(r"^!(?:llvm|opencl)\..*", re.MULTILINE)
 
 # A GPU only approximates these, where LLVM would compute them exactly from constants.
 _APPROXIMATE = re.compile(
-    r"^  (%\w+) = (?:(.*@llvm\.(?:amdgcn\.\w+|sin|cos|exp|exp2|exp10|log|log2|log10)\.f\d+\([^,\n]*"
+    r"^ *(%[\w.]+) = (?:(.*@llvm\.(?:amdgcn\.\w+|sin|cos|exp|exp2|exp10|log|log2|log10)\.f\d+\([^,\n]*"
     r"\).*)|(.*!fpmath .*))$",
     re.MULTILINE,
 )
 
 
 def _hidden(match: re.Match[str]) -> str:
-    """Folding an argument must not change the answer, so a fence hides each operand's value."""
     result, operation = match[1], match[2] or match[3]
     type_ = re.findall(r"\b(?:half|float|double)\b", operation)[-1]
-    if "<" in operation:
+    if "<" in operation or '%"' in operation or "%hidden." in operation:
         return match[0]
-    fences = {name: f"%hidden.{result[1:]}.{name[1:]}" for name in re.findall(r"%\w+", operation)}
+    fences = {
+        name: f"%hidden.{result[1:]}.{name[1:]}" for name in re.findall(r"%[\w.]+", operation)
+    }
     lines = [
         f"{new} = call {type_} @llvm.arithmetic.fence({type_} {old})" for old, new in fences.items()
     ]
-    operation = re.sub(r"%\w+", lambda name: fences[name[0]], operation)
+    operation = re.sub(r"%[\w.]+", lambda name: fences[name[0]], operation)
     return "\n".join([*lines, f"{result} = {operation}"])
+
+
+def hide_operands(code: str) -> str:
+    """Folding an argument must not change the answer, so a fence hides each operand's value."""
+    return _APPROXIMATE.sub(_hidden, code)
 
 
 @functools.lru_cache(maxsize=64)
@@ -81,7 +87,7 @@ def _part(path: Path, names: frozenset[str], target: str) -> str:
             text = _CONTROL.sub(define, _NOTES.sub("", str(library)))
     # A product and a sum that may fuse always do, whatever is known of them.
     text = re.sub(r"(call .*@llvm)\.fmuladd\.", r"\1.fma.", text)
-    return _APPROXIMATE.sub(_hidden, text)
+    return hide_operands(text)
 
 
 def _position_functions(module: Any) -> str:

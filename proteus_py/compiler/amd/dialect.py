@@ -8,7 +8,7 @@ _SCOPES = {
     'syncscope("device")': 'syncscope("agent")',
     'syncscope("block")': 'syncscope("workgroup")',
 }
-_ALLOCA = re.compile(r'^\s*%"?([\w.]+)"? = (alloca \[\d+ x i8\], align \d+)', re.MULTILINE)
+_ALLOCA = re.compile(r'^ *%"?([\w.]+)"? = (alloca .*, align \d+)(?!\d|, addrspace)', re.MULTILINE)
 _CONSTANT = re.compile(rf"^(@{NAME}) = ((?:[a-z_]+ )*)(?=constant )", re.MULTILINE)
 _GLOBAL_OR_TEXT = re.compile(rf'\bc"[^"]*"|(?<!\n)@{NAME}')
 _KERNEL = re.compile(r"^define amdgpu_kernel .*?^\}", re.MULTILINE | re.DOTALL)
@@ -20,7 +20,7 @@ def respelled(module: str) -> str:
     for generic, own in _SCOPES.items():
         module = module.replace(generic, own)
     return _ALLOCA.sub(
-        r'\n%"\1.private" = \2, addrspace(5)\n'
+        r'%"\1.private" = \2, addrspace(5)\n'
         r'%"\1" = addrspacecast ptr addrspace(5) %"\1.private" to ptr',
         module,
     )

@@ -13,6 +13,7 @@ from ...core.config import rocm_folders
 from ...core.errors import CompileError
 
 LIBRARIES = ("hip.bc", "ocml.bc", "ockl.bc")  # each may call those after it
+_NEEDED = LIBRARIES[1:]  # only old headers call the first
 
 # Below the top of an installation: as AMD, Linux distributions and conda-forge lay it out.
 _LIBRARY_FOLDERS = (
@@ -48,7 +49,7 @@ def _below(tops: Iterable[str], patterns: Iterable[str]) -> Iterator[str]:
 def libraries_folder() -> str:
     named = rocm_folders()
     for folder in _below(named or _installations(), _LIBRARY_FOLDERS):
-        if all(os.path.isfile(os.path.join(folder, name)) for name in LIBRARIES):
+        if all(os.path.isfile(os.path.join(folder, name)) for name in _NEEDED):
             return folder
     where = f" in {' or '.join(named)}, which the environment names" if named else ""
     raise CompileError(
@@ -72,4 +73,5 @@ def linker_for(libraries: str) -> str:
 def rocm_files() -> tuple[str, ...]:
     """The paths of ld.lld and of each library."""
     folder = libraries_folder()
-    return linker_for(folder), *(os.path.join(folder, name) for name in LIBRARIES)
+    libraries = (os.path.join(folder, name) for name in LIBRARIES)
+    return linker_for(folder), *filter(os.path.isfile, libraries)

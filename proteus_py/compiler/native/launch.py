@@ -57,6 +57,11 @@ def fold_launch(
     grid: Sizes,
     max_registers: int,
 ) -> None:
+    if '"amdgpu-' in entry.attributes:
+        from ..amd.hip_kernels import fold_position
+
+        fold_position(entry, functions, block, grid)
+        return
     for function in functions:
         function.lines = [_folded(line, block, grid) for line in function.lines]
     _bound_registers(entry, block, max_registers)
