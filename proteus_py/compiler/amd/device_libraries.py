@@ -30,8 +30,8 @@ _NOTES = re.compile(r"^!(?:llvm|opencl)\..*", re.MULTILINE)
 
 # A GPU only approximates these, where LLVM would compute them exactly from constants.
 _APPROXIMATE = re.compile(
-    r"^ *(%[\w.]+) = (?:(.*@llvm\.(?:amdgcn\.\w+|sin|cos|exp|exp2|exp10|log|log2|log10)\.f\d+\([^,\n]*"
-    r"\).*)|(.*!fpmath .*))$",
+    r"^ *(%[\w.]+) = (?:(.*@llvm\.(?:amdgcn\.\w+|sin|cos|exp|exp2|exp10|log|log2|log10)"
+    r"\.f\d+\([^,\n]*\).*)|(.*!fpmath .*))$",
     re.MULTILINE,
 )
 
