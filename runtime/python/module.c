@@ -82,6 +82,37 @@ static PyObject *architecture(PyObject *Py_UNUSED(module), PyObject *args) {
                                                          : pj_raise("%s", error.text);
 }
 
+static PyObject *target(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    int device;
+    char name[PJ_TARGET_BYTES];
+    if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
+    return pj_cuda_target(device, name, &error) ? PyUnicode_FromString(name)
+                                                : pj_raise("%s", error.text);
+}
+
+static PyObject *is_hip(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    pj_error ignored;
+    return PyBool_FromLong(pj_cuda_open(&ignored) && pj_cuda_is_hip());
+}
+
+static PyObject *driver_function(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    void *function = pj_cuda_open(&error) ? pj_cuda_function(name, &error) : NULL;
+    return function ? PyLong_FromVoidPtr(function) : pj_raise("%s", error.text);
+}
+
+static PyObject *check_result(PyObject *Py_UNUSED(module), PyObject *args) {
+    pj_error error;
+    const char *name;
+    int result;
+    if (!PyArg_ParseTuple(args, "is", &result, &name)) return NULL;
+    if (pj_cuda_open(&error) && pj_cuda_check(result, name, &error)) Py_RETURN_NONE;
+    return pj_raise("%s", error.text);
+}
+
 static PyObject *context(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_error error;
     int device;
@@ -124,6 +155,10 @@ static PyMethodDef functions[] = {
     {"current_device", current_device, METH_NOARGS, NULL},
     {"device_of", device_of, METH_VARARGS, NULL},
     {"architecture", architecture, METH_VARARGS, NULL},
+    {"target", target, METH_VARARGS, NULL},
+    {"is_hip", is_hip, METH_NOARGS, NULL},
+    {"driver_function", driver_function, METH_VARARGS, NULL},
+    {"check_result", check_result, METH_VARARGS, NULL},
     {"context", context, METH_VARARGS, NULL},
     {"driver_version", driver_version, METH_NOARGS, NULL},
     {"processor", processor, METH_NOARGS, NULL},
