@@ -24,22 +24,31 @@ from ..dispatch.tallies import tally_of
 from ..foreign import typed
 from ..foreign.fallback import Fallback, Item
 from ..foreign.images import check_driver
-from ..foreign.native import NOT_DENSE, Demands, NativeFunction
+from ..foreign.native import NOT_DENSE, Demands, native_function
 from ..foreign.routines import set_interpreted
 from ..frontend.types import Array
 from .decorators import Function, Kernel, _Decorated
 
 
 class _Loaded(_Decorated):
-    def __init__(self, item: Item, builds: tuple[Precompiled, ...] = ()) -> None:
-        self._item, self._builds = item, builds
+    def __init__(
+        self,
+        item: Item,
+        builds: tuple[Precompiled, ...] = (),
+        specialize: tuple[str, ...] = (),
+        effort: str | None = None,
+    ) -> None:
+        """`specialize` adds to what the item itself marks."""
+        self._item, self._builds, self._given = item, builds, (specialize, effort)
         if isinstance(item, TypedCode):
             self._native, self._fallback = None, Fallback(item, builds)
-            super().__init__(typed.routine_for(item), item.specialize, item.jit)
+            super().__init__(typed.routine_for(item), (*item.specialize, *specialize), item.jit)
         else:
-            self._native = NativeFunction(item)
+            self._native = native_function(item)
             self._fallback = Fallback(self._native, builds)
-            super().__init__(self._native.routine, (), None)
+            super().__init__(self._native.routine, specialize, None)
+        if effort:
+            self._routine.effort = effort
         set_interpreted(self._routine, self)
         self._obstacles: dict[int, CompileError] = {}  # why nothing compiles for a GPU
 
@@ -72,7 +81,7 @@ class _Loaded(_Decorated):
 
     def _demands(self, call: Call) -> Demands:
         if self._native:
-            return self._native.demands(read_signature(call, self._names))
+            return self._native.demands(read_signature(call, self._names), self._specialize_names)
         return Demands(self._specialize_names, (), ())
 
     def _make_plan(self, call: Call, target: str | None) -> _runtime.Plan:
@@ -133,7 +142,7 @@ class _Loaded(_Decorated):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._item, self._builds)
+        return type(self), (self._item, self._builds, *self._given)
 
     def _reduce_by_value(self, packer: object) -> tuple[Any, ...]:
         return self.__reduce__()

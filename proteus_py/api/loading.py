@@ -1,32 +1,49 @@
-"""`load`: kernels and functions from a bundle, from IR, or from C, C++ and CUDA source."""
+"""`load`: kernels and functions from a bundle, IR, LTO IR, or C, C++ and CUDA source."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .. import _runtime
 from ..core.bundle import TypedCode, bundle_in_file, read_bundle
+from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
 from ..devices import driver
 from ..foreign.c_types import spelled
 from ..foreign.fallback import Item, identity_of
-from ..foreign.sources import cached_bundle_of
+from ..foreign.routines import identifiers
+from ..foreign.sources import cached_bundle_of, may_have_clang, stored_bundle
 from .decorators import Function, Kernel
 from .loaded import LoadedFunction, LoadedKernel
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll", ".bc")
 _LANGUAGES = ("c", "c++", "cuda")
+_UNNAMED = "the source"
+_LTO_IR_START = b"\xedCN\x7f"
+_MARK = re.compile(r"annotate|JitInterface")
+# What the AOT step says where NVRTC can do better.
+_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be specialized|cannot find CUDA")
 
 
 def _normal(name: str) -> str:
     """So that `f<unsigned, 2>` finds `f<unsigned int, 2U>`."""
     name = re.sub(r"\b(unsigned|long|short) int\b", r"\1", name)
     return re.sub(r"(?<=\d)[UL]+\b|\s", "", name)
+
+
+def _matches(names: Iterable[str], name: str) -> list[str]:
+    """By its whole name; else by a name without parameters, template arguments or scope."""
+    wanted, known = _normal(name), {own: _normal(own) for own in names}
+    for pattern in ("{}", r"{}\(.*", r"{}<.*", r".*::{}([<(].*)?"):
+        form = re.compile(pattern.format(re.escape(wanted)))
+        if found := [own for own, normal in known.items() if form.fullmatch(normal)]:
+            return found
+    return []
 
 
 def _first(item: Item) -> TypedCode | NativeCode:
@@ -64,19 +81,10 @@ class Bundle:
     def __init__(self, members: dict[str, Kernel | Function], origin: str) -> None:
         self._members, self._origin = members, origin
 
-    def _matches(self, name: str) -> list[str]:
-        """By its whole name; else by a name without parameters, template arguments or scope."""
-        wanted, known = _normal(name), {own: _normal(own) for own in self._members}
-        for pattern in ("{}", r"{}\(.*", r"{}<.*", r".*::{}([<(].*)?"):
-            form = re.compile(pattern.format(re.escape(wanted)))
-            if found := [own for own, normal in known.items() if form.fullmatch(normal)]:
-                return found
-        return []
-
     def __getitem__(self, name: str) -> Any:
         if isinstance(name, str) and name in self._members:
             return self._members[name]
-        found = self._matches(name) if isinstance(name, str) else []
+        found = _matches(self._members, name) if isinstance(name, str) else []
         if len(found) == 1:
             return self._members[found[0]]
         if found:
@@ -99,7 +107,7 @@ class Bundle:
         return found
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._matches(name))
+        return bool(_matches(self._members, name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
@@ -128,66 +136,167 @@ def _for_this_gpu(flags: list[str]) -> list[str]:
     return [*flags, *(f"--offload-arch={target}" for target in sorted(targets))]
 
 
-def _from_file(path: str, flags: list[str], instantiate: list[str]) -> bytes:
-    try:
-        contents = Path(path).read_bytes() if path.endswith(_COMPILED) else bundle_in_file(path)
-    except (OSError, ValueError) as error:
-        raise CompileError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
-    if not path.endswith(_COMPILED):
-        if flags or instantiate:
-            raise ConfigError(f"load: {path} is not a source file, so it takes no options")
-        return contents
-    path, is_cuda = os.path.abspath(path), path.endswith(".cu")
-    if instantiate:
-        return _from_source(
-            "", "cuda" if is_cuda else "c++", [*flags, "-include", path], instantiate
-        )
-    return cached_bundle_of([path, *(_for_this_gpu(flags) if is_cuda else flags)], None, contents)
+@dataclass(frozen=True)
+class _Options:
+    flags: list[str]
+    instantiate: list[str]
+    compiler: str | None
 
 
-def _from_source(source: str, language: str, flags: list[str], instantiate: list[str]) -> bytes:
-    for number, name in enumerate(instantiate):
+def _clang_input(
+    path: str | None, contents: bytes, language: str, options: _Options
+) -> tuple[list[str], str | None, bytes]:
+    """The words for the AOT step, its standard input, and the contents of what it compiles."""
+    flags = _for_this_gpu(options.flags) if language == "cuda" else options.flags
+    if path and not options.instantiate:
+        return [os.path.abspath(path), *flags], None, contents
+    source = "" if path else contents.decode()
+    for number, name in enumerate(options.instantiate):
         source += f'\n#line {number + 1} "<instantiate>"\n'
         source += f"__attribute__((used)) static auto proteus_instance_{number} = &{name};"
-    words = [*(_for_this_gpu(flags) if language == "cuda" else flags), "-x", language, "-"]
-    return cached_bundle_of(words, source, source.encode(errors="replace"))
+    included = ["-include", os.path.abspath(path)] if path else []
+    return [*flags, *included, "-x", language, "-"], source, source.encode(errors="replace")
+
+
+def _from_cuda(path: str | None, contents: bytes, options: _Options) -> Sequence[object]:
+    """Clang has the first turn, if it is there and the source marks something for it."""
+    origin, is_open = path or _UNNAMED, options.compiler is None
+    if is_open:
+        words, given, compiled = _clang_input(path, contents, "cuda", options)
+        if stored := stored_bundle(words, compiled):
+            return read_bundle(stored, origin)
+    from ..compiler.includes import gather
+    from ..foreign.cuda import kernels_of_source
+
+    source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
+    if is_open and may_have_clang() and _MARK.search(repr(source)):
+        try:
+            return read_bundle(cached_bundle_of(words, given, compiled), origin)
+        except CompileError as error:
+            if not _NOT_FOR_CLANG.search(str(error)):
+                raise
+    return kernels_of_source(source, options.instantiate, options.flags)
+
+
+def _from_code(
+    path: str | None, contents: bytes, language: str, options: _Options
+) -> Sequence[object]:
+    if language == "cuda" and options.compiler != "clang":
+        return _from_cuda(path, contents, options)
+    if options.compiler == "nvrtc":
+        raise ConfigError(f"load: NVRTC compiles only CUDA, and {path or _UNNAMED} is not")
+    bundle = cached_bundle_of(*_clang_input(path, contents, language, options))
+    return read_bundle(bundle, path or _UNNAMED)
+
+
+def _from_lto_ir(contents: bytes, origin: str, options: _Options) -> Sequence[object]:
+    from ..foreign.cuda import kernels_of_lto_ir
+
+    if options.flags or options.instantiate or options.compiler == "clang":
+        raise ConfigError(f"load: {origin} is not a source file, so it takes no options")
+    if not contents.startswith(_LTO_IR_START):
+        raise CompileError(f"{origin} is not LTO IR; build it with nvcc --ltoir, or NVRTC's -dlto")
+    return kernels_of_lto_ir(contents, origin)
+
+
+def _from_file(path: str, options: _Options) -> Sequence[object]:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(_LTO_IR_START))
+            is_lto_ir = start == _LTO_IR_START or path.endswith(".ltoir")
+            is_bundle = not is_lto_ir and not path.endswith(_COMPILED)
+            contents = bundle_in_file(path) if is_bundle else start + file.read()
+    except (OSError, ValueError) as error:
+        raise CompileError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
+    if is_lto_ir:
+        return _from_lto_ir(contents, path, options)
+    if not is_bundle:
+        return _from_code(path, contents, "cuda" if path.endswith(".cu") else "c++", options)
+    if options.flags or options.instantiate or options.compiler:
+        raise ConfigError(f"load: {path} is not a source file, so it takes no options")
+    return read_bundle(contents, path)
+
+
+def _parameters(item: Item) -> tuple[str, ...]:
+    if isinstance(item, TypedCode):
+        return tuple(name for name, _ in item.parameters)
+    return identifiers([parameter.name for parameter in item[0].parameters])
+
+
+def _to_fold(specialize: object, items: dict[str, Item], origin: str) -> dict[str, tuple[str, ...]]:
+    """The names of the parameters, for each item."""
+    chosen: dict[str, list[str]] = {name: [] for name in items}
+    for key, given in specialize.items() if isinstance(specialize, dict) else [(None, specialize)]:
+        if not (names := list(items) if key is None else _matches(items, str(key))):
+            raise ConfigError(
+                f"load: `specialize` names {key!r}, but {origin} has only {', '.join(items)}"
+            )
+        known = {name: _parameters(items[name]) for name in names}
+        for wish in given if isinstance(given, list | tuple) else [given]:
+            found = [
+                (name, parameter)
+                for name, parameters in known.items()
+                for number, parameter in enumerate(parameters, 1)
+                if type(wish) in (int, str) and wish in (number, parameter)
+            ]
+            if not found:
+                listed = ", ".join(f"{name}({', '.join(own)})" for name, own in known.items())
+                raise ConfigError(
+                    f"load: `specialize` names {wish!r}, which is no parameter of {listed}"
+                )
+            for name, parameter in found:
+                chosen[name].append(parameter)
+    return {name: tuple(dict.fromkeys(parameters)) for name, parameters in chosen.items()}
 
 
 def load(
     path: str | os.PathLike[str] | None = None,
     *,
-    source: str | None = None,
+    source: str | bytes | None = None,
     language: str | None = None,
     instantiate: Sequence[str] = (),
     flags: Sequence[str] = (),
+    compiler: str | None = None,
+    specialize: Sequence[str | int] | dict[str, Sequence[str | int]] | None = None,
+    effort: str | None = None,
 ) -> Bundle:
-    """The kernels and functions of a bundle, or of a C, C++, CUDA, .ll or .bc file.
+    """The kernels and functions of a bundle, or of a C, C++, CUDA, .ll, .bc or LTO IR file.
 
-    source: the code itself, in place of a path.
+    source: the code itself, in place of a path: a string, or the bytes of LTO IR.
     language: of `source`: "c", "c++" or "cuda". By default "cuda" if it has `__global__`.
     instantiate: templates with their arguments, such as "axpy<float, 4>".
-    flags: for clang, such as "-DN=4" or "-Iinclude".
+    flags: for the compiler, such as "-DN=4" or "-Iinclude".
+    compiler: for CUDA, "clang" or "nvrtc". By default clang if there is one and the source is
+        annotated.
+    specialize: parameters to fold besides those annotated, by name or counted from 1; or a dict
+        of those for each kernel.
+    effort: of each compile: "auto", "high", "medium" or "low".
     """
-    options = _words("flags", flags), _words("instantiate", instantiate)
+    if compiler not in (None, "clang", "nvrtc"):
+        raise ConfigError(f"load: the compiler must be 'clang' or 'nvrtc', not {compiler!r}")
+    options = _Options(_words("flags", flags), _words("instantiate", instantiate), compiler)
+    effort, origin = checked_effort("load", effort), _UNNAMED
     if isinstance(source, str) and path is None:
-        language = language or ("cuda" if "__global__" in source else "c++")
+        language = language or ("cuda" if "__global__" in source or compiler == "nvrtc" else "c++")
         if language not in _LANGUAGES:
             raise ConfigError(f"load: the language must be 'c', 'c++' or 'cuda', not {language!r}")
-        data, origin = _from_source(source, language, *options), "the source"
+        stored = _from_code(None, source.encode(errors="replace"), language, options)
+    elif isinstance(source, bytes | bytearray) and path is None and language is None:
+        stored = _from_lto_ir(bytes(source), origin, options)
     elif isinstance(path, str | os.PathLike) and source is None and language is None:
-        origin = os.fsdecode(path)
-        data = _from_file(origin, *options)
+        stored = _from_file(origin := os.fsdecode(path), options)
     else:
         raise ConfigError("load takes either a path, or `source=` with a string of code")
-    stored = read_bundle(data, origin)
     builds: dict[tuple[str, str], tuple[Precompiled, ...]] = defaultdict(tuple)
     for build in stored:
         if isinstance(build, Precompiled):
             builds[build.name, build.symbol] += (build,)
+    items = named_items(stored, origin)
+    folded = _to_fold(() if specialize is None else specialize, items, origin)
     members: dict[str, Kernel | Function] = {
         name: (LoadedKernel if _first(item).is_kernel else LoadedFunction)(
-            item, builds[identity_of(item)]
+            item, builds[identity_of(item)], folded[name], effort
         )
-        for name, item in named_items(stored, origin).items()
+        for name, item in items.items()
     }
     return Bundle(members, origin)

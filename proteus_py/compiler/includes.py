@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from ..core.cuda_source import NOWHERE, CudaSource
 from ..core.errors import CompileError
+from .cuda_headers import INTERFACE
 
 _NAMED = re.compile(
     r'(^[ \t]*#[ \t]*include[ \t]*|\b__has_include[ \t]*\([ \t]*)("[^"\n]+"|<[^>\n]+>)',
@@ -20,7 +21,7 @@ _VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U"}
 _SPELLINGS = {"-ffast-math": "--use_fast_math", "-ffp-contract=off": "--fmad=false"}
 # NVRTC always optimizes, and the target is the launch's.
 _IGNORED = re.compile(
-    r"-O[0-3s]?|-W.*|-g|-fPIC|--?expt-.*|--?(offload-|cuda-gpu-)?arch=.*|--gpu-architecture=.*"
+    r"-O[0-3s]?|-W.*|-[gw]|--disable-warnings|-fPIC|--?expt-.*|--?(offload-|cuda-gpu-)?arch=.*|--gpu-architecture=.*"
 )
 
 
@@ -60,7 +61,7 @@ def gather(text: str, path: str | None = None, flags: Sequence[str] = ()) -> Cud
         places = [beside] * written.startswith('"') + folders
         paths = (os.path.join(place, written[1:-1]) for place in places)
         found = next(filter(os.path.isfile, paths), None)
-        if found is None:
+        if found is None or written[1:-1] == INTERFACE:
             return written
         if (real := os.path.realpath(found)) not in names:
             name = re.sub(r'^[./]+|["\\]', "", os.path.normpath(written[1:-1]))

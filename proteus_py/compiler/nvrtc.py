@@ -13,6 +13,14 @@ from .cuda_headers import STANDARD_HEADERS
 from .cuda_toolkit import NEEDS_NVRTC, Toolkit
 
 _MOST_LOG = 6000
+_MAIN = NOWHERE + "main source"
+
+
+class Rejected(CompileError):
+    def __init__(self, name: str, log: str) -> None:
+        shown = log.replace(_MAIN, name)[:_MOST_LOG]
+        super().__init__(f"NVRTC cannot compile {name}:\n{shown}")
+        self.log = log
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,7 @@ def translate(
             *options,
         ]
     )
-    text, name = _strings([_numbered(source.name, source.text), NOWHERE + "source.cu"])
+    text, name = _strings([_numbered(source.name, source.text), _MAIN])
     headers = STANDARD_HEADERS | {
         NOWHERE + own: _numbered(own, contents) for own, contents in source.headers
     }
@@ -98,8 +106,7 @@ def translate(
         status = status or library.nvrtcCompileProgram(program, len(flags), flags)
         log = _fetch(library, program, "ProgramLog").rstrip(b"\0\n").decode(errors="replace")
         if status:
-            why = log[:_MOST_LOG] or library.nvrtcGetErrorString(status).decode()
-            raise CompileError(f"NVRTC cannot compile {source.name}:\n{why}")
+            raise Rejected(source.name, log or library.nvrtcGetErrorString(status).decode())
         return Translated(
             _fetch(library, program, "LTOIR") if lto else _fetch(library, program, "PTX")[:-1],
             tuple(_symbol(library, program, expression) for expression in _strings(names)),

@@ -106,8 +106,8 @@ class NativeFunction:
         is_constant = slot.type is self._code.parameters[number].type and is_read_only(slot.type)
         return is_constant and piece.device == HOST and self._is_folded(number, slot, True)
 
-    def demands(self, arguments: Sequence[Argument]) -> Demands:
-        """Raises LaunchError if the function does not take these."""
+    def demands(self, arguments: Sequence[Argument], named: Sequence[str] = ()) -> Demands:
+        """Raises LaunchError if the function does not take these. `named` are folded besides."""
         folded, limits, sparse = [], [], []
         for number, argument in enumerate(arguments):
             own = []
@@ -119,6 +119,9 @@ class NativeFunction:
                         is_folded = wanted and self._is_folded_behind(number, outer, slot)
                     else:
                         is_folded = self._folds(number, slot, piece)
+                    if argument.path in named and piece.type.parts:
+                        is_table = piece.device == HOST and is_read_only(slot.type)
+                        is_folded = is_folded or piece.array is None or is_table
                     own += [piece] if is_folded else []
                     if wanted and wanted.is_integer and piece.type.parts == ("i64",):
                         limits += [] if piece.type is types.U64 else [(piece, wanted)]
@@ -186,6 +189,12 @@ class NativeFunction:
             raise Refusal(*str(error).split("; ", 1)) from None
         return self._call(found, e, arguments)
 
+    def _note_launch_reads(self, e: Emitter) -> None:
+        e.unit.reads |= {f"block_dim.{axis}" for axis in abi.AXES}
+        for build in self._builds:
+            axes = zip(abi.AXES, build.reads_grid, strict=True)
+            e.unit.reads |= {f"grid_dim.{axis}" for axis, is_read in axes if is_read}
+
     def _call(self, found: Sequence[list[Slot]], e: Emitter, arguments: Sequence[Value]) -> Value:
         code = self._code
         images = [
@@ -193,13 +202,7 @@ class NativeFunction:
             for parameter, own, value in zip(code.parameters, found, arguments, strict=True)
         ]
         if code.is_kernel:
-            e.unit.reads |= {f"block_dim.{axis}" for axis in abi.AXES}
-            for build in self._builds:
-                e.unit.reads |= {
-                    f"grid_dim.{a}"
-                    for a, read in zip(abi.AXES, build.reads_grid, strict=True)
-                    if read
-                }
+            self._note_launch_reads(e)
         e.unit.communicates = True
         result = e.allocate(code.result.size + _SLACK)
         threw = e.external(link(e, self._builds), "i1", *images, result)
@@ -240,3 +243,11 @@ class NativeFunction:
         for slot, piece in self._pieces(arguments):
             if piece.array is not None and not is_read_only(slot.type):
                 yield piece
+
+
+def native_function(builds: tuple[NativeCode, ...]) -> NativeFunction:
+    if builds[0].bitcode:
+        return NativeFunction(builds)
+    from .cuda import CudaFunction
+
+    return CudaFunction(builds)

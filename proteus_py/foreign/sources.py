@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..cache.disk import disk_cache
+from ..core.config import environment_for
 from ..core.errors import CompileError, ProteusWarning
 from ..core.job import Compiled
 from ..core.packing import pack
@@ -62,14 +64,31 @@ def _prerequisites(rule: str) -> list[str]:
     return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
 
 
-def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) -> bytes:
-    """For one input, which has these `contents`. Clang runs again if any file that it read has
-    changed. The entry is of the usual form, with the digests of those files in place of IR."""
-    key = hashlib.sha256(pack(("bundle", __version__, repr((os.getcwd(), words)), contents)))
-    disk = disk_cache()
-    entry = disk.load(key.hexdigest())
+def _key(words: Sequence[str], contents: bytes) -> str:
+    identity = "bundle", __version__, repr((os.getcwd(), words)), contents
+    return hashlib.sha256(pack(identity)).hexdigest()
+
+
+def stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
+    """None if any file that clang read has changed. The entry is of the usual form, with the
+    digests of those files in place of IR."""
+    entry = disk_cache().load(_key(words, contents))
     if entry and all(_digest(path) == digest for path, digest in json.loads(entry.ir).items()):
         return entry.binary
+    return None
+
+
+def may_have_clang() -> bool:
+    """Whether the AOT step is worth starting. It decides which clang, if any, will do."""
+    names = ["clang", *(f"clang-{version}" for version in range(19, 23))]
+    return bool(environment_for().get("PROTEUS_CLANG")) or any(map(shutil.which, names))
+
+
+def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) -> bytes:
+    """For one input, which has these `contents`."""
+    if stored := stored_bundle(words, contents):
+        return stored
+    disk = disk_cache()
     disk.check_may_compile("the source" if source else words[0])
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         rule = Path(folder, "rule")
@@ -78,5 +97,5 @@ def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) 
     if read is not None:
         digests = json.dumps({path: _digest(path) for path in read})
         entry = Compiled(bundle, digests, None, None, None, 0, 0, False, 0.0)
-        disk.store(key.hexdigest(), entry, "pj.load", "bundle")
+        disk.store(_key(words, contents), entry, "pj.load", "bundle")
     return bundle

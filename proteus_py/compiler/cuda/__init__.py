@@ -1,0 +1,1 @@
+"""Specializes kernels that arrive as CUDA source or LTO IR, with NVRTC and nvJitLink alone."""

@@ -1,0 +1,164 @@
+"""The stages from CUDA source or LTO IR to a specialization."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from ...core import abi
+from ...core.candidate import read_tuning
+from ...core.cuda_kernel import CudaKernel, CudaSurvey
+from ...core.cuda_source import CudaSource
+from ...core.errors import CompileError
+from ...core.job import Compiled, Job, Shape
+from ...core.link_input import LTO_IR, LinkInput
+from ...core.packing import pack
+from ..cuda_toolkit import find_toolkit
+from ..directives import with_directives
+from ..errata import avoid_errata
+from ..jitlink import JitLink
+from ..levels import LEVELS
+from ..marks import mark
+from ..nvrtc import translate
+from ..targets import PTX_VERSIONS, best_for
+from .entry_point import call_of, entry_point
+from .marks import IGNORING
+from .names import demangled
+from .ptx import SYMBOL, Addresses, functions_in, has_loop, reached_from
+from .splice import Splice
+from .survey import directives_for, find_kernels, with_prelude
+
+# Every kernel becomes a function that the entry point can call. Its bounds return in the PTX.
+_AS_FUNCTIONS = (
+    "".join(
+        f"#undef {name.partition('(')[0]}\n#define {name} {meaning}\n"
+        for name, meaning in {
+            "__global__": "__device__ __attribute__((always_inline))",
+            "__grid_constant__": "",
+            "__launch_bounds__(...)": "",
+            "__maxnreg__(...)": "",
+            "__cluster_dims__(...)": "",
+            "__block_size__(...)": "",
+        }.items()
+    )
+    + IGNORING
+)
+_VARIABLE = re.compile(
+    rf"^(?:\.(visible|weak|common) )?\.(?:global|const) [^=;]*?({SYMBOL})(?:\[\d*\])*( =[^;]*)?;",
+    re.MULTILINE,
+)
+_COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj_table\d")
+_REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
+# A multiprocessor has four files of registers, and deals a block's warps out among them.
+_THREADS_PER_ROUND, _REGISTERS_PER_LANE, _GRANULE = 128, 512, 8
+
+
+def _target_for(kernel: CudaKernel, target: str) -> str:
+    """Code for one architecture alone, as sm_90a is, runs on the GPU that has its number."""
+    if kernel.architecture == target + "a":
+        return kernel.architecture
+    if target not in PTX_VERSIONS:
+        raise CompileError(f"{kernel.name} is a CUDA kernel, and cannot be compiled for {target}")
+    if kernel.lto_ir and not best_for([kernel.architecture], target):
+        raise CompileError(
+            f"{kernel.name} was built for {kernel.architecture}; build its LTO IR for {target}"
+        )
+    return target
+
+
+def _fold_launch(ptx: str, shape: Shape) -> str:
+    """What NVIDIA's optimizer has left of it. The assembler does the rest."""
+    for register, sizes in (("ntid", shape.block), ("nctaid", shape.grid)):
+        for axis, size in zip(abi.AXES, sizes or (), strict=False):
+            if size:
+                ptx = re.sub(
+                    rf"(mov\.[bsu]32\s+{SYMBOL},\s*)%{register}\.{axis};", rf"\g<1>{size};", ptx
+                )
+    return ptx
+
+
+def _bounds(own: str, block: Sequence[int] | None, options: Sequence[str]) -> str:
+    """The user's own were tuned, and make a launch that exceeds them fail."""
+    if re.search(r"\.(?:max|req)ntid", own):
+        return own
+    limits = re.findall(r"\.maxnreg (\d+)", own) or _REGISTER_LIMIT.findall(" ".join(options))
+    if limits:
+        rounds = math.ceil(math.prod(block or ()) / _THREADS_PER_ROUND)
+        limit = min(int(limits[-1]), _REGISTERS_PER_LANE // rounds // _GRANULE * _GRANULE)
+        return re.sub(r"\.maxnreg \d+", "", own) + f"\n.maxnreg {limit}"
+    return own + (f"\n.maxntid {', '.join(map(str, block))}" if block else "")
+
+
+def _with_directives(ptx: str, symbol: str, directives: str) -> str:
+    header = re.compile(rf"(\.entry {symbol}\([^)]*\))[^{{]*")
+    return header.sub(lambda match: f"{match[1]}\n{directives.strip()}\n", ptx, count=1)
+
+
+def _refuse_state(ptx: str, symbol: str, kernel: CudaKernel) -> None:
+    """Each specialization would have a copy of its own, and nothing could fill one."""
+    functions = functions_in(ptx)
+    is_indirect = ".callprototype" in ptx
+    reached = functions.values() if is_indirect else reached_from(functions[symbol], functions)
+    addresses, variables = Addresses(reached), _VARIABLE.findall(ptx)
+    constants = set(map(demangled, kernel.constants))
+    # The address of one may be the value of another.
+    held = {
+        n
+        for _, own, value in variables
+        if addresses.is_used(own)
+        for n in re.findall(SYMBOL, value)
+    }
+    for _, name, value in variables:
+        if not (addresses.is_used(name) or name in held) or _COMPILERS_OWN.match(name):
+            continue
+        is_table = value and name not in held and addresses.is_only_read(name)
+        if not is_table and demangled(name) not in constants:
+            raise CompileError(
+                f"{kernel.name} uses the variable `{demangled(name)}`, which only a program built "
+                "with proteus-cc can hold; make it const, or pass it as an argument"
+            )
+
+
+def _specialize(
+    job: Job, kernel: CudaKernel, target: str, others: Sequence[LinkInput], linker: JitLink
+) -> tuple[str, str]:
+    """The entry point in C++, and the PTX. `others` are LTO IR that the kernel may call."""
+    symbol, toolkit = job.code.symbol, find_toolkit()
+    if source := kernel.source:
+        text = entry_point(job, kernel, call_of(kernel))
+        mark("prepare", text)
+        own = translate(toolkit, with_prelude(source, _AS_FUNCTIONS, text), target).code
+        ptx = linker.optimized_ptx([LinkInput(LTO_IR, own), *others], target)
+        directives = directives_for(kernel, target)
+    else:
+        module = linker.optimized_ptx([LinkInput(LTO_IR, kernel.lto_ir), *others], target)
+        if not (function := functions_in(module).get(kernel.symbol)):
+            raise CompileError(f"the LTO IR has no {kernel.name} for {target}")
+        splice, directives = Splice(function, kernel.name), function.directives
+        text = entry_point(job, kernel, splice.ending())
+        mark("prepare", text)
+        entry = translate(toolkit, CudaSource(kernel.name, text), target, lto=False).code
+        ptx = splice.joined(module, entry.decode(), symbol)
+    _refuse_state(ptx, symbol, kernel)
+    bounds = _bounds(directives, job.shape.block, source.options if source else ())
+    ptx = _with_directives(_fold_launch(ptx, job.shape), symbol, bounds)
+    mark("optimize", text)
+    return text, ptx
+
+
+def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
+    kernel, tuning = job.code.linked[0][0], read_tuning(job.tuning)
+    assert isinstance(kernel, CudaKernel)
+    target, linker = _target_for(kernel, job.target), ready()
+    text, ptx = _specialize(job, kernel, target, (), linker)
+    ptx = with_directives(avoid_errata(ptx), tuning)
+    mark("emit", ptx)
+    linked = linker.link(ptx, target, LEVELS[tuning.effort].link_options)
+    mark("assemble")
+    sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
+    return Compiled(
+        linked.cubin, text, ptx, *sizes, 0, False, 0, has_loop(ptx), stack_bytes=linked.stack_bytes
+    )
+
+
+def answer(survey: CudaSurvey, linker: JitLink) -> Compiled:
+    return Compiled(pack(find_kernels(survey, linker)), "", None, None, None, 0, 0, False, 0.0)
