@@ -7,6 +7,7 @@ passes through NVIDIA's optimizer untouched.
 """
 
 import ctypes
+from collections.abc import Sequence
 from pathlib import Path
 
 _LAYOUT = (
@@ -16,12 +17,21 @@ _LAYOUT = (
 _HEADER_END = ".address_size 64"
 
 
-def _module(ptx: str) -> bytes:
+def _keeping(functions: Sequence[str]) -> str:
+    """Their types need not be right, since nothing calls them here."""
+    declared = "".join(f'declare void @"{name}"()\n' for name in functions)
+    listed = ", ".join(f'i8* bitcast (void ()* @"{name}" to i8*)' for name in functions)
+    used = f'appending global [{len(functions)} x i8*] [{listed}], section "llvm.metadata"'
+    return f"{declared}@llvm.used = {used}\n" if functions else ""
+
+
+def _module(ptx: str, keep: Sequence[str]) -> bytes:
     body = ptx.partition(_HEADER_END)[2]
     escaped = body.replace("\\", "\\5C").replace('"', "\\22").replace("\n", "\\0A")
     return (
         f'target datalayout = "{_LAYOUT}"\ntarget triple = "nvptx64-nvidia-cuda"\n'
         f'module asm "{escaped}"\n!nvvmir.version = !{{!0}}\n!0 = !{{i32 2, i32 0}}\n'
+        f"{_keeping(keep)}"
     ).encode()
 
 
@@ -35,9 +45,9 @@ def load_nvvm(libdevice: str) -> ctypes.CDLL | None:
     return None
 
 
-def envelope(nvvm: ctypes.CDLL, ptx: str, target: str) -> bytes | None:
-    """None if this libNVVM cannot make one."""
-    program, size, text = ctypes.c_void_p(), ctypes.c_size_t(), _module(ptx)
+def envelope(nvvm: ctypes.CDLL, ptx: str, target: str, keep: Sequence[str] = ()) -> bytes | None:
+    """None if this libNVVM cannot make one. A link with it drops none of the functions `keep`."""
+    program, size, text = ctypes.c_void_p(), ctypes.c_size_t(), _module(ptx, keep)
     flags = [b"-gen-lto", b"-opt=0", b"-arch=" + target.replace("sm_", "compute_").encode()]
     if nvvm.nvvmCreateProgram(ctypes.byref(program)):
         return None

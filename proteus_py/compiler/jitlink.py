@@ -80,6 +80,12 @@ class JitLink:
         with self._linked(inputs, target, ["-lto", "-ptx", *options]) as handle:
             return self._log(handle, "LinkedPtx")
 
+    def functions_of(self, given: LinkInput, names: Sequence[str], target: str) -> str:
+        """PTX for those of these functions that the LTO IR in `given` defines."""
+        if not (keeper := self._nvvm and envelope(self._nvvm, "", target, names)):
+            raise CompileError("this needs libNVVM: pip install 'nvidia-nvvm>=13,<14'")
+        return self.optimized_ptx([given, LinkInput(LTO_IR, keeper)], target)
+
     def _add(self, handle: ctypes.c_void_p, each: LinkInput, name: str) -> bool:
         data = each.data + b"\0" if each.kind == PTX else each.data
         size = ctypes.c_size_t(len(data))

@@ -49,7 +49,7 @@ Expected = Array | Scalar
 _KINDS_FOR = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
 
 
-def _meaning(annotation: object) -> Expected | None:
+def meaning(annotation: object) -> Expected | None:
     if isinstance(annotation, Array):
         return annotation
     if annotation is Array or annotation is np.ndarray:
@@ -68,8 +68,8 @@ def expected_types(function: FunctionType) -> dict[str, Expected]:
             # It may name what exists only for a type checker.
             with contextlib.suppress(NameError, AttributeError, SyntaxError, TypeError):
                 annotation = eval(annotation, function.__globals__)
-        if meaning := _meaning(annotation):
-            found[name] = meaning
+        if wanted := meaning(annotation):
+            found[name] = wanted
     return found
 
 

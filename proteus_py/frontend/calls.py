@@ -8,7 +8,7 @@ import inspect
 import operator
 from collections.abc import Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -151,6 +151,8 @@ def _call_object(
         return intrinsic(e, arguments, keywords)
     if target is dataclasses.replace or getattr(target, "__code__", None) is _REPLACE:
         return _replace(e, arguments, keywords)
+    if lower := getattr(type(target), "_lower_call", None):  # see externs.py
+        return cast(Value, lower(target, e, arguments, keywords))
     refuse_numba(target)
     refuse_host_only(target)
     if routine := _routine(e, target):

@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...core.candidate import read_tuning
 from ...core.errors import CompileError
 from ...core.ir_syntax import leading_type, split
 from ...core.job import Job
 from ...core.native import ENTRY, NativeCode
 from ..passes import machine_for, rewritten, run
+from .exceptions import DECLARATIONS, PERSONALITY, catching
 from .launch import fold_launch
 from .linkage import check_references
 from .stages import check_kind, named, release, settled, with_sized_arrays
@@ -22,18 +24,6 @@ from .text import Function, edit_functions
 
 _INHERITED = re.compile(r'"(?:nvvm\.\w+|denormal-fp-math(?:-f32)?)"(?:="[^"]*")?')
 _RESULT_ATTRIBUTES = re.compile(r"\b(?:signext|zeroext|inreg)\b")
-_CATCHING = """
-caught:
-%exception = landingpad {ptr, i32} catch ptr null
-%object = extractvalue {ptr, i32} %exception, 0
-call ptr @__cxa_begin_catch(ptr %object)
-call void @__cxa_end_catch()
-ret i1 true"""
-_CATCHING_NEEDS = {
-    "__cxa_begin_catch": "ptr @__cxa_begin_catch(ptr)",
-    "__cxa_end_catch": "void @__cxa_end_catch()",
-    "__gxx_personality_v0": "i32 @__gxx_personality_v0(...)",
-}
 
 
 def _generation(architecture: str) -> int:
@@ -87,24 +77,17 @@ def _thunk(entry: Function, code: NativeCode, symbol: str, module: str) -> str:
     result = split(entry.start, " ")[-1]
     extension = " ".join(_RESULT_ATTRIBUTES.findall(entry.start))
     call = f"{extension} {result} {entry.name}({arguments})"
-    assignment = "" if result == "void" else "%value = "
     may_throw = not code.is_kernel and "nounwind" not in entry.attributes
-    if may_throw:
-        lines += [f"{assignment}invoke {call} to label %done unwind label %caught", "done:"]
-    else:
-        lines.append(f"{assignment}call {call}")
-    if assignment:
-        lines.append(f"store {result} %value, ptr %result, align 1")
+    lines += catching(call, result, may_throw)
     needs = [
         f"declare {declaration}"
-        for name, declaration in _CATCHING_NEEDS.items()
+        for name, declaration in DECLARATIONS.items()
         if may_throw and not re.search(rf"^declare .*@{name}\(", module, re.MULTILINE)
     ]
     parameters = "".join(f"ptr %p{number}, " for number in range(len(code.parameters)))
-    personality = "personality ptr @__gxx_personality_v0" if may_throw else ""
+    personality = PERSONALITY if may_throw else ""
     header = f"define i1 @{symbol}({parameters}ptr %result) alwaysinline convergent {personality}"
-    catching = _CATCHING if may_throw else ""
-    return "\n".join([*needs, header + " {", "start:", *lines, "ret i1 false", catching, "}"])
+    return "\n".join([*needs, header + " {", "start:", *lines, "}"])
 
 
 def _refuse_state(module: Any, code: NativeCode) -> None:
@@ -120,10 +103,10 @@ def _refuse_state(module: Any, code: NativeCode) -> None:
                 )
 
 
-def _guest(code: NativeCode, symbol: str, target: str, libdevice: str, context: Any) -> Any:
+def _guest(code: NativeCode, symbol: str, job: Job, libdevice: str, context: Any) -> Any:
     """The module that defines `symbol`, and the attributes that its caller must take over."""
-    machine, inherited = machine_for(target), []
-    module = settled(replace(code, imports=()), target, libdevice, context)
+    machine, inherited, effort = machine_for(job.target), [], read_tuning(job.tuning).effort
+    module = settled(replace(code, imports=()), job.target, libdevice, context, effort)
     _refuse_state(module, code)
 
     def rewrite(text: str) -> str:
@@ -149,7 +132,7 @@ def with_native_code(module: Any, job: Job, libdevice: str, context: Any) -> Any
     for number, builds in enumerate(job.code.linked):
         if not isinstance(builds, str):
             codes.append(code := choose(builds, job.target))
-            guest, attributes = _guest(code, f"linked.{number}", job.target, libdevice, context)
+            guest, attributes = _guest(code, f"linked.{number}", job, libdevice, context)
             module.link_in(guest)
             module.get_function(f"linked.{number}").linkage = "internal"
     run(module, machine, "always_inliner", "global_dead_code_eliminate")

@@ -1,0 +1,112 @@
+"""What each kind of code tells of a function's types, and whether two such accounts agree.
+
+A signature is the result and then the parameters. Source gives whole types, IR has neither signs
+nor what is pointed to, and machine code has only sizes. So each name stands for a set of types.
+"""
+
+import re
+
+from ...core.ir_syntax import leading_type
+
+Signature = tuple[str, ...]
+
+UNKNOWN, POINTER = "?", "void*"
+
+_NARROW = {"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32"}
+_MEANINGS = {
+    **{f"i{bits}": {f"int{bits}", f"uint{bits}"} for bits in (8, 16, 32, 64)},
+    "char": {"int8", "uint8"},
+    "32 bits": {*_NARROW, "float32"},  # a narrower integer is passed widened
+    "64 bits": {"int64", "uint64", "float64", POINTER},
+}
+_OF_IR = {"i1": "bool", "float": "float32", "double": "float64", "ptr": POINTER, "void": "void"}
+_OF_MANGLED = {"v": "void", "b": "bool", "c": "char", "f": "float32", "d": "float64"}
+_OF_MANGLED |= {"a": "int8", "s": "int16", "i": "int32", "l": "int64", "x": "int64"}
+_OF_MANGLED |= {"h": "uint8", "t": "uint16", "j": "uint32", "m": "uint64", "y": "uint64"}
+_MANGLED_NAME = re.compile(r"_Z(\d+)(\w+)")
+_MANGLED_TYPE = re.compile(r"([PR]?)(r?V?K?)([a-z]|S[0-9A-Z]?_)")
+_PTX_PARAMETER = re.compile(r"\.([bsuf])(\d+)\s+(?:\.ptr[^,]*\s)?[\w$%]+(?:\[(\d*)\])?")
+
+
+def _overlap(one: str, other: str) -> bool:
+    if UNKNOWN in (one, other):
+        return True
+    if one.endswith("*") and other.endswith("*"):
+        return POINTER in (one, other) or _overlap(one[:-1], other[:-1])
+    first, second = (
+        {POINTER} if name.endswith("*") else _MEANINGS.get(name, {name}) for name in (one, other)
+    )
+    return not first.isdisjoint(second)
+
+
+def agree(one: Signature, other: Signature) -> bool:
+    return len(one) == len(other) and all(map(_overlap, one, other))
+
+
+def spelled(name: str, signature: Signature) -> str:
+    result, *parameters = signature
+    return f"{name}({', '.join(parameters)})" + ("" if result == UNKNOWN else f" -> {result}")
+
+
+def plain_name(symbol: str) -> str:
+    """That of a C++ function in no namespace. Any other symbol is returned as it is."""
+    match = _MANGLED_NAME.fullmatch(symbol)
+    return match[2][: int(match[1])] if match else symbol
+
+
+def mangled_types(codes: str) -> Signature | None:
+    """None if there is more to them than numbers and pointers to numbers."""
+    types, seen, at = list[str](), list[str](), 0
+    while match := _MANGLED_TYPE.match(codes, at):
+        (indirection, qualifiers, code), at = match.groups(), match.end()
+        if code[0] == "S":  # it repeats an earlier type that was not a plain number
+            number = int(code[1], 36) + 1 if code != "S_" else 0
+            type_ = seen[number] if number < len(seen) else None
+        else:
+            type_ = _OF_MANGLED.get(code)
+        if type_ is None:
+            return None
+        seen += [type_] * bool(qualifiers) + [type_ + "*"] * bool(indirection)
+        types.append(type_ + "*" * bool(indirection))
+    if at < len(codes):
+        return None
+    return tuple(types[:1] + [type_ for type_ in types[1:] if type_ != "void"])
+
+
+def of_symbol(symbol: str) -> Signature | None:
+    match = _MANGLED_NAME.fullmatch(symbol)
+    types = match and mangled_types("v" + match[2][int(match[1]) :])
+    return (UNKNOWN, *types[1:]) if types else None
+
+
+def _of_ir(operand: str) -> str:
+    if " byval(" in operand or " sret(" in operand or operand[0] in "{[<%":
+        return "struct"
+    type_ = leading_type(operand)
+    if type_ in ("i8", "i16") and (sign := re.search(r"\b(zero|sign)ext\b", operand)):
+        return f"{'u' if sign[1] == 'zero' else ''}int{type_[1:]}"
+    return _OF_IR.get(type_.partition(" ")[0], type_)
+
+
+def of_ir(result: str, parameters: list[str]) -> Signature:
+    """Each is a type and then its attributes."""
+    return tuple(map(_of_ir, [result, *parameters]))
+
+
+def of_ptx(result: str, parameters: str) -> Signature:
+    """From the two lists of a `.func`."""
+
+    def types(listed: str) -> list[str]:
+        return [
+            "struct" if count else f"float{bits}" if kind == "f" else f"{max(int(bits), 32)} bits"
+            for kind, bits, count in _PTX_PARAMETER.findall(listed)
+        ]
+
+    return (*(types(result) or ["void"]), *types(parameters))
+
+
+def of_prototype(prototype: str) -> Signature | None:
+    """A cubin spells double(float, S) as "#lib12"."""
+    codes = re.findall(r"b\d+|.", prototype.partition("|")[0][1:])
+    names = {"v": "void", "i": "32 bits", "l": "64 bits", "b": "struct"}
+    return tuple(names.get(code[0], UNKNOWN) for code in codes) or None

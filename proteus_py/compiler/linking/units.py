@@ -1,0 +1,256 @@
+"""Brings a link input to one of three forms for a target, IR, PTX or a cubin, and finds which
+input defines a symbol."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import llvmlite.binding as llvm
+
+from ...core.cuda_source import CudaSource
+from ...core.errors import CompileError
+from ...core.ir_syntax import NAME, closing, plain_name, split
+from ...core.link_input import BITCODE, CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
+from ...core.link_kinds import kind_of
+from ..jitlink import JitLink
+from ..passes import machine_for
+from ..targets import PTX_VERSIONS, best_for, number_of
+from ..toolchain import cuda_tools
+from . import ptx, signatures
+from .cubins import read_cubin
+from .signatures import Signature
+
+_HEADER = re.compile(rf"^(define|declare) ([^@\n]*)(@{NAME})\(.*", re.MULTILINE)
+_VARIABLE = re.compile(rf"^(@{NAME}) = (\w+)", re.MULTILINE)
+_NOT_SHARED = ("private", "internal", "available_externally", "appending")
+_PROBE = "\ntemplate <class> __global__ void pj_probe() {}"
+_PROBED = re.compile(r"_Z8pj_probeI(?:Do)?FY?(\w+)EEvv")
+_LTO_ARCHITECTURE = re.compile(rb"(?s).{24}\x01\x00(..)")
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    input: LinkInput
+    form: str = ""  # LLVM_IR, PTX or CUBIN; none if it is not for the target
+    text: str = ""  # of IR or PTX; or what it is for instead
+    cubin: bytes = b""
+    defines: Mapping[str, tuple[Signature | None, ...]] = field(default_factory=dict)
+    needs: Mapping[str, Signature | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A symbol that some code uses, and where to look for it."""
+
+    caller: str  # for messages
+    symbol: str
+    inputs: tuple[LinkInput, ...]
+    signature: Signature | None = None
+    declaration: str = ""  # its label, if Python code has declared it
+
+
+@functools.cache
+def _linker() -> JitLink:
+    return JitLink(*cuda_tools())
+
+
+def ir_symbols(text: str) -> Iterator[tuple[str, bool, Signature | None]]:
+    """Each name that a module shares with others, and whether it defines it."""
+    for header in _HEADER.finditer(text):
+        words, start = split(header[2], " "), header.end(3) - header.start()
+        if not header[3].startswith("@llvm.") and words[0] not in _NOT_SHARED:
+            parameters = split(header[0][start + 1 : closing(header[0], start)])
+            types = signatures.of_ir(" ".join(reversed(words)), parameters)
+            if "ptx_kernel" not in words and "amdgpu_kernel" not in words:
+                yield plain_name(header[3]), header[1] == "define", types
+    for name, linkage in _VARIABLE.findall(text):
+        if linkage not in _NOT_SHARED:
+            yield plain_name(name), linkage not in ("external", "extern_weak"), None
+
+
+def _of_ir(given: LinkInput, target: str) -> Unit:
+    machine, context = machine_for(target), llvm.create_context()
+    try:
+        if given.kind == BITCODE:
+            module = llvm.parse_bitcode(given.data, context)
+        else:
+            module = llvm.parse_assembly(given.data.decode(errors="replace"), context)
+        with module:
+            module.verify()
+            triple, text = module.triple, str(module)
+    except RuntimeError as error:
+        reason, version = " ".join(str(error).strip().splitlines()[:2]), llvm.llvm_version_info[0]
+        raise CompileError(
+            f"{given.label} is not the IR of LLVM {version} or earlier: {reason}"
+        ) from None
+    if triple.partition("-")[0] not in ("", "unknown", machine.triple.partition("-")[0]):
+        return Unit(given, text=triple)
+    symbols = list(ir_symbols(text))
+    defines = {name: (types,) for name, is_defined, types in symbols if is_defined}
+    needs = {name: types for name, is_defined, types in symbols if not is_defined}
+    return Unit(given, LLVM_IR, text, defines=defines, needs=needs)
+
+
+def of_ptx(given: LinkInput, text: str) -> Unit:
+    try:
+        items = ptx.read_items(text)
+    except ValueError as error:
+        raise CompileError(f"{given.label} is not valid PTX: {error}") from None
+    used = {name for item in items.values() if item.is_defined for name in item.uses}
+    defines = {n: (i.signature,) for n, i in items.items() if i.is_defined and i.is_public}
+    needs = {n: i.signature for n, i in items.items() if not i.is_defined and n in used}
+    return Unit(given, PTX, text, defines=defines, needs=needs)
+
+
+def _of_cubin(given: LinkInput, data: bytes, target: str) -> Unit:
+    if (cubin := read_cubin(data)) is None:
+        raise CompileError(f"{given.label} is a damaged cubin; build it again")
+    if not number_of(target) // 10 * 10 <= cubin.architecture <= number_of(target):
+        return Unit(given, text=f"sm_{cubin.architecture}")
+    defines = {name: (types,) for name, types in cubin.defines.items()}
+    return Unit(given, CUBIN, cubin=data, defines=defines, needs=cubin.needs)
+
+
+def source_of(given: LinkInput) -> CudaSource:
+    text = given.data.decode(errors="replace")
+    return CudaSource(given.label, text, given.headers, given.options)
+
+
+def _of_source(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
+    """The name of a template's instance gives away the types of an `extern "C"` function."""
+    from ..cuda_toolkit import find_toolkit
+    from ..nvrtc import translate
+
+    source = source_of(given)
+
+    def probing(probed: Sequence[str]) -> Unit:
+        whole = replace(source, text=source.text + _PROBE)
+        expressions = [f"pj_probe<decltype({name})>" for name in probed]
+        made = translate(find_toolkit(), whole, target, ["-rdc=true"], lto=False, names=expressions)
+        unit = of_ptx(given, made.code.decode(errors="replace"))
+        found = zip(probed, map(_PROBED.fullmatch, made.symbols), strict=True)
+        types = {name: signatures.mangled_types(match[1]) for name, match in found if match}
+        defines = {
+            symbol: (types.get(signatures.plain_name(symbol)), *known)
+            for symbol, known in unit.defines.items()
+        }
+        return replace(unit, defines=defines)
+
+    if names:
+        with contextlib.suppress(CompileError):  # one of them is overloaded, or is something else
+            return probing(names)
+    unit = probing(())
+    defined = [name for name in names if name in unit.defines]
+    return _of_source(given, target, defined) if 0 < len(defined) < len(names) else unit
+
+
+def _of_container(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
+    """LTO IR, alone or inside another file, does not list its functions. It is asked for these."""
+    built_for = _LTO_ARCHITECTURE.match(given.data) if given.kind == LTO_IR else None
+    if built_for and (number := int.from_bytes(built_for[1], "little") // 10) > number_of(target):
+        return Unit(given, text=f"sm_{number}")
+    linker = _linker()
+    try:
+        return of_ptx(given, linker.functions_of(given, names, target))
+    except CompileError as error:
+        if given.kind == LTO_IR or "requires that all inputs have LTO" not in str(error):
+            raise CompileError(
+                f"{given.label} cannot be linked. LTO IR must come from CUDA 13, and from none "
+                f"later than nvJitLink's, which pip can upgrade. {error}"
+            ) from None
+    try:
+        return _of_cubin(given, linker.link_inputs([given], target, ["-r"]).cubin, target)
+    except CompileError as error:
+        raise CompileError(f"{given.label} cannot be linked: {error}") from None
+
+
+@functools.lru_cache(maxsize=32)
+def _read(given: LinkInput, target: str, names: tuple[str, ...]) -> Unit:
+    if given.kind in (BITCODE, LLVM_IR):
+        return _of_ir(given, target)
+    if target not in PTX_VERSIONS:
+        return Unit(given, text="NVIDIA's GPUs")
+    if given.kind == CUDA:
+        return _of_source(given, target, names)
+    if given.kind == CUBIN:
+        return _of_cubin(given, given.data, target)
+    if given.kind != PTX:
+        return _of_container(given, target, names)
+    text = given.data.decode(errors="replace").rstrip("\0")
+    built_for = ptx.target_of(text)
+    fits = built_for == target or best_for([built_for], target)
+    return of_ptx(given, text) if fits else Unit(given, text=built_for)
+
+
+def identified(given: LinkInput) -> LinkInput:
+    return given if given.kind else replace(given, kind=kind_of(given.data, given.label) or CUDA)
+
+
+def read(given: LinkInput, target: str, wanted: frozenset[str] = frozenset()) -> Unit:
+    """`wanted` are the symbols that will be looked for."""
+    if (given := identified(given)).kind in (BITCODE, LLVM_IR, PTX, CUBIN):
+        wanted = frozenset()
+    elif given.kind == CUDA:
+        texts = [given.data.decode(errors="replace"), *(text for _, text in given.headers)]
+        wanted &= {name for text in texts for name in re.findall(r"\w+", text)}
+    return _read(given, target, tuple(sorted(wanted)))
+
+
+def _accounts(unit: Unit, symbol: str) -> list[Signature]:
+    """All that is known of its types, the most telling first."""
+    *from_source, from_code = unit.defines[symbol]
+    return [types for types in (*from_source, signatures.of_symbol(symbol), from_code) if types]
+
+
+def defined_in(unit: Unit, request: Request) -> str | None:
+    """The unit's name for it. Python's declaration also finds a C++ function by its plain name."""
+    found = [request.symbol] if request.symbol in unit.defines else []
+    if not found and request.declaration:
+        found = [name for name in unit.defines if signatures.plain_name(name) == request.symbol]
+    if not found or not (wanted := request.signature):
+        return found[0] if found else None
+    conflicts = []
+    for name in found:
+        differing = [
+            types for types in _accounts(unit, name) if not signatures.agree(wanted, types)
+        ]
+        if not differing:
+            return name
+        conflicts.append(signatures.spelled(signatures.plain_name(name), differing[0]))
+    declared = signatures.spelled(signatures.plain_name(request.symbol), wanted)
+    raise CompileError(
+        f"{request.caller} calls {declared}, but {unit.input.label} defines "
+        f"{' and '.join(conflicts)}; correct the definition or "
+        f"{request.declaration or 'the declaration'}"
+    )
+
+
+def find(request: Request, target: str, wanted: frozenset[str]) -> tuple[Unit, str] | None:
+    """The first definition."""
+    for given in request.inputs:
+        if name := defined_in(unit := read(given, target, wanted), request):
+            return unit, name
+    return None
+
+
+def undefined(request: Request, target: str, wanted: frozenset[str]) -> CompileError:
+    name, notes = signatures.plain_name(request.symbol), []
+    for given in request.inputs:
+        unit = read(given, target, wanted)
+        if not unit.form:
+            notes.append(f"{given.label} is for {unit.text}")
+        elif unit.defines:
+            listed = sorted(unit.defines, key=lambda symbol: (name not in symbol, symbol))
+            more = ", ..." if listed[8:] else ""
+            notes.append(f"{given.label} defines {', '.join(listed[:8])}{more}")
+        else:
+            notes.append(f'{given.label} has no such function that is extern "C" and not inline')
+    declared = f" (see {request.declaration})" if request.declaration else ""
+    spelling = f"`{name}`" + (f" ({request.symbol})" if name != request.symbol else "")
+    return CompileError(
+        f"{request.caller} calls {spelling}{declared}, which no link input defines for {target}; "
+        "give one that does with link=, linked_with() or, in C, proteus_link_file()"
+        + "".join(f"\n  {note}" for note in notes)
+    )
