@@ -70,6 +70,8 @@ def watch_function(e: Emitter, function: FunctionType) -> None:
 def capture(e: Emitter, value: Any, name: str) -> Value:
     """A Python object as a constant."""
     value = unmarked(value)
+    if not e.definition.is_ours:
+        e.unit.named.setdefault(name, value)
     if id(value) not in e.unit.captures:
         e.unit.captures[id(value)] = value, _capture(e, value, name)
     return e.unit.captures[id(value)][1]

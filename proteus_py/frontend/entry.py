@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..compiler.toolchain import llvmlite_package
@@ -15,6 +15,7 @@ from .llvm import ir
 from .refusal import Place, Refusal
 from .reports import rebuild, require_plain, store_words
 from .routine import Closure, Routine
+from .sources import sources_of
 from .types import Scalar, Static, Tuple, Type
 from .values import IR_TYPES, Value, i64, items_of
 
@@ -44,6 +45,7 @@ class Program:
     wants_pins: bool  # if so, `code` is not to be run
     result: Any  # how to make a function's result: see runtime/python/run.c
     result_type: Type
+    sources: Mapping[str, str] = field(default_factory=dict)  # to explain a compile by
 
 
 def _result_maker(type_: Type) -> Any:
@@ -136,4 +138,5 @@ def lower(
         wants_pins=unit.wants_pins,
         result=result,
         result_type=lowered.result,
+        sources=sources_of(unit, routine, types),
     )
