@@ -23,7 +23,7 @@ def check_driver() -> None:
         )
 
 
-def _ptx_of(build: Precompiled) -> str:
+def ptx_of(build: Precompiled) -> str:
     try:
         return zlib.decompress(build.ptx).decode()
     except (zlib.error, ValueError):
@@ -35,7 +35,7 @@ def image_for(build: Precompiled, target: str) -> bytes:
     version = _runtime.driver_version()
     if version >= _OLDEST_FOR_CUBINS and number_of(build.target) // 10 == number_of(target) // 10:
         return build.cubin
-    ptx = _ptx_of(build)
+    ptx = ptx_of(build)
     if version < _OLDEST_FOR_CUBINS:
         # The driver refuses a later version outright, though few kernels use anything of it.
         known = _PTX_OF_CUDA_12[min(version % 1000 // 10, len(_PTX_OF_CUDA_12) - 1)]
