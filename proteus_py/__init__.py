@@ -13,7 +13,7 @@ from . import cache
 from ._runtime import device_in, is_capturing, placeholders
 from .api.decorators import Function, Kernel, function, kernel
 from .api.settings import config, configure, wait
-from .api.statistics import Stats, reset_stats, stats
+from .api.statistics import Stats, explain, listen, read_stats, reset_stats, stats
 from .core.errors import (
     CacheError,
     CompileError,
@@ -26,6 +26,7 @@ from .core.version import __version__
 from .devices.device_array import DeviceArray, device_array, synchronize, to_device
 from .devices.driver import is_available as gpu_available
 from .dispatch.contest import Choice
+from .dispatch.events import Event
 from .dispatch.specializations import Specialization
 from .frontend.annotations import Array
 from .frontend.language import (
@@ -93,6 +94,7 @@ __all__ = [
     "CompileError",
     "ConfigError",
     "DeviceArray",
+    "Event",
     "Function",
     "Kernel",
     "LaunchError",
@@ -116,6 +118,7 @@ __all__ = [
     "debugging",
     "device_array",
     "device_in",
+    "explain",
     "f16",
     "f32",
     "f64",
@@ -134,12 +137,14 @@ __all__ = [
     "jit_variable",
     "kernel",
     "leading_zeros",
+    "listen",
     "load",
     "local_array",
     "mul_hi",
     "placeholders",
     "popcount",
     "random",
+    "read_stats",
     "refuse",
     "reset_stats",
     "rsqrt",

@@ -195,5 +195,5 @@ class Dispatcher(_runtime.Dispatcher):
             report=report,
             open_log=functools.partial(Log, recipe.device, report) if logs else None,
             result=program.result,
-            counts=tally_of(program.code.name).native,
+            counts=tally_of(program.code.name).counts_for("pinned" if self._pin() else "changing"),
         )
