@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
@@ -26,6 +26,9 @@ from .marks import mark, watching_stages
 from .passes import machine_for
 from .python_kernels import specialize_python
 from .targets import CPU, is_amd, stand_in_for
+
+if TYPE_CHECKING:
+    from ..core.cuda_kernel import CudaSurvey
 
 Linker = Callable[[], JitLink]
 
@@ -110,6 +113,10 @@ def _emit(
 def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     code = job.code
     natives = [builds[0] for builds in code.linked if not isinstance(builds, str)]
+    if natives and not natives[0].bitcode:
+        from .cuda.stages import compile_cuda  # most workers never need it
+
+        return compile_cuda(job, linker)
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
         calls = bool(natives) and _calls(module)
@@ -137,7 +144,11 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
         return _emit(module, target, job.tuning, code.fastmath, False, linker, libdevice)
 
 
-def compile_job(job: Job | NativeJob, libdevice: str, linker: Linker) -> Compiled:
+def compile_job(job: "Job | NativeJob | CudaSurvey", libdevice: str, linker: Linker) -> Compiled:
+    if not isinstance(job, Job | NativeJob):
+        from .cuda.stages import answer
+
+        return answer(job, linker())
     if older := stand_in_for(job.target):
         compiled = compile_job(replace(job, target=older), libdevice, linker)
         return replace(compiled, binary=f"{compiled.ptx}\0".encode(), occupancy=None)

@@ -20,6 +20,8 @@ def pack(value: object) -> bytes:
 
 
 def _rebuild(members: dict[str, Any]) -> object:
+    if str(members.get("")).startswith("Cuda"):
+        from . import cuda_kernel  # noqa: F401 (few programs have these, so no start pays for them)
     return _classes[members.pop("")](**members) if "" in members else members
 
 

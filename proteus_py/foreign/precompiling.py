@@ -15,7 +15,7 @@ from ..frontend import entry
 from ..frontend.types import Tuple
 from . import typed
 from .fallback import Item, identity_of
-from .native import NativeFunction
+from .native import native_function
 
 
 def _generic_code(item: Item) -> KernelCode | None:
@@ -24,7 +24,7 @@ def _generic_code(item: Item) -> KernelCode | None:
         if not item.is_kernel or item.device == "cpu":
             return None
         routine, declared = typed.routine_for(item), typed.declared_types(item)
-    elif item[0].is_kernel and (flattened := NativeFunction(item).flattened()):
+    elif item[0].is_kernel and (flattened := native_function(item).flattened()):
         routine, declared = flattened
     else:
         return None
