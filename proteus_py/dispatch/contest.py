@@ -14,7 +14,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import _runtime
@@ -30,6 +30,8 @@ from ..core.errors import CompileError, LaunchError, ProteusError
 from .background import background
 from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates, copy_tables
+from .events import note_settled
+from .folding import describe
 from .specializations import MOST_KEPT, Specialization, find
 from .tallies import tally_of
 
@@ -52,6 +54,8 @@ class Choice:
     settled: bool  #: nothing is timed any more
     winner: str  #: so far
     seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
+    outcomes: dict[str, str] = field(default_factory=dict)  #: such as "slower", for each candidate
+    reason: str = ""  #: why the winner runs
 
 
 def _most_threads(registers: int | None) -> int:
@@ -268,6 +272,12 @@ class Contest(_runtime.Selection):
             if verdict := self._verdict_over(self._disk.load_verdict(self._key) or b""):
                 self._disk.store_verdict(self._key, verdict)
 
+    def _settle(self) -> None:
+        """The native side calls this once, when the choice has been made."""
+        self._store()
+        standings, constants = json.loads(self._standings(False)), self._candidates.folded.constants
+        note_settled(self.name, describe(constants), standings["winner"], standings["reason"])
+
     def _leave_to_parent(self) -> None:
         """A forked child has neither the threads that compile nor the GPU's events."""
         self._lock = threading.RLock()
@@ -286,7 +296,7 @@ class Contest(_runtime.Selection):
     def choice(self) -> Choice | None:
         if self not in _live:
             return None
-        return Choice(self._candidates.folded.constants, **json.loads(self._standings()))
+        return Choice(self._candidates.folded.constants, **json.loads(self._standings(True)))
 
 
 class _Live:

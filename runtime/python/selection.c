@@ -4,6 +4,7 @@
 
 #include <structmember.h>
 
+#include "../selection/standings.h"
 #include "../selection/verdict.h"
 
 static bool needs_python(Selection *self) {
@@ -30,7 +31,7 @@ Entry *pj_take_turn(Selection *self, void *stream, pj_turn *turn) {
     const Executable *any = any_entry(self)->executable;
     *turn =
         pj_selection_next(&self->state, !any->on_gpu || !pj_cuda_is_capturing(&any->cuda, stream));
-    if (pj_selection_should_store(&self->state, false) && !call_back(self, "_store")) {
+    if (pj_selection_should_store(&self->state, false) && !call_back(self, "_settle")) {
         if (turn->purpose != PJ_UNTIMED) pj_selection_report(&self->state, *turn, -1);
         return NULL;
     }
@@ -165,12 +166,12 @@ static PyObject *verdict_over(Selection *self, PyObject *args) {
     return PyBytes_FromStringAndSize((const char *)ours, sizeof *ours);
 }
 
-static PyObject *standings(Selection *self, PyObject *Py_UNUSED(none)) {
-    pj_stopwatch_collect(&self->stopwatch, &self->state);
+static PyObject *standings(Selection *self, PyObject *reads_laps) {
+    if (reads_laps == Py_True) pj_stopwatch_collect(&self->stopwatch, &self->state);
     char *text = NULL;
     size_t size = 0;
     FILE *file = open_memstream(&text, &size);
-    if (file) pj_verdict_print(file, &self->state.verdict);
+    if (file) pj_standings_print(file, &self->state);
     PyObject *result =
         file && fclose(file) == 0 ? PyUnicode_FromFormat("{%s}", text) : PyErr_NoMemory();
     free(text);
@@ -204,7 +205,7 @@ static PyMethodDef selection_methods[] = {
     {"_grace", (PyCFunction)grace, METH_VARARGS, NULL},
     {"_conclude", (PyCFunction)conclude, METH_NOARGS, NULL},
     {"_verdict_over", (PyCFunction)verdict_over, METH_VARARGS, NULL},
-    {"_standings", (PyCFunction)standings, METH_NOARGS, NULL},
+    {"_standings", (PyCFunction)standings, METH_O, NULL},
     {0},
 };
 
