@@ -15,7 +15,7 @@ from .device_array import DeviceArray
 # whether it is read-only, the stream that it belongs to, and what must outlive the kernel.
 Export = tuple[Any, ...]
 
-_DLPACK_ON_GPU = (2, 13)
+_DLPACK_CUDA, _DLPACK_ROCM = (2, 13), 10
 
 
 def from_device_array(array: DeviceArray, stream: int) -> Export:
@@ -45,8 +45,10 @@ def from_interface(array: Any, stream: int) -> Export:
 
 def from_dlpack(array: Any, stream: int) -> Export:
     """The producer makes the launch's stream wait for its own work."""
-    on_gpu = array.__dlpack_device__()[0] in _DLPACK_ON_GPU
-    consumer = (stream or driver.LEGACY_STREAM) if on_gpu else None
+    kind = array.__dlpack_device__()[0]
+    consumer = (stream or driver.LEGACY_STREAM) if kind in (*_DLPACK_CUDA, _DLPACK_ROCM) else None
+    if kind == _DLPACK_ROCM and stream in (0, 1, 2):
+        consumer = 0  # ROCm's name for the default stream; it has none for a thread's own
     try:
         capsule = array.__dlpack__(stream=consumer, max_version=(1, 1))
     except TypeError:  # from before DLPack 1.0

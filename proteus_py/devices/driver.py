@@ -12,6 +12,12 @@ from .. import _runtime
 from ..core.errors import LaunchError
 
 LEGACY_STREAM = 1
+_NON_BLOCKING, _UNTIMED, _RELAXED = 1, 2, 2  # a stream's flag, an event's, and a mode of capture
+
+
+def is_hip() -> bool:
+    """Whether the GPUs are AMD's. Asking initializes the driver."""
+    return _runtime.is_hip()
 
 
 @functools.cache
@@ -21,7 +27,18 @@ def _bindings() -> Any:
     return driver
 
 
-def call(name: str, *arguments: object) -> Any:
+def _attempt_on_hip(name: str, *arguments: int) -> tuple[int, int]:
+    from .hip import attempt
+
+    return attempt(name, *arguments)
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """By CUDA's name, whoever made the GPU."""
+    if is_hip():
+        code, result = _attempt_on_hip(name, *arguments)
+        _runtime.check_result(code, name)
+        return result
     status, *results = getattr(_bindings(), name)(*arguments)
     if status:
         raise LaunchError(f"{name} failed with {status.name}")
@@ -32,7 +49,7 @@ def call(name: str, *arguments: object) -> Any:
 def on_device(device: int) -> Iterator[None]:
     """Makes the device current, and lets calls be made while another stream is being captured."""
     call("cuCtxPushCurrent", _runtime.context(device))
-    relaxed = _bindings().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    relaxed = _RELAXED if is_hip() else _bindings().CUstreamCaptureMode(_RELAXED)
     mode = call("cuThreadExchangeStreamCaptureMode", relaxed)
     try:
         yield
@@ -42,7 +59,7 @@ def on_device(device: int) -> Iterator[None]:
 
 
 def is_available() -> bool:
-    """Whether this process can use an NVIDIA GPU. Asking initializes the driver."""
+    """Whether this process can use a GPU. Asking initializes the driver."""
     try:
         return _runtime.device_count() > 0
     except LaunchError:
@@ -50,7 +67,7 @@ def is_available() -> bool:
 
 
 def target_of(device: int) -> str:
-    return f"sm_{_runtime.architecture(device)}"
+    return _runtime.target(device)
 
 
 def is_capturing(stream: int) -> bool:
@@ -76,7 +93,7 @@ class Allocation:
         if not size:
             return
         with on_device(self.device):
-            stream = call("cuStreamCreate", int(_bindings().CUstream_flags.CU_STREAM_NON_BLOCKING))
+            stream = call("cuStreamCreate", _NON_BLOCKING)
             try:
                 call("cuMemcpyHtoDAsync", self.address, host_address, size, stream)
                 call("cuStreamSynchronize", stream)
@@ -109,16 +126,22 @@ def retain(owners: object, device: int, stream: int) -> None:
             _in_graphs.append(owners)
             return
         _release_finished()
-        event = call("cuEventCreate", int(_bindings().CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        event = call("cuEventCreate", _UNTIMED)
         call("cuEventRecord", event, stream)
         _in_use.append((event, owners))
+
+
+def _is_pending(event: Any) -> bool:
+    if is_hip():
+        return bool(_attempt_on_hip("cuEventQuery", event)[0])
+    return bool(_bindings().cuEventQuery(event)[0])
 
 
 def _release_finished() -> None:
     with contextlib.suppress(IndexError):
         while True:
             oldest = _in_use.popleft()
-            if _bindings().cuEventQuery(oldest[0])[0]:
+            if _is_pending(oldest[0]):
                 _in_use.appendleft(oldest)
                 return
             call("cuEventDestroy", oldest[0])
