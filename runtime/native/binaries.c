@@ -6,6 +6,7 @@
 
 #include "../selection/stopwatch.h"
 #include "../selection/watch.h"
+#include "budget.h"
 #include "cache.h"
 #include "messages.h"
 #include "process.h"
@@ -68,15 +69,36 @@ static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, boo
 }
 
 static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
+                        const char *refusal, pj_error *error);
+
+static pj_binary with_less_effort(pj_job job, pj_counters *counters, const char *refusal,
+                                  pj_error *error) {
+    pj_job_digest digest;
+    if (!pj_budget_lower(&job) || !pj_job_digest_of(&job, &digest)) return (pj_binary){0};
+    return obtain(&job, &digest, counters, refusal, error);
+}
+
+static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
                         const char *refusal, pj_error *error) {
     /* A job of the background was recorded when it was not at hand, and its library was loaded. */
     if (!job->is_cancelled) pj_record(job);
     pj_binary binary = {0};
     if (!from_disk(job, digest, refusal, &binary, error)) return binary;
+    if (!binary.bytes.data && pj_budget_was_passed(job, digest)) {
+        pj_fail(error, "it has passed compile_timeout or compile_memory_bytes at every effort");
+        return with_less_effort(*job, counters, refusal, error);
+    }
     bool was_stored = true;
     double start = pj_clock();
     if (!binary.bytes.data && refusal) pj_fail(error, "%s", refusal);
     else if (!binary.bytes.data) binary = from_worker(job, digest, &was_stored, error);
+    if (!binary.bytes.data && !refusal && pj_budget_note(job, digest, error)) {
+        if ((binary = with_less_effort(*job, counters, refusal, error)).bytes.data)
+            pj_warn("%s passed compile_timeout or compile_memory_bytes, so it is built with less "
+                    "effort, which may run slower; raise them to have the full build",
+                    counters->name);
+        return binary;
+    }
     if (!binary.bytes.data) return binary;
     pj_count(counters, was_stored ? PJ_DISK_HIT : PJ_COMPILE, 1);
     if (!was_stored) pj_count(counters, PJ_COMPILE_NANOSECONDS, 1e9 * (pj_clock() - start));
