@@ -10,7 +10,6 @@ from .convert import SUFFIXES, complex_parts, convert, real, real_operand, requi
 from .emitter import Emitter
 from .flow import for_each_type
 from .library import operators as library
-from .llvm import ir
 from .products import factors_of, is_product
 from .refusal import Refusal
 from .types import BOOL, BOOL_, F32, F64, FLOAT, I8, INT, U64, Scalar, component, promote
@@ -35,20 +34,17 @@ _PLAIN = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor
 _MOST_MULTIPLIED_POWER = 64
 
 
-def _flags(e: Emitter, operand: Operand) -> tuple[str, ...]:
+def _flags(e: Emitter, type_: str) -> tuple[str, ...]:
     """As with nvcc, fast math makes only float32 approximate."""
     if not e.options.fastmath:
         return ()
-    return ("contract", "afn", "arcp") if isinstance(operand.type, ir.FloatType) else ("contract",)
+    return ("afn", "arcp", "contract") if type_ == "float" else ("contract",)
 
 
 def llvm_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     """Only for functions whose results are exact, or rounded once, on every target."""
     type_ = str(operands[0].type)
-    call = e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands)
-    for flag in _flags(e, call):
-        call.fastmath.add(flag)
-    return call
+    return e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands, flags=_flags(e, type_))
 
 
 def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
@@ -67,7 +63,7 @@ def _real_operation(e: Emitter, symbol: str, a: Operand, b: Operand) -> Operand:
         if is_product(a):
             return llvm_math(e, "fma", *a.operands, e.ir.fneg(b) if symbol == "-" else b)
     build = {"+": e.ir.fadd, "-": e.ir.fsub, "*": e.ir.fmul, "/": e.ir.fdiv}[symbol]
-    return build(a, b, flags=_flags(e, a))
+    return build(a, b, flags=_flags(e, a.type))
 
 
 def _multiplied(e: Emitter, base: Value, exponent: int) -> Value:

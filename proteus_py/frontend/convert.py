@@ -47,6 +47,8 @@ SUFFIXES = {"float": "f32", "double": "f64"}
 def as_number(value: Value) -> Value:
     """Unwraps a member of an IntEnum, and refuses what is not a number."""
     type_ = value.type
+    if isinstance(type_, Scalar):
+        return value
     if not options_of(type_):
         remedy = "index it to get one" if isinstance(type_, Array) else "pass a number there"
         raise Refusal(f"expected a number, not {type_}", remedy)
@@ -214,6 +216,8 @@ def require_fit(value: Value, to: Scalar) -> None:
 
 def index_operand(e: Emitter, value: Value, what: str = "an index") -> Operand:
     """An integer of any type, in 64 bits."""
+    if value.type is INT:
+        return value.first
     options = options_of(value.type)
     if not options or not all(option.is_integer for option in options):
         raise Refusal(f"{what} must be an integer, not {value.type}", "convert it with int()")

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import abi
-from .llvm import ir
+from . import ir
 from .products import Products
 from .refusal import Place, Refusal
 from .routine import Closure, Options, Routine
@@ -19,8 +19,7 @@ from .values import IR_TYPES, Operand, Value, i64, static
 Guard = tuple[int, object, object, object]
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Somewhere that a kernel prints or fails. The IR has only its number, so that moving code
     within a file changes no key."""
 
@@ -30,8 +29,7 @@ class Site:
     is_failure: bool
 
 
-@dataclass(frozen=True)
-class Lowered:
+class Lowered(NamedTuple):
     function: Any
     result: Type
     stack_bytes: int
@@ -47,7 +45,7 @@ class Unit:
     is_kernel: bool
     line_info: bool
     pinned_block: tuple[int, ...] | None = None  # set once folded values are literals
-    module: Any = field(default_factory=lambda: ir.Module(context=ir.Context()))
+    module: ir.Module = field(default_factory=ir.Module)
     functions: dict[Hashable, Lowered] = field(default_factory=dict)
     unfinished: set[Hashable] = field(default_factory=set)
     stack: list["Emitter"] = field(default_factory=list)
@@ -65,22 +63,16 @@ class Unit:
     blockwise: bool = False
     logs: bool = False
     wants_pins: bool = False  # the size of an array is not a literal
-    compile_unit: Any = None
     linked: list[Any] = field(default_factory=list)  # see KernelCode
 
     def constant(self, contents: bytes) -> Operand:
         if contents not in self.constants:
-            type_ = ir.ArrayType(IR_TYPES["i8"], len(contents))
-            variable = ir.GlobalVariable(self.module, type_, f"constant.{len(self.constants)}")
-            variable.initializer = type_(bytearray(contents))
-            variable.global_constant = variable.unnamed_addr = True
-            variable.linkage, variable.align, variable.type = "private", 16, IR_TYPES["ptr"]
-            self.constants[contents] = variable
+            name = f"constant.{len(self.constants)}"
+            self.constants[contents] = self.module.constant(name, contents)
         return self.constants[contents]
 
     def text(self) -> str:
-        """The module's own text would name a target."""
-        return "\n".join([*self.module._get_body_lines(), *self.module._get_metadata_lines()])
+        return str(self.module)
 
 
 @dataclass
@@ -118,9 +110,7 @@ class Emitter:
         # Inlining gives code that has no lines the line of its call, which suits the library's.
         place = self.definition.place(self.node)
         self._scope = None if place.is_ours else describe(unit, self.function, place)
-        self._allocas = ir.IRBuilder(self.ir.block)
-        start = self.function.append_basic_block()
-        self._allocas.position_before(self.ir.branch(start))
+        self.ir.branch(start := self.function.append_basic_block())
         self.ir.position_at_end(start)
         self.move_to(self.node)
 
@@ -142,33 +132,27 @@ class Emitter:
         """Calls a Python function as the kernel would."""
         return self.unit.call(self, static(function), arguments, {})
 
-    def external(self, name: str, result: str, *operands: Operand) -> Operand:
+    def external(
+        self, name: str, result: str, *operands: Operand, flags: Sequence[str] = ()
+    ) -> Operand:
         """Calls an intrinsic of LLVM's, or a function that compiler/support.py defines."""
         function = self.unit.module.globals.get(name)
         if function is None:
-            type_ = ir.FunctionType(IR_TYPES.get(result, result), [o.type for o in operands])
-            function = ir.Function(self.unit.module, type_, name)
-        return self.ir.call(function, operands)
+            function = self.unit.module.function(name, ir.Type(result), [o.type for o in operands])
+        return self.ir.call(function, operands, flags)
 
     def offset(self, pointer: Operand, bytes_: Operand | int) -> Operand:
         index = i64(bytes_) if isinstance(bytes_, int) else bytes_
         return self.ir.gep(pointer, [index], inbounds=True, source_etype=IR_TYPES["i8"])
 
     def allocate(self, size: int) -> Operand:
-        memory = self._allocas.alloca(ir.ArrayType(IR_TYPES["i8"], size))
-        memory.type, memory.align = IR_TYPES["ptr"], 16
         self.stack_bytes += size + 16
-        return memory
+        return self.ir.alloca(self.function.blocks[0], size)
 
     def give(self, parts: Sequence[Operand]) -> None:
         """Ends the function, whose result is now known."""
-        packed = ir.LiteralStructType([part.type for part in parts])(ir.Undefined)
-        for number, part in enumerate(parts):
-            packed = self.ir.insert_value(packed, part, number)
-        self.ir.ret(packed)
-        function = self.function
-        function.ftype = ir.FunctionType(packed.type, function.ftype.args)
-        function.type, function.return_value.type = function.ftype.as_pointer(), packed.type
+        self.ir.ret(packed := self.ir.pack(parts))
+        self.function.result = packed.type
 
     def require_kernel(self) -> None:
         if not self.unit.is_kernel:
@@ -182,45 +166,35 @@ class Emitter:
         return self.ir.load(self.offset(self.thread, abi.slot_offset(name)), typ=IR_TYPES[type_])
 
 
-def define(unit: Unit, name: str, parts: Sequence[str]) -> Any:
+def define(unit: Unit, name: str, parts: Sequence[str]) -> ir.Function:
     """A function of a thread and `parts`. Its result is set later, when it is known."""
-    type_ = ir.FunctionType(IR_TYPES["void"], [IR_TYPES[part] for part in ("ptr", *parts)])
-    function = ir.Function(unit.module, type_, name)
-    for attribute in ("alwaysinline", "convergent", "nounwind"):
-        function.attributes.add(attribute)
+    function = unit.module.function(name, ir.VOID, [IR_TYPES[part] for part in ("ptr", *parts)])
+    function.attributes = "alwaysinline convergent nounwind"
     return function
 
 
-def describe(unit: Unit, function: Any, place: Place) -> Any:
+def describe(unit: Unit, function: ir.Function, place: Place) -> str | None:
     """Gives `function` a scope for line information, if that is wanted."""
     if not unit.line_info:
         return None
-    module = unit.module
-    folder, name = os.path.split(os.fsencode(place.file).decode(errors="replace"))
-    file = module.add_debug_info("DIFile", {"filename": name, "directory": folder})
-    if unit.compile_unit is None:
-        members = {
-            "language": ir.DIToken("DW_LANG_Python"),
-            "file": file,
-            "emissionKind": ir.DIToken("DebugDirectivesOnly"),
-        }
-        unit.compile_unit = module.add_debug_info("DICompileUnit", members, is_distinct=True)
-        module.add_named_metadata("llvm.dbg.cu", unit.compile_unit)
-        version = [IR_TYPES["i32"](2), "Debug Info Version", IR_TYPES["i32"](3)]
-        module.add_named_metadata("llvm.module.flags", version)
-    members = {
-        "name": function.name,
-        "linkageName": function.name.replace(".", "_"),
-        "file": file,
-        "line": place.node.lineno,
-        "type": module.add_debug_info("DISubroutineType", {"types": module.add_metadata([])}),
-        "unit": unit.compile_unit,
-        "spFlags": ir.DIToken("DISPFlagDefinition"),
-    }
-    scope = module.add_debug_info("DISubprogram", members, is_distinct=True)
-    function.set_metadata("dbg", scope)
+    note, named = unit.module.note, unit.module.named_notes
+    folder, name = map(ir.quoted, os.path.split(os.fsencode(place.file).decode(errors="replace")))
+    file = note(f"!DIFile(directory: {folder}, filename: {name})")
+    if not named:
+        named["llvm.dbg.cu"] = note(
+            "distinct !DICompileUnit(emissionKind: DebugDirectivesOnly, "
+            f"file: {file}, language: DW_LANG_Python)"
+        )
+        named["llvm.module.flags"] = note('!{ i32 2, !"Debug Info Version", i32 3 }')
+    type_ = note(f"!DISubroutineType(types: {note('!{ }')})")
+    scope = note(
+        f"distinct !DISubprogram(file: {file}, line: {place.node.lineno}, "
+        f'linkageName: "{function.name.replace(".", "_")}", name: "{function.name}", '
+        f"spFlags: DISPFlagDefinition, type: {type_}, unit: {named['llvm.dbg.cu']})"
+    )
+    function.attributes += f" !dbg {scope}"
     return scope
 
 
-def locate(unit: Unit, scope: Any, line: int) -> Any:
-    return unit.module.add_debug_info("DILocation", {"line": line, "scope": scope})
+def locate(unit: Unit, scope: str, line: int) -> str:
+    return ", !dbg " + unit.module.note(f"!DILocation(line: {line}, scope: {scope})")

@@ -60,7 +60,8 @@ def watch_member(e: Emitter, class_: type, name: str) -> None:
 
 def own_method(e: Emitter, value: Value, name: str) -> FunctionType | None:
     """A method written in a named tuple, dataclass or enum, not one that Python gave it."""
-    class_ = class_of(value)
+    if (class_ := class_of(value)) is None:
+        return None
     method = getattr(class_, name, None)
     if not isinstance(method, FunctionType) or method.__module__ == "enum":
         return None

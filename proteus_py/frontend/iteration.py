@@ -4,11 +4,11 @@ import ast
 import enum
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import arrays, members
+from . import arrays, ir, members
 from .arithmetic import binary
 from .comparisons import compare
 from .convert import index_operand
@@ -17,7 +17,6 @@ from .expressions import evaluate, spread
 from .flow import Condition, both, either, negate, truth
 from .guards import own_method
 from .library import operators as library
-from .llvm import ir
 from .refusal import Refusal
 from .reports import fail_if
 from .types import INT, Array, Record
@@ -36,8 +35,7 @@ from .values import (
 )
 
 
-@dataclass(frozen=True)
-class Cursor:
+class Cursor(NamedTuple):
     """The loop keeps the state in a variable, and passes it to the two functions."""
 
     state: Value
@@ -50,7 +48,7 @@ class Cursor:
 Iteration = Cursor | list[Value]
 
 _UNEQUAL = "the arguments of zip() differ in length"
-_WITH_OVERFLOW = ir.LiteralStructType([IR_TYPES["i64"], IR_TYPES["i1"]])
+_WITH_OVERFLOW = ir.structure(["i64", "i1"])
 
 
 def _range(e: Emitter, start: Value, stop: Value, step: Value) -> Cursor:
@@ -58,7 +56,7 @@ def _range(e: Emitter, start: Value, stop: Value, step: Value) -> Cursor:
         if known(step) is not UNKNOWN:
             return truth(e, compare(e, "<" if known(step) > 0 else ">", at, stop))
         x, limit = index_operand(e, at), index_operand(e, stop)
-        rising = truth(e, compare(e, ">", step, static(0)))
+        rising: Any = truth(e, compare(e, ">", step, static(0)))
         return e.ir.select(rising, e.ir.icmp_signed("<", x, limit), e.ir.icmp_signed(">", x, limit))
 
     def advance(at: Value) -> tuple[Value, Condition]:

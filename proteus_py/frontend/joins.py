@@ -9,7 +9,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .emitter import Emitter
@@ -30,8 +29,7 @@ def point(file: str, node: ast.stmt | ast.expr, moment: str) -> Point:
     return file, type(node), span, moment
 
 
-@dataclass(frozen=True)
-class Meeting:
+class Meeting(NamedTuple):
     """One lowering of a point. A function has one for each signature, and a loop over a tuple one
     for each item."""
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from .closures import has_inner
 from .emitter import Edge, Emitter, Loop
 from .flow import arrive, joined_type, leave
-from .scopes import assigned_names
 from .types import Local, Type, Unusable, at_run_time, join, origins_in
 from .values import IR_TYPES, Value
 
@@ -23,14 +22,11 @@ def _at_head(e: Emitter, type_: Type, loop: ast.stmt) -> Type:
     return type_
 
 
-def _what_decides(
-    loop: ast.stmt, repeated: list[ast.AST], changing: list[str], variables: dict[str, Value]
-) -> Hashable:
+def _what_decides(loop: ast.stmt, names: set[str], variables: dict[str, Value]) -> Hashable:
     """A loop that is met again with these settles alike. Without remembering that, a nest of loops
     would be lowered a number of times that doubles with its depth."""
-    names = [*changing, *(n.id for r in repeated for n in ast.walk(r) if isinstance(n, ast.Name))]
     if any(has_inner(variables[name].type) for name in names if name in variables):
-        names = list(variables)
+        names = set(variables)
     return loop, frozenset((name, variables[name].type) for name in names if name in variables)
 
 
@@ -43,9 +39,9 @@ def build_loop(
     """`one_round` lowers the loop once, and returns the paths that go round again and those that
     are finished. This returns the finished paths, and those that break."""
     entry = leave(e)
-    repeated: list[ast.AST] = [node.target if isinstance(node, ast.For) else node.test, *node.body]
-    changing = [*state, *assigned_names(repeated)]
-    key = _what_decides(node, repeated, changing, entry.variables)
+    assigned, mentioned = e.definition.names_in(node)
+    changing = [*state, *assigned]
+    key = _what_decides(node, {*changing, *mentioned}, entry.variables)
     types = e.loop_types.get(key) or {
         name: at_run_time(entry.variables[name].type)
         for name in changing

@@ -7,7 +7,7 @@ from types import FunctionType
 
 import numpy as np
 
-from . import arrays, captured, tuples
+from . import arrays, captured, ir, tuples
 from .arithmetic import binary
 from .convert import as_number, complex_parts, convert, type_of
 from .emitter import Emitter
@@ -15,7 +15,6 @@ from .excerpts import Excerpt
 from .guards import own_method, watch_member
 from .language.stub import Vector
 from .library import operators as library
-from .llvm import ir
 from .refusal import Refusal
 from .remedies import remedy_for
 from .reports import fail_if

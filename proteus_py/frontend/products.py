@@ -6,7 +6,7 @@ A product that is passed or returned goes as its two factors, and is multiplied 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .llvm import ir
+from . import ir
 from .values import Operand
 
 # For each part of a value: the flags of its multiplication, or None if it is no product.

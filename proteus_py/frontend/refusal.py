@@ -1,13 +1,12 @@
 """How the front end says that it cannot compile something."""
 
 import ast
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..core.errors import CompileError
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """A piece of source code."""
 
     file: str

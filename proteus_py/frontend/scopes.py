@@ -7,6 +7,15 @@ from typing import Any, NamedTuple
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 
+# The fields that can hold a node with a name in it, in the order of `ast.iter_child_nodes`.
+_FIELDS = {
+    class_: tuple(name for name in class_._fields if name not in ("ctx", "op", "ops", "id", "attr"))
+    for class_ in vars(ast).values()
+    if isinstance(class_, type) and issubclass(class_, ast.AST)
+} | {ast.Constant: ()}
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+
+
 def _bound_by(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return None if isinstance(node.ctx, ast.Load) else node.id
@@ -21,7 +30,31 @@ def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(node, FunctionNode):
             pending += filter(None, [*node.args.defaults, *node.args.kw_defaults])
         else:
-            pending += ast.iter_child_nodes(node)
+            for field in _FIELDS[type(node)]:
+                if isinstance(child := getattr(node, field, None), ast.AST):
+                    pending.append(child)
+                elif type(child) is list:
+                    pending += [each for each in child if isinstance(each, ast.AST)]
+
+
+def walk_statements(statement: ast.stmt) -> list[ast.AST]:
+    """As `ast.walk`, but it enters no expression."""
+    found: list[ast.AST] = [statement]
+    for node in found:
+        for field in _BLOCKS:
+            found += getattr(node, field, ())
+    return found
+
+
+def mentioned_names(nodes: Iterable[ast.AST]) -> set[str]:
+    """Those in inner functions too."""
+    names = set()
+    for node in walk_scope(nodes):
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, FunctionNode):
+            names.update(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return names
 
 
 def assigned_names(nodes: list[Any]) -> dict[str, None]:

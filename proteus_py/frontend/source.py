@@ -21,7 +21,14 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .refusal import Place, Refusal
-from .scopes import FunctionNode, assigned_names, last_uses, walk_scope
+from .scopes import (
+    FunctionNode,
+    assigned_names,
+    last_uses,
+    mentioned_names,
+    walk_scope,
+    walk_statements,
+)
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARY = os.path.dirname(__file__) + os.sep
@@ -46,6 +53,7 @@ class Definition:
         self.is_ours = file.startswith(_PACKAGE)
         self.is_library = is_in_library(file)
         self._nested: dict[FunctionNode, Definition] = {}
+        self._loops: dict[ast.stmt, tuple[list[str], set[str]]] = {}
         self._parameters = [
             n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)
         ]
@@ -74,6 +82,13 @@ class Definition:
             elif isinstance(node, FunctionNode):
                 names.update(self.nested(node).free_names)
         return sorted(names - self.locals)
+
+    def names_in(self, loop: ast.For | ast.While) -> tuple[list[str], set[str]]:
+        """Those that a round of it assigns, and those that it mentions."""
+        if loop not in self._loops:
+            repeated = [loop.target if isinstance(loop, ast.For) else loop.test, *loop.body]
+            self._loops[loop] = [*assigned_names(repeated)], mentioned_names(repeated)
+        return self._loops[loop]
 
     def nested(self, node: FunctionNode) -> "Definition":
         if node not in self._nested:
@@ -135,14 +150,23 @@ def _compile(source: str | ast.Module, flags: int) -> Any:
 
 
 @functools.lru_cache(maxsize=32)
-def _functions_in(text: str) -> dict[str, list[tuple[FunctionNode, ast.stmt]]]:
+def _statements_in(text: str) -> list[ast.stmt]:
+    return list(_compile(text, ast.PyCF_ONLY_AST).body)
+
+
+@functools.lru_cache(maxsize=64)
+def _functions_in(text: str, lambdas: bool) -> dict[str, list[tuple[FunctionNode, ast.stmt]]]:
     """By name, each with the statement at the top level that holds it."""
     found: dict[str, list[tuple[FunctionNode, ast.stmt]]] = {}
-    for statement in _compile(text, ast.PyCF_ONLY_AST).body:
-        for node in ast.walk(statement):
-            if isinstance(node, FunctionNode):
+    for statement in _statements_in(text):
+        for node in ast.walk(statement) if lambdas else walk_statements(statement):
+            if isinstance(node, ast.Lambda if lambdas else ast.FunctionDef):
                 found.setdefault(getattr(node, "name", "<lambda>"), []).append((node, statement))
     return found
+
+
+def _candidates(code: CodeType, text: str) -> list[tuple[FunctionNode, ast.stmt]]:
+    return _functions_in(text, code.co_name == "<lambda>").get(code.co_name, [])
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -188,7 +212,7 @@ def _twins(code: CodeType, text: str) -> Iterator[CodeType]:
     """The code in `text` that means what `code` does, that on the same line first."""
     flags, meaning = code.co_flags & __future__.annotations.compiler_flag, _meaning(code)
     # IPython compiles a cell a statement at a time, which can give other bytecode.
-    statements = [statement for _, statement in _functions_in(text)[code.co_name]]
+    statements = [statement for _, statement in _candidates(code, text)]
     for source in (text, *statements):
         named = (other for other in _compiled(source, flags) if other.co_name == code.co_name)
         for other in sorted(named, key=lambda c: c.co_firstlineno != code.co_firstlineno):
@@ -222,7 +246,7 @@ def _is_rewritten(code: CodeType) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _definition(code: CodeType, file: str, text: str) -> Definition | None:
     try:
-        candidates = _functions_in(text).get(code.co_name)
+        candidates = _candidates(code, text)
     except _CANNOT_COMPILE:
         return None
     if not candidates:

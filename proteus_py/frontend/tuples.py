@@ -3,16 +3,14 @@
 import numbers
 import struct
 
-from . import arrays
+from . import arrays, ir
 from .convert import coerce, index_operand
 from .emitter import Emitter
 from .flow import select
-from .llvm import ir
 from .refusal import Refusal
 from .reports import fail_if
 from .types import Scalar, Tuple, Type, at_run_time
 from .values import (
-    IR_TYPES,
     UNKNOWN,
     Operand,
     Value,
@@ -60,7 +58,7 @@ def _at_run_time(e: Emitter, value: Value, type_: Tuple, at: Operand) -> Value:
             at = e.ir.select(e.ir.icmp_unsigned("<", at, i64(count)), at, i64(count - 1))
             parts = (
                 e.ir.load(e.ir.gep(column, [at], inbounds=True, source_etype=part), typ=part)
-                for column, part in zip(columns, map(IR_TYPES.get, element.parts), strict=True)
+                for column, part in zip(columns, map(ir.Type, element.parts), strict=True)
             )
             return Value(element, tuple(parts))
     *others, result = items_of(value)

@@ -32,11 +32,11 @@ class Scalar(Type):
     layout: tuple[str, ...]
     weak: bool = False
 
-    @property
+    @functools.cached_property
     def parts(self) -> tuple[str, ...]:
         return self.layout
 
-    @property
+    @functools.cached_property
     def is_integer(self) -> bool:
         return self.kind in "biu"
 
@@ -50,7 +50,7 @@ class Scalar(Type):
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
         return 0, 1 if self.kind == "b" else (1 << self.bits) - 1
 
-    @property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
         if self is BF16:
             import ml_dtypes  # slow to import, and seldom needed
@@ -105,9 +105,9 @@ def component(complex_type: Scalar) -> Scalar:
 
 
 def number_type(value: object) -> Scalar | None:
-    if isinstance(value, np.generic):
-        return scalar_of(value.dtype)
-    return WEAK.get(type(value))
+    return WEAK.get(type(value)) or (
+        scalar_of(value.dtype) if isinstance(value, np.generic) else None
+    )
 
 
 @dataclass(frozen=True)
@@ -137,15 +137,17 @@ def _identity(value: object) -> object:
     return id(value)
 
 
-@dataclass(frozen=True)
 class Static(Type):
     """A value that is known while compiling: a literal, a function, a module, a dtype."""
 
-    value: Any = field(compare=False)
-    identity: object = field(init=False)
+    def __init__(self, value: Any) -> None:
+        self.value, self.identity = value, _identity(value)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "identity", _identity(self.value))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
     def __str__(self) -> str:
         if isinstance(self.value, type):
@@ -288,12 +290,11 @@ def at_run_time(type_: Type) -> Type:
 
 def options_of(type_: Type) -> tuple[Scalar, ...]:
     """The types that a number may have; none for anything else."""
-    type_ = at_run_time(type_)
+    if isinstance(type_, Scalar) or isinstance(type_ := at_run_time(type_), Scalar):
+        return (type_,)
     if isinstance(type_, Member) and issubclass(type_.enum, int):
         return (INT,)
-    if isinstance(type_, Mixed):
-        return type_.options
-    return (type_,) if isinstance(type_, Scalar) else ()
+    return type_.options if isinstance(type_, Mixed) else ()
 
 
 def join(a: Type, b: Type) -> Type:

@@ -6,18 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .llvm import ir
+from . import ir
 from .refusal import Refusal
 from .types import BOOL, BOOL_, FLOAT, INT, Member, Scalar, Static, Tuple, Type, at_run_time
 
-Operand = Any  # an llvmlite value
+Operand = Any  # an ir.Operand of any kind
 
-IR_TYPES: dict[str, Any] = {
-    **{f"i{bits}": ir.IntType(bits) for bits in (1, 8, 16, 32, 64, 128)},
-    "float": ir.FloatType(),
-    "double": ir.DoubleType(),
-    "ptr": ir.PointerType(),
-    "void": ir.VoidType(),
+IR_TYPES = {
+    name: ir.Type(name)
+    for name in ("i1", "i8", "i16", "i32", "i64", "i128", "float", "double", "ptr", "void")
 }
 
 
@@ -104,8 +101,8 @@ def boolean(condition: Operand | bool, weak: bool = True) -> Value:
 
 def make_tuple(items: Iterable[Value], kind: object = tuple) -> Value:
     items = list(items)
-    parts = tuple(part for item in items for part in item.parts)
-    return Value(Tuple(tuple(item.type for item in items), kind), parts)
+    parts = [part for item in items for part in item.parts]
+    return Value(Tuple(tuple([item.type for item in items]), kind), tuple(parts))
 
 
 def items_of(value: Value) -> list[Value]:

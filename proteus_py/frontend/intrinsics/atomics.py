@@ -9,7 +9,6 @@ from ..convert import convert, require_fit, resize
 from ..emitter import Emitter
 from ..language import atomic
 from ..library import atomics as library
-from ..llvm import ir
 from ..refusal import Refusal
 from ..types import BF16, Local, Scalar
 from ..values import IR_TYPES, NONE, Operand, Value, static
@@ -110,6 +109,5 @@ def _load(e: Emitter, array: Value, index: Value) -> Value:
 def _store(e: Emitter, array: Value, index: Value, value: Value) -> Value:
     cell, element = _element(e, "store", array, index, "biuf")
     (operand,) = _operands(e, value, element)
-    # The builder's own method cannot take an opaque pointer.
-    e.ir._insert(ir.StoreAtomicInstr(e.ir.block, operand, cell.first, _ORDER, element.size))
+    e.ir.store_atomic(operand, cell.first, _ORDER, element.size)
     return NONE
