@@ -9,7 +9,7 @@ import math
 import os
 import stat
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .entries import FILE_NAME, SHARD_NAME, TALLY, TOOLCHAIN
 from .folder import Folder
@@ -20,8 +20,7 @@ _UNIT = 1024
 _ABANDONED_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     path: str
     key: str
     suffix: str | None  # None for a claim, or an entry that is still being written

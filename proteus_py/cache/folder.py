@@ -9,7 +9,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..core.errors import CacheError
 from .entries import MOST_BYTES, TEMPORARY
@@ -18,8 +18,7 @@ from .trust import Trust
 _SHARED_FOLDER, _SHARED_FILE = 0o2770, 0o660
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(NamedTuple):
     path: str
     descriptor: int
     trust: Trust

@@ -2,15 +2,14 @@
 
 import os
 import stat
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..core.errors import CacheError
 
 _ADVICE = "remove it, or set cache_dir to a private folder"
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(NamedTuple):
     """This user and root are always trusted."""
 
     uids: tuple[int, ...] = ()
