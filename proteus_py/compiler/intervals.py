@@ -1,11 +1,13 @@
 """What LLVM's integer operations do to intervals. Every value is read as signed."""
 
+import functools
 import operator
 from collections.abc import Callable
 
 Interval = tuple[int, int]  # the least and the greatest value
 
 
+@functools.cache
 def whole(bits: int) -> Interval:
     return -(1 << bits - 1), (1 << bits - 1) - 1
 
@@ -15,7 +17,8 @@ def within(inner: Interval, outer: Interval) -> bool:
 
 
 def hull(*intervals: Interval) -> Interval:
-    return min(low for low, _ in intervals), max(high for _, high in intervals)
+    lows, highs = zip(*intervals, strict=True)
+    return min(lows), max(highs)
 
 
 def meet(a: Interval, b: Interval) -> Interval | None:
@@ -70,6 +73,7 @@ def _exact(opcode: str, a: Interval, b: Interval, bits: int) -> Interval | None:
     return None
 
 
+@functools.lru_cache(maxsize=4096)  # unrolled code asks the same again and again
 def binary(opcode: str, a: Interval, b: Interval, bits: int, may_wrap: bool) -> Interval:
     exact, everything = _exact(opcode, a, b, bits), whole(bits)
     if exact is None or (may_wrap and not within(exact, everything)):

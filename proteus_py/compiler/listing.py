@@ -3,12 +3,15 @@
 Only integer arithmetic and control flow are taken apart. Any other instruction is just its text.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-_NAME = r'(?:[-\w.$]+|"[^"]*")'
-_OPERAND = rf"(?:%{_NAME}|-?\d+|true|false|poison|undef)"
+from ..core.ir_syntax import NAME
+
+_OPERAND = rf"(?:%{NAME}|-?\d+|true|false|poison|undef)"
 _FLAGS = r"(?P<flags>(?: (?:nuw|nsw|exact|disjoint|nneg|samesign))*)"
 _TYPE = r"(?P<type>i\d+)"
 _A, _B, _C = (f"(?P<{name}>{_OPERAND})" for name in "abc")
@@ -24,38 +27,46 @@ _SPELLINGS = {
     "icmp": [rf"(?P<opcode>icmp){_FLAGS} (?P<detail>\w+) {_TYPE} {_A}, {_B}"],
     _CASTS: [rf"(?P<opcode>{_CASTS}){_FLAGS} {_TYPE} {_A} to (?P<detail>\w+)"],
     "select": [rf"(?P<opcode>select) i1 {_A}, {_TYPE} {_B}, i\d+ {_C}"],
-    "phi": [rf"(?P<opcode>phi) {_TYPE} (?P<incoming>(?:\[ {_OPERAND}, %{_NAME} \](?:, (?=\[))?)+)"],
+    "phi": [rf"(?P<opcode>phi) {_TYPE} (?P<incoming>(?:\[ {_OPERAND}, %{NAME} \](?:, (?=\[))?)+)"],
     "getelementptr": [
         rf"(?P<opcode>getelementptr)(?P<flags>(?: inbounds| nusw| nuw)*) i8, "
         rf"ptr (?P<detail>.+), {_TYPE} {_A}"
     ],
-    "br": [rf"(?P<opcode>br) i1 {_A}, label %{_NAME}, label %{_NAME}"],
+    "br": [rf"(?P<opcode>br) i1 {_A}, label %{NAME}, label %{NAME}"],
     "tail|call": [
         rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>{_INTRINSIC})\.i\d+\(i\d+ {_A}, i\d+ {_B}\)",
         rf"{_CALL}{_TYPE} @llvm\.(?P<opcode>fpto[su]i\.sat)\.\w+\.\w+\((?P<detail>\w+) {_A}\)",
         rf"{_CALL}void @llvm\.(?P<opcode>assume)\(i1 {_A}\)",
     ],
 }
+_PARTS = ("opcode", "type", "flags", "detail", "notes", "incoming", "a", "b", "c")
+
+
+def _form(spelling: str) -> re.Pattern[str]:
+    """It has a group for each of the parts, if only an empty one."""
+    spelling += r"(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)"
+    absent = (f"(?P<{part}>)" for part in _PARTS if f"<{part}>" not in spelling)
+    return re.compile(spelling + "".join(absent), re.ASCII)
+
+
 _FORMS = {
-    word: [
-        re.compile(rf"(?:(?P<result>%{_NAME}) = )?{form}(?: #\d+)?(?P<notes>(?:, ![\w.]+ !\d+)*)")
-        for form in forms
-    ]
-    for words, forms in _SPELLINGS.items()
+    word: compiled
+    for words, spellings in _SPELLINGS.items()
+    if (compiled := [*map(_form, spellings)])
     for word in words.split("|")
 }
-_FIRST_WORD = re.compile(rf"(?:%{_NAME} = )?(\w+)")
-_RANGED_CALL = re.compile(rf"(%{_NAME}) = {_CALL}{_RANGE} (i\d+) @")
-_RANGED_PARAMETER = re.compile(rf"(i\d+) (?:noundef )?{_RANGE} (%{_NAME})")
-_LABEL = re.compile(rf"({_NAME}):")
-_TARGET = re.compile(rf"label (%{_NAME})")
-_INCOMING = re.compile(rf"\[ ({_OPERAND}), (%{_NAME}) \]")
-_LOCAL = re.compile(rf"%{_NAME}")
-_PARAMETER = re.compile(rf"(\w+) [^%]*(%{_NAME})")
+_FIRST_WORD = re.compile(rf"(?:(%{NAME}) = )?(\w*)", re.ASCII)
+_RANGED_CALL = re.compile(rf"(%{NAME}) = {_CALL}{_RANGE} (i\d+) @")
+_RANGED_PARAMETER = re.compile(rf"(i\d+) (?:noundef )?{_RANGE} (%{NAME})")
+_LABEL = re.compile(rf"({NAME}):")
+_TARGET = re.compile(rf"label (%{NAME})")
+_INCOMING = re.compile(rf"\[ ({_OPERAND}), (%{NAME}) \]")
+_LOCAL = re.compile(rf"%{NAME}")
+_PARAMETER = re.compile(rf"(\w+) [^%]*(%{NAME})")
 _FUNCTION = re.compile(r"^define .*\{\n(?:.*\n)*?\}$", re.MULTILINE)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Instruction:
     text: str
     opcode: str = ""  # empty unless it is understood
@@ -74,7 +85,7 @@ class Instruction:
     @property
     def location(self) -> str:
         """Its source line, the one note that is valid on any instruction that replaces it."""
-        return "".join(re.findall(r", !dbg !\d+", self.notes))
+        return self.notes and "".join(re.findall(r", !dbg !\d+", self.notes))
 
     @property
     def names(self) -> list[str]:
@@ -109,7 +120,7 @@ class Function:
     def __str__(self) -> str:
         lines = [self.header]
         for block in self.blocks.values():
-            lines += [f"{block.label[1:]}:", *(each.text for each in block.instructions)]
+            lines += [f"{block.label[1:]}:", *[each.text for each in block.instructions]]
         return "\n".join([*lines, "}"])
 
 
@@ -117,17 +128,23 @@ def is_number(operand: str) -> bool:
     return operand.lstrip("-").isdecimal()
 
 
+@functools.lru_cache(maxsize=1 << 14)
+def _fields(text: str) -> tuple[Any, ...]:
+    """Those of an Instruction. Most lines pass unchanged from one rewrite to the next."""
+    start = _FIRST_WORD.match(text)
+    assert start
+    for form in _FORMS.get(start[2], ()):
+        if match := form.fullmatch(text, start.start(2)):
+            opcode, type_, flags, detail, notes, incoming, a, b, c = match.group(*_PARTS)
+            operands, sources = (a, b, c) if c else (a, b) if b else (a,), ()
+            if incoming:
+                operands, sources = zip(*_INCOMING.findall(incoming), strict=True)
+            return text, opcode, start[1] or "", type_, operands, flags, detail, sources, notes
+    return (text,)
+
+
 def _instruction(text: str) -> Instruction:
-    word = _FIRST_WORD.match(text)
-    for form in _FORMS.get(word[1], ()) if word else ():
-        if match := form.fullmatch(text):
-            parts = {name: part for name, part in match.groupdict().items() if part}
-            operands = tuple(parts.pop(name) for name in "abc" if name in parts)
-            sources: tuple[str, ...] = ()
-            if "incoming" in parts:
-                operands, sources = zip(*_INCOMING.findall(parts.pop("incoming")), strict=True)
-            return Instruction(text, operands=operands, sources=sources, **parts)
-    return Instruction(text)
+    return Instruction(*_fields(text))
 
 
 def _declared(header: str, lines: list[str]) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -140,16 +157,19 @@ def _declared(header: str, lines: list[str]) -> Iterator[tuple[str, tuple[int, i
 
 def _function(text: str) -> Function | None:
     # A switch is the one instruction that takes several lines.
-    header, *lines, _ = re.sub(r"\n(?:    (?=i)|  (?=\]))", " ", text).split("\n")
+    if "switch " in text:
+        text = re.sub(r"\n(?:    (?=i)|  (?=\]))", " ", text)
+    header, *lines, _ = text.split("\n")
     if not _LABEL.match(lines[0]):
         return None
     blocks: dict[str, Block] = {}
     for line in filter(None, lines):
-        if label := _LABEL.match(line):
+        if line[0] != " " and (label := _LABEL.match(line)):
             block = blocks["%" + label[1]] = Block("%" + label[1])
         else:
-            block.instructions.append(_instruction(line.strip()))
-    return Function(header, blocks, dict(_declared(header, [line.strip() for line in lines])))
+            block.instructions.append(Instruction(*_fields(line.strip())))
+    ranged = [line.strip() for line in lines if " range(" in line]
+    return Function(header, blocks, dict(_declared(header, ranged)))
 
 
 def rewrite_functions(module: str, change: Callable[[Function], None]) -> str:

@@ -127,6 +127,9 @@ class _Narrowing:
     def _rewrite(self, instructions: list[Instruction]) -> Iterator[str]:
         after_phis: list[str] = []
         for each in instructions:
+            if each.type != "i64" and not after_phis:
+                yield each.text
+                continue
             self._lines = []
             replacement = self._replacement(each) if each.type == "i64" else None
             text = replacement and f"{each.result} = {replacement}{each.location}"

@@ -61,6 +61,7 @@ class Ranges:
             for name, each in self.definitions.items()
             if each.opcode not in _UNTRACKED and _result_bits(each) > 1
         }
+        self._edges: dict[tuple[Block, Block], list[_Bound]] = {}
         self._blocks = {each: block for block, each in listed}
         self._bounds: dict[str, list[tuple[range, _Bound]]] = defaultdict(list)
         for places, bounds in self._outcomes():
@@ -68,6 +69,10 @@ class Ranges:
                 if len(self._bounds[bound.value]) < _MOST_BOUNDS:
                     self._bounds[bound.value].append((places, bound))
         self._values: dict[str, Interval | None] = dict.fromkeys(self._tracked)
+        # A sweep evaluates again only what has read a value that has changed since.
+        self._evaluated: dict[str, Interval | None] = {}
+        self._readers: dict[str, set[str]] = defaultdict(set)
+        self._reader = ""
         self._solve()
 
     def comparisons(
@@ -104,10 +109,12 @@ class Ranges:
                 yield from (_Bound(part, sign + order, test.operands[1]) for part in union.operands)
 
     def _on_edge(self, source: Block, target: Block) -> list[_Bound]:
-        branch = source.instructions[-1]
-        if branch.opcode != "br" or len(set(targets := source.targets)) != 2:
-            return []
-        return list(self._implied(branch.operands[0], targets[0] == target.label))
+        if (source, target) not in self._edges:
+            branch, bounds = source.instructions[-1], []
+            if branch.opcode == "br" and len(set(targets := source.targets)) == 2:
+                bounds = list(self._implied(branch.operands[0], targets[0] == target.label))
+            self._edges[source, target] = bounds
+        return self._edges[source, target]
 
     def _outcomes(self) -> Iterator[tuple[range, Sequence[_Bound]]]:
         for block in self.blocks:
@@ -123,24 +130,26 @@ class Ranges:
 
     def _anywhere(self, operand: str, bits: int) -> Interval | None:
         if operand in self._values:
+            self._readers[operand].add(self._reader)
             return self._values[operand]
-        if is_number(operand):
+        if operand[0] != "%" and is_number(operand):
             return int(operand), int(operand)
-        return self._function.declared.get(operand, whole(bits))
+        return self._function.declared.get(operand) or whole(bits)
 
     def at(
         self, user: Instruction, operand: str, bits: int, also: Sequence[_Bound] = ()
     ) -> Interval | None:
         """The values that `operand` can have when `user` runs; None if it never runs."""
-        interval, place = self._anywhere(operand, bits), self._places[user]
-        source = self._tracked.get(operand)
+        interval, source = self._anywhere(operand, bits), self._tracked.get(operand)
         if interval and source and source.opcode in ("sext", "zext"):
             # LLVM compares the value from before the extension.
             narrow = self.at(user, source.operands[0], source.bits, also)
             wide = narrow and intervals.cast(source.opcode, narrow, source.bits, bits)
             interval = wide and intervals.meet(interval, wide)
-        bounds = [bound for places, bound in self._bounds.get(operand, ()) if place in places]
-        for value, predicate, other in (*bounds, *also):
+        if operand in self._bounds:
+            place = self._places[user]
+            also = [*[bound for places, bound in self._bounds[operand] if place in places], *also]
+        for value, predicate, other in also:
             if interval and value == operand:
                 limits = self._anywhere(other, bits)
                 interval = limits and intervals.satisfying(interval, predicate, limits)
@@ -166,27 +175,40 @@ class Ranges:
                 yield interval
 
     def _evaluate(self, each: Instruction) -> Interval | None:
-        if each.opcode in ("phi", "select"):
-            choices = list(filter(None, self._choices(each)))
-            return hull(*choices) if choices else None
-        return self._compute(each, each, ())
+        if (name := each.result) not in self._evaluated:
+            self._reader = name
+            if each.opcode in ("phi", "select"):
+                choices = list(filter(None, self._choices(each)))
+                self._evaluated[name] = hull(*choices) if choices else None
+            else:
+                self._evaluated[name] = self._compute(each, each, ())
+        return self._evaluated[name]
+
+    def _assign(self, name: str, interval: Interval | None) -> None:
+        if interval != self._values[name]:
+            self._values[name] = interval
+            for reader in self._readers.pop(name, ()):
+                self._evaluated.pop(reader, None)
 
     def _compute(
         self, each: Instruction, user: Instruction, also: Sequence[_Bound]
     ) -> Interval | None:
-        a, *rest = (self.at(user, operand, each.bits, also) for operand in each.operands)
-        if not rest:
+        bits, operands = each.bits, each.operands
+        a = self.at(user, operands[0], bits, also)
+        if len(operands) == 1:
             if a and "nneg" in each.flags:
                 a = intervals.meet(a, (0, a[1]))
-            return a and intervals.cast(each.opcode, a, each.bits, _result_bits(each))
-        b = rest[0]
+            return a and intervals.cast(each.opcode, a, bits, _result_bits(each))
+        b = self.at(user, operands[1], bits, also)
         opcode = "add" if "disjoint" in each.flags else each.opcode
         may_wrap = "nsw" not in each.flags and "disjoint" not in each.flags
-        return a and b and intervals.binary(opcode, a, b, each.bits, may_wrap)
+        return a and b and intervals.binary(opcode, a, b, bits, may_wrap)
 
     def _grow(self, is_widening: bool) -> bool:
         grew = False
         for name, each in self._tracked.items():
+            if name in self._evaluated:
+                continue
             old, new = self._values[name], self._evaluate(each)
             if new is None or (old and intervals.within(new, old)):
                 continue
@@ -194,7 +216,8 @@ class Ranges:
                 least, greatest = whole(each.bits)
                 low = old[0] if new[0] >= old[0] else 0 if new[0] >= 0 else least
                 new = low, old[1] if new[1] <= old[1] else greatest
-            self._values[name], grew = hull(old or new, new), True
+            self._assign(name, hull(old, new) if old else new)
+            grew = True
         return grew
 
     def _solve(self) -> None:
@@ -203,10 +226,11 @@ class Ranges:
             return
         if all(self._grow(is_widening=sweep > 0) for sweep in range(_MOST_SWEEPS)):
             self._values = {name: whole(_result_bits(each)) for name, each in self._tracked.items()}
+            self._evaluated.clear()
         for _ in range(3):
             for name, each in self._tracked.items():
                 old, new = self._values[name], self._evaluate(each)
-                self._values[name] = old and new and intervals.meet(old, new)
+                self._assign(name, old if old == new else old and new and intervals.meet(old, new))
 
     def of(self, instruction: Instruction) -> Interval | None:
         """The values of its result; None if it never runs."""
