@@ -156,7 +156,7 @@ def test_a_wrong_size_is_refused(capsys, size):
 
 def test_after_clear_a_kernel_compiles_again(cache_dir):
     in_python(1)
-    assert pj.cache.clear().files == 1 and not os.listdir(cache_dir)
+    assert pj.cache.clear().files == 2 and not os.listdir(cache_dir)  # the code and its history
     assert in_python(1).compiles == 1
 
 

@@ -41,7 +41,7 @@ def double(n):
 
 
 def entries(folder):
-    return sorted(folder.glob("*/*"))
+    return sorted(path for path in folder.glob("*/*") if path.suffix != ".pjh")  # but histories
 
 
 def restart():
