@@ -15,6 +15,7 @@ from typing import IO
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from ..core.link_input import with_origins
 from ..core.native import NativeJob
 from .protocol import receive, send
 from .toolchain import llvmlite_package, worker_tools
@@ -213,7 +214,7 @@ class _Pool:
             return self.compile(job, in_background, retries)
         if killed and retries:  # from outside, so the job is probably not to blame
             return self.compile(job, in_background, retries - 1)
-        raise CompileError(error)
+        raise CompileError(with_origins(str(error)))
 
     def wait(self, timeout: float | None) -> bool:
         with self._changed:

@@ -64,6 +64,8 @@ class Unit:
     logs: bool = False
     wants_pins: bool = False  # the size of an array is not a literal
     linked: list[Any] = field(default_factory=list)  # see KernelCode
+    externals: list[Any] = field(default_factory=list)  # likewise
+    inputs: list[Any] = field(default_factory=list)  # likewise
 
     def constant(self, contents: bytes) -> Operand:
         if contents not in self.constants:
