@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from ..core.config import settings
 from ..core.errors import CompileError
@@ -19,6 +19,11 @@ from ..core.link_input import with_origins
 from ..core.native import NativeJob
 from .protocol import receive, send
 from .toolchain import llvmlite_package, worker_tools
+
+if TYPE_CHECKING:
+    from ..core.cuda_kernel import CudaSurvey
+
+Request: TypeAlias = "Job | NativeJob | CudaSurvey"
 
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500
@@ -35,7 +40,7 @@ main(*sys.argv[1:3])
 
 
 def _search_path() -> list[str]:
-    """Our own folder, the standard library, and where the worker's two other packages are. The
+    """Our own folder, the standard library, and where the worker's other packages are. The
     user's folders stay out, since a file there may shadow a module."""
     packages = [llvmlite_package(), sys.modules["msgpack"]]
     standard = os.path.dirname(os.__file__)
@@ -43,6 +48,7 @@ def _search_path() -> list[str]:
         str(Path(__file__).parents[1]),
         *(entry for entry in map(str, sys.path) if entry.startswith(standard)),
         *(str(Path(str(package.__file__)).parents[1]) for package in packages),
+        *(entry for entry in map(str, sys.path) if os.path.isdir(f"{entry}/nvidia/cu13")),
     ]
 
 
@@ -105,10 +111,12 @@ class _Worker:
     def was_killed(self) -> bool:
         return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
-    def ask(self, job: Job | NativeJob) -> tuple[Compiled | None, str | None]:
+    def ask(self, job: Request) -> tuple[Compiled | None, str | None]:
         assert self._process.stdin and self._process.stdout
         self.jobs += 1
-        name = job.code.name if isinstance(job, Job) else "a program's function"
+        name = (
+            job.code.name if isinstance(job, Job) else getattr(job, "name", "a program's function")
+        )
         seconds, memory_bytes = settings().compile_timeout, settings().compile_memory_bytes
         pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
         try:
@@ -193,9 +201,7 @@ class _Pool:
             if not self._workers:
                 self._idle.append(self._take(target))
 
-    def compile(
-        self, job: Job | NativeJob, in_background: bool = False, retries: int = 1
-    ) -> Compiled:
+    def compile(self, job: Request, in_background: bool = False, retries: int = 1) -> Compiled:
         worker, compiled, error = self._take(job.target, in_background), None, None
         try:
             compiled, error = worker.ask(job)
