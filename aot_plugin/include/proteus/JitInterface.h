@@ -13,6 +13,8 @@ struct proteus_interface_begins;
 
 #if defined(__CUDACC__) || defined(__CUDA__)
 #define PROTEUS_ANYWHERE_ __host__ __device__
+#elif defined(__HIP__)
+#define PROTEUS_ANYWHERE_ __attribute__((host, device))
 #else
 #define PROTEUS_ANYWHERE_
 #endif
@@ -47,7 +49,8 @@ template <typename T> struct marked {
     typedef T proteus_jit_variable;
 };
 
-#if defined(__clang__) && defined(__CUDA__) && defined(__CUDA_ARCH__)
+#if (defined(__clang__) && defined(__CUDA__) && defined(__CUDA_ARCH__)) ||                         \
+    defined(__HIP_DEVICE_COMPILE__)
 /* Leaves a trace of the closure's type in device code. */
 template <typename F>
 __attribute__((used)) PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
@@ -97,7 +100,7 @@ template <typename F> PROTEUS_ANYWHERE_ inline F register_lambda(F &&lambda) {
    get different arrays. On the host each thread has an array of its own. */
 template <typename T, size_t MAXN, int ID = 0>
 PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     alignas(T) static __shared__ unsigned char storage[MAXN * sizeof(T)];
     return static_cast<T *>(__proteus_shared_array(storage, n * sizeof(T)));
 #else

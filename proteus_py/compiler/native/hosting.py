@@ -16,6 +16,7 @@ from ...core.ir_syntax import leading_type, split
 from ...core.job import Job
 from ...core.native import ENTRY, NativeCode
 from ..passes import machine_for, rewritten, run
+from ..targets import is_amd
 from .exceptions import DECLARATIONS, PERSONALITY, catching
 from .launch import fold_launch
 from .linkage import check_references
@@ -38,6 +39,7 @@ def choose(builds: Sequence[NativeCode], target: str) -> NativeCode:
         for code in builds
         if _generation(code.architecture) <= _generation(target)
         and (not code.architecture.endswith("a") or code.architecture == target)
+        and (code.architecture == target or not (is_amd(code.architecture) or is_amd(target)))
     ]
     if not fitting:
         built = ", ".join(code.architecture for code in builds)
@@ -60,7 +62,7 @@ def _arguments(entry: Function, code: NativeCode, lines: list[str]) -> Iterator[
         elif number in sources:
             base, offset, is_indirect = sources[number]
             lines.append(f"%at{number} = getelementptr i8, ptr {base}, i64 {offset}")
-            if is_indirect or " byval(" in parameter:
+            if is_indirect or re.search(r" by(val|ref)\(", parameter):
                 yield f"{typed} %at{number}"
             else:
                 lines.append(
