@@ -60,11 +60,18 @@ from .frontend.library.compiling import debugging, in_kernel, refuse
 from .frontend.types import BF16 as _BF16
 
 if _TYPE_CHECKING:
+    from .api.linking import Source, extern
     from .api.loading import Bundle, load
     from .api.sharing import share_compiles
 
 # Every program pays for the import, so what few of them need is imported on first use.
-_DEFERRED = {"Bundle": ".api.loading", "load": ".api.loading", "share_compiles": ".api.sharing"}
+_DEFERRED = {
+    "Source": ".api.linking",
+    "extern": ".api.linking",
+    "Bundle": ".api.loading",
+    "load": ".api.loading",
+    "share_compiles": ".api.sharing",
+}
 
 bool_ = _np.bool_
 i8, i16, i32, i64 = _np.int8, _np.int16, _np.int32, _np.int64
@@ -101,6 +108,7 @@ __all__ = [
     "Placeholder",
     "ProteusError",
     "ProteusWarning",
+    "Source",
     "Specialization",
     "Stats",
     "__version__",
@@ -119,6 +127,7 @@ __all__ = [
     "device_array",
     "device_in",
     "explain",
+    "extern",
     "f16",
     "f32",
     "f64",

@@ -1,5 +1,6 @@
 """@kernel and @function."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from ..compiler.targets import check_target
 from ..core.config import JIT_MODES
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
+from ..core.link_input import LinkInput
 from ..dispatch.contest import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
@@ -41,6 +43,17 @@ class _Decorated(Dispatcher):
     def choices(self) -> list[Choice]:
         """How the candidates stand under `jit="auto"`, for each set of constants."""
         return [choice for contest in list(self._contests.values()) if (choice := contest.choice)]
+
+    def linked_with(self, *inputs: object) -> Self:
+        """A copy that looks for external functions in `inputs` first. They are as in `link`."""
+        from .linking import read_inputs
+
+        return self._relinked(read_inputs(inputs, self.__name__))
+
+    def _relinked(self, inputs: tuple[LinkInput, ...]) -> Self:
+        routine = copy.copy(self._routine)
+        routine.options = Options(link=inputs) | routine.options
+        return type(self)(routine, self._specialize_names, self._jit)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return self.__qualname__ if is_importable(self) else self._reduce_by_value(Packer())
@@ -157,6 +170,7 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
     if device is not None and (class_ is not Kernel or device not in ("cpu", "gpu")):
         raise ConfigError(f"{name}: only a kernel has a device, 'cpu' or 'gpu'; got {device!r}")
     effort = checked_effort(name, given.pop("effort", None))
+    link = given.pop("link", ())
     for option, value in given.items():
         if option not in vars(Options()):
             raise ConfigError(
@@ -165,6 +179,10 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
             )
         if not isinstance(value, bool):
             raise ConfigError(f"{name}: {option} must be True or False, not {value!r}")
+    if not isinstance(link, tuple) or link:
+        from .linking import read_inputs
+
+        given["link"] = read_inputs(link, name)
     routine = Routine(function, Options(**given), class_ is Kernel, device)
     routine.effort = effort
     return class_(routine, _folded_names(function, specialize), jit)
@@ -185,6 +203,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     fastmath: use approximate instructions, as nvcc's --use_fast_math does.
     fuse: compute a * b + c with one rounding, as nvcc does by default.
     debug: check indices.
+    link: paths, bytes or `Source`s, which define the `@extern` functions that it calls.
     """
     decorate = functools.partial(_decorate, Kernel, **options)
     return decorate if function is None else decorate(function)

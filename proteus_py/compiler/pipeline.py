@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 from ..core.candidate import read_tuning
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
+from ..core.link_input import LinkInput
 from ..core.native import NativeJob
 from ..core.provenance import UNOPTIMIZED, Provenance
 from .approximations import hide_operands
@@ -22,6 +23,7 @@ from .fold import shared_layout
 from .gpu_entry import extra_shared_bytes
 from .jitlink import JitLink
 from .levels import LEVELS
+from .linking.links import Links, links_of
 from .marks import mark, watching_stages
 from .passes import machine_for
 from .python_kernels import specialize_python
@@ -76,6 +78,7 @@ def _emit(
     line_info: bool,
     linker: Linker,
     libdevice: str,
+    links: Links | None,
 ) -> Compiled:
     wish = read_tuning(tuning)
     machine, ir = machine_for(target, wish.effort), str(module)
@@ -90,10 +93,15 @@ def _emit(
 
         return emit_code_object(ir, target, read_tuning(tuning), libdevice, loops)
     ptx = avoid_errata(machine.emit_assembly(module))
+    cubins: list[LinkInput] = []
+    if links:
+        from .linking.device import complete
+
+        ptx, cubins = complete(ptx, ir, links, target, fastmath)
     ptx = with_directives(ptx if fastmath else hide_operands(ptx), wish)
     mark("emit", ptx)
     options = [*LEVELS[wish.effort].link_options, *["-lineinfo"] * line_info]
-    linked = linker().link(ptx, target, options)
+    linked = linker().link(ptx, target, options, cubins)
     mark("assemble")
     return Compiled(
         linked.cubin,
@@ -119,14 +127,21 @@ def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
         return compile_cuda(job, linker)
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
-        calls = bool(natives) and _calls(module)
+        calls = bool(natives or code.externals) and _calls(module)
         compiled = _emit(
-            module, job.target, job.tuning, fastmath, code.line_info, linker, libdevice
+            module,
+            job.target,
+            job.tuning,
+            fastmath,
+            code.line_info,
+            linker,
+            libdevice,
+            links_of(code),
         )
     return replace(
         compiled,
         shared_bytes=compiled.shared_bytes
-        if natives and job.target != CPU
+        if (natives or code.externals) and job.target != CPU
         else shared_layout(job)[1],
         extra_shared_bytes=extra_shared_bytes(job),
         brief=code.is_function and not compiled.has_loops and not calls,
@@ -141,7 +156,9 @@ def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
         _context_for(code.name) as context,
         specialize_native(job, code, target, libdevice, context) as module,
     ):
-        return _emit(module, target, job.tuning, code.fastmath, False, linker, libdevice)
+        return _emit(
+            module, target, job.tuning, code.fastmath, False, linker, libdevice, links_of(code)
+        )
 
 
 def compile_job(job: "Job | NativeJob | CudaSurvey", libdevice: str, linker: Linker) -> Compiled:

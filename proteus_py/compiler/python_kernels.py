@@ -92,13 +92,18 @@ def specialize_python(job: Job, libdevice: str, context: Any) -> Any:
         from .native.hosting import with_native_code  # most workers never need it
 
         module = with_native_code(module, job, libdevice, context)
-    has_tables = (job.target == CPU or has_native_code) and any(
+    if job.code.externals:
+        from .linking.bitcode import link_externals
+
+        link_externals(module, job, libdevice, context)
+    is_mixed = has_native_code or bool(job.code.externals)
+    has_tables = (job.target == CPU or is_mixed) and any(
         parameter.type == "ptr" and fact.constant
         for parameter, fact in zip(job.code.parameters, job.facts, strict=True)
     )
     mark("prepare", module)
     optimize(module, job.target, has_tables, wish)
-    if job.target == CPU and has_rows(job) and not has_native_code:
+    if job.target == CPU and has_rows(job) and not is_mixed:
         return rewritten(module, add_prefetches, machine, context)
     if job.target == CPU or has_native_code or is_amd(job.target):
         return module

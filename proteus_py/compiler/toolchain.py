@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core import abi, version
 from ..core.errors import CompileError
-from .targets import CPU, is_amd
+from .targets import CPU, PTX_VERSIONS, is_amd
 
 _CPU_LINES = {
     "vendor_id",
@@ -25,6 +25,11 @@ _CPU_LINES = {
 
 # The start of a library holds its layout and its build ID.
 _HEAD_BYTES = 4096
+_NVRTC_FILES = (
+    "lib/libnvrtc.so.13",
+    "include/cuda_runtime_api.h",
+    "include/cccl/cuda/std/__cccl/version.h",
+)
 
 NEEDS_LLVM = "compiling needs LLVM: pip install 'llvmlite>=0.50,<0.51'"
 NEEDS_CUDA = (
@@ -123,6 +128,8 @@ def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
         llvm / "_version.py",
         llvm / "binding" / "libllvmlite.so",
     ]
+    if target in PTX_VERSIONS:  # what CUDA source is compiled with
+        own += filter(None, map(_in_wheel, _NVRTC_FILES))
     paths = [*filter(os.path.exists, own), *_gpu_files(target)]
     return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, is_dataclass
 
 from . import native, precompiled  # noqa: F401 (so that their classes can be unpacked)
 from .errors import CompileError
+from .link_input import External, LinkInput
 from .packing import pack, packable, unpack
 from .schema import MOST_DEPTH, conforms
 
@@ -58,6 +59,8 @@ class TypedCode:
     logs: bool
     sites: tuple[TypedSite, ...]
     effort: str | None = None
+    externals: tuple[External, ...] = ()  # as in a KernelCode
+    inputs: tuple[LinkInput, ...] = ()
 
 
 def _digests(items: Sequence[bytes]) -> bytes:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .abi import TRAILER_BYTES
+from .link_input import External, LinkInput
 from .native import NativeCode
 from .packing import pack, packable
 
@@ -41,6 +42,8 @@ class KernelCode:
     line_info: bool = False
     # What the IR calls as `linked.N`: the IR of another body, or the builds of a native function.
     linked: tuple[str | tuple[NativeCode, ...], ...] = ()
+    externals: tuple[External, ...] = ()
+    inputs: tuple[LinkInput, ...] = ()  # in which the externals are looked for
 
     @property
     def symbol(self) -> str:

@@ -7,6 +7,7 @@ A field may be added with a default; none may be removed or change its meaning.
 from dataclasses import dataclass
 
 from .fortran import Procedure
+from .link_input import LinkInput
 from .packing import packable
 from .places import Place
 
@@ -90,6 +91,8 @@ class NativeCode:
     max_registers: int = 0  # ptxas's -maxrregcount, if it was given
     is_guessed: bool = False  # it has no annotation, and `proteus-cc --auto` chose its folds
     procedure: Procedure | None = None  # of Fortran, for a caller in Python
+    externals: tuple[str, ...] = ()  # functions that it leaves for a link input to define
+    link: tuple[LinkInput, ...] = ()
 
 
 @packable
@@ -104,6 +107,7 @@ class NativeJob:
     grid: tuple[int | None, ...]
     target: str
     tuning: str = ""  # see candidate.py
+    link: tuple[LinkInput, ...] = ()  # the program has named these at run time
 
 
 ENTRY = "pj_entry"

@@ -6,6 +6,7 @@ rounds, and leaves plain loads in the entry point in place of C++'s layers of cl
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -64,6 +65,7 @@ def read_job(job: NativeJob) -> tuple[NativeCode, str]:
     if len(job.values) != len(code.folds):
         raise CompileError(f"{code.name} folds {len(code.folds)} values, not {len(job.values)}")
     is_specific = code.architecture == job.target + "a" and code.architecture in PTX_VERSIONS
+    code = replace(code, link=job.link + code.link)
     return code, code.architecture if is_specific else job.target
 
 
@@ -93,6 +95,10 @@ def _read(code: NativeCode, machine: Any, context: Any) -> str:
 def settled(code: NativeCode, target: str, libdevice: str, context: Any, effort: str = HIGH) -> Any:
     """The generic code as ENTRY, in a form that gives the same answers whatever is folded."""
     machine = machine_for(target)
+    if code.link or code.externals:
+        from ..linking.bitcode import with_inputs
+
+        code = with_inputs(code, target, context)
     source, inlines = _read(code, machine, context), False
     module = parse(source, context)
     internalize(module, code)
