@@ -2,10 +2,14 @@
 
 import ctypes
 import dataclasses
+import os
 
 import numpy as np
 
 import proteus_py as pj
+
+# What a test that runs on the CPU also compiles its kernels for.
+COMPILED_FOR = os.environ.get("TEST_COMPILE_FOR", "sm_90")
 
 
 class DeviceView:
@@ -84,9 +88,9 @@ class Target:
     def _run(self, kernel, launcher, shape, arguments, keywords):
         if not self.is_gpu:
             launcher(*arguments, **keywords)
-            # So that a machine with no GPU still finds code that cannot become a cubin.
-            cubin = kernel.compile(*arguments, **keywords, **shape, target="sm_90").binary
-            assert cubin.startswith(b"\x7fELF")
+            # So that a machine with no GPU still finds code that cannot be built for one.
+            binary = kernel.compile(*arguments, **keywords, **shape, target=COMPILED_FOR).binary
+            assert binary.startswith(b"\x7fELF")
             return
 
         def convert(function):
