@@ -5,7 +5,6 @@ a launch checks so that a later change is seen.
 """
 
 import builtins
-import difflib
 import enum
 import operator
 import sys
@@ -136,6 +135,8 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
 
 def _spelling(error: Exception) -> str:
     if isinstance(error, AttributeError) and error.name:
+        import difflib  # only an error needs it
+
         for name in difflib.get_close_matches(error.name, dir(error.obj), 1):
             return f"write `{name}`, if that is what was meant"
     return "check its spelling"

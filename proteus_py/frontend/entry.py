@@ -8,10 +8,10 @@ from typing import Any
 from ..compiler.toolchain import llvmlite_package
 from ..core import abi
 from ..core.job import KernelCode, Parameter
+from . import ir
 from .calls import call
 from .emitter import Guard, Lowered, Site, Unit, define, describe, locate
 from .functions import invoke, lower_function
-from .llvm import ir
 from .refusal import Place, Refusal
 from .reports import rebuild, require_plain, store_words
 from .routine import Closure, Routine

@@ -4,11 +4,11 @@ import ast
 import itertools
 from collections.abc import Sequence
 
+from . import ir
 from .annotations import Expected, admits, expected_types
 from .convert import convert, require_fit
 from .emitter import Edge, Emitter, Lowered, Unit
 from .flow import RESULT, resume, usable
-from .llvm import ir
 from .products import Products, factored, multiplied, products_in
 from .refusal import Refusal, as_refusal
 from .routine import Closure, Options
