@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ..compiler.pool import compile_in_worker
+from ..compiler.targets import is_amd
 from ..core.bundle import TypedCode
 from ..core.config import settings
 from ..core.errors import CompileError, ProteusWarning
@@ -56,11 +57,22 @@ def _precompiled(item: Item, code: KernelCode, target: str) -> Precompiled | Non
     )
 
 
+def _of_its_maker(item: Item, targets: Sequence[str]) -> list[str]:
+    """A Python kernel is for any GPU, a CUDA kernel for NVIDIA's and a HIP kernel for AMD's."""
+    if isinstance(item, TypedCode):
+        return list(targets)
+    return [t for t in targets if any(is_amd(t) == is_amd(code.architecture) for code in item)]
+
+
 def precompile(items: Iterable[Item], targets: Sequence[str]) -> list[Precompiled]:
     kernels = [(item, code) for item in items if targets and (code := _generic_code(item))]
     pool = ThreadPoolExecutor(settings().compile_threads)
     try:
-        builds = [pool.submit(_precompiled, *kernel, t) for kernel in kernels for t in targets]
+        builds = [
+            pool.submit(_precompiled, item, code, target)
+            for item, code in kernels
+            for target in _of_its_maker(item, targets)
+        ]
         return [built for build in builds if (built := build.result())]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

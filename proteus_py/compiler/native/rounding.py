@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ...core.ir_syntax import NAME, leading_type, split
 from ...core.native import NativeCode
+from ..targets import is_amd
 from .text import LOCAL, Function
 
 _FLAGS = r"(?: (?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn)\b)*"
@@ -104,6 +105,8 @@ class _Fusion:
         is_near = product.block == user.block
         if not self._code.is_kernel:
             return is_near and self._uses[operand] == 1
+        if is_amd(self._code.architecture):  # there LLVM has the last word
+            return is_near
         is_only_added = self._uses[operand] == self._added[operand]
         return is_only_added or (is_near and not self._code.built_by_nvcc)
 
@@ -157,7 +160,9 @@ def fix_fusions(functions: list[Function], code: NativeCode, module: str, contra
         has_fma = _has_fma(function, module)
         function.lines = list(_muladds(function.lines, has_fma))
         if has_fma:
-            fusion = _Fusion(function, code, contracts and code.is_kernel)
+            fusion = _Fusion(
+                function, code, contracts and code.is_kernel and not is_amd(code.architecture)
+            )
             function.lines = list(fusion.lines(function.lines))
         if not (has_fma and code.fastmath):
             function.lines = [

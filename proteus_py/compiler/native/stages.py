@@ -19,7 +19,7 @@ from ...core.packing import unpack
 from ..libdevice import link_libdevice
 from ..marks import mark
 from ..passes import machine_for, optimize, parse, rewritten, run, simplify
-from ..targets import CPU, PTX_VERSIONS, check_target
+from ..targets import CPU, PTX_VERSIONS, check_target, is_amd
 from . import rounding
 from .imports import declare_imports, read_from_table
 from .inlining import drop_architecture, force_inlining, use_this_processor
@@ -72,6 +72,10 @@ def read_job(job: NativeJob) -> tuple[NativeCode, str]:
 def _for_gpu(text: str, code: NativeCode) -> str:
     def edit(functions: list[Function]) -> None:
         drop_architecture(functions)
+        if is_amd(code.architecture):
+            from ..amd.hip_kernels import as_function
+
+            as_function(functions)
         if not code.precise_division:
             rounding.approximate_divisions(functions, code, '"nvvm-reflect-ftz", i32 1' in text)
 
@@ -144,10 +148,18 @@ def specialize_native(
             fold_launch(named(functions, ENTRY), functions, job.block, job.grid, code.max_registers)
         return fold_values(named(functions, ENTRY), code, job.values)
 
+    def rewrite(text: str) -> str:
+        text = edit_functions(release(text), fold)
+        if not is_amd(target):
+            return text
+        from ..amd.hip_kernels import as_kernel
+
+        return as_kernel(text)
+
     machine, wish = machine_for(target), read_tuning(job.tuning)
     module = settled(code, target, libdevice, context, wish.effort)
     mark("prepare", module)
-    module = rewritten(module, lambda text: edit_functions(release(text), fold), machine, context)
+    module = rewritten(module, rewrite, machine, context)
     module = with_sized_arrays(module, target, context)
     mark("fold", module)
     optimize(module, target, has_tables(code, job.values), wish)
