@@ -6,16 +6,22 @@ import linecache
 import re
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
+from ..core.bundle import TypedCode
+from ..core.link_input import LinkInput
 from ..core.native import NativeCode
 from ..frontend.emitter import Emitter
+from ..frontend.externs import inputs_in_force, symbol_for
 from ..frontend.intrinsics.registry import INTRINSICS
 from ..frontend.routine import Routine
 from ..frontend.values import Value
 
 Lowering = Callable[[Emitter, Sequence[Value]], Value]
+
+_EXTERNAL = re.compile(r'@"?extern\.(\d+)"?')
 
 
 class _Body:
@@ -55,8 +61,40 @@ def set_interpreted(routine: Routine, run: Callable[..., Any]) -> None:
     inspect.getclosurevars(routine.function).globals["_built"].run = run
 
 
+def _with_inputs(
+    builds: tuple[NativeCode, ...], inputs: tuple[LinkInput, ...]
+) -> tuple[NativeCode, ...]:
+    if not inputs or not any(b.externals or b.imports or not b.bitcode for b in builds):
+        return builds
+    return tuple(replace(b, link=tuple(dict.fromkeys(inputs + b.link))) for b in builds)
+
+
+def relinked(
+    item: TypedCode | tuple[NativeCode, ...], inputs: tuple[LinkInput, ...]
+) -> TypedCode | tuple[NativeCode, ...]:
+    """With `inputs` in front of its own. One that could make no use of them is returned itself."""
+    if isinstance(item, tuple):
+        return _with_inputs(item, inputs)
+    if not (inputs and item.externals):
+        return item
+    added = range(len(item.inputs), len(item.inputs) + len(inputs))
+    externals = tuple(replace(each, inputs=(*added, *each.inputs)) for each in item.externals)
+    return replace(item, externals=externals, inputs=item.inputs + inputs)
+
+
+def with_externals(e: Emitter, ir: str, code: TypedCode) -> str:
+    """Gives the external functions of its IR the numbers that they have in this kernel."""
+    symbols = [
+        symbol_for(e, each.symbol, each.types, [code.inputs[number] for number in each.inputs])
+        for each in code.externals
+    ]
+    return _EXTERNAL.sub(lambda name: f'@"{symbols[int(name[1])]}"', ir)
+
+
 def link(e: Emitter, code: str | tuple[NativeCode, ...]) -> str:
     """The symbol under which the compiler will supply `code`."""
+    if not isinstance(code, str):
+        code = _with_inputs(code, inputs_in_force(e))
     if code not in e.unit.linked:
         e.unit.linked.append(code)
     return f"linked.{e.unit.linked.index(code)}"

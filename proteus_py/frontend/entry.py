@@ -127,6 +127,8 @@ def lower(
         fastmath=routine.options.fastmath,
         line_info=line_info,
         linked=tuple(unit.linked),
+        externals=tuple(unit.externals),
+        inputs=tuple(unit.inputs),
     )
     return Program(
         code=code,

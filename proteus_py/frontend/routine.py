@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from ..core.link_input import LinkInput
 from .source import Definition, find_definition, read_lines
 
 
@@ -15,10 +16,14 @@ class Options:
     fastmath: bool = False
     fuse: bool = False
     debug: bool = False
+    link: tuple[LinkInput, ...] = ()  # a caller's come first
 
     def __or__(self, other: "Options") -> "Options":
         return Options(
-            self.fastmath | other.fastmath, self.fuse | other.fuse, self.debug | other.debug
+            self.fastmath | other.fastmath,
+            self.fuse | other.fuse,
+            self.debug | other.debug,
+            tuple(dict.fromkeys(self.link + other.link)),
         )
 
 

@@ -12,7 +12,8 @@ from ...core.native import ENTRY, NativeCode
 from .shared_arrays import MARKER
 from .text import Function, edit_functions
 
-_DEVICE_SERVICES = {"vprintf", "__assertfail", "malloc", "free"}
+# The driver supplies these when it loads a module.
+DEVICE_SERVICES = {"vprintf", "__assertfail", "malloc", "free"}
 _LINKAGE = r"(?:(?:private|internal|linkonce|linkonce_odr|weak|weak_odr|available_externally) )?"
 _COMDAT = re.compile(
     r'^\$.* = comdat \w+$|,? comdat(?:\(\$(?:[-\w.$]+|"[^"]*")\))?(?=[^"\n]*$)', re.M
@@ -39,9 +40,17 @@ def _entry_point(functions: list[Function], code: NativeCode) -> str:
     return f"declare ptr {MARKER}(ptr, i64) nounwind willreturn memory(none)" if marked else ""
 
 
+def without_locality(module: str) -> str:
+    """The code is loaded anywhere, perhaps far from the program's own variables and functions."""
+    return _LOCALITY.sub(r"\1 ", _COMDAT.sub("", module))
+
+
+def without_lists(module: str) -> str:
+    return _LISTS.sub("", module)
+
+
 def with_entry_point(module: str, code: NativeCode) -> str:
-    # The code is loaded anywhere, perhaps far from the program's own variables and functions.
-    module = _LOCALITY.sub(r"\1 ", _COMDAT.sub("", _LISTS.sub("", module)))
+    module = without_locality(without_lists(module))
     return edit_functions(module, lambda functions: _entry_point(functions, code))
 
 
@@ -61,13 +70,10 @@ def check_references(module: Any, code: NativeCode) -> None:
     for variable in module.global_variables:
         if re.match(r"\S+ = [a-z_ ]*\bthread_local\b", str(variable)):
             raise CompileError(f"{code.name} uses the thread-local variable `{variable.name}`")
-    for function in module.functions if code.is_kernel else ():
+    is_linked_later = code.link or code.externals
+    for function in module.functions if code.is_kernel and not is_linked_later else ():
         name = function.name
-        if (
-            function.is_declaration
-            and not name.startswith("llvm.")
-            and name not in _DEVICE_SERVICES
-        ):
+        if function.is_declaration and not name.startswith("llvm.") and name not in DEVICE_SERVICES:
             raise CompileError(
                 f"{code.name} calls `{name}`, which its source file does not define; "
                 "move the definition into a header"
