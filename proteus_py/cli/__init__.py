@@ -1,32 +1,44 @@
 """The `proteus-py` command."""
 
 import argparse
+import atexit
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
 
-from ..core.errors import ProteusError
+from ..core.config import update
+from ..core.errors import ConfigError, ProteusError
 from ..core.version import __version__
-from . import build, cache, tune
+from . import build, cache, doctor, inspect, tune
+from .terminal import printable
+
+
+def _write_no_stats() -> None:
+    with contextlib.suppress(ConfigError):
+        update({"stats_file": None})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="proteus-py", description="The tools of proteus-py.")
     parser.add_argument("--version", action="version", version=f"proteus-py {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    build.declare(commands)
-    cache.declare(commands)
-    tune.declare(commands)
+    for command in (doctor, inspect, build, cache, tune):
+        command.declare(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
     end = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:end])
     options.after_dashes = words[end + 1 :]
+    # The variable may still be set for the run that is being looked at, whose file must stay.
+    atexit.register(_write_no_stats)
     try:
         options.run(options)
     except ProteusError as error:
-        print(f"proteus-py: {error}", file=sys.stderr)
+        print(printable(f"proteus-py: {error}"), file=sys.stderr)
         return 1
     except BrokenPipeError:  # as in `| head`; Python would fail again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0

@@ -11,8 +11,7 @@ from ..cache import upkeep
 from ..core.errors import CacheError
 from . import warm
 from .progress import progress
-
-_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+from .terminal import size
 
 
 def declare(commands: Any) -> None:
@@ -47,11 +46,6 @@ def _bytes(text: str) -> int:
     return int(float(match[1]) * 1024 ** "BKMGT".index(match[2] or "B"))
 
 
-def _size(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
-    return f"{count / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"
-
-
 def _show(options: argparse.Namespace, result: Any, *lines: str) -> None:
     print(json.dumps(result, default=asdict, indent=2) if options.json else "\n".join(lines))
 
@@ -64,7 +58,7 @@ def _info(options: argparse.Namespace) -> None:
         f"folder    {info.folder}",
         f"entries   {info.entries:,}",
         f"verdicts  {info.verdicts:,}",
-        f"size      {_size(info.bytes)} of {_size(info.max_bytes)}",
+        f"size      {size(info.bytes)} of {size(info.max_bytes)}",
         *(f"layer     {layer}" for layer in info.layers),
     )
 
@@ -76,7 +70,7 @@ def _list(options: argparse.Namespace) -> None:
     for entry in entries:
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used))
         name = f"({entry.problem})" if entry.problem else entry.name
-        lines.append(row(entry.key, used, _size(entry.bytes), entry.kind, entry.target, name))
+        lines.append(row(entry.key, used, size(entry.bytes), entry.kind, entry.target, name))
     _show(options, entries, *(line.rstrip() for line in lines))
 
 
@@ -95,7 +89,7 @@ def _verify(options: argparse.Namespace) -> None:
 
 def _show_removal(options: argparse.Namespace, removal: upkeep.Removal) -> None:
     files = "1 file" if removal.files == 1 else f"{removal.files:,} files"
-    _show(options, removal, f"removed {files}, {_size(removal.bytes)}")
+    _show(options, removal, f"removed {files}, {size(removal.bytes)}")
 
 
 def _prune(options: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 from ..core.candidate import GENERIC
 from ..core.config import environment_for, settings
 from ..core.errors import ConfigError, LaunchError
+from .terminal import table
 
 # The stats of each choice, by its kernel and its number there.
 _Choices = dict[tuple[str, int], dict[str, Any]]
@@ -77,8 +78,7 @@ def _table(choices: _Choices) -> str:
                 str(choice["constants"]),
             ]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return table(rows)
 
 
 def _open_among(choices: _Choices) -> list[tuple[str, str]]:

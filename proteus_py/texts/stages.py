@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from ..cache.disk import disk_cache
 from ..compiler.pool import compile_in_worker
+from ..compiler.targets import CPU
 from ..compiler.toolchain import toolchain
 from ..core.errors import CompileError, ConfigError
 from ..core.job import Compiled, Job
-from ..core.native import NativeJob
+from ..core.native import NativeCode, NativeJob
+from ..core.packing import pack
 from ..core.provenance import UNOPTIMIZED, Provenance
 from .comparison import Diff, compare
 from .constants import constants_of
 from .disassembly import disassemble
-
-STAGES = ("unoptimized", "ir", "ptx", "sass", "assembly")  # the last two are one stage
 
 
 @functools.lru_cache(maxsize=16)
@@ -91,3 +91,10 @@ class Texts:
         if against is None:
             return compare(self.generic().text(stage), after, stage, ("generic", self.title))
         return compare(against.text(stage), after, stage, (against.title, self.title))
+
+
+def generic_texts(code: NativeCode) -> Texts:
+    """With nothing folded."""
+    target = code.architecture if code.is_kernel else CPU
+    job = NativeJob(pack(code), (None,) * len(code.folds), None, (None,) * 3, target or "sm_75")
+    return Texts(code.name, job.target, _compiled(job, code.name), Provenance(job))
