@@ -10,20 +10,20 @@ from collections.abc import Sequence
 from ..core.config import update
 from ..core.errors import ConfigError, ProteusError
 from ..core.version import __version__
-from . import build, cache, doctor, inspect, tune
+from . import build, cache, doctor, inspect, report, tune
 from .terminal import printable
 
 
 def _write_no_stats() -> None:
     with contextlib.suppress(ConfigError):
-        update({"stats_file": None})
+        update({"stats_file": None, "trace_file": None})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="proteus-py", description="The tools of proteus-py.")
     parser.add_argument("--version", action="version", version=f"proteus-py {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for command in (doctor, inspect, build, cache, tune):
+    for command in (doctor, inspect, report, build, cache, tune):
         command.declare(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
     end = words.index("--") if "--" in words else len(words)

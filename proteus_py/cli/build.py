@@ -36,7 +36,7 @@ def declare(commands: Any) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="a C, C++, CUDA, .ll, .bc, .pjb or .py file, or the name of a Python module",
+        help="a C, C++, CUDA, Fortran, .ll, .bc, .pjb or .py file, or the name of a Python module",
     )
     parser.add_argument("-o", "--output", help="by default, the first input's name with .pjb")
     for flag, meaning in _PASSED_ON.items():

@@ -21,8 +21,9 @@ from ..cache import upkeep
 from ..cache.disk import disk_cache
 from ..cache.folder import open_folder
 from ..compiler import cuda_toolkit, toolchain
+from ..compiler.amd.rocm import rocm_files
 from ..compiler.jitlink import JitLink
-from ..compiler.targets import CPU
+from ..compiler.targets import CPU, is_amd
 from ..core.config import Settings, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
@@ -34,11 +35,12 @@ from ..texts import disassembly
 from .examining import ABSENT, MOST_SECONDS, WARNING, Check, Finding
 from .terminal import size
 
-_ANY_GPU = "sm_80"
+_ANY_GPU, _ANY_AMD_GPU = "sm_80", "gfx90a"
 _COUNT = 1000
 _PACKAGES = str(Path(__file__).parents[2])
 _REINSTALL = "pip install --force-reinstall proteus-py"
 _NEW_DRIVER = "install NVIDIA's driver 580 or later"
+_SEE_GPUS = "check CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES, and keep stubs off LD_LIBRARY_PATH"
 _PLAIN = {"jit": "always", "candidate": None, "interpret": False, "forbid_compile": False}
 _UNUSUAL = {
     "jit": ("off", "nothing is specialized"),
@@ -172,16 +174,19 @@ def _driver() -> Finding | str:
     try:
         count = _runtime.device_count()
     except LaunchError as error:
-        if "No such file" in str(error):
-            remedy = f"for a GPU, {_NEW_DRIVER}; in a container, pass --gpus all"
-            return Finding(ABSENT, "there is no libcuda.so.1, so kernels run on the CPU", remedy)
-        if not re.search("NO_DEVICE|STUB_LIBRARY", str(error)):
-            raise
-        remedy = "check nvidia-smi and CUDA_VISIBLE_DEVICES, and keep stubs off LD_LIBRARY_PATH"
-        return Finding(ABSENT, str(error), remedy)
+        if "(libcuda.so.1: cannot open" in str(error):
+            remedy = f"for a GPU, {_NEW_DRIVER}, or ROCm; in a container, pass the GPUs in"
+            return Finding(ABSENT, "there is none, so kernels run only on the CPU", remedy)
+        if re.search("NO_DEVICE|NoDevice|STUB_LIBRARY", str(error)):
+            return Finding(ABSENT, str(error), _SEE_GPUS)
+        raise
     check_driver()
-    major, minor = divmod(_runtime.driver_version() // 10, 100)
-    return f"CUDA {major}.{minor}, with {', '.join(map(driver.target_of, range(count)))}"
+    targets, version = [driver.target_of(n) for n in range(count)], _runtime.driver_version()
+    if not targets:
+        return Finding(ABSENT, "the driver sees no GPU", _SEE_GPUS)
+    if is_amd(targets[0]):
+        return f"HIP {version // 10**7}.{version // 10**5 % 100}, with {', '.join(targets)}"
+    return f"CUDA {version // 1000}.{version % 1000 // 10}, with {', '.join(targets)}"
 
 
 def _gpus() -> str:
@@ -195,6 +200,12 @@ def _nvrtc() -> str:
     return f"{toolkit.nvrtc}: compiled a kernel"
 
 
+def _rocm() -> str:
+    linker, library, *_ = rocm_files()
+    seconds = _compiled(_ANY_AMD_GPU).compile_seconds
+    return f"{os.path.dirname(library)}, {linker}: compiled for {_ANY_AMD_GPU} in {seconds:.2f} s"
+
+
 def _c_program() -> str:
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         Path(folder, "trial.c").write_text(_C_SOURCE)
@@ -202,7 +213,7 @@ def _c_program() -> str:
         words = ["-m", "aot_plugin", clang, "-O2", "trial.c", "-o", "trial"]
         stats = Path(folder, "stats.json")
         changes = {**_PLAIN, "cache_dir": f"{folder}/cache", "cache_layers": None}
-        variables = environment_for(**changes, stats_file=stats, record_dir=None)
+        variables = environment_for(**changes, stats_file=stats, trace_file=None, record_dir=None)
         variables["PYTHONPATH"] = f"{_PACKAGES}:{variables.get('PYTHONPATH', '')}"
         _output_of(sys.executable, *words, cwd=folder, env=variables)
         _output_of(f"{folder}/trial", env=variables)
@@ -245,9 +256,7 @@ CHECKS = {
     "libdevice": Check(_libdevice, _wheel(toolchain.NEEDS_CUDA)),
     "cubin": Check(_cubin, _wheel(toolchain.NEEDS_CUDA), ("cpu", "nvjitlink", "libdevice")),
     "driver": Check(_driver, _NEW_DRIVER),
-    "gpu": Check(
-        _gpus, "see whether nvidia-smi reports errors or full memory", ("driver", "cubin")
-    ),
+    "gpu": Check(_gpus, "see whether nvidia-smi reports errors or full memory", ("cpu", "driver")),
     "nvrtc": Check(_nvrtc, _wheel(cuda_toolkit.NEEDS_NVRTC), ("cubin",), WARNING),
     "library": Check(lambda: _from_aot_step("installation", "library"), _REINSTALL),
     "clang": _compiler(
@@ -256,6 +265,8 @@ CHECKS = {
     "proteus-cc": Check(
         _c_program, "see that clang alone can link a program", ("cpu", "library", "clang"), WARNING
     ),
+    "flang": _compiler("fortran.flang", "find_flang", "apt install flang-22, for Fortran"),
+    "rocm": Check(_rocm, "for AMD GPUs, install ROCm, or lld and its libraries", ("cpu",), ABSENT),
     "nvdisasm": Check(_nvdisasm, disassembly.NEEDS_NVDISASM, ("cubin",), WARNING),
     "objdump": Check(_objdump, disassembly.NEEDS_OBJDUMP, ("cpu",), WARNING),
 }

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ..compiler.targets import is_amd
 from ..core.bundle import TypedCode, read_bundle
 from ..core.errors import CacheError, CompileError, ConfigError
 from ..core.job import Compiled
 from ..core.native import NativeCode, NativeJob
 from ..core.packing import unpack
 from ..core.precompiled import Precompiled
-from ..foreign.images import _ptx_of
+from ..foreign.images import ptx_of
 from ..texts.stages import Texts, generic_texts
 from ..texts.stored import Stored, cache_folders, code_entries, find_entry
 from . import summaries
@@ -48,8 +49,12 @@ def _item_text(item: object, stage: str | None) -> tuple[str, str] | None:
     if isinstance(item, TypedCode):
         return ("unoptimized", item.ir) if stage in (None, "unoptimized") else None
     if isinstance(item, Precompiled) and stage not in ("unoptimized", "ir"):
-        compiled = Compiled(item.cubin, "", _ptx_of(item), None, None, 0, 0, False, 0.0)
-        texts = Texts(item.name, item.target, compiled, None)
+        ptx = None if is_amd(item.target) else ptx_of(item)
+        compiled = Compiled(item.cubin, "", ptx, None, None, 0, 0, False, 0.0)
+        texts, stage = (
+            Texts(item.name, item.target, compiled, None),
+            stage or ("ptx" if ptx else "assembly"),
+        )
     elif isinstance(item, NativeCode) and (item.is_kernel or stage not in ("ptx", "sass")):
         texts = generic_texts(item)
     else:
@@ -64,7 +69,7 @@ def _texts(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
         about = {"name": texts.name, "target": texts.target, "stage": texts.stage_for(stage)}
         yield (text := texts.text(stage)), {**about, "text": text}
         return
-    shown = [(item, text) for item in found.items if (text := _item_text(item, stage))]
+    shown = [(item, own) for item in found.items if (own := _item_text(item, stage))]
     if not shown:
         raise CompileError(
             f"nothing in {found.path} has the stage {stage}. A Python kernel is only `unoptimized` "

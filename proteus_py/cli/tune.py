@@ -40,7 +40,6 @@ def declare(commands: Any) -> None:
 
 
 def _run(command: list[str], stats: Path) -> _Choices:
-    stats.unlink(missing_ok=True)
     variables = environment_for(jit="tune", candidate=None, stats_file=stats)
     try:
         status = subprocess.run(command, env=variables).returncode
@@ -48,11 +47,12 @@ def _run(command: list[str], stats: Path) -> _Choices:
         raise LaunchError(f"cannot run {command[0]}: {error.strerror}") from None
     if status:
         raise LaunchError(f"{command[0]} ended with status {status}, so tuning stops")
-    try:
-        # Of several processes the last to end writes, perhaps over a longer text.
-        kernels = json.JSONDecoder().raw_decode(stats.read_text(errors="replace"))[0]["kernels"]
-    except (OSError, ValueError):
-        kernels = {}
+    kernels: dict[str, Any] = {}
+    for path in sorted(stats.parent.glob("*.json")):  # a library in Python writes a second one
+        with contextlib.suppress(OSError, ValueError):
+            # Of several processes the last to end writes, perhaps over a longer text.
+            kernels |= json.JSONDecoder().raw_decode(path.read_text(errors="replace"))[0]["kernels"]
+        path.unlink()
     if not any(kernel.get("choices") for kernel in kernels.values()):
         raise LaunchError(
             f"{command[0]} left nothing to tune: it has to launch a kernel, exit normally, "

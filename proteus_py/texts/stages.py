@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..cache.disk import disk_cache
 from ..compiler.pool import compile_in_worker
-from ..compiler.targets import CPU
+from ..compiler.targets import CPU, is_amd, number_of
 from ..compiler.toolchain import toolchain
 from ..core.errors import CompileError, ConfigError
 from ..core.job import Compiled, Job
@@ -16,6 +16,8 @@ from ..core.provenance import UNOPTIMIZED, Provenance
 from .comparison import Diff, compare
 from .constants import constants_of
 from .disassembly import disassemble
+
+_OLDEST = "sm_75"  # which stands in for the GPUs that CUDA 13 has dropped
 
 
 @functools.lru_cache(maxsize=16)
@@ -96,5 +98,7 @@ class Texts:
 def generic_texts(code: NativeCode) -> Texts:
     """With nothing folded."""
     target = code.architecture if code.is_kernel else CPU
-    job = NativeJob(pack(code), (None,) * len(code.folds), None, (None,) * 3, target or "sm_75")
+    if target != CPU and not is_amd(target) and number_of(target) < number_of(_OLDEST):
+        target = _OLDEST
+    job = NativeJob(pack(code), (None,) * len(code.folds), None, (None,) * 3, target)
     return Texts(code.name, job.target, _compiled(job, code.name), Provenance(job))

@@ -1,0 +1,60 @@
+"""`proteus-py report`: one HTML page from the stats files of a run."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import ConfigError
+from .terminal import printable
+
+_PROBLEMS_SHOWN = 5
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be 0 or more, not {text!r}")
+    return int(text)
+
+
+def declare(commands: Any) -> None:
+    parser = commands.add_parser(
+        "report",
+        help="write an HTML page from stats files",
+        description="Writes one self-contained page on what a run specialized, what that cost and "
+        "what it gained.",
+    )
+    parser.add_argument(
+        "stats", nargs="+", metavar="STATS", help="a file that PROTEUS_STATS named, or a folder"
+    )
+    parser.add_argument("-o", "--output", default="report.html", help="by default, report.html")
+    parser.add_argument(
+        "--diffs", type=_count, default=8, metavar="N", help="specializations to diff; by default 8"
+    )
+    parser.add_argument(
+        "--cache", action="append", metavar="FOLDER", help="by default, those that the run used"
+    )
+    parser.set_defaults(run=_report)
+
+
+def _report(options: argparse.Namespace) -> None:
+    from .reporting import diffs, merging, page, reading
+
+    files, output = reading.files_in(options.stats), options.output
+    if os.path.realpath(output) in map(os.path.realpath, files):
+        raise ConfigError(f"{output} is one of the stats files; name another output")
+    run = merging.merge(files)
+    for problem in run["problems"][:_PROBLEMS_SHOWN]:
+        print(printable(f"proteus-py: left out: {problem}"), file=sys.stderr)
+    caches = run.pop("caches")
+    run["diffs"] = diffs.diffs_for(run["specializations"], options.cache or caches, options.diffs)
+    try:
+        Path(output).write_text(page.page_of(run), "ascii")
+    except OSError as error:
+        raise ConfigError(f"cannot write {output}: {error.strerror}") from None
+    counts = {"files": len(files) - len(run["problems"]), "kernels": len(run["kernels"])}
+    counts |= {"specializations": run["totals"]["specializations"]}
+    counts |= {"diffs": sum(bool(each["stages"]) for each in run["diffs"])}
+    said = (f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items())
+    print(printable(f"{output}: {', '.join(said)}"))

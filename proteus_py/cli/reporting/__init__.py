@@ -1,0 +1,1 @@
+"""From stats files to the page of `proteus-py report`."""

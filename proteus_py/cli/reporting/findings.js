@@ -1,0 +1,88 @@
+// The summary: four figures, and what in the run is worth a look.
+
+const FALLBACKS = new Map([
+  ["compiling", "the specialization was still compiling"],
+  ["brief", "the kernel had not run long enough to repay a compile"],
+  ["measuring", "the generic kernel was being timed"],
+  ["lost", "no specialization was faster"],
+  ["pinned", "the candidate setting asks for it"],
+  ["changing", "the folded values keep changing"],
+  ["failed", "the specialization could not be built"],
+  ["unsuitable", "the launch cannot be specialized"],
+  ["precompiled", "nothing can be compiled on that machine"],
+]);
+const FINDINGS_OF_A_KIND = 2;
+
+const whyGeneric = (reason) => FALLBACKS.get(reason) ?? reason;
+const mentioned = (name) => code(shortened(name, 60));
+const worst = (rows, weight) => rows.filter((row) => weight(row) > 0).sort((a, b) => weight(b) - weight(a)).slice(0, FINDINGS_OF_A_KIND);
+
+function tiles() {
+  const sums = run.totals, net = netOf(sums.gain, sums.compile_seconds), many = run.processes.length > 1;
+  const tile = (title, figure, text) => h("div", { class: "tile" }, h("h3", {}, title), h("b", {}, figure), h("p", {}, text));
+  const folding = run.kernels.filter((kernel) => kernel.specializations).length;
+  const launches = `${counted(sums.launches, "launch", "launches")}, of which ${percent(sums.fallbacks / sums.launches || 0)} fell back to generic code`;
+  const timed = run.kernels.filter((kernel) => kernel.gain != null).length;
+  return h("div", { class: "tiles" },
+    run.specializations.length
+      ? tile("Specializations", count(sums.specializations), `of ${counted(folding, "kernel")}; ${launches}`)
+      : tile("Kernels", count(run.kernels.length), launches),
+    tile("Cost", time(sums.compile_seconds), `in ${counted(sums.compiles, "compile")}; ${count(sums.disk_hits)} more came from the cache`),
+    tile("Gain", time(sums.gain), timed ? `less kernel time than generic code, in ${counted(timed, "measured kernel")}` : "nothing was timed against generic code"),
+    tile("Net", signed(net), `gain less cost${many ? `, summed over ${count(run.processes.length)} processes` : ""}`));
+}
+
+function* troubles() {
+  for (const problem of run.problems.slice(0, 3)) yield ["Left out", "bad", problem];
+  if (run.problems.length > 3) yield ["Left out", "bad", `${counted(run.problems.length - 3, "more file")} could not be read.`];
+  for (const [kind, title, tone] of [["failure", "Failed", "bad"], ["unfolded", "No longer folded", ""]]) {
+    const events = new Map(allEvents.filter((event) => event.kind === kind).map((event) => [event.kernel, event]));
+    for (const event of [...events.values()].slice(0, FINDINGS_OF_A_KIND)) yield [title, tone, mentioned(event.kernel), ": ", event.text];
+  }
+}
+
+function* gainsAndLosses() {
+  for (const k of worst(run.kernels, (k) => k.gain - k.compile_seconds)) {
+    yield ["Gained", "good", mentioned(k.name), ` ran ${ratio(k.speedup)} as fast`,
+      k.folds.length > 0 && [" with ", joined(k.folds.slice(0, 5).map(mentioned)), " folded"],
+      `, which saved ${time(k.gain)} for ${time(k.compile_seconds)} of compiling.`];
+  }
+  for (const k of worst(run.kernels, (k) => (k.gain == null ? 0 : k.compile_seconds - k.gain))) {
+    yield ["Not repaid", "bad", mentioned(k.name), ` took ${time(k.compile_seconds)} to compile and `,
+      k.gain > 0 ? `saved ${time(k.gain)}. A run ${threeDigits.format(k.compile_seconds / k.gain)} times as long, or a warm cache, would repay that.` : "was no faster."];
+  }
+}
+
+function* causes() {
+  const asManyCandidates = (k) => k.changed.filter(([name]) => name !== "candidate");
+  for (const k of worst(run.kernels, (k) => asManyCandidates(k)[0]?.[1])) {
+    const why = asManyCandidates(k).slice(0, 3).map(([name, n]) => [mentioned(name), ` (${counted(n, "time")})`]);
+    yield ["Compiled again", "", mentioned(k.name), ` compiled ${counted(k.compiles, "time")}, in ${time(k.compile_seconds)}. What changed: `, joined(why), "."];
+  }
+  const repeats = total(run.specializations.map((row) => Math.max(0, (row.origins.compiled ?? 0) - 1)));
+  if (repeats) {
+    yield ["Compiled again", "", `${counted(repeats, "compile")} repeated another process's. A shared cache folder or `, code("pj.share_compiles"), " does each once."];
+  }
+  for (const k of worst(run.kernels, (k) => (k.fallbacks > k.launches / 2 ? k.fallbacks : 0))) {
+    yield ["Ran generic", "", mentioned(k.name), ` fell back in ${count(k.fallbacks)} of ${counted(k.launches, "launch", "launches")}`,
+      k.fallback_reasons.length > 0 && `, mostly because ${whyGeneric(k.fallback_reasons[0][0])}`, "."];
+  }
+  for (const row of worst(run.specializations, (row) => row.launches && row.spill_bytes)) {
+    yield ["Spills", "", mentioned(nameOf(row)), " ", mentioned(constantsOf(row)), ` spills ${bytes(row.spill_bytes)}, at ${count(row.registers)} registers.`];
+  }
+  const open = run.choices.filter((choice) => !choice.settled).length;
+  if (open) yield ["Unsettled", "", `${counted(open, "choice")} had not settled when the run ended. `, code("proteus-py tune"), " settles them ahead of time."];
+}
+
+function* limits() {
+  const cut = Object.entries(run.dropped).filter(([, n]) => n).map(([name, n]) => `${count(n)} ${name}`);
+  if (cut.length) yield ["Not listed", "soft", `${cut.join(" and ")} are beyond what a stats file or this page keeps. The counts of launches and compiles include them.`];
+  if (!run.kernels.length) yield ["Empty", "soft", "No kernel was launched or compiled."];
+  else if (!run.specializations.length && !run.events.length) yield ["Counts only", "soft", "These files have no specializations or events; an older release may have written them."];
+}
+
+function summary() {
+  const found = [...troubles(), ...gainsAndLosses(), ...causes(), ...limits()];
+  const item = ([title, tone, ...text]) => h("li", {}, h("b", { class: tone }, title), h("span", {}, text));
+  return [tiles(), found.length > 0 && h("div", { class: "findings" }, h("ul", {}, found.map(item)))];
+}

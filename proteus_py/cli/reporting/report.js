@@ -1,0 +1,171 @@
+// The tables, and the page as a whole.
+
+const shapeOf = (sizes) => (sizes.some((size) => size != null) ? sizes.map((size) => size ?? "any").join(` ${TIMES} `) : NONE);
+const originOf = (row) =>
+  Object.entries(row.origins).map(([origin, n]) => (run.processes.length > 1 ? `${count(n)} ${origin}` : origin)).join(", ");
+const changesOf = (kernel) => kernel.changed.map(([name, n]) => `${name} ${TIMES}${count(n)}`).join(", ");
+
+function meters(list, format) {
+  const most = largest(list.map(([, value]) => value));
+  return pairs(list.map(([name, value, more, tone]) => [name, [value != null && [meter(value / most, tone), format(value)], more]]));
+}
+
+function kernelDetail(kernel) {
+  const counts = [["Memory hits", kernel.memory_hits], ["Disk hits", kernel.disk_hits], ["Fallbacks", kernel.fallbacks]];
+  return [
+    panel("Kernel", h("p", {}, code(kernel.name)), pairs([["Targets", kernel.targets.join(", ") || NONE], ...counts.map(([name, n]) => [name, count(n)])]),
+      h("button", { onclick: () => filterBy(kernel.name) }, "Show only this kernel")),
+    kernel.changed.length > 0 && panel("Compiles, by what had changed", meters(kernel.changed.slice(0, 12), count)),
+    kernel.fallback_reasons.length > 0 && panel("Generic launches, by reason", meters(kernel.fallback_reasons.map(([why, n]) => [whyGeneric(why), n]), count)),
+  ];
+}
+
+function specializationDetail(row) {
+  const change = ({ kind, name, before, after }) => [name || kind, code(`${before || "none"}${ARROW}${after || "none"}`)];
+  const showDiff = () => (diffs.show(diffs.of(row)), byId("diffs").scrollIntoView());
+  const each = row.generic_seconds - row.seconds;
+  return [
+    panel("Folded", pairs([
+      ...Object.entries(row.constants).map(([name, value]) => [code(name), code(value)]),
+      ["Block", shapeOf(row.block)], ["Grid", shapeOf(row.grid)], ["Target", row.target], ["Key", code(row.key.slice(0, 12))],
+    ]), row.candidate !== "generic" && (diffs.of(row) ? h("button", { onclick: showDiff }, "Show the diff") : row.key && diffCommand(row))),
+    panel("Why it was compiled", h("p", {}, row.cause || (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
+    panel("Time", pairs([
+      ["One launch", time(row.seconds)], ["Generic launch", time(row.generic_seconds)], ["One compile", time(row.compile_seconds)],
+      ["Repaid after", row.gain != null && each > 0 ? counted(Math.ceil(row.compile_seconds / each), "launch", "launches") : NONE],
+    ]), meters(Object.entries(row.stages), time)),
+    panel("Code", pairs([
+      ["Registers", count(row.registers)], ["Occupancy", percent(row.occupancy ?? NaN)], ["Spills", bytes(row.spill_bytes)],
+      ["Stack", bytes(row.stack_bytes)], ["Shared memory", bytes(row.shared_bytes)], ["Calls left", count(row.calls)],
+      ["Optimized IR", bytes(row.ir_bytes)], ["PTX", bytes(row.ptx_bytes)], ["Machine code", bytes(row.binary_bytes)],
+    ])),
+  ];
+}
+
+function choiceDetail(choice) {
+  const seconds = new Map(Object.entries(choice.seconds)), outcomes = new Map(Object.entries(choice.outcomes));
+  const line = (name) => [name, seconds.get(name), soft(" ", outcomes.get(name)), name === choice.winner ? "good" : "soft"];
+  return [
+    panel("One launch of each candidate", meters([...new Set([...seconds.keys(), ...outcomes.keys()])].map(line), time)),
+    panel("Why", h("p", {}, choice.reason || NONE), code(choice.constants)),
+  ];
+}
+
+const HELP = {
+  cost: "The time that this run's workers spent compiling",
+  gain: "Launches times the difference from the generic kernel, as measured",
+  speedup: "The generic kernel's time over the specialization's",
+};
+const hasFigure = (name) => run.specializations.some((row) => row[name] != null);
+const winnerOf = (choice) => Object.entries(choice.seconds).find(([name]) => name === choice.winner)?.[1];
+
+const kernels = new List([
+  textColumn("Kernel", (k) => k.name),
+  textColumn("Folded on", (k) => k.folds.join(", ")),
+  numberColumn("Launches", (k) => k.launches, count),
+  numberColumn("Fell back", (k) => (k.launches ? k.fallbacks / k.launches : null), (share) => percent(share ?? NaN), "Launches of generic code in place of a specialization"),
+  numberColumn("Compiles", (k) => k.compiles, count),
+  numberColumn("Cost", (k) => k.compile_seconds, time, HELP.cost),
+  numberColumn("Speed-up", (k) => k.speedup, ratio, HELP.speedup),
+  numberColumn("Gain", (k) => k.gain, time, HELP.gain),
+  numberColumn("Net", (k) => netOf(k.gain, k.compile_seconds), signed),
+  textColumn("Compiled again for", changesOf),
+], kernelDetail);
+
+const specializations = new List([
+  textColumn("Kernel", nameOf),
+  textColumn("Constants", constantsOf),
+  textColumn("Candidate", (row) => row.candidate),
+  textColumn("Origin", originOf, originOf),
+  numberColumn("Launches", (row) => row.launches, count),
+  hasFigure("registers") && numberColumn("Registers", (row) => row.registers, count),
+  hasFigure("occupancy") && numberColumn("Occupancy", (row) => row.occupancy, (share) => percent(share ?? NaN)),
+  numberColumn("Launch", (row) => row.seconds, time, "The time of one launch"),
+  numberColumn("Speed-up", speedupOf, ratio, HELP.speedup),
+  numberColumn("Cost", (row) => row.cost, time, HELP.cost),
+  numberColumn("Net", (row) => netOf(row.gain, row.cost), signed),
+].filter(Boolean), specializationDetail);
+
+const choices = new List([
+  textColumn("Kernel", nameOf),
+  textColumn("Constants", (choice) => choice.constants),
+  textColumn("Winner", (choice) => choice.winner + (choice.settled ? "" : " (so far)")),
+  run.processes.length > 1 && numberColumn("Processes", (choice) => choice.processes, count),
+  numberColumn("Launch", winnerOf, time, "The time of one launch"),
+  numberColumn("Speed-up", (choice) => (winnerOf(choice) && choice.seconds.generic / winnerOf(choice)) || null, ratio, HELP.speedup),
+  textColumn("Why", (choice) => choice.reason, (choice) => shortened(choice.reason, 160) || NONE),
+].filter(Boolean), choiceDetail);
+
+const processes = new List([
+  textColumn("Process", labelOf),
+  textColumn("Host", (p) => p.host),
+  textColumn("Runtime", (p) => p.runtimes.join(", ")),
+  numberColumn("Ran for", (p) => p.seconds, time),
+  numberColumn("Launches", (p) => p.launches, count),
+  numberColumn("Fallbacks", (p) => p.fallbacks, count),
+  numberColumn("Compiles", (p) => p.compiles, count),
+  numberColumn("Disk hits", (p) => p.disk_hits, count),
+  numberColumn("Cost", (p) => p.compile_seconds, time, HELP.cost),
+]);
+
+const gains = h("div", {}), timeline = new Timeline(), diffs = new Diffs();
+const filter = h("input", { type: "search", placeholder: "Filter by kernel or constant", "aria-label": "Filter", oninput: () => filterBy(filter.value) });
+const byWeight = (kernel) => Math.abs(kernel.gain) + kernel.compile_seconds;
+let matching = [];
+
+function drawCharts() {
+  refill(gains, gainChart(matching, gains.clientWidth, (row) => specializations.reveal(row)));
+  if (allEvents.length) timeline.paint();
+}
+
+// A kernel's whole name picks that kernel alone.
+function filterBy(text) {
+  filter.value = text;
+  const wanted = text.trim().toLowerCase(), isName = run.kernels.some((kernel) => kernel.name === text);
+  const fits = (name, more) => (isName ? name === text : `${name} ${more}`.toLowerCase().includes(wanted));
+  matching = run.specializations.filter((row) => fits(nameOf(row), constantsOf(row)));
+  const named = new Set(matching.map(nameOf));
+  kernels.show(run.kernels.filter((k) => named.has(k.name) || fits(k.name, "")).sort((a, b) => byWeight(b) - byWeight(a)));
+  specializations.show(matching);
+  choices.show(run.choices.filter((choice) => fits(nameOf(choice), choice.constants)));
+  if (allEvents.length) timeline.show(allEvents.filter((event) => fits(event.kernel, event.text)));
+  drawCharts();
+}
+
+function heading() {
+  const distinct = (values) => [...new Set(values.filter(Boolean))];
+  const programs = distinct(run.processes.map((p) => p.program.split("/").pop())), hosts = distinct(run.processes.map((p) => p.host));
+  const name = shortened(programs.join(", "), 80), date = new Date(1000 * run.started), seconds = largest(run.processes.map((p) => p.seconds));
+  if (name) document.title = `${name}: proteus-py report`;
+  const facts = [
+    counted(run.processes.length, "process", "processes") + (hosts.length > 1 ? ` on ${count(hosts.length)} hosts` : hosts.length ? ` on ${hosts[0]}` : ""),
+    distinct(run.kernels.flatMap((kernel) => kernel.targets)).join(", "),
+    seconds && `ran for ${time(seconds)}`,
+    run.started && date.getTime() && `${date.toISOString().slice(0, 16).replace("T", " ")} UTC`,
+    `proteus-py ${distinct(run.processes.flatMap((p) => p.releases)).join(", ")}`,
+  ];
+  return [h("h1", {}, name ? `What the JIT did for ${name}` : "What the JIT did"), note(facts.filter(Boolean).join(DOT))];
+}
+
+const sections = [
+  ["kernels", run.kernels.length, kernels.element],
+  ["gains", run.specializations.length, gains],
+  ["timeline", allEvents.length, timeline.element],
+  ["specializations", run.specializations.length, specializations.element],
+  ["choices", run.choices.length, choices.element],
+  ["diffs", run.diffs.length, diffs.element],
+  ["processes", run.processes.length > 1, processes.element],
+];
+for (const [id, isShown, element] of sections) {
+  byId(id).hidden = !isShown;
+  byId(id).append(element);
+  if (isShown) byId("contents").append(h("a", { href: `#${id}` }, byId(id).firstChild.textContent));
+}
+if (run.kernels.length) byId("contents").append(filter);
+refill(byId("title"), heading());
+refill(byId("summary"), summary());
+processes.show([...run.processes].sort((a, b) => a.rank - b.rank));
+diffs.show();
+filterBy("");
+addEventListener("resize", drawCharts);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
