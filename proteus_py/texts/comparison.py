@@ -145,8 +145,8 @@ def _kind(name: re.Match[str]) -> str:
 def _renumbered(
     before: list[str], after: list[str], pairs: Sequence[tuple[int, int]], names: re.Pattern[str]
 ) -> tuple[list[str], list[str]]:
-    """The first text counts up from 1. In the second, a name that first appears in a line that has
-    a partner takes the partner's name, and any other gets a number that the first does not use."""
+    """The first text counts up from 1. A name in the second becomes the one that stands in its
+    place in a like line, or else gets a number that the first does not use."""
     counts: Counter[str] = Counter()
 
     def rename(lines: Iterable[str], given: dict[str, str]) -> list[str]:
@@ -159,16 +159,13 @@ def _renumbered(
         return [names.sub(new, line) for line in lines]
 
     before = rename(before, {})
-    partners = {j: i for i, j in pairs}
     inherited: dict[str, str] = {}
-    seen, taken = set(), set()
-    for j, line in enumerate(after):
-        others = names.finditer(before[partners[j]] if j in partners else "")
-        for own, other in itertools.zip_longest(names.finditer(line), others):
-            if own and other and own[0] not in seen and other[0] not in taken:
+    taken = set()
+    for i, j in pairs:
+        for own, other in zip(names.finditer(after[j]), names.finditer(before[i]), strict=False):
+            if own[0] not in inherited and other[0] not in taken:
                 inherited[own[0]] = other[0]
                 taken.add(other[0])
-            seen.add(own and own[0])
     return before, rename(after, inherited)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 _NAME = r'(?:[-\w.$]+|"[^"\n]*")'
 _STRING = r'"[^"\n]*"'
+_IR_HINTS = "tail|nuw|nsw|nneg|samesign|disjoint|inbounds|noundef|(?:local_)?unnamed_addr"
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Dialect:
 
 
 def _without(comment: str, text: str) -> str:
-    return re.sub(rf"({_STRING})|[ \t]*(?:{comment})", lambda found: found[1] or "", text)
+    return re.sub(rf"({_STRING})|{comment}", lambda found: found[1] or "", text)
 
 
 def _kept(text: str, dropped: str) -> list[str]:
@@ -50,10 +51,7 @@ def _ir_function(text: str) -> str:
 
 
 def _ir_lines(text: str) -> list[str]:
-    text = _without(
-        r";.*|,? ![\w.]+ !\d+| #\d+\b| (?:local_)?unnamed_addr|(?<=\s)tail(?= call)", text
-    )
-    text = re.sub(r"(?m)^ (?=call )", "  ", text)
+    text = _without(rf";.*|,? ![\w.]+ !\d+| #\d+\b| (?:{_IR_HINTS})(?= )", text)
     text = re.sub(r"(?ms)^define .*?^}", lambda found: _ir_function(found[0]), text)
     return _kept(text, r"!|#dbg_|source_filename|target |attributes|declare ")
 

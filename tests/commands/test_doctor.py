@@ -17,7 +17,9 @@ NVIDIA = "nvidia/cu13"
 
 def doctor(*parts, first="", **variables):
     program = f"import ctypes, sys\n{first}\nfrom proteus_py.cli import main\nsys.exit(main())"
-    result = run(sys.executable, "-c", program, "doctor", "--json", *parts, check=False, **variables)
+    result = run(
+        sys.executable, "-c", program, "doctor", "--json", *parts, check=False, **variables
+    )
     answer = json.loads(result.stdout)
     assert result.returncode == (0 if answer["ok"] else 1)
     assert "Traceback" not in result.stderr

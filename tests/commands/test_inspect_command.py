@@ -63,7 +63,9 @@ def path_of(entry):
         ("app", "executable", {"power": ["n"], "scaled": ["by"]}),
     ],
 )
-def test_a_binary_lists_its_functions_without_running(built, command, monkeypatch, name, kind, folds):
+def test_a_binary_lists_its_functions_without_running(
+    built, command, monkeypatch, name, kind, folds
+):
     monkeypatch.chdir(built)
     summary = json.loads(command("inspect", name, "--json").out)
     assert summary["kind"] == kind
