@@ -110,7 +110,12 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
     traits.eager = entry == PJ_ADMITTED_EAGERLY;
     traits.thorough = pj_settings_in_force()->mode == PJ_TUNE;
     pj_unlock();
-    pj_job job = {&site->code, key, loader->target, loader->python, .omitted = regime->omitted};
+    pj_job job = {&site->code,
+                  key,
+                  loader->target,
+                  loader->python,
+                  .omitted = regime->omitted,
+                  .effort = regime->effort};
     const char *model = loader->model ?: pj_cpu_model();
     pj_contest *made = entry ? new_contest(site, &job, &traits, model) : NULL;
     if (made) made->regime = regime;
@@ -241,7 +246,12 @@ void pj_pick_forgo(pj_pick *pick) {
 void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime, const pj_key *key,
                      const pj_loader *loader, bool can_time, pj_pick *pick) {
     pj_caller caller = pj_enter();
-    pj_job job = {&site->code, key, loader->target, loader->python, .omitted = regime->omitted};
+    pj_job job = {&site->code,
+                  key,
+                  loader->target,
+                  loader->python,
+                  .omitted = regime->omitted,
+                  .effort = regime->effort};
     if (contest->is_unread) {
         if (!atomic_exchange(&contest->was_launched, true)) return pj_leave(caller);
         read_late(contest);

@@ -29,6 +29,7 @@ static const pj_regime *intern(pj_site *site, const pj_regime *wanted, bool omit
     }
     for (const pj_regime *each = site->newest_regime; each; each = each->older)
         if (each->is_contested == wanted->is_contested && each->is_watched == wanted->is_watched &&
+            each->effort == wanted->effort &&
             memcmp(&each->candidate, &wanted->candidate, sizeof wanted->candidate) == 0 &&
             memcmp(each->omitted, made->omitted, count) == 0)
             return free(made), each;
@@ -43,7 +44,7 @@ const pj_regime *pj_regime_renew(pj_site *site) {
     pj_caller caller = pj_enter();
     pj_lock();
     const pj_settings *settings = pj_settings_in_force();
-    pj_regime wanted = {.candidate.constants = PJ_FOLDED};
+    pj_regime wanted = {.candidate.constants = PJ_FOLDED, .effort = settings->effort};
     bool is_pinned;
     pj_candidate_pinned(settings->candidate, site->counters->name, &is_pinned, &wanted.candidate);
     wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;

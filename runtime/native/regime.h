@@ -16,7 +16,8 @@ typedef struct pj_regime {
     bool is_contested;                      /* its keys lead to contests, and not to variants */
     bool is_watched;
     pj_candidate candidate; /* if it is not contested */
-    bool omitted[];         /* for each value */
+    pj_effort effort;
+    bool omitted[]; /* for each value */
 } pj_regime;
 
 struct pj_site;

@@ -61,8 +61,13 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
                         const pj_loader *loader, pj_event *event) {
     char tuning[PJ_CANDIDATE_NAME_BYTES];
     pj_candidate_tuning(regime->candidate, tuning);
-    pj_job job = {&site->code,     key, loader->target, loader->python, regime->omitted,
-                  .tuning = tuning};
+    pj_job job = {&site->code,
+                  key,
+                  loader->target,
+                  loader->python,
+                  regime->omitted,
+                  .tuning = tuning,
+                  .effort = regime->effort};
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
