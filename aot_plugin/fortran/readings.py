@@ -52,7 +52,7 @@ class Readings:
         operator, left, right = formula[0], self._integer(formula[1]), self._integer(formula[2])
         if operator in _OPCODES:
             return self._emit(f"{_OPCODES[operator]} i64 {left}, {right}")
-        test = self._emit(f"icmp {'sgt' if operator == 'max' else 'slt'} i64 {left}, {right}")
+        test = self._emit(f"icmp {'sgt' if operator == 'max()' else 'slt'} i64 {left}, {right}")
         return self._emit(f"select i1 {test}, i64 {left}, i64 {right}")
 
     def _pass(self, address: str, size: int) -> int:
@@ -84,7 +84,7 @@ class Readings:
         for axis in range(len(array.type.extents)):
             formula = array.word("size", axis, EXTENT) if array.descriptor else array.extents[axis]
             assert formula is not None
-            extent = self._integer(("max", formula, 0))
+            extent = self._integer(("max()", formula, 0))
             if array.descriptor:
                 dense = self._emit(f"mul i64 {count}, {array.type.element.size}")
                 stride = self._integer(array.word("stride", axis, STRIDE))

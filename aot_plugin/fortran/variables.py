@@ -16,7 +16,7 @@ from .hlfir import Operation, Subprogram
 INDEX = parse_type("i64")
 
 _ARITHMETIC = {"arith.addi": "+", "arith.subi": "-", "arith.muli": "*"}
-_ARITHMETIC |= {"arith.maxsi": "max", "arith.minsi": "min"}
+_ARITHMETIC |= {"arith.maxsi": "max()", "arith.minsi": "min()"}
 _UNSTEADY = ("volatile", "asynchronous", "target")
 
 
@@ -210,7 +210,7 @@ class Scope:
         operator, first = _ARITHMETIC.get(source.name), 0
         if source.name == "arith.select" and (test := self._subprogram.source_of(source)):
             is_choice = test.name == "arith.cmpi" and test.operands == source.operands[1:]
-            choices = {"sgt": "max", "slt": "min"} if is_choice else {}
+            choices = {"sgt": "max()", "slt": "min()"} if is_choice else {}
             operator, first = choices.get(test.attribute(r"^ (\w+)")), 1
         if not operator:
             return None

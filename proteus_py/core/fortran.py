@@ -24,8 +24,8 @@ class Dummy:
 
     passing: str  # value, reference or descriptor
     intent: str = ""  # in, out or inout
-    # One for each dimension, in postfix: integers, +, -, *, max, min, and names like "n" and
-    # "size(x,1)". It is empty where the caller decides, or the procedure alone can tell.
+    # One for each dimension, in postfix: integers, +, -, *, max(), min(), and names like "n"
+    # and "size(x,1)". It is empty where the caller decides, or the procedure alone can tell.
     extents: tuple[tuple[str, ...], ...] = ()
     is_optional: bool = False
     is_contiguous: bool = False  # though it has a descriptor

@@ -15,6 +15,9 @@ _BY_NAME = {
     "__half": types.F16,
     "__nv_bfloat16": types.BF16,
     "__bf16": types.BF16,
+    "real(3)": types.BF16,
+    "complex(4)": types.C64,
+    "complex(8)": types.C128,
     "std::complex<float>": types.C64,
     "std::complex<double>": types.C128,
 }
@@ -84,7 +87,7 @@ def _same_fields(element: CType, array: Array) -> bool:
     return all(given.get(offset) is scalar for offset, scalar in wanted.items() if scalar)
 
 
-def _holds(array: Array, element: CType | None) -> bool:
+def holds(array: Array, element: CType | None) -> bool:
     if element is None or not element.size:
         return True
     given = array.element
@@ -160,7 +163,7 @@ def slots(type_: CType, given: Type, slot: Slot) -> Iterator[Slot]:
     elif type_.kind in ("pointer", "reference"):
         is_null = isinstance(given, Static) and given.value is None and type_.kind == "pointer"
         is_object = type_.kind == "reference" or (element and element.kind == "struct")
-        if is_null or (isinstance(given, Array) and _holds(given, element)):
+        if is_null or (isinstance(given, Array) and holds(given, element)):
             yield slot
         elif element and is_object and is_read_only(type_) and type(given) is not Array:
             inner = slots(element, given, dataclasses.replace(slot, offset=0))

@@ -1,0 +1,249 @@
+"""Calls of a Fortran procedure from Python."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..core.errors import LaunchError
+from ..core.fortran import Dummy
+from ..core.native import CType, NativeCode
+from ..dispatch.signature import Argument
+from ..frontend import types
+from ..frontend.arrays import load, note_write, shape_of
+from ..frontend.convert import as_number, convert
+from ..frontend.emitter import Emitter
+from ..frontend.refusal import Refusal
+from ..frontend.routine import Routine
+from ..frontend.types import Array, Scalar, Static, Type
+from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
+from . import fortran_arrays as arrays
+from .c_types import Slot, holds, scalar_for, slots
+from .fortran_libraries import open_library
+from .native import Demands, NativeFunction
+from .routines import identifiers, link, stand_in
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    name: str
+    type: CType  # of one element
+    dummy: Dummy
+
+    @property
+    def is_string(self) -> bool:
+        return self.type.name.startswith("character")
+
+    @property
+    def is_returned(self) -> bool:
+        return self.dummy.intent in ("out", "inout") and not self.dummy.extents
+
+    @property
+    def is_given(self) -> bool:
+        return not self.is_returned or self.dummy.intent == "inout"
+
+    @property
+    def needs_order(self) -> bool:
+        return self.dummy.passing == "reference" or self.dummy.is_contiguous
+
+    @property
+    def folds_contents(self) -> bool:
+        return self.dummy.folded == "value" and not self.dummy.is_written
+
+    def __str__(self) -> str:
+        colons = ",".join(":" * len(self.dummy.extents))
+        return f"{self.type.name} {self.name}" + f"({colons})" * bool(colons)
+
+
+def _as_python_has_it(type_: CType) -> CType:
+    """A logical's first byte is all that tells true from false."""
+    fields = tuple((name, at, _as_python_has_it(inner)) for name, at, inner in type_.fields)
+    return replace(type_, size=1) if type_.kind == "bool" else replace(type_, fields=fields)
+
+
+def _element_of_array(type_: CType) -> CType:
+    return replace(type_, kind="int") if type_.kind == "bool" and type_.size > 1 else type_
+
+
+def _is_absent(given: Type) -> bool:
+    return isinstance(given, Static) and given.value is None
+
+
+def _check_array(parameter: _Parameter, given: Type) -> None:
+    element, rank = _element_of_array(parameter.type), len(parameter.dummy.extents)
+    wanted = scalar_for(element)
+    if isinstance(given, Array) and given.ndim == rank:
+        is_records = not wanted and element.fields and not isinstance(given.element, Scalar)
+        if given.element is wanted or (is_records and holds(given, element)):
+            return
+    remedy = f"pass a {rank}-dimensional array of {wanted or 'records with the same layout'}"
+    if not wanted and not element.name.startswith("type"):
+        remedy = "Python has no such type"
+    raise LaunchError(f"`{parameter.name}` is declared as {parameter}, but is {given}; {remedy}")
+
+
+def _slots_of(parameter: _Parameter, given: Type) -> list[Slot]:
+    """Those of a number or a struct, and none of anything else. Raises LaunchError for a misfit."""
+    name, dummy = parameter.name, parameter.dummy
+    if _is_absent(given) and dummy.is_optional:
+        return []
+    if parameter.is_string:
+        if not isinstance(given, Static) or not isinstance(given.value, str):
+            raise LaunchError(f"`{name}` is declared as {parameter}, but is {given}; pass a str")
+    elif dummy.extents or (isinstance(given, Array) and dummy.passing == "reference"):
+        _check_array(parameter, given)
+    else:
+        type_ = _as_python_has_it(parameter.type)
+        return list(slots(type_, given, Slot(0, type_, name, ())))
+    return []
+
+
+class FortranProcedure(NativeFunction):
+    def __init__(self, code: NativeCode) -> None:
+        assert code.procedure
+        self._procedure = code.procedure
+        # Each job carries the code, and has no use for the library.
+        self._code = replace(code, procedure=None)
+        self._builds = (self._code,)
+        names = identifiers([parameter.name for parameter in code.parameters])
+        self._all = [
+            _Parameter(name, parameter.type, dummy)
+            for name, parameter, dummy in zip(
+                names, code.parameters, code.procedure.dummies, strict=True
+            )
+        ]
+        self._given = [parameter for parameter in self._all if parameter.is_given]
+        self._names = tuple(parameter.name for parameter in self._given)
+        function = stand_in(code.name, self._names, self._lower)
+        optional = itertools.takewhile(lambda p: p.dummy.is_optional, reversed(self._given))
+        function.__defaults__ = tuple(None for _ in optional)
+        results = [code.result.name] * (code.result.kind != "void")
+        results += [str(parameter) for parameter in self._all if parameter.is_returned]
+        function.__doc__ = (
+            f"{code.name}({', '.join(map(str, self._given))}) -> {', '.join(results) or None}"
+        )
+        self.routine = Routine(function, None, False, None)
+
+    def check_callable(self) -> None:
+        if obstacle := self._procedure.obstacle:
+            raise LaunchError(f"Python cannot call {self._code.name}, because {obstacle}")
+
+    def demands(self, arguments: Sequence[Argument]) -> Demands:
+        folded, limits = [], []
+        for parameter, argument in zip(self._given, arguments, strict=True):
+            found = _slots_of(parameter, argument.type)
+            if argument.array is not None and parameter.dummy.folded:
+                folded.append(argument.path + ("" if parameter.folds_contents else ".shape"))
+            for slot in found:
+                piece = argument
+                for step in slot.route:
+                    piece = piece.pieces[step]
+                if self._is_named(slot.name) and piece.type.parts:
+                    folded.append(piece.path)
+                wanted = scalar_for(slot.type)
+                if wanted and wanted.is_integer and piece.type in (types.INT, types.I64):
+                    limits.append((piece, wanted))
+        return Demands(tuple(folded), tuple(limits), ())
+
+    def _is_named(self, slot: str) -> bool:
+        """Whether a fold has its name, or that of a part of it."""
+        first, *rest = slot.partition("[")[0].split(".")
+        own = self._code.parameters[[p.name for p in self._all].index(first)].name
+        name = "%".join([own, *rest])
+        return any(f"{fold.name}%".startswith(f"{name}%") for fold in self._code.folds)
+
+    def _integers(self, e: Emitter, values: dict[str, Value]) -> dict[str, Operand]:
+        """Those that an extent may be declared with, by their names in Fortran."""
+        known = {}
+        for own, parameter in zip(self._code.parameters, self._all, strict=True):
+            value = values.get(parameter.name, NONE)
+            if isinstance(value.type, Array):
+                for axis, extent in enumerate(shape_of(value), 1):
+                    known[f"size({own.name},{axis})"] = extent
+                if not value.type.ndim and parameter.type.kind == "int":
+                    known[own.name] = convert(e, load(e, value), types.I64).first
+            elif parameter.type.kind == "int" and not _is_absent(value.type):
+                known[own.name] = convert(e, as_number(value), types.I64).first
+        return known
+
+    def _address(self, e: Emitter, parameter: _Parameter, value: Value | None) -> Operand:
+        """What the procedure is given for it, or if that is a value, where to find it."""
+        if value is None:
+            return self._bytes(e, parameter.type.size, [], NONE)
+        if isinstance(value.type, Array) and parameter.dummy.passing != "value":
+            if parameter.dummy.is_written:
+                note_write(e, value)
+            is_plain = parameter.dummy.passing == "reference"
+            return value.first if is_plain else arrays.descriptor_of(e, value, parameter.type)
+        if _is_absent(value.type):
+            return IR_TYPES["ptr"](None)
+        if parameter.is_string:
+            return e.unit.constant(_text_of(parameter, value) + b"\0")
+        return self._bytes(e, parameter.type.size, _slots_of(parameter, value.type), value)
+
+    def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
+        values = dict(zip(self._names, arguments, strict=True))
+        try:
+            self.check_callable()
+            for parameter in self._given:
+                _slots_of(parameter, values[parameter.name].type)
+        except LaunchError as error:  # it is called from a kernel
+            reason, _, remedy = str(error).partition("; ")
+            raise Refusal(reason, remedy or "call it from a procedure that Python can call") from None
+        open_library(self._procedure)
+        known, copied = self._integers(e, values), []
+        for parameter in self._given:
+            name, value = parameter.name, values[parameter.name]
+            if parameter.dummy.extents and isinstance(value.type, Array):
+                arrays.check_extents(e, name, parameter.dummy, value, known)
+                if parameter.needs_order and parameter.folds_contents:
+                    copied.append(name)
+                elif parameter.needs_order:
+                    arrays.check_order(e, name, value)
+        values |= {name: arrays.copy_in_order(e, values[name]) for name in copied}
+
+        addresses = [self._address(e, p, values.get(p.name)) for p in self._all]
+        images = []
+        for parameter, address in zip(self._all, addresses, strict=True):
+            if parameter.dummy.passing == "value":
+                images.append(address)
+                continue
+            images.append(image := e.allocate(16))
+            e.ir.store(address, image)
+            if parameter.is_string:
+                e.ir.store(i64(len(_text_of(parameter, values[parameter.name]))), e.offset(image, 8))
+        e.unit.communicates = True
+        result = e.allocate(self._code.result.size + 16)
+        e.external(link(e, self._builds), "i1", *images, result)
+        for name in copied:
+            e.external("free", "void", values[name].first)
+        return self._results(e, result, addresses, values)
+
+    def _results(
+        self, e: Emitter, result: Operand, addresses: Sequence[Operand], values: dict[str, Value]
+    ) -> Value:
+        found = []
+        if self._code.result.kind != "void":
+            own = self._code.name.rpartition("::")[2]
+            found.append((own, self._result(e, _as_python_has_it(self._code.result), result)))
+        for parameter, address in zip(self._all, addresses, strict=True):
+            if parameter.is_returned:
+                is_absent = parameter.name in values and _is_absent(values[parameter.name].type)
+                type_ = _as_python_has_it(parameter.type)
+                found.append((parameter.name, NONE if is_absent else self._result(e, type_, address)))
+        if len(found) < 2:
+            return found[0][1] if found else NONE
+        names = tuple(name for name, _ in found)
+        return make_tuple([value for _, value in found], _class_for(names))
+
+
+@functools.cache
+def _class_for(names: tuple[str, ...]) -> type:
+    return collections.namedtuple("Results", names, rename=True)
+
+
+def _text_of(parameter: _Parameter, value: Value) -> bytes:
+    """Padded with blanks, where it is declared with a length."""
+    text = value.type.value if isinstance(value.type, Static) else None
+    return (text or "").encode().ljust(parameter.type.size)
