@@ -103,6 +103,9 @@ def _fortran_code(
 
 def write_bundle_file(words: Sequence[str]) -> None:
     """`words` are the output, and then inputs and clang's flags in any order."""
+    if "-emit-llvm" in words[1:2]:  # an input for link=, which is wanted whole
+        programs.run([find_clang("link="), *_DEFAULTS, *words[1:], "-c", "-o", words[0]])
+        return
     flags = [*_DEFAULTS, *words[1:], *installation.COMPILE_FLAGS, *installation.CLANG_CUDA_FLAGS]
     inputs = parse_command(["clang", *flags]).inputs
     if not inputs:
