@@ -5,8 +5,10 @@ library of the same sources does that. It exports only what the procedures impor
 no other library has.
 """
 
+import graphlib
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import zlib
@@ -30,6 +32,22 @@ from .unit import Unit, without_markers
 
 _FOR_THE_LINK = ("-l", "-L", "-Wl,", "-Xlinker")
 _FOR_CLANG = ("--offload-arch", "--cuda-", "-std=c", "-std=gnu")
+
+
+def _in_order(sources: Sequence[Input]) -> list[Input]:
+    """Each after those that define the modules that it uses."""
+
+    def names(pattern: str, source: Input) -> set[str]:
+        text = Path(source.path).read_text("latin-1") if os.path.isfile(source.path) else ""
+        return set(re.findall(rf"^[ \t]*{pattern}[ \t]*(\w+)", text.lower(), re.MULTILINE))
+
+    defined = {source: names(r"module\b", source) for source in sources}
+    used = {source: names(r"(?:use\b(?:.*::)?|submodule *\()", source) for source in sources}
+    needs = {a: [b for b in sources if b != a and used[a] & defined[b]] for a in sources}
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError:  # an #if may break the cycle
+        return list(sources)
 
 
 def _plan(command: Command, source: str, scratch: Path) -> Compile:
@@ -59,7 +77,7 @@ def _exports(ir: str, extracted: Sequence[Extracted]) -> tuple[str, list[str]]:
 
 def _link(command: Command, words: Sequence[str], prefix: str, scratch: Path) -> bytes:
     (script := scratch / "exports").write_text(f"{{ global: {prefix}*; local: *; }};")
-    flags = ["-shared", "-s", f"-Wl,--version-script={script},--gc-sections,--no-undefined"]
+    flags = ["-shared", f"-Wl,-s,--version-script={script},--gc-sections,--no-undefined"]
     output = scratch / "library.so"
     link = [*command.compiler, *words, *flatten(command.options), *flags, "-o", str(output)]
     if (run := subprocess.run([*link, "-w"], capture_output=True)).returncode:
@@ -72,13 +90,13 @@ def _link(command: Command, words: Sequence[str], prefix: str, scratch: Path) ->
 def procedures_in(
     sources: Sequence[Input], flags: Sequence[str], scratch: Path
 ) -> tuple[list[NativeCode], list[str]]:
-    """`sources` are in the order of their modules. Also returns the files that were read."""
+    """Also returns the files that were read."""
     flang = find_flang(f"{sources[0].path}:1")
     ours = ["-O2", "-fPIC", "-I.", "-module-dir", str(scratch), *installation.FORTRAN_FLAGS]
     options = [o for o in parse_command([flang, *flags]).options if not o[0].startswith(_FOR_CLANG)]
     command = parse_command([flang, *ours, *flatten(options)])
     units, read = [], []
-    for number, source in enumerate(sources):
+    for number, source in enumerate(_in_order(sources)):
         (folder := scratch / str(number)).mkdir()
         path = source.path
         if path in STANDARD_INPUT:

@@ -11,6 +11,7 @@ from .hlfir import Subprogram
 from .variables import Formula, Scope, Variable
 
 _INTENTS = ("in", "out", "inout")
+_VOID = CType("void", 0, "void")
 
 
 def _postfix(formula: Formula) -> Iterator[str]:
@@ -58,7 +59,9 @@ def describe(
     """Its parameters, its result and the rest. `folded` are the names of its folds."""
 
     def refused(reason: str) -> tuple[tuple[NativeParameter, ...], CType, Procedure]:
-        return (), CType("void", 0, "void"), Procedure((), reason)
+        names = [argument.name for argument in subprogram.arguments if argument.name]
+        unknown = tuple(NativeParameter(name, CType("opaque", 0, "?")) for name in names)
+        return unknown, _VOID, Procedure((Dummy("value"),) * len(names), reason)
 
     result = subprogram.result
     if result and (result.kind in ("array", "record") or not result.is_plain):
@@ -80,5 +83,5 @@ def describe(
         c_type = replace(element.c_type, name=element.name)
         parameters.append(NativeParameter(name, c_type, tuple(pieces)))
         dummies.append(_dummy(variable, changes, "value" if has_value else "shape" * has_shape))
-    returned = result.c_type if result else CType("void", 0, "void")
+    returned = result.c_type if result else _VOID
     return tuple(parameters), returned, Procedure(tuple(dummies))

@@ -133,11 +133,14 @@ class Unit:
             for number, (theirs, ours) in enumerate(excerpt.imports.items())
             if prefix and self._is_in_library(theirs, harmful)
         }
+        text = with_fixed_powers(rename(excerpt.text, names))
+        if prefix:  # or its caller would prepare to catch the exceptions of C++
+            text = re.sub(r"^attributes #\d+ = \{", r"\g<0> nounwind", text, flags=re.MULTILINE)
         code = NativeCode(
             name=name,
             symbol=SYMBOL,
             is_kernel=False,
-            bitcode=llvm.to_bitcode(with_fixed_powers(rename(excerpt.text, names))),
+            bitcode=llvm.to_bitcode(text),
             parameters=(),
             result=CType("void", 0, "void"),
             argument_sizes=(

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from .packing import packable
 
+_SUFFIXES = (".f", ".for", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
+SUFFIXES = (*_SUFFIXES, *map(str.upper, _SUFFIXES))
+
 # A descriptor is the CFI_cdesc_t of flang's ISO_Fortran_binding.h. It starts with the address of
 # the first element, and ends with three words for each dimension.
 DESCRIPTOR_BYTES = DIMENSION_BYTES = 24

@@ -125,28 +125,30 @@ class FortranProcedure(NativeFunction):
         )
         self.routine = Routine(function, None, False, None)
 
-    def check_callable(self) -> None:
+    def _check_callable(self) -> None:
         if obstacle := self._procedure.obstacle:
             raise LaunchError(f"Python cannot call {self._code.name}, because {obstacle}")
 
-    def demands(self, arguments: Sequence[Argument]) -> Demands:
+    def demands(self, arguments: Sequence[Argument], named: Sequence[str] = ()) -> Demands:
+        self._check_callable()
         folded, limits = [], []
         for parameter, argument in zip(self._given, arguments, strict=True):
             found = _slots_of(parameter, argument.type)
-            if argument.array is not None and parameter.dummy.folded:
+            is_named = parameter.name in named
+            if argument.array is not None and (parameter.dummy.folded or is_named):
                 folded.append(argument.path + ("" if parameter.folds_contents else ".shape"))
             for slot in found:
                 piece = argument
                 for step in slot.route:
                     piece = piece.pieces[step]
-                if self._is_named(slot.name) and piece.type.parts:
+                if (is_named or self._is_marked(slot.name)) and piece.type.parts:
                     folded.append(piece.path)
                 wanted = scalar_for(slot.type)
                 if wanted and wanted.is_integer and piece.type in (types.INT, types.I64):
                     limits.append((piece, wanted))
         return Demands(tuple(folded), tuple(limits), ())
 
-    def _is_named(self, slot: str) -> bool:
+    def _is_marked(self, slot: str) -> bool:
         """Whether a fold has its name, or that of a part of it."""
         first, *rest = slot.partition("[")[0].split(".")
         own = self._code.parameters[[p.name for p in self._all].index(first)].name
@@ -185,7 +187,7 @@ class FortranProcedure(NativeFunction):
     def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
         values = dict(zip(self._names, arguments, strict=True))
         try:
-            self.check_callable()
+            self._check_callable()
             for parameter in self._given:
                 _slots_of(parameter, values[parameter.name].type)
         except LaunchError as error:  # it is called from a kernel

@@ -1,9 +1,7 @@
 """The shared libraries that hold the variables and the runtime of a bundle's Fortran."""
 
-import ctypes
 import os
 import threading
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -30,6 +28,9 @@ def with_libraries(stored: Sequence[object]) -> list[object]:
 
 def open_library(procedure: Procedure) -> None:
     """For good, since code that uses it may be loaded at any time."""
+    import ctypes
+    import zlib
+
     with _lock:
         if not procedure.library_name or procedure.library_name in _opened:
             return
