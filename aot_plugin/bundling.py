@@ -67,7 +67,7 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
     words = [*command.compiler, *flatten(command.options), "-x", source.language, source.path]
-    if source.language == "cuda":
+    if source.language in ("cuda", "hip"):
         from .cuda import device_code
 
         yield from device_code(Unit(command, source, scratch))
@@ -111,8 +111,16 @@ def write_bundle_file(words: Sequence[str]) -> None:
     if not inputs:
         raise BuildError("--bundle takes an output and at least one input; see proteus-cc --help")
     for source in inputs:
-        if not _is_ir(source) and source.language not in ("c", "c++", "cuda", *fortran.LANGUAGES):
-            raise BuildError(f"{source.path}: error: not a C, C++, CUDA, Fortran, .ll or .bc file")
+        if not _is_ir(source) and source.language not in (
+            "c",
+            "c++",
+            "cuda",
+            "hip",
+            *fortran.LANGUAGES,
+        ):
+            raise BuildError(
+                f"{source.path}: error: not a C, C++, CUDA, HIP, Fortran, .ll or .bc file"
+            )
 
     in_fortran = [source for source in inputs if source.language in fortran.LANGUAGES]
     codes, read = _fortran_code(in_fortran, words[1:]) if in_fortran else ([], [])

@@ -26,12 +26,13 @@ _LANGUAGES = {
     ".i": "cpp-output",
     ".ii": "c++-cpp-output",
     ".cu": "cuda",
+    ".hip": "hip",
     **dict.fromkeys((".cppm", ".ccm", ".cxxm"), "c++-module"),
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
     **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
     **dict.fromkeys(fortran.SUFFIXES, "f95"),
 }
-SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "cpp-output", "c++-cpp-output")
+SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "hip", "cpp-output", "c++-cpp-output")
 
 _QUERIES = ("-E", "-M", "-MM", "-###", "--version", "--help", "-fsyntax-only")
 _GNU_QUERIES = (*_QUERIES, "--analyze", "--precompile", "-emit-ast", "-fdriver-only")
@@ -100,7 +101,7 @@ class Command:
 
     def guesses_in(self, source: Input) -> bool:
         """Whether code of this source is to be specialized though it has no annotation."""
-        has_kernels = source.language == "cuda" and self.family in ("clang", "nvcc")
+        has_kernels = source.language in ("cuda", "hip") and self.family in ("clang", "nvcc")
         is_asked = not {GUESS_KERNELS, GUESS_ALL}.isdisjoint(map("".join, self.options))
         return self.guesses_host_functions or (has_kernels and is_asked)
 

@@ -77,7 +77,7 @@ class Unit:
     @property
     def marks_only_kernels(self) -> bool:
         """Whether it is certain that no host code is annotated."""
-        if self.source.language != "cuda" or self.command.guesses_host_functions:
+        if self.source.language not in ("cuda", "hip") or self.command.guesses_host_functions:
             return False
         return not self._calls and all(map(_KERNEL.search, self._annotations.values()))
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .fortran.directives import Marks
     from .unit import Unit
 
-_PREPROCESSED = ("c", "c++", "cuda", "c-header", "c++-header", "c++-module")
+_PREPROCESSED = ("c", "c++", "cuda", "hip", "c-header", "c++-header", "c++-module")
 
 
 def _complete(words: Sequence[str], defines: Sequence[str]) -> list[str]:

@@ -48,7 +48,7 @@ def test_a_kernel_is_bundled_for_each_architecture(clang, cuda_home, tmp_path):
     ("name", "content", "message"),
     [
         ("a.c", None, "a.c: error: there is no such file"),
-        ("a.txt", b"", "a.txt: error: not a C, C++, CUDA, Fortran, .ll or .bc file"),
+        ("a.txt", b"", "a.txt: error: not a C, C++, CUDA, HIP, Fortran, .ll or .bc file"),
         ("a.c", b"int f(void);", "a.c: error: nothing here can be specialized"),
         ("a.c", b"\nint f(", "a.c:2:7: error: "),
         ("a.ll", b"\xff", "a.ll: error: not the IR of LLVM 22"),

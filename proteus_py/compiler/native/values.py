@@ -249,7 +249,7 @@ def fold_values(entry: Function, code: NativeCode, values: Sequence[bytes | None
             continue
         if not 0 <= fold.argument < len(entry.parameters):
             raise CompileError(f"{code.name} has no argument for `{fold.name}`; build it again")
-        is_memory = fold.indirect or " byval(" in entry.parameters[fold.argument]
+        is_memory = fold.indirect or re.search(r" by(val|ref)\(", entry.parameters[fold.argument])
         if value:
             piece = _Piece(fold.offset, value, _is_table(code, number))
             (in_memory if is_memory else in_value)[fold.argument].append(piece)
