@@ -7,7 +7,7 @@ from proteus_py.core.ir_syntax import NAME
 from .ir_text import Module, references
 from .undescribed import source_name
 
-_PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_")
+_PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_", "@__ocml_", "@__ockl_", "@__atomic_work_item_fence")
 _OF_THE_DRIVER = {"@vprintf", "@__assertfail", "@malloc", "@free"}
 _INDIRECT_CALL = re.compile(rf'^  (?:%{NAME} = )?(?:\w*tail )?call [^@"\n]*? %{NAME}\(', re.M)
 
@@ -29,3 +29,15 @@ def obstacle_on_device(excerpt: Module) -> str | None:
             "holds only in the module that defines it"
         )
     return None
+
+
+def reads_block(excerpt: str) -> bool:
+    return bool(re.search(r"ntid\.|@__ockl_get_(?:local|global)_size", excerpt))
+
+
+def reads_grid(excerpt: str, axis: str) -> bool:
+    """HIP's functions take the axis as an argument, which may not be a constant yet."""
+    by_hip = rf"call .*@__ockl_get_(?:num_groups|global_size)\(i32[a-z ]* (?:%|{'xyz'.index(axis)})"
+    return f"nctaid.{axis}" in excerpt or (
+        "@__ockl_" in excerpt and bool(re.search(by_hip, excerpt))
+    )

@@ -21,7 +21,7 @@ _LARGEST_COPY = 1 << 16  # of a constant that the program has too; each job woul
 _INTERPOSABLE = {"weak", "linkonce", "common", "extern_weak"}
 _LOCAL = {"private", "internal"}
 _KEEPS_ITS_NAME = ("@llvm.", "@__nv_", "@__proteus_shared_array")
-_BUILTIN_VARIABLES = "%struct.__cuda_builtin_"
+_BUILTIN_VARIABLES = ("%struct.__cuda_builtin_", "%struct.__hip_builtin_", '%"struct.__HIP_Coord')
 _ZERO = re.compile(r"zeroinitializer|null|undef|0|0\.0+e\+00")
 _CLASS_TABLES = re.compile(r'@"?_ZT[VTCIS]')
 # These name the source file, or count into the program's profile.

@@ -85,7 +85,7 @@ class Argument:
     @property
     def byval(self) -> str | None:
         """The type of the struct, if the argument points to the function's own copy of one."""
-        _, found, rest = self.text.partition(" byval(")
+        _, found, rest = self.text.replace(" byref(", " byval(").partition(" byval(")
         return leading_type(rest) if found else None
 
 
@@ -117,7 +117,7 @@ class Function:
 
     @property
     def is_kernel(self) -> bool:
-        return " ptx_kernel " in self.lines[0]
+        return " ptx_kernel " in self.lines[0] or " amdgpu_kernel " in self.lines[0]
 
     @property
     def subprogram(self) -> str | None:
@@ -212,7 +212,7 @@ class Module:
 
     @property
     def is_device(self) -> bool:
-        return self.triple.startswith("nvptx")
+        return self.triple.startswith(("nvptx", "amdgcn"))
 
     def variable(self, symbol: str) -> Variable:
         if symbol not in self._variables:

@@ -11,7 +11,7 @@ from proteus_py.core.native import CType, NativeCode, NativeParameter
 from . import llvm
 from .annotations import Annotation, find_annotations
 from .debug_info import VOID, DebugInfo, Location
-from .device import obstacle_on_device
+from .device import obstacle_on_device, reads_block, reads_grid
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from .folds import Folds
 from .guessing import sources_that_matter
@@ -161,7 +161,7 @@ class _Unit:
         may_be_tied = module.is_device and obstacle_on_device(Module(excerpt.text))
         if may_be_tied and (obstacle := obstacle_on_device(simplified())):
             raise Unspecializable(obstacle)
-        processor = re.search(r'"target-cpu"="(sm_\w+)"', module.attributes_of(function))
+        processor = re.search(r'"target-cpu"="((?:sm_|gfx)\w+)"', module.attributes_of(function))
         code = NativeCode(
             name=name,
             symbol=SYMBOL,
@@ -175,8 +175,8 @@ class _Unit:
             ),
             folds=tuple(folds.folds),
             imports=tuple(map(plain_name, excerpt.imports.values())),
-            reads_block=module.is_device and "ntid." in excerpt.text,
-            reads_grid=tuple(module.is_device and f"nctaid.{a}" in excerpt.text for a in "xyz"),
+            reads_block=module.is_device and reads_block(excerpt.text),
+            reads_grid=tuple(module.is_device and reads_grid(excerpt.text, a) for a in "xyz"),
             architecture=processor[1] if processor else "",
             is_guessed=is_guessed,
             fastmath=bool(FAST_MATH.search(excerpt.text)),
