@@ -22,6 +22,7 @@ from .scanning import STANDARD_INPUT
 from .unit import Unit
 
 _DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
+_LANGUAGES = ("c", "c++", "cuda", "hip", *fortran.LANGUAGES)
 _UNNAMED = "<source>"
 
 
@@ -111,13 +112,7 @@ def write_bundle_file(words: Sequence[str]) -> None:
     if not inputs:
         raise BuildError("--bundle takes an output and at least one input; see proteus-cc --help")
     for source in inputs:
-        if not _is_ir(source) and source.language not in (
-            "c",
-            "c++",
-            "cuda",
-            "hip",
-            *fortran.LANGUAGES,
-        ):
+        if not _is_ir(source) and source.language not in _LANGUAGES:
             raise BuildError(
                 f"{source.path}: error: not a C, C++, CUDA, HIP, Fortran, .ll or .bc file"
             )

@@ -5,6 +5,7 @@ library of the same sources does that. It exports only what the procedures impor
 no other library has.
 """
 
+import ctypes
 import graphlib
 import hashlib
 import os
@@ -13,23 +14,24 @@ import subprocess
 import sys
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
-from proteus_py.core.ir_syntax import spelled
+from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import NativeCode
 
 from .. import installation, programs
 from ..command import Command, Input, flatten, parse_command
 from ..extraction.ir_text import Module
-from ..extraction.unit import Extracted
 from ..jobs import plan_jobs
-from ..messages import BuildError, CompilerFailed, warn_placed
+from ..messages import BuildError, warn_placed
 from ..scanning import STANDARD_INPUT
 from .directives import Marks
 from .flang import Compile, compile_in, find_flang
 from .unit import Unit, without_markers
 
+_LOCAL = {"internal", "private"}
 _FOR_THE_LINK = ("-l", "-L", "-Wl,", "-Xlinker")
 _FOR_CLANG = ("--offload-arch", "--cuda-", "-std=c", "-std=gnu")
 
@@ -60,74 +62,111 @@ def _plan(command: Command, source: str, scratch: Path) -> Compile:
     raise BuildError(f"{source}: error: flang makes no code of it with these flags")
 
 
-def _exports(ir: str, extracted: Sequence[Extracted]) -> tuple[str, list[str]]:
-    """The IR and the linker's flags that give each import its name in the bundle."""
-    module, lines, flags = Module(ir), [ir], []
-    for item in extracted:
-        assert item.code
-        for own, name in zip(item.imports, item.code.imports, strict=True):
-            function = module.functions.get(symbol := spelled(own))
-            linkage = function.header.linkage if function else module.variable(symbol).linkage
-            if {"internal", "private"}.intersection(linkage):
-                lines.append(f"@{name} = alias i8, ptr {symbol}")
-            elif name != own:
-                flags += [f"-Wl,-u,{own}", f"-Wl,--defsym={name}={own}"]
-    return "\n".join([*lines, ""]), flags
+@dataclass(frozen=True)
+class _Source:
+    step: Compile
+    scratch: Path
+    module: Module
+    hlfir: str
+    marks: Marks
+
+    @property
+    def ir(self) -> str:
+        return "\n".join(self.module.lines)
+
+    @cached_property
+    def definitions(self) -> dict[str, bool]:
+        """Whether each is the unit's alone."""
+        module = self.module
+        linkages = {s: f.header.linkage for s, f in module.functions.items() if f.is_defined}
+        variables = {symbol: module.variable(symbol) for symbol in module.variable_lines}
+        linkages |= {s: each.linkage for s, each in variables.items() if each.initializer}
+        return {plain_name(s): bool(_LOCAL.intersection(own)) for s, own in linkages.items()}
 
 
-def _link(command: Command, words: Sequence[str], prefix: str, scratch: Path) -> bytes:
-    (script := scratch / "exports").write_text(f"{{ global: {prefix}*; local: *; }};")
-    flags = ["-shared", f"-Wl,-s,--version-script={script},--gc-sections,--no-undefined"]
-    output = scratch / "library.so"
-    link = [*command.compiler, *words, *flatten(command.options), *flags, "-o", str(output)]
-    if (run := subprocess.run([*link, "-w"], capture_output=True)).returncode:
-        os.write(2, run.stderr)
-        print("proteus-cc: note: give each file that the procedures call into", file=sys.stderr)
-        raise CompilerFailed(run.returncode)
-    return zlib.compress(output.read_bytes())
+def _read(command: Command, path: str, scratch: Path) -> _Source:
+    scratch.mkdir()
+    if path in STANDARD_INPUT:
+        Path(path := str(scratch / "source.F90")).write_bytes(sys.stdin.buffer.read())
+    if not os.path.isfile(path):
+        raise BuildError(f"{path}: error: there is no such file")
+    step = _plan(command, path, scratch)
+    module = Module(without_markers(step.ir(scratch)))
+    return _Source(step, scratch, module, step.hlfir(scratch), Marks(command, path))
+
+
+class _Library:
+    def __init__(self, command: Command, sources: Sequence[_Source], flags: Sequence[str]) -> None:
+        self._command, self._sources = command, sources
+        # Two bundles with the same name for their library share it, and its variables.
+        texts = [*flags, *(f"{source.ir}{source.marks.directives}" for source in sources)]
+        self.name = "pj_" + hashlib.sha256(os.fsencode("\0".join(texts))).hexdigest()[:24]
+        self._exports: dict[tuple[int | None, str], str] = {}  # by the source, for a local symbol
+        self.roots: list[str] = []  # whatever these call has to be there
+
+    def export(self, number: int, symbol: str) -> str:
+        """What comes from another library, as sin does, keeps its name."""
+        owner = number if self._sources[number].definitions.get(symbol) else None
+        is_ours = symbol.startswith("_Fortran") or any(
+            symbol in s.definitions for s in self._sources
+        )
+        name = f"{self.name}_{len(self._exports)}" if is_ours else symbol
+        return self._exports.setdefault((owner, symbol), name)
+
+    def link(self, scratch: Path) -> bytes:
+        words = [*self._command.compiler, "-shared", "-o", str(output := scratch / "library.so")]
+        for number, source in enumerate(self._sources):
+            own = ((s, name) for (owner, s), name in self._exports.items() if owner == number)
+            aliases = (f"@{name} = alias i8, ptr {spelled(symbol)}\n" for symbol, name in own)
+            source.step.finish("".join([source.ir, *aliases]), source.scratch)
+            words.append(source.step.output)
+        exported = "".join(f'"{name}"; ' for name in self._exports.values())
+        (script := scratch / "exports").write_text(f"{{ global: {exported}local: *; }};")
+        flags = ["-s", "--gc-sections", "--no-undefined", f"--version-script={script}"]
+        flags += [f"--undefined={symbol}" for symbol in self.roots]
+        for (owner, symbol), name in self._exports.items():
+            if owner is None and name != symbol:
+                flags += [f"--undefined={symbol}", f"--defsym={name}={symbol}"]
+        words += [
+            *(w for flag in flags for w in ("-Xlinker", flag)),
+            *flatten(self._command.options),
+        ]
+        if (run := subprocess.run([*words, "-w"], capture_output=True)).returncode:
+            raise BuildError(
+                f"{os.fsdecode(run.stderr)}proteus-cc: error: the procedures cannot be linked; "
+                "give each source that they call into, or its library with -L and -l"
+            )
+        return zlib.compress(output.read_bytes())
+
+
+def _needs_library(code: NativeCode) -> bool:
+    return not all(hasattr(ctypes.CDLL("libm.so.6"), name) for name in code.imports)
 
 
 def procedures_in(
-    sources: Sequence[Input], flags: Sequence[str], scratch: Path
+    inputs: Sequence[Input], flags: Sequence[str], scratch: Path
 ) -> tuple[list[NativeCode], list[str]]:
     """Also returns the files that were read."""
-    flang = find_flang(f"{sources[0].path}:1")
-    ours = ["-O2", "-fPIC", "-I.", "-module-dir", str(scratch), *installation.FORTRAN_FLAGS]
-    options = [o for o in parse_command([flang, *flags]).options if not o[0].startswith(_FOR_CLANG)]
-    command = parse_command([flang, *ours, *flatten(options)])
-    units, read = [], []
-    for number, source in enumerate(_in_order(sources)):
-        (folder := scratch / str(number)).mkdir()
-        path = source.path
-        if path in STANDARD_INPUT:
-            Path(path := str(folder / "source.F90")).write_bytes(sys.stdin.buffer.read())
-        if not os.path.isfile(path):
-            raise BuildError(f"{path}: error: there is no such file")
-        step, marks = _plan(command, path, folder), Marks(command, path)
-        units.append((step, folder, without_markers(step.ir(folder)), marks, step.hlfir(folder)))
-        read += marks.files[source.path in STANDARD_INPUT :]
-
-    # Two bundles with the same name for their library share it, and its variables.
-    texts = [*flatten(options), *(f"{ir}{marks.directives}" for _, _, ir, marks, _ in units)]
-    prefix = "pj_" + hashlib.sha256(os.fsencode("\0".join(texts))).hexdigest()[:24]
-    codes, exports = [], []
-    for number, (step, folder, ir, marks, hlfir) in enumerate(units):
-        unit = Unit(ir, hlfir, marks.directives)
-        extracted = unit.extract(f"{prefix}_{number}")
+    flang = find_flang(f"{inputs[0].path}:1")
+    ours = ["-O2", "-fPIC", "-I.", "-module-dir", str(scratch)]
+    given = parse_command([flang, *flags]).options
+    flags = flatten([option for option in given if not option[0].startswith(_FOR_CLANG)])
+    command = parse_command([flang, *ours, *flags, *installation.FORTRAN_FLAGS])
+    sources = [_read(command, s.path, scratch / str(n)) for n, s in enumerate(_in_order(inputs))]
+    library, codes = _Library(command, sources, flags), []
+    for number, source in enumerate(sources):
+        unit = Unit(source.ir, source.hlfir, source.marks.directives)
+        for item in unit.extract(partial(library.export, number)):
+            codes += [item.code] if item.code else []
+            library.roots.append(item.symbol)
         for message in dict.fromkeys(unit.warnings):
             warn_placed(message)
-        codes += [item.code for item in extracted if item.code]
-        exports.append((step, folder, *_exports(ir, extracted)))
-
-    users = [n for n, code in enumerate(codes) if any(s.startswith(prefix) for s in code.imports)]
-    words = []
-    for step, folder, ir, own in exports if users else ():
-        step.finish(ir, folder)
-        words += [step.output, *own]
+    users = [number for number, code in enumerate(codes) if _needs_library(code)]
     for number in users:
-        library = _link(command, words, prefix, scratch) if number == users[0] else b""
         procedure = codes[number].procedure
         assert procedure
-        procedure = replace(procedure, library_name=prefix, library=library)
+        contents = library.link(scratch) if number == users[0] else b""
+        procedure = replace(procedure, library_name=library.name, library=contents)
         codes[number] = replace(codes[number], procedure=procedure)
-    return codes, read
+    files = (file for source in sources for file in source.marks.files)
+    return codes, [file for file in files if not file.startswith(str(scratch))]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from proteus_py.core.ir_syntax import plain_name, spelled
@@ -21,6 +21,9 @@ from .hlfir import MARKERS, Subprogram, read_subprograms
 from .interface import describe
 from .powers import with_fixed_powers
 from .variables import Scope, Variable
+
+# Gives the name under which a bundle's library has a symbol of the unit.
+Exported = Callable[[str], str]
 
 _MARKER_CALLS = re.compile(rf"^  call void @(?:{'|'.join(MARKERS)})\(.*\n", re.MULTILINE)
 _LITERALS = re.compile(r"^(@_QQcl\S+ = )(?:linkonce|internal) constant (.*?)(?:, comdat)?$", re.M)
@@ -102,14 +105,16 @@ class Unit:
                     lack += f"{subprogram.name}: it is not a whole variable or component"
                     yield call.place, what, scope.operand(call, position) or lack
 
-    def _extract(self, subprogram: Subprogram, function: Function, prefix: str) -> Extracted:
+    def _extract(
+        self, subprogram: Subprogram, function: Function, exported: Exported | None
+    ) -> Extracted:
         module, name = self._module, subprogram.name
         if subprogram.symbol == "_QQmain":
             raise Unspecializable("it runs only once; mark the procedures that it calls")
         if obstacle := obstacle_to_copying(module, function):
             raise Unspecializable(obstacle)
         scope, whole = Scope(subprogram, function), cut_out(module, function, ())
-        dispatched = () if prefix else set(map(self._symbol, self._marked))
+        dispatched = () if exported else set(map(self._symbol, self._marked))
         excerpt = cut_out(module, function, dispatched)
         harmful = {
             plain_name(self._symbol(each))
@@ -129,12 +134,12 @@ class Unit:
                 self.warnings.append(f"{place}: {subject} is not folded in {name}: {reason}")
         arguments = function.header.arguments
         names = {
-            ours: f"@{prefix}{number}"
-            for number, (theirs, ours) in enumerate(excerpt.imports.items())
-            if prefix and self._is_in_library(theirs, harmful)
+            ours: spelled(exported(plain_name(theirs)))
+            for theirs, ours in excerpt.imports.items()
+            if exported
         }
         text = with_fixed_powers(rename(excerpt.text, names))
-        if prefix:  # or its caller would prepare to catch the exceptions of C++
+        if exported:  # or its caller would prepare to catch the exceptions of C++
             text = re.sub(r"^attributes #\d+ = \{", r"\g<0> nounwind", text, flags=re.MULTILINE)
         code = NativeCode(
             name=name,
@@ -151,7 +156,7 @@ class Unit:
             imports=tuple(plain_name(names.get(s, s)) for s in excerpt.imports.values()),
             fastmath=bool(FAST_MATH.search(excerpt.text)),
         )
-        if prefix:
+        if exported:
             folded = {fold.name for fold in code.folds}
             parameters, result, procedure = describe(
                 subprogram, scope, changes, folded, len(arguments)
@@ -161,20 +166,13 @@ class Unit:
         imports, lines = tuple(map(plain_name, excerpt.imports)), tuple(folds.readings.lines)
         return Extracted(plain_name(function.symbol), code, imports, file, line, readings=lines)
 
-    def _is_in_library(self, symbol: str, procedures: set[str]) -> bool:
-        """What is not, such as sin and malloc, is found in the process by its own name."""
-        function = self._module.functions.get(symbol)
-        is_fortran = symbol.startswith(("@_Fortran", "@_Q")) or plain_name(symbol) in procedures
-        return not function or function.is_defined or is_fortran
-
-    def extract(self, prefix: str = "") -> list[Extracted]:
-        """`prefix` is for a bundle. The imports that its library has are named by that, and then
-        the numbers of the procedure and of the import."""
+    def extract(self, exported: Exported | None = None) -> list[Extracted]:
+        """`exported` is for a bundle."""
         found = []
-        for number, subprogram in enumerate(self._marked):
+        for subprogram in self._marked:
             function = self._module.functions[self._symbol(subprogram)]
             try:
-                found.append(self._extract(subprogram, function, prefix and f"{prefix}_{number}_"))
+                found.append(self._extract(subprogram, function, exported))
             except Unspecializable as reason:
                 calls = subprogram.operations("fir.call")
                 marks = (call.place for call in calls if "@_QMproteusP" in call.text)

@@ -192,7 +192,9 @@ class FortranProcedure(NativeFunction):
                 _slots_of(parameter, values[parameter.name].type)
         except LaunchError as error:  # it is called from a kernel
             reason, _, remedy = str(error).partition("; ")
-            raise Refusal(reason, remedy or "call it from a procedure that Python can call") from None
+            raise Refusal(
+                reason, remedy or "call it from a procedure that Python can call"
+            ) from None
         open_library(self._procedure)
         known, copied = self._integers(e, values), []
         for parameter in self._given:
@@ -214,7 +216,9 @@ class FortranProcedure(NativeFunction):
             images.append(image := e.allocate(16))
             e.ir.store(address, image)
             if parameter.is_string:
-                e.ir.store(i64(len(_text_of(parameter, values[parameter.name]))), e.offset(image, 8))
+                e.ir.store(
+                    i64(len(_text_of(parameter, values[parameter.name]))), e.offset(image, 8)
+                )
         e.unit.communicates = True
         result = e.allocate(self._code.result.size + 16)
         e.external(link(e, self._builds), "i1", *images, result)
@@ -233,7 +237,9 @@ class FortranProcedure(NativeFunction):
             if parameter.is_returned:
                 is_absent = parameter.name in values and _is_absent(values[parameter.name].type)
                 type_ = _as_python_has_it(parameter.type)
-                found.append((parameter.name, NONE if is_absent else self._result(e, type_, address)))
+                found.append(
+                    (parameter.name, NONE if is_absent else self._result(e, type_, address))
+                )
         if len(found) < 2:
             return found[0][1] if found else NONE
         names = tuple(name for name, _ in found)
