@@ -4,7 +4,7 @@ set(sources
   binaries.c code.c detached.c host.c job.c kernels.c key.c launch.c linking.c messages.c msgpack.c
   placement.c process.c settings.c sha256.c site.c stats.c worker.c wrappers.c
   cache.c cache_entry.c cache_folder.c cache_toolchain.c
-  fortran.c recording.c sharing.c
+  fortran.c links.c recording.c sharing.c
   background.c budget.c choices.c contest.c regime.c
   ../selection/candidate.c ../selection/evidence.c ../selection/selection.c
   ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c

@@ -29,7 +29,7 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     if (job->effort > PJ_HIGH)
         sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
     bool is_tuned = *tuning;
-    pj_put_map(writer, 6 + is_tuned);
+    pj_put_map(writer, 6 + is_tuned + (job->links != NULL));
     pj_put_text(writer, "");
     pj_put_text(writer, "NativeJob");
     pj_put_text(writer, "code");
@@ -50,6 +50,10 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     put_axes(writer, sizes.grid);
     pj_put_text(writer, "target");
     pj_put_text(writer, job->target);
+    if (job->links) {
+        pj_put_text(writer, "link");
+        pj_links_put(writer, job->links);
+    }
     if (!is_tuned) return;
     pj_put_text(writer, "tuning");
     pj_put_text(writer, tuning);

@@ -3,6 +3,7 @@
 
 #include "../selection/effort.h"
 #include "key.h"
+#include "links.h"
 
 typedef struct {
     const pj_code *code;
@@ -13,6 +14,7 @@ typedef struct {
     const char *tuning;               /* null or empty for the plain fold */
     const _Atomic bool *is_cancelled; /* null unless it runs in the background */
     pj_effort effort;
+    const pj_links *links; /* or null */
 } pj_job;
 
 static inline bool pj_job_is_cancelled(const pj_job *job) {

@@ -43,19 +43,22 @@ void pj_warn(const char *format, ...) {
     va_end(arguments);
 }
 
+void pj_end_program(const char *name, const char *need, const char *reason) {
+    char *text;
+    pj_lock();
+    int size = asprintf(&text, "cannot specialize %s%s: %s", name, need, reason);
+    say("error: ", size < 0 ? reason : text);
+    pj_stats_write_file();
+    /* Output is flushed as by exit, but no destructor runs under the feet of other threads. */
+    fcloseall();
+    _exit(EXIT_FAILURE);
+}
+
 void pj_report_failure(const char *name, const char *reason) {
     pj_lock();
     bool must = pj_settings_in_force()->mode == PJ_ALWAYS;
-    if (must || pj_settings_in_force()->forbid_compile) {
-        char *text;
-        int size = asprintf(&text, "cannot specialize %s%s: %s", name,
-                            must ? ", and jit is 'always'" : "", reason);
-        say("error: ", size < 0 ? reason : text);
-        pj_stats_write_file();
-        /* Output is flushed as by exit, but no destructor runs under the feet of other threads. */
-        fcloseall();
-        _exit(EXIT_FAILURE);
-    }
+    if (must || pj_settings_in_force()->forbid_compile)
+        pj_end_program(name, must ? ", and jit is 'always'" : "", reason);
     pj_unlock();
     if (is_news(reason)) pj_warn("%s runs unspecialized: %s", name, reason);
 }

@@ -8,3 +8,7 @@ __attribute__((format(printf, 1, 2), cold)) void pj_warn(const char *format, ...
    neither a call nor a <<<>>> launch has a way to fail. Otherwise it is one warning for each
    reason. */
 __attribute__((cold)) void pj_report_failure(const char *name, const char *reason);
+
+/* `need` says why generic code will not do, and begins with a comma. */
+__attribute__((cold, noreturn)) void pj_end_program(const char *name, const char *need,
+                                                    const char *reason);

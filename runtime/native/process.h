@@ -29,6 +29,8 @@ typedef struct {
     int copies;
     pj_table host_sites, binaries, counters, warnings, toolchains;
     struct pj_counters *oldest_counters, *newest_counters;
+    const struct pj_links *_Atomic links; /* in force; also read without the lock */
+    const struct pj_links *newest_links;
     struct pj_worker *workers;
     struct pj_contest *oldest_contest, *newest_contest;
     int compiling, orders; /* the latter are for the background, and may be waiting their turn */
