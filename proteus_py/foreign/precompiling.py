@@ -39,7 +39,8 @@ def _precompiled(item: Item, code: KernelCode, target: str) -> Precompiled | Non
     try:
         compiled = compile_in_worker(job)
     except CompileError as error:
-        if isinstance(item, TypedCode) or not item[0].imports:
+        is_open = item.externals if isinstance(item, TypedCode) else item[0].externals
+        if not is_open and (isinstance(item, TypedCode) or not item[0].imports):
             raise
         warnings.warn(f"not precompiled: {error}", ProteusWarning, stacklevel=1)
         return None

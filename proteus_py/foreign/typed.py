@@ -25,7 +25,7 @@ from ..frontend.reports import composite
 from ..frontend.routine import Options, Routine
 from ..frontend.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
 from ..frontend.values import IR_TYPES, Value, make_tuple
-from .routines import link, stand_in
+from .routines import link, stand_in, with_externals
 
 _SCALARS = {s.name: s for s in vars(types).values() if isinstance(s, Scalar)}
 _SITE = re.compile(r'(@"?proteus\.(?:print|fail)"?\(ptr [^,]+, i32 )(\d+)')
@@ -220,6 +220,8 @@ def build(name: str, routine: Routine, specialize: tuple[str, ...], jit: str | N
         logs=code.logs,
         sites=tuple(map(_stored_site, program.sites)),
         effort=routine.effort,
+        externals=code.externals,
+        inputs=code.inputs,
     )
 
 
@@ -240,6 +242,7 @@ def _lower(code: TypedCode, e: Emitter, arguments: Sequence[Value]) -> Value:
         parts += value.parts
     first = len(unit.sites)
     ir = _SITE.sub(lambda call: f"{call[1]}{first + int(call[2])}", code.ir)
+    ir = with_externals(e, ir, code)
     unit.sites += sites_of(code)
     unit.reads |= {*code.reads}
     unit.shared |= {(code.name, n): size for n, size in enumerate(code.shared_arrays)}
