@@ -89,7 +89,7 @@ static file_name file_for(const char *suffix, const char *first, const char *sec
 static bool read_from(const pj_folder *folder, file_name file, pj_stored *found, pj_error *error) {
     pj_bytes contents;
     if (!pj_folder_read(folder, file.name, &contents, error)) return false;
-    *found = (pj_stored){pj_entry_value(contents, file.key.hex), (void *)contents.data};
+    *found = (pj_stored){pj_entry_value(contents, file.key.hex), (void *)contents.data, file.key};
     if (found->value.data) return true;
     free(found->memory);
     *found = (pj_stored){0};

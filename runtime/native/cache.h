@@ -7,6 +7,7 @@
 typedef struct {
     pj_bytes value; /* its data is null after a miss */
     void *memory;   /* for the caller to free */
+    pj_job_digest key;
 } pj_stored;
 
 /* Looks for the packed Compiled of a job. False means that the cache is not safe to use.

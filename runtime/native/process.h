@@ -34,6 +34,8 @@ typedef struct {
     struct pj_worker *workers;
     struct pj_contest *oldest_contest, *newest_contest;
     int compiling, orders; /* the latter are for the background, and may be waiting their turn */
+    struct pj_timeline *timeline;
+    int profiles;
     double birth;
 } pj_process;
 
