@@ -23,6 +23,7 @@ from . import folding as folds
 from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
+from .tallies import lowered
 
 if TYPE_CHECKING:
     from .watching import Watcher
@@ -170,7 +171,8 @@ def _lower(
     parameters = [parameter for leaf in leaves_of(arguments) for parameter in leaf.parameters]
     line_info = target != CPU and (settings().line_info or routine.options.debug)
     types_by_name = {argument.path: argument.type for argument in arguments}
-    return entry.lower(routine, types_by_name, parameters, len(call.words), line_info, pins)
+    given = routine, types_by_name, parameters, len(call.words), line_info, pins
+    return lowered(routine.function.__name__, types_by_name, lambda: entry.lower(*given))
 
 
 def _guess(
