@@ -67,7 +67,8 @@ def _definitions(unit: Unit) -> Iterator[Definition]:
 
 def sources_of(unit: Unit, routine: Routine, types: Mapping[str, Type]) -> dict[str, str]:
     sources = {f"type {name}": str(type_) for name, type_ in types.items()}
-    sources |= {f"option {name}": str(on) for name, on in vars(routine.options).items() if on}
+    options = vars(routine.options) | {"link": " ".join(each.label for each in unit.inputs)}
+    sources |= {f"option {name}": str(on) for name, on in options.items() if on}
     for name, value in unit.named.items():
         if text := brief(value):
             sources[f"global {name}"] = text
