@@ -10,6 +10,7 @@ typedef struct {
     pj_bytes bytes; /* they stay for the life of the process */
     bool is_new;    /* to this process */
     pj_build build;
+    struct pj_profile *profile; /* or null */
 } pj_binary;
 
 /* Counts a compile or a disk hit. A `refusal` is the error to give instead of compiling. */
