@@ -11,7 +11,11 @@ import numpy as np
 
 _FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 _TYPE = re.compile(r"[busf]\d+|bf16|pred")
-_DECLARATION = re.compile(r"\.(param|local|global) (?:\.align (\d+) )?\.\w(\d+) .*?([\w$]+)(?:\[(\d+)\])?(?: = \{(.*)\})?[,;]?$", re.M)
+_DECLARATION = re.compile(
+    r"\.(param|local|global) (?:\.align (\d+) )?\.\w(\d+) "
+    r".*?([\w$]+)(?:\[(\d+)\])?(?: = \{(.*)\})?[,;]?$",
+    re.M,
+)
 _ARITHMETIC = {
     "add": operator.add,
     "sub": operator.sub,
@@ -111,7 +115,9 @@ class _Thread:
             values = [self.get(source, type_) for source in sources]
             is_unordered = any(value != value for value in values)
             compare = getattr(operator, words[0][:2], lambda *_: False)
-            self.set(result, words[0][2:] in ("u", "n") if is_unordered else compare(*values), "pred")
+            self.set(
+                result, words[0][2:] in ("u", "n") if is_unordered else compare(*values), "pred"
+            )
         elif name == "selp":
             self.set(result, self.get(sources[1 - self.get(sources[2], "pred")], raw), raw)
         elif name == "prmt":

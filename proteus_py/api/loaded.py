@@ -3,7 +3,7 @@
 import functools
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from .. import _runtime
 from ..compiler.toolchain import toolchain
@@ -11,6 +11,7 @@ from ..core.bundle import TypedCode
 from ..core.config import settings
 from ..core.errors import CompileError, LaunchError, ProteusWarning
 from ..core.layout import dense_strides
+from ..core.link_input import LinkInput
 from ..core.precompiled import Precompiled
 from ..devices import driver
 from ..devices.log import Log
@@ -25,7 +26,7 @@ from ..foreign import typed
 from ..foreign.fallback import Fallback, Item
 from ..foreign.images import check_driver
 from ..foreign.native import NOT_DENSE, Demands, native_function
-from ..foreign.routines import set_interpreted
+from ..foreign.routines import relinked, set_interpreted
 from ..frontend.types import Array
 from .decorators import Function, Kernel, _Decorated
 
@@ -140,6 +141,11 @@ class _Loaded(_Decorated):
             fallback=self._mode() != "off",
             counts=tally_of(recipe.program.code.name).native,
         )
+
+    def _relinked(self, inputs: tuple[LinkInput, ...]) -> Self:
+        """Its precompiled code knows nothing of them, and is dropped."""
+        item = relinked(self._item, inputs)
+        return self if item is self._item else type(self)(item, (), *self._given)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._item, self._builds, *self._given)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import _runtime
+from ..compiler.targets import is_amd
 from ..core.bundle import TypedCode, bundle_in_file, read_bundle
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
@@ -21,8 +22,9 @@ from ..foreign.sources import cached_bundle_of, may_have_clang, stored_bundle
 from .decorators import Function, Kernel
 from .loaded import LoadedFunction, LoadedKernel
 
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll", ".bc")
-_LANGUAGES = ("c", "c++", "cuda")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".ll", ".bc")
+_LANGUAGES = ("c", "c++", "cuda", "hip")
+_BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
 _UNNAMED = "the source"
 _LTO_IR_START = b"\xedCN\x7f"
 _MARK = re.compile(r"annotate|JitInterface")
@@ -133,7 +135,10 @@ def _for_this_gpu(flags: list[str]) -> list[str]:
     if any("-arch" in flag for flag in flags) or not driver.is_available():
         return flags
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}
-    return [*flags, *(f"--offload-arch={target}" for target in sorted(targets))]
+    return [
+        *flags,
+        *(f"--offload-arch={target}" for target in sorted(targets) if not is_amd(target)),
+    ]
 
 
 @dataclass(frozen=True)
@@ -192,11 +197,11 @@ def _from_code(
 def _from_lto_ir(contents: bytes, origin: str, options: _Options) -> Sequence[object]:
     from ..foreign.cuda import kernels_of_lto_ir
 
-    if options.flags or options.instantiate or options.compiler == "clang":
-        raise ConfigError(f"load: {origin} is not a source file, so it takes no options")
+    if options.instantiate or options.compiler == "clang":
+        raise ConfigError(f"load: {origin} is LTO IR, which has no templates and is not for clang")
     if not contents.startswith(_LTO_IR_START):
         raise CompileError(f"{origin} is not LTO IR; build it with nvcc --ltoir, or NVRTC's -dlto")
-    return kernels_of_lto_ir(contents, origin)
+    return kernels_of_lto_ir(contents, origin, options.flags)
 
 
 def _from_file(path: str, options: _Options) -> Sequence[object]:
@@ -211,10 +216,16 @@ def _from_file(path: str, options: _Options) -> Sequence[object]:
     if is_lto_ir:
         return _from_lto_ir(contents, path, options)
     if not is_bundle:
-        return _from_code(path, contents, "cuda" if path.endswith(".cu") else "c++", options)
+        return _from_code(path, contents, _BY_SUFFIX.get(os.path.splitext(path)[1], "c++"), options)
     if options.flags or options.instantiate or options.compiler:
         raise ConfigError(f"load: {path} is not a source file, so it takes no options")
     return read_bundle(contents, path)
+
+
+def _language_of(source: str) -> str:
+    if "hip/hip_runtime.h" in source:
+        return "hip"
+    return "cuda" if "__global__" in source else "c++"
 
 
 def _parameters(item: Item) -> tuple[str, ...]:
@@ -259,11 +270,12 @@ def load(
     compiler: str | None = None,
     specialize: Sequence[str | int] | dict[str, Sequence[str | int]] | None = None,
     effort: str | None = None,
+    link: object = (),
 ) -> Bundle:
-    """The kernels and functions of a bundle, or of a C, C++, CUDA, .ll, .bc or LTO IR file.
+    """The kernels and functions of a bundle, or of a C, C++, CUDA, HIP, .ll, .bc or LTO IR file.
 
     source: the code itself, in place of a path: a string, or the bytes of LTO IR.
-    language: of `source`: "c", "c++" or "cuda". By default "cuda" if it has `__global__`.
+    language: of `source`: "c", "c++", "cuda" or "hip". By default what it holds tells.
     instantiate: templates with their arguments, such as "axpy<float, 4>".
     flags: for the compiler, such as "-DN=4" or "-Iinclude".
     compiler: for CUDA, "clang" or "nvrtc". By default clang if there is one and the source is
@@ -271,15 +283,16 @@ def load(
     specialize: parameters to fold besides those annotated, by name or counted from 1; or a dict
         of those for each kernel.
     effort: of each compile: "auto", "high", "medium" or "low".
+    link: what defines the functions that the code only declares: paths, bytes or `Source`s.
     """
     if compiler not in (None, "clang", "nvrtc"):
         raise ConfigError(f"load: the compiler must be 'clang' or 'nvrtc', not {compiler!r}")
     options = _Options(_words("flags", flags), _words("instantiate", instantiate), compiler)
     effort, origin = checked_effort("load", effort), _UNNAMED
     if isinstance(source, str) and path is None:
-        language = language or ("cuda" if "__global__" in source or compiler == "nvrtc" else "c++")
+        language = language or ("cuda" if compiler == "nvrtc" else _language_of(source))
         if language not in _LANGUAGES:
-            raise ConfigError(f"load: the language must be 'c', 'c++' or 'cuda', not {language!r}")
+            raise ConfigError(f"load: the language must be one of {_LANGUAGES}, not {language!r}")
         stored = _from_code(None, source.encode(errors="replace"), language, options)
     elif isinstance(source, bytes | bytearray) and path is None and language is None:
         stored = _from_lto_ir(bytes(source), origin, options)
@@ -299,4 +312,9 @@ def load(
         )
         for name, item in items.items()
     }
+    if not isinstance(link, tuple) or link:
+        from .linking import read_inputs
+
+        inputs = read_inputs(link, "load")
+        members = {name: member._relinked(inputs) for name, member in members.items()}
     return Bundle(members, origin)

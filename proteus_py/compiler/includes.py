@@ -17,7 +17,7 @@ _NAMED = re.compile(
     re.MULTILINE,
 )
 _VALUED = {"-I": "-I", "-isystem": "-I", "--include-path": "-I", "-include": "-include"}
-_VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U"}
+_VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U", "-arch": "-arch"}
 _SPELLINGS = {"-ffast-math": "--use_fast_math", "-ffp-contract=off": "--fmad=false"}
 # NVRTC always optimizes, and the target is the launch's.
 _IGNORED = re.compile(
@@ -35,7 +35,7 @@ def read_text(path: str) -> str:
 
 def _sorted_flags(flags: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
     """The folders of headers, the headers to include first, and NVRTC's options."""
-    found: dict[str, list[str]] = {"-I": [], "-include": [], "": []}
+    found: dict[str, list[str]] = {"-I": [], "-include": [], "-arch": [], "": []}
     words = iter(flags)
     for word in words:
         flag = max((flag for flag in _VALUED if word.startswith(flag)), key=len, default=None)

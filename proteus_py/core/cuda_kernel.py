@@ -34,6 +34,7 @@ class CudaKernel(NativeCode):
 
     source: CudaSource | None = None
     lto_ir: bytes = b""
+    options: tuple[str, ...] = ()  # NVRTC's. LTO IR does not record those that it was built with
     expression: str = ""  # C++ for its address
     directives: str = ""  # PTX for its launch bounds and the like
     constants: tuple[str, ...] = ()  # the symbols of variables that are declared const

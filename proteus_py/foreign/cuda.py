@@ -10,12 +10,13 @@ from dataclasses import replace
 
 from ..cache.disk import disk_cache
 from ..compiler.cuda_toolkit import toolkit_name
+from ..compiler.includes import gather
 from ..compiler.pool import compile_in_worker
 from ..compiler.targets import PTX_VERSIONS, check_gpus, number_of
 from ..compiler.toolchain import toolchain
 from ..core.cuda_kernel import CudaFeed, CudaFindings, CudaKernel, CudaSurvey
 from ..core.cuda_source import CudaSource
-from ..core.errors import CompileError, LaunchError, ProteusWarning
+from ..core.errors import CompileError, ConfigError, LaunchError, ProteusWarning
 from ..core.native import CType
 from ..core.packing import pack, unpack
 from ..frontend import types
@@ -30,6 +31,9 @@ from .routines import link
 # Parameters and marks are the same on every GPU, so one that has most features stands for all.
 _SURVEYED = "sm_90"
 _ARCHITECTURE = re.compile(r"(?<!\S)--?[\w-]*arch(?:itecture)?[= ](?:sm|compute)_(\w+)")
+_AT_LINK_TIME = re.compile(
+    r"--?(use_fast_math|maxrregcount=\d+|(fmad|ftz|prec-div|prec-sqrt)=(true|false))"
+)
 _KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "struct"}
 _NAMES = {
     types.BF16: "__nv_bfloat16",
@@ -45,15 +49,19 @@ def _findings(name: str, survey: CudaSurvey) -> CudaFindings:
     answer, origin = disk_cache().obtain(key, ask, name, "bundle")
     findings = unpack(answer.binary, CudaFindings)
     for message in findings.warnings if origin == "compiled" else ():
-        warnings.warn(message, ProteusWarning, stacklevel=5)
+        warnings.warn(message, ProteusWarning, stacklevel=1)
     return findings
+
+
+def _architecture_in(flags: Sequence[str]) -> str | None:
+    named = check_gpus(f"sm_{number}" for number in _ARCHITECTURE.findall(" ".join(flags)))
+    return max(named, key=number_of, default=None)
 
 
 def kernels_of_source(
     source: CudaSource, instantiate: Sequence[str], flags: Sequence[str]
 ) -> list[CudaKernel]:
-    named = check_gpus(f"sm_{number}" for number in _ARCHITECTURE.findall(" ".join(flags)))
-    target = max(named, key=number_of, default=_SURVEYED)
+    target = _architecture_in(flags) or _SURVEYED
     survey = CudaSurvey(source.name, source, b"", tuple(instantiate), target)
     found = _findings(source.name, survey)
     if not found.kernels:
@@ -61,14 +69,23 @@ def kernels_of_source(
             f"{source.name} has no kernel. Name each instance of a template, as in "
             'instantiate=["axpy<float>"]'
         )
-    return [replace(kernel, source=found.source) for kernel in found.kernels]
+    return [
+        replace(kernel, source=found.source, options=source.options) for kernel in found.kernels
+    ]
 
 
-def kernels_of_lto_ir(lto_ir: bytes, name: str) -> list[CudaKernel]:
-    found = _findings(name, CudaSurvey("the LTO IR", None, lto_ir, (), next(iter(PTX_VERSIONS))))
+def kernels_of_lto_ir(lto_ir: bytes, name: str, flags: Sequence[str]) -> list[CudaKernel]:
+    options = gather("", None, flags).options
+    if late := [option for option in options if not _AT_LINK_TIME.fullmatch(option)]:
+        raise ConfigError(
+            f"load: {name} is LTO IR, so it is too late for {late[0]}; it takes only -arch, "
+            "--fmad, --ftz, --prec-div, --prec-sqrt, --use_fast_math and -maxrregcount"
+        )
+    oldest = _architecture_in(flags) or next(iter(PTX_VERSIONS))
+    found = _findings(name, CudaSurvey("the LTO IR", None, lto_ir, (), oldest))
     if not found.kernels:
         raise CompileError(f"{name} has no kernel; to call its device functions, give it in link=")
-    return [replace(kernel, lto_ir=lto_ir) for kernel in found.kernels]
+    return [replace(kernel, lto_ir=lto_ir, options=options) for kernel in found.kernels]
 
 
 def _laid_out(given: Type) -> tuple[CType, int] | None:

@@ -22,7 +22,9 @@ def check_results(lib, launch, has_source):
     np.testing.assert_array_equal(y.to_host(), np.where(X < 37, 1 + 2.5 * X, 1))
 
     out, big = pj.device_array(10, np.float64), np.uint64(1 << 63)
-    launch(lib.numbers[1, 1], True, -5, 65000, np.int8(-7), big, 3, 0.1, Mode.negated, 1.5, None, out)
+    launch(
+        lib.numbers[1, 1], True, -5, 65000, np.int8(-7), big, 3, 0.1, Mode.negated, 1.5, None, out
+    )
     assert list(out.to_host()) == [1, -5, 65000, -7, 1 << 63, 3, 0.1, -3, 0x3E00, -1]
     given = 0, np.int8(9), np.uint8(200), -(1 << 31), 5, 0.1, np.float16(-2.5), 0, np.float32(-2)
     launch(lib.numbers[1, 1], *given, pj.to_device(np.int32([8])), out)

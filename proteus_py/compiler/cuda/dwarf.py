@@ -102,7 +102,7 @@ def _symbol(entry: _Entry) -> str:
 
 def _type_name(entry: _Entry) -> str:
     name = demangled(str(entry.attributes.get(_NAME, "")))
-    return re.sub(r"^(?:cuda::std::(?:__\w+::)?)(?=complex<)", "std::", name)
+    return re.sub(r"^(?:cuda::std::(?:__\w+::)?)?(?=complex<)", "std::", name)
 
 
 class DebugInfo:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from ...core.cuda_source import CudaSource
 
 _COMPLAINT = re.compile(
-    r"^(.*)\((\d+)\): error: A (?:function|namespace scope variable) .*host.* in JIT mode.*\n"
-    r"  (.*)\n  ([ \t]*)\^",
+    r"^(.*)\((\d+)\): error: (?:(A (?:function|namespace scope variable) .*host.* in JIT mode)"
+    r'|namespace "std" has no member|identifier "\w+" is undefined).*\n  (.*)\n  ([ \t]*)\^',
     re.MULTILINE,
 )
 _DIRECTIVE = r"^[ \t]*#(?:\\\n|[^\n])*"
@@ -22,6 +22,7 @@ _NOT_CODE = re.compile(
 )
 # An access specifier, or a macro that stands on a line of its own, belongs to no declaration.
 _BEFORE = re.compile(r"(?:\s*(?:(?:public|protected|private)\s*:|[A-Z_][A-Z\d_]*\(.*\)[ \t]*\n))*")
+_SCOPE = re.compile(r"\bnamespace\s*([\w:]*)\s*\{|\bextern\s*\{|[{}]")
 _MUST_STAY = re.compile(r"\b(?:__global__|__device__|virtual|override)\b")
 
 
@@ -46,13 +47,31 @@ def _declaration(code: str, name: int) -> tuple[int, int]:
     return name, name
 
 
-def _without(text: str, complaints: list[tuple[int, str, int]]) -> str:
-    code, lines = code_of(text), text.split("\n")
-    spans = {
-        _declaration(code, sum(len(line) + 1 for line in lines[: number - 1]) + column)
-        for number, quoted, column in complaints
-        if lines[number - 1 : number] and lines[number - 1].rstrip() == quoted.rstrip()
-    }
+def scopes_at(code: str, place: int) -> list[str | None]:
+    """The braces around it: the name of each namespace, and None for any other kind."""
+    scopes: list[str | None] = []
+    for token in _SCOPE.finditer(code, 0, place):
+        opened = None if token[0] == "{" else token[1] or ""
+        scopes = scopes[:-1] if token[0] == "}" else [*scopes, opened]
+    return scopes
+
+
+def _is_plain_function(code: str, span: tuple[int, int], macros: set[str]) -> bool:
+    """Whether it is at namespace scope, and has no macro that might stand for __device__."""
+    head = re.split(r"[{;]", code[slice(*span)])[0]
+    words = set(re.findall(r"\w+|[=(]", head.partition("(")[0] + "(" * ("(" in head)))
+    is_function = "(" in words and words.isdisjoint({"=", "typedef", "using", "constexpr", *macros})
+    return is_function and None not in scopes_at(code, span[0])
+
+
+def _without(text: str, complaints: list[list[str]], macros: set[str]) -> str:
+    code, lines, spans = code_of(text), text.split("\n"), set[tuple[int, int]]()
+    for number, is_host, quoted, indent in complaints:
+        *before, line = lines[: int(number)] or [""]
+        if line.rstrip() == quoted.rstrip():
+            span = _declaration(code, sum(map(len, before)) + len(before) + len(indent))
+            # Where its result is of a type that only the host has, NVRTC gets no further.
+            spans |= {span} if is_host or _is_plain_function(code, span, macros) else set()
     for start, end in sorted(spans, reverse=True):
         own, head = text[start:end], code[start:end].partition("{")[0]
         if _MUST_STAY.search(code, start, end):
@@ -69,11 +88,12 @@ def _without(text: str, complaints: list[tuple[int, str, int]]) -> str:
 def without_host_code(source: CudaSource, log: str) -> CudaSource:
     """Without what the log of a failed compile complains of. Device code may call a constexpr
     function, so that stays."""
-    found = _COMPLAINT.findall(log)
+    texts = "\n".join([source.text, *(text for _, text in source.headers), *source.options])
+    found, macros = _COMPLAINT.findall(log), set(re.findall(r"(?:\bdefine\s+|-D)(\w+)", texts))
 
     def cleaned(name: str, text: str) -> str:
-        own = [(int(n), line, len(indent)) for file, n, line, indent in found if file == name]
-        return _without(text, own) if own else text
+        own = [complaint for file, *complaint in found if file == name]
+        return _without(text, own, macros) if own else text
 
     headers = tuple((name, cleaned(name, text)) for name, text in source.headers)
     return replace(source, text=cleaned(source.name, source.text), headers=headers)

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ...core.cuda_kernel import CudaKernel
 from ...core.cuda_source import CudaSource
 from ...core.errors import CompileError
 from ...core.native import CType, Fold, NativeParameter
@@ -37,9 +38,13 @@ def with_markers(source: CudaSource) -> CudaSource:
     )
 
 
-def naming(expressions: Sequence[str]) -> str:
-    """Code whose compile logs the annotation of each."""
-    uses = "".join(f"(void){expression};\n" for expression in expressions)
+def naming(kernels: Sequence[CudaKernel]) -> str:
+    """Code whose compile logs the annotation of each. A lone template is reported only without a
+    cast, and an overload only with one, so the compile may well fail."""
+    uses = "".join(
+        f"(void){kernel.expression};" + f" (void)&{kernel.name};" * ("<" in kernel.name) + "\n"
+        for kernel in kernels
+    )
     start = "\n#pragma nv_diag_warning 1215, 1444\n__device__ void proteus_names() {"
     return f'{start}\n#line 1 "<kernel>"\n{uses}}}'
 

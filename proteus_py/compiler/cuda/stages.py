@@ -19,7 +19,7 @@ from ..jitlink import JitLink
 from ..levels import LEVELS
 from ..marks import mark
 from ..nvrtc import translate
-from ..targets import PTX_VERSIONS, best_for
+from ..targets import PTX_VERSIONS, best_for, is_amd
 from .entry_point import call_of, entry_point
 from .marks import IGNORING
 from .names import demangled
@@ -56,9 +56,15 @@ def _target_for(kernel: CudaKernel, target: str) -> str:
     """Code for one architecture alone, as sm_90a is, runs on the GPU that has its number."""
     if kernel.architecture == target + "a":
         return kernel.architecture
+    if is_amd(target):
+        raise CompileError(f"{kernel.name}: CUDA runs only on NVIDIA's GPUs; load it as HIP")
     if target not in PTX_VERSIONS:
         raise CompileError(f"{kernel.name} is a CUDA kernel, and cannot be compiled for {target}")
-    if kernel.lto_ir and not best_for([kernel.architecture], target):
+    if (
+        kernel.lto_ir
+        and target != kernel.architecture
+        and not best_for([kernel.architecture], target)
+    ):
         raise CompileError(
             f"{kernel.name} was built for {kernel.architecture}; build its LTO IR for {target}"
         )
@@ -118,19 +124,33 @@ def _refuse_state(ptx: str, symbol: str, kernel: CudaKernel) -> None:
             )
 
 
+def _math_options(options: Sequence[str]) -> list[str]:
+    """nvJitLink has the last word on these, and by default undoes what NVRTC was told."""
+    words = [word.lstrip("-").replace("_", "-") for word in options]
+    chosen = {"ftz": 1, "prec-div": 0, "prec-sqrt": 0} if "use-fast-math" in words else {}
+    for name, _, value in (word.partition("=") for word in words):
+        if name in ("ftz", "prec-div", "prec-sqrt", "fmad"):
+            chosen[name.replace("fmad", "fma")] = int(value in ("true", "1"))
+    return [f"-{name}={value}" for name, value in chosen.items()]
+
+
 def _specialize(
     job: Job, kernel: CudaKernel, target: str, others: Sequence[LinkInput], linker: JitLink
 ) -> tuple[str, str]:
-    """The entry point in C++, and the PTX. `others` are LTO IR that the kernel may call."""
+    """The entry point in C++, and the PTX. `others` are LTO IR that the kernel calls."""
     symbol, toolkit = job.code.symbol, find_toolkit()
+
+    def optimized(lto_ir: bytes) -> str:
+        inputs = [LinkInput(LTO_IR, lto_ir), *others]
+        return linker.optimized_ptx(inputs, target, _math_options(kernel.options))
+
     if source := kernel.source:
         text = entry_point(job, kernel, call_of(kernel))
         mark("prepare", text)
-        own = translate(toolkit, with_prelude(source, _AS_FUNCTIONS, text), target).code
-        ptx = linker.optimized_ptx([LinkInput(LTO_IR, own), *others], target)
+        ptx = optimized(translate(toolkit, with_prelude(source, _AS_FUNCTIONS, text), target).code)
         directives = directives_for(kernel, target)
     else:
-        module = linker.optimized_ptx([LinkInput(LTO_IR, kernel.lto_ir), *others], target)
+        module = optimized(kernel.lto_ir)
         if not (function := functions_in(module).get(kernel.symbol)):
             raise CompileError(f"the LTO IR has no {kernel.name} for {target}")
         splice, directives = Splice(function, kernel.name), function.directives
@@ -138,11 +158,8 @@ def _specialize(
         mark("prepare", text)
         entry = translate(toolkit, CudaSource(kernel.name, text), target, lto=False).code
         ptx = splice.joined(module, entry.decode(), symbol)
-    _refuse_state(ptx, symbol, kernel)
-    bounds = _bounds(directives, job.shape.block, source.options if source else ())
-    ptx = _with_directives(_fold_launch(ptx, job.shape), symbol, bounds)
     mark("optimize", text)
-    return text, ptx
+    return text, _with_directives(ptx, symbol, _bounds(directives, job.shape.block, kernel.options))
 
 
 def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
@@ -150,9 +167,21 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
     assert isinstance(kernel, CudaKernel)
     target, linker = _target_for(kernel, job.target), ready()
     text, ptx = _specialize(job, kernel, target, (), linker)
-    ptx = with_directives(avoid_errata(ptx), tuning)
+    _refuse_state(ptx, job.code.symbol, kernel)
+    cubins: list[LinkInput] = []
+    if re.search(r"^\.extern \.(?:func|global|const)", ptx, re.MULTILINE):
+        from ..linking.device import complete, lto_partners
+        from ..linking.links import Links
+
+        links = Links(kernel.name, kernel.link)
+        if others := lto_partners(ptx, links, target):
+            text, ptx = _specialize(job, kernel, target, others, linker)
+        ptx, cubins = complete(
+            ptx, "", links, target, "-fma=0" not in _math_options(kernel.options)
+        )
+    ptx = with_directives(avoid_errata(_fold_launch(ptx, job.shape)), tuning)
     mark("emit", ptx)
-    linked = linker.link(ptx, target, LEVELS[tuning.effort].link_options)
+    linked = linker.link(ptx, target, LEVELS[tuning.effort].link_options, cubins)
     mark("assemble")
     sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
     return Compiled(

@@ -1,6 +1,7 @@
 """Finds the kernels of CUDA source or LTO IR, with their parameters and what they mark."""
 
 import functools
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from ..nvrtc import Rejected, Translated, translate
 from ..targets import PTX_VERSIONS
 from . import marks
 from .dwarf import DebugInfo
-from .host_code import code_of, without_host_code
+from .host_code import code_of, scopes_at, without_host_code
 from .names import signature_of
 from .ptx import Addresses, Function, Parameter, functions_in, reached_from
 
@@ -78,12 +79,8 @@ def _kernel(
 def _scope_of(name: str, source: CudaSource) -> str:
     """The namespace of an `extern "C"` kernel, which nothing compiled records."""
     for text in (source.text, *(text for _, text in source.headers)):
-        scopes: list[str] = []
-        pattern = rf"\bnamespace\s+([\w:]+)\s*\{{|[{{}}]|\b{re.escape(name)}(?=\s*\()"
-        for token in re.finditer(pattern, code_of(text)):
-            if token[0] == name:
-                return "".join(f"{scope}::" for scope in scopes if scope)
-            scopes = scopes[:-1] if token[0] == "}" else [*scopes, token[1] or ""]
+        if found := re.search(rf"\b{re.escape(name)}\s*\(", code := code_of(text)):
+            return "".join(f"{scope}::" for scope in scopes_at(code, found.start()) if scope)
     return ""
 
 
@@ -103,7 +100,7 @@ def _debug_build(survey: CudaSurvey) -> tuple[CudaSource, Translated]:
                 find_toolkit(),
                 with_prelude(source, marks.FINDING),
                 survey.target,
-                ["-G", "-rdc=true", "-diag-suppress=1215,1444"],
+                ["-G", "-rdc=true", "-diag-suppress=177,550,1215,1444"],
                 lto=False,
                 names=survey.instantiate,
             )
@@ -116,9 +113,13 @@ def _debug_build(survey: CudaSurvey) -> tuple[CudaSource, Translated]:
 def _annotations(source: CudaSource, kernels: Sequence[CudaKernel], target: str) -> dict[int, str]:
     if not kernels or marks.MARKER not in repr(source):
         return {}
-    named = with_prelude(source, marks.FINDING, marks.naming([k.expression for k in kernels]))
+    named = with_prelude(source, marks.FINDING, marks.naming(kernels))
     options = ["-rdc=true", "-fdevice-syntax-only"]
-    return marks.annotations_in(translate(find_toolkit(), named, target, options, lto=False).log)
+    try:
+        log = translate(find_toolkit(), named, target, options, lto=False).log
+    except Rejected as error:
+        log = error.log
+    return marks.annotations_in(log)
 
 
 def _in_source(survey: CudaSurvey) -> CudaFindings:
@@ -176,20 +177,20 @@ def _declared(spelling: str | None, parameter: Parameter, is_only_read: bool) ->
         return _NUMBERS["float" if parameter.size == 4 else "double"]
     kind = "integer" if parameter.kind in ("u", "s") else "unknown"
     target = CType("void", 0, "void", is_const=is_only_read)
-    return CType(kind, parameter.size, spelling or f"{parameter.size} bytes", element=target)
+    return CType(kind, parameter.size, spelling or f"{8 * parameter.size}-bit", element=target)
 
 
 def _oldest_ptx(survey: CudaSurvey, linker: JitLink) -> tuple[str, str]:
     """LTO IR links for its own architecture and later ones."""
     failures = []
-    for target in PTX_VERSIONS:
+    for target in itertools.dropwhile(survey.target.__ne__, PTX_VERSIONS):
         try:
             return linker.optimized_ptx([LinkInput(LTO_IR, survey.lto_ir)], target), target
         except CompileError as error:
             failures.append(error)
     raise CompileError(
-        f"{survey.name} is damaged, or is not the LTO IR of CUDA 13.0 to {linker.version()}; "
-        f"build it again, or upgrade nvidia-nvjitlink\n{failures[0]}"
+        f"{survey.name} is damaged, or is not of CUDA 13, or is newer than nvJitLink "
+        f"{linker.version()}; build it again, or upgrade nvidia-nvjitlink\n{failures[0]}"
     )
 
 
@@ -201,8 +202,8 @@ def _in_lto_ir(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
         known = spellings if spellings and len(spellings) == len(own) else [None] * len(own)
         addresses = Addresses([entry])
         parameters = [
-            ("", _declared(spelling, each, addresses.is_only_read_through(each.name)))
-            for spelling, each in zip(known, own, strict=True)
+            (f"argument_{n}", _declared(spelling, each, addresses.is_only_read_through(each.name)))
+            for n, (spelling, each) in enumerate(zip(known, own, strict=True), 1)
         ]
         bodies = "".join(function.body for function in reached_from(entry, functions))
         kernels.append(_kernel(entry, parameters, bodies, target))
