@@ -1,7 +1,6 @@
 """The job that this Python process shares its compiles with, and the hub that it started."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -19,6 +18,7 @@ _START_SECONDS = 120
 def start_hub(address: str) -> str:
     """The line that proteus_py/share.py writes."""
     import socket  # every program imports this module, and few are MPI jobs
+    import subprocess
 
     command = [sys.executable or "", "-S", "-P", str(Path(__file__).parents[1] / "share.py")]
     try:

@@ -4,8 +4,6 @@ process, so none of it runs in the user's."""
 import atexit
 import os
 import select
-import signal
-import subprocess
 import sys
 import threading
 import time
@@ -87,6 +85,8 @@ class _Pipes:
 
 class _Worker:
     def __init__(self, target: str) -> None:
+        import subprocess  # which a warm start never needs
+
         self.jobs = 0
         self.is_in_background = False  # no launch waits for its job
         self.was_displaced = False
@@ -109,6 +109,8 @@ class _Worker:
         return self._process.poll() is None
 
     def was_killed(self) -> bool:
+        import signal
+
         return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
     def ask(self, job: Request) -> tuple[Compiled | None, str | None]:

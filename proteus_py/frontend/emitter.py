@@ -37,7 +37,7 @@ class Lowered(NamedTuple):
     returned: Products
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Unit:
     """One kernel's module, and what has been learnt about the kernel."""
 
@@ -77,7 +77,7 @@ class Unit:
         return str(self.module)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Edge:
     """A path that has come to the end of `block`, which has no terminator yet."""
 
@@ -85,7 +85,7 @@ class Edge:
     variables: dict[str, Value]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loop:
     breaks: list[Edge] = field(default_factory=list)
     continues: list[Edge] = field(default_factory=list)

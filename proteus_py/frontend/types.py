@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -155,15 +155,13 @@ class Static(Type):
         return "None" if self.value is None else type(self.value).__name__
 
 
-@dataclass(frozen=True)
-class Captured:
+class Captured(NamedTuple):
     """The origin of an array that is a constant."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Local:
+class Local(NamedTuple):
     """The origin of a local array."""
 
     function: str
@@ -195,7 +193,6 @@ class Array(Type):
         return f"{self.ndim}-d array of {self.element}"
 
 
-@dataclass(frozen=True)
 class Record(Array):
     """One element of a structured array. As in NumPy it is a view, so it is kept as 0-d array."""
 

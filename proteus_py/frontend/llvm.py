@@ -1,3 +1,0 @@
-from . import ir
-
-__all__ = ["ir"]
