@@ -60,6 +60,22 @@ size_t proteus_stats_json(char *buffer, size_t size);
 
 void proteus_reset_stats(void);
 
+/* As the stats file has it. The texts are valid during the call of the listener. */
+typedef struct proteus_event {
+    const char *kind; /* "compile", "disk", "failure", "unfolded" or "settled" */
+    const char *kernel;
+    const char *key; /* or NULL */
+    double start, seconds;
+    uint64_t thread;
+    const char *text;
+} proteus_event;
+
+typedef void (*proteus_listener)(const proteus_event *event, void *data);
+
+/* Replaces the process's listener; NULL removes it. It may be called on any thread, also on several
+   at once, and must neither call annotated code nor wait for compiles. */
+void proteus_listen(proteus_listener listener, void *data);
+
 #ifdef __cplusplus
 }
 #endif
