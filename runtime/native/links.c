@@ -10,6 +10,7 @@
 #include <proteus/link.h>
 
 #include "job.h"
+#include "messages.h"
 #include "process.h"
 
 enum { MOST_BYTES = 1 << 30 };
@@ -29,7 +30,8 @@ void pj_links_put(pj_writer *writer, const pj_links *links) {
     }
 }
 
-void pj_links_name(const pj_links *links, pj_error *error) {
+/* A worker knows an input by its digest. */
+static void name_files(const pj_links *links, pj_error *error) {
     for (; links; links = links->rest) {
         pj_job_digest digest;
         char label[32];
@@ -44,6 +46,11 @@ void pj_links_name(const pj_links *links, pj_error *error) {
             start += strlen(links->name);
         }
     }
+}
+
+void pj_links_fail(const pj_links *links, const char *name, pj_error *error) {
+    name_files(links, error);
+    pj_end_program(name, ", which cannot run otherwise", error->text);
 }
 
 /* The caller holds the lock. */

@@ -22,5 +22,6 @@ bool pj_is_open(pj_bytes item);
 /* As the field `link` of a NativeJob. */
 void pj_links_put(pj_writer *writer, const pj_links *links);
 
-/* A worker knows an input by its digest. This puts the file's name in place of that. */
-void pj_links_name(const pj_links *links, pj_error *error);
+/* Ends the program, since the open function `name` can neither run nor return an error. */
+__attribute__((cold, noreturn)) void pj_links_fail(const pj_links *links, const char *name,
+                                                   pj_error *error);

@@ -15,6 +15,7 @@ from .links import Links
 from .units import Request, Unit, find, of_ptx, source_of, undefined
 
 _DECLARATION = re.compile(r"^\.extern\s+\.(?:func|global|const)\b[^;]*;\n?", re.MULTILINE)
+_TEXTUAL_OPTIONS = ("-D", "-U", "-std", "--std", "--pre-include")
 _HEADER_END = ".address_size 64\n"
 
 # A name as one module uses it. None is the kernel's module.
@@ -150,6 +151,12 @@ def complete(
     return "\n".join(parts), [LinkInput(CUBIN, unit.cubin) for unit in merger.cubins]
 
 
+def _can_join(given: LinkInput) -> bool:
+    """LTO IR does not record --fmad and its kin, which would be lost."""
+    is_plain = all(option.startswith(_TEXTUAL_OPTIONS) for option in given.options)
+    return given.kind in (CUDA, LTO_IR) and is_plain
+
+
 def lto_partners(kernel: str, links: Links, target: str) -> list[LinkInput]:
     """For a kernel that is LTO IR, and alone gives this PTX: the inputs to optimize with it, as LTO
     IR. There are none unless all that it needs can be had so. `complete` sees to the rest."""
@@ -158,7 +165,7 @@ def lto_partners(kernel: str, links: Links, target: str) -> list[LinkInput]:
 
     units = _Resolution(_requests(kernel, "", links), target).units
     symbols = [symbol for unit in units.values() for symbol in unit.defines]
-    if any(each.kind not in (CUDA, LTO_IR) for each in units) or len({*symbols}) < len(symbols):
+    if not all(map(_can_join, units)) or len({*symbols}) < len(symbols):
         return []
     return [
         each
