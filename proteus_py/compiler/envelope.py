@@ -14,7 +14,7 @@ _LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64"
     "-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 )
-_HEADER_END = ".address_size 64"
+HEADER_END = ".address_size 64"  # of PTX
 
 
 def _keeping(functions: Sequence[str]) -> str:
@@ -26,7 +26,7 @@ def _keeping(functions: Sequence[str]) -> str:
 
 
 def _module(ptx: str, keep: Sequence[str]) -> bytes:
-    body = ptx.partition(_HEADER_END)[2]
+    body = ptx.partition(HEADER_END)[2]
     escaped = body.replace("\\", "\\5C").replace('"', "\\22").replace("\n", "\\0A")
     return (
         f'target datalayout = "{_LAYOUT}"\ntarget triple = "nvptx64-nvidia-cuda"\n'

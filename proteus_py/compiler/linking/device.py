@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...core.link_input import CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
+from ..envelope import HEADER_END
 from ..native.linkage import DEVICE_SERVICES
 from . import ptx
 from .bitcode import as_ptx, requests_in
@@ -16,7 +17,6 @@ from .units import Request, Unit, find, of_ptx, source_of, undefined
 
 _DECLARATION = re.compile(r"^\.extern\s+\.(?:func|global|const)\b[^;]*;\n?", re.MULTILINE)
 _TEXTUAL_OPTIONS = ("-D", "-U", "-std", "--std", "--pre-include")
-_HEADER_END = ".address_size 64\n"
 
 # A name as one module uses it. None is the kernel's module.
 _Use = tuple[Unit | None, str]
@@ -141,10 +141,10 @@ def complete(
         if merger.is_outside(None, name)
     }
     added = "\n".join(merger.pieces(outside))
-    header, _, rest = kernel.partition(_HEADER_END)
+    header, _, rest = kernel.partition(f"{HEADER_END}\n")
     version = max(map(ptx.version_of, [header, *(u.text for u in resolution.units.values())]))
     parts = [
-        re.sub(r"\.version \S+", ".version {}.{}".format(*version), header) + _HEADER_END,
+        re.sub(r"\.version \S+", ".version {}.{}".format(*version), header) + f"{HEADER_END}\n",
         added if fastmath else ptx.with_roundings_fixed(added),
         ptx.renamed(_DECLARATION.sub("", rest), names),
     ]
