@@ -4,32 +4,20 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from .. import _runtime
-from ..compiler.targets import is_amd
-from ..core.bundle import TypedCode, bundle_in_file, read_bundle
+from ..core.bundle import TypedCode
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
-from ..devices import driver
 from ..foreign.c_types import spelled
 from ..foreign.fallback import Item, identity_of
+from ..foreign.fortran_libraries import with_libraries
+from ..foreign.reading import UNNAMED, Options, read_file, read_lto_ir, read_source
 from ..foreign.routines import identifiers
-from ..foreign.sources import cached_bundle_of, may_have_clang, stored_bundle
 from .decorators import Function, Kernel
 from .loaded import LoadedFunction, LoadedKernel
-
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip", ".ll", ".bc")
-_LANGUAGES = ("c", "c++", "cuda", "hip")
-_BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
-_UNNAMED = "the source"
-_LTO_IR_START = b"\xedCN\x7f"
-_MARK = re.compile(r"annotate|JitInterface")
-# What the AOT step says where NVRTC can do better.
-_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be specialized|cannot find CUDA")
 
 
 def _normal(name: str) -> str:
@@ -55,7 +43,7 @@ def _first(item: Item) -> TypedCode | NativeCode:
 def named_items(stored: Sequence[object], origin: str) -> dict[str, Item]:
     """Overloads have the types of their parameters in their names."""
     items: dict[tuple[str, str], Item] = {}
-    for code in stored:
+    for code in with_libraries(stored):
         if isinstance(code, Precompiled):
             continue
         if isinstance(code, TypedCode):
@@ -131,103 +119,6 @@ def _words(what: str, given: object) -> list[str]:
     return list(words)
 
 
-def _for_this_gpu(flags: list[str]) -> list[str]:
-    if any("-arch" in flag for flag in flags) or not driver.is_available():
-        return flags
-    targets = {driver.target_of(device) for device in range(_runtime.device_count())}
-    return [
-        *flags,
-        *(f"--offload-arch={target}" for target in sorted(targets) if not is_amd(target)),
-    ]
-
-
-@dataclass(frozen=True)
-class _Options:
-    flags: list[str]
-    instantiate: list[str]
-    compiler: str | None
-
-
-def _clang_input(
-    path: str | None, contents: bytes, language: str, options: _Options
-) -> tuple[list[str], str | None, bytes]:
-    """The words for the AOT step, its standard input, and the contents of what it compiles."""
-    flags = _for_this_gpu(options.flags) if language == "cuda" else options.flags
-    if path and not options.instantiate:
-        return [os.path.abspath(path), *flags], None, contents
-    source = "" if path else contents.decode()
-    for number, name in enumerate(options.instantiate):
-        source += f'\n#line {number + 1} "<instantiate>"\n'
-        source += f"__attribute__((used)) static auto proteus_instance_{number} = &{name};"
-    included = ["-include", os.path.abspath(path)] if path else []
-    return [*flags, *included, "-x", language, "-"], source, source.encode(errors="replace")
-
-
-def _from_cuda(path: str | None, contents: bytes, options: _Options) -> Sequence[object]:
-    """Clang has the first turn, if it is there and the source marks something for it."""
-    origin, is_open = path or _UNNAMED, options.compiler is None
-    if is_open:
-        words, given, compiled = _clang_input(path, contents, "cuda", options)
-        if stored := stored_bundle(words, compiled):
-            return read_bundle(stored, origin)
-    from ..compiler.includes import gather
-    from ..foreign.cuda import kernels_of_source
-
-    source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
-    if is_open and may_have_clang() and _MARK.search(repr(source)):
-        try:
-            return read_bundle(cached_bundle_of(words, given, compiled), origin)
-        except CompileError as error:
-            if not _NOT_FOR_CLANG.search(str(error)):
-                raise
-    return kernels_of_source(source, options.instantiate, options.flags)
-
-
-def _from_code(
-    path: str | None, contents: bytes, language: str, options: _Options
-) -> Sequence[object]:
-    if language == "cuda" and options.compiler != "clang":
-        return _from_cuda(path, contents, options)
-    if options.compiler == "nvrtc":
-        raise ConfigError(f"load: NVRTC compiles only CUDA, and {path or _UNNAMED} is not")
-    bundle = cached_bundle_of(*_clang_input(path, contents, language, options))
-    return read_bundle(bundle, path or _UNNAMED)
-
-
-def _from_lto_ir(contents: bytes, origin: str, options: _Options) -> Sequence[object]:
-    from ..foreign.cuda import kernels_of_lto_ir
-
-    if options.instantiate or options.compiler == "clang":
-        raise ConfigError(f"load: {origin} is LTO IR, which has no templates and is not for clang")
-    if not contents.startswith(_LTO_IR_START):
-        raise CompileError(f"{origin} is not LTO IR; build it with nvcc --ltoir, or NVRTC's -dlto")
-    return kernels_of_lto_ir(contents, origin, options.flags)
-
-
-def _from_file(path: str, options: _Options) -> Sequence[object]:
-    try:
-        with open(path, "rb") as file:
-            start = file.read(len(_LTO_IR_START))
-            is_lto_ir = start == _LTO_IR_START or path.endswith(".ltoir")
-            is_bundle = not is_lto_ir and not path.endswith(_COMPILED)
-            contents = bundle_in_file(path) if is_bundle else start + file.read()
-    except (OSError, ValueError) as error:
-        raise CompileError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
-    if is_lto_ir:
-        return _from_lto_ir(contents, path, options)
-    if not is_bundle:
-        return _from_code(path, contents, _BY_SUFFIX.get(os.path.splitext(path)[1], "c++"), options)
-    if options.flags or options.instantiate or options.compiler:
-        raise ConfigError(f"load: {path} is not a source file, so it takes no options")
-    return read_bundle(contents, path)
-
-
-def _language_of(source: str) -> str:
-    if "hip/hip_runtime.h" in source:
-        return "hip"
-    return "cuda" if "__global__" in source else "c++"
-
-
 def _parameters(item: Item) -> tuple[str, ...]:
     if isinstance(item, TypedCode):
         return tuple(name for name, _ in item.parameters)
@@ -272,10 +163,10 @@ def load(
     effort: str | None = None,
     link: object = (),
 ) -> Bundle:
-    """The kernels and functions of a bundle, or of a C, C++, CUDA, HIP, .ll, .bc or LTO IR file.
+    """What a bundle holds, or a C, C++, CUDA, HIP, Fortran, .ll, .bc or LTO IR file.
 
     source: the code itself, in place of a path: a string, or the bytes of LTO IR.
-    language: of `source`: "c", "c++", "cuda" or "hip". By default what it holds tells.
+    language: of `source`: "c", "c++", "cuda", "hip" or "fortran". By default what it holds tells.
     instantiate: templates with their arguments, such as "axpy<float, 4>".
     flags: for the compiler, such as "-DN=4" or "-Iinclude".
     compiler: for CUDA, "clang" or "nvrtc". By default clang if there is one and the source is
@@ -287,17 +178,14 @@ def load(
     """
     if compiler not in (None, "clang", "nvrtc"):
         raise ConfigError(f"load: the compiler must be 'clang' or 'nvrtc', not {compiler!r}")
-    options = _Options(_words("flags", flags), _words("instantiate", instantiate), compiler)
-    effort, origin = checked_effort("load", effort), _UNNAMED
+    options = Options(_words("flags", flags), _words("instantiate", instantiate), compiler)
+    effort, origin = checked_effort("load", effort), UNNAMED
     if isinstance(source, str) and path is None:
-        language = language or ("cuda" if compiler == "nvrtc" else _language_of(source))
-        if language not in _LANGUAGES:
-            raise ConfigError(f"load: the language must be one of {_LANGUAGES}, not {language!r}")
-        stored = _from_code(None, source.encode(errors="replace"), language, options)
+        stored = read_source(source, language, options)
     elif isinstance(source, bytes | bytearray) and path is None and language is None:
-        stored = _from_lto_ir(bytes(source), origin, options)
+        stored = read_lto_ir(bytes(source), origin, options)
     elif isinstance(path, str | os.PathLike) and source is None and language is None:
-        stored = _from_file(origin := os.fsdecode(path), options)
+        stored = read_file(origin := os.fsdecode(path), options)
     else:
         raise ConfigError("load takes either a path, or `source=` with a string of code")
     builds: dict[tuple[str, str], tuple[Precompiled, ...]] = defaultdict(tuple)

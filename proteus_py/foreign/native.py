@@ -246,6 +246,10 @@ class NativeFunction:
 
 
 def native_function(builds: tuple[NativeCode, ...]) -> NativeFunction:
+    if builds[0].procedure:
+        from .fortran import FortranProcedure
+
+        return FortranProcedure(builds[0])
     if builds[0].bitcode:
         return NativeFunction(builds)
     from .cuda import CudaFunction

@@ -22,45 +22,45 @@ _NUMBERS = {
 }
 _COMPONENTS = {"complex64": "float32", "complex128": "float64"}
 
-# It follows the user's code, so its names have a prefix that no macro of theirs will have.
+# It follows the user's code, so its names have a prefix that no macro or entry point will have.
 _SUPPORT = """
 #line 1 "<launch>"
-template <int pj_N> struct pj_gap { char pj_bytes[pj_N]; };
-template <class pj_T, class pj_U> __device__ inline pj_T pj_bits(pj_U pj_x) {
-    pj_T pj_y;
-    memcpy(&pj_y, &pj_x, sizeof pj_y);
-    return pj_y;
+template <int pj0_N> struct pj0_gap { char pj0_bytes[pj0_N]; };
+template <class pj0_T, class pj0_U> __device__ inline pj0_T pj0_bits(pj0_U pj0_x) {
+    pj0_T pj0_y;
+    memcpy(&pj0_y, &pj0_x, sizeof pj0_y);
+    return pj0_y;
 }
-template <class pj_T> __device__ inline pj_T &pj_at(char *pj_p) { return *(pj_T *)pj_p; }
-template <class pj_T> __device__ inline void pj_put(char *pj_p, pj_T pj_x) {
-    memcpy(pj_p, &pj_x, sizeof pj_x);
+template <class pj0_T> __device__ inline pj0_T &pj0_at(char *pj0_p) { return *(pj0_T *)pj0_p; }
+template <class pj0_T> __device__ inline void pj0_put(char *pj0_p, pj0_T pj0_x) {
+    memcpy(pj0_p, &pj0_x, sizeof pj0_x);
 }
-__device__ inline float pj_from_float16(short pj_x) {
-    float pj_y;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(pj_y) : "h"(pj_x));
-    return pj_y;
+__device__ inline float pj0_from_float16(short pj0_x) {
+    float pj0_y;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(pj0_y) : "h"(pj0_x));
+    return pj0_y;
 }
-__device__ inline float pj_from_bfloat16(short pj_x) {
-    return __uint_as_float((unsigned)(unsigned short)pj_x << 16);
+__device__ inline float pj0_from_bfloat16(short pj0_x) {
+    return __uint_as_float((unsigned)(unsigned short)pj0_x << 16);
 }
-__device__ inline short pj_to_float16(double pj_x) {
-    short pj_y;
-    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(pj_y) : "d"(pj_x));
-    return pj_y;
+__device__ inline short pj0_to_float16(double pj0_x) {
+    short pj0_y;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(pj0_y) : "d"(pj0_x));
+    return pj0_y;
 }
-__device__ inline short pj_to_bfloat16(float pj_x) {
-    unsigned pj_y = __float_as_uint(pj_x);
-    return pj_x != pj_x ? pj_y >> 16 | 64 : (pj_y + 0x7fff + (pj_y >> 16 & 1)) >> 16;
+__device__ inline short pj0_to_bfloat16(float pj0_x) {
+    unsigned pj0_y = __float_as_uint(pj0_x);
+    return pj0_x != pj0_x ? pj0_y >> 16 | 64 : (pj0_y + 0x7fff + (pj0_y >> 16 & 1)) >> 16;
 }
-template <class pj_T> struct pj_argument {
-    static __device__ pj_T &pj_in(char *pj_p) { return *(pj_T *)pj_p; }
+template <class pj0_T> struct pj0_argument {
+    static __device__ pj0_T &pj0_in(char *pj0_p) { return *(pj0_T *)pj0_p; }
 };
-template <class pj_T> struct pj_argument<pj_T &> {
-    static __device__ pj_T &pj_in(char *pj_p) { return **(pj_T **)pj_p; }
+template <class pj0_T> struct pj0_argument<pj0_T &> {
+    static __device__ pj0_T &pj0_in(char *pj0_p) { return **(pj0_T **)pj0_p; }
 };
-template <class... pj_T, class... pj_P>
-__device__ __forceinline__ void pj_call(void (*pj_kernel)(pj_T...), pj_P... pj_p) {
-    pj_kernel(pj_argument<pj_T>::pj_in(pj_p)...);
+template <class... pj0_T, class... pj0_P>
+__device__ __forceinline__ void pj0_call(void (*pj0_kernel)(pj0_T...), pj0_P... pj0_p) {
+    pj0_kernel(pj0_argument<pj0_T>::pj0_in(pj0_p)...);
 }
 """
 
@@ -68,12 +68,12 @@ __device__ __forceinline__ void pj_call(void (*pj_kernel)(pj_T...), pj_P... pj_p
 def _word(job: Job, number: int) -> str:
     parameter, fact = job.code.parameters[number], job.facts[number]
     if parameter.type == "ptr" and fact.constant is not None:
-        return f"(char *)pj_table{number}"
+        return f"(char *)pj0_table{number}"
     if fact.constant is not None:
         bits = int.from_bytes(fact.constant, "little")
-        return f"pj_bits<{_WORDS[parameter.type]}>({bits}ull)"
+        return f"pj0_bits<{_WORDS[parameter.type]}>({bits}ull)"
     # Its alignment is not told: before sm_100 that would cost the loads their read-only cache.
-    return f"pj_word{number}"
+    return f"pj0_word{number}"
 
 
 def _real(job: Job, source: int, given: str, wanted: str) -> str:
@@ -82,8 +82,8 @@ def _real(job: Job, source: int, given: str, wanted: str) -> str:
     word = _word(job, source)
     if given == wanted:
         return word
-    value = f"({_NUMBERS[given]}){word}" if given in _NUMBERS else f"pj_from_{given}({word})"
-    return f"({_NUMBERS[wanted]}){value}" if wanted in _NUMBERS else f"pj_to_{wanted}({value})"
+    value = f"({_NUMBERS[given]}){word}" if given in _NUMBERS else f"pj0_from_{given}({word})"
+    return f"({_NUMBERS[wanted]}){value}" if wanted in _NUMBERS else f"pj0_to_{wanted}({value})"
 
 
 def _stores(job: Job, image: str, feeds: Sequence[CudaFeed]) -> Iterator[str]:
@@ -93,16 +93,16 @@ def _stores(job: Job, image: str, feeds: Sequence[CudaFeed]) -> Iterator[str]:
             copy = f"{image}_{feed.offset}"
             yield f"alignas(64) char {copy}[{feed.copy_bytes}] = {{}};"
             yield from _stores(job, copy, feed.copy)
-            yield f"pj_put({at}, +{copy});"
+            yield f"pj0_put({at}, +{copy});"
         elif feed.wanted == "pointer":
-            yield f"pj_put({at}, {_word(job, feed.source) if feed.given else '0ull'});"
+            yield f"pj0_put({at}, {_word(job, feed.source) if feed.given else '0ull'});"
         elif part := _COMPONENTS.get(feed.wanted):
             given = _COMPONENTS.get(feed.given, feed.given)
             for n in range(1 + (feed.given in _COMPONENTS)):
                 value = _real(job, feed.source + n, given, part)
-                yield f"pj_put({at} + {n} * sizeof({_NUMBERS[part]}), {value});"
+                yield f"pj0_put({at} + {n} * sizeof({_NUMBERS[part]}), {value});"
         else:
-            yield f"pj_put({at}, {_real(job, feed.source, feed.given, feed.wanted)});"
+            yield f"pj0_put({at}, {_real(job, feed.source, feed.given, feed.wanted)});"
 
 
 def _parameters(job: Job) -> Iterator[str]:
@@ -110,17 +110,17 @@ def _parameters(job: Job) -> Iterator[str]:
     start, end = job.code.argument_bytes, 0
     count = "i32" if job.shape.narrow else "i64"
     passed = [
-        (Parameter(f"pj_word{number}", parameter.type, parameter.offset), fact)
+        (Parameter(f"pj0_word{number}", parameter.type, parameter.offset), fact)
         for number, (parameter, fact) in enumerate(zip(job.code.parameters, job.facts, strict=True))
         if fact.constant is None
     ]
     passed += [
-        (Parameter(f"pj_count_{axis}", count, start + 8 * n), Fact())
+        (Parameter(f"pj0_count_{axis}", count, start + 8 * n), Fact())
         for n, axis in enumerate(abi.AXES)
     ]
-    for parameter, fact in [*passed, (Parameter("pj_log", "ptr", start + 24), Fact())]:
+    for parameter, fact in [*passed, (Parameter("pj0_log", "ptr", start + 24), Fact())]:
         if parameter.offset > end:
-            yield f"pj_gap<{parameter.offset - end}>"
+            yield f"pj0_gap<{parameter.offset - end}>"
         yield f"{_WORDS[parameter.type]} {'__restrict__ ' * fact.distinct}{parameter.name}"
         end = parameter.offset + parameter.size
 
@@ -129,7 +129,7 @@ def _tables(job: Job) -> Iterator[str]:
     for number, (parameter, fact) in enumerate(zip(job.code.parameters, job.facts, strict=True)):
         if parameter.type == "ptr" and fact.constant is not None:
             text = "".join(f"\\{byte:o}" for byte in fact.constant)
-            yield f'static __device__ const __align__(16) char pj_table{number}[] = "{text}";'
+            yield f'static __device__ const __align__(16) char pj0_table{number}[] = "{text}";'
 
 
 def _launch(shape: Shape) -> Iterator[str]:
@@ -143,7 +143,7 @@ def _launch(shape: Shape) -> Iterator[str]:
                 yield f"__builtin_assume({index}.{axis} < {known});"
     wide = "unsigned" if shape.narrow else "unsigned long long"
     for a in abi.AXES if shape.counted else "":
-        yield f"if (({wide})blockIdx.{a} * blockDim.{a} + threadIdx.{a} >= pj_count_{a}) return;"
+        yield f"if (({wide})blockIdx.{a} * blockDim.{a} + threadIdx.{a} >= pj0_count_{a}) return;"
 
 
 def entry_point(job: Job, kernel: CudaKernel, ending: str) -> str:
@@ -166,9 +166,9 @@ def entry_point(job: Job, kernel: CudaKernel, ending: str) -> str:
 
 
 def image(number: int) -> str:
-    return f"pj_argument{number}"
+    return f"pj0_argument{number}"
 
 
 def call_of(kernel: CudaKernel) -> str:
     images = (f"+{image(number)}" for number in range(len(kernel.parameters)))
-    return f"pj_call({', '.join([kernel.expression, *images])});"
+    return f"pj0_call({', '.join([kernel.expression, *images])});"

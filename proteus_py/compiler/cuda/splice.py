@@ -54,7 +54,7 @@ class Splice:
             width = self._widths.get(result.rstrip("0123456789"), max(int(bits), 16))
             at = int(offset or 0) + lane * int(bits) // 8
             name = f"pj_{number}_{at}_{kind}{bits}_{width}"
-            self._register(name, width, f"pj_at<{type_}>({image(number)} + {at})")
+            self._register(name, width, f"pj0_at<{type_}>({image(number)} + {at})")
             moves += [f"{guard}mov.b{width} {result}, {name};"] * (result != "_")
         return " ".join(moves)
 

@@ -46,7 +46,7 @@ _VARIABLE = re.compile(
     rf"^(?:\.(visible|weak|common) )?\.(?:global|const) [^=;]*?({SYMBOL})(?:\[\d*\])*( =[^;]*)?;",
     re.MULTILINE,
 )
-_COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj_table\d")
+_COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
 # A multiprocessor has four files of registers, and deals a block's warps out among them.
 _THREADS_PER_ROUND, _REGISTERS_PER_LANE, _GRANULE = 128, 512, 8

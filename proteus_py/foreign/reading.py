@@ -1,0 +1,140 @@
+"""Chooses the tool that turns a file or a string into the items of a bundle."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import _runtime
+from ..compiler.targets import is_amd
+from ..core import fortran
+from ..core.bundle import bundle_in_file, read_bundle
+from ..core.errors import CompileError, ConfigError
+from ..devices import driver
+from .sources import cached_bundle_of, may_have_clang, stored_bundle
+
+_COMPILED = (
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".c++",
+    ".C",
+    ".cu",
+    ".hip",
+    ".ll",
+    ".bc",
+    *fortran.SUFFIXES,
+)
+_LANGUAGES = ("c", "c++", "cuda", "hip", "fortran")
+_BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
+UNNAMED = "the source"
+_LTO_IR_START = b"\xedCN\x7f"
+_MARK = re.compile(r"annotate|JitInterface")
+# What the AOT step says where NVRTC can do better.
+_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be specialized|cannot find CUDA")
+
+
+def _for_this_gpu(flags: list[str]) -> list[str]:
+    if any("-arch" in flag for flag in flags) or not driver.is_available():
+        return flags
+    targets = {driver.target_of(device) for device in range(_runtime.device_count())}
+    return [
+        *flags,
+        *(f"--offload-arch={target}" for target in sorted(targets) if not is_amd(target)),
+    ]
+
+
+@dataclass(frozen=True)
+class Options:
+    flags: list[str]
+    instantiate: list[str]
+    compiler: str | None
+
+
+def _clang_input(
+    path: str | None, contents: bytes, language: str, options: Options
+) -> tuple[list[str], str | None, bytes]:
+    """The words for the AOT step, its standard input, and the contents of what it compiles."""
+    flags = _for_this_gpu(options.flags) if language == "cuda" else options.flags
+    if path and not options.instantiate:
+        return [os.path.abspath(path), *flags], None, contents
+    source = "" if path else contents.decode()
+    for number, name in enumerate(options.instantiate):
+        source += f'\n#line {number + 1} "<instantiate>"\n'
+        source += f"__attribute__((used)) static auto proteus_instance_{number} = &{name};"
+    included = ["-include", os.path.abspath(path)] if path else []
+    return [*flags, *included, "-x", language, "-"], source, source.encode(errors="replace")
+
+
+def _from_cuda(path: str | None, contents: bytes, options: Options) -> Sequence[object]:
+    """Clang has the first turn, if it is there and the source marks something for it."""
+    origin, is_open = path or UNNAMED, options.compiler is None
+    if is_open:
+        words, given, compiled = _clang_input(path, contents, "cuda", options)
+        if stored := stored_bundle(words, compiled):
+            return read_bundle(stored, origin)
+    from ..compiler.includes import gather
+    from .cuda import kernels_of_source
+
+    source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
+    if is_open and may_have_clang() and _MARK.search(repr(source)):
+        try:
+            return read_bundle(cached_bundle_of(words, given, compiled), origin)
+        except CompileError as error:
+            if not _NOT_FOR_CLANG.search(str(error)):
+                raise
+    return kernels_of_source(source, options.instantiate, options.flags)
+
+
+def _from_code(
+    path: str | None, contents: bytes, language: str, options: Options
+) -> Sequence[object]:
+    if language == "cuda" and options.compiler != "clang":
+        return _from_cuda(path, contents, options)
+    if options.compiler == "nvrtc":
+        raise ConfigError(f"load: NVRTC compiles only CUDA, and {path or UNNAMED} is not")
+    bundle = cached_bundle_of(*_clang_input(path, contents, language, options))
+    return read_bundle(bundle, path or UNNAMED)
+
+
+def read_lto_ir(contents: bytes, origin: str, options: Options) -> Sequence[object]:
+    from .cuda import kernels_of_lto_ir
+
+    if options.instantiate or options.compiler == "clang":
+        raise ConfigError(f"load: {origin} is LTO IR, which has no templates and is not for clang")
+    if not contents.startswith(_LTO_IR_START):
+        raise CompileError(f"{origin} is not LTO IR; build it with nvcc --ltoir, or NVRTC's -dlto")
+    return kernels_of_lto_ir(contents, origin, options.flags)
+
+
+def read_file(path: str, options: Options) -> Sequence[object]:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(len(_LTO_IR_START))
+            is_lto_ir = start == _LTO_IR_START or path.endswith(".ltoir")
+            is_bundle = not is_lto_ir and not path.endswith(_COMPILED)
+            contents = bundle_in_file(path) if is_bundle else start + file.read()
+    except (OSError, ValueError) as error:
+        raise CompileError(f"cannot load {path}: {getattr(error, 'strerror', error)}") from None
+    if is_lto_ir:
+        return read_lto_ir(contents, path, options)
+    if not is_bundle:
+        return _from_code(path, contents, _BY_SUFFIX.get(os.path.splitext(path)[1], "c++"), options)
+    if options.flags or options.instantiate or options.compiler:
+        raise ConfigError(f"load: {path} is not a source file, so it takes no options")
+    return read_bundle(contents, path)
+
+
+def _language_of(source: str) -> str:
+    if "hip/hip_runtime.h" in source:
+        return "hip"
+    return "cuda" if "__global__" in source else "c++"
+
+
+def read_source(source: str, language: str | None, options: Options) -> Sequence[object]:
+    language = language or ("cuda" if options.compiler == "nvrtc" else _language_of(source))
+    if language not in _LANGUAGES:
+        known = ", ".join(map(repr, _LANGUAGES))
+        raise ConfigError(f"load: the language must be one of {known}, not {language!r}")
+    return _from_code(None, source.encode(errors="replace"), language, options)
