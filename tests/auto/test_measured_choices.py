@@ -204,3 +204,17 @@ def test_tune_runs_a_program_until_it_has_settled(fake_library, fake_driver, tmp
     assert "1 of 1 have not settled" in capfd.readouterr().err
     assert main(["tune", *command]) == 0
     assert capfd.readouterr().out.split()[-5:] == ["fill", "folded", "2.0", "2.00", "n=7"]
+
+
+def test_loaded_modules_are_bounded_though_none_is_unloaded(fake_driver, times):
+    times.update(generic=6, folded=9)
+    x, out = pj.device_array(512), pj.device_array(64)
+    with pytest.warns(pj.ProteusWarning, match="`count` keeps changing"):
+        for count in range(40):
+            total[2, 32](count, 0.5, 1, x, out)
+    launch(0, 5000)  # long enough to repay a fold of what is left
+    loads = len(fake_driver.calls("load"))
+    assert total.choices[-1].settled and 2 <= loads <= 7
+    for count in range(2000):
+        total[2, 32](count, 0.5, 1, x, out)
+    assert not fake_driver.calls("load")

@@ -1,0 +1,125 @@
+"""A huge kernel runs a quick build while its full one is made."""
+
+import re
+import threading
+
+import numpy as np
+import pytest
+from programs import run_program
+from toolchains import ROOT
+
+import proteus_py as pj
+from kernels import lattice
+from kernels.suite.catalog import CASES
+from proteus_py.dispatch.bulk import is_huge
+from proteus_py.dispatch.contest import forget_contests
+from proteus_py.dispatch.specializations import forget_all
+
+TYPES = 30
+INPUTS = lattice.inputs(TYPES, 1, 3, 8)
+
+
+@pytest.fixture
+def track(tmp_path):
+    """It is huge, though little is left once the types in use are folded."""
+    pj.configure(jit="auto")
+    return lattice.tracker(TYPES, tmp_path)
+
+
+@pytest.fixture
+def full_builds(around_compiles):
+    """They start once this is set."""
+    may_start = threading.Event()
+    around_compiles(lambda effort, compile: (effort != "high" or may_start.wait(100)) and compile())
+    yield may_start
+    may_start.set()
+
+
+def launches(kernel):
+    return {(s.candidate, s.effort): s.launches for s in kernel.specializations if s.launches}
+
+
+def tracked(target, kernel):
+    after = np.zeros((6, 8))
+    if target.is_gpu:
+        target.forall(kernel, 8, 2, *INPUTS, after)
+    else:
+        kernel.forall(8)(2, *INPUTS, after)
+    return after
+
+
+def test_a_huge_kernel_starts_on_a_quick_build_and_is_upgraded(target, track, full_builds):
+    kernel = pj.kernel(track, specialize="in_use")
+    before = [tracked(target, kernel) for _ in range(3)]
+    assert launches(kernel) == {("folded", "medium"): 3}
+    full_builds.set()
+    assert pj.wait()
+    assert np.array_equal(tracked(target, kernel), before[0])
+    assert launches(kernel) == {("folded", "medium"): 3, ("folded", "high"): 1}
+    np.testing.assert_allclose(before[2], lattice.reference(2, *INPUTS[1:]), 1e-9, 1e-15)
+
+    forget_contests(), forget_all()
+    later = pj.kernel(track, specialize="in_use")
+    tracked(target, later)
+    assert [(s.effort, s.origin) for s in later.specializations if s.launches] == [("high", "disk")]
+
+
+def test_one_with_no_constants_keeps_its_quick_build_if_the_full_one_fails(track, around_compiles):
+    def fail_in_full(effort, compile):
+        if effort == "high":
+            raise pj.CompileError("the compiler ended")
+        return compile()
+
+    around_compiles(fail_in_full)
+    kernel, after = pj.kernel(track), np.zeros((6, 8))
+    with pytest.warns(pj.ProteusWarning, match="the compiler ended"):
+        for _ in range(5):
+            kernel.forall(8)(2, *INPUTS, after)
+            pj.wait()
+    assert launches(kernel) == {("generic", "medium"): 5}
+    np.testing.assert_allclose(after, lattice.reference(2, *INPUTS[1:]), 1e-9, 1e-15)
+
+
+@pytest.mark.parametrize(
+    ("options", "effort"),
+    [({}, "medium"), ({"effort": "high"}, "high"), ({"effort": "low"}, "low")]
+    + [({"jit": mode}, "high") for mode in ("always", "off", "tune")],
+)
+def test_only_the_defaults_start_on_a_quick_build(options, effort, around_compiles, monkeypatch):
+    monkeypatch.setattr("proteus_py.dispatch.bulk._HUGE", 1)
+    pj.configure(jit="auto")
+    efforts = []
+    around_compiles(lambda effort, compile: efforts.append(effort) or compile())
+    assert pj.function(lambda n: 2 * n, **options)(4) == 8
+    assert efforts[0] == effort
+
+
+@pytest.mark.own_process
+def test_a_gpu_loads_the_quick_build_and_then_the_full_one(fake_driver, track, full_builds):
+    kernel = pj.kernel(track, specialize="in_use")
+    arrays = [pj.to_device(array) for array in (*INPUTS[1:], np.zeros((6, 8)))]
+    for _ in range(3):
+        kernel.forall(8)(2, INPUTS[0], *arrays)
+    assert not fake_driver.calls("cuEventRecord")
+    full_builds.set()
+    assert pj.wait()
+    kernel.forall(8)(2, INPUTS[0], *arrays)
+    assert launches(kernel) == {("folded", "medium"): 3, ("folded", "high"): 1}
+    assert {s.target for s in kernel.specializations} == {"sm_90"}
+
+
+def test_the_longest_kernels_of_the_suite_are_not_huge(monkeypatch):
+    def judge(job, *_):
+        raise pj.CompileError(f"huge: {is_huge(job.code)}")
+
+    monkeypatch.setattr("proteus_py.dispatch.specializations.compile_in_worker", judge)
+    for case in (CASES[name](small=True) for name in ("wave", "hexahedra", "integrals")):
+        with pytest.raises(pj.CompileError, match="huge: False"):
+            case.launches[0].compile(case.arguments, "cpu")
+
+
+def test_the_examples_of_the_page_run(tmp_path):
+    page = (ROOT / "docs" / "effort.md").read_text()
+    program = tmp_path / "page.py"
+    program.write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.M)))
+    assert run_program(program, PROTEUS_JIT="auto") == ["low"]
