@@ -39,7 +39,7 @@ def test_lower_levels_unroll_and_inline_less():
     assert ['"nounroll";\n{' in code.ptx for code in (high, medium)] == [False, True]
     assert medium.ptx.count("\n") < high.ptx.count("\n") / 1.5
     assert [bool(re.search(r"call.*__nv_sin", c.ptx)) for c in (medium, low)] == [False, True]
-    assert b"compile min" in medium.binary and b"compile max" in low.binary
+    assert b"-Ofc min" in medium.binary and b"-Ofc max" in low.binary
 
 
 def test_the_option_outranks_the_setting_which_holds_at_once():
