@@ -5,6 +5,7 @@ set(sources
   placement.c process.c settings.c sha256.c site.c stats.c worker.c wrappers.c
   cache.c cache_entry.c cache_folder.c cache_toolchain.c
   fortran.c links.c recording.c sharing.c
+  events.c json.c profiles.c stats_files.c ../nvtx.c ../selection/standings.c
   background.c budget.c choices.c contest.c regime.c
   ../selection/candidate.c ../selection/evidence.c ../selection/selection.c
   ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c
