@@ -55,7 +55,7 @@ class Changes:
                 if call.opcode != "call" or not call.callee:
                     continue
                 if call.callee[0] == "%":
-                    return "a procedure that is known only at run time"
+                    return "a procedure argument or pointer"
                 name = plain_name(own.get(call.callee, call.callee))
                 callee = self._module.functions.get(call.callee)
                 if name.startswith("__kmpc_"):
@@ -136,8 +136,8 @@ class Changes:
             return found if found == _WRITTEN else None
         if variable.is_shared and self._unseen_callee:
             return (
-                f"the procedure calls {self._unseen_callee}, which is not in this file and may "
-                "write to it; make that pure, or pass the value as an intent(in) argument"
+                f"the procedure calls {self._unseen_callee}, which cannot be seen from this file "
+                "and may write to it; pass the value as an intent(in) argument"
             )
         remedy = "pass it as an intent(in) argument" if variable.is_shared else "make it intent(in)"
         return found and f"{found}; {remedy}"

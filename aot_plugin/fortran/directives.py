@@ -15,7 +15,8 @@ from ..messages import BuildError
 
 _DIRECTIVE = re.compile(r"(?:\s*!|[c*])\$proteus(?![\w$])(.*)", re.IGNORECASE)
 _INCLUDE = re.compile(r"""\s*(#\s*)?include\s*["'<](.*?)["'>]""", re.IGNORECASE)
-_LINE = re.compile(r'#\s*(?:line\s*)?(?:\d+\s+)?"(.+?)"')
+_LINE = re.compile(r'#\s*(?:line\s*)?(\d+)(?:\s+"(.+?)")?')
+_FLANG_START = re.compile(r'#line "(.+)" \d+')
 _USE = re.compile(r"^[^!]*\buse\b[\w\s,:]*\bproteus\b|^[^!]*proteus_jit", re.IGNORECASE)
 _CONDITION = re.compile(r"\s*#\s*if")
 _DESIGNATOR = r"[a-z][\w$]*(?:%[a-z][\w$]*)*"
@@ -66,6 +67,8 @@ class Marks:
         forms = [flag for flag in flags if flag in ("-ffixed-form", "-ffree-form")]
         is_fixed = source.lower().endswith(_FIXED_SUFFIXES)
         self._is_fixed = forms[-1] == "-ffixed-form" if forms else is_fixed
+        # A capital in the suffix is what gives a file the command's macros.
+        self._has_macros = os.path.splitext(source)[1].isupper()
         self._found: list[Directive] = []
         self._calls: list[str] = []  # the places that may use the module
         self.files: list[str] = []
@@ -92,12 +95,14 @@ class Marks:
         """Yields the preprocessor's lines, and a statement in place of each directive."""
         lines = _lines_of(path)
         self.files.append(path)
-        # CMake's Ninja builds compile what the preprocessor wrote, which has lost its comments.
-        if not parents and lines and (first := _LINE.match(lines[0])) and os.path.isfile(first[1]):
+        # CMake's Ninja builds compile what flang's preprocessor wrote, which has no comments.
+        if not parents and lines and (first := _FLANG_START.fullmatch(lines[0])):
+            self._has_macros = True
             yield from self._read(first[1], (path,))
-            return
         is_open = continues = False
-        for number, line in enumerate(lines, 1):
+        name, number = path, 0
+        for line in lines:
+            number += 1
             if continues:
                 yield line
             elif (text := self._directive_text(line)) is not None:
@@ -107,15 +112,17 @@ class Marks:
                     self._found.append(Directive(last.file, last.line, joined))
                 else:
                     yield f"      proteus_directive_{len(self._found)}"
-                    self._found.append(Directive(path, number, text.rstrip("&")))
+                    self._found.append(Directive(name, number, text.rstrip("&")))
                 is_open = text.endswith("&")
             elif (include := _INCLUDE.match(line)) and (file := self._included(include[2], path)):
                 if file not in (*parents, path):
                     yield from self._read(file, (*parents, path))
-            elif line.lstrip().startswith("#") and not include:
+            elif marker := _LINE.match(line):
+                name, number = marker[2] or name, int(marker[1]) - 1
+            elif line.lstrip().startswith("#") and not include and not _FLANG_START.match(line):
                 yield line
             elif "proteus" in line.lower() and _USE.match(line):
-                self._calls.append(f"{path}:{number}")
+                self._calls.append(f"{name}:{number}")
             if line.strip() and "$" not in line and not line.lstrip().startswith("!"):
                 is_open = False
             continues = line.endswith("\\") and (continues or line.lstrip().startswith("#"))
@@ -125,9 +132,8 @@ class Marks:
         """Those that the preprocessor would keep."""
         if not self._found or not any(map(_CONDITION.match, self._skeleton)):
             return self._found
-        # A capital in the suffix is what gives a file the command's macros.
-        macros = ["-cpp"] if os.path.splitext(self._source)[1].isupper() else ["-nocpp"]
-        words = [self._command.compiler[-1], *macros, *flatten(self._flags)]
+        macros = "-cpp" if self._has_macros else "-nocpp"
+        words = [self._command.compiler[-1], macros, *flatten(self._flags)]
         kept = subprocess.run(
             [*words, "-E", "-P", "-ffree-form", "-x", "f95", "-"],
             input="\n".join([*self._skeleton, ""]).encode(),

@@ -52,7 +52,7 @@ class Folds:
     def _by_value(self, variable: Variable) -> None:
         type_ = variable.type
         if type_.kind not in (*NUMBERS, "complex"):
-            raise Unfoldable("a derived type that is passed by value; pass it by reference")
+            raise Unfoldable("it is a derived type that is passed by value; pass it by reference")
         parts = [(f"%{name}", offset, part) for name, offset, part in type_.fields]
         for number, (suffix, offset, part) in enumerate(parts or [("", 0, type_)]):
             is_split = len(variable.arguments) > 1
@@ -65,7 +65,7 @@ class Folds:
         type_, element = variable.type, variable.type.element
         if not element.is_plain:
             what = "its elements are" if type_.kind == "array" else "it is"
-            raise Unfoldable(f"{what} {element.name}, whose size or value is not in its bytes")
+            raise Unfoldable(f"{what} {element.name}, which is not plain data of a fixed size")
         if not variable.descriptor and None in variable.extents:
             raise Unfoldable("its size is not known at the call; declare it with its extents")
         if variable.place and type_.size != 0:

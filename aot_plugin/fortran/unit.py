@@ -38,8 +38,8 @@ def _with_own_literals(ir: str) -> str:
     the messages of the runtime: it stays the program's own, and so out of the cache key."""
 
     def own(found: re.Match[str]) -> str:
-        kind = "global" if found[2].endswith('\\00"') else "constant"
-        return f"{found[1]}private {kind} {found[2]}"
+        is_path = found[2].endswith('\\00"')
+        return f"{found[1]}private {'global i8 0' if is_path else 'constant ' + found[2]}"
 
     return _LITERALS.sub(own, ir)
 
@@ -50,9 +50,7 @@ class Unit:
         self._module = Module(_with_own_literals(ir))
         self._subprograms = read_subprograms(hlfir)
         self.warnings: list[str] = []
-        self._marked: dict[Subprogram, list[Directive]] = {
-            each: [] for each in self._subprograms if each.calls_module
-        }
+        marked: dict[Subprogram, list[Directive]] = {each: [] for each in self._subprograms}
         for directive in directives:
             directive.items()
             if not (owners := self._around(directive)):
@@ -61,7 +59,8 @@ class Unit:
                     "subroutine or function statement"
                 )
             for owner in owners:
-                self._marked.setdefault(owner, []).append(directive)
+                marked[owner].append(directive)
+        self._marked = {each: own for each, own in marked.items() if own or each.calls_module}
 
     def _around(self, directive: Directive) -> list[Subprogram]:
         """The innermost. There are several if a file is included more than once."""

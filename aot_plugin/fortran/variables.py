@@ -74,14 +74,11 @@ def _stored(variable: Variable, place: Place | None, type_: Type) -> Variable:
     """`variable`, given that `place` holds a `type_`, which may be its descriptor."""
     if type_.kind != "box" or not type_.inner:
         return replace(variable, type=type_, place=place, extents=type_.extents)
-    inner, attributes = type_.inner, variable.attributes - {"pointer", "allocatable"}
-    own = attributes
+    inner, attributes = type_.inner, variable.attributes
     if inner.kind in ("pointer", "allocatable") and inner.inner:
-        # A pointer's intent says nothing of its target, and no pointer can reach a descriptor.
-        own |= {"target"} if "pointer" in variable.attributes - {inner.kind} else set()
-        own -= {"target"} if "%" not in variable.name else set()
-        attributes |= {inner.kind, *(variable.attributes & {"pointer"})}
-        inner = inner.inner
+        # A pointer can reach a descriptor only as a component of its target.
+        own = attributes if "%" in variable.name else attributes - {"pointer", "target"}
+        inner, attributes = inner.inner, attributes | {inner.kind}
     else:
         own = frozenset({"intent_in"})  # a procedure cannot change the shape that it assumes
     is_shared = variable.is_shared and "intent_in" not in own

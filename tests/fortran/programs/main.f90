@@ -15,7 +15,7 @@ program main
     i = 1 + pass / 3
     x = 0.3_dp * pass
     call show([by_reference(3_1, 400_2, 6 + i, 5000000000_8, 0.1, 1.1_dp, (1.5_dp, 0.3_dp), i == 1, x)])
-    call show(transfer(by_value("word", (0.1, 0.2), cmplx(i, 0.7_dp, dp), 3, x), y))
+    call show(transfer(by_value("word", (0.1, 0.2), cmplx(i, 1 / 7.0_dp, dp), 3, x), y))
 
     if (i == 1) call with_optional(x, 1.25_dp)
     if (i == 2) call with_optional(x, shifts=line(1:2))
@@ -39,7 +39,7 @@ program main
     print *, factorial(4 + i), calls
 
     n = 3 + i
-    step = 0.1_dp
+    step = 1 / 7.0_dp
     call legacy(pass, grid, 6)
     call show([work, real(ncalls, dp)])
   end do

@@ -96,7 +96,7 @@ contains
     real(dp) :: table(2), total
     integer :: twice
     twice = 2 * n
-    table = [0.1_dp, 0.7_dp] * n
+    table = [0.1_dp, 1 / 7.0_dp] * n
     total = 0
     call contained(1)
     call contained(1)
