@@ -24,6 +24,7 @@ _VERSION = """
 !999999 = !{i32 1, !"amdhsa_code_object_version", i32 500}"""
 _COMMENT = re.compile(r'( asm [a-z ]*)";[^"\\]*"')
 _ASSEMBLY = re.compile(r'\bcall [^"\n]* asm [a-z ]*"[^"]')
+_FENCE = re.compile(r"(= .*)@llvm\.arithmetic\.fence\.f\d+(\([^()]*\))(?: #\d+)?")
 _OWN_WAVES = re.compile(r'"amdgpu-waves-per-eu"="[^"]*"')
 _MOST_THREADS = re.compile(r'"amdgpu-flat-work-group-size"="\d+, ?(\d+)"')
 
@@ -43,6 +44,14 @@ def _ask_for_waves(functions: list[Function], tuning: Tuning) -> None:
         )
         wish = f'"amdgpu-waves-per-eu"="{min(waves, _MOST_WAVES)}"'
         kernel.attributes = f"{_OWN_WAVES.sub('', kernel.attributes)} {wish}"
+
+
+def _for_back_end(ir: str) -> str:
+    """It may put a fence in a scalar register that the value cannot reach, so empty assembly takes
+    over. Assembly that is only a comment is emptied, since it would need an assembler."""
+    ir = _FENCE.sub(r'\1asm "", "=v,0"\2 nounwind willreturn memory(none)', ir)
+    ir = _COMMENT.sub(r'\1""', ir)
+    return ir.replace('!"amdhsa_code_object_version"', '!"version of the source"') + _VERSION
 
 
 def _link(linker: str, relocatable: bytes, options: list[str]) -> bytes:
@@ -79,8 +88,7 @@ def _metadata(binary: bytes) -> Any:
 def emit_code_object(ir: str, target: str, tuning: Tuning, libraries: str, loops: bool) -> Compiled:
     if tuning.registers or tuning.blocks:
         ir = edit_functions(ir, lambda functions: _ask_for_waves(functions, tuning))
-    text = ir.replace('!"amdhsa_code_object_version"', '!"version of the source"') + _VERSION
-    text = _COMMENT.sub(r'\1""', text)
+    text = _for_back_end(ir)
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         if _ASSEMBLY.search(text):  # llvmlite has no assembler for it, so lld gets the bitcode
             relocatable = module.as_bitcode()

@@ -16,6 +16,8 @@ from .position import HIP_FUNCTIONS, Sizes, block_attribute, hip_function
 
 _BOUNDS = re.compile(r'"amdgpu-flat-work-group-size"="(?!1, ?1024")[^"]*"')
 _ANY_BOUNDS = re.compile(r'"amdgpu-flat-work-group-size"="[^"]*"')
+# clang copies each argument to the stack before anything else.
+_FIRST_USE = re.compile(r"^(store ptr|.*memcpy\.p0\.p4\..*ptr) addrspace\([14]\)([\w ]*)(%[\w.]+),")
 
 
 def _entry(functions: list[Function]) -> Function:
@@ -27,7 +29,7 @@ def _retype_pointers(entry: Function, type_for: Callable[[str], str]) -> None:
     for number, parameter in enumerate(entry.parameters):
         old, name = leading_type(parameter), value_of(parameter)
         if old.startswith("ptr") and (new := type_for(parameter)) != old:
-            given = f"%given.{number}.{len(new)}"
+            given = f"{name}.{'flat' if new == 'ptr' else 'own'}"
             entry.parameters[number] = new + parameter[len(old) : -len(name)] + given
             casts.append(f"{name} = addrspacecast {new} {given} to {old}")
     entry.prepend(casts)
@@ -36,6 +38,14 @@ def _retype_pointers(entry: Function, type_for: Callable[[str], str]) -> None:
 def as_function(functions: list[Function]) -> None:
     entry = _entry(functions)
     entry.start = entry.start.replace("amdgpu_kernel ", "")
+    names = set(map(value_of, entry.parameters))
+
+    def flat(use: re.Match[str]) -> str:
+        start = use[1].replace(".p0.p4.", ".p0.p0.")
+        return f"{start}{use[2]}{use[3]}.flat," if use[3] in names else use[0]
+
+    # LLVM would find its way back to the address space through a cast, so none stays in use.
+    entry.lines = [_FIRST_USE.sub(flat, line) for line in entry.lines]
     _retype_pointers(entry, lambda _: "ptr")
 
 
