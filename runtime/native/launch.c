@@ -139,7 +139,9 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
                            void **arguments) {
     const pj_choice fallback = {NULL, PJ_FALLBACK, NULL};
     if (!kernel->counters && !first_launch(kernel)) return fallback;
-    if (!pj_this->specializing) return (pj_choice){NULL, PJ_OTHER_LAUNCH, NULL};
+    if (!pj_this->specializing &&
+        !(pj_this->links && pj_is_open(pj_item_of(kernel->unit, kernel->first))))
+        return (pj_choice){NULL, PJ_OTHER_LAUNCH, NULL};
     if (kind == PJ_UPDATABLE_LAUNCH) return fallback; /* device code may change its arguments */
     pj_placement *placement = pj_placement_of(kernel);
     if (!placement || !placement->is_usable || !is_possible(placement, config) ||
