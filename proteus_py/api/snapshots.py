@@ -76,7 +76,8 @@ def _identity() -> str:
 
 
 def this_process() -> Process:
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    # At exit the script has lost its __file__.
+    script = getattr(getattr(sys.modules.get("__main__"), "__loader__", None), "path", None)
     program = script if isinstance(script, str) else sys.executable or None
     return Process(_identity(), os.uname().nodename, os.getpid(), rank(), program, STARTED, now())
 

@@ -44,12 +44,15 @@ def trace_of(stats: Stats) -> dict[str, Any]:
 
 
 def _is_native_twin(path: Path, process: snapshots.Process) -> bool:
-    """Whether a library that this process has unloaded left the file."""
+    """Whether a library that this process has unloaded left the file, with something in it."""
     with contextlib.suppress(OSError):
         if path.is_file() and not str(path).startswith("/dev/"):
             with path.open("rb") as file:
                 head = file.read(_HEAD_BYTES).decode(errors="replace")
-            return '"runtime": "native"' in head and f'"id": "{process.id}"' in head
+            is_empty = '"kernels": {}' in head or ('"traceEvents"' in head and '"cat"' not in head)
+            return (
+                '"runtime": "native"' in head and f'"id": "{process.id}"' in head and not is_empty
+            )
     return False
 
 

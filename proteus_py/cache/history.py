@@ -34,13 +34,13 @@ _SUBJECTS = {
     "callee": "the callee `{}`",
     "global": "the global `{}`",
     "option": "the option `{}`",
-    "linked": "the linked input {}",
+    "linked": "the loaded code {}",
     "candidate": "the candidate",
     "target": "the target",
     "toolchain": "the toolchain ({})",
     "code": "its code, or something that it reads,",
 }
-_DIGESTS = ("source", "callee", "linked", "toolchain", "code")
+_DIGESTS = ("source", "callee", "linked", "code")
 
 # For where the disk cache is off, and for compiles that are still under way.
 _seen: MemoryCache[tuple[str | None, str], dict[str, Traits]] = MemoryCache(_MOST_KERNELS)
@@ -107,7 +107,7 @@ def _told(change: Change) -> str:
         old, new = old or "unset", new or "unset"
     if None in (old, new):
         return f"{subject} is {'new' if new else 'no longer used'}"
-    if kind in _DIGESTS and kind != "toolchain":
+    if kind in _DIGESTS:
         return f"{subject} changed"
     return f"{subject} changed from {old} to {new}"
 

@@ -63,7 +63,7 @@ class Timeline:
         end, thread = now(), threading.get_native_id()
         start = end if start is None else start
         event = Event(kind, kernel, key, start, end - start, thread, text[:_LONGEST_TEXT])
-        self.dropped += len(self.events) == MOST_EVENTS
+        self.dropped += len(self.events) == self.events.maxlen
         self.events.append(event)
         # A program that has not imported logging has no handler.
         if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):

@@ -92,7 +92,7 @@ class Records:
         self.dropped = 0
 
     def add(self, record: Record) -> None:
-        is_full = len(self.kept) == MOST_RECORDS
+        is_full = len(self.kept) == self.kept.maxlen
         self.dropped += is_full and self.kept[0].fields["origin"] != "memory"
         self.kept.append(record)
 

@@ -37,7 +37,9 @@ def traits_of(
     for parameter, fact in zip(code.parameters, job.facts, strict=True):
         if known := _known(fact, ".strides[" in parameter.name):
             traits[f"layout {parameter.name}"] = known
-    traits |= {f"linked {n}": digest(each) for n, each in enumerate(code.linked, 1)}
+    for number, built in enumerate(code.linked, 1):
+        name = f"number {number}" if isinstance(built, str) else f"`{built[0].name}`"
+        traits[f"linked {name}"] = digest(built)
     traits |= {"option line_info": "True"} if code.line_info else {}
     traits |= {f"option {n}": digest(v) for n, v in vars(job).items() if v and n not in _KNOWN}
     return traits | {CODE: digest(code)} | build_traits(job.target, job.toolchain, job.tuning)

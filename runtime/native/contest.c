@@ -7,7 +7,9 @@
 #include "background.h"
 #include "cache.h"
 #include "choices.h"
+#include "events.h"
 #include "messages.h"
+#include "profiles.h"
 #include "recording.h"
 
 /* Reading a table from the GPU drains the stream, which no event shows. */
@@ -32,12 +34,23 @@ static bool load_verdict(const pj_contest *contest, pj_verdict *verdict) {
     return found;
 }
 
+static void note_settled(const pj_contest *contest) {
+    const pj_verdict *verdict = &contest->selection.verdict;
+    char winner[PJ_CANDIDATE_NAME_BYTES], reason[PJ_SENTENCE_BYTES];
+    pj_candidate_name(verdict->entrants[verdict->champion].candidate, winner);
+    pj_standings_explain(&contest->selection, reason);
+    pj_timeline_add(PJ_SETTLED_EVENT, contest->counters, NULL, 0, "%s%s%s: %s", winner,
+                    *contest->constants ? " for " : "", contest->constants, reason);
+}
+
 static void store_verdict(pj_contest *contest, bool is_ending) {
     pj_verdict ours, stored;
     pj_lock();
     bool should = pj_selection_should_store(&contest->selection, is_ending);
     if (should) ours = contest->selection.verdict;
+    if (should && ours.is_settled) note_settled(contest);
     pj_unlock();
+    if (should) pj_timeline_announce();
     if (!should || (load_verdict(contest, &stored) && pj_verdict_outranks(&stored, &ours))) return;
     pj_job job = verdict_job(contest);
     pj_cache_store_verdict(&job, &contest->verdict_digest,
@@ -73,6 +86,7 @@ static void discard(pj_contest *contest) {
     free(contest->target);
     free(contest->python);
     free(contest->constants);
+    free(contest->values);
     free(contest);
 }
 
@@ -84,8 +98,10 @@ static pj_contest *new_contest(pj_site *site, const pj_job *job, const pj_traits
     contest->watch = &site->watch;
     contest->target = strdup(job->target);
     contest->python = job->python ? strdup(job->python) : NULL;
-    contest->constants = pj_describe_constants(job);
-    if (!contest->target || !contest->constants ||
+    contest->constants = pj_describe_constants(job, false);
+    contest->values = pj_describe_constants(job, true);
+    contest->why_generic = PJ_WHY_BRIEF;
+    if (!contest->target || !contest->constants || !contest->values ||
         !name_verdict(&contest->verdict_digest, job, model))
         return discard(contest), NULL;
     pj_verdict stored;
@@ -131,8 +147,16 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
     pj_unlock();
     if (made && made != kept) discard(made);
     if (site->is_kernel) pthread_once(&once, collect_at_exit);
+    if (!entry) pj_timeline_announce();
     pj_leave(caller);
     return kept;
+}
+
+pj_event pj_why_generic_slowly(const pj_site *site, const pj_regime *regime, const pj_key *key) {
+    if (regime->candidate.constants == PJ_GENERIC) return pj_fallback_for(PJ_WHY_PINNED);
+    const pj_contest *found = pj_site_find(site, key);
+    if (found && regime->is_contested) return pj_fallback_for(found->why_generic);
+    return pj_fallback_for(found || site->is_unreadable ? PJ_WHY_FAILED : PJ_WHY_CHANGING);
 }
 
 bool pj_contest_is_superseded(const pj_contest *contest) {
@@ -144,8 +168,11 @@ bool pj_contest_is_superseded(const pj_contest *contest) {
 
 void pj_contest_deliver(pj_contest *contest, int index, const pj_binary *binary) {
     contest->binaries[index] = binary->bytes;
+    contest->profiles[index] = binary->profile;
+    pj_profile_name(binary->profile, contest->selection.verdict.entrants[index].candidate);
     if (binary->bytes.data) pj_selection_built(&contest->selection, index, &binary->build);
     else pj_selection_failed(&contest->selection, index);
+    contest->why_generic = pj_selection_why_generic(&contest->selection);
 }
 
 /* Code that is in the caches is taken at once, or a kernel launched once a run would never run it.
@@ -217,6 +244,7 @@ static pj_turn next_turn(pj_contest *contest, pj_site *site, const pj_job *job, 
     }
     if (selection->is_rare) wait_if_tuning(selection);
     pj_turn turn = pj_selection_next(selection, can_time);
+    contest->why_generic = pj_selection_why_generic(selection);
     if (selection->traits.thorough && is_building(selection)) pj_selection_wake(selection);
     pj_unlock();
     return turn;
@@ -224,12 +252,14 @@ static pj_turn next_turn(pj_contest *contest, pj_site *site, const pj_job *job, 
 
 static pj_variant *load(pj_contest *contest, int index, pj_site *site, const pj_loader *loader) {
     pj_error error;
-    pj_variant *loaded = loader->load(site, contest->binaries[index], loader->data, &error);
+    pj_variant *loaded =
+        pj_site_load(site, loader, contest->binaries[index], contest->profiles[index], &error);
     pj_variant *earlier = NULL;
     if (!loaded) {
         pj_report_failure(site->counters->name, error.text);
         pj_lock();
         pj_selection_failed(&contest->selection, index);
+        contest->why_generic = PJ_WHY_FAILED;
         pj_unlock();
     } else if (!atomic_compare_exchange_strong(&contest->variants[index], &earlier, loaded)) {
         loader->discard(loaded);
@@ -291,6 +321,7 @@ void pj_contests_collect(void) {
 }
 
 void pj_contests_conclude(void) {
+    pj_timeline_fall_silent();
     pj_background_stop();
     pj_lock();
     pj_contest *last = pj_this->copies == 1 ? pj_this->newest_contest : NULL;

@@ -10,9 +10,11 @@ typedef struct pj_contest {
     pj_variant *_Atomic variants[PJ_MOST_CANDIDATES]; /* loaded when they are first run */
     pj_selection selection;
     _Atomic bool is_unread, was_launched; /* its verdict has not been looked for yet */
+    _Atomic pj_reason why_generic;
 
     /* Under the lock. */
     pj_bytes binaries[PJ_MOST_CANDIDATES];
+    struct pj_profile *profiles[PJ_MOST_CANDIDATES];
     pj_stopwatch stopwatch;
     uint64_t waits_at; /* the launch at which tuning waits for its compiles */
     struct pj_contest *newer;
@@ -21,15 +23,15 @@ typedef struct pj_contest {
     pj_counters *counters;
     const pj_watch *watch;
     const pj_regime *regime;
-    char *target, *python, *constants;
+    char *target, *python, *constants, *values;
     pj_job_digest verdict_digest;
 } pj_contest;
 
 /* One call or launch. */
 typedef struct {
-    pj_variant *variant; /* null for generic code */
-    pj_event event;
-    pj_contest *contest; /* null unless it is timed */
+    pj_variant *variant;      /* null for generic code */
+    pj_event event, fallback; /* the latter is counted if generic code runs */
+    pj_contest *contest;      /* null unless it is timed */
     pj_turn turn;
 } pj_pick;
 
@@ -41,6 +43,16 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
 static inline bool pj_contest_at_rest(pj_contest *contest, pj_variant **variant) {
     int index = pj_selection_at_rest(&contest->selection);
     return index >= 0 && (*variant = contest->variants[index], true);
+}
+
+pj_event pj_why_generic_slowly(const pj_site *site, const pj_regime *regime, const pj_key *key);
+
+/* The fallback to count for a key that has no code to run. `found` is what the site had for it
+   before this call. */
+static inline pj_event pj_why_generic(const pj_site *site, const pj_regime *regime,
+                                      const pj_key *key, const void *found) {
+    if (!found || !regime->is_contested) return pj_why_generic_slowly(site, regime, key);
+    return pj_fallback_for(((const pj_contest *)found)->why_generic);
 }
 
 /* Whether generic code will serve it for good. */

@@ -90,7 +90,7 @@ static void note_arrival(const pj_job *job, pj_counters *kernel, const pj_arriva
     pj_job_digest key;
     snprintf(key.hex, sizeof key.hex, "%.*s", (int)arrival->key.size,
              (const char *)arrival->key.data ?: "");
-    char *constants = pj_describe_constants(job);
+    char *constants = pj_describe_constants(job, false);
     pj_bytes cause = text_in(arrival->why, "cause");
     pj_timeline_add(arrival->was_stored ? PJ_DISK_EVENT : PJ_COMPILE_EVENT, kernel, key.hex,
                     arrival->start, "%s%s%.*s", constants && *constants ? constants : "folded",

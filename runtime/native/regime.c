@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "events.h"
+#include "json.h"
 #include "messages.h"
 #include "site.h"
 
@@ -81,6 +83,20 @@ static void warn_of_restless(const pj_site *site, const pj_regime *regime) {
                     PJ_TEXT(site->code.folds[i].name), site->counters->name);
 }
 
+static void note_restless(const pj_site *site, const pj_regime *regime) {
+    static const char *const shape[PJ_SHAPE_VALUES] = {
+        "the block's size", "the grid's size along x", "the grid's size along y",
+        "the grid's size along z"};
+    for (size_t i = 0, folds = site->code.fold_count; i < count_values(site); i++) {
+        if (!site->watch.values[i].is_restless || regime->omitted[i]) continue;
+        pj_bytes name = i < folds ? site->code.folds[i].name : pj_bytes_of(shape[i - folds]);
+        const char *quote = i < folds ? "`" : "";
+        pj_timeline_add(PJ_UNFOLDED_EVENT, site->counters, NULL, 0,
+                        "%s%.*s%s keeps changing, so it is no longer folded", quote, PJ_TEXT(name),
+                        quote);
+    }
+}
+
 pj_entry pj_regime_admit(pj_site *site, const pj_regime *regime, const pj_key *key) {
     const pj_regime *current = site->regime;
     if (!current || (regime != current && regime != current->without_tables)) return PJ_REFUSED;
@@ -90,6 +106,7 @@ pj_entry pj_regime_admit(pj_site *site, const pj_regime *regime, const pj_key *k
     pj_admission admission = pj_watch_admit(&site->watch, fingerprints);
     free(fingerprints);
     if (admission == PJ_RESTLESS) {
+        note_restless(site, current);
         warn_of_restless(site, current);
         site->settings_epoch = 0;
     }

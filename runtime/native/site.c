@@ -3,8 +3,11 @@
 #include <stdlib.h>
 
 #include "binaries.h"
+#include "../selection/stopwatch.h"
+#include "events.h"
 #include "messages.h"
 #include "process.h"
+#include "profiles.h"
 
 /* Loaded code is never dropped, since a thread or a graph may be running it. */
 enum { MOST_VARIANTS = 1024 };
@@ -26,6 +29,8 @@ static bool has_room(pj_site *site, const pj_regime *regime, const pj_key *key) 
     if (site->variants.count >= MOST_VARIANTS && !site->is_full) {
         site->is_full = true;
         pj_bytes name = what_changed(site, key);
+        pj_timeline_add(PJ_UNFOLDED_EVENT, site->counters, NULL, 0,
+                        "`%.*s` keeps changing, so new values are no longer folded", PJ_TEXT(name));
         if (!site->failure)
             pj_warn("%s has %d specializations, and runs unspecialized for other values: %.*s "
                     "keeps changing, so it is better not folded",
@@ -41,6 +46,16 @@ void pj_site_give_up(pj_site *site, const pj_error *error) {
     if (atomic_compare_exchange_strong(&site->failure, &none, reason)) reason = NULL;
     pj_report_failure(site->counters->name, site->failure ?: error->text);
     free(reason);
+}
+
+pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, pj_bytes binary,
+                         pj_profile *profile, pj_error *error) {
+    double start = pj_clock();
+    pj_variant *loaded = loader->load(site, binary, loader->data, error);
+    if (loaded) loaded->counters = pj_profile_loaded(profile, site->counters, start);
+    else pj_timeline_add(PJ_FAILURE_EVENT, site->counters, NULL, start, "%s", error->text);
+    pj_timeline_announce();
+    return loaded;
 }
 
 /* Returns the variant that the table has for the key afterwards. */
@@ -71,8 +86,10 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
-    if (pj_binary_for(&job, site->counters, site->failure, &binary, &error))
-        loaded = loader->load(site, binary.bytes, loader->data, &error);
+    if (pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
+        pj_profile_name(binary.profile, regime->candidate);
+        loaded = pj_site_load(site, loader, binary.bytes, binary.profile, &error);
+    }
     if (binary.is_new) *event = PJ_OTHER_LAUNCH;
     if (!loaded) pj_site_give_up(site, &error);
     pj_variant *made = loaded ?: calloc(1, sizeof *made);
@@ -91,6 +108,7 @@ pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *ke
     pj_caller caller = pj_enter();
     pj_variant *variant =
         has_room(site, regime, key) ? make(site, regime, key, loader, event) : NULL;
+    pj_timeline_announce();
     pj_leave(caller);
     return variant;
 }

@@ -73,8 +73,5 @@ static inline void pj_count(pj_counters *counters, pj_event event, uint64_t amou
     else pj_count_slowly(counters, event, amount);
 }
 
-/* As the inside of a JSON string. */
-void pj_print_escaped(FILE *file, pj_bytes text);
-
 /* The caller holds the lock. */
 void pj_stats_write_file(void);
