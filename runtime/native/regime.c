@@ -25,13 +25,14 @@ static const pj_regime *intern(pj_site *site, const pj_regime *wanted, bool omit
     *made = *wanted;
     for (size_t i = 0; i < count; i++) {
         const pj_fold *fold = i < site->code.fold_count ? &site->code.folds[i] : NULL;
-        made->omitted[i] = (wanted->is_watched && site->watch.values[i].is_restless) ||
+        made->omitted[i] = wanted->folds_nothing ||
+                           (wanted->is_watched && site->watch.values[i].is_restless) ||
                            (fold && pj_candidate_omits(wanted->candidate, fold)) ||
                            (fold && fold->indirect && omits_tables);
     }
     for (const pj_regime *each = site->newest_regime; each; each = each->older)
         if (each->is_contested == wanted->is_contested && each->is_watched == wanted->is_watched &&
-            each->effort == wanted->effort &&
+            each->effort == wanted->effort && each->links == wanted->links &&
             memcmp(&each->candidate, &wanted->candidate, sizeof wanted->candidate) == 0 &&
             memcmp(each->omitted, made->omitted, count) == 0)
             return free(made), each;
@@ -40,6 +41,17 @@ static const pj_regime *intern(pj_site *site, const pj_regime *wanted, bool omit
             made->without_tables = intern(site, wanted, true);
     made->older = site->newest_regime;
     return site->newest_regime = made;
+}
+
+/* Every call must find a specialization, so nothing is measured, and no table of a GPU is folded,
+   which could not be read while a graph is captured. */
+static void leave_open(const pj_site *site, pj_regime *wanted) {
+    bool is_generic = !pj_this->specializing || wanted->candidate.constants == PJ_GENERIC;
+    wanted->folds_nothing = is_generic || site->variants.count >= PJ_MOST_OPEN_VARIANTS;
+    if (is_generic) wanted->candidate = (pj_candidate){.constants = PJ_FOLDED};
+    wanted->is_watched = wanted->is_contested = false;
+    wanted->is_open = true;
+    wanted->links = pj_this->links;
 }
 
 const pj_regime *pj_regime_renew(pj_site *site) {
@@ -51,10 +63,11 @@ const pj_regime *pj_regime_renew(pj_site *site) {
     pj_candidate_pinned(settings->candidate, site->counters->name, &is_pinned, &wanted.candidate);
     wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;
     wanted.is_contested = settings->mode != PJ_ALWAYS && !is_pinned;
+    if (pj_is_open(site->code.item)) leave_open(site, &wanted);
     const pj_regime *regime = NULL;
     if (site->watch.values ||
         pj_watch_start(&site->watch, count_values(site), site->code.is_guessed))
-        regime = intern(site, &wanted, false);
+        regime = intern(site, &wanted, wanted.is_open && site->is_kernel);
     site->regime = regime;
     site->settings_epoch = regime ? pj_this->settings_epoch : 0;
     pj_unlock();

@@ -17,8 +17,13 @@ typedef struct pj_regime {
     bool is_watched;
     pj_candidate candidate; /* if it is not contested */
     pj_effort effort;
-    bool omitted[]; /* for each value */
+    bool is_open, folds_nothing;  /* see links.h */
+    const struct pj_links *links; /* if it is open */
+    bool omitted[];               /* for each value */
 } pj_regime;
+
+/* Code that is open cannot fall back on its generic form. With this many, it stops folding. */
+enum { PJ_MOST_OPEN_VARIANTS = 16 };
 
 struct pj_site;
 

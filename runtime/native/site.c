@@ -82,7 +82,8 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
                   loader->python,
                   regime->omitted,
                   .tuning = tuning,
-                  .effort = regime->effort};
+                  .effort = regime->effort,
+                  .links = regime->links};
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
@@ -91,6 +92,7 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
         loaded = pj_site_load(site, loader, binary.bytes, binary.profile, &error);
     }
     if (binary.is_new) *event = PJ_OTHER_LAUNCH;
+    if (!loaded && regime->is_open) pj_links_fail(regime->links, site->counters->name, &error);
     if (!loaded) pj_site_give_up(site, &error);
     pj_variant *made = loaded ?: calloc(1, sizeof *made);
     pj_variant *kept = made ? publish(site, key, made) : NULL;
@@ -106,8 +108,9 @@ pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *ke
     if (site->is_full || site->is_unreadable || regime->candidate.constants == PJ_GENERIC)
         return NULL;
     pj_caller caller = pj_enter();
-    pj_variant *variant =
-        has_room(site, regime, key) ? make(site, regime, key, loader, event) : NULL;
+    bool may_add = regime->is_open || has_room(site, regime, key);
+    pj_variant *variant = may_add ? make(site, regime, key, loader, event) : NULL;
+    if (regime->is_open) site->settings_epoch = 0; /* the next call sees whether it has too many */
     pj_timeline_announce();
     pj_leave(caller);
     return variant;
