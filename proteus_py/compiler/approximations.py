@@ -7,6 +7,8 @@ with a zero that is read at run time.
 
 import re
 
+from .envelope import HEADER_END
+
 _APPROXIMATE = re.compile(
     r"\b((?:ex2|lg2|rcp|rsqrt|sqrt|sin|cos|div)\.(?:approx|full)(?:\.ftz)?\.f32\s[^;]*,)([^;,]+);"
 )
@@ -14,10 +16,9 @@ _HIDDEN = (
     r"{ .reg .b32 %zero, %hidden; ld.const.b32 %zero, [proteus_zero]; mov.b32 %hidden,\2; "
     r"xor.b32 %hidden, %hidden, %zero; \1 %hidden; }"
 )
-_HEADER_END = ".address_size 64\n"
 
 
 def hide_operands(ptx: str) -> str:
     hidden, count = _APPROXIMATE.subn(_HIDDEN, ptx)
-    zero = ".visible .const .align 4 .b32 proteus_zero;\n"
-    return hidden.replace(_HEADER_END, _HEADER_END + zero, 1) if count else ptx
+    zero = "\n.visible .const .align 4 .b32 proteus_zero;"
+    return hidden.replace(HEADER_END, HEADER_END + zero, 1) if count else ptx
