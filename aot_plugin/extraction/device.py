@@ -1,6 +1,7 @@
 """Whether a kernel can run from a module of its own, apart from the rest of the program."""
 
 import re
+from collections.abc import Container
 
 from proteus_py.core.ir_syntax import NAME
 
@@ -12,9 +13,18 @@ _OF_THE_DRIVER = {"@vprintf", "@__assertfail", "@malloc", "@free"}
 _INDIRECT_CALL = re.compile(rf'^  (?:%{NAME} = )?(?:\w*tail )?call [^@"\n]*? %{NAME}\(', re.M)
 
 
-def obstacle_on_device(excerpt: Module) -> str | None:
-    for symbol, function in excerpt.functions.items():
-        if not (function.is_defined or symbol.startswith(_PROVIDED) or symbol in _OF_THE_DRIVER):
+def undefined_on_device(excerpt: Module) -> list[str]:
+    return [
+        symbol
+        for symbol, function in excerpt.functions.items()
+        if not (function.is_defined or symbol.startswith(_PROVIDED) or symbol in _OF_THE_DRIVER)
+    ]
+
+
+def obstacle_on_device(excerpt: Module, externals: Container[str] = ()) -> str | None:
+    """`externals` are left to link inputs."""
+    for symbol in undefined_on_device(excerpt):
+        if symbol not in externals:
             return (
                 f"it calls '{source_name(symbol)}', which this file does not define; put the "
                 "definition in a header"

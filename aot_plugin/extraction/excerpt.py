@@ -13,6 +13,7 @@ from proteus_py.core.ir_syntax import plain_name
 from .ir_text import OPENMP_REGION, Function, Module, Variable, names_in, references, rename
 from .layout import size_of
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
+from .placeholders import is_placeholder
 from .writes import is_only_read
 
 SYMBOL = "pj_generic"
@@ -109,6 +110,8 @@ class _Cutter:
         return self._entry.symbol in seen
 
     def _has_usable_body(self, function: Function) -> bool:
+        if function is not self._entry and is_placeholder(function):
+            return False
         if function is self._entry or self._copies_all:
             return function.is_defined
         if not function.is_defined or _may_be_replaced(self._module, function):

@@ -11,7 +11,7 @@ from proteus_py.core.native import CType, NativeCode, NativeParameter
 from . import llvm
 from .annotations import Annotation, find_annotations
 from .debug_info import VOID, DebugInfo, Location
-from .device import obstacle_on_device, reads_block, reads_grid
+from .device import obstacle_on_device, reads_block, reads_grid, undefined_on_device
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from .folds import Folds
 from .guessing import sources_that_matter
@@ -19,6 +19,7 @@ from .ir_text import Function, Module
 from .lambdas import Closure, Lambdas
 from .layout import size_of
 from .parameters import Parameter, marker_kind, trace_parameters
+from .placeholders import placeholders_in
 from .undescribed import c_type_of, source_name
 from .writes import Writes, writes_through
 
@@ -159,7 +160,10 @@ class _Unit:
                 raise Unspecializable("none of its arguments matters")
         # Libraries pass pointers to functions around, which inlining then turns into calls.
         may_be_tied = module.is_device and obstacle_on_device(Module(excerpt.text))
-        if may_be_tied and (obstacle := obstacle_on_device(simplified())):
+        externals = placeholders_in(excerpt.text, module)
+        if may_be_tied and self._standalone:  # pj.load takes link inputs
+            externals = undefined_on_device(simplified())
+        if may_be_tied and (obstacle := obstacle_on_device(simplified(), externals)):
             raise Unspecializable(obstacle)
         processor = re.search(r'"target-cpu"="((?:sm_|gfx)\w+)"', module.attributes_of(function))
         code = NativeCode(
@@ -179,6 +183,7 @@ class _Unit:
             reads_grid=tuple(module.is_device and reads_grid(excerpt.text, a) for a in "xyz"),
             architecture=processor[1] if processor else "",
             is_guessed=is_guessed,
+            externals=tuple(map(plain_name, externals)),
             fastmath=bool(FAST_MATH.search(excerpt.text)),
         )
         closures = [
