@@ -102,7 +102,8 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     pj_site *site = function->site;
     call->timer = NULL;
     if (!site && !(site = first_call(unit, index))) return function->generic;
-    const pj_regime *regime = pj_this->specializing ? pj_site_regime(site) : NULL;
+    bool is_wanted = pj_this->specializing || (pj_this->links && pj_is_open(site->code.item));
+    const pj_regime *regime = is_wanted ? pj_site_regime(site) : NULL;
     if (!regime) {
         pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
         return function->generic;
