@@ -33,4 +33,4 @@ def with_effort(tuning: str, effort: str) -> str:
 
 
 def below(effort: str) -> str | None:
-    return dict(zip(LEVELS, LEVELS[1:], strict=False)).get(effort)
+    return {HIGH: MEDIUM, MEDIUM: LOW}.get(effort)
