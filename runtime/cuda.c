@@ -112,18 +112,7 @@ bool pj_cuda_takes_cubins(pj_error *error) {
                    version / 1000, version % 1000 / 10);
 }
 
-/* A program that has loaded HIP means to use it, even on a machine that has NVIDIA's driver too. */
-static bool choose_driver(pj_error *error) {
-    bool has_hip = pj_hip_is_loaded();
-    if (has_hip && (is_hip = pj_hip_open(error))) return true;
-    if ((library = dlopen("libcuda.so.1", RTLD_NOW))) return true;
-    if (has_hip) return false;
-    pj_fail(error, "no NVIDIA driver was found (%s), nor AMD's libamdhip64", dlerror());
-    return is_hip = pj_hip_find() && pj_hip_open(error);
-}
-
-static bool open_driver(pj_error *error) {
-    if (!choose_driver(error)) return false;
+static bool start_driver(pj_error *error) {
 #define RESOLVE(name, ...)                                                                         \
     if (!(driver.name = pj_cuda_function(#name, error))) return false;
     DRIVER_FUNCTIONS(RESOLVE)
@@ -135,6 +124,21 @@ static bool open_driver(pj_error *error) {
     if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
     pthread_atfork(NULL, NULL, refuse_after_fork);
     return true;
+}
+
+static bool open_hip(pj_error *error) {
+    is_hip = pj_hip_open(error);
+    return is_hip = is_hip && start_driver(error);
+}
+
+/* A program that has loaded HIP means to use it, even on a machine that has NVIDIA's driver too. */
+static bool open_driver(pj_error *error) {
+    pj_error ignored;
+    if (pj_hip_is_loaded() && open_hip(error)) return true;
+    if (!(library = dlopen("libcuda.so.1", RTLD_NOW)))
+        pj_fail(error, "no NVIDIA driver was found (%s), nor AMD's libamdhip64", dlerror());
+    else if (start_driver(error)) return true;
+    return pj_hip_find() && open_hip(library ? &ignored : error);
 }
 
 static void open_once(void) { usable = open_driver(&why_not); }
