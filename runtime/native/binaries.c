@@ -4,12 +4,16 @@
 
 #include <proteus/runtime.h>
 
+#include "../nvtx.h"
 #include "../selection/stopwatch.h"
 #include "../selection/watch.h"
 #include "budget.h"
 #include "cache.h"
+#include "events.h"
+#include "json.h"
 #include "messages.h"
 #include "process.h"
+#include "profiles.h"
 #include "recording.h"
 #include "worker.h"
 
@@ -20,8 +24,8 @@ typedef struct {
 } entry;
 
 /* The copy is aligned for the loaders, and leaves the IR and PTX behind. */
-static pj_binary binary_in(pj_bytes compiled) {
-    pj_bytes code = pj_contents(pj_field(compiled, "binary"));
+static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival arrival) {
+    pj_bytes compiled = arrival.compiled, code = pj_contents(pj_field(compiled, "binary"));
     uint8_t *copy = code.size ? malloc(code.size) : NULL;
     if (!copy) return (pj_binary){0};
     pj_build build = {
@@ -30,39 +34,52 @@ static pj_binary binary_in(pj_bytes compiled) {
         .has_no_loop = !pj_integer(pj_field(compiled, "has_loops"), true),
         .fingerprint = pj_fingerprint(code.data, code.size),
     };
-    return (pj_binary){{memcpy(copy, code.data, code.size), code.size}, .build = build};
+    return (pj_binary){{memcpy(copy, code.data, code.size), code.size},
+                       .build = build,
+                       .profile = pj_profile_add(job, counters, &arrival)};
 }
 
 /* False if the cache is not safe to use. */
-static bool from_disk(const pj_job *job, const pj_job_digest *digest, bool no_worker,
-                      pj_binary *binary, pj_error *error) {
+static bool from_disk(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
+                      bool no_worker, pj_binary *binary, pj_error *error) {
     pj_stored found;
-    if (!pj_cache_find(job, digest, no_worker, &found, error)) return false;
-    *binary = binary_in(found.value);
+    double start = pj_clock();
+    pj_range_push("load", counters->name);
+    bool is_safe = pj_cache_find(job, digest, no_worker, &found, error);
+    pj_range_pop();
+    if (!is_safe) return false;
+    pj_arrival arrival = {found.value, pj_bytes_of(found.key.hex), .was_stored = true,
+                          .start = start};
+    *binary = binary_in(job, counters, arrival);
     free(found.memory);
     return true;
 }
 
-static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, bool *was_stored,
+static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
                              pj_error *error) {
     pj_bytes reply;
     pj_binary binary = {0};
     pj_writer request = {0};
+    double start = pj_clock();
     pj_job_put_request(&request, job, digest);
+    pj_range_push("compile", counters->name);
     bool answered = request.failed
                         ? pj_fail(error, "out of memory")
                         : pj_worker_ask(job, (pj_bytes){request.data, request.size}, &reply, error);
+    pj_range_pop();
     free(request.data);
     if (!answered) {
-        *was_stored = from_disk(job, digest, true, &binary, error);
+        from_disk(job, digest, counters, true, &binary, error);
         return binary;
     }
-    *was_stored = pj_integer(pj_field(reply, "from_disk"), false);
+    pj_arrival arrival = {pj_field(reply, "compiled"), pj_contents(pj_field(reply, "key")),
+                          pj_field(reply, "why"), pj_integer(pj_field(reply, "from_disk"), false),
+                          start};
     pj_bytes warning = pj_contents(pj_field(reply, "warning"));
     pj_bytes failure = pj_contents(pj_field(reply, "error"));
     if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));
     if (failure.data) pj_fail(error, "%.*s", PJ_TEXT(failure));
-    else if (!(binary = binary_in(pj_field(reply, "compiled"))).bytes.data)
+    else if (!(binary = binary_in(job, counters, arrival)).bytes.data)
         pj_fail(error, "the compile worker's reply holds no code");
     free((void *)reply.data);
     return binary;
@@ -83,25 +100,19 @@ static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_count
     /* A job of the background was recorded when it was not at hand, and its library was loaded. */
     if (!job->is_cancelled) pj_record(job);
     pj_binary binary = {0};
-    if (!from_disk(job, digest, refusal, &binary, error)) return binary;
+    if (!from_disk(job, digest, counters, refusal, &binary, error)) return binary;
     if (!binary.bytes.data && pj_budget_was_passed(job, digest)) {
         pj_fail(error, "it has passed compile_timeout or compile_memory_bytes at every effort");
         return with_less_effort(*job, counters, refusal, error);
     }
-    bool was_stored = true;
-    double start = pj_clock();
     if (!binary.bytes.data && refusal) pj_fail(error, "%s", refusal);
-    else if (!binary.bytes.data) binary = from_worker(job, digest, &was_stored, error);
+    else if (!binary.bytes.data) binary = from_worker(job, digest, counters, error);
     if (!binary.bytes.data && !refusal && pj_budget_note(job, digest, error)) {
         if ((binary = with_less_effort(*job, counters, refusal, error)).bytes.data)
             pj_warn("%s passed compile_timeout or compile_memory_bytes, so it is built with less "
                     "effort, which may run slower; raise them to have the full build",
                     counters->name);
-        return binary;
     }
-    if (!binary.bytes.data) return binary;
-    pj_count(counters, was_stored ? PJ_DISK_HIT : PJ_COMPILE, 1);
-    if (!was_stored) pj_count(counters, PJ_COMPILE_NANOSECONDS, 1e9 * (pj_clock() - start));
     return binary;
 }
 
@@ -127,9 +138,11 @@ bool pj_binary_for(const pj_job *job, pj_counters *counters, const char *refusal
         known->pending = true;
         pj_this->compiling++;
         pj_unlock();
+        double start = pj_clock();
         pj_binary made = obtain(job, &digest, counters, refusal, error);
         pj_lock();
         bool has_failed = !made.bytes.data && !pj_job_is_cancelled(job);
+        if (has_failed) pj_timeline_add(PJ_FAILURE_EVENT, counters, NULL, start, "%s", error->text);
         *known = (entry){.binary = made, .failure = has_failed ? strdup(error->text) : NULL};
         pj_this->compiling--;
         pthread_cond_broadcast(&pj_this->changed);
@@ -139,6 +152,7 @@ bool pj_binary_for(const pj_job *job, pj_counters *counters, const char *refusal
     if (!binary->bytes.data)
         pj_fail(error, "%s", known && known->failure ? known->failure : "out of memory");
     pj_unlock();
+    pj_timeline_announce();
     return binary->bytes.data;
 }
 
@@ -152,11 +166,12 @@ bool pj_binary_at_hand(const pj_job *job, pj_counters *counters, pj_binary *bina
     if (!known || binary->bytes.data) return known;
     pj_record(job);
     pj_error ignored; /* the compile that follows reports it */
-    if (!from_disk(job, &digest, false, binary, &ignored) || !binary->bytes.data) return false;
-    pj_count(counters, PJ_DISK_HIT, 1);
+    if (!from_disk(job, &digest, counters, false, binary, &ignored) || !binary->bytes.data)
+        return false;
     pj_lock();
     if (!known->pending && !known->binary.bytes.data) known->binary = *binary;
     pj_unlock();
+    pj_timeline_announce();
     return true;
 }
 

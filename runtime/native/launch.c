@@ -86,13 +86,15 @@ static pj_contest *pick_under(const pj_regime *regime, bool may_add, pj_placemen
         pj_loader loader = pj_placement_loader(placement);
         pj_contest_pick(found, site, regime, &key, &loader, !is_capturing(config->stream), pick);
     }
+    bool is_generic = is_read && !(pick->variant && pick->variant->code);
+    pick->fallback = is_generic ? pj_why_generic(site, regime, &key, found) : PJ_FALLBACK;
     pj_key_release(&key);
     return regime->is_contested ? found : NULL;
 }
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
 static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments) {
-    pj_pick pick = {.event = PJ_MEMORY_HIT};
+    pj_pick pick = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
     const pj_regime *regime = pj_site_regime(&placement->site);
     const pj_regime *plain = regime ? regime->without_tables : NULL;
     if (!regime || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
@@ -137,11 +139,11 @@ static bool fits_at_once(const pj_placement *placement, pj_kernel_variant *varia
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
                            void **arguments) {
-    const pj_choice fallback = {NULL, PJ_FALLBACK, NULL};
+    const pj_choice fallback = {.event = PJ_FALLBACK};
     if (!kernel->counters && !first_launch(kernel)) return fallback;
     if (!pj_this->specializing &&
         !(pj_this->links && pj_is_open(pj_item_of(kernel->unit, kernel->first))))
-        return (pj_choice){NULL, PJ_OTHER_LAUNCH, NULL};
+        return (pj_choice){.event = PJ_OTHER_LAUNCH};
     if (kind == PJ_UPDATABLE_LAUNCH) return fallback; /* device code may change its arguments */
     pj_placement *placement = pj_placement_of(kernel);
     if (!placement || !placement->is_usable || !is_possible(placement, config) ||
@@ -158,15 +160,16 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
          !has_attributes(placement, variant, config->shared_bytes) ||
          (kind == PJ_COOPERATIVE_LAUNCH && !fits_at_once(placement, variant, config))))
         pj_pick_forgo(&pick);
-    pj_choice choice = pick.variant ? (pj_choice){pick.variant->code, pick.event, NULL} : fallback;
+    pj_choice choice = {.event = pick.fallback};
+    if (pick.variant)
+        choice = (pj_choice){pick.variant->code, pick.event, NULL, pick.variant->counters};
     if (pick.contest && (choice.lap = pj_contest_lap(pick.contest, pick.turn)))
         pj_cuda_lap_start(choice.lap, config->stream);
     return choice;
 }
 
-void pj_launch_finish(pj_kernel *kernel, pj_event event, int refusal) {
-    pj_counters *counters = kernel->counters;
-    if (!counters) return;
+void pj_launch_finish(pj_kernel *kernel, pj_counters *counters, pj_event event, int refusal) {
+    if (!counters && !(counters = kernel->counters)) return;
     pj_count(counters, event, 1);
     if (refusal) {
         pj_caller caller = pj_enter();

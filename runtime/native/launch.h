@@ -11,16 +11,17 @@ typedef enum { PJ_PLAIN_LAUNCH, PJ_COOPERATIVE_LAUNCH, PJ_UPDATABLE_LAUNCH } pj_
 typedef struct {
     const void *handle; /* of the specialization, or null */
     pj_event event;
-    pj_cuda_lap *lap; /* if it is timed; the caller stops it */
+    pj_cuda_lap *lap;      /* if it is timed; the caller stops it */
+    pj_counters *counters; /* of the specialization */
 } pj_choice;
 
 /* In `config` the default stream is spelled out as the legacy or the per-thread one. */
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
                            void **arguments);
 
-/* Counts the launch. `refusal` is the error that the chosen specialization got, if the generic
-   kernel then got none. */
-void pj_launch_finish(pj_kernel *kernel, pj_event event, int refusal);
+/* Counts the launch, as the kernel's own if `counters` is null. `refusal` is the error that the
+   chosen specialization got, if the generic kernel then got none. */
+void pj_launch_finish(pj_kernel *kernel, pj_counters *counters, pj_event event, int refusal);
 
 /* If a graph's node runs a specialization, describes it as a node of the generic kernel. */
 bool pj_launch_describe_node(void *node, pj_node *description);

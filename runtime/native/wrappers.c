@@ -43,7 +43,8 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
     if (choice.lap) pj_cuda_lap_stop(choice.lap, config.stream, !result);
-    pj_launch_finish(kernel, refusal ? PJ_FALLBACK : choice.event, result ? 0 : refusal);
+    pj_launch_finish(kernel, refusal ? NULL : choice.counters, refusal ? PJ_FALLBACK : choice.event,
+                     result ? 0 : refusal);
     return result;
 }
 
