@@ -4,8 +4,8 @@ Programs built by any earlier release start it, so its name and its messages are
 framed as in `compiler/protocol.py`. A request is a map of `version`, `job` and `key`. It may have
 the cache's settings under their names, `note_for` (see `cache/native_keys.py`), the limits
 `timeout` and `memory_bytes`, and the `ticket` of an MPI job. A reply is a map of `compiled`,
-`from_disk`, `error` and `warning`. The worker stores the result, so that a program only ever reads
-code from the cache.
+`from_disk`, `error` and `warning`, and for the stats `key` and `why`. The worker stores the result,
+so that a program only ever reads code from the cache.
 """
 
 import contextlib
@@ -70,12 +70,20 @@ def _obtain(request: dict[str, Any]) -> dict[str, object]:
     if "note_for" in request:
         key = stored_key(disk, key, job.target, *request["note_for"])
 
-    def compile_job() -> Any:
-        limits = request.get("timeout"), request.get("memory_bytes")
-        return compile_here(job, *_tools(job.target), *limits)
+    name, why = _name_of(job), {}
 
-    compiled, origin = obtain(disk, _ticket(request), key, compile_job, _name_of(job), job.target)
-    return {"compiled": compiled, "from_disk": origin == "disk"}
+    def compile_job() -> Any:
+        from proteus_py.cache.history import History
+        from proteus_py.cache.native_traits import traits_of
+
+        limits = request.get("timeout"), request.get("memory_bytes")
+        tools, release = _tools(job.target), request.get("note_for", ("", ""))[1]
+        with History(disk, name).adding(key, traits_of(job, release)) as found:
+            why.update(found)
+            return compile_here(job, *tools, *limits)
+
+    compiled, origin = obtain(disk, _ticket(request), key, compile_job, name, job.target)
+    return {"compiled": compiled, "from_disk": origin == "disk", "key": key, "why": why}
 
 
 def _name_of(job: Any) -> str:

@@ -43,7 +43,7 @@ def test_a_faster_fold_takes_over_with_no_wait_for_the_gpu(play):
     run = play(FOLD_WINS)
     assert run.first == "generic" and run.last.endswith("plain") and not run.synchronizes
     seconds = run.choice.pop("seconds")
-    assert run.choice == {"constants": "n=3", "settled": True, "winner": "folded"}
+    assert run.choice.items() >= {"constants": "n=3", "settled": True, "winner": "folded"}.items()
     assert (seconds["generic"], seconds["folded"]) == pytest.approx((1e-3, 6e-4), rel=1e-3)
     assert run.stats["unsettled"] == 0
 
