@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import amd_gpus
 import fake_cuda
 import pytest
 import toolchains
@@ -10,6 +11,7 @@ from targets import Target
 
 import proteus_py as pj
 from proteus_py.compiler import pool
+from proteus_py.devices import driver
 
 # The user's settings reach neither the tests nor the programs that they start.
 for variable in [name for name in os.environ if name.startswith("PROTEUS_")]:
@@ -49,7 +51,9 @@ def pytest_pyfunc_call(pyfuncitem):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not pj.gpu_available():
-        pytest.skip("needs an NVIDIA GPU")
+        pytest.skip("needs a GPU")
+    if item.get_closest_marker("gpu") and driver.is_hip():
+        amd_gpus.skip_unless_portable(item)
 
 
 @pytest.fixture(autouse=True)
