@@ -22,6 +22,16 @@ enum { TUNING_SLACK = 24 };
  */
 enum { MOST_FRUITLESS_READS = 6 };
 
+static pj_job job_for(const pj_site *site, const pj_regime *regime, const pj_key *key,
+                      const pj_loader *loader) {
+    return (pj_job){&site->code,
+                    key,
+                    loader->target,
+                    loader->python,
+                    .omitted = regime->omitted,
+                    .effort = regime->effort};
+}
+
 static pj_job verdict_job(const pj_contest *contest) {
     return (pj_job){.target = contest->target, .python = contest->python};
 }
@@ -126,12 +136,7 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
     traits.eager = entry == PJ_ADMITTED_EAGERLY;
     traits.thorough = pj_settings_in_force()->mode == PJ_TUNE;
     pj_unlock();
-    pj_job job = {&site->code,
-                  key,
-                  loader->target,
-                  loader->python,
-                  .omitted = regime->omitted,
-                  .effort = regime->effort};
+    pj_job job = job_for(site, regime, key, loader);
     const char *model = loader->model ?: pj_cpu_model();
     pj_contest *made = entry ? new_contest(site, &job, &traits, model) : NULL;
     if (made) made->regime = regime;
@@ -276,12 +281,7 @@ void pj_pick_forgo(pj_pick *pick) {
 void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime, const pj_key *key,
                      const pj_loader *loader, bool can_time, pj_pick *pick) {
     pj_caller caller = pj_enter();
-    pj_job job = {&site->code,
-                  key,
-                  loader->target,
-                  loader->python,
-                  .omitted = regime->omitted,
-                  .effort = regime->effort};
+    pj_job job = job_for(site, regime, key, loader);
     if (contest->is_unread) {
         if (!atomic_exchange(&contest->was_launched, true)) return pj_leave(caller);
         read_late(contest);
