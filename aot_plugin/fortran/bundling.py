@@ -35,6 +35,24 @@ _LOCAL = {"internal", "private"}
 _FOR_THE_LINK = ("-l", "-L", "-Wl,", "-Xlinker")
 _FOR_CLANG = ("--offload-arch", "--cuda-", "-std=c", "-std=gnu")
 
+# STOP and the runtime's errors would end Python. They unwind to the caller instead, which catches
+# any exception. The one that is raised is all zeros: of no language, and with nothing to clean up.
+_UNWINDING = """
+define hidden void @__wrap_exit(i32) {
+  call void @__wrap_abort()
+  unreachable
+}
+define hidden void @__wrap_abort() {
+  %exception = call ptr @calloc(i64 1, i64 32)
+  call i32 @_Unwind_RaiseException(ptr %exception)
+  call void @__real_abort()
+  unreachable
+}
+declare ptr @calloc(i64, i64)
+declare i32 @_Unwind_RaiseException(ptr)
+declare void @__real_abort()
+"""
+
 
 def _in_order(sources: Sequence[Input]) -> list[Input]:
     """Each after those that define the modules that it uses."""
@@ -120,10 +138,12 @@ class _Library:
             aliases = (f"@{name} = alias i8, ptr {spelled(symbol)}\n" for symbol, name in own)
             source.step.finish("".join([source.ir, *aliases]), source.scratch)
             words.append(source.step.output)
+        (unwinding := scratch / "unwinding.ll").write_text(_UNWINDING)
+        words.append(str(unwinding))
         exported = "".join(f'"{name}"; ' for name in self._exports.values())
         (script := scratch / "exports").write_text(f"{{ global: {exported}local: *; }};")
         flags = ["-s", "--gc-sections", "--no-undefined", f"--version-script={script}"]
-        flags += [f"--undefined={symbol}" for symbol in self.roots]
+        flags += ["--wrap=exit", "--wrap=abort", *(f"--undefined={root}" for root in self.roots)]
         for (owner, symbol), name in self._exports.items():
             if owner is None and name != symbol:
                 flags += [f"--undefined={symbol}", f"--defsym={name}={symbol}"]

@@ -51,8 +51,8 @@ def _lines_of(path: str) -> list[str]:
     """None of a pipe, which can be read only once."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return []
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        return file.read().split("\n")
+    with open(path, encoding="utf-8-sig", errors="replace", newline="\n") as file:
+        return [line.rstrip("\r\n") for line in file]  # flang ends no line at a lone return
 
 
 class Marks:

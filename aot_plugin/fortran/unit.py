@@ -137,14 +137,11 @@ class Unit:
             for theirs, ours in excerpt.imports.items()
             if exported
         }
-        text = with_fixed_powers(rename(excerpt.text, names))
-        if exported:  # or its caller would prepare to catch the exceptions of C++
-            text = re.sub(r"^attributes #\d+ = \{", r"\g<0> nounwind", text, flags=re.MULTILINE)
         code = NativeCode(
             name=name,
             symbol=SYMBOL,
             is_kernel=False,
-            bitcode=llvm.to_bitcode(text),
+            bitcode=llvm.to_bitcode(with_fixed_powers(rename(excerpt.text, names))),
             parameters=(),
             result=CType("void", 0, "void"),
             argument_sizes=(

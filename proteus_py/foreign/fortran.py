@@ -15,6 +15,7 @@ from ..frontend.arrays import load, note_write, shape_of
 from ..frontend.convert import as_number, convert
 from ..frontend.emitter import Emitter
 from ..frontend.refusal import Refusal
+from ..frontend.reports import fail_if
 from ..frontend.routine import Routine
 from ..frontend.types import Array, Scalar, Static, Type
 from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
@@ -221,9 +222,10 @@ class FortranProcedure(NativeFunction):
                 )
         e.unit.communicates = True
         result = e.allocate(self._code.result.size + 16)
-        e.external(link(e, self._builds), "i1", *images, result)
+        stopped = e.external(link(e, self._builds), "i1", *images, result)
         for name in copied:
             e.external("free", "void", values[name].first)
+        fail_if(e, stopped, "it came to a STOP or a run-time error; Fortran has printed any reason")
         return self._results(e, result, addresses, values)
 
     def _results(

@@ -19,7 +19,7 @@ def directives(name, text, *flags, compiler="flang"):
     ("name", "text"),
     [
         ("a.f90", "\n!$proteus jit(n, shape(x))"),
-        ("a.f90", "\xef\xbb\xbf! caf\xe9\r\n\t!$PROTEUS Jit ( N,SHAPE( x ) ) ! why\r\n"),
+        ("a.f90", "\xef\xbb\xbf! caf\xe9\r!\r\n\t!$PROTEUS Jit ( N,SHAPE( x ) ) ! why\r\n"),
         ("a.f90", "\n!$proteus jit(n, &\n! between\n\n  !$proteus shape(x))\n"),
         ("a.f90", "c$proteus jit(m)\n!$proteus jit(n, sha&\n!$proteus &pe(x))\n!$proteus_old\n"),
         ("a.f", "\nC$PROTEUS JIT(N,\n*$PROTEUS& SHAPE(X))\n"),

@@ -62,10 +62,19 @@ def test_a_scalar_with_no_intent_is_written_through_an_array(library):
     assert last == 5
 
 
-def test_intrinsics_of_the_runtime_work_in_a_pickled_procedure(library):
+def test_a_procedure_can_be_pickled(library):
     a, b, c = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(4, 3).T, np.empty((2, 4))
     pickle.loads(pickle.dumps(library.multiply))(a, b, c)
     np.testing.assert_array_equal(c, a @ b)
+
+
+def test_a_stop_or_an_error_of_the_runtime_does_not_end_python(library, capfd):
+    before = library.counted(1)
+    for step, said in [(-1, "backwards"), (0, "No such file")] * 2:
+        with pytest.raises(pj.LaunchError, match="a STOP or a run-time error"):
+            library.counted(step)
+        assert said in capfd.readouterr().err
+    assert library.counted(1) == before + 101
 
 
 def test_procedures_share_their_variables_and_can_print(bundle):

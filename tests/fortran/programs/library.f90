@@ -63,7 +63,10 @@ contains
   integer function counted(step)
     integer, intent(in) :: step
     integer, save :: total = 0
+    integer :: unit
     !$proteus jit(step)
+    if (step < 0) error stop "backwards"
+    if (step == 0) open (newunit=unit, file="absent", status="old")
     total = total + step
     call raise_order()
     counted = 100 * order + total
