@@ -13,6 +13,7 @@ from proteus_py.core.ir_syntax import plain_name
 from .ir_text import OPENMP_REGION, Function, Module, Variable, names_in, references, rename
 from .layout import size_of
 from .metadata import module_flags, nodes_used_by, without_debug_attachments
+from .names import source_names
 from .placeholders import is_placeholder
 from .writes import is_only_read
 
@@ -41,6 +42,7 @@ class Unspecializable(Exception):
 class Excerpt:
     text: str
     imports: dict[str, str]  # from the unit's symbol to the excerpt's
+    names: tuple[tuple[str, str], ...]  # as in a NativeCode
 
 
 def obstacle_to_copying(module: Module, function: Function) -> str | None:
@@ -242,6 +244,7 @@ class _Cutter:
         if has_own_address:
             self._imports.append(entry)
         names = self._names()
+        known = source_names({symbol: name for symbol, name in names.items() if symbol != entry})
         if has_own_address:
             parts.append(f"{entry} = external global [0 x i8]")
         else:
@@ -250,7 +253,7 @@ class _Cutter:
         types = (name for name in dict.fromkeys(names_in(text)) if name in self._module.types)
         names.update((name, f"%pj_t{index}") for index, name in enumerate(types))
         imports = {symbol: names.get(symbol, symbol) for symbol in self._imports}
-        return Excerpt(rename(text, names, {entry: f"@{SYMBOL}"}), imports)
+        return Excerpt(rename(text, names, {entry: f"@{SYMBOL}"}), imports, known)
 
 
 def _numbered() -> Callable[[re.Match[str]], str]:

@@ -179,6 +179,7 @@ class _Unit:
             ),
             folds=tuple(folds.folds),
             imports=tuple(map(plain_name, excerpt.imports.values())),
+            names=excerpt.names,
             reads_block=module.is_device and reads_block(excerpt.text),
             reads_grid=tuple(module.is_device and reads_grid(excerpt.text, a) for a in "xyz"),
             architecture=processor[1] if processor else "",

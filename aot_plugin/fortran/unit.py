@@ -44,6 +44,13 @@ def _with_own_literals(ir: str) -> str:
     return _LITERALS.sub(own, ir)
 
 
+def _in_source(names: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Leaves out what the compiler made up, since the symbol of a literal may spell a path."""
+    for ours, symbol in names:
+        if found := re.fullmatch(r"_Q(?:[MSF][^A-Z]*)*(?:P|EC?)([^A-Z]+)|([^A-Z]+?)_?", symbol):
+            yield ours, found[1] or found[2]
+
+
 class Unit:
     def __init__(self, ir: str, hlfir: str, directives: Sequence[Directive]) -> None:
         """`ir` is without its markers."""
@@ -150,6 +157,7 @@ class Unit:
             ),
             folds=tuple(folds.folds),
             imports=tuple(plain_name(names.get(s, s)) for s in excerpt.imports.values()),
+            names=tuple(_in_source(excerpt.names)),
             fastmath=bool(FAST_MATH.search(excerpt.text)),
         )
         if exported:

@@ -109,7 +109,7 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
         return function->generic;
     }
     pj_key key;
-    pj_event event = PJ_MEMORY_HIT;
+    pj_event event = PJ_MEMORY_HIT, fallback = PJ_FALLBACK;
     pj_variant *variant = NULL;
     if (pj_key_read(&key, &site->code, regime->omitted, arguments, NULL, NULL) &&
         pj_key_end(&key, regime)) {
@@ -121,10 +121,11 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
             variant = pick.variant;
             event = pick.event;
         }
+        if (!variant || !variant->code) fallback = pj_why_generic(site, regime, &key, found);
     }
     pj_key_release(&key);
     const void *code = variant ? variant->code : NULL;
-    pj_count(site->counters, code ? event : PJ_FALLBACK, 1);
+    pj_count(code ? variant->counters : site->counters, code ? event : fallback, 1);
     return code ?: function->generic;
 }
 
