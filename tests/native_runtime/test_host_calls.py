@@ -257,7 +257,9 @@ def test_stats_have_the_form_of_pythons(host):
     same(1)
     expected = pj.stats().to_dict()
     outcome = run_program(host, "stats")
-    assert json.loads(outcome.stdout) == outcome.stats
+    printed = json.loads(outcome.stdout)
+    assert printed["process"].pop("seconds") <= outcome.stats["process"].pop("seconds")
+    assert printed == outcome.stats
     assert list(outcome.stats["kernels"]) == ["scale"]
     (counted,) = expected["kernels"].values()
     for ours, pythons in (outcome.stats, expected), (outcome.stats["kernels"]["scale"], counted):
