@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
@@ -17,9 +19,9 @@ from ..core.config import settings
 from ..core.effort import effort_in
 from ..core.errors import CompileError, ConfigError, ProteusError
 from ..core.job import Compiled, Job
+from ..frontend.sources import constant_text
 from .background import background
 from .events import in_range, now, timeline
-from .folding import describe
 from .tallies import Record, records, sources_of, tally_of
 
 if TYPE_CHECKING:
@@ -52,11 +54,19 @@ class Order:
         from ..core.provenance import Provenance  # which a warm start does not need
 
         generic = (self.generic.facts, self.generic.shape) if self.generic else None
-        return Provenance(self.job, generic, describe(self.constants))
+        return Provenance(self.job, generic, _line(constants_as_text(self.constants)))
 
 
 def constants_as_text(constants: dict[str, Any]) -> dict[str, str]:
-    return {name: describe({"": value})[1:] for name, value in constants.items()}
+    """Unlike `str`, this runs no method of the user's, and reads no whole table."""
+    return {
+        name: f"<{value.nbytes} bytes>" if isinstance(value, np.ndarray) else constant_text(value)
+        for name, value in constants.items()
+    }
+
+
+def _line(texts: dict[str, str]) -> str:
+    return ", ".join(f"{name}={text}" for name, text in texts.items())
 
 
 class Specialization:
@@ -191,7 +201,7 @@ def _specialization(
 def _announce(specialization: Specialization, start: float) -> None:
     """With no lock of the caches held, since it runs the user's listeners."""
     fields = specialization._record.fields
-    constants = ", ".join(f"{name}={text}" for name, text in fields["constants"].items())
+    constants = _line(fields["constants"])
     text = "; ".join(filter(None, (constants or specialization.candidate, fields.get("cause"))))
     kind = "disk" if specialization.origin == "disk" else "compile"
     timeline.add(kind, specialization.name, text, specialization.key, start)

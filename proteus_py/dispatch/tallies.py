@@ -1,6 +1,6 @@
 """The counts behind `pj.stats()`. They outlive the code that they count."""
 
-import array
+import struct
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -27,14 +27,14 @@ class Tally:
 
     def __init__(self) -> None:
         self._blocks: dict[str, memoryview] = {}  # the views keep them from ever moving
-        self.native = self.counts_for("precompiled")
+        self.native = self.counts_for("precompiled")  # also for contests, which give their own
         self.reset()
 
     def counts_for(self, reason: str) -> bytearray:
         """For an Entry whose fallbacks have this reason, unless a contest gives another. It holds
         the reason, the launches, the memory hits and the fallbacks: see runtime/python/run.c."""
         if reason not in self._blocks:
-            words = array.array("Q", [REASONS.index(reason), 0, 0, *[0] * len(REASONS)])
+            words = struct.pack("Q", REASONS.index(reason)) + bytes(8 * (2 + len(REASONS)))
             self._blocks.setdefault(reason, memoryview(bytearray(words)))
         block = self._blocks[reason].obj
         assert isinstance(block, bytearray)

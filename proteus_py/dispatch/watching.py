@@ -153,14 +153,16 @@ def admit(recipe: Recipe, call: Call, overlap: int) -> Admission | None:
     before, can_drop = watcher.restless, functools.partial(_can_drop, recipe, call)
     if before != recipe.folding.restless:
         return None
-    if not watcher.drop(set(unfit_guesses(recipe, call, overlap)), can_drop) and (
+    unfit = unfit_guesses(recipe, call, overlap)
+    if not watcher.drop(set(unfit), can_drop) and (
         admission := watcher.admit(_values_in(recipe, call), can_drop)
     ):
         return admission
     dropped = watcher.restless - before
     for name in sorted(dropped & {*recipe.folding.names, BLOCK, *GRID}):
         subject = name if name in (BLOCK, *GRID) else f"`{name}`"
-        text = f"{subject} keeps changing, so it is no longer folded"
+        why = "is no small, unwritten table after all" if name in unfit else "keeps changing"
+        text = f"{subject} {why}, so it is no longer folded"
         timeline.add("unfolded", recipe.program.code.name, text)
     _warn_of(recipe, call, dropped)
     # A grid that the code does not depend on told entries apart, but no contests.

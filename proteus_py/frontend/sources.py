@@ -37,9 +37,9 @@ def brief(value: object) -> str | None:
         value = function.function
     if isinstance(value, FunctionType):
         return f"<function {value.__name__}>"
-    if isinstance(value, tuple | list):
-        text = f"({', '.join(str(brief(item)) for item in value)})"
-    elif is_frozen_dataclass(class_):
+    if isinstance(value, tuple | list) and not field_names(class_):
+        text = f"({', '.join(str(brief(item)) for item in value)}{',' * (len(value) == 1)})"
+    elif isinstance(value, tuple) or is_frozen_dataclass(class_):
         text = ", ".join(f"{n}={brief(getattr(value, n))}" for n in field_names(class_))
         text = f"{class_.__name__}({text})"
     elif isinstance(value, int) and value.bit_length() > 256:
@@ -53,6 +53,13 @@ def brief(value: object) -> str | None:
     if len(text) <= _LONGEST:
         return text
     return f"{text[: _LONGEST - 12]}... {_checksum(text.encode(errors='replace'))}"
+
+
+def constant_text(value: object) -> str:
+    """Of a folded value. That of a closure is a dict of what it has captured."""
+    if isinstance(value, dict):
+        return f"({', '.join(f'{name}={constant_text(item)}' for name, item in value.items())})"
+    return brief(value) or type(value).__name__
 
 
 def _has_dict(value: object) -> bool:

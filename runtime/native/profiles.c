@@ -37,7 +37,7 @@ static void print_figures(FILE *file, const pj_job *job, const pj_arrival *arriv
     static const char *const counts[] = {"calls", "registers", "spill_bytes", "stack_bytes",
                                          "shared_bytes"};
     pj_bytes compiled = arrival->compiled;
-    fputs("\"stages\": {", file);
+    fputs(",\n         \"stages\": {", file);
     pj_elements stages = pj_array(pj_field(compiled, "stages"));
     for (const char *separator = ""; stages.count; separator = ", ") {
         pj_elements stage = pj_array(pj_take(&stages));
@@ -55,12 +55,11 @@ static void print_figures(FILE *file, const pj_job *job, const pj_arrival *arriv
     pj_print_real(file, ", \"occupancy\": ", pj_real(pj_field(compiled, "occupancy"), NAN));
 }
 
-static void print_cause(FILE *file, const pj_job *unused, const pj_arrival *arrival) {
-    (void)unused;
-    pj_print_text(file, "\"cause\": ", text_in(arrival->why, "cause"));
-    pj_print_text(file, ", \"nearest_key\": ", text_in(arrival->why, "nearest_key"));
+static void print_cause(FILE *file, pj_bytes why) {
+    pj_print_text(file, ",\n         \"cause\": ", text_in(why, "cause"));
+    pj_print_text(file, ", \"nearest_key\": ", text_in(why, "nearest_key"));
     fputs(", \"changes\": [", file);
-    pj_elements changes = pj_array(pj_field(arrival->why, "changes"));
+    pj_elements changes = pj_array(pj_field(why, "changes"));
     while (changes.count) {
         pj_bytes change = pj_take(&changes);
         pj_print_text(file, "{\"kind\": ", text_in(change, "kind"));
@@ -70,17 +69,6 @@ static void print_cause(FILE *file, const pj_job *unused, const pj_arrival *arri
         fputs(changes.count ? "}, " : "}", file);
     }
     fputc(']', file);
-}
-
-static char *printed(void (*print)(FILE *, const pj_job *, const pj_arrival *), const pj_job *job,
-                     const pj_arrival *arrival) {
-    char *text = NULL;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
-    if (!file) return NULL;
-    print(file, job, arrival);
-    fclose(file);
-    return text;
 }
 
 static void note_arrival(const pj_job *job, pj_counters *kernel, const pj_arrival *arrival) {
@@ -105,15 +93,19 @@ static pj_profile *new_profile(const pj_job *job, pj_counters *kernel, const pj_
         .origin = arrival->was_stored ? PJ_FROM_DISK : PJ_COMPILED,
         .compile_seconds = pj_real(pj_field(arrival->compiled, "seconds"), 0),
         .load_seconds = arrival->was_stored ? pj_clock() - arrival->start : 0,
-        .identity = printed(print_identity, job, arrival),
-        .figures = printed(print_figures, job, arrival),
-        .cause = printed(print_cause, job, arrival),
     };
-    pj_profile *kept = malloc(sizeof *kept);
-    if (kept && made.counters && made.identity && made.figures && made.cause)
-        return *kept = made, kept;
-    void *parts[] = {kept, made.counters, made.identity, made.figures, made.cause};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) free(parts[i]);
+    size_t size;
+    FILE *file = open_memstream(&made.members, &size);
+    if (file) {
+        print_identity(file, job, arrival);
+        print_figures(file, job, arrival);
+        made.cause_at = ftell(file);
+        print_cause(file, arrival->why);
+    }
+    pj_profile *kept = file && fclose(file) == 0 && made.counters ? malloc(sizeof *kept) : NULL;
+    if (kept) return *kept = made, kept;
+    free(made.counters);
+    free(made.members);
     return NULL;
 }
 
@@ -169,20 +161,19 @@ void pj_profiles_print(FILE *file, const pj_counters *kernel) {
     bool any = false;
     for (const pj_profile *each = kernel->oldest_profile; each; each = each->newer) {
         if (!is_listed(each)) continue;
-        fprintf(file, "%c\n        {%s,\n         \"candidate\": \"%s\", \"origin\": \"%s\"",
-                any ? ',' : '[', each->identity, each->candidate, origins[each->origin]);
+        fprintf(file, "%c\n        {%.*s", any ? ',' : '[', each->cause_at, each->members);
+        if (each->origin == PJ_COMPILED) fputs(each->members + each->cause_at, file);
+        else print_cause(file, (pj_bytes){0});
+        fprintf(file, ",\n         \"candidate\": \"%s\", \"origin\": \"%s\"", each->candidate,
+                origins[each->origin]);
         pj_print_size(file, ", \"launches\": ", launches_of(each));
         pj_print_real(
             file, ", \"front_end_seconds\": null, \"compile_seconds\": ", each->compile_seconds);
         pj_print_real(file, ", \"load_seconds\": ", each->load_seconds);
-        fprintf(file, ",\n         %s", each->figures);
         pj_print_real(file, ",\n         \"seconds\": ", each->seconds ?: NAN);
         pj_print_real(file, ", \"generic_seconds\": ", each->generic_seconds ?: NAN);
         double cost = each->origin == PJ_COMPILED ? each->compile_seconds : 0;
         pj_print_real(file, ", \"saved_seconds\": ", saved_by(each) - cost);
-        fputs(",\n         ", file);
-        if (each->origin == PJ_COMPILED) fputs(each->cause, file);
-        else print_cause(file, NULL, &(pj_arrival){0});
         fputc('}', file);
         any = true;
     }

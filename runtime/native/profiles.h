@@ -14,8 +14,9 @@ typedef struct pj_profile {
     enum { PJ_COMPILED, PJ_FROM_DISK, PJ_FROM_MEMORY } origin;
     char candidate[PJ_CANDIDATE_NAME_BYTES];
     double compile_seconds, load_seconds;
-    double seconds, generic_seconds;  /* of a launch; 0 unless both are measured */
-    char *identity, *figures, *cause; /* members of a JSON object */
+    double seconds, generic_seconds; /* of a launch; 0 unless both are measured */
+    char *members;                   /* of a JSON object: those that never change */
+    int cause_at;                    /* where those start that only a compile has */
 } pj_profile;
 
 /* How machine code came into this process. */
