@@ -1,0 +1,205 @@
+"""What `pj.stats()` says of each specialization, and who is told."""
+
+import gc
+import html.parser
+import logging
+import random
+from collections import deque, namedtuple
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+from stats_schema import checked
+from toolchains import run
+
+import proteus_py as pj
+from proteus_py.compiler.figures import LIMITS, occupancy
+from proteus_py.dispatch import events, tallies
+
+
+@pj.function(specialize="modulus")
+def rest(modulus, x):
+    return x % modulus
+
+
+def records(name="rest"):
+    return pj.stats().kernels[name].specializations
+
+
+def test_a_record_follows_its_code_from_the_compiler_to_memory_to_disk():
+    for modulus in 7, 7, 7, 9:
+        rest(modulus, 20)
+    seven, nine = records()
+    (code,) = (each for each in rest.specializations if each.constants == {"modulus": 7})
+    assert (seven.key, seven.origin, seven.launches, nine.launches) == (code.key, "compiled", 3, 1)
+    assert (seven.ir_bytes, seven.binary_bytes) == (len(code.ir), len(code.binary))
+    assert list(seven.stages) == ["fold", "prepare", "optimize", "emit"]
+    assert 0 < sum(seven.stages.values()) <= seven.compile_seconds
+    assert seven.front_end_seconds > 0 and nine.front_end_seconds == 0
+    unknown = seven.registers, seven.occupancy, seven.ptx_bytes, seven.seconds, seven.saved_seconds
+    assert unknown == (None,) * 5 and pj.stats().saved_seconds is None
+
+    pj.reset_stats()
+    rest(9, 20)
+    assert [(r.key, r.origin, r.launches, r.cause) for r in records()] == [
+        (nine.key, "memory", 1, None)
+    ]
+    pj.configure(disk_cache=False)
+    pj.configure(disk_cache=True)
+    pj.reset_stats()
+    rest(7, 20)
+    (again,) = records()
+    assert (again.origin, again.launches, again.stages) == ("disk", 1, seven.stages)
+
+
+def test_constants_become_text_without_the_users_methods():
+    @dataclass(frozen=True)
+    class Shy:
+        pair: tuple
+
+        def __repr__(self):
+            raise RuntimeError
+
+    first = pj.function(specialize=["shy", "table"])(lambda shy, table: shy.pair.a + table[0])
+    assert first(Shy(namedtuple("Pair", "a b")(1, np.float32(0.1))), np.ones(2)) == 2
+    assert records("<lambda>")[0].constants == {
+        "shy": "Shy(pair=Pair(a=1, b=0.1))",
+        "table": "<16 bytes>",
+    }
+
+
+def test_a_record_outlives_its_code():
+    passing = pj.function(lambda x: x + 1)
+    passing(1), passing(2)
+    del passing
+    pj.configure(disk_cache=False)
+    gc.collect()
+    assert tallies.records.kept[-1].live() is None and records("<lambda>")[0].launches == 2
+
+
+def test_a_gpus_record_has_what_the_assembler_reports():
+    @pj.kernel
+    def shuffle(picks, out):
+        tile, own = pj.shared_array(5000, pj.f64), pj.local_array(64, pj.f64)
+        i = pj.grid(1)
+        for k in range(64):
+            own[picks[k]] = out[k]
+        tile[i] = own[picks[i]]
+        pj.sync_threads()
+        out[i] = tile[picks[i]]
+
+    code = shuffle.compile(np.zeros(64, int), np.zeros(64), grid=1, block=64, target="sm_90")
+    (record,) = checked(pj.stats().to_dict())["kernels"]["shuffle"]["specializations"]
+    assert record["block"] == [64, 1, 1] and list(record["stages"])[-1] == "assemble"
+    assert (record["shared_bytes"], record["stack_bytes"], record["calls"]) == (40_000, 512, 0)
+    assert (record["registers"], record["ptx_bytes"]) == (code.registers, len(code.ptx))
+    assert record["occupancy"] == 5 * 64 / 2048  # five such blocks fill 228 KiB
+
+
+def test_a_call_that_stays_is_counted():
+    assert pj.function(lambda x: np.sin(x) + abs(x))(0.0) == 0
+    assert records("<lambda>")[0].calls == 1
+
+
+def test_occupancy_is_that_of_nvidias_calculator(cuda_home, clangxx, tmp_path):
+    source, draw = Path(__file__).parent / "sources" / "occupancy.cpp", random.Random(9)
+    run(clangxx, f"-I{cuda_home}/include", source, "-o", tmp_path / "oracle")
+    cases = [
+        (target, draw.randint(1, 1 << draw.randint(5, 10)), draw.randint(1, 255), size)
+        for target in LIMITS
+        for size in [0, *(draw.randint(0, 48 << draw.randint(0, 10)) for _ in range(200))]
+    ]
+    lines = [
+        f"{target[3:]} {32 * LIMITS[target][0]} {LIMITS[target][2] << 10} {threads} {count} {size}"
+        for target, threads, count, size in cases
+    ]
+    blocks = map(int, run(tmp_path / "oracle", input="\n".join(lines)).stdout.split())
+    for case, resident in zip(cases, blocks, strict=True):
+        assert occupancy(*case) == resident * -(-case[1] // 32) / LIMITS[case[0]][0], case
+    assert occupancy("gfx942", 64, 32, 0) is None
+
+
+def test_a_pinned_generic_kernel_and_a_changing_value_say_so():
+    pj.configure(candidate="generic")
+    rest(3, 20), rest(4, 20)
+    assert pj.stats().kernels["rest"].fallback_reasons == {"pinned": 2}
+    pj.configure(jit="auto", candidate=None)
+    with pytest.warns(pj.ProteusWarning, match="keeps changing"):
+        for modulus in range(5, 60):
+            rest(modulus, 20)
+    assert pj.wait(60)
+    (event,) = (event for event in pj.stats().events if event.kind == "unfolded")
+    assert "`modulus`" in event.text and event.text in pj.explain(rest)
+
+
+def test_listeners_and_the_log_hear_of_misses_and_never_of_hits(caplog):
+    caplog.set_level(logging.DEBUG, "proteus_py")
+    heard = []
+    with pj.listen(heard.append):
+        rest(7, 20), rest(7, 21)
+    rest(8, 20)
+    assert [(event.kind, event.kernel) for event in heard] == [
+        ("front end", "rest"),
+        ("compile", "rest"),
+    ]
+    assert heard[1].key == records()[0].key and heard[1].seconds >= records()[0].compile_seconds
+    assert heard[0].start + heard[0].seconds <= heard[1].start
+    assert [record.event for record in caplog.records] == pj.stats().events
+    assert [record.levelname for record in caplog.records] == ["DEBUG", "INFO", "INFO"]
+    assert "changed from 7 to 8" in caplog.messages[-1]
+
+
+def test_a_listener_that_raises_is_removed_and_the_call_goes_on():
+    heard = []
+    pj.listen(lambda event: heard.append(event) or 1 / 0)
+    with pytest.warns(pj.ProteusWarning, match="ZeroDivisionError"):
+        assert rest(7, 20) == 6
+        pj.wait()
+    assert len(heard) == 1
+    with pytest.raises(pj.ConfigError, match="listener"):
+        pj.listen("print")
+
+
+def test_only_the_latest_records_and_events_are_kept(monkeypatch):
+    monkeypatch.setattr(tallies.records, "kept", deque(maxlen=2))
+    monkeypatch.setattr(events.timeline, "events", deque(maxlen=2))
+    for modulus in 2, 3, 4:
+        rest(modulus, 20)
+    stats = pj.stats()
+    assert [record.constants["modulus"] for record in records()] == ["3", "4"]
+    assert (stats.compiles, stats.dropped) == (3, {"specializations": 1, "events": 2})
+    assert "compiled 1 more" in stats.explain()
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.cells = set(), []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.cells.append(data)
+
+
+def test_names_stay_text_in_tables_and_rows_load_into_pandas():
+    def odd(n, x):
+        return n * x
+
+    odd.__name__ = name = "<script>a&b</script>\x1b[2J"
+    odd = pj.function(specialize="n")(odd)
+    odd(2, 1), odd(3, 1), odd(3, 1)
+    stats = pj.stats()
+    page = Page(stats._repr_html_())
+    assert page.tags == {"table", "thead", "tbody", "tr", "th", "td"}
+    assert {"<script>a&b</script>\\x1b[2J", "n=3"} <= set(page.cells)
+    assert "\x1b" not in str(stats) + stats.table() + stats.explain()
+    head, _, last = stats.table().splitlines()
+    assert last[: head.index("launches") + len("launches")].endswith(" 2")
+    frame = pandas.DataFrame(stats.records())
+    assert frame.groupby("constants.n").launches.sum().to_dict() == {"2": 1, "3": 2}
+    assert set(frame.kernel) == {name} and frame["stages.optimize"].dtype == float
