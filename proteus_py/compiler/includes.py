@@ -21,7 +21,7 @@ _VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U", "-arch": "-arch
 _SPELLINGS = {"-ffast-math": "--use_fast_math", "-ffp-contract=off": "--fmad=false"}
 # NVRTC always optimizes, and the target is the launch's.
 _IGNORED = re.compile(
-    r"-O[0-3s]?|-W.*|-[gw]|--disable-warnings|-fPIC|--?expt-.*|--?(offload-|cuda-gpu-)?arch=.*|--gpu-architecture=.*"
+    r"-O[0-3s]?|-W.*|-[gw]|--disable-warnings|--cuda-path=.*|-fPIC|--?expt-.*|--?(offload-|cuda-gpu-)?arch=.*|--gpu-architecture=.*"
 )
 
 

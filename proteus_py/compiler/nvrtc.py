@@ -13,13 +13,18 @@ from .cuda_headers import STANDARD_HEADERS
 from .cuda_toolkit import NEEDS_NVRTC, Toolkit
 
 _MOST_LOG = 6000
+_FOR_HEADERS = (
+    "\nName the header's folder with -I in `flags`, and the header itself without a macro. If only "
+    "host code needs it, put it within #ifndef __CUDACC_RTC__."
+)
 _MAIN = NOWHERE + "main source"
 
 
 class Rejected(CompileError):
     def __init__(self, name: str, log: str) -> None:
         shown = log.replace(_MAIN, name)[:_MOST_LOG]
-        super().__init__(f"NVRTC cannot compile {name}:\n{shown}")
+        remedy = _FOR_HEADERS if "cannot open source file" in log else ""
+        super().__init__(f"NVRTC cannot compile {name}:\n{shown}{remedy}")
         self.log = log
 
 

@@ -13,26 +13,15 @@ from ..core.errors import CompileError, ConfigError
 from ..devices import driver
 from .sources import cached_bundle_of, may_have_clang, stored_bundle
 
-_COMPILED = (
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".c++",
-    ".C",
-    ".cu",
-    ".hip",
-    ".ll",
-    ".bc",
-    *fortran.SUFFIXES,
-)
+_C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
+_COMPILED = (*_C_FAMILY, ".ll", ".bc", *fortran.SUFFIXES)
 _LANGUAGES = ("c", "c++", "cuda", "hip", "fortran")
 _BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
 UNNAMED = "the source"
 _LTO_IR_START = b"\xedCN\x7f"
 _MARK = re.compile(r"annotate|JitInterface")
 # What the AOT step says where NVRTC can do better.
-_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be specialized|cannot find CUDA")
+_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be|cannot find (CUDA|libdevice)")
 
 
 def _for_this_gpu(flags: list[str]) -> list[str]:
@@ -104,7 +93,7 @@ def read_lto_ir(contents: bytes, origin: str, options: Options) -> Sequence[obje
     if options.instantiate or options.compiler == "clang":
         raise ConfigError(f"load: {origin} is LTO IR, which has no templates and is not for clang")
     if not contents.startswith(_LTO_IR_START):
-        raise CompileError(f"{origin} is not LTO IR; build it with nvcc --ltoir, or NVRTC's -dlto")
+        raise CompileError(f"{origin} is not LTO IR; build it with nvcc -dlto --ltoir, or NVRTC")
     return kernels_of_lto_ir(contents, origin, options.flags)
 
 

@@ -72,3 +72,22 @@ def test_their_ptx_computes_the_right_values(fake_driver, arguments_cu, lto_ir_o
 def test_they_compute_the_right_values_on_a_gpu(arguments_cu, lto_ir_of, jit):
     lto_ir = lto_ir_of(arguments_cu.read_text(), "sm_75")
     check_every_route(arguments_cu, lto_ir, jit, lambda _, launcher, *given: launcher(*given))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("jit", ["always", "off", "auto"])
+def test_threads_cooperate_on_a_gpu(lto_ir_of, jit):
+    source = """#include <cooperative_groups.h>
+    __global__ void reverse(int n, float *x) {
+        extern __shared__ float given[];
+        __shared__ float own[64];
+        given[threadIdx.x] = own[threadIdx.x] = x[threadIdx.x];
+        cooperative_groups::this_thread_block().sync();
+        x[threadIdx.x] = given[n - 1 - threadIdx.x] + own[blockDim.x - 1 - threadIdx.x];
+    }"""
+    pj.configure(jit=jit)
+    for code in (source, lto_ir_of(source, "sm_75")):
+        x = pj.to_device(X)
+        pj.load(source=code, specialize=[1]).reverse[1, 40, None, 160](40, x)
+        np.testing.assert_array_equal(x.to_host(), 2 * X[::-1])
+    pj.wait()

@@ -47,6 +47,7 @@ _VARIABLE = re.compile(
     re.MULTILINE,
 )
 _COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
+_TOO_NEW = "may need newer version of nvJitLink"
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
 # A multiprocessor has four files of registers, and deals a block's warps out among them.
 _THREADS_PER_ROUND, _REGISTERS_PER_LANE, _GRANULE = 128, 512, 8
@@ -134,20 +135,32 @@ def _math_options(options: Sequence[str]) -> list[str]:
     return [f"-{name}={value}" for name, value in chosen.items()]
 
 
+def _line_options(job: Job, kernel: CudaKernel) -> list[str]:
+    is_asked = {"-lineinfo", "--generate-line-info"}.intersection(kernel.options)
+    return ["-lineinfo"] if job.code.line_info or is_asked else []
+
+
 def _specialize(
     job: Job, kernel: CudaKernel, target: str, others: Sequence[LinkInput], linker: JitLink
 ) -> tuple[str, str]:
     """The entry point in C++, and the PTX. `others` are LTO IR that the kernel calls."""
-    symbol, toolkit = job.code.symbol, find_toolkit()
+    symbol, toolkit, lines = job.code.symbol, find_toolkit(), _line_options(job, kernel)
 
     def optimized(lto_ir: bytes) -> str:
         inputs = [LinkInput(LTO_IR, lto_ir), *others]
-        return linker.optimized_ptx(inputs, target, _math_options(kernel.options))
+        return linker.optimized_ptx(inputs, target, [*_math_options(kernel.options), *lines])
 
     if source := kernel.source:
         text = entry_point(job, kernel, call_of(kernel))
         mark("prepare", text)
-        ptx = optimized(translate(toolkit, with_prelude(source, _AS_FUNCTIONS, text), target).code)
+        whole = with_prelude(source, _AS_FUNCTIONS, text)
+        try:
+            ptx = optimized(translate(toolkit, whole, target, lines).code)
+        except CompileError as error:
+            if _TOO_NEW not in str(error):
+                raise
+            # The wheels can be upgraded apart. PTX passes between versions where LTO IR does not.
+            ptx = translate(toolkit, whole, target, ["-rdc=true"], lto=False).code.decode()
         directives = directives_for(kernel, target)
     else:
         module = optimized(kernel.lto_ir)
@@ -181,7 +194,8 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
         )
     ptx = with_directives(avoid_errata(_fold_launch(ptx, job.shape)), tuning)
     mark("emit", ptx)
-    linked = linker.link(ptx, target, LEVELS[tuning.effort].link_options, cubins)
+    options = [*LEVELS[tuning.effort].link_options, *_line_options(job, kernel)]
+    linked = linker.link(ptx, target, options, cubins)
     mark("assemble")
     sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
     return Compiled(
