@@ -6,8 +6,8 @@ It has the device functions of the C library built in, and CCCL has much of the 
 INTERFACE = "proteus/JitInterface.h"
 
 # CCCL has these under the same name, in `cuda::std`.
-_OF_CCCL = "array bit cfloat climits complex cstddef cstdint limits tuple type_traits utility"
-_OF_C = {"float.h": "cfloat", "limits.h": "climits", "stddef.h": "cstddef", "stdint.h": "cstdint"}
+_OF_CCCL = "array bit climits complex cstddef cstdint limits tuple type_traits utility"
+_OF_C = {"limits.h": "climits", "stddef.h": "cstddef", "stdint.h": "cstdint"}
 # What device code can use of these is built in. The rest serves host code, which is left out.
 _EMPTY = """assert.h cassert ctype.h errno.h getopt.h inttypes.h stdbool.h stdio.h stdlib.h string.h
 sys/time.h time.h unistd.h algorithm cctype chrono cinttypes cstdio cstdlib cstring ctime fstream
@@ -36,11 +36,24 @@ _NUMBERS = {
     "HUGE_VAL": "__builtin_huge_val()",
     "NAN": '__builtin_nanf("")',
 }
-_MATH = "\n".join(
-    [
-        *(f"#ifndef {name}\n#define {name} {value}\n#endif" for name, value in _NUMBERS.items()),
-        *(f"namespace std {{ using ::{name}; }}" for name in _FUNCTIONS.split()),
-    ]
+_FLOATS = {
+    "FLT_MANT_DIG": "24",
+    "FLT_EPSILON": "1.1920928955078125e-7f",
+    "FLT_MIN": "1.1754943508222875e-38f",
+    "FLT_MAX": "3.4028234663852886e38f",
+    "DBL_MANT_DIG": "53",
+    "DBL_EPSILON": "2.220446049250313e-16",
+    "DBL_MIN": "2.2250738585072014e-308",
+    "DBL_MAX": "1.7976931348623157e308",
+}
+
+
+def _macros(values: dict[str, str]) -> str:
+    return "".join(f"#ifndef {name}\n#define {name} {values[name]}\n#endif\n" for name in values)
+
+
+_MATH = _macros(_NUMBERS) + "".join(
+    f"namespace std {{ using ::{name}; }}\n" for name in _FUNCTIONS.split()
 )
 
 # The part of aot_plugin/include's header that has a meaning in a kernel which Python launches.
@@ -71,6 +84,8 @@ STANDARD_HEADERS = {
         **dict.fromkeys(_EMPTY.split(), "namespace std { using ::size_t; using ::printf; }"),
         **{name: f"#include <{other}>" for name, other in _OF_C.items()},
         **{name: f"#include <cuda/std/{name}>\n{_ALIAS}" for name in _OF_CCCL.split()},
+        "float.h": _macros(_FLOATS),
+        "cfloat": "#include <float.h>",
         "math.h": _MATH,
         "cmath": "#include <math.h>",
         "cuda_runtime.h": "#include <math.h>",

@@ -36,7 +36,7 @@ class Translated:
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
-    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    encoded = [text.replace("\0", " ").encode(errors="replace") for text in texts]
     return (ctypes.c_char_p * len(encoded))(*encoded)
 
 

@@ -10,6 +10,8 @@ from ..compiler.targets import is_amd
 from ..core import fortran
 from ..core.bundle import bundle_in_file, read_bundle
 from ..core.errors import CompileError, ConfigError
+from ..core.link_input import CUBIN
+from ..core.link_kinds import kind_of
 from ..devices import driver
 from .sources import cached_bundle_of, may_have_clang, stored_bundle
 
@@ -18,7 +20,8 @@ _COMPILED = (*_C_FAMILY, ".ll", ".bc", *fortran.SUFFIXES)
 _LANGUAGES = ("c", "c++", "cuda", "hip", "fortran")
 _BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
 UNNAMED = "the source"
-_LTO_IR_START = b"\xedCN\x7f"
+# LTO IR by itself, in a fatbin, and in an object file.
+_LTO_STARTS = (b"\xedCN\x7f", b"\x50\xed\x55\xba", b"\x7fELF")
 _MARK = re.compile(r"annotate|JitInterface")
 # What the AOT step says where NVRTC can do better.
 _NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be|cannot find (CUDA|libdevice)")
@@ -92,7 +95,7 @@ def read_lto_ir(contents: bytes, origin: str, options: Options) -> Sequence[obje
 
     if options.instantiate or options.compiler == "clang":
         raise ConfigError(f"load: {origin} is LTO IR, which has no templates and is not for clang")
-    if not contents.startswith(_LTO_IR_START):
+    if not contents.startswith(_LTO_STARTS) or kind_of(contents, origin) == CUBIN:
         raise CompileError(f"{origin} is not LTO IR; build it with nvcc -dlto --ltoir, or NVRTC")
     return kernels_of_lto_ir(contents, origin, options.flags)
 
@@ -100,8 +103,8 @@ def read_lto_ir(contents: bytes, origin: str, options: Options) -> Sequence[obje
 def read_file(path: str, options: Options) -> Sequence[object]:
     try:
         with open(path, "rb") as file:
-            start = file.read(len(_LTO_IR_START))
-            is_lto_ir = start == _LTO_IR_START or path.endswith(".ltoir")
+            start = file.read(4)
+            is_lto_ir = start in _LTO_STARTS[:2] or path.endswith((".ltoir", ".o"))
             is_bundle = not is_lto_ir and not path.endswith(_COMPILED)
             contents = bundle_in_file(path) if is_bundle else start + file.read()
     except (OSError, ValueError) as error:

@@ -54,11 +54,12 @@ def test_arguments_are_checked_as_far_as_their_types_are_known(plain):
     assert code.ptx.count(".entry") == 1
 
 
-def test_a_file_from_nvcc_loads_and_is_cached(nvcc, tmp_path):
+@pytest.mark.parametrize(("name", "flag"), [("a.ltoir", "--ltoir"), ("a.o", "-dc")])
+def test_a_file_from_nvcc_loads_and_is_cached(nvcc, tmp_path, name, flag):
     (tmp_path / "a.cu").write_text(PLAIN)
-    run(nvcc, "-arch=sm_80", "-dlto", "--ltoir", "-lineinfo", "a.cu", "-o", "a.ltoir", cwd=tmp_path)
+    run(nvcc, "-arch=sm_80", "-dlto", flag, "-lineinfo", "a.cu", "-o", name, cwd=tmp_path)
     for _ in range(2):
-        pick = pj.load(tmp_path / "a.ltoir", specialize={"pick": 1}).pick
+        pick = pj.load(tmp_path / name, specialize={"pick": 1}).pick
         assert pick.compile(0.75, True, X, Y, target="sm_90").constants == {"argument_1": 0.75}
         pj.configure(forbid_compile=True)
     assert pj.stats().compiles == 1
@@ -76,7 +77,8 @@ def test_it_is_optimized_with_the_lto_ir_that_it_calls(lto_ir_of):
 def test_what_cannot_run_is_reported(plain, lto_ir_of):
     for data, words in [
         (b"text", "is not LTO IR"),
-        (plain[:4] + bytes(200), "is damaged, or is not of CUDA 13"),
+        (plain[:7] + bytes([93]) + plain[8:], "LTO IR of CUDA 12"),
+        (plain[:8] + bytes(200), "damaged"),
         (plain[:100], "damaged|the compiler ended"),
         (lto_ir_of("__device__ int f() { return 1; }"), "has no kernel.*link="),
     ]:

@@ -83,6 +83,7 @@ def test_templates_overloads_namespaces_and_macros_mean_what_they_do_in_cuda():
 
 def test_a_whole_program_loads_without_its_host_code():
     source = r"""#include <cmath>
+    #include <cfloat>
     #include <cstdint>
     #include <iostream>
     #include <vector>
@@ -96,12 +97,12 @@ def test_a_whole_program_loads_without_its_host_code():
         int32_t a, b;
     };
     template <class T> std::vector<T> make() { return {}; }
-    __global__ void go(Pair p, float *x) { *x = square(p.sum()) * std::floor(M_PI); }
+    __global__ void go(Pair p, float *x) { *x = square(p.sum()) * std::floor(M_PI + FLT_EPSILON); }
     int main() { float *x; cudaMalloc(&x, 4); go<<<1, 1>>>(Pair(), x); }
     """
     code = pj.load(source=source, specialize="p").go.compile((3, 4), X, target="sm_90")
     assert str(np.float32(49 * 3).view(np.int32)) in body(code)
-    with pytest.raises(pj.CompileError, match=r'<source>\(15\): error: identifier "cube"'):
+    with pytest.raises(pj.CompileError, match=r'<source>\(16\): error: identifier "cube"'):
         pj.load(source=source.replace("= square", "= cube"))
 
 
@@ -181,7 +182,7 @@ def test_a_second_process_compiles_nothing_until_a_header_changes(tmp_path):
     call = f"{load}.k.compile(7, np.int32([0]), target='sm_90').ptx"
     assert "7000;" in eval(call)
     script = f"import numpy as np, proteus_py as pj; print({call})"
-    second = run_program(sys.executable, "-c", script, PROTEUS_FORBID_COMPILE=1)
+    second = run_program(sys.executable, "-c", script, PROTEUS_FORBID_COMPILE=1, PATH="")
     assert "7000;" in second.stdout and second.stats["disk_hits"] == 1
     header.write_text("#define FACTOR 2000")
     assert "14000;" in eval(call) and pj.stats().compiles == 2

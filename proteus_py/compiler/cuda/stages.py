@@ -10,7 +10,7 @@ from ...core.cuda_kernel import CudaKernel, CudaSurvey
 from ...core.cuda_source import CudaSource
 from ...core.errors import CompileError
 from ...core.job import Compiled, Job, Shape
-from ...core.link_input import LTO_IR, LinkInput
+from ...core.link_input import LinkInput
 from ...core.packing import pack
 from ..cuda_toolkit import find_toolkit
 from ..directives import with_directives
@@ -25,7 +25,7 @@ from .marks import IGNORING
 from .names import demangled
 from .ptx import SYMBOL, Addresses, functions_in, has_loop, reached_from
 from .splice import Splice
-from .survey import directives_for, find_kernels, with_prelude
+from .survey import as_input, directives_for, find_kernels, with_prelude
 
 # Every kernel becomes a function that the entry point can call. Its bounds return in the PTX.
 _AS_FUNCTIONS = (
@@ -147,7 +147,7 @@ def _specialize(
     symbol, toolkit, lines = job.code.symbol, find_toolkit(), _line_options(job, kernel)
 
     def optimized(lto_ir: bytes) -> str:
-        inputs = [LinkInput(LTO_IR, lto_ir), *others]
+        inputs = [as_input(lto_ir), *others]
         return linker.optimized_ptx(inputs, target, [*_math_options(kernel.options), *lines])
 
     if source := kernel.source:

@@ -10,6 +10,7 @@ from ...core.cuda_kernel import CudaFindings, CudaKernel, CudaSurvey
 from ...core.cuda_source import NOWHERE, CudaSource
 from ...core.errors import CompileError
 from ...core.link_input import LTO_IR, LinkInput
+from ...core.link_kinds import kind_of
 from ...core.native import CType, NativeParameter
 from ..cuda_toolkit import find_toolkit
 from ..jitlink import JitLink
@@ -180,17 +181,22 @@ def _declared(spelling: str | None, parameter: Parameter, is_only_read: bool) ->
     return CType(kind, parameter.size, spelling or f"{8 * parameter.size}-bit", element=target)
 
 
+def as_input(lto_ir: bytes) -> LinkInput:
+    """It may lie in a fatbin or an object file."""
+    return LinkInput(kind_of(lto_ir, "the LTO IR") or LTO_IR, lto_ir)
+
+
 def _oldest_ptx(survey: CudaSurvey, linker: JitLink) -> tuple[str, str]:
     """LTO IR links for its own architecture and later ones."""
     failures = []
     for target in itertools.dropwhile(survey.target.__ne__, PTX_VERSIONS):
         try:
-            return linker.optimized_ptx([LinkInput(LTO_IR, survey.lto_ir)], target), target
+            return linker.optimized_ptx([as_input(survey.lto_ir)], target), target
         except CompileError as error:
             failures.append(error)
     raise CompileError(
-        f"{survey.name} is damaged, or is not of CUDA 13, or is newer than nvJitLink "
-        f"{linker.version()}; build it again, or upgrade nvidia-nvjitlink\n{failures[0]}"
+        f"{survey.name} is missing, damaged, or newer than nvJitLink {linker.version()}; "
+        f"build it again with -dlto, or upgrade nvidia-nvjitlink\n{failures[0]}"
     )
 
 
