@@ -100,8 +100,10 @@ def entry_summary(entry: Stored) -> Summary:
     summary: Summary = {"version": 1, "path": entry.path, "kind": entry.kind, "key": entry.key}
     if entry.kind == "toolchain":
         return summary | {"toolchain": str(entry.members[0].get("name"))}
-    if entry.kind != "code":
+    if entry.kind == "verdict":
         return summary | {"verdict": entry.members[0].decode(errors="replace").strip()}
+    if entry.kind != "code":
+        return summary
     texts = entry.texts
     compiled = texts.compiled
     summary |= {"name": texts.name, "target": texts.target}

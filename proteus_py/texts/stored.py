@@ -48,7 +48,7 @@ def read_entry(path: str) -> Stored:
     if (start := _START.match(data)) and int(start[1]) > 1:
         raise CacheError(f"{path} is a cache entry of format {int(start[1])}; upgrade proteus-py")
     if start and start[2]:
-        for suffix, kind in entries.KINDS.items():
+        for suffix, kind in sorted(entries.KINDS.items(), key=lambda k: not path.endswith(k[0])):
             members = entries.decode(data, start[2].decode(), suffix)
             if members and (suffix != entries.CODE or conforms(members[0], Compiled)):
                 return Stored(path, start[2].decode(), kind, members)

@@ -9,13 +9,17 @@ const KINDS = new Map([
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// Whole decades around the values, laid between two pixels.
+// From round values around these, laid between two pixels.
 function logScale(values, from, to) {
-  const logs = values.map(Math.log10);
-  const least = Math.floor(Math.min(...logs) - 0.1), most = Math.ceil(Math.max(...logs) + 0.1);
-  const step = Math.ceil((most - least) / Math.max(2, Math.abs(to - from) / 45));
+  const logs = values.map(Math.log10), low = Math.min(...logs) - 0.05, high = Math.max(...logs) + 0.05;
+  const room = Math.max(2, Math.abs(to - from) / (to < from ? 30 : 60)), step = Math.ceil((high - low) / room);
+  const round = [];
+  for (let power = Math.floor(low); power <= high + step; power += step) {
+    round.push(...(3 * (high - low) < room ? [1, 2, 5] : [1]).map((digit) => power + Math.log10(digit)));
+  }
+  const least = round.findLast((log) => log <= low), most = round.find((log) => log >= high);
   const at = (value) => from + ((Math.log10(value) - least) / (most - least)) * (to - from);
-  const ticks = Array.from({ length: Math.floor((most - least) / step) + 1 }, (_, i) => 10 ** (least + i * step));
+  const ticks = round.filter((log) => least <= log && log <= most).map((log) => 10 ** log);
   return { at, ticks, least: 10 ** least, most: 10 ** most };
 }
 
@@ -25,7 +29,7 @@ const chartedCost = (row) => row.cost || row.compile_seconds;
 function pointLabels(points, right) {
   const boxes = [], labels = [];
   for (const { row, x, y } of points.slice(0, 200)) {
-    const text = shortened(`${nameOf(row)} ${constantsOf(row)}`, right > 600 ? 34 : 14), width = 6.7 * text.length;
+    const text = shortened(`${nameOf(row)} ${constantsOf(row)}`, right > 600 ? 40 : 14), width = 6.7 * text.length;
     const left = x + 9 + width < right ? x + 9 : x - 9 - width;
     const covers = (other) => other.x > left - 4 && other.x < left + width + 4 && Math.abs(other.y - y) < 10;
     const overlaps = (box) => left < box.right && box.left < left + width && Math.abs(box.y - y) < 14;
@@ -131,7 +135,7 @@ class Timeline {
   }
 
   measure() {
-    const width = this.canvas.clientWidth, [from, to] = this.range ?? [0, this.end];
+    const width = Math.max(200, this.canvas.clientWidth), [from, to] = this.range ?? [0, this.end];
     const left = Math.min(width * 0.28, 14 + 6.7 * Math.min(28, largest(this.lanes.map((lane) => lane.label.length))));
     const scale = (width - 22 - left) / (to - from), lane = Math.min(26, 500 / this.lanes.length);
     return { width, left, from, to, scale, lane, x: (seconds) => left + (seconds - from) * scale };

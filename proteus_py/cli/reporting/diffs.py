@@ -19,7 +19,7 @@ def _worthiest(rows: Sequence[Data]) -> list[int]:
     """Each kernel's first comes before any kernel's second. `rows` are in order of weight."""
     seen: Counter[int] = Counter()
     ranked = []
-    for number, row in sorted(enumerate(rows), key=lambda each: not each[1]["launches"]):
+    for number, row in enumerate(rows):
         if row["candidate"] != GENERIC and re.fullmatch("[0-9a-f]{64}", row["key"]):
             seen[row["kernel"]] += 1
             ranked.append((seen[row["kernel"]], number))

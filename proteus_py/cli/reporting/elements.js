@@ -3,7 +3,7 @@
 const run = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const NONE = "\u2013", TIMES = "\u00d7", ARROW = " \u2192 ", DOT = " \u00b7 ", MINUS = "\u2212";
-const PAGE_ROWS = 20;
+const PAGE_ROWS = 15;
 
 // A child that is a string becomes a text node. Nothing on the page is parsed as markup.
 function filled(element, attributes, children) {
@@ -18,6 +18,7 @@ function filled(element, attributes, children) {
 const h = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
 const refill = (element, ...children) => (element.replaceChildren(), filled(element, {}, children));
 const code = (text) => h("code", {}, text);
+const prose = (text) => text.split(/`([^`]*)`/).map((part, i) => (i % 2 ? code(part) : part));
 const soft = (...children) => h("span", { class: "soft" }, children);
 const note = (...children) => h("p", { class: "soft" }, children);
 const clipped = (text) => h("code", { class: "clip", title: text }, text || NONE);

@@ -27,17 +27,17 @@ function tiles() {
     run.specializations.length
       ? tile("Specializations", count(sums.specializations), `of ${counted(folding, "kernel")}; ${launches}`)
       : tile("Kernels", count(run.kernels.length), launches),
-    tile("Cost", time(sums.compile_seconds), `in ${counted(sums.compiles, "compile")}; ${count(sums.disk_hits)} more came from the cache`),
+    tile("Cost", time(sums.compile_seconds), `in ${counted(sums.compiles, "compile")}${sums.disk_hits ? `; ${count(sums.disk_hits)} came from the cache` : ""}`),
     tile("Gain", time(sums.gain), timed ? `less kernel time than generic code, in ${counted(timed, "measured kernel")}` : "nothing was timed against generic code"),
     tile("Net", signed(net), `gain less cost${many ? `, summed over ${count(run.processes.length)} processes` : ""}`));
 }
 
 function* troubles() {
-  for (const problem of run.problems.slice(0, 3)) yield ["Left out", "bad", problem];
+  for (const problem of run.problems.slice(0, 3)) yield ["Left out", "bad", prose(problem)];
   if (run.problems.length > 3) yield ["Left out", "bad", `${counted(run.problems.length - 3, "more file")} could not be read.`];
-  for (const [kind, title, tone] of [["failure", "Failed", "bad"], ["unfolded", "No longer folded", ""]]) {
+  for (const [kind, title, tone] of [["failure", "Failed", "bad"], ["unfolded", "Not folded", ""]]) {
     const events = new Map(allEvents.filter((event) => event.kind === kind).map((event) => [event.kernel, event]));
-    for (const event of [...events.values()].slice(0, FINDINGS_OF_A_KIND)) yield [title, tone, mentioned(event.kernel), ": ", event.text];
+    for (const event of [...events.values()].slice(0, FINDINGS_OF_A_KIND)) yield [title, tone, mentioned(event.kernel), ": ", prose(event.text)];
   }
 }
 
@@ -54,15 +54,17 @@ function* gainsAndLosses() {
 }
 
 function* causes() {
-  const asManyCandidates = (k) => k.changed.filter(([name]) => name !== "candidate");
-  for (const k of worst(run.kernels, (k) => asManyCandidates(k)[0]?.[1])) {
-    const why = asManyCandidates(k).slice(0, 3).map(([name, n]) => [mentioned(name), ` (${counted(n, "time")})`]);
-    yield ["Compiled again", "", mentioned(k.name), ` compiled ${counted(k.compiles, "time")}, in ${time(k.compile_seconds)}. What changed: `, joined(why), "."];
+  for (const k of worst(run.kernels, (k) => k.changed[0]?.[1])) {
+    const why = k.changed.slice(0, 3).map(([name, n]) => [mentioned(name), ` (${counted(n, "time")})`]);
+    yield ["Compiled again", "", mentioned(k.name), ` compiled ${counted(k.compiles, "time")}, in ${time(k.compile_seconds)}. What changed: `, joined(why), ".",
+      k.rivals > 0 && ` ${count(k.rivals)} of the compiles built rival candidates.`];
   }
   const repeats = total(run.specializations.map((row) => Math.max(0, (row.origins.compiled ?? 0) - 1)));
   if (repeats) {
     yield ["Compiled again", "", `${counted(repeats, "compile")} repeated another process's. A shared cache folder or `, code("pj.share_compiles"), " does each once."];
   }
+  const idle = run.specializations.filter((row) => row.cost && !row.launches);
+  if (idle.length) yield ["Never ran", "", `${counted(idle.length, "specialization")} took ${time(total(idle.map((row) => row.cost)))} to compile and had no launch.`];
   for (const k of worst(run.kernels, (k) => (k.fallbacks > k.launches / 2 ? k.fallbacks : 0))) {
     yield ["Ran generic", "", mentioned(k.name), ` fell back in ${count(k.fallbacks)} of ${counted(k.launches, "launch", "launches")}`,
       k.fallback_reasons.length > 0 && `, mostly because ${whyGeneric(k.fallback_reasons[0][0])}`, "."];
@@ -83,6 +85,6 @@ function* limits() {
 
 function summary() {
   const found = [...troubles(), ...gainsAndLosses(), ...causes(), ...limits()];
-  const item = ([title, tone, ...text]) => h("li", {}, h("b", { class: tone }, title), h("span", {}, text));
+  const item = ([title, tone, ...text], i) => h("li", {}, h("b", { class: tone }, title !== found[i - 1]?.[0] && title), h("span", {}, text));
   return [tiles(), found.length > 0 && h("div", { class: "findings" }, h("ul", {}, found.map(item)))];
 }

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...core.candidate import GENERIC
+from ...core.candidate import FOLDED, GENERIC
 from ...core.errors import ConfigError
 from ..progress import progress
 from .reading import COUNTS, FIGURES, read_stats
@@ -64,6 +64,7 @@ class _Kernel:
         self.choices = defaultdict[object, list[Data]](list)
         self.fallback_reasons: Counter[str] = Counter()
         self.changed: Counter[str] = Counter()  # how many compiles each name was a cause of
+        self.rivals = 0  # compiles of one more candidate for the same values
 
     def add(self, record: Data) -> None:
         for name in COUNTS:
@@ -74,7 +75,11 @@ class _Kernel:
             if key not in self.specializations:
                 self.specializations[key] = _Specialization(self.number, each)
             self.specializations[key].add(each)
-            self.changed.update({change["name"] or change["kind"] for change in each["changes"]})
+            changed = {change["name"] or change["kind"] for change in each["changes"]}
+            if changed and (each["candidate"] not in (GENERIC, FOLDED) or "candidate" in changed):
+                self.rivals += 1
+            else:
+                self.changed.update(sorted(changed))
         for choice in record["choices"]:
             self.choices[choice["constants"], choice["winner"], choice["settled"]].append(choice)
 
@@ -90,6 +95,7 @@ class _Kernel:
             "targets": sorted({row["target"] for row in rows}),
             "gain": _sum_of_known(row["gain"] for row in special),
             "speedup": generic / own if own else None,
+            "rivals": self.rivals,
             "changed": self.changed.most_common(),
             "fallback_reasons": self.fallback_reasons.most_common(),
         }
@@ -156,7 +162,7 @@ class _Run:
             choices += (_choice(kernel.number, alike) for alike in kernel.choices.values())
         totals = {name: sum(k[name] for k in kernels) for name in (*COUNTS, "specializations")}
         totals["gain"] = _sum_of_known(kernel["gain"] for kernel in kernels)
-        rows.sort(key=lambda row: (-abs(row["gain"] or 0) - row["cost"], -row["launches"]))
+        rows.sort(key=lambda row: (not row["launches"], -abs(row["gain"] or 0) - row["cost"]))
         self.dropped["specializations"] += len(rows[MOST_ROWS:])
         self.dropped["choices"] += len(choices[MOST_ROWS:])
         return {

@@ -3,7 +3,8 @@
 const shapeOf = (sizes) => (sizes.some((size) => size != null) ? sizes.map((size) => size ?? "any").join(` ${TIMES} `) : NONE);
 const originOf = (row) =>
   Object.entries(row.origins).map(([origin, n]) => (run.processes.length > 1 ? `${count(n)} ${origin}` : origin)).join(", ");
-const changesOf = (kernel) => kernel.changed.map(([name, n]) => `${name} ${TIMES}${count(n)}`).join(", ");
+const causesOf = (kernel) => [...kernel.changed, ...(kernel.rivals ? [["rival candidates", kernel.rivals]] : [])];
+const changesOf = (kernel) => causesOf(kernel).map(([name, n]) => `${name} ${TIMES}${count(n)}`).join(", ");
 
 function meters(list, format) {
   const most = largest(list.map(([, value]) => value));
@@ -15,7 +16,7 @@ function kernelDetail(kernel) {
   return [
     panel("Kernel", h("p", {}, code(kernel.name)), pairs([["Targets", kernel.targets.join(", ") || NONE], ...counts.map(([name, n]) => [name, count(n)])]),
       h("button", { onclick: () => filterBy(kernel.name) }, "Show only this kernel")),
-    kernel.changed.length > 0 && panel("Compiles, by what had changed", meters(kernel.changed.slice(0, 12), count)),
+    causesOf(kernel).length > 0 && panel("Compiles, by what had changed", meters(causesOf(kernel).slice(0, 12), count)),
     kernel.fallback_reasons.length > 0 && panel("Generic launches, by reason", meters(kernel.fallback_reasons.map(([why, n]) => [whyGeneric(why), n]), count)),
   ];
 }
@@ -29,7 +30,7 @@ function specializationDetail(row) {
       ...Object.entries(row.constants).map(([name, value]) => [code(name), code(value)]),
       ["Block", shapeOf(row.block)], ["Grid", shapeOf(row.grid)], ["Target", row.target], ["Key", code(row.key.slice(0, 12))],
     ]), row.candidate !== "generic" && (diffs.of(row) ? h("button", { onclick: showDiff }, "Show the diff") : row.key && diffCommand(row))),
-    panel("Why it was compiled", h("p", {}, row.cause || (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
+    panel("Why it was compiled", h("p", {}, row.cause ? prose(row.cause) : (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
     panel("Time", pairs([
       ["One launch", time(row.seconds)], ["Generic launch", time(row.generic_seconds)], ["One compile", time(row.compile_seconds)],
       ["Repaid after", row.gain != null && each > 0 ? counted(Math.ceil(row.compile_seconds / each), "launch", "launches") : NONE],
@@ -76,14 +77,15 @@ const specializations = new List([
   textColumn("Kernel", nameOf),
   textColumn("Constants", constantsOf),
   textColumn("Candidate", (row) => row.candidate),
-  textColumn("Origin", originOf, originOf),
+  new Set(run.specializations.map((row) => row.target)).size > 1 && textColumn("Target", (row) => row.target),
+  textColumn("Origin", originOf, (row) => h("span", { class: "clip" }, originOf(row))),
   numberColumn("Launches", (row) => row.launches, count),
   hasFigure("registers") && numberColumn("Registers", (row) => row.registers, count),
   hasFigure("occupancy") && numberColumn("Occupancy", (row) => row.occupancy, (share) => percent(share ?? NaN)),
   numberColumn("Launch", (row) => row.seconds, time, "The time of one launch"),
   numberColumn("Speed-up", speedupOf, ratio, HELP.speedup),
   numberColumn("Cost", (row) => row.cost, time, HELP.cost),
-  numberColumn("Net", (row) => netOf(row.gain, row.cost), signed),
+  numberColumn("Net", (row) => netOf(row.launches ? row.gain : 0, row.cost), signed),
 ].filter(Boolean), specializationDetail);
 
 const choices = new List([
@@ -114,7 +116,7 @@ const byWeight = (kernel) => Math.abs(kernel.gain) + kernel.compile_seconds;
 let matching = [];
 
 function drawCharts() {
-  refill(gains, gainChart(matching, gains.clientWidth, (row) => specializations.reveal(row)));
+  refill(gains, gainChart(matching, Math.max(240, gains.clientWidth), (row) => specializations.reveal(row)));
   if (allEvents.length) timeline.paint();
 }
 
@@ -134,7 +136,7 @@ function filterBy(text) {
 
 function heading() {
   const distinct = (values) => [...new Set(values.filter(Boolean))];
-  const programs = distinct(run.processes.map((p) => p.program.split("/").pop())), hosts = distinct(run.processes.map((p) => p.host));
+  const programs = distinct(run.processes.map((p) => p.program.split("/").pop())).filter((name) => !/^python[\d.]*$/.test(name)), hosts = distinct(run.processes.map((p) => p.host));
   const name = shortened(programs.join(", "), 80), date = new Date(1000 * run.started), seconds = largest(run.processes.map((p) => p.seconds));
   if (name) document.title = `${name}: proteus-py report`;
   const facts = [
