@@ -1,6 +1,7 @@
 """Carries out `proteus-py inspect`."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -85,7 +86,8 @@ def _is_from(entry: Stored, contents: Contents) -> bool:
     if not any((getattr(item, "name", None),) == entry.members[1:2] for item in contents.items):
         return False
     if (known := entry.texts.provenance) and isinstance(known.job, NativeJob):
-        return unpack(known.job.code, object) in contents.items
+        with contextlib.suppress(ValueError):
+            return unpack(known.job.code, object) in contents.items
     return contents.kind == "bundle"  # Python wraps what it loads, so there only the name tells
 
 
@@ -107,6 +109,7 @@ def _diffs(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
     for entry in [found] if isinstance(found, Stored) else _entries_of(found, options):
         texts = entry.texts
         diff = texts.diff(options.diff or None, against.texts if against else None)
+        diff = replace(diff, titles=(printable(diff.titles[0]), printable(diff.titles[1])))
         show = diff.side_by_side if options.side_by_side else diff.unified
         heading = printable(f"==> {texts.name} for {texts.target}, {entry.key[:12]} <==")
         about = {"name": texts.name, "target": texts.target, "key": entry.key}

@@ -18,11 +18,17 @@ FIRST_RELEASE = {
     "unsettled": 0,
     "kernels": {
         "axpy": {
-            **{"launches": 40, "compiles": 2, "memory_hits": 38, "disk_hits": 0, "fallbacks": 4},
+            "launches": 40,
+            "compiles": 2,
+            "memory_hits": 38,
+            "disk_hits": 0,
+            "fallbacks": 4,
             "compile_seconds": 0.25,
             "choices": [
                 {
-                    **{"constants": "a=2", "settled": True, "winner": "folded"},
+                    "constants": "a=2",
+                    "settled": True,
+                    "winner": "folded",
                     "seconds": {"generic": 3e-3, "folded": 1e-3},
                 }
             ],
@@ -34,9 +40,16 @@ FIRST_RELEASE = {
 def record(number, **fields):
     """It costs 1/2 s, and each of its 1,024 launches saves 1/1024 s."""
     return {
-        **{"key": f"{number:064x}", "target": "sm_90", "candidate": "folded", "origin": "compiled"},
-        **{"constants": {"n": str(number)}, "launches": 1024, "compile_seconds": 0.5},
-        **{"seconds": 1 / 1024, "generic_seconds": 2 / 1024, "registers": 32},
+        "key": f"{number:064x}",
+        "target": "sm_90",
+        "candidate": "folded",
+        "origin": "compiled",
+        "constants": {"n": str(number)},
+        "launches": 1024,
+        "compile_seconds": 0.5,
+        "seconds": 1 / 1024,
+        "generic_seconds": 2 / 1024,
+        "registers": 32,
         "changes": [{"kind": "argument", "name": "n", "before": "0", "after": str(number)}],
         **fields,
     }
@@ -163,7 +176,7 @@ def test_a_thousand_ranks_add_up_and_thousands_of_rows_can_be_searched(opened):
     assert tiles(page) == ["3,001", "1,500 s", "4,000 s", "+2,500 s"]
     assert column(page, "kernels", "Speed-up") == ["2.00\xd7"]
     assert column(page, "specializations", "Origin")[0] == "1,000 disk"
-    assert page.locator("tr").count() < 100 and page.locator("circle.good").count() == 3000
+    assert page.locator("tr").count() < 100 and page.locator("circle.good").count() == 3001
     page.click("#processes button:text-is('Next')")
     assert column(page, "processes", "Process")[0] == "rank 15"
     page.fill("nav input", "n=2999")
@@ -171,7 +184,7 @@ def test_a_thousand_ranks_add_up_and_thousands_of_rows_can_be_searched(opened):
     assert page.locator("circle").count() == 1
     page.fill("nav input", "")
     page.hover("canvas")
-    assert re.search(r"compile at 1.s, for 8.s . rank (49|50)\d", page.inner_text("#tip"))
+    assert re.search(r"compile at 1.s, for 8.s . rank 52\d", page.inner_text("#tip"))
 
 
 def test_the_chart_parts_gains_from_losses_and_leads_to_the_row(opened):

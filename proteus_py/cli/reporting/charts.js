@@ -1,6 +1,6 @@
 // The chart of gain against cost, and the timeline.
 
-const MOST_POINTS = 3000, MOST_LABELS = 12;
+const MOST_LABELS = 12;
 const KINDS = new Map([
   ["front end", "--violet"], ["compile", "--amber"], ["disk", "--link"],
   ["settled", "--good"], ["unfolded", "--teal"], ["failure", "--bad"],
@@ -41,19 +41,19 @@ function pointLabels(points, right) {
 }
 
 function gainChart(rows, width, reveal) {
-  const measured = rows.filter((row) => row.gain != null && chartedCost(row) > 0);
-  if (!measured.length) {
+  const shown = rows.filter((row) => row.gain != null && chartedCost(row) > 0);
+  if (!shown.length) {
     return note("No specialization here was timed against its generic kernel. ", code("PROTEUS_JIT=auto"),
       " and ", code("tune"), " do that.");
   }
-  const shown = measured.slice(0, MOST_POINTS), hasLosers = shown.some((row) => row.gain <= 0);
+  const hasLosers = shown.some((row) => row.gain <= 0);
   const left = 62, right = width - 20, top = 22, bottom = 290, floor = bottom + (hasLosers ? 30 : 0);
   const costs = shown.map(chartedCost), xs = logScale(costs, left, right);
   const ys = logScale([...shown.map((row) => row.gain).filter((gain) => gain > 0), ...costs], bottom, top);
   const points = shown.map((row) => ({ row, x: xs.at(chartedCost(row)), y: row.gain > 0 ? ys.at(row.gain) : floor - 13 }));
   const [from, to] = [Math.max(xs.least, ys.least), Math.min(xs.most, ys.most)];
   const circle = ({ row, x, y }) => svg("circle", {
-    cx: x, cy: y, r: shown.length > 300 ? 3 : 5,
+    cx: x, cy: y, r: shown.length > 2000 ? 2 : shown.length > 200 ? 3.5 : 5,
     class: `${row.gain > chartedCost(row) ? "good" : "bad"} ${row.cost ? "" : "cached"}`,
     onclick: () => (hideTip(), reveal(row)),
     onpointerleave: hideTip,
@@ -63,8 +63,7 @@ function gainChart(rows, width, reveal) {
   });
   return [
     note("Each point is a specialization. Above the dashed line it saved more than it took to compile. ",
-      shown.some((row) => !row.cost) && "A hollow one came from the cache. ",
-      measured.length > shown.length && `These are the weightiest ${count(shown.length)} of ${count(measured.length)}.`),
+      shown.some((row) => !row.cost) && "A hollow one came from the cache."),
     svg("svg", { width, height: floor + 38, role: "img", "aria-label": "Time saved against compile time" },
       hasLosers && [
         svg("rect", { class: "band", x: left, y: bottom + 4, width: right - left, height: 26 }),
@@ -160,7 +159,7 @@ class Timeline {
       pen.fillText(`${Number((n * step).toPrecision(12))} s`, x(n * step), bottom + 13);
     }
     pen.textAlign = "right";
-    const every = Math.ceil(15 / lane), gap = lane > 5 ? lane / 5 : 0;
+    const every = Math.ceil((lane < 15 ? 25 : 15) / lane), gap = lane > 5 ? lane / 5 : 0;
     this.lanes.forEach(({ label }, i) => {
       if (i % every === 0) pen.fillText(shortened(label, Math.floor((left - 8) / 6.7)), left - 8, Math.max(6, (i + 0.5) * lane));
     });
@@ -175,7 +174,8 @@ class Timeline {
           if (!isIn(event.kind) || event.start > to || event.start + event.seconds < from) continue;
           const start = Math.max(x(event.start), 0), length = Math.min(x(event.start + event.seconds), width) - start;
           pen.fillStyle = colors.get(event.kind) ?? color("--soft");
-          pen.fillRect(start, i * lane + gap, Math.max(2, length - 1), Math.max(1, lane - 2 * gap));
+          const least = event.kind === "failure" ? 6 : 1, height = Math.max(least, lane - 2 * gap);
+          pen.fillRect(start, (i + 0.5) * lane - height / 2, Math.max(2, least, length - 1), height);
         }
       });
     }

@@ -73,6 +73,8 @@ function showTip(event, ...lines) {
 const hideTip = () => (byId("tip").hidden = true);
 
 const textColumn = (title, value, show = (row) => clipped(value(row))) => ({ title, value, show });
+const minor = (column) => column && { ...column, isMinor: true }; // a narrow screen does without it
+const classOf = (column) => `${column.isNumber ? "number" : ""} ${column.isMinor ? "minor" : ""}`;
 const numberColumn = (title, value, format, help) =>
   ({ title, value, help, isNumber: true, show: (row) => format(value(row)) });
 
@@ -106,12 +108,12 @@ class List {
       this.show(this.rows);
       this.element.querySelectorAll("th button")[index].focus();
     };
-    const attributes = { class: column.isNumber && "number", "aria-sort": isSorted ? sorted : null };
+    const attributes = { class: classOf(column), "aria-sort": isSorted ? sorted : null };
     return h("th", attributes, h("button", { onclick, title: column.help }, column.title));
   }
 
   line(row) {
-    const line = h("tr", {}, this.columns.map((c) => h("td", { class: c.isNumber && "number" }, c.show(row))));
+    const line = h("tr", {}, this.columns.map((c) => h("td", { class: classOf(c) }, c.show(row))));
     if (!this.detail) return line;
     const cell = h("td", { colspan: this.columns.length }), detail = h("tr", { class: "detail" }, cell);
     const update = () => {

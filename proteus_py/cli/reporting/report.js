@@ -12,9 +12,9 @@ function meters(list, format) {
 }
 
 function kernelDetail(kernel) {
-  const counts = [["Memory hits", kernel.memory_hits], ["Disk hits", kernel.disk_hits], ["Fallbacks", kernel.fallbacks]];
+  const counts = [["Launches", kernel.launches], ["Compiles", kernel.compiles], ["Memory hits", kernel.memory_hits], ["Disk hits", kernel.disk_hits], ["Fallbacks", kernel.fallbacks]];
   return [
-    panel("Kernel", h("p", {}, code(kernel.name)), pairs([["Targets", kernel.targets.join(", ") || NONE], ...counts.map(([name, n]) => [name, count(n)])]),
+    panel("Kernel", h("p", {}, code(kernel.name)), pairs([["Folded on", kernel.folds.join(", ") || NONE], ["Targets", kernel.targets.join(", ") || NONE], ...counts.map(([name, n]) => [name, count(n)])]),
       h("button", { onclick: () => filterBy(kernel.name) }, "Show only this kernel")),
     causesOf(kernel).length > 0 && panel("Compiles, by what had changed", meters(causesOf(kernel).slice(0, 12), count)),
     kernel.fallback_reasons.length > 0 && panel("Generic launches, by reason", meters(kernel.fallback_reasons.map(([why, n]) => [whyGeneric(why), n]), count)),
@@ -28,11 +28,11 @@ function specializationDetail(row) {
   return [
     panel("Folded", pairs([
       ...Object.entries(row.constants).map(([name, value]) => [code(name), code(value)]),
-      ["Block", shapeOf(row.block)], ["Grid", shapeOf(row.grid)], ["Target", row.target], ["Key", code(row.key.slice(0, 12))],
+      ["Block", shapeOf(row.block)], ["Grid", shapeOf(row.grid)], ["Candidate", row.candidate], ["Target", row.target], ["Key", code(row.key.slice(0, 12))],
     ]), row.candidate !== "generic" && (diffs.of(row) ? h("button", { onclick: showDiff }, "Show the diff") : row.key && diffCommand(row))),
     panel("Why it was compiled", h("p", {}, row.cause ? prose(row.cause) : (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
     panel("Time", pairs([
-      ["One launch", time(row.seconds)], ["Generic launch", time(row.generic_seconds)], ["One compile", time(row.compile_seconds)],
+      ["Launches", count(row.launches)], ["One launch", time(row.seconds)], ["Generic launch", time(row.generic_seconds)], ["One compile", time(row.compile_seconds)],
       ["Repaid after", row.gain != null && each > 0 ? counted(Math.ceil(row.compile_seconds / each), "launch", "launches") : NONE],
     ]), meters(Object.entries(row.stages), time)),
     panel("Code", pairs([
@@ -62,29 +62,29 @@ const winnerOf = (choice) => Object.entries(choice.seconds).find(([name]) => nam
 
 const kernels = new List([
   textColumn("Kernel", (k) => k.name),
-  textColumn("Folded on", (k) => k.folds.join(", ")),
-  numberColumn("Launches", (k) => k.launches, count),
-  numberColumn("Fell back", (k) => (k.launches ? k.fallbacks / k.launches : null), (share) => percent(share ?? NaN), "Launches of generic code in place of a specialization"),
-  numberColumn("Compiles", (k) => k.compiles, count),
+  minor(textColumn("Folded on", (k) => k.folds.join(", "))),
+  minor(numberColumn("Launches", (k) => k.launches, count)),
+  minor(numberColumn("Fell back", (k) => (k.launches ? k.fallbacks / k.launches : null), (share) => percent(share ?? NaN), "Launches of generic code in place of a specialization")),
+  minor(numberColumn("Compiles", (k) => k.compiles, count)),
   numberColumn("Cost", (k) => k.compile_seconds, time, HELP.cost),
   numberColumn("Speed-up", (k) => k.speedup, ratio, HELP.speedup),
-  numberColumn("Gain", (k) => k.gain, time, HELP.gain),
+  minor(numberColumn("Gain", (k) => k.gain, time, HELP.gain)),
   numberColumn("Net", (k) => netOf(k.gain, k.compile_seconds), signed),
-  textColumn("Compiled again for", changesOf),
+  minor(textColumn("Compiled again for", changesOf)),
 ], kernelDetail);
 
 const specializations = new List([
   textColumn("Kernel", nameOf),
   textColumn("Constants", constantsOf),
-  textColumn("Candidate", (row) => row.candidate),
-  new Set(run.specializations.map((row) => row.target)).size > 1 && textColumn("Target", (row) => row.target),
-  textColumn("Origin", originOf, (row) => h("span", { class: "clip" }, originOf(row))),
-  numberColumn("Launches", (row) => row.launches, count),
-  hasFigure("registers") && numberColumn("Registers", (row) => row.registers, count),
-  hasFigure("occupancy") && numberColumn("Occupancy", (row) => row.occupancy, (share) => percent(share ?? NaN)),
-  numberColumn("Launch", (row) => row.seconds, time, "The time of one launch"),
+  minor(textColumn("Candidate", (row) => row.candidate)),
+  new Set(run.specializations.map((row) => row.target)).size > 1 && minor(textColumn("Target", (row) => row.target)),
+  minor(textColumn("Origin", originOf, (row) => h("span", { class: "clip" }, originOf(row)))),
+  minor(numberColumn("Launches", (row) => row.launches, count)),
+  hasFigure("registers") && minor(numberColumn("Registers", (row) => row.registers, count)),
+  hasFigure("occupancy") && minor(numberColumn("Occupancy", (row) => row.occupancy, (share) => percent(share ?? NaN))),
+  minor(numberColumn("Launch", (row) => row.seconds, time, "The time of one launch")),
   numberColumn("Speed-up", speedupOf, ratio, HELP.speedup),
-  numberColumn("Cost", (row) => row.cost, time, HELP.cost),
+  minor(numberColumn("Cost", (row) => row.cost, time, HELP.cost)),
   numberColumn("Net", (row) => netOf(row.launches ? row.gain : 0, row.cost), signed),
 ].filter(Boolean), specializationDetail);
 
@@ -93,20 +93,20 @@ const choices = new List([
   textColumn("Constants", (choice) => choice.constants),
   textColumn("Winner", (choice) => choice.winner + (choice.settled ? "" : " (so far)")),
   run.processes.length > 1 && numberColumn("Processes", (choice) => choice.processes, count),
-  numberColumn("Launch", winnerOf, time, "The time of one launch"),
+  minor(numberColumn("Launch", winnerOf, time, "The time of one launch")),
   numberColumn("Speed-up", (choice) => (winnerOf(choice) && choice.seconds.generic / winnerOf(choice)) || null, ratio, HELP.speedup),
-  textColumn("Why", (choice) => choice.reason, (choice) => shortened(choice.reason, 160) || NONE),
+  minor(textColumn("Why", (choice) => choice.reason, (choice) => h("span", { class: "sentence" }, shortened(choice.reason, 160) || NONE))),
 ].filter(Boolean), choiceDetail);
 
 const processes = new List([
   textColumn("Process", labelOf),
-  textColumn("Host", (p) => p.host),
-  textColumn("Runtime", (p) => p.runtimes.join(", ")),
+  minor(textColumn("Host", (p) => p.host)),
+  minor(textColumn("Runtime", (p) => p.runtimes.join(", "))),
   numberColumn("Ran for", (p) => p.seconds, time),
   numberColumn("Launches", (p) => p.launches, count),
   numberColumn("Fallbacks", (p) => p.fallbacks, count),
   numberColumn("Compiles", (p) => p.compiles, count),
-  numberColumn("Disk hits", (p) => p.disk_hits, count),
+  minor(numberColumn("Disk hits", (p) => p.disk_hits, count)),
   numberColumn("Cost", (p) => p.compile_seconds, time, HELP.cost),
 ]);
 
