@@ -19,7 +19,8 @@ from ..core.errors import CompileError, ProteusError
 from ..core.precompiled import Precompiled
 from ..foreign import typed
 from ..foreign.precompiling import precompile
-from ..foreign.sources import bundle_of
+from ..foreign.reading import Options, read_file
+from ..foreign.sources import bundle_of, may_have_clang
 from . import architectures
 
 _PASSED_ON = {"-I": "a folder of headers", "-D": "a macro", "-std": "the language standard"}
@@ -98,6 +99,8 @@ def _build(options: argparse.Namespace) -> None:
     sys.path.insert(0, os.getcwd())
     items: list[object] = []
     sources = []
+    flags = [*(f"-I{folder}" for folder in options.I), *(f"-D{macro}" for macro in options.D)]
+    flags += (f"-std={standard}" for standard in options.std)
     for name in options.inputs:
         if _is_python(name):
             if not (found := list(_typed_code(name))):
@@ -105,12 +108,14 @@ def _build(options: argparse.Namespace) -> None:
             items += found
         elif name.endswith(".pjb") and os.path.isfile(name):
             items += read_bundle(bundle_in_file(name), name)
+        elif name.endswith(".ltoir"):
+            items += read_file(name, Options([], [], None))
+        elif name.endswith(".cu") and not may_have_clang():
+            items += read_file(name, Options([*flags, *options.after_dashes], [], "nvrtc"))
         else:
             sources.append(name)
     output = options.output or Path(options.inputs[0]).with_suffix(".pjb").name
     if sources:
-        flags = [*(f"-I{folder}" for folder in options.I), *(f"-D{macro}" for macro in options.D)]
-        flags += (f"-std={standard}" for standard in options.std)
         flags += (f"--offload-arch={architecture}" for architecture in targets)
         items += read_bundle(bundle_of([*sources, *flags, *options.after_dashes]), output)
     names = named_items(items, output)

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from ..core.bundle import TypedCode
+from ..core.cuda_kernel import CudaKernel
 from ..core.job import Job
 from ..core.native import NativeCode
 from ..core.packing import pack
@@ -30,9 +31,12 @@ def _annotation(text: str) -> str:
 
 def _native(code: NativeCode) -> Summary:
     reads = ["block"] * code.reads_block + ["grid"] * any(code.reads_grid)
+    form, contents = "bitcode", code.bitcode
+    if isinstance(code, CudaKernel):
+        form, contents = ("source", pack(code.source)) if code.source else ("LTO IR", code.lto_ir)
     return {
         "kind": "kernel" if code.is_kernel else "function",
-        "form": "bitcode",
+        "form": form,
         "symbol": code.symbol,
         "target": code.architecture or "cpu",
         "parameters": [{"name": p.name, "type": spelled(p.type)} for p in code.parameters],
@@ -41,7 +45,7 @@ def _native(code: NativeCode) -> Summary:
         "imports": list(code.imports),
         "guessed": code.is_guessed,
         "fastmath": code.fastmath,
-        "bytes": len(code.bitcode),
+        "bytes": len(contents),
     }
 
 
