@@ -49,18 +49,18 @@ def _item_text(item: object, stage: str | None) -> tuple[str, str] | None:
     """The stage and the text, with nothing folded. None if the item has no such stage."""
     if isinstance(item, TypedCode):
         return ("unoptimized", item.ir) if stage in (None, "unoptimized") else None
-    if isinstance(item, Precompiled) and stage not in ("unoptimized", "ir"):
+    if isinstance(item, Precompiled):
         ptx = None if is_amd(item.target) else ptx_of(item)
         compiled = Compiled(item.cubin, "", ptx, None, None, 0, 0, False, 0.0)
-        texts, stage = (
-            Texts(item.name, item.target, compiled, None),
-            stage or ("ptx" if ptx else "assembly"),
-        )
-    elif isinstance(item, NativeCode) and (item.is_kernel or stage not in ("ptx", "sass")):
+        texts = Texts(item.name, item.target, compiled, None)
+    elif isinstance(item, NativeCode) and item.bitcode:
+        if not item.is_kernel and stage in ("ptx", "sass"):
+            return None
         texts = generic_texts(item)
     else:
         return None
-    return texts.stage_for(stage), texts.text(stage)
+    is_there = stage in (None, "assembly", *texts.stages)
+    return (texts.stage_for(stage), texts.text(stage)) if is_there else None
 
 
 def _texts(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
@@ -73,8 +73,8 @@ def _texts(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
     shown = [(item, own) for item in found.items if (own := _item_text(item, stage))]
     if not shown:
         raise CompileError(
-            f"nothing in {found.path} has the stage {stage}. A Python kernel is only `unoptimized` "
-            "until `proteus-py build --arch` adds a GPU's code, and host code has no PTX"
+            f"nothing in {found.path} has that stage. Host code has no PTX, and a kernel in Python "
+            "or for NVRTC has no PTX or SASS until `proteus-py build --arch` adds a GPU's code"
         )
     for item, (own_stage, text) in shown:
         about = {key: summaries.item_summary(item)[key] for key in ("name", "target")}

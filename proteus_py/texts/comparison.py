@@ -161,7 +161,7 @@ def _renumbered(
     before = rename(before, {})
     inherited: dict[str, str] = {}
     taken = set()
-    for i, j in pairs:
+    for i, j in sorted(pairs, key=lambda pair: not before[pair[0]].endswith(":")):  # labels first
         for own, other in zip(names.finditer(after[j]), names.finditer(before[i]), strict=False):
             if own[0] not in inherited and other[0] not in taken:
                 inherited[own[0]] = other[0]

@@ -41,7 +41,8 @@ class Texts:
     @property
     def stages(self) -> tuple[str, ...]:
         late = ("assembly",) if self.compiled.ptx is None else ("ptx", "sass")
-        return ("unoptimized", "ir", *late)
+        has_ir = self.compiled.ir.startswith("; ModuleID")  # what NVRTC compiles has none
+        return ("unoptimized", "ir", *late) if has_ir else late
 
     @property
     def title(self) -> str:
@@ -55,7 +56,7 @@ class Texts:
     def stage_for(self, stage: object) -> str:
         """None means the last one that needs no other tool."""
         if stage is None:
-            return "ir" if self.compiled.ptx is None else "ptx"
+            return self.stages[-2:][0]
         if stage == "assembly":
             return self.stages[-1]
         if not isinstance(stage, str) or stage not in self.stages:
