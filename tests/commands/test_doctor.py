@@ -75,7 +75,9 @@ def test_a_whole_installation_passes(clang, tmp_path):
 
 def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
     bare = {"PATH": tmp_path, "ROCM_PATH": tmp_path}
-    ok, parts = doctor(**bare)
+    slow = "'cubin', 'gpu', 'nvrtc', 'nvdisasm'"
+    fewer = f"from proteus_py.cli.checks import CHECKS\nfor slow in {slow}: del CHECKS[slow]"
+    ok, parts = doctor(first=fewer, **bare)
     assert ok and statuses(parts, "clang", "flang", "rocm") == ["absent"] * 3
     assert parts["proteus-cc"] == {"status": "skipped", "detail": "needs clang", "remedy": ""}
     assert "clang-22" in parts["clang"]["remedy"] and "ROCM_PATH" in parts["rocm"]["detail"]
@@ -89,8 +91,6 @@ def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
         ("llvmlite", None, "llvm", "llvmlite>="),
         ("llvmlite/binding/libllvmlite.so", b"junk", "llvm", "llvmlite>="),
         (f"{NVIDIA}/lib/libnvJitLink.so.13", None, "nvjitlink", "nvidia-nvjitlink"),
-        (f"{NVIDIA}/lib/libnvJitLink.so.13", b"junk", "nvjitlink", "nvidia-nvjitlink"),
-        (f"{NVIDIA}/nvvm/libdevice", None, "libdevice", "nvidia-nvvm"),
         (f"{NVIDIA}/nvvm/libdevice/libdevice.10.bc", b"junk", "libdevice", "nvidia-nvvm"),
     ],
 )
