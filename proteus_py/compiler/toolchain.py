@@ -48,7 +48,10 @@ def llvmlite_package() -> Any:
 
 
 def _in_wheel(name: str) -> str | None:
-    paths = (os.path.join(str(folder), "nvidia", "cu13", name) for folder in sys.path)
+    """A worker's path ends with the wheels' folders in its program's order, and may have one of
+    them earlier too. So the last mention of each counts, and both find the same file."""
+    folders = reversed(dict.fromkeys(map(str, reversed(sys.path))))
+    paths = (os.path.join(folder, "nvidia", "cu13", name) for folder in folders)
     return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
 
 
