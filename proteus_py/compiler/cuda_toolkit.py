@@ -2,11 +2,10 @@
 
 import functools
 import os
-import sys
 from dataclasses import dataclass
 
 from ..core.errors import CompileError
-from .toolchain import _digest, _fingerprint
+from .toolchain import _digest, _fingerprint, _in_wheel
 
 NEEDS_NVRTC = "compiling CUDA source needs NVRTC: pip install 'nvidia-cuda-nvrtc>=13,<14'"
 
@@ -18,14 +17,6 @@ _VERSIONED = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
 class Toolkit:
     nvrtc: str
     headers: tuple[str, ...]  # folders; there may be none
-
-
-def _in_wheel(name: str) -> str | None:
-    """A worker's path ends with the wheels' folders in its program's order, and may have one of
-    them earlier too. So the last mention of each counts, and both find the same file."""
-    folders = reversed(dict.fromkeys(map(str, reversed(sys.path))))
-    paths = (os.path.abspath(os.path.join(folder, "nvidia", "cu13", name)) for folder in folders)
-    return next(filter(os.path.isfile, paths), None)
 
 
 def _header_folders() -> tuple[str, ...]:
