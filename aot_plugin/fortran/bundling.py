@@ -5,6 +5,7 @@ library of the same sources does that. It exports only what the procedures impor
 no other library has.
 """
 
+import codecs
 import ctypes
 import graphlib
 import hashlib
@@ -105,7 +106,9 @@ class _Source:
 def _read(command: Command, path: str, scratch: Path) -> _Source:
     scratch.mkdir()
     if path in STANDARD_INPUT:
-        Path(path := str(scratch / "source.F90")).write_bytes(sys.stdin.buffer.read())
+        # Messages must not name the scratch folder.
+        text = b'#line 1 "<source>"\n' + sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
+        Path(path := str(scratch / "source.F90")).write_bytes(text)
     if not os.path.isfile(path):
         raise BuildError(f"{path}: error: there is no such file")
     step = _plan(command, path, scratch)

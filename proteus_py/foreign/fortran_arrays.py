@@ -16,9 +16,16 @@ _CFI_VERSION = 20240719
 _TYPE_CODES = {
     **{f"integer({1 << n})": 7 + n for n in range(4)},
     **{f"unsigned({1 << n})": 45 + n for n in range(4)},
-    "logical(1)": 39, "logical(2)": 13, "logical(4)": 14, "logical(8)": 15,
-    "real(2)": 25, "real(3)": 26, "real(4)": 27, "real(8)": 28,
-    "complex(4)": 34, "complex(8)": 35,
+    "logical(1)": 39,
+    "logical(2)": 13,
+    "logical(4)": 14,
+    "logical(8)": 15,
+    "real(2)": 25,
+    "real(3)": 26,
+    "real(4)": 27,
+    "real(8)": 28,
+    "complex(4)": 34,
+    "complex(8)": 35,
 }
 
 
