@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--target", help="such as sm_90")
     options = parser.parse_args()
     is_for_gpu = options.target != "cpu" if options.target else pj.gpu_available()
-    types = max(options.types or (80 if is_for_gpu else 200), USED)
+    types = max(options.types or (72 if is_for_gpu else 180), USED)
     with tempfile.TemporaryDirectory() as folder:
         function = lattice.tracker(types, Path(folder))
         rows = (
