@@ -89,7 +89,7 @@ def file_text(summary: Summary) -> str:
     rows = [["kind", "form", "target", "size", "folds", "name"]]
     for item in summary["items"]:
         name = item["name"]
-        if "parameters" in item:
+        if item.get("parameters"):
             name += (
                 f"({', '.join('{type} {name}'.format(**p).strip() for p in item['parameters'])})"
             )
