@@ -2,7 +2,6 @@
 
 import json
 
-import jsonschema
 from toolchains import ROOT
 
 SCHEMA = json.loads((ROOT / "docs" / "stats.schema.json").read_text())
@@ -14,5 +13,7 @@ for each in OBJECTS:
 
 
 def checked(stats):
+    import jsonschema  # here, so that a machine for GPU tests can collect without it
+
     jsonschema.validate(stats, SCHEMA)
     return stats

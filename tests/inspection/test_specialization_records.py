@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas
 import pytest
 from stats_schema import checked
 from toolchains import run
@@ -187,6 +186,8 @@ class Page(html.parser.HTMLParser):
 
 
 def test_names_stay_text_in_tables_and_rows_load_into_pandas():
+    import pandas
+
     def odd(n, x):
         return n * x
 
