@@ -17,8 +17,8 @@ SOURCES = Path(__file__).with_name("amd")
 
 # The tests of a GPU that are about CUDA, or take more shared memory than AMD's GPUs have.
 _ONLY_FOR_NVIDIA = re.compile(
-    r"tests/(cuda_programs|deployment|effort|inspection|linking|loading|native_runtime|nvrtc|suite)/"
-    r"|beyond_48_kib|lies_apart_from_static.*65536"
+    r"tests/(commands|cuda_programs|deployment|effort|inspection|linking|loading|native_runtime"
+    r"|nvrtc|suite)/|beyond_48_kib|lies_apart_from_static.*65536"
 )
 
 
