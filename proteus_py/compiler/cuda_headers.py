@@ -90,5 +90,6 @@ STANDARD_HEADERS = {
         "cmath": "#include <math.h>",
         "cuda_runtime.h": "#include <math.h>",
         INTERFACE: _INTERFACE,
+        "proteus/link.h": "#define PROTEUS_EXTERN ;",
     }.items()
 }
