@@ -88,6 +88,8 @@ STANDARD_HEADERS = {
         "cfloat": "#include <float.h>",
         "math.h": _MATH,
         "cmath": "#include <math.h>",
+        # These two declare the host's API. Device code has only what they bring along.
+        "cuda.h": "#include <stdint.h>",
         "cuda_runtime.h": "#include <math.h>",
         INTERFACE: _INTERFACE,
         "proteus/link.h": "#define PROTEUS_EXTERN ;",

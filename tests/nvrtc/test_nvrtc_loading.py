@@ -84,7 +84,7 @@ def test_templates_overloads_namespaces_and_macros_mean_what_they_do_in_cuda():
 def test_a_whole_program_loads_without_its_host_code():
     source = r"""#include <cmath>
     #include <cfloat>
-    #include <cstdint>
+    #include <cuda.h>
     #include <iostream>
     #include <vector>
     static std::vector<int> table{1, 2};
