@@ -14,6 +14,7 @@ _MAGIC = {
     b"\x7fELF": OBJECT,
     b"!<ar": ARCHIVE,
 }
+_FATBIN_HEADER = 16
 _CUDA_MACHINE = (190).to_bytes(2, "little")
 _RELOCATABLE = (1).to_bytes(2, "little")
 # The header of LTO IR has the version of NVVM's IR. CUDA 12.9 writes 2.93, and 13.0 writes 2.98.
@@ -39,6 +40,9 @@ def _binary_kind(data: bytes, name: str) -> str:
             f"{name} holds no relocatable device code; for a GPU build it with nvcc -dc, and for "
             "the CPU give its source or its bitcode (clang -c -emit-llvm)"
         )
+    # nvJitLink would read past the end.
+    if kind == FATBIN and len(data) < _FATBIN_HEADER + int.from_bytes(data[8:16], "little"):
+        raise CompileError(f"{name} is a fatbin that has been cut short; build it again")
     if kind == LTO_IR and data[6:8] < _FIRST_OF_CUDA_13:
         raise CompileError(
             f"{name} is LTO IR of CUDA 12 or earlier, and LTO IR links only within one major "

@@ -71,7 +71,6 @@ class Extern:
         self._result = self._parameters.pop("return")
         self._types = tuple(map(_spelled, [self._result, *self._parameters.values()]))
         self._defaults = defaults
-        origins[External(symbol, self._types, ()).label] = f"its declaration ({place})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Extern, self._given
@@ -121,6 +120,8 @@ class Extern:
     def _lower_call(
         self, e: Emitter, arguments: Sequence[Value], keywords: dict[str, Value]
     ) -> Value:
+        label = External(self._symbol, self._types, ()).label
+        origins[label] = f"its declaration in {self._place}"
         given = self._bind(arguments, keywords)
         operands = [
             self._operand(e, name, given.get(name) or capture(e, self._defaults[name], name))

@@ -30,14 +30,16 @@ const char *proteus_link_data(const void *data, size_t size);
 /* Forgets all inputs. */
 void proteus_link_reset(void);
 
-/* proteus-cc knows a function to leave out by its call of this one. */
 #if defined(__CUDACC__) || defined(__CUDA__) || defined(__HIP__)
-__attribute__((host, device))
+#define PROTEUS_INLINE_ __attribute__((host, device)) inline
+#elif defined(__cplusplus)
+#define PROTEUS_INLINE_ inline
+#else
+#define PROTEUS_INLINE_ static __inline__
 #endif
-#ifndef __cplusplus
-static
-#endif
-    __inline__ __attribute__((noreturn)) void proteus_unlinked_(const char *name) {
+
+/* proteus-cc knows a function to leave out by its call of this one. */
+PROTEUS_INLINE_ __attribute__((noreturn)) void proteus_unlinked_(const char *name) {
 #define PROTEUS_UNLINKED_                                                                          \
     "proteus: error: %s is PROTEUS_EXTERN, and was called from code that is not specialized\n"
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
@@ -54,6 +56,8 @@ static
 #endif
 #undef PROTEUS_UNLINKED_
 }
+
+#undef PROTEUS_INLINE_
 
 #ifdef __cplusplus
 }

@@ -8,7 +8,6 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from ...core.candidate import Tuning
-from ...core.errors import CompileError
 from ...core.ir_syntax import plain_name, spelled
 from ...core.job import Job
 from ...core.link_input import BITCODE, LLVM_IR, External, LinkInput
@@ -21,16 +20,22 @@ from ..native.inlining import drop_architecture, use_this_processor
 from ..native.linkage import without_lists, without_locality
 from ..native.text import GLOBAL, Function, edit_functions
 from ..passes import machine_for, optimize, parse, rewritten, run, simplify
-from ..targets import CPU, PTX_VERSIONS
+from ..targets import CPU, PTX_VERSIONS, is_amd
 from ..toolchain import cuda_tools
 from .links import Links, stub_name
-from .units import Request, Unit, find, identified, ir_symbols, undefined
+from .units import Request, Unit, find, has_state, identified, ir_symbols, undefined
 
 # Without its flags a module also loses its debug info.
 _DROPPED = re.compile(r"^(?:!llvm\.module\.flags|target \w+|@llvm\.(?:compiler\.)?used) = .*", re.M)
 _LIBM = "a?(?:sin|cos|tan)h?|atan2|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|cbrt|hypot|erfc?|fmod|sqrt"
-_LIBM_CALL = re.compile(rf"@(?:llvm\.(?!sqrt)({_LIBM})\.f(32|64)|((?:{_LIBM})f?))(?=\()")
-_VARIABLE = re.compile(r"^(@\S+) = (?!external )((?:[\w()]+ )*?)global ", re.MULTILINE)
+_LIBM_CALL = re.compile(rf"@(?:llvm\.(?!sqrt)({_LIBM})\.f(32|64)|({_LIBM})(f)?)(?=\()")
+# No host code can set a device variable here, so one that the source gives a value keeps it.
+_INITIALIZED = re.compile(
+    r" externally_initialized (?!.* (?:zeroinitializer|0|0\.0+e\+00|null)(?:,|$))", re.M
+)
+_VARIABLE = re.compile(
+    r"^(@\S+) = (?!extern)((?:[\w()]+ )*?)(?:global|externally_initialized) ", re.M
+)
 _IR_TYPES = {"bool": "i1", "float32": "float", "float64": "double", "void": "void"}
 
 
@@ -61,13 +66,19 @@ def _declared_once(text: str) -> str:
     return re.sub(rf"^declare [^@\n]*({GLOBAL.pattern})\(.*", keep, text, flags=re.MULTILINE)
 
 
-def _with_libdevice_names(text: str, unit: Unit) -> str:
+def _with_gpu_math(text: str, unit: Unit, target: str) -> str:
     """IR that names no target calls C's math library, which a GPU does not have."""
 
     def rename(call: re.Match[str]) -> str:
-        name = call[3] or call[1] + "f" * (call[2] == "32")
-        return call[0] if call[3] and name not in unit.needs else f"@__nv_{name}"
+        if call[3] and call[0][1:] not in unit.needs:
+            return call[0]
+        name, is_single = call[1] or call[3], call[2] == "32" or bool(call[4])
+        if is_amd(target):
+            return f"@__ocml_{name}_f{32 if is_single else 64}"
+        return f"@__nv_{name}{'f' * is_single}"
 
+    if target == CPU or re.search(r'^target triple = "(?!unknown)', unit.text, re.MULTILINE):
+        return text
     return _declared_once(_LIBM_CALL.sub(rename, text))
 
 
@@ -79,11 +90,10 @@ def _module(unit: Unit, names: Mapping[str, str], target: str, context: Any) -> 
         if target != CPU:
             drop_architecture(functions)
 
-    text = without_locality(_DROPPED.sub("", unit.text)).replace(" externally_initialized ", " ")
+    text = without_locality(_DROPPED.sub("", unit.text))
+    text = _INITIALIZED.sub(" ", text)
     text = _renamed(edit_functions(text, edit), names)
-    module = _parse(
-        _with_libdevice_names(text, unit) if target in PTX_VERSIONS else text, target, context
-    )
+    module = _parse(_with_gpu_math(text, unit, target), target, context)
     shared = {names.get(name, name) for name in unit.defines}
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and not value.name.startswith("llvm."):
@@ -141,11 +151,7 @@ def _without_state(module: Any, caller: str, target: str, context: Any) -> Any:
     run(module, machine, "global_dead_code_eliminate")
     for name, qualifiers in _VARIABLE.findall(str(module)):
         if "addrspace(3)" not in qualifiers:
-            raise CompileError(
-                f"{caller} is linked with code that changes the variable "
-                f"`{plain_name(name).partition('$')[0]}`, of which each specialization would have "
-                "a copy; make it const, or pass it as an argument"
-            )
+            raise has_state(caller, plain_name(name).partition("$")[0])
     return module
 
 

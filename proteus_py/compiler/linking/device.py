@@ -13,7 +13,7 @@ from ..native.linkage import DEVICE_SERVICES
 from . import ptx
 from .bitcode import as_ptx, requests_in
 from .links import Links
-from .units import Request, Unit, find, of_ptx, source_of, undefined
+from .units import Request, Unit, find, has_state, of_ptx, source_of, undefined
 
 _DECLARATION = re.compile(r"^\.extern\s+\.(?:func|global|const)\b[^;]*;\n?", re.MULTILINE)
 _TEXTUAL_OPTIONS = ("-D", "-U", "-std", "--std", "--pre-include")
@@ -79,6 +79,8 @@ class _Merger:
             if unit.form != PTX or place in self._reached:
                 continue
             self._reached[place], items = None, self._items[unit]
+            if items[name].is_state:
+                raise has_state(unit.input.label, name)
             if items[name].is_defined:
                 waiting += [(unit, used) for used in items[name].uses if used in items]
             elif name not in DEVICE_SERVICES:

@@ -20,6 +20,7 @@ _FUNCTION = re.compile(
     r"(?:\(([^)]*)\))?\s*([\w$]+)\s*(?:\(([^)]*)\))?"
 )
 _VARIABLE = re.compile(r"\.(?:global|const|shared|local)\b[^=;]*?([\w$]+)\s*(?:\[\d*\]\s*)*[=;]")
+_UNSET = re.compile(r"\.(?:global|const)\b[^=]*(?<!\[1\]);")  # an empty C++ object has one byte
 _ALIAS = re.compile(r"\.alias\s+([\w$]+)")
 _LINKAGE = re.compile(r"\A\.(visible|weak|common|extern)\s+")
 _FUSIBLE = re.compile(r"(?<=\s)(add|sub|mul)(?=(?:\.ftz)?(?:\.sat)?\.b?f\d\d)")
@@ -34,6 +35,11 @@ class Item:
     signature: Signature | None
     is_defined: bool
     is_public: bool
+
+    @property
+    def is_state(self) -> bool:
+        """PTX does not say what is const, but a variable with no value is there to be set."""
+        return self.is_defined and bool(_UNSET.fullmatch(self.declaration))
 
     @property
     def uses(self) -> list[str]:

@@ -155,10 +155,10 @@ def _of_container(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
     try:
         return of_ptx(given, linker.functions_of(given, names, target))
     except CompileError as error:
-        if given.kind == LTO_IR or "requires that all inputs have LTO" not in str(error):
+        if "requires that all inputs have LTO" not in str(error):
             raise CompileError(
-                f"{given.label} cannot be linked. LTO IR must come from CUDA 13, and from none "
-                f"later than nvJitLink's, which pip can upgrade. {error}"
+                f"{given.label} cannot be linked: {str(error).strip()}\nIt may be damaged. LTO IR "
+                "must come from CUDA 13, and from none later than nvJitLink, which pip can upgrade"
             ) from None
     try:
         return _of_cubin(given, linker.link_inputs([given], target, ["-r"]).cubin, target)
@@ -246,11 +246,19 @@ def undefined(request: Request, target: str, wanted: frozenset[str]) -> CompileE
             more = ", ..." if listed[8:] else ""
             notes.append(f"{given.label} defines {', '.join(listed[:8])}{more}")
         else:
-            notes.append(f'{given.label} has no such function that is extern "C" and not inline')
+            needed = 'be extern "C", not be inline, and be built with -rdc=true'
+            notes.append(f"{given.label} exports no such function; it must {needed}")
     declared = f" (see {request.declaration})" if request.declaration else ""
     spelling = f"`{name}`" + (f" ({request.symbol})" if name != request.symbol else "")
     return CompileError(
         f"{request.caller} calls {spelling}{declared}, which no link input defines for {target}; "
         "give one that does with link=, linked_with() or, in C, proteus_link_file()"
         + "".join(f"\n  {note}" for note in notes)
+    )
+
+
+def has_state(owner: str, variable: str) -> CompileError:
+    return CompileError(
+        f"{owner} needs the variable `{variable}` of linked code, and each specialization would "
+        "have a copy that nothing else can reach; make it const, or pass it as an argument"
     )
