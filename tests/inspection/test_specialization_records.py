@@ -204,3 +204,37 @@ def test_names_stay_text_in_tables_and_rows_load_into_pandas():
     frame = pandas.DataFrame(stats.records())
     assert frame.groupby("constants.n").launches.sum().to_dict() == {"2": 1, "3": 2}
     assert set(frame.kernel) == {name} and frame["stages.optimize"].dtype == float
+
+
+@pytest.mark.gpu
+def test_registers_and_occupancy_are_the_drivers():
+    from cuda.bindings import driver
+
+    def call(function, *arguments):
+        status, *results = function(*arguments)
+        assert status == driver.CUresult.CUDA_SUCCESS
+        return results[0] if results else None
+
+    @pj.kernel
+    def mirror(out):
+        tile = pj.shared_array(3000, pj.f64)
+        tile[pj.thread_idx.x] = pj.grid(1)
+        pj.sync_threads()
+        out[pj.grid(1)] = tile[pj.block_dim.x - 1 - pj.thread_idx.x]
+
+    out = pj.device_array(96)
+    mirror[1, 96](out)
+    assert out.to_host().tolist() == list(range(95, -1, -1))
+    (code,), (record,) = mirror.specializations, records("mirror")
+    device = call(driver.cuDeviceGet, 0)
+    call(driver.cuCtxPushCurrent, call(driver.cuDevicePrimaryCtxRetain, device))
+    try:
+        module = call(driver.cuModuleLoadData, code.binary)
+        function = call(driver.cuModuleGetFunction, module, b"pj_mirror")
+        blocks = call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, 96, 0)
+        which = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
+        assert record.registers == call(driver.cuFuncGetAttribute, which, function)
+        which = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR
+        assert record.occupancy == blocks * 96 / call(driver.cuDeviceGetAttribute, which, device)
+    finally:
+        call(driver.cuCtxPopCurrent)
