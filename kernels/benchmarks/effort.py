@@ -77,7 +77,10 @@ def _runs(function: Any, types: int) -> Iterator[list[str]]:
     for title, names in FOLDS.items():
         options: dict[str, dict[str, str]] = {
             "full": {"effort": "high", "jit": "always" if names else "off"},
-            "quick": {"effort": "medium", "jit": "always" if names else "off"},
+            "quick": {
+                "effort": "medium" if pj.gpu_available() else "low",
+                "jit": "always" if names else "off",
+            },
             "default": {},
         }
         kernels = {name: pj.kernel(function, specialize=names, **options[name]) for name in options}
@@ -104,11 +107,11 @@ def _runs(function: Any, types: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--types", type=int, help="of elements; by default enough for a minute")
+    parser.add_argument("--types", type=int, help="of elements; by default 72, or 125 for the CPU")
     parser.add_argument("--target", help="such as sm_90")
     options = parser.parse_args()
     is_for_gpu = options.target != "cpu" if options.target else pj.gpu_available()
-    types = max(options.types or (72 if is_for_gpu else 180), USED)
+    types = max(options.types or (72 if is_for_gpu else 125), USED)
     with tempfile.TemporaryDirectory() as folder:
         function = lattice.tracker(types, Path(folder))
         rows = (

@@ -25,7 +25,7 @@ from ..compiler.pool import stop_workers
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
-from ..core.effort import MEDIUM
+from ..core.effort import LOW, MEDIUM
 from ..core.errors import CompileError, LaunchError, ProteusError
 from .background import background
 from .budget import at_effort, obtain_within_budget
@@ -204,8 +204,10 @@ class Contest(_runtime.Selection):
         """A quick build runs, untimed, until a full one is ready. Whatever keeps it from running is
         left for the full build to meet."""
         self._starts_quickly = False
+        order = self._candidates.order(name)
+        effort = LOW if order.job.target == CPU else MEDIUM  # the lowest may cripple a GPU's code
         with contextlib.suppress(CompileError, LaunchError):
-            quick = obtain_within_budget(at_effort(self._candidates.order(name), MEDIUM))[0]
+            quick = obtain_within_budget(at_effort(order, effort))[0]
             if _most_threads(quick.registers) >= (self._threads or _MOST_THREADS):
                 self._stand_in(self._entry(name, quick))
                 self._has_stand_in = True

@@ -50,12 +50,15 @@ def tracked(target, kernel):
 
 def test_a_huge_kernel_starts_on_a_quick_build_and_is_upgraded(target, track, full_builds):
     kernel = pj.kernel(track, specialize="in_use")
-    before = [tracked(target, kernel) for _ in range(3)]
-    assert launches(kernel) == {("folded", "medium"): 3}
+    before, quick = (
+        [tracked(target, kernel) for _ in range(3)],
+        "medium" if target.is_gpu else "low",
+    )
+    assert launches(kernel) == {("folded", quick): 3}
     full_builds.set()
     assert pj.wait()
     assert np.array_equal(tracked(target, kernel), before[0])
-    assert launches(kernel) == {("folded", "medium"): 3, ("folded", "high"): 1}
+    assert launches(kernel) == {("folded", quick): 3, ("folded", "high"): 1}
     np.testing.assert_allclose(before[2], lattice.reference(2, *INPUTS[1:]), 1e-9, 1e-15)
 
     forget_contests(), forget_all()
@@ -76,13 +79,13 @@ def test_one_with_no_constants_keeps_its_quick_build_if_the_full_one_fails(track
         for _ in range(5):
             kernel.forall(8)(2, *INPUTS, after)
             pj.wait()
-    assert launches(kernel) == {("generic", "medium"): 5}
+    assert launches(kernel) == {("generic", "low"): 5}
     np.testing.assert_allclose(after, lattice.reference(2, *INPUTS[1:]), 1e-9, 1e-15)
 
 
 @pytest.mark.parametrize(
     ("options", "effort"),
-    [({}, "medium"), ({"effort": "high"}, "high"), ({"effort": "low"}, "low")]
+    [({}, "low"), ({"effort": "high"}, "high"), ({"effort": "medium"}, "medium")]
     + [({"jit": mode}, "high") for mode in ("always", "off", "tune")],
 )
 def test_only_the_defaults_start_on_a_quick_build(options, effort, around_compiles, monkeypatch):
