@@ -25,8 +25,9 @@ from ..dispatch.tallies import tally_of
 from ..foreign import typed
 from ..foreign.fallback import Fallback, Item
 from ..foreign.images import check_driver
-from ..foreign.native import NOT_DENSE, Demands, native_function
+from ..foreign.native import Demands, native_function
 from ..foreign.routines import relinked, set_interpreted
+from ..frontend.externs import NOT_DENSE
 from ..frontend.types import Array
 from .decorators import Function, Kernel, _Decorated
 

@@ -10,22 +10,21 @@ from ..core.errors import LaunchError
 from ..core.native import CType, NativeCode
 from ..dispatch.signature import HOST, UNIT_LAST, Argument
 from ..frontend import types
-from ..frontend.arrays import axes_of, note_write
+from ..frontend.arrays import note_write
 from ..frontend.convert import as_number, convert
 from ..frontend.emitter import Emitter
+from ..frontend.externs import require_dense
 from ..frontend.refusal import Refusal
 from ..frontend.reports import fail_if
 from ..frontend.routine import Routine
 from ..frontend.types import Array, Scalar, Tuple, Type
-from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, items_of, make_tuple
+from ..frontend.values import IR_TYPES, NONE, Operand, Value, items_of, make_tuple
 from .c_types import Slot, flat_slots, is_read_only, members, scalar_for, slots, spelled
 from .routines import identifiers, link, stand_in
 from .words import Pair
 
 # A register that carries the end of a struct may be wider than what is left of it.
 _SLACK = 16
-
-NOT_DENSE = "`{}` is a view with gaps, or is not in C order; pass a contiguous copy of it"
 
 
 @dataclass(frozen=True)
@@ -137,13 +136,7 @@ class NativeFunction:
         if not is_read_only(slot.type):
             note_write(e, array)
         if not self._code.is_kernel:  # a failure on a GPU would be the end of its context
-            size, gaps = i64(array.type.itemsize), IR_TYPES["i1"](0)
-            for extent, stride in reversed(axes_of(array)):
-                is_long = e.ir.icmp_signed(">", extent, i64(1))
-                gaps = e.ir.or_(gaps, e.ir.and_(is_long, e.ir.icmp_signed("!=", stride, size)))
-                size = e.ir.mul(size, extent)
-            is_bad = e.ir.and_(gaps, e.ir.icmp_signed("!=", size, i64(0)))
-            fail_if(e, is_bad, NOT_DENSE.format(slot.name))
+            require_dense(e, array, array.type.itemsize, slot.name)
         return array.first
 
     def _bytes(self, e: Emitter, size: int, found: Sequence[Slot], argument: Value) -> Operand:
