@@ -1,7 +1,7 @@
 """Completes a kernel's PTX with the functions that it still calls.
 
-Whatever can be had as PTX joins the kernel's module, where the assembler inlines it and needs no
-calling convention. Only cubins are left for nvJitLink to link.
+Whatever can be had as PTX joins the kernel's module, where the assembler needs no calling
+convention for it. Only cubins are left for nvJitLink to link.
 """
 
 import re

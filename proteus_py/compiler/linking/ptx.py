@@ -1,6 +1,6 @@
 """Takes PTX apart at its top level, so that several modules can be made one.
 
-The assembler inlines within a module, and never across a link.
+Only within a module does the assembler allot the registers of a caller and its callee together.
 """
 
 import re

@@ -1,0 +1,165 @@
+"""Executables that name their link inputs at run time.
+
+For a GPU machine that has no clang, this file run with a folder builds its CUDA programs there, as
+cuda_builds.py does.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from cuda_builds import Builder, embedded_kernels
+from native_jobs import Worker
+from toolchains import proteus_cc, run_program
+
+import proteus_py as pj
+from kernels.benchmarks.linking import PORTABLE_IR
+from proteus_py.core.link_input import LinkInput
+from proteus_py.core.native import NativeJob
+from proteus_py.core.packing import pack
+
+HOST = r"""
+#include <proteus/link.h>
+#include <string.h>
+
+double func(double a, double b) PROTEUS_EXTERN
+
+__attribute__((annotate("jit", 1))) double apply(double a, double b) { return func(a, b); }
+
+int main(int count, char **words) {
+    for (int i = 1; i < count; i++) {
+        const char *word = words[i], *problem = NULL;
+        if (!strcmp(word, "reset")) proteus_link_reset();
+        else if (!strcmp(word, "call")) printf("%.1f\n", apply(2, 3));
+        else if (!strcmp(word, "many")) {
+            double total = 0;
+            for (int a = 0; a < 2000; a++) total += apply(a, 1);
+            printf("%.1f\n", total);
+        } else if (strchr(word, '{')) problem = proteus_link_data(word, strlen(word));
+        else problem = proteus_link_file(word);
+        if (problem) puts(problem);
+    }
+}
+"""
+SUM = "define double @func(double %a, double %b) {\n%r = fadd double %a, %b\nret double %r\n}"
+
+
+@pytest.fixture(scope="module")
+def host(clang, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("host")
+    (folder / "host.c").write_text(HOST)
+    (folder / "pow.ll").write_text(PORTABLE_IR)
+    (folder / "floats.ll").write_text(SUM.replace("double", "float"))
+    assert not proteus_cc(clang, "-O2", "host.c", "-o", "host", cwd=folder).stderr
+    return lambda *words, **options: run_program(folder / "host", *words, cwd=folder, **options)
+
+
+@pytest.mark.parametrize("mode", ["always", "auto", "off"])
+def test_a_host_function_calls_the_newest_input_in_every_mode(host, mode):
+    outcome = host("pow.ll", "call", SUM, "call", "reset", "pow.ll", "call", PROTEUS_JIT=mode)
+    assert (outcome.stdout.split(), outcome.stderr) == (["8.0", "5.0", "8.0"], "")
+    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (2, 0)
+
+
+def test_a_recording_warms_a_cache_for_the_same_contents(host, tmp_path):
+    host("pow.ll", "call", PROTEUS_RECORD_DIR=tmp_path / "record", PROTEUS_USE_STORED_CACHE=0)
+    assert pj.cache.warm(tmp_path / "record").compiled == 1
+    warm = host(PORTABLE_IR, "call", PROTEUS_FORBID_COMPILE=1)
+    assert (warm.stdout, warm.stats["disk_hits"]) == ("8.0\n", 1)
+
+
+def test_a_value_that_keeps_changing_stops_being_folded(host):
+    outcome = host(SUM, "many", PROTEUS_JIT="auto")
+    assert float(outcome.stdout) == sum(range(1, 2001))
+    assert outcome.stats["compiles"] == 17
+
+
+@pytest.mark.parametrize(
+    ("words", "mode", "said"),
+    [
+        ([], "auto", "apply calls `func`, which no link input defines"),
+        (["floats.ll"], "auto", "but floats.ll defines func(float32, float32) -> float32"),
+        ([], "off", "func is PROTEUS_EXTERN, and was called from code that is not specialized"),
+    ],
+)
+def test_a_call_that_cannot_be_linked_ends_with_the_reason(host, words, mode, said):
+    outcome = host(*words, "call", PROTEUS_JIT=mode, check=False)
+    assert outcome.stdout == ""
+    assert said in outcome.stderr
+
+
+def test_a_file_that_cannot_be_read_is_reported_to_the_caller(host):
+    assert host("missing.bc", ".").stdout.splitlines() == [
+        "cannot link missing.bc: No such file or directory",
+        "cannot link .: it is not a file",
+    ]
+
+
+DEVICE = r"""
+#include <proteus/link.h>
+
+extern "C" __device__ double func(double, double) PROTEUS_EXTERN
+
+__global__ __attribute__((annotate("jit", 2))) void power(double a, double b, double *out) {
+    *out = func(a, b);
+}
+
+int main(int count, char **words) {
+    double *out, result = 0;
+    cudaMalloc(&out, sizeof result);
+    for (int i = 1; i < count; i++) {
+        proteus_link_reset();
+        if (const char *problem = proteus_link_file(words[i])) puts(problem);
+        cudaMemset(out, 0, sizeof result);
+        power<<<1, 1>>>(2, 3, out);
+        cudaMemcpy(&result, out, sizeof result, cudaMemcpyDeviceToHost);
+        printf("%.1f\n", result);
+    }
+}
+"""
+
+
+COMPILERS = ("nvcc", "clang")
+
+
+def build(builder, compiler):
+    built = builder.from_text(f"power-{compiler}", DEVICE, getattr(builder, compiler))
+    assert built.messages == ""
+    return built.path
+
+
+@pytest.fixture(scope="module", params=COMPILERS)
+def device(request, inputs, tmp_path_factory):
+    if folder := os.environ.get("TEST_CUDA_PROGRAMS"):
+        return Path(folder, f"power-{request.param}").absolute()
+    builder = Builder(tmp_path_factory.mktemp("device"), inputs[0].removeprefix("sm_"))
+    return build(builder, request.param)
+
+
+def test_a_kernel_is_built_with_what_the_program_names(device, inputs):
+    (target, paths), (kernel,) = inputs, embedded_kernels(device)
+    assert kernel.code.externals == ("func",)
+    with Worker(target) as worker:
+        for name in ("func.ll", "func.cu", "func.cubin"):
+            link = (LinkInput("", paths[name].read_bytes()),)
+            job = NativeJob(pack(kernel.code), (None,), (1, 1, 1), (None,) * 3, target, link=link)
+            ptx = worker.compile(job).ptx
+            assert not re.search(r"\btrap;|vprintf", ptx)
+            assert ("__internal_accurate_pow" in ptx) == (name != "func.cubin")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["auto", "off"])
+def test_every_route_prints_eight_from_an_executable(device, inputs, mode):
+    paths = inputs[1].values()
+    outcome = run_program(device, *paths, PROTEUS_JIT=mode, PROTEUS_PYTHON=sys.executable)
+    assert outcome.stdout.split() == ["8.0"] * len(paths)
+    assert "proteus:" not in outcome.stderr
+    assert outcome.stats["compiles"] == len(paths)
+
+
+if __name__ == "__main__":
+    for each in COMPILERS:
+        build(Builder(Path(sys.argv[1]).absolute()), each)
