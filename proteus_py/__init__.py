@@ -3,9 +3,8 @@
 Importing it neither initializes CUDA nor loads LLVM.
 """
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
 import numpy as _np
 
@@ -28,7 +27,6 @@ from .devices.driver import is_available as gpu_available
 from .dispatch.contest import Choice
 from .dispatch.events import Event
 from .dispatch.specializations import Specialization
-from .frontend.annotations import Array
 from .frontend.language import (
     atomic,
     bit_reverse,
@@ -59,11 +57,6 @@ from .frontend.language.marks import Placeholder, jit_variable
 from .frontend.library.compiling import debugging, in_kernel, refuse
 from .frontend.types import BF16 as _BF16
 
-if _TYPE_CHECKING:
-    from .api.linking import Source, extern
-    from .api.loading import Bundle, load
-    from .api.sharing import share_compiles
-
 # Every program pays for the import, so what few of them need is imported on first use.
 _DEFERRED = {
     "Source": ".api.linking",
@@ -71,22 +64,44 @@ _DEFERRED = {
     "Bundle": ".api.loading",
     "load": ".api.loading",
     "share_compiles": ".api.sharing",
+    "Diff": ".texts.comparison",
 }
 
+if _typing.TYPE_CHECKING:
+    from .api.linking import Source, extern
+    from .api.loading import Bundle, load
+    from .api.sharing import share_compiles
+    from .texts.comparison import Diff
+
+    Array: _typing.Any  # no generic class could take the rank in `Array[f32, 2]`
+    bf16: _typing.Any
+else:
+    from .frontend.annotations import Array
+
+    # A type checker that saw this would take any misspelled name.
+    def __getattr__(name):
+        if name == "bf16":
+            return _BF16.python_type
+        if name in _DEFERRED:
+            return getattr(_import_module(_DEFERRED[name], __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+# One to a line, or they would not count as types in an annotation.
 bool_ = _np.bool_
-i8, i16, i32, i64 = _np.int8, _np.int16, _np.int32, _np.int64
-u8, u16, u32, u64 = _np.uint8, _np.uint16, _np.uint32, _np.uint64
-f16, f32, f64 = _np.float16, _np.float32, _np.float64
-c64, c128 = _np.complex64, _np.complex128
-bf16: _Any  # imported on first use
-
-
-def __getattr__(name: str) -> _Any:
-    if name == "bf16":
-        return _BF16.python_type
-    if name in _DEFERRED:
-        return getattr(_import_module(_DEFERRED[name], __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+i8 = _np.int8
+i16 = _np.int16
+i32 = _np.int32
+i64 = _np.int64
+u8 = _np.uint8
+u16 = _np.uint16
+u32 = _np.uint32
+u64 = _np.uint64
+f16 = _np.float16
+f32 = _np.float32
+f64 = _np.float64
+c64 = _np.complex64
+c128 = _np.complex128
 
 
 def __dir__() -> list[str]:
@@ -101,6 +116,7 @@ __all__ = [
     "CompileError",
     "ConfigError",
     "DeviceArray",
+    "Diff",
     "Event",
     "Function",
     "Kernel",

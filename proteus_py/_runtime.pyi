@@ -1,9 +1,12 @@
 """The extension module built from runtime/. runtime/python/binding.h explains its parts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
-_Sizes = int | Sequence[int]
+_Sizes = SupportsIndex | Sequence[SupportsIndex]
+_Configuration = (
+    tuple[_Sizes, _Sizes] | tuple[_Sizes, _Sizes, Any] | tuple[_Sizes, _Sizes, Any, SupportsIndex]
+)
 
 class Launcher:
     def __call__(self, *arguments: Any, **keywords: Any) -> None: ...
@@ -20,10 +23,14 @@ class Dispatcher:
         needs_gpu: bool = False,
         /,
     ) -> None: ...
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any: ...
-    def __getitem__(self, configuration: tuple[Any, ...], /) -> Launcher: ...
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any: ...
+    def __getitem__(self, configuration: _Configuration, /) -> Launcher: ...
     def forall(
-        self, count: _Sizes, block: _Sizes | None = None, stream: Any = None, shared_bytes: int = 0
+        self,
+        count: _Sizes,
+        block: _Sizes | None = None,
+        stream: Any = None,
+        shared_bytes: SupportsIndex = 0,
     ) -> Launcher: ...
     def _compile(
         self, launcher: Launcher | None, target: str, /, *arguments: Any, **keywords: Any

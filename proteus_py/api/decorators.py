@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
-from typing import Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Never, Self, TypeVar, Unpack, overload
 
 from ..compiler.targets import check_target
 from ..core.config import JIT_MODES
@@ -18,6 +18,15 @@ from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.specializations import Specialization
 from ..frontend.routine import Options, Routine
 from .pickling import Packer, is_importable
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from .options import FunctionOptions, KernelOptions
+
+    _Result = typing_extensions.TypeVar("_Result", covariant=True, default=Any)
+else:
+    _Result = TypeVar("_Result", covariant=True)  # it has no `default` before Python 3.13
 
 
 class _Decorated(Dispatcher):
@@ -82,6 +91,10 @@ def _target(target: str | None) -> str:
 class Kernel(_Decorated):
     """Launch it with `kernel[grid, block](...)` or `kernel.forall(count)(...)`."""
 
+    if TYPE_CHECKING:
+        # So that a plain call is an error, which names the remedy.
+        def __call__(self, *, use_brackets_or_forall: Never) -> None: ...
+
     def compile(
         self,
         /,
@@ -107,8 +120,12 @@ class Kernel(_Decorated):
         return compiled
 
 
-class Function(_Decorated):
+class Function(_Decorated, Generic[_Result]):
     """Call it from a kernel, or from Python, where it runs on the CPU."""
+
+    if TYPE_CHECKING:
+        # It takes more than its annotations name: a float for a float32, any library's arrays.
+        def __call__(self, /, *arguments: Any, **keywords: Any) -> _Result: ...
 
     def compile(
         self, /, *arguments: Any, target: str | None = None, **keywords: Any
@@ -189,9 +206,11 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
 
 
 @overload
-def kernel(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+def kernel(function: Callable[..., object], /, **options: "Unpack[KernelOptions]") -> Kernel: ...
 @overload
-def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    **options: "Unpack[KernelOptions]",
+) -> Callable[[Callable[..., object]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Marks a function that each thread of a launch runs.
 
@@ -210,9 +229,13 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
 
 @overload
-def function(function: Callable[..., Any], /, **options: Any) -> Function: ...
+def function(
+    function: Callable[..., _Result], /, **options: "Unpack[FunctionOptions]"
+) -> Function[_Result]: ...
 @overload
-def function(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
+def function(
+    **options: "Unpack[FunctionOptions]",
+) -> Callable[[Callable[..., _Result]], Function[_Result]]: ...
 def function(function: Any = None, /, **options: Any) -> Any:
     """Marks a function that kernels and Python can call. The options are those of `kernel`."""
     decorate = functools.partial(_decorate, Function, **options)

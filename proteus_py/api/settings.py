@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from .. import _runtime
 from ..compiler.pool import wait_for_workers
@@ -13,13 +13,19 @@ from ..dispatch.contest import forget_contests
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
 
+if TYPE_CHECKING:
+    from ..core.config import Settings as _Attributes
+    from .options import Changes
+else:
+    _Attributes = object
+
 _CACHE_PLACES = ("cache_dir", "cache_layers", "disk_cache")
 
 
-def configure(**settings: Any) -> None:
+def configure(**settings: "Unpack[Changes]") -> None:
     """Changes settings for the whole process. If one value is wrong, none is changed."""
     before = declared.settings()
-    declared.update(settings)
+    declared.update(dict(settings))
     now = declared.settings()
     if any(getattr(before, name) != getattr(now, name) for name in _CACHE_PLACES):
         forget_contests()  # so that the new cache gets its entries
@@ -40,14 +46,16 @@ def wait(timeout: float | None = None) -> bool:
     return is_done
 
 
-class Config:
+class Config(_Attributes):
     """The settings in force, as attributes."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(declared.settings(), name)
+    if not TYPE_CHECKING:  # which would then take any name
 
-    def __setattr__(self, name: str, value: object) -> None:
-        raise ConfigError(f"pj.config is read-only; write pj.configure({name}={value!r})")
+        def __getattr__(self, name):
+            return getattr(declared.settings(), name)
+
+        def __setattr__(self, name, value):
+            raise ConfigError(f"pj.config is read-only; write pj.configure({name}={value!r})")
 
     def __dir__(self) -> list[str]:
         return [*self.to_dict(), "to_dict"]

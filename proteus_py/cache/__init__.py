@@ -6,19 +6,19 @@ if TYPE_CHECKING:
     from .upkeep import Entry, Info, Removal, Verification, clear, info, prune, verify
     from .upkeep import entries as list
     from .warming import Warmed, warm
+else:
 
+    def __getattr__(name):
+        """No launch needs these, and compile workers cannot import what warming does."""
+        if name in ("Warmed", "warm"):
+            from . import warming
 
-def __getattr__(name: str) -> Any:
-    """No launch needs these, and compile workers cannot import what warming does."""
-    if name in ("Warmed", "warm"):
-        from . import warming
+            return getattr(warming, name)
+        if name in __all__:
+            from . import upkeep
 
-        return getattr(warming, name)
-    if name in __all__:
-        from . import upkeep
-
-        return getattr(upkeep, "entries" if name == "list" else name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            return getattr(upkeep, "entries" if name == "list" else name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> Any:

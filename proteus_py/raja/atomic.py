@@ -1,5 +1,6 @@
 """The operations of `pj.atomic`, on an element of a view or of an array."""
 
+from collections.abc import Callable
 from typing import Any
 
 import proteus_py as pj
@@ -12,7 +13,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _on_views(operation: Any) -> Any:
+def _on_views(operation: Any) -> Callable[..., Any]:
     def atomic(target: Any, index: Any, *values: Any) -> Any:
         if isinstance(target, View):
             return operation(target.data, target.position(index), *values)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import proteus_py as pj
 
@@ -12,6 +13,17 @@ from .integers import integers, is_integer, permutation
 _FLAGS = ("debug", "fastmath", "fuse")
 _FOR_ALL = ("order", "tile", "collapse", *_FLAGS)
 _FOR_BLOCKS = ("block", "stream", "wait")
+
+
+class _Options(TypedDict, total=False):
+    stream: Any
+    wait: bool
+    order: Sequence[int] | None
+    tile: int | Sequence[int] | None
+    collapse: int | None
+    debug: bool
+    fastmath: bool
+    fuse: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +44,7 @@ class Policy:
     fastmath: bool = False
     fuse: bool = False
 
-    def __call__(self, block: int | None = None, **options: Any) -> "Policy":
+    def __call__(self, block: int | None = None, **options: Unpack[_Options]) -> "Policy":
         # Loops are kept by their policy, so one that is written out at each call must be the same.
         try:
             return _same_variant(self, block, **options)

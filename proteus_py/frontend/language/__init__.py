@@ -1,6 +1,6 @@
 """What kernels can call, as users see it. `intrinsics` has the meanings."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 from .stub import Vector, stub
 
@@ -10,11 +10,27 @@ block_dim = Vector("block_dim")
 grid_dim = Vector("grid_dim")
 
 
+@overload
+def grid(ndim: Literal[1]) -> int: ...
+@overload
+def grid(ndim: Literal[2]) -> tuple[int, int]: ...
+@overload
+def grid(ndim: Literal[3]) -> tuple[int, int, int]: ...
+@overload
+def grid(ndim: int) -> Any: ...
 @stub
 def grid(ndim: int) -> Any:
     """This thread's position in the launch: an int, or a tuple (x, y) or (x, y, z)."""
 
 
+@overload
+def grid_size(ndim: Literal[1]) -> int: ...
+@overload
+def grid_size(ndim: Literal[2]) -> tuple[int, int]: ...
+@overload
+def grid_size(ndim: Literal[3]) -> tuple[int, int, int]: ...
+@overload
+def grid_size(ndim: int) -> Any: ...
 @stub
 def grid_size(ndim: int) -> Any:
     """How many threads run along each axis: grid times block, or the count of a `forall`."""
