@@ -75,7 +75,7 @@ def mistakes(x: NDArray[np.float32], stats: pj.Stats, code: pj.Specialization) -
     pj.kernel(jit="never")  # type: ignore[call-overload]
     pj.kernel(fastmath="yes")  # type: ignore[call-overload]
     pj.function(device="gpu")  # type: ignore[call-overload]
-    smooth(1, x, x)  # type: ignore[call-arg]
+    smooth(1, x, x)  # type: ignore[arg-type, call-arg]
     smooth[4](1, x, x)  # type: ignore[index]
     smooth.forall(len(x) / 2)  # type: ignore[arg-type]
     clamp(1, 2, 3).upper()  # type: ignore[attr-defined]
