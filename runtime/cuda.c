@@ -17,6 +17,7 @@ enum {
     ERROR_NOT_INITIALIZED = 3,
     ERROR_NOT_READY = 600,
     ERROR_OUT_OF_RESOURCES = 701,
+    ERROR_CAPTURE_IMPLICIT = 906,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
     DEVICE_SHARED_OPT_IN = 97,
@@ -80,9 +81,11 @@ bool pj_cuda_check(int result, const char *action, pj_error *error) {
     const char *name = NULL, *meaning = NULL;
     driver.cuGetErrorName(result, &name);
     driver.cuGetErrorString(result, &meaning);
-    return pj_fail(error, "%s failed with %s: %s", is_hip ? pj_hip_name(action) : action,
-                   name ? name : "an unknown error",
-                   meaning ? meaning : "the driver gives no reason");
+    if (is_hip) action = pj_hip_name(action);
+    if (!name || !meaning) /* as with the toolkit's stub of the driver, where every call fails */
+        return pj_fail(error, "%s failed with error %d, which the driver does not explain", action,
+                       result);
+    return pj_fail(error, "%s failed with %s: %s", action, name, meaning);
 }
 
 #define CALL(name, ...) pj_cuda_check(driver.name(__VA_ARGS__), #name, error)
@@ -112,9 +115,16 @@ bool pj_cuda_takes_cubins(pj_error *error) {
                    version / 1000, version % 1000 / 10);
 }
 
+/* A driver that lacks a function is most likely too old, which is the more useful thing to say. */
+static bool blame_age(pj_error *error) {
+    if (!is_hip && driver.cuDriverGetVersion && driver.cuDriverGetVersion(&version) == 0)
+        pj_cuda_takes_cubins(error);
+    return false;
+}
+
 static bool start_driver(pj_error *error) {
 #define RESOLVE(name, ...)                                                                         \
-    if (!(driver.name = pj_cuda_function(#name, error))) return false;
+    if (!(driver.name = pj_cuda_function(#name, error))) return blame_age(error);
     DRIVER_FUNCTIONS(RESOLVE)
     int started = driver.cuInit(0);
     if (started == ERROR_NOT_INITIALIZED && !is_hip) /* as after a fork, if CUDA had been used */
@@ -252,16 +262,25 @@ static bool opt_in_to_shared(pj_cuda_kernel *kernel, int64_t bytes, pj_error *er
     return raised;
 }
 
-static bool capturing(void *stream) {
-    int status;
-    return driver.cuStreamIsCapturing(stream, &status) == 0 && status == CAPTURE_ACTIVE;
+/* While a blocking stream is being captured, any use of the legacy stream ruins the capture. */
+typedef enum { RUNNING, CAPTURED, UNUSABLE } stream_state;
+
+static stream_state state_of(void *stream) {
+    int status, result = driver.cuStreamIsCapturing(stream, &status);
+    if (result) return result == ERROR_CAPTURE_IMPLICIT ? UNUSABLE : RUNNING;
+    return status == CAPTURE_ACTIVE ? CAPTURED : RUNNING;
 }
 
 /* Makes `later` wait, on the GPU, for what is queued on `earlier`. A captured stream cannot be
    tied to one that runs: the graph is ordered by whoever launches it. */
 static bool order(void *earlier, void *later, pj_error *error) {
     void *event;
-    if (capturing(earlier) != capturing(later)) return true;
+    stream_state first = state_of(earlier), second = state_of(later);
+    if ((first == CAPTURED) != (second == CAPTURED)) return true;
+    if (first == UNUSABLE || second == UNUSABLE)
+        return pj_fail(error, "it must be ordered with the legacy default stream, which cannot be "
+                              "used while a blocking stream is being captured; capture a "
+                              "non-blocking stream");
     if (!CALL(cuEventCreate, &event, EVENT_DISABLE_TIMING)) return false;
     bool ordered = CALL(cuEventRecord, event, earlier) && CALL(cuStreamWaitEvent, later, event, 0);
     driver.cuEventDestroy_v2(event);
@@ -355,7 +374,7 @@ bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {
     pj_error ignored;
     bool pushed;
     if (!enter(kernel, &pushed, &ignored)) return false;
-    bool active = capturing(stream);
+    bool active = state_of(stream) == CAPTURED;
     leave(pushed);
     return active;
 }

@@ -12,7 +12,7 @@
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
 enum { INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, OUT_OF_RESOURCES = 701 };
-enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_ISOLATION = 905, RELAXED = 2 };
+enum { CAPTURE_UNSUPPORTED = 900, CAPTURE_ISOLATION = 905, CAPTURE_IMPLICIT = 906, RELAXED = 2 };
 enum { FIRST_CONTEXT = 0xC000, SHARED_DEFAULT = 48 << 10, SHARED_MOST = 227 << 10 };
 
 typedef uintptr_t handle;
@@ -28,7 +28,7 @@ typedef struct allocation {
 
 /* The tests set these. */
 int fake_version = 13000, fake_busy, fake_max_threads = 1024, fake_launch_result;
-int fake_architecture = 90;
+int fake_architecture = 90, fake_capture_blocks;
 handle fake_capturing;
 int fake_microseconds[64]; /* that a launch takes, by the order in which kernels were loaded */
 
@@ -72,6 +72,7 @@ int cuGetErrorString(int code, const char **meaning) { return *meaning = "as arr
 
 int cuGetErrorName(int code, const char **name) {
     static __thread char buffer[32];
+    if (code > 999) return *name = NULL, INVALID_VALUE;
     sprintf(buffer, "CUDA_ERROR_%d", code);
     return *name = buffer, 0;
 }
@@ -188,6 +189,7 @@ int cuLaunchKernel(function *kernel, unsigned gx, unsigned gy, unsigned gz, unsi
 
 int cuStreamIsCapturing(handle stream, int *status) {
     NEEDS_CONTEXT;
+    if (fake_capturing && fake_capture_blocks && stream == 1) return CAPTURE_IMPLICIT;
     return *status = fake_capturing && stream == fake_capturing, 0;
 }
 
@@ -212,6 +214,8 @@ int cuEventCreate(handle **event, unsigned flags) {
 }
 
 int cuEventRecord(handle *event, handle stream) {
+    if (fake_capturing && fake_capture_blocks && stream == 1)
+        return record("capture broken", "\"by\": \"%s\"", __func__), CAPTURE_IMPLICIT;
     return event[0] = stream, event[1] = gpu_time, 0;
 }
 int cuEventDestroy_v2(handle *event) { return free(event), 0; }

@@ -12,10 +12,10 @@ from types import SimpleNamespace
 LEGACY, PER_THREAD = 1, 2
 
 
-def build(folder):
+def build(folder, *flags):
     library, source = folder / "libcuda.so.1", Path(__file__).with_suffix(".c")
     options = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Wl,-Bsymbolic,-soname,libcuda.so.1"]
-    subprocess.run(["cc", *options, source, "-o", library, "-ldl", "-pthread"], check=True)
+    subprocess.run(["cc", *options, *flags, source, "-o", library, "-ldl", "-pthread"], check=True)
     return library
 
 

@@ -33,11 +33,12 @@ def from_interface(array: Any, stream: int) -> Export:
     dtype = np.dtype(interface["typestr"])
     if dtype.kind == "V":
         own = getattr(array, "dtype", None)
-        dtype = (
-            own if isinstance(own, np.dtype) else np.lib.format.descr_to_dtype(interface["descr"])
-        )
+        fields = interface.get("descr") or dtype.str
+        dtype = own if isinstance(own, np.dtype) else np.lib.format.descr_to_dtype(fields)
     shape, (pointer, read_only) = tuple(interface["shape"]), interface["data"]
     strides = interface.get("strides") or dense_strides(shape, dtype.itemsize)
+    if 0 in shape:
+        pointer = 0  # before version 2 it could be anything
     device = _runtime.device_of(pointer) if pointer else _runtime.current_device()
     layout = (dtype, dtype.itemsize, shape, tuple(strides))
     return pointer, *layout, device, read_only, own_stream, None
@@ -90,7 +91,12 @@ def stream_handle(stream: Any) -> int:
     handle = stream
     if hasattr(stream, "__cuda_stream__"):
         protocol = stream.__cuda_stream__
-        handle = (protocol() if callable(protocol) else protocol)[1]
+        version, handle, *_ = protocol() if callable(protocol) else protocol
+        if version != 0:
+            raise LaunchError(
+                f"{stream!r} has version {version!r} of __cuda_stream__, and only 0 is known; "
+                "name the stream by its handle"
+            )
     elif hasattr(stream, "cuda_stream") or hasattr(stream, "ptr"):
         handle = stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.ptr
     elif hasattr(stream, "handle"):

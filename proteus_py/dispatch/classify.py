@@ -59,7 +59,8 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
     is_tensor = _is_from(class_, "torch", "Tensor")
     exchange = getattr(class_, "__dlpack_c_exchange_api__", None)
     if type(exchange).__name__ == "PyCapsule":
-        return AS_EXCHANGED, exchange, (class_.is_neg, class_.is_conj) if is_tensor else ()
+        ways = (exchange, arrays.from_tensor if is_tensor else arrays.from_dlpack)
+        return AS_EXCHANGED, ways, (class_.is_neg, class_.is_conj) if is_tensor else ()
     if is_tensor:
         return AS_EXPORTED, arrays.from_tensor, None
     if hasattr(class_, "__dlpack__"):

@@ -16,6 +16,23 @@ static bool refuse(const char *why) {
     return false;
 }
 
+/* The array interface tells the GPU only by the address, and an empty array has none. So an array
+   with no address is wherever the others are. */
+__attribute__((cold)) static void move_empty_arrays(call *c) {
+    for (int i = c->array_count - 1; i >= 0; i--)
+        if (c->arrays[i].device != HOST && c->words[c->arrays[i].at])
+            c->device = c->arrays[i].device;
+    _Static_assert(TAG_ARRAY % 8, "a token that is an object's address is no array's");
+    array_place *next = c->arrays;
+    for (int i = 1; i < c->token_count; i++) {
+        if ((uint8_t)c->tokens[i] != TAG_ARRAY) continue;
+        array_place *place = next++;
+        if (place->device == HOST || c->words[place->at]) continue;
+        c->tokens[i] += (uint64_t)(c->device - place->device) << AT_DEVICE;
+        place->device = c->device;
+    }
+}
+
 static bool put_array(call *c, PyObject *array, view *v) {
     int ndim = v->ndim;
     if (!pj_make_room(c, 1 + 2 * ndim)) return false;
@@ -51,7 +68,9 @@ static bool put_array(call *c, PyObject *array, view *v) {
     if (narrow && !empty) token |= IS_NARROW;
     if (c->device == HOST) c->device = v->device;
     c->held[c->held_count++] = Py_NewRef(array);
-    return pj_put_element_token(c, token, v->dtype);
+    if (!pj_put_element_token(c, token, v->dtype)) return false;
+    if (v->device != c->device && v->device != HOST) move_empty_arrays(c);
+    return true;
 }
 
 static void note_stream(call *c, void *stream) {
@@ -192,12 +211,14 @@ static bool view_tensor(view *v, const dl_tensor *tensor) {
     case DL_CUDA_MANAGED:
     case DL_ROCM:
         v->device = tensor->device_id;
+        if ((uint32_t)v->device >= UINT8_MAX)
+            return refuse("the array's device is no GPU's number");
         if (is_within_reach(tensor->device_type)) break;
         return refuse("the array is on another maker's GPU than this process uses; a process "
                       "uses AMD's if it has loaded HIP before its first launch, else NVIDIA's");
     default: return refuse("the array is neither in host memory nor on a CUDA or ROCm device");
     }
-    if (tensor->ndim > MAX_DIMS) return refuse("the array has too many dimensions");
+    if ((uint32_t)tensor->ndim > MAX_DIMS) return refuse("the array has too many dimensions");
     v->data = tensor->data + tensor->byte_offset;
     v->ndim = tensor->ndim;
     v->read_only = false;
@@ -224,12 +245,15 @@ static bool is_plain(PyObject *array, PyObject *lazy_tests, bool is_complex) {
     return true;
 }
 
-bool pj_read_exchanged(call *c, PyObject *array, PyObject *capsule, PyObject *lazy_tests) {
+/* `ways` holds the capsule of DLPack's C interface, and an exporter for when that is of no use. */
+bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *lazy_tests) {
+    PyObject *capsule = PyTuple_GET_ITEM(ways, 0);
     const dl_exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     dl_tensor tensor;
     view v;
     if (!exchange) return false;
-    if (exchange->major != 1 || !exchange->view) return refuse("its DLPack version is not known");
+    if (exchange->major != 1 || !exchange->view)
+        return pj_read_exported(c, array, PyTuple_GET_ITEM(ways, 1));
     if (exchange->view(array, &tensor) != 0 || !view_tensor(&v, &tensor) ||
         !is_plain(array, lazy_tests, tensor.code == DL_COMPLEX))
         return false;
@@ -290,9 +314,11 @@ PyObject *pj_open_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
         versioned ? &versioned->tensor : PyCapsule_GetPointer(capsule, "dltensor");
     view v;
     if (!tensor || !view_tensor(&v, tensor)) return NULL;
+    /* What is written to a copy would be lost. */
+    bool read_only = versioned && (versioned->flags & (DL_READ_ONLY | DL_COPIED));
     return Py_BuildValue("KiLNNiN", (uintptr_t)v.data, v.element, v.itemsize,
                          tuple_of(v.shape, v.ndim), tuple_of(v.strides, v.ndim), v.device,
-                         PyBool_FromLong(versioned && (versioned->flags & DL_READ_ONLY)));
+                         PyBool_FromLong(read_only));
 }
 
 int64_t pj_array_bytes(const uint64_t *words, int ndim, int64_t itemsize) {

@@ -6,7 +6,7 @@
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 enum { DL_ROCM = 10, DL_ROCM_HOST = 11 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_COMPLEX = 5, DL_BOOL = 6 };
-enum { DL_READ_ONLY = 1 };
+enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
 
 typedef struct {
     char *data;

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fake_cuda import LEGACY, PER_THREAD, received, words
+from fake_cuda import LEGACY, PER_THREAD, FakeDriver, build, received, words
 from producers import ClaimsGpu, Interface
 
 import proteus_py as pj
@@ -90,6 +90,8 @@ def test_a_launch_is_ordered_both_ways_with_its_arrays_streams_and_never_waits(f
     for bad in (0, 7, "a"):
         with pytest.raises(pj.LaunchError, match=r"`x`.*stream"):
             story(bad, None)
+    with pytest.raises(pj.LaunchError, match="version 1 of __cuda_stream__"):
+        story(None, None, SimpleNamespace(__cuda_stream__=lambda: (1, B)))
 
 
 def test_cupy_arrays_run_on_the_current_stream_of_their_device(fake_driver, monkeypatch):
@@ -172,6 +174,30 @@ def test_each_gpu_gets_its_own_code_and_the_current_context_stays(fake_driver):
         pj.device_array(1, device=2)
 
 
+def test_an_empty_array_of_the_interface_is_on_the_gpu_of_the_others(fake_driver):
+    @pj.kernel
+    def count(n, first, second, third):
+        second[0] = n + len(first) + len(third)
+
+    out, other = (pj.device_array(8, device=device) for device in (1, 0))
+    empty = Interface(pj.device_array(0, device=1))
+    old = Interface(empty, version=1, data=(4096, False))
+    count[1, 1](1, empty, out, old)
+    count[1, 1](1, out, out, empty)
+    assert [call.device for call in fake_driver.calls("launch")] == [1, 1]
+    with pytest.raises(pj.LaunchError, match=r"`third` is on GPU 0, but .* is on GPU 1"):
+        count[1, 1](1, empty, out, other)
+
+
+def test_a_launch_does_not_ruin_the_capture_of_a_blocking_stream(fake_driver):
+    x, out = pair(fake_driver)
+    fake_driver.set(capturing=A, capture_blocks=1)
+    copy[2, 32, A](x, out)
+    with pytest.raises(pj.LaunchError, match="capture a non-blocking stream"):
+        copy[2, 32, B](x, out)
+    assert fake_driver.story() == [("launch", A)]
+
+
 def test_threads_share_one_load(fake_driver):
     x, out = (pj.device_array(64, np.float32) for _ in range(2))
     with ThreadPoolExecutor(4) as threads:
@@ -241,6 +267,9 @@ def test_the_drivers_refusals_become_errors_that_name_the_cause(fake_driver):
     fake_driver.set(launch_result=700)
     with pytest.raises(pj.LaunchError, match="copy: cuLaunchKernel failed with CUDA_ERROR_700"):
         copy[2, 32](x, out)
+    fake_driver.set(launch_result=1234)
+    with pytest.raises(pj.LaunchError, match="copy: cuLaunchKernel failed with error 1234"):
+        copy[2, 32](x, out)
     with pytest.raises(pj.LaunchError, match="OUT_OF_MEMORY"):
         pj.device_array(1 << 40)
     with pytest.raises(pj.LaunchError, match=r"`x`.*not memory of a GPU"):
@@ -252,13 +281,15 @@ def test_the_drivers_refusals_become_errors_that_name_the_cause(fake_driver):
         ({"shape": (-1,)}, "negative"),
         ({"strides": (4, 4)}, "shape and strides"),
         ({"typestr": ">f4"}, "byte"),
+        ({"typestr": "|V4", "descr": None}, "V4"),
     ]:
         with pytest.raises(pj.LaunchError, match=f"`x`.*{why}"):
             copy[2, 32](Interface(x, **changes), out)
 
 
-def test_an_old_driver_is_named(fake_driver):
-    fake_driver.set(version=11040)
+@pytest.mark.parametrize("lacking", [[], ["-DcuCtxGetId=absent"]])
+def test_an_old_driver_is_named(tmp_path, lacking):
+    FakeDriver(build(tmp_path, *lacking)).set(version=11040)
     assert not pj.gpu_available()
     with pytest.raises(pj.LaunchError, match=r"supports CUDA 11\.4.*driver 580"):
         pj.to_device(np.zeros(1))
