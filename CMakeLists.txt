@@ -28,6 +28,7 @@ Python_add_library(_runtime MODULE WITH_SOABI
   runtime/python/plan.c runtime/python/run.c runtime/python/selection.c runtime/python/watch.c)
 target_link_libraries(_runtime PRIVATE proteus_core Python::NumPy)
 install(TARGETS _runtime DESTINATION proteus_py)
+install(FILES docs/stats.schema.json DESTINATION proteus_py)
 
 add_subdirectory(runtime/native)
 

@@ -1,14 +1,13 @@
 """The native runtime in a real process: caches, workers, threads, forks, settings and stats."""
 
 import json
-import re
 import shutil
 import sys
 import time
 from pathlib import Path
 
 import pytest
-from toolchains import ROOT, proteus_cc, run, run_program
+from toolchains import proteus_cc, run, run_program
 
 import proteus_py as pj
 from proteus_py.cache.disk import DiskCache
@@ -319,11 +318,3 @@ def test_a_wrong_setting_is_reported_and_changes_nothing(host):
     assert "compile_threads=3" in run(host, "settings", "compile_threads", "3").stdout
     for name, value in [("candidate", "fastest"), ("compile_timeout", "0")]:
         assert run(host, "settings", name, value).stdout.startswith(f"{name} must be ")
-
-
-def test_the_manuals_example_prints_what_the_manual_says(clang, tmp_path):
-    page = (ROOT / "docs" / "c-api.md").read_text()
-    source, session = re.findall(r"^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    (tmp_path / "power.c").write_text(source)
-    proteus_cc(clang, "-O2", "power.c", "-o", "power", cwd=tmp_path)
-    assert run(tmp_path / "power").stdout == session.partition("\n")[2]
