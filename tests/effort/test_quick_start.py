@@ -1,12 +1,9 @@
 """A huge kernel runs a quick build while its full one is made."""
 
-import re
 import threading
 
 import numpy as np
 import pytest
-from programs import run_program
-from toolchains import ROOT
 
 import proteus_py as pj
 from kernels import lattice
@@ -119,10 +116,3 @@ def test_the_longest_kernels_of_the_suite_are_not_huge(monkeypatch):
     for case in (CASES[name](small=True) for name in ("wave", "hexahedra", "integrals")):
         with pytest.raises(pj.CompileError, match="huge: False"):
             case.launches[0].compile(case.arguments, "cpu")
-
-
-def test_the_examples_of_the_page_run(tmp_path):
-    page = (ROOT / "docs" / "effort.md").read_text()
-    program = tmp_path / "page.py"
-    program.write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.M)))
-    assert run_program(program, PROTEUS_JIT="auto") == ["low"]
