@@ -73,14 +73,13 @@ def _obtain(request: dict[str, Any]) -> dict[str, object]:
     name, why = _name_of(job), {}
 
     def compile_job() -> Any:
-        from proteus_py.cache.history import History
+        from proteus_py.cache.history import explained
         from proteus_py.cache.native_traits import traits_of
 
         limits = request.get("timeout"), request.get("memory_bytes")
         tools, release = _tools(job.target), request.get("note_for", ("", ""))[1]
-        with History(disk, name).adding(key, traits_of(job, release)) as found:
-            why.update(found)
-            return compile_here(job, *tools, *limits)
+        why.update(explained(disk, name, key, traits_of(job, release)))
+        return compile_here(job, *tools, *limits)
 
     compiled, origin = obtain(disk, _ticket(request), key, compile_job, name, job.target)
     return {"compiled": compiled, "from_disk": origin == "disk", "key": key, "why": why}

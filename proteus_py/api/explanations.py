@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ..core.candidate import FOLDED
 from ..core.errors import ConfigError
+from ..dispatch.events import constants_line
 from .snapshots import SpecializationStats
 from .statistics import KernelStats, Stats
-from .tables import Text, constants_in, duration, printable
+from .tables import Text, duration, printable
 
 _REASONS = {
     "compiling": "the specialization was still being compiled",
@@ -23,7 +24,7 @@ _REASONS = {
 
 def _title(each: SpecializationStats) -> str:
     words = [each.candidate] if each.candidate != FOLDED or not each.constants else []
-    words += [constants_in(each.constants)] if each.constants else []
+    words += [constants_line(each.constants)] if each.constants else []
     return f"{' with '.join(words)} for {each.target}"
 
 
@@ -43,7 +44,7 @@ def _lines(name: str, kernel: KernelStats, stats: Stats) -> Iterator[str]:
         times = "once" if count == 1 else f"{count} times"
         yield f"ran generic code {times}: {_REASONS.get(reason, reason)}"
     for choice in kernel.choices:
-        constants = constants_in(choice.constants)
+        constants = constants_line(choice.constants)
         yield (
             f"{'chose' if choice.settled else 'runs'} {choice.winner}"
             f"{constants and ' for ' + constants}{choice.reason and ': ' + choice.reason}"

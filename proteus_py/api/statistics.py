@@ -11,10 +11,9 @@ from ..core.config import settings
 from ..core.errors import ConfigError
 from ..core.version import __version__
 from ..dispatch.contest import Choice, finish, live_contests
-from ..dispatch.events import Event, timeline
-from ..dispatch.folding import describe
-from ..dispatch.specializations import constants_as_text
+from ..dispatch.events import Event, constants_line, timeline
 from ..dispatch.tallies import REASONS, Tally, records, tallies
+from ..frontend.sources import constant_text
 
 if TYPE_CHECKING:
     from .snapshots import Process, SpecializationStats
@@ -49,10 +48,10 @@ class KernelStats(Counts):
 
 def _plain(kernel: KernelStats) -> dict[str, Any]:
     """Constants become text, as in a native program's stats."""
-    choices = [
-        vars(c) | {"constants": describe(c.constants), "values": constants_as_text(c.constants)}
-        for c in kernel.choices
-    ]
+    choices = []
+    for each in kernel.choices:
+        values = {name: constant_text(value) for name, value in each.constants.items()}
+        choices.append(vars(each) | {"constants": constants_line(values), "values": values})
     listed = [asdict(each) for each in kernel.specializations]
     return vars(kernel) | {"choices": choices, "specializations": listed}
 

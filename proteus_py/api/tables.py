@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..dispatch.events import constants_line
 from .snapshots import SpecializationStats
 from .statistics import COUNTS, Stats
 
@@ -39,10 +40,6 @@ def duration(seconds: float) -> str:
     return f"{number:.{0 if abs(number) >= 99.5 else 1 if abs(number) >= 9.95 else 2}f} {unit}"
 
 
-def constants_in(constants: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value}" for name, value in constants.items())
-
-
 def _shape(sizes: list[int | None]) -> str:
     shown = ["_" if size is None else str(size) for size in sizes]
     return "x".join(shown) if any(sizes) else ""
@@ -62,7 +59,7 @@ def rows_of(stats: Stats) -> list[dict[str, Any]]:
             row |= {f"stages.{stage}": seconds for stage, seconds in row.pop("stages").items()}
             row |= {f"constants.{path}": value for path, value in each.constants.items()}
             del row["changes"]
-            rows.append(row | {"constants": constants_in(each.constants)})
+            rows.append(row | {"constants": constants_line(each.constants)})
     return rows
 
 

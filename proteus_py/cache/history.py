@@ -8,7 +8,7 @@ compile reads or writes them.
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core.errors import CacheError
@@ -42,7 +42,7 @@ _SUBJECTS = {
 }
 _DIGESTS = ("source", "callee", "linked", "code")
 
-# For where the disk cache is off, and for compiles that are still under way.
+# For where the disk cache is off, or another writer has replaced the file.
 _seen: MemoryCache[tuple[str | None, str], dict[str, Traits]] = MemoryCache(_MOST_KERNELS)
 
 
@@ -116,7 +116,7 @@ def _explanation(earlier: Mapping[str, Traits], key: str, traits: Traits) -> dic
     if not earlier:
         return {"cause": "no earlier key of this kernel is known", "changes": []}
     if key in earlier:
-        cause = "it was compiled before, but that code is not in the cache"
+        cause = "a compile of this key began before, but its code is not in the cache"
         return {"cause": cause, "nearest_key": key, "changes": []}
     differences = {other: _changes(earlier[other], traits) for other in reversed([*earlier])}
     nearest = min(differences, key=lambda other: len(differences[other]) or _MOST_CHANGES)
@@ -133,34 +133,21 @@ def _is_sound(traits: object) -> bool:
     )
 
 
-class History:
-    """Of all kernels of one name."""
-
-    def __init__(self, disk: DiskCache, name: str) -> None:
-        self._disk = disk
-        self._key = hashlib.sha256(b"history " + name.encode(errors="replace")).hexdigest()
-        self._seen, _ = _seen.get((disk.folder, name), dict)
-
-    def keys(self) -> dict[str, Traits]:
-        """The oldest first."""
-        stored: dict[str, Traits] = {}
-        with contextlib.suppress(CacheError):  # the search for code has said so, if it matters
-            stored = self._disk.read(self._key, HISTORY) or {}
-        seen = self._seen.copy()
-        return {k: t for k, t in stored.items() if k not in seen and _is_sound(t)} | seen
-
-    @contextlib.contextmanager
-    def adding(self, key: str, traits: Traits) -> Iterator[dict[str, Any]]:
-        """Around a compile. Gives its `cause`, `changes` and, if there is one, `nearest_key`."""
-        explanation = _explanation(self.keys(), key, traits)
-        self._seen.pop(key, None)
-        self._seen[key] = traits
-        for old in [*self._seen][:-_MOST_KEYS]:
-            self._seen.pop(old, None)
-        try:
-            yield explanation
-        except BaseException:
-            self._seen.pop(key, None)
-            raise
+def explained(disk: DiskCache, name: str, key: str, traits: Traits) -> dict[str, Any]:
+    """Adds a key to the history of the kernels of one name, as its compile begins. Gives the
+    `cause`, the `changes` and, if there is one, the `nearest_key`."""
+    place = hashlib.sha256(b"history " + name.encode(errors="replace")).hexdigest()
+    stored: dict[str, Traits] = {}
+    with contextlib.suppress(CacheError):  # the search for code has said so, if it matters
+        stored = disk.read(place, HISTORY) or {}
+    seen, _ = _seen.get((disk.folder, name), dict)
+    own = seen.copy()
+    earlier = {k: t for k, t in stored.items() if k not in own and _is_sound(t)} | own
+    seen[key] = traits
+    for old in [*seen][:-_MOST_KEYS]:
+        seen.pop(old, None)
+    if key not in stored:
+        latest = dict([*(earlier | {key: traits}).items()][-_MOST_KEYS:])
         with contextlib.suppress(CacheError):
-            self._disk.write(self._key, HISTORY, dict([*self.keys().items()][-_MOST_KEYS:]))
+            disk.write(place, HISTORY, latest, name, "")
+    return _explanation(earlier, key, traits)

@@ -28,7 +28,7 @@ from ..core.config import Settings, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
 from ..devices.device_array import to_device
-from ..dispatch.specializations import Specialization
+from ..dispatch.orders import Specialization
 from ..foreign.images import check_driver
 from ..frontend.language import grid
 from ..texts import disassembly

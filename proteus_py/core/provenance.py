@@ -30,8 +30,11 @@ class Provenance:
             return replace(job, values=(None,) * len(job.values), block=None, grid=(None,) * 3)
         return replace(job, facts=self.generic[0], shape=self.generic[1]) if self.generic else job
 
+    def packed(self) -> bytes:
+        return zlib.compress(pack(self), 1)
+
     def added_to(self, compiled: Compiled) -> Compiled:
-        return replace(compiled, provenance=zlib.compress(pack(self), 1))
+        return replace(compiled, provenance=self.packed())
 
 
 def provenance_of(compiled: Compiled) -> Provenance | None:

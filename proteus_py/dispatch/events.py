@@ -5,10 +5,11 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from .. import _runtime
+from ..core.errors import LaunchError
 from .background import background
 
 MOST_EVENTS = 2048  # as in runtime/native/events.h
@@ -42,6 +43,10 @@ def in_range(what: str, kernel: str) -> Iterator[None]:
         _runtime.pop_range()
 
 
+def constants_line(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={text}" for name, text in values.items())
+
+
 def note_settled(kernel: str, constants: str, winner: str, reason: str) -> None:
     timeline.add("settled", kernel, f"{winner}{constants and ' for ' + constants}: {reason}")
 
@@ -51,6 +56,13 @@ class Timeline:
         self.listeners: dict[object, Callable[[Event], object]] = {}
         self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
         self.dropped = 0
+        self._telling = threading.local()
+
+    def refuse_listener(self, action: str) -> None:
+        """It may have been called under a lock that the action needs, or by the compile that the
+        action would wait for."""
+        if self.listeners and getattr(self._telling, "is_on", False):
+            raise LaunchError(f"a listener cannot {action}; hand the event to another thread")
 
     def reset(self) -> None:
         self.events.clear()
@@ -74,12 +86,15 @@ class Timeline:
             )
         for token, listener in self.listeners.copy().items():
             try:
+                self._telling.is_on = True
                 listener(event)
             except Exception as error:
                 if self.listeners.pop(token, None):
                     background.note_failure(
                         repr(listener), f"a listener raised {error!r}, and is removed"
                     )
+            finally:
+                self._telling.is_on = False
 
 
 timeline = Timeline()

@@ -1,12 +1,10 @@
 """The traits of a Python kernel's job, for `cache/history.py`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ..cache.history import CODE, build_traits, digest, launch_traits
 from ..core.candidate import split_name
 from ..core.job import Fact, Job
-from ..frontend.sources import constant_text
 
 # Any other field of a job is taken for an option, so that none can differ unseen.
 _KNOWN = ("code", "facts", "shape", "target", "toolchain", "tuning")
@@ -26,10 +24,10 @@ def _known(fact: Fact, is_stride: bool) -> str | None:
 
 
 def traits_of(
-    job: Job, constants: Mapping[str, Any], candidate: str, sources: Mapping[str, str]
+    job: Job, values: Mapping[str, str], candidate: str, sources: Mapping[str, str]
 ) -> dict[str, str]:
     code, shape = job.code, job.shape
-    traits = {f"argument {name}": constant_text(v) for name, v in constants.items()}
+    traits = {f"argument {name}": text for name, text in values.items()}
     traits |= {**launch_traits(shape.block, shape.grid), **sources}
     traits["launch form"] = "forall" if shape.counted else "[grid, block]"
     traits["launch index"] = "32 bits" if shape.narrow else "64 bits"

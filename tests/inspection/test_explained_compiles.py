@@ -112,11 +112,15 @@ def test_a_damaged_history_costs_only_the_explanation(cache_dir):
 
 def test_a_history_keeps_only_the_latest_keys(cache_dir):
     disk = history.DiskCache(cache_dir, 1 << 20)
-    for number in range(40):
-        with history.History(disk, "k").adding(str(number), {"argument n": str(number)}):
-            pass
-    history._seen.clear()
-    assert list(history.History(disk, "k").keys()) == [str(number) for number in range(24, 40)]
+
+    def nearest(number):
+        history._seen.clear()
+        return history.explained(disk, "k", str(number), {"argument n": str(number)})["nearest_key"]
+
+    history.explained(disk, "k", "first", {})
+    assert [nearest(number) for number in range(40)][-1] == "38"
+    assert (nearest(24), nearest(23)) == ("24", "39")
+    assert [(entry.kind, entry.name) for entry in pj.cache.list()] == [("history", "k")]
 
 
 def test_an_edit_between_runs_names_the_callee_and_not_its_neighbours(tmp_path):

@@ -4,6 +4,7 @@ import gc
 import html.parser
 import logging
 import random
+import zlib
 from collections import deque, namedtuple
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +66,7 @@ def test_constants_become_text_without_the_users_methods():
     assert first(Shy(namedtuple("Pair", "a b")(1, np.float32(0.1))), np.ones(2)) == 2
     assert records("<lambda>")[0].constants == {
         "shy": "Shy(pair=Pair(a=1, b=0.1))",
-        "table": "<16 bytes>",
+        "table": f"<16 bytes, {zlib.crc32(np.ones(2).tobytes()):08x}>",
     }
 
 

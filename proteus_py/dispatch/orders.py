@@ -1,0 +1,157 @@
+"""What is asked of the compiler, and the specialization that comes of it."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .. import _runtime
+from ..cache.memory import MemoryCache
+from ..compiler.targets import CPU
+from ..core.effort import effort_in
+from ..core.errors import ConfigError, ProteusError
+from ..core.job import Compiled, Job
+from ..frontend.sources import constant_text
+from .background import background
+from .events import constants_line, now, timeline
+from .tallies import Record
+
+if TYPE_CHECKING:
+    from ..core.provenance import Provenance
+    from ..texts.comparison import Diff
+    from ..texts.stages import Texts
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Order:
+    """A job, and what a user is told of it."""
+
+    job: Job
+    constants: dict[str, Any]
+    candidate: str
+    generic: Job | None = None  # unless it is the job itself
+    _key: str = ""
+    _values: dict[str, str] | None = None
+
+    @property
+    def key(self) -> str:
+        self._key = self._key or self.job.key()
+        return self._key
+
+    @property
+    def values(self) -> dict[str, str]:
+        """The text of each constant."""
+        if self._values is None:
+            self._values = {name: constant_text(value) for name, value in self.constants.items()}
+        return dict(self._values)
+
+    def provenance(self) -> "Provenance":
+        from ..core.provenance import Provenance  # which a warm start does not need
+
+        generic = (self.generic.facts, self.generic.shape) if self.generic else None
+        return Provenance(self.job, generic, constants_line(self.values))
+
+    @contextlib.contextmanager
+    def noting_failure(self, start: float) -> Iterator[None]:
+        try:
+            yield
+        except ProteusError as error:
+            if not background._is_closed:  # the end of a program cuts its compiles short
+                timeline.add("failure", self.job.code.name, str(error), self.key, start)
+            raise
+
+
+class Specialization:
+    """One kernel, compiled for one target and one set of constants."""
+
+    def __init__(self, order: Order, compiled: Compiled, origin: str) -> None:
+        job = order.job
+        self.name = job.code.name
+        self.key = order.key
+        self.target = job.target
+        self.constants = order.constants
+        self.candidate = order.candidate  #: such as "generic", "folded" or "registers=128"
+        self.effort = effort_in(job.tuning)  #: "high", "medium" or "low"
+        self.block = job.shape.block  #: None unless it is folded
+        self.grid = job.shape.grid  #: None along each axis that is not folded
+        self.origin = origin  #: "compiled" or "disk"
+        self.ir = compiled.ir  #: optimized
+        self.ptx = compiled.ptx
+        self.binary = compiled.binary
+        self.registers = compiled.registers
+        self.spill_bytes = compiled.spill_bytes
+        self.shared_bytes = compiled.shared_bytes
+        self.stack_bytes = compiled.stack_bytes
+        self.calls = compiled.calls  #: that are left in the optimized IR
+        self.occupancy = compiled.occupancy
+        self.compile_seconds = compiled.seconds
+        self.stages = dict(compiled.stages)  #: the seconds of each
+        self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
+        self._order, self._code, self._compiled = order, job.code, compiled
+        self._serial = next(_serials)
+        self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
+        self._record = Record(self, self._figures())
+
+    def _figures(self) -> dict[str, Any]:
+        same = "key target candidate effort origin compile_seconds calls registers spill_bytes"
+        return {name: getattr(self, name) for name in same.split()} | {
+            "constants": self._order.values,
+            "block": list(self.block or [None] * 3),
+            "grid": list(self.grid),
+            "stages": dict(self.stages),
+            "ir_bytes": len(self.ir) or None,
+            "ptx_bytes": len(self.ptx) if self.ptx else None,
+            "binary_bytes": len(self.binary),
+            "stack_bytes": self.stack_bytes,
+            "shared_bytes": None if self.target == CPU else self.shared_bytes,
+            "occupancy": self.occupancy,
+        }
+
+    def __del__(self) -> None:
+        if hasattr(self, "_record"):
+            self._record.update(self)
+
+    @property
+    def launches(self) -> int:
+        return sum(executable.launches for executable in list(self._loaded.values.values()))
+
+    def _texts(self) -> "Texts":
+        from ..texts.stages import Texts
+
+        return Texts(self.name, self.target, self._compiled, self._order.provenance())
+
+    def text(self, stage: str | None = None, *, generic: bool = False) -> str:
+        """Of "unoptimized", "ir", "ptx", "sass" or "assembly"; by default PTX, or else IR."""
+        return (self._texts().generic() if generic else self._texts()).text(stage)
+
+    def diff(self, stage: str | None = None, *, against: "Specialization | None" = None) -> "Diff":
+        """How one stage's text differs from the generic kernel's, or from another's."""
+        if against is None:
+            return self._texts().diff(stage)
+        if not isinstance(against, Specialization):
+            raise ConfigError(f"`against` must be a Specialization, not {against!r}")
+        return self._texts().diff(stage, against._texts())
+
+    def _load(self, device: int) -> _runtime.Executable:
+        code, compiled = self._code, self._compiled
+        if self.target == CPU:
+            sizes = (compiled.shared_bytes, code.stack_bytes)
+            return _runtime.load_cpu(
+                self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
+            )
+        sizes = (code.parameter_bytes, compiled.extra_shared_bytes)
+        return _runtime.load_cuda(self.binary, code.symbol, device, *sizes)
+
+    def _executable(self, device: int) -> _runtime.Executable:
+        start = now()
+        with self._order.noting_failure(start):
+            executable, is_new = self._loaded.get(device, lambda: self._load(device))
+        if is_new:
+            self.load_seconds += now() - start
+        return executable
+
+    def __repr__(self) -> str:
+        return f"<Specialization of {self.name} for {self.target}: {self.constants}>"
