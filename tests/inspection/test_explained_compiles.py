@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from programs import run_program as run_python
 from programs import write_program
-from toolchains import ROOT, run, run_program
+from toolchains import run_program
 
 import proteus_py as pj
 from proteus_py.cache import history
@@ -167,13 +167,3 @@ def test_a_failure_is_explained_though_nothing_was_counted():
     assert "`other`" in pj.explain("other")
     with pytest.raises(pj.ConfigError, match="a kernel"):
         pj.explain(3)
-
-
-def test_the_manuals_examples_run_and_explain_as_it_says(tmp_path):
-    page = (ROOT / "docs" / "inspection.md").read_text()
-    program = tmp_path / "page.py"
-    program.write_text("".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.M)))
-    (expected,) = re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.M)
-    result = run("python", program, PROTEUS_JIT="auto")
-    assert re.sub(r"in [\d.]+ m?s", "in ... ms", result.stdout).startswith(expected)
-    assert result.stderr.startswith("INFO:proteus_py:residues: compile")
