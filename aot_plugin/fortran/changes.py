@@ -18,15 +18,24 @@ Members = dict[str, set[tuple[int, int]]]
 
 _Start = tuple[Function, str, int | None]  # a pointer in a function, and its offset
 
+# These neither wait for another thread nor run a task.
+_UNSYNCHRONIZED = re.compile(
+    r"omp_(?:get_|in_)|__kmpc_(?:global_thread_num|threadprivate_cached|for_static_|dispatch_)"
+)
+_OF_OBJECTS = re.compile(r"_FortranA\w*(?:Assign|Deallocate|Destroy|Finalize|MoveAlloc|Source)")
+
 _WRITTEN = "the procedure writes to it"
 _ESCAPES = "it is passed to code that cannot be seen, which may write to it"
 
 
 class Changes:
-    def __init__(self, excerpt: Excerpt, members: Members, harmful: Container[str]) -> None:
+    def __init__(
+        self, excerpt: Excerpt, members: Members, harmful: Container[str], has_objects: bool
+    ) -> None:
         """`excerpt` has a copy of each callee in the file. `harmful` are the other procedures,
-        but for the pure ones."""
-        self._excerpt, self._members, self._harmful = excerpt, members, harmful
+        but for the pure ones. `has_objects` is whether it gives the runtime any of derived type."""
+        self._excerpt, self._members = excerpt, members
+        self._harmful, self._has_objects = harmful, has_objects
 
     def _symbol(self, root: str) -> str:
         return self._excerpt.imports.get(spelled(root), "")
@@ -46,22 +55,37 @@ class Changes:
         declarations = (f"{name} = external global [0 x i8]" for name in sorted(parts))
         return llvm.simplify("\n".join([text, *declarations]))
 
+    def _risk_in_calling(self, name: str) -> str | None:
+        if _UNSYNCHRONIZED.match(name):
+            return None
+        if name.startswith("__kmpc_"):
+            return "starts or waits for OpenMP threads, which may write to it"
+        if re.fullmatch(r"_FortranAio\w+Namelist", name):
+            return "reads or writes a namelist, which may change it"
+        if re.fullmatch(r"_FortranAio\w+DerivedType", name):
+            return "reads or writes a derived type, whose own I/O procedure may write to it"
+        if self._has_objects and _OF_OBJECTS.match(name):
+            return "may run a finalizer or a defined assignment, which may write to it"
+        if name in self._harmful:
+            own = re.sub(r"^_Q.*P|_$", "", name)
+            return f"calls '{own}', which cannot be seen from this file and may write to it"
+        return None
+
     @cached_property
-    def _unseen_callee(self) -> str | None:
-        """One that may write to whatever is not an argument."""
+    def _risk(self) -> str | None:
+        """What the procedure does that may change any variable that is not an argument."""
         own = {theirs: ours for ours, theirs in self._excerpt.imports.items()}
         for function in self._module.functions.values():
             for call in filter(None, map(parse_instruction, function.lines[1:])):
                 if call.opcode != "call" or not call.callee:
                     continue
                 if call.callee[0] == "%":
-                    return "a procedure argument or pointer"
-                name = plain_name(own.get(call.callee, call.callee))
+                    return "calls a procedure argument, pointer or binding, which may write to it"
                 callee = self._module.functions.get(call.callee)
-                if name.startswith("__kmpc_"):
-                    return "OpenMP"
-                if name in self._harmful and not (callee and callee.is_defined):
-                    return "'{}'".format(re.sub(r"^_Q.*P|_$", "", name))
+                if callee and callee.is_defined:
+                    continue
+                if risk := self._risk_in_calling(plain_name(own.get(call.callee, call.callee))):
+                    return risk
         return None
 
     def _uses(self, symbol: str) -> list[_Start]:
@@ -134,10 +158,7 @@ class Changes:
         found = self._found(variable.place, variable.type.size)
         if found == _WRITTEN or variable.is_read_only:
             return found if found == _WRITTEN else None
-        if variable.is_shared and self._unseen_callee:
-            return (
-                f"the procedure calls {self._unseen_callee}, which cannot be seen from this file "
-                "and may write to it; pass the value as an intent(in) argument"
-            )
+        if variable.is_shared and self._risk:
+            found = f"the procedure {self._risk}"
         remedy = "pass it as an intent(in) argument" if variable.is_shared else "make it intent(in)"
         return found and f"{found}; {remedy}"

@@ -24,6 +24,11 @@ _VIEWS = {
 _HEADER = re.compile(r'  func\.func (?:private )?@("[^"]*"|[^(]+)\(')
 _OPERATION = re.compile(r"\s*(?:(%\w+)(?::\d+)? = )?([\w.]+)(.*)")
 _VALUE = re.compile(r"%\w+(?:#\d+)?")
+_SYMBOL = re.compile(r'@("[^"]*"|[\w.$]+)')
+_LABORIOUS = re.compile(r"\b(?:call @(?!_QMproteusP)|dispatch |do_loop |cf\.|math\.|complex\.)")
+_OBJECT_FOR_RUNTIME = re.compile(
+    r"hlfir\.\w*assign .*!fir\.(?:type|class)<|fir\.convert .*!fir\.(?:type|class)<.*box<none>"
+)
 _LOCATION = re.compile(r' loc\([^"]*"([^"]*)":(\d+):')
 
 
@@ -47,6 +52,11 @@ class Operation:
         """That of the last result, for those that print their types like a function's."""
         results = self.text.partition(" loc(")[0].rpartition(") to ")[2]
         return parse_type(split_list(results, results.startswith("("))[0][-1])
+
+    @property
+    def variable_name(self) -> str:
+        """The one that it declares."""
+        return self.attribute(r'uniq_name = "[^"]*?([^A-Z"]*)"')
 
     @property
     def symbol(self) -> str:
@@ -90,8 +100,19 @@ class Subprogram:
         return bool(re.search(r"proc_attrs<[^>]*\bpure\b", self._rest))
 
     @property
-    def is_interoperable(self) -> bool:
-        return bool(re.search(r"proc_attrs<[^>]*\bbind_c\b", self._rest))
+    def is_elemental_arithmetic(self) -> bool:
+        """Whether it is so little that a loop over the elements would have it in vectors."""
+        is_elemental = re.search(r"proc_attrs<[^>]*\belemental\b", self._rest)
+        return bool(is_elemental) and not any(map(_LABORIOUS.search, self._lines[1:]))
+
+    @property
+    def gives_objects_to_runtime(self) -> bool:
+        """If so, the runtime may call the procedures that are bound to their types."""
+        return any(map(_OBJECT_FOR_RUNTIME.search, self._lines[1:]))
+
+    @property
+    def references(self) -> set[str]:
+        return {name.strip('"') for line in self._lines[1:] for name in _SYMBOL.findall(line)}
 
     @property
     def result(self) -> Type | None:
@@ -100,11 +121,18 @@ class Subprogram:
 
     @cached_property
     def arguments(self) -> list[Argument]:
-        names = (re.search(r'bindc_name = "([^"]*)"', item) for item in self._items)
+        # The header has no names if flang came upon the procedure first in a type's bindings.
+        names = {self.position_of(d): d.variable_name for d in self.operations("hlfir.declare")}
         return [
-            Argument(name[1] if name else "", parse_type(split_list(item, 0, " ")[0][1]))
-            for name, item in zip(names, self._items, strict=True)
+            Argument(names.get(position, ""), parse_type(split_list(item, 0, " ")[0][1]))
+            for position, item in enumerate(self._items)
         ]
+
+    def position_of(self, declaration: Operation) -> int | None:
+        """Among the arguments, where a string result's address and length come first."""
+        number = declaration.attribute(r" dummy_scope %\w+ arg (\d+)")
+        gives_string = self.result is not None and self.result.kind == "boxchar"
+        return int(number) - 1 + 2 * gives_string if number else None
 
     @cached_property
     def span(self) -> tuple[str, int, int]:

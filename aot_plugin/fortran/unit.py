@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import CType, NativeCode
@@ -84,6 +85,20 @@ class Unit:
         names = [f"{name[3:]}_", name[3:]] if name.startswith("_QP") else []
         return next((s for s in map(spelled, names) if s in self._module.functions), spelled(name))
 
+    def _changes(self, subprogram: Subprogram, function: Function) -> Changes:
+        reached = [subprogram]
+        for caller in reached:
+            symbols = caller.references
+            reached += [s for s in self._subprograms if s.symbol in symbols and s not in reached]
+        harmful = {
+            plain_name(self._symbol(each))
+            for each in self._subprograms
+            if not (each.is_pure or each.is_the_compilers)
+        }
+        has_objects = any(each.gives_objects_to_runtime for each in reached)
+        return Changes(cut_out(self._module, function, ()), self._members, harmful, has_objects)
+
+    @cached_property
     def _members(self) -> Members:
         members: Members = defaultdict(set)
         for subprogram in self._subprograms:
@@ -119,15 +134,9 @@ class Unit:
             raise Unspecializable("it runs only once; mark the procedures that it calls")
         if obstacle := obstacle_to_copying(module, function):
             raise Unspecializable(obstacle)
-        scope, whole = Scope(subprogram, function), cut_out(module, function, ())
+        scope, changes = Scope(subprogram, function), self._changes(subprogram, function)
         dispatched = () if exported else set(map(self._symbol, self._marked))
         excerpt = cut_out(module, function, dispatched)
-        harmful = {
-            plain_name(self._symbol(each))
-            for each in self._subprograms
-            if not (each.is_pure or each.is_the_compilers)
-        }
-        changes = Changes(whole, self._members(), harmful)
         folds = Folds(function, excerpt, changes)
         for place, what, variable in self._requests(subprogram, scope):
             if isinstance(variable, str):
@@ -175,11 +184,16 @@ class Unit:
         found = []
         for subprogram in self._marked:
             function = self._module.functions[self._symbol(subprogram)]
+            calls = subprogram.operations("fir.call")
+            marks = (call.place for call in calls if "@_QMproteusP" in call.text)
+            subject = f"{next(map(str, (*self._marked[subprogram], *marks)))}: {subprogram.name}"
             try:
                 found.append(self._extract(subprogram, function, exported))
             except Unspecializable as reason:
-                calls = subprogram.operations("fir.call")
-                marks = (call.place for call in calls if "@_QMproteusP" in call.text)
-                place = next(map(str, (*self._marked[subprogram], *marks)))
-                self.warnings.append(f"{place}: {subprogram.name} stays generic, because {reason}")
+                self.warnings.append(f"{subject} stays generic, because {reason}")
+            if subprogram.is_elemental_arithmetic and not exported:
+                self.warnings.append(
+                    f"{subject} takes less time than it costs to find its specialization for each "
+                    "element; mark the procedure that applies it to an array instead"
+                )
         return found

@@ -125,6 +125,8 @@ class Scope:
         """There are several where modules have variables of one name."""
         first, *components = designator.split("%")
         found = list(map(self._declared, self._declarations.get(first, ())))
+        # OpenMP declares each private copy under the name of the original.
+        found = [each for each in found if each.place or each.arguments] or found[:1]
         for name in components:
             found = [part for whole in found if (part := whole.component(name))]
         return found
@@ -152,16 +154,14 @@ class Scope:
         return _stored(variable, slot.followed(), type_.inner or variable.type)
 
     def _declared(self, declaration: Operation) -> Variable:
-        name = declaration.attribute(r'uniq_name = "[^"]*?([^A-Z"]*)"')
         attributes = frozenset(declaration.attribute(r"var_attrs<([^>]*)>").split(", "))
         type_ = declaration.result_type
         type_ = type_.inner if type_.kind == "ref" and type_.inner else type_
-        plain = Variable(name, type_, attributes=attributes)
+        plain = Variable(declaration.variable_name, type_, attributes=attributes)
         variable, origin = _stored(plain, None, type_), self._subprogram.origin_of(declaration)
-        names = [argument.name for argument in self._subprogram.arguments]
         symbol, offset = self._subprogram.storage_of(declaration) or (origin and origin.symbol, 0)
-        if " dummy_scope " in declaration.text and name in names:
-            variable = self._dummy(plain, names.index(name))
+        if (position := self._subprogram.position_of(declaration)) is not None:
+            variable = self._dummy(plain, position)
         elif symbol:
             variable = _stored(replace(plain, is_shared=True), Place(symbol, (offset,)), type_)
         elif origin and origin.name == "fir.coordinate_of" and "host_assoc" in attributes:

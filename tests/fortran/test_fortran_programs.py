@@ -2,6 +2,7 @@
 
 import re
 import struct
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -87,6 +88,26 @@ def test_what_may_change_is_left_to_run_time_with_a_warning(flang, programs):
     outcome = run_program("./app")
     assert (outcome.stdout, outcome.stats["fallbacks"]) == (run("./plain").stdout, 0)
     assert set(compiles(outcome).values()) == {1}
+
+
+def test_an_overriding_binding_and_a_submodule_are_specialized(flang, programs, cache_dir):
+    flags = "-fdefault-integer-8", "-fdefault-real-8"
+    assert proteus_cc(flang, *flags, programs / "bindings.f90", "-o", "app").stderr == ""
+    assert run_program("./app").stdout.split() == ["607", "12321"]
+    code = specializations(cache_dir)
+    assert "ret i64 607" in code["area"] and "i64 12321" in code["label"]
+
+
+def test_openmp_threads_share_a_specialization_and_its_loops(flang, programs, cache_dir):
+    source = programs / "threads.f90"
+    if subprocess.run([flang, "-fopenmp", source, "-o", "plain"], capture_output=True).returncode:
+        pytest.skip("needs libomp-22-dev")
+    said = proteus_cc(flang, "-fopenmp", source, "-o", "app").stderr
+    assert re.findall(r"warning: (\S+) is not folded", said) == ["'phase'", "'own'"]
+    outcome = run_program("./app", OMP_WAIT_POLICY="passive")
+    assert outcome.stdout == run("./plain").stdout
+    assert list(compiles(outcome).values()) == [1] * 4
+    assert ", 7919" in specializations(cache_dir)["share"]
 
 
 @pytest.mark.parametrize("tool", ["make", "cmake"])

@@ -1,5 +1,43 @@
 ! Each directive here names something that changes during the call, or that cannot be read before it.
+module objects
+  implicit none
+  integer :: events = 1
+  type :: tracked
+    integer :: id = 0
+  contains
+    final :: release
+    procedure :: copy, put
+    generic :: assignment(=) => copy
+    generic :: write(formatted) => put
+  end type
+  type :: wrapped
+    type(tracked) :: inside
+  end type
+contains
+  subroutine release(self)
+    type(tracked), intent(inout) :: self
+    events = events + 1
+  end subroutine
+
+  subroutine copy(self, other)
+    class(tracked), intent(inout) :: self
+    class(tracked), intent(in) :: other
+    events = events + 10
+  end subroutine
+
+  subroutine put(self, unit, style, widths, status, message)
+    class(tracked), intent(in) :: self
+    integer, intent(in) :: unit, widths(:)
+    character(*), intent(in) :: style
+    integer, intent(out) :: status
+    character(*), intent(inout) :: message
+    events = events + 100
+    status = 0
+  end subroutine
+end module
+
 module state
+  use objects
   implicit none
   integer :: counter = 1, bumped = 1, unused = 1, inner = 1
   integer, target :: aliased = 1
@@ -9,7 +47,60 @@ module state
     integer, allocatable :: items(:)
     integer, pointer :: far
   end type
+  namelist /inputs/ counter
 contains
+  subroutine reads_namelist(out)
+    integer :: out
+    character(30) :: text
+    !$proteus jit(counter) ! a namelist
+    write (text, "(a, i5, a)") "&inputs counter=", counter + 50, " /"
+    read (text, nml=inputs)
+    out = counter
+  end subroutine
+
+  subroutine finalizes(out)
+    integer :: out
+    !$proteus jit(events) ! a finalizer
+    call with_local()
+    out = events
+  end subroutine
+
+  subroutine with_local()
+    type(tracked) :: local
+    local%id = 1
+  end subroutine
+
+  subroutine frees(any, out)
+    class(*), allocatable :: any
+    integer :: out
+    !$proteus jit(events) ! a finalizer
+    deallocate (any)
+    out = events
+  end subroutine
+
+  subroutine assigns(a, b, out)
+    type(wrapped) :: a, b
+    integer :: out
+    !$proteus jit(events) ! a defined assignment
+    a = b
+    out = events
+  end subroutine
+
+  subroutine writes_object(object, out)
+    type(tracked) :: object
+    integer :: out
+    character(9) :: text
+    !$proteus jit(events) ! own I/O procedure
+    write (text, *) object
+    out = events
+  end subroutine
+
+  elemental integer function scaled(x, n)
+    integer, intent(in) :: x, n
+    !$proteus jit(n) ! mark the procedure that applies it
+    scaled = x * n
+  end function
+
   subroutine writes_argument(n, table, out)
     integer :: n, table(:), out
     !$proteus jit(n, table) ! writes to it; writes to it
@@ -124,7 +215,9 @@ end subroutine
 program unsafe
   use state
   !$proteus jit ! it runs only once
-  integer :: n, table(2), out(10), pass
+  integer :: n, table(2), out(15), pass
+  type(wrapped) :: a, b
+  class(*), allocatable :: any
   type(holder) :: h
   external bump
   n = 1
@@ -142,6 +235,12 @@ program unsafe
     call unreadable(n, table, "abc", out(8))
     call with_siblings(out(9))
     call overlaid(out(10))
-    print *, out
+    call reads_namelist(out(11))
+    call finalizes(out(12))
+    allocate (tracked :: any)
+    call frees(any, out(13))
+    call assigns(a, b, out(14))
+    call writes_object(a%inside, out(15))
+    print *, out, scaled(out, 3)
   end do
 end program
