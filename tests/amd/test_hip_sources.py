@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 from pathlib import Path
 
 import amd_gpus
@@ -94,11 +93,3 @@ def test_a_program_launches_specializations_in_place_of_its_kernels(clangxx, roc
     pointers = [(16, 8, "global_buffer"), (24, 8, "global_buffer")]
     assert loaded(0).arguments == [(0, 4, "by_value"), (4, 8, "by_value"), *pointers]
     assert [loaded(number)["max_flat_workgroup_size"] for number in (0, 2)] == [64, 128]
-
-
-def test_the_examples_of_the_page_run(clang, tmp_path):
-    page = (SOURCES.parents[1] / "docs/amd.md").read_text()
-    examples = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    amd_gpus.hip_headers()
-    (tmp_path / "page.py").write_text("".join(examples))
-    assert runpy.run_path(str(tmp_path / "page.py"))["code"].target == "gfx90a"

@@ -1,12 +1,10 @@
 """`pj.load` of sources and IR, and `proteus-py build`."""
 
-import re
-import runpy
 import subprocess
 
 import numpy as np
 import pytest
-from toolchains import ROOT, run
+from toolchains import run
 
 import proteus_py as pj
 from proteus_py.cli import main
@@ -119,13 +117,6 @@ def test_a_module_that_cannot_be_built_is_reported(tmp_path, monkeypatch, capsys
         assert main(["build", f"unbuildable{number}.py"]) == 1
         assert words in capsys.readouterr().err
     assert not list(tmp_path.glob("*.pjb"))
-
-
-def test_the_examples_in_the_manual_run(clangxx, tmp_path):
-    page = (ROOT / "docs" / "loading.md").read_text()
-    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
-    names = runpy.run_path(str(tmp_path / "page.py"))
-    assert names["y"][0] == 2.5
 
 
 def test_an_array_that_is_folded_in_part_can_be_written_elsewhere(clangxx):

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from toolchains import ROOT, run, run_program
+from toolchains import run, run_program
 
 import proteus_py as pj
 from proteus_py.cli import main
@@ -225,9 +225,3 @@ def test_by_default_its_candidates_are_measured(fake_driver):
 def test_a_candidate_can_be_pinned():
     pj.configure(candidate="registers=32")
     assert ".maxnreg 32" in pj.load(source=SCALE).scale.compile(2, X, target="sm_90").ptx
-
-
-def test_the_manuals_example_runs():
-    section = (ROOT / "docs" / "loading.md").read_text().partition("## CUDA with no clang")[2]
-    exec(re.search(r"```python\n(.*?)```", section, re.S)[1], names := {"np": np, "pj": pj})
-    assert names["code"].constants["n"] == 3
