@@ -123,6 +123,17 @@ class Addresses:
         """False also where its address is stored or passed on."""
         return self._is_only_read([variable])
 
+    def is_written(self, variable: str) -> bool:
+        """Only where that is plain to see."""
+        holders = [variable]
+        for holder in holders:
+            for operation, first in self._uses.get(holder, ()):
+                if operation in ("atom", "red") or (operation == "st" and first == holder):
+                    return True
+                if operation in _PASSES_ON and first not in holders:
+                    holders.append(first)
+        return False
+
     def is_only_read_through(self, parameter: str) -> bool:
         """The same, of what a parameter points to."""
         uses = self._uses.get(parameter, [])
