@@ -10,7 +10,9 @@ import re
 from .envelope import HEADER_END
 
 _APPROXIMATE = re.compile(
-    r"\b((?:ex2|lg2|rcp|rsqrt|sqrt|sin|cos|div)\.(?:approx|full)(?:\.ftz)?\.f32\s[^;]*,)([^;,]+);"
+    r"((?:@!?[%\w$]+\s+)?"  # a guard stays with its instruction
+    r"\b(?:ex2|lg2|rcp|rsqrt|sqrt|sin|cos|tanh|div)\.(?:approx|full)(?:\.ftz)?\.f32\s[^;]*,)"
+    r"([^;,]+);"
 )
 _HIDDEN = (
     r"{ .reg .b32 %zero, %hidden; ld.const.b32 %zero, [proteus_zero]; mov.b32 %hidden,\2; "
