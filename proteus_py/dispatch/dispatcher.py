@@ -22,10 +22,12 @@ from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
 from .contest import Admission, Contest, contests
+from .events import timeline
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
+from .orders import Order, Specialization
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
-from .specializations import MOST_KEPT, Order, Specialization
+from .specializations import MOST_KEPT
 from .tallies import tally_of
 from .watching import admit, unfit_guesses, watched
 
@@ -67,6 +69,7 @@ class Dispatcher(_runtime.Dispatcher):
     @contextlib.contextmanager
     def _named(self) -> Iterator[None]:
         try:
+            timeline.refuse_listener("compile a kernel")
             yield
         except LaunchError as error:
             raise LaunchError(f"{self.__name__}: {error}") from None
