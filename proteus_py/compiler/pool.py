@@ -7,6 +7,7 @@ import select
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeAlias
 
@@ -113,7 +114,9 @@ class _Worker:
 
         return self._process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
-    def ask(self, job: Request) -> tuple[Compiled | None, str | None]:
+    def ask(
+        self, job: Request, meanwhile: Callable[[], None] | None
+    ) -> tuple[Compiled | None, str | None]:
         assert self._process.stdin and self._process.stdout
         self.jobs += 1
         name = (
@@ -123,6 +126,8 @@ class _Worker:
         pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
         try:
             send(pipes, (job, *worker_tools(job.target), None, memory_bytes))
+            if meanwhile:
+                meanwhile()
             compiled, error = receive(pipes)
         except TimeoutError:
             raise CompileError(
@@ -203,10 +208,17 @@ class _Pool:
             if not self._workers:
                 self._idle.append(self._take(target))
 
-    def compile(self, job: Request, in_background: bool = False, retries: int = 1) -> Compiled:
+    def compile(
+        self,
+        job: Request,
+        in_background: bool = False,
+        meanwhile: Callable[[], None] | None = None,
+        retries: int = 1,
+    ) -> Compiled:
+        """`meanwhile` is called while the worker is busy, and again if another has to take over."""
         worker, compiled, error = self._take(job.target, in_background), None, None
         try:
-            compiled, error = worker.ask(job)
+            compiled, error = worker.ask(job, meanwhile)
             killed = worker.was_killed()
         finally:
             with self._changed:
@@ -219,9 +231,9 @@ class _Pool:
         if compiled:
             return compiled
         if worker.was_displaced:
-            return self.compile(job, in_background, retries)
+            return self.compile(job, in_background, meanwhile, retries)
         if killed and retries:  # from outside, so the job is probably not to blame
-            return self.compile(job, in_background, retries - 1)
+            return self.compile(job, in_background, meanwhile, retries - 1)
         raise CompileError(with_origins(str(error)))
 
     def wait(self, timeout: float | None) -> bool:
