@@ -19,9 +19,9 @@ from ..frontend.types import Scalar
 from .bulk import is_huge
 from .folding import constants_in, shape_in, table_in, value_in
 from .jobs import make_job
+from .orders import Order
 from .recipe import Recipe
 from .signature import Argument, Call
-from .specializations import Order
 
 Table = tuple[range, np.ndarray[Any, Any]]  # its words in the call, and its contents
 

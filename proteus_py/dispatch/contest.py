@@ -30,9 +30,9 @@ from ..core.errors import CompileError, LaunchError, ProteusError
 from .background import background
 from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates, copy_tables
-from .events import note_settled
-from .folding import describe
-from .specializations import MOST_KEPT, Specialization, find
+from .events import constants_line, note_settled
+from .orders import Specialization
+from .specializations import MOST_KEPT, find
 from .tallies import tally_of
 
 _GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
@@ -56,6 +56,7 @@ class Choice:
     seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
     outcomes: dict[str, str] = field(default_factory=dict)  #: such as "slower", for each candidate
     reason: str = ""  #: why the winner runs
+    values: dict[str, str] = field(default_factory=dict)  #: the text of each constant
 
 
 def _most_threads(registers: int | None) -> int:
@@ -277,8 +278,8 @@ class Contest(_runtime.Selection):
     def _settle(self) -> None:
         """The native side calls this once, when the choice has been made."""
         self._store()
-        standings, constants = json.loads(self._standings(False)), self._candidates.folded.constants
-        note_settled(self.name, describe(constants), standings["winner"], standings["reason"])
+        standings, values = json.loads(self._standings(False)), self._candidates.folded.values
+        note_settled(self.name, constants_line(values), standings["winner"], standings["reason"])
 
     def _leave_to_parent(self) -> None:
         """A forked child has neither the threads that compile nor the GPU's events."""
@@ -298,7 +299,8 @@ class Contest(_runtime.Selection):
     def choice(self) -> Choice | None:
         if self not in _live:
             return None
-        return Choice(self._candidates.folded.constants, **json.loads(self._standings(True)))
+        folded = self._candidates.folded
+        return Choice(folded.constants, values=folded.values, **json.loads(self._standings(True)))
 
 
 class _Live:
