@@ -18,6 +18,7 @@ from .. import _runtime
 from ..compiler.pool import compile_in_worker
 from ..compiler.targets import CPU, best_for, check_gpus
 from ..compiler.toolchain import toolchain
+from ..core.code_digest import code_digest
 from ..core.config import settings
 from ..core.errors import CacheError, ConfigError, ProteusError, ProteusWarning
 from ..core.job import Job
@@ -77,12 +78,12 @@ def _native_work(recorded: RecordedNativeJob, disk: DiskCache, target: str) -> _
     # As plain values, so that they pack again to the very bytes that the program hashed.
     protocol, release, processor, own, *more = msgpack.unpackb(recorded.identity)
     if target == own["target"]:
-        build = {hashlib.sha256(each).digest(): each for each in recorded.builds}[own["code"]]
+        build = {code_digest(each): each for each in recorded.builds}[own["code"]]
     else:
         build = _build_for(recorded.builds, target)
     code = unpack(build, NativeCode)
     grid = [size if read else None for size, read in zip(own["grid"], code.reads_grid, strict=True)]
-    fields = own | {"code": hashlib.sha256(build).digest(), "grid": grid, "target": target}
+    fields = own | {"code": code_digest(build), "grid": grid, "target": target}
     processor = _runtime.processor() if target == CPU else processor
     digest = hashlib.sha256(pack([protocol, release, processor, fields, *more])).hexdigest()
     key = stored_key(disk, digest, target, sys.executable, release)
