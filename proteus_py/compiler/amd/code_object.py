@@ -13,6 +13,7 @@ import msgpack
 from ...core.candidate import Tuning
 from ...core.errors import CompileError
 from ...core.job import Compiled
+from ..levels import LEVELS
 from ..marks import mark
 from ..native.text import Function, edit_functions
 from ..passes import machine_for
@@ -92,7 +93,8 @@ def emit_code_object(ir: str, target: str, tuning: Tuning, libraries: str, loops
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         if _ASSEMBLY.search(text):  # llvmlite has no assembler for it, so lld gets the bitcode
             relocatable = module.as_bitcode()
-            options = ["--lto-O0", "--lto-CGO3", f"--plugin-opt=mcpu={target}"]
+            options = ["--lto-O0", f"--lto-CGO{LEVELS[tuning.effort].codegen}"]
+            options += [f"--plugin-opt=mcpu={target}"]
         else:
             relocatable, options = machine_for(target, tuning.effort).emit_object(module), []
     mark("emit")

@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 from ...core.errors import CompileError
 from ..passes import machine_for, run, undefined
 from ..targets import AMD_VERSIONS
+from .dialect import ANY_DENORMALS
 from .position import HIP_FUNCTIONS, hip_function
 from .rocm import LIBRARIES
 
@@ -26,6 +27,7 @@ _CONTROLS = {
     "wavefrontsize_log2": 6,
 }
 _CONTROL = re.compile(r"^@__oclc_(\w+) = external .*\bconstant (i\d+).*", re.MULTILINE)
+_ATTRIBUTES = re.compile(r"^attributes #\d+ = \{ ", re.MULTILINE)
 _NOTES = re.compile(r"^!(?:llvm|opencl)\..*", re.MULTILINE)
 
 # A GPU only approximates these, where LLVM would compute them exactly from constants.
@@ -38,7 +40,7 @@ _APPROXIMATE = re.compile(
 
 def _hidden(match: re.Match[str]) -> str:
     result, operation = match[1], match[2] or match[3]
-    type_ = re.findall(r"\b(?:half|float|double)\b", operation)[-1]
+    type_ = re.findall(r"(?<![%.\w])(?:half|float|double)\b", operation)[-1]
     if "<" in operation or '%"' in operation or "%hidden." in operation:
         return match[0]
     fences = {
@@ -87,6 +89,8 @@ def _part(path: Path, names: frozenset[str], target: str) -> str:
             text = _CONTROL.sub(define, _NOTES.sub("", str(library)))
     # A product and a sum that may fuse always do, whatever is known of them.
     text = re.sub(r"(call .*@llvm)\.fmuladd\.", r"\1.fma.", text)
+    if "denormal-fp-math" not in text:  # newer libraries say so themselves
+        text = _ATTRIBUTES.sub(rf"\g<0>{ANY_DENORMALS} ", text)
     return hide_operands(text)
 
 

@@ -4,26 +4,34 @@ import re
 
 from ...core.ir_syntax import NAME
 
+# Without it a function is not inlined into a kernel that flushes denormals.
+ANY_DENORMALS = '"denormal-fp-math"="dynamic,dynamic"'
+
 _SCOPES = {
     'syncscope("device")': 'syncscope("agent")',
     'syncscope("block")': 'syncscope("workgroup")',
 }
-_ALLOCA = re.compile(r'^ *%"?([\w.]+)"? = (alloca .*, align \d+)(?!\d|, addrspace)', re.MULTILINE)
+_ALLOCA = re.compile(rf"^ *%({NAME}) = (alloca .*, align \d+)(?!\d|, addrspace)", re.MULTILINE)
+_LIFETIME = re.compile(r"^.*\bcall void @llvm\.lifetime\.\w+\.p0\(.*", re.MULTILINE)
 _CONSTANT = re.compile(rf"^(@{NAME}) = ((?:[a-z_]+ )*)(?=constant )", re.MULTILINE)
 _GLOBAL_OR_TEXT = re.compile(rf'\bc"[^"]*"|(?<!\n)@{NAME}')
 _KERNEL = re.compile(r"^define amdgpu_kernel .*?^\}", re.MULTILINE | re.DOTALL)
 _END = re.compile(r"call void @llvm\.amdgcn\.endpgm\(\).*\n\s*unreachable")
 
 
+def _private(alloca: re.Match[str]) -> str:
+    own = f"%private.{alloca.start()}"
+    return (
+        f"{own} = {alloca[2]}, addrspace(5)\n"
+        f"%{alloca[1]} = addrspacecast ptr addrspace(5) {own} to ptr"
+    )
+
+
 def respelled(module: str) -> str:
     """A stack is private memory, which the code goes on seeing through flat pointers."""
     for generic, own in _SCOPES.items():
         module = module.replace(generic, own)
-    return _ALLOCA.sub(
-        r'%"\1.private" = \2, addrspace(5)\n'
-        r'%"\1" = addrspacecast ptr addrspace(5) %"\1.private" to ptr',
-        module,
-    )
+    return _ALLOCA.sub(_private, _LIFETIME.sub("", module))  # they take no cast
 
 
 def _in_constant_memory(module: str) -> str:

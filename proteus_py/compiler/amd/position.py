@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ...core import abi
+from .dialect import ANY_DENORMALS
 
 Sizes = Sequence[int | None] | None
 
@@ -53,8 +54,9 @@ def read(name: str) -> list[str]:
 
 def readers() -> str:
     """A function for each register. Our own passes see calls, and LLVM's then inline them."""
+    attributes = f"nounwind willreturn memory(none) speculatable {ANY_DENORMALS}"
     return "\n".join(
-        f"define internal i32 @read.{name}() nounwind willreturn memory(none) speculatable {{\n"
+        f"define internal i32 @read.{name}() {attributes} {{\n"
         + "\n".join([*read(name), f"ret i32 %{name}", "}"])
         for name in REGISTERS
     )
