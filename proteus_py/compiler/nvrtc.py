@@ -14,8 +14,8 @@ from .cuda_toolkit import NEEDS_NVRTC, Toolkit
 
 _MOST_LOG = 6000
 _FOR_HEADERS = (
-    "\nName the header's folder with -I in `flags`, and the header itself without a macro. If only "
-    "host code needs it, put it within #ifndef __CUDACC_RTC__."
+    "\nName the header's folder with -I in `flags`. If only host code needs it, put it within "
+    "#ifndef __CUDACC_RTC__."
 )
 _MAIN = NOWHERE + "main source"
 

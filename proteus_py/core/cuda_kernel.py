@@ -38,6 +38,7 @@ class CudaKernel(NativeCode):
     expression: str = ""  # C++ for its address
     directives: str = ""  # PTX for its launch bounds and the like
     constants: tuple[str, ...] = ()  # the symbols of variables that are declared const
+    statements: int = 0  # of source: in its unoptimized PTX, were every callee inlined
     feeds: tuple[CudaFeed, ...] = ()  # of the call that a job makes
 
 

@@ -58,9 +58,18 @@ template <class pj0_T> struct pj0_argument {
 template <class pj0_T> struct pj0_argument<pj0_T &> {
     static __device__ pj0_T &pj0_in(char *pj0_p) { return **(pj0_T **)pj0_p; }
 };
+// A launch copies bytes, and runs no constructor or destructor on the GPU. The ABI passes a class
+// that has its own by reference, so the call says so, and makes no copy.
+template <class pj0_T, bool = !__has_trivial_destructor(pj0_T) ||
+    (__is_constructible(pj0_T, const pj0_T &) && !__has_trivial_copy(pj0_T))>
+struct pj0_passed { typedef pj0_T pj0_type; };
+template <class pj0_T> struct pj0_passed<pj0_T, true> { typedef pj0_T &pj0_type; };
+// NVRTC 13.0 aborts on the template below when there are no parameters.
+__device__ __forceinline__ void pj0_call(void (*pj0_kernel)()) { pj0_kernel(); }
 template <class... pj0_T, class... pj0_P>
 __device__ __forceinline__ void pj0_call(void (*pj0_kernel)(pj0_T...), pj0_P... pj0_p) {
-    pj0_kernel(pj0_argument<pj0_T>::pj0_in(pj0_p)...);
+    ((void (*)(typename pj0_passed<pj0_T>::pj0_type...))pj0_kernel)(
+        pj0_argument<pj0_T>::pj0_in(pj0_p)...);
 }
 """
 

@@ -77,6 +77,20 @@ def reached_from(entry: Function, functions: dict[str, Function]) -> list[Functi
     return waiting
 
 
+def inlined_size(entry: Function, functions: dict[str, Function]) -> int:
+    """In statements, with each callee's counted wherever it is called."""
+    sizes: dict[str, int] = {}
+
+    def size_of(function: Function) -> int:
+        if function.name not in sizes:
+            sizes[function.name] = 0  # where it calls itself
+            callees = (functions[n] for n in re.findall(SYMBOL, function.body) if n in functions)
+            sizes[function.name] = function.body.count(";") + sum(map(size_of, callees))
+        return sizes[function.name]
+
+    return size_of(entry)
+
+
 def has_loop(ptx: str) -> bool:
     seen = set()
     for label, target in re.findall(rf"^\s*({SYMBOL}):|\bbra(?:\.uni)?\s+({SYMBOL})", ptx, re.M):

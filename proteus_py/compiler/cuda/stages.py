@@ -1,13 +1,16 @@
 """The stages from CUDA source or LTO IR to a specialization."""
 
+import contextlib
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ...core import abi
 from ...core.candidate import read_tuning
 from ...core.cuda_kernel import CudaKernel, CudaSurvey
 from ...core.cuda_source import CudaSource
+from ...core.effort import HIGH
 from ...core.errors import CompileError
 from ...core.job import Compiled, Job, Shape
 from ...core.link_input import LinkInput
@@ -47,6 +50,7 @@ _VARIABLE = re.compile(
     re.MULTILINE,
 )
 _COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
+_QUIET = "--disable-warnings"  # the survey has given those that are about the user's code
 _TOO_NEW = "may need newer version of nvJitLink"
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
 # A multiprocessor has four files of registers, and deals a block's warps out among them.
@@ -100,6 +104,12 @@ def _with_directives(ptx: str, symbol: str, directives: str) -> str:
     return header.sub(lambda match: f"{match[1]}\n{directives.strip()}\n", ptx, count=1)
 
 
+def _without_unused_variables(ptx: str) -> str:
+    """CCCL's headers leave hundreds, and the driver would load each."""
+    uses = Counter(re.findall(SYMBOL, ptx))
+    return _VARIABLE.sub(lambda variable: variable[0] if uses[variable[2]] > 1 else "", ptx)
+
+
 def _refuse_state(ptx: str, symbol: str, kernel: CudaKernel) -> None:
     """Each specialization would have a copy of its own, and nothing could fill one."""
     functions = functions_in(ptx)
@@ -141,21 +151,26 @@ def _line_options(job: Job, kernel: CudaKernel) -> list[str]:
 
 
 def _specialize(
-    job: Job, kernel: CudaKernel, target: str, others: Sequence[LinkInput], linker: JitLink
+    job: Job,
+    kernel: CudaKernel,
+    target: str,
+    others: Sequence[LinkInput],
+    linker: JitLink,
+    effort: str,
 ) -> tuple[str, str]:
     """The entry point in C++, and the PTX. `others` are LTO IR that the kernel calls."""
     symbol, toolkit, lines = job.code.symbol, find_toolkit(), _line_options(job, kernel)
 
     def optimized(lto_ir: bytes) -> str:
-        inputs = [as_input(lto_ir), *others]
-        return linker.optimized_ptx(inputs, target, [*_math_options(kernel.options), *lines])
+        options = [*_math_options(kernel.options), *lines, *LEVELS[effort].link_options]
+        return linker.optimized_ptx([as_input(lto_ir), *others], target, options)
 
     if source := kernel.source:
         text = entry_point(job, kernel, call_of(kernel))
         mark("prepare", text)
         whole = with_prelude(source, _AS_FUNCTIONS, text)
         try:
-            ptx = optimized(translate(toolkit, whole, target, lines).code)
+            ptx = optimized(translate(toolkit, whole, target, [_QUIET, *lines]).code)
         except CompileError as error:
             if _TOO_NEW not in str(error):
                 raise
@@ -172,15 +187,30 @@ def _specialize(
         entry = translate(toolkit, CudaSource(kernel.name, text), target, lto=False).code
         ptx = splice.joined(module, entry.decode(), symbol)
     mark("optimize", text)
+    ptx = _without_unused_variables(ptx)
     return text, _with_directives(ptx, symbol, _bounds(directives, job.shape.block, kernel.options))
+
+
+def _checked(
+    job: Job, kernel: CudaKernel, target: str, linker: JitLink, effort: str
+) -> tuple[str, str, str]:
+    """As `_specialize`, and the effort that it took. Only fully optimized PTX is sure to show that
+    a variable is only read, and to read its parameters in the ways that a splice knows."""
+    if kernel.source and effort != HIGH:
+        text, ptx = _specialize(job, kernel, target, (), linker, effort)
+        with contextlib.suppress(CompileError):
+            _refuse_state(ptx, job.code.symbol, kernel)
+            return text, ptx, effort
+    text, ptx = _specialize(job, kernel, target, (), linker, HIGH)
+    _refuse_state(ptx, job.code.symbol, kernel)
+    return text, ptx, HIGH
 
 
 def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
     kernel, tuning = job.code.linked[0][0], read_tuning(job.tuning)
     assert isinstance(kernel, CudaKernel)
     target, linker = _target_for(kernel, job.target), ready()
-    text, ptx = _specialize(job, kernel, target, (), linker)
-    _refuse_state(ptx, job.code.symbol, kernel)
+    text, ptx, effort = _checked(job, kernel, target, linker, tuning.effort)
     cubins: list[LinkInput] = []
     if re.search(r"^\.extern \.(?:func|global|const)", ptx, re.MULTILINE):
         from ..linking.device import complete, lto_partners
@@ -188,7 +218,7 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
 
         links = Links(kernel.name, kernel.link)
         if others := lto_partners(ptx, links, target):
-            text, ptx = _specialize(job, kernel, target, others, linker)
+            text, ptx = _specialize(job, kernel, target, others, linker, effort)
         ptx, cubins = complete(
             ptx, "", links, target, "-fma=0" not in _math_options(kernel.options)
         )

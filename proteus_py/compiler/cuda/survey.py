@@ -20,7 +20,7 @@ from . import marks
 from .dwarf import DebugInfo
 from .host_code import code_of, scopes_at, without_host_code
 from .names import signature_of
-from .ptx import Addresses, Function, Parameter, functions_in, reached_from
+from .ptx import Addresses, Function, Parameter, functions_in, inlined_size, reached_from
 
 _PRELUDE = "<proteus>"
 _LIBRARY_KERNEL = re.compile(r"(?:cub|thrust|cuda)::")
@@ -101,7 +101,7 @@ def _debug_build(survey: CudaSurvey) -> tuple[CudaSource, Translated]:
                 find_toolkit(),
                 with_prelude(source, marks.FINDING),
                 survey.target,
-                ["-G", "-rdc=true", "-diag-suppress=177,550,1215,1444"],
+                ["-G", "-rdc=true", "-diag-suppress=47,177,550,1215,1444"],
                 lto=False,
                 names=survey.instantiate,
             )
@@ -138,9 +138,15 @@ def _in_source(survey: CudaSurvey) -> CudaFindings:
         kernel = _kernel(entry, info.parameters(entry.name), "".join(bodies), survey.target)
         if len(kernel.parameters) != len(kernel.argument_sizes):
             raise CompileError(f"NVRTC does not describe all parameters of {kernel.name}")
-        folds = tuple(marks.called(kernel.name, kernel.parameters, bodies, warnings))
-        expression = _expression(entry.name, source)
-        kernels.append(replace(kernel, folds=folds, expression=expression, constants=constants))
+        kernels.append(
+            replace(
+                kernel,
+                folds=tuple(marks.called(kernel.name, kernel.parameters, bodies, warnings)),
+                expression=_expression(entry.name, source),
+                constants=constants,
+                statements=inlined_size(entry, functions),
+            )
+        )
     for number, text in _annotations(source, kernels, survey.target).items():
         kernel = kernels[number]
         folds = tuple(marks.annotated(kernel.name, kernel.parameters, text))
