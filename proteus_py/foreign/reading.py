@@ -1,5 +1,6 @@
 """Chooses the tool that turns a file or a string into the items of a bundle."""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ UNNAMED = "the source"
 # LTO IR by itself, in a fatbin, and in an object file.
 _LTO_STARTS = (b"\xedCN\x7f", b"\x50\xed\x55\xba", b"\x7fELF")
 _MARK = re.compile(r"annotate|JitInterface")
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include.*hip/hip_runtime\.h)", re.MULTILINE)
 # What the AOT step says where NVRTC can do better.
 _NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be|cannot find (CUDA|libdevice)")
 
@@ -60,7 +62,8 @@ def _clang_input(
 
 
 def _from_cuda(path: str | None, contents: bytes, options: Options) -> Sequence[object]:
-    """Clang has the first turn, if it is there and the source marks something for it."""
+    """Clang has the first turn if the source marks something for it, and otherwise the last: the
+    marks may be in a header that only it can find."""
     origin, is_open = path or UNNAMED, options.compiler is None
     if is_open:
         words, given, compiled = _clang_input(path, contents, "cuda", options)
@@ -70,13 +73,20 @@ def _from_cuda(path: str | None, contents: bytes, options: Options) -> Sequence[
     from .cuda import kernels_of_source
 
     source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
-    if is_open and may_have_clang() and _MARK.search(repr(source)):
+    has_clang, is_marked = is_open and may_have_clang(), _MARK.search(repr(source))
+    if has_clang and is_marked:
         try:
             return read_bundle(cached_bundle_of(words, given, compiled), origin)
         except CompileError as error:
             if not _NOT_FOR_CLANG.search(str(error)):
                 raise
-    return kernels_of_source(source, options.instantiate, options.flags)
+    try:
+        return kernels_of_source(source, options.instantiate, options.flags)
+    except CompileError:
+        if has_clang and not is_marked:
+            with contextlib.suppress(CompileError):
+                return read_bundle(cached_bundle_of(words, given, compiled), origin)
+        raise
 
 
 def _from_code(
@@ -119,8 +129,12 @@ def read_file(path: str, options: Options) -> Sequence[object]:
 
 
 def _language_of(source: str) -> str:
-    if "hip/hip_runtime.h" in source:
-        return "hip"
+    """A source that includes HIP's header only under a condition is meant for other uses too."""
+    depth = 0
+    for directive in _DIRECTIVE.findall(source):
+        depth += {"if": 1, "endif": -1}.get(directive, 0)
+        if directive.startswith("include") and not depth:
+            return "hip"
     return "cuda" if "__global__" in source else "c++"
 
 

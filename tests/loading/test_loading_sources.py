@@ -150,3 +150,12 @@ def test_complex_numbers_pass_both_ways(clangxx):
     with pytest.raises(pj.LaunchError, match=r"np\.frombuffer"):
         lib.first("text")
     assert lib.first(np.frombuffer(b"text\0", np.int8)) == ord("t")
+
+
+def test_cuda_whose_marks_are_in_a_header_that_only_clang_finds_goes_to_clang(
+    clangxx, nvcc, tmp_path
+):
+    (tmp_path / "marks.h").write_text('#define FOLD __attribute__((annotate("jit", 1)))')
+    source = '#include "marks.h"\nFOLD __global__ void put(int n, int *x) { *x = n; }'
+    put = pj.load(source=source, flags=[f"-iquote{tmp_path}"]).put
+    assert put.compile(7, np.zeros(1, np.int32), target="sm_90").constants == {"n": 7}
