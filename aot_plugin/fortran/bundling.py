@@ -138,7 +138,9 @@ class _Library:
         words = [*self._command.compiler, "-shared", "-o", str(output := scratch / "library.so")]
         for number, source in enumerate(self._sources):
             own = ((s, name) for (owner, s), name in self._exports.items() if owner == number)
-            aliases = (f"@{name} = alias i8, ptr {spelled(symbol)}\n" for symbol, name in own)
+            # A variable with no name, as OpenMP's are, has a number, which is not to be quoted.
+            targets = ((f"@{s}" if s.isdecimal() else spelled(s), name) for s, name in own)
+            aliases = (f"@{name} = alias i8, ptr {target}\n" for target, name in targets)
             source.step.finish("".join([source.ir, *aliases]), source.scratch)
             words.append(source.step.output)
         (unwinding := scratch / "unwinding.ll").write_text(_UNWINDING)

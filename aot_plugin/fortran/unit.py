@@ -64,7 +64,7 @@ class Unit:
             if not (owners := self._around(directive)):
                 self.warnings.append(
                     f"{directive}: this directive is in no procedure; put it after the "
-                    "subroutine or function statement"
+                    "subroutine or function statement of the definition"
                 )
             for owner in owners:
                 marked[owner].append(directive)

@@ -81,6 +81,8 @@ def _check_array(parameter: _Parameter, given: Type) -> None:
     remedy = f"pass a {rank}-dimensional array of {wanted or 'records with the same layout'}"
     if not wanted and not element.name.startswith("type"):
         remedy = "Python has no such type"
+    elif wanted and not rank:
+        remedy = f"pass a number, or a 0-dimensional array of {wanted}"
     raise LaunchError(f"`{parameter.name}` is declared as {parameter}, but is {given}; {remedy}")
 
 
@@ -182,7 +184,7 @@ class FortranProcedure(NativeFunction):
         if _is_absent(value.type):
             return IR_TYPES["ptr"](None)
         if parameter.is_string:
-            return e.unit.constant(_text_of(parameter, value) + b"\0")
+            return _string(e, _text_of(parameter, value), parameter.dummy.is_written)
         return self._bytes(e, parameter.type.size, _slots_of(parameter, value.type), value)
 
     def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
@@ -251,6 +253,15 @@ class FortranProcedure(NativeFunction):
 @functools.cache
 def _class_for(names: tuple[str, ...]) -> type:
     return collections.namedtuple("Results", names, rename=True)
+
+
+def _string(e: Emitter, text: bytes, is_written: bool) -> Operand:
+    """A constant is in memory that cannot be written."""
+    constant = e.unit.constant(text + b"\0")
+    if not is_written:
+        return constant
+    e.external("memcpy", "ptr", copy := e.allocate(len(text) + 1), constant, i64(len(text)))
+    return copy
 
 
 def _text_of(parameter: _Parameter, value: Value) -> bytes:

@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,15 @@ from toolchains import PROTEUS_CC, require
 @pytest.fixture(scope="session")
 def flang():
     return require("flang-22")
+
+
+@pytest.fixture(scope="session")
+def openmp(flang, tmp_path_factory):
+    """The flag, if its library is there."""
+    words = [flang, "-fopenmp", "-x", "f95", "-", "-o", tmp_path_factory.mktemp("openmp") / "empty"]
+    if subprocess.run(words, input=b"end", capture_output=True).returncode:
+        pytest.skip("needs libomp-22-dev")
+    return "-fopenmp"
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import re
 import struct
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -98,11 +97,10 @@ def test_an_overriding_binding_and_a_submodule_are_specialized(flang, programs, 
     assert "ret i64 607" in code["area"] and "i64 12321" in code["label"]
 
 
-def test_openmp_threads_share_a_specialization_and_its_loops(flang, programs, cache_dir):
+def test_openmp_threads_share_a_specialization_and_its_loops(flang, openmp, programs, cache_dir):
     source = programs / "threads.f90"
-    if subprocess.run([flang, "-fopenmp", source, "-o", "plain"], capture_output=True).returncode:
-        pytest.skip("needs libomp-22-dev")
-    said = proteus_cc(flang, "-fopenmp", source, "-o", "app").stderr
+    run(flang, openmp, source, "-o", "plain")
+    said = proteus_cc(flang, openmp, source, "-o", "app").stderr
     assert re.findall(r"warning: (\S+) is not folded", said) == ["'phase'", "'own'"]
     outcome = run_program("./app", OMP_WAIT_POLICY="passive")
     assert outcome.stdout == run("./plain").stdout

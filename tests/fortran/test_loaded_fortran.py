@@ -56,6 +56,10 @@ def test_strings_and_complex_numbers_arrive(library):
     assert library.rotated("right", 1 + 2j, 1j) == 2 - 1j
 
 
+def test_a_string_with_no_intent_is_a_copy_that_may_be_written(library):
+    assert [library.numbered("a.....", n) for n in (123, 4)] == [4, 2]
+
+
 def test_a_scalar_with_no_intent_is_written_through_an_array(library):
     last = np.zeros((), np.float32)
     library.old_style(2, np.array([4, 5, 6], np.float32), last)
@@ -103,6 +107,20 @@ def test_what_does_not_fit_is_refused_before_anything_is_written(library):
         library.filter(0, weights, image, image.copy())
     with pytest.raises(pj.LaunchError, match="'a' has the allocatable attribute"):
         library.grow(x)
+
+
+def test_a_procedure_may_start_openmp_threads(openmp):
+    """In a process of its own, since torch brings another OpenMP."""
+    Path("a.f90").write_text("""integer function total(n)
+      integer, intent(in) :: n
+      !$proteus jit(n)
+      total = 0
+      !$omp parallel reduction(+:total) num_threads(3)
+      total = total + n
+      !$omp end parallel
+    end""")
+    script = f"import proteus_py as pj\nprint(pj.load('a.f90', flags=['{openmp}']).total(5))"
+    assert run(sys.executable, "-c", script).stdout == "15\n"
 
 
 def test_a_source_is_built_again_when_what_it_includes_changes(flang):

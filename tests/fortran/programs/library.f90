@@ -53,6 +53,14 @@ contains
     rotated = z * merge(turn, conjg(turn), direction == "left")
   end function
 
+  integer function numbered(name, n)
+    character(*) :: name
+    integer, intent(in) :: n
+    !$proteus jit(n)
+    write (name(2:), "(i0)") n
+    numbered = len_trim(name)
+  end function
+
   subroutine multiply(a, b, c)
     real(dp), intent(in) :: a(:, :), b(:, :)
     real(dp), intent(out) :: c(:, :)
