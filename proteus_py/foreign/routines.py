@@ -94,6 +94,8 @@ def with_externals(e: Emitter, ir: str, code: TypedCode) -> str:
 def link(e: Emitter, code: str | tuple[NativeCode, ...]) -> str:
     """The symbol under which the compiler will supply `code`."""
     if not isinstance(code, str):
+        # The names of its callees are for people, and must not reach a key.
+        code = tuple(replace(b, names=()) if getattr(b, "names", ()) else b for b in code)
         code = _with_inputs(code, inputs_in_force(e))
     if code not in e.unit.linked:
         e.unit.linked.append(code)
