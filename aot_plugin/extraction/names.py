@@ -1,7 +1,7 @@
 """The source's names for what an excerpt has renamed, so that a compile can say which changed.
 
-They are part of the code's digest. So they leave out whatever an edit elsewhere may renumber, such
-as lambdas, strings and template arguments.
+They are in no key. They leave out whatever an edit elsewhere may renumber, such as lambdas, strings
+and template arguments.
 """
 
 import re

@@ -3,10 +3,12 @@
 import contextlib
 import ctypes
 import functools
+import hashlib
 import re
 import struct
 
 from ..compiler.toolchain import toolchain
+from ..core.code_digest import code_digest
 from ..core.ir_syntax import NAME, plain_name
 from ..core.native import CType, NativeCode, NativeJob
 from ..core.packing import unpack
@@ -20,7 +22,7 @@ _DEFINITION = re.compile(
 )
 
 
-def _shown(type_: CType, value: bytes) -> str:
+def value_text(type_: CType, value: bytes) -> str:
     if len(value) == type_.size and type_.kind in ("int", "uint", "bool"):
         return str(int.from_bytes(value, "little", signed=type_.kind == "int"))
     if len(value) == type_.size == 8 and type_.kind == "float":
@@ -28,7 +30,7 @@ def _shown(type_: CType, value: bytes) -> str:
     if len(value) == type_.size == 4 and type_.kind == "float":
         texts = [f"{struct.unpack('f', value)[0]:.{digits}g}" for digits in range(6, 10)]
         return next((t for t in texts if bytes(ctypes.c_float(float(t))) == value), texts[-1])
-    return f"<{len(value)} bytes, {digest(value)}>"
+    return f"<{len(value)} bytes, {hashlib.sha256(value).hexdigest()[:8]}>"
 
 
 @functools.lru_cache(maxsize=16)
@@ -62,10 +64,10 @@ def traits_of(job: NativeJob, release: str) -> dict[str, str]:
     with contextlib.suppress(ValueError):
         code = unpack(job.code, NativeCode)
         folds = zip(code.folds, job.values, strict=True)
-        traits = {f"argument {f.name}": _shown(f.type, v) for f, v in folds if v} | traits
-        traits |= _parts(code)
+        traits = {f"argument {f.name}": value_text(f.type, v) for f, v in folds if v} | traits
+        traits |= _parts(code) | {CODE: code_digest(job.code).hex()[:8]}
         traits |= {f"type {p.name}": p.type.name or p.type.kind for p in code.parameters}
         traits |= {f"option {name}": str(getattr(code, name)) for name in _OPTIONS.split()}
         traits |= {"option link": digest((code.link, job.link))} if code.link else {}
-    traits |= {CODE: digest(job.code), "toolchain runtime": release}
+    traits |= {"toolchain runtime": release}
     return traits | build_traits(job.target, toolchain(job.target), job.tuning)

@@ -11,10 +11,11 @@ from typing import Any
 
 from ..compiler.targets import is_amd
 from ..core.bundle import TypedCode, read_bundle
+from ..core.code_digest import code_digest
 from ..core.errors import CacheError, CompileError, ConfigError
 from ..core.job import Compiled
 from ..core.native import NativeCode, NativeJob
-from ..core.packing import unpack
+from ..core.packing import pack, unpack
 from ..core.precompiled import Precompiled
 from ..foreign.images import ptx_of
 from ..texts.stages import Texts, generic_texts
@@ -87,7 +88,8 @@ def _is_from(entry: Stored, contents: Contents) -> bool:
         return False
     if (known := entry.texts.provenance) and isinstance(known.job, NativeJob):
         with contextlib.suppress(ValueError):
-            return unpack(known.job.code, object) in contents.items
+            digests = (code_digest(pack(item)) for item in contents.items)
+            return code_digest(pack(unpack(known.job.code, object))) in digests
     return contents.kind == "bundle"  # Python wraps what it loads, so there only the name tells
 
 

@@ -22,6 +22,21 @@ static bool has_digest(const proteus_unit_v1 *unit, size_t index, const uint8_t 
                          memcmp(all.data + index * PJ_DIGEST_BYTES, digest, PJ_DIGEST_BYTES) == 0);
 }
 
+/* Renaming a callee changes only `names`, and must not change a key. */
+static bool leave_names_out(pj_bytes item, uint8_t *digest) {
+    pj_bytes start = pj_field(item, "names");
+    pj_elements names = pj_array(start);
+    if (!names.count) return true;
+    while (names.count) pj_take(&names);
+    pj_writer rest = {0};
+    pj_put_raw(&rest, item.data, start.data - item.data);
+    pj_put_array(&rest, 0);
+    if (names.next.size) pj_put_raw(&rest, names.next.data, names.next.size);
+    if (!rest.failed) pj_sha256(rest.data, rest.size, digest);
+    free(rest.data);
+    return !rest.failed;
+}
+
 pj_bytes pj_name_of(pj_bytes item) {
     static const uint8_t unknown[] = "an annotated function";
     pj_bytes name = pj_contents(pj_field(item, "name"));
@@ -113,7 +128,7 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
     if (!code->folds) return pj_fail(error, "out of memory");
     bool fine = folds.next.data && code->imports.count == unit->functions[index].import_count;
     if (fine) pj_sha256(item.data, item.size, code->digest);
-    fine = fine && has_digest(unit, index, code->digest);
+    fine = fine && has_digest(unit, index, code->digest) && leave_names_out(item, code->digest);
     while (fine && folds.count) {
         pj_fold *fold = &code->folds[code->fold_count++];
         fine = read_fold(fold, pj_take(&folds), code->argument_sizes);

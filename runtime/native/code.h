@@ -40,7 +40,7 @@ typedef struct {
     const void *generic; /* the same for all builds of a kernel */
     pj_bytes item, name;
     pj_elements imports, argument_sizes;
-    uint8_t digest[PJ_DIGEST_BYTES];
+    uint8_t digest[PJ_DIGEST_BYTES]; /* as in proteus_py/core/code_digest.py */
 } pj_code;
 
 /* The packed NativeCode of one function, or nothing if the bundle cannot be read. */
