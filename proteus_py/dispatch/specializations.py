@@ -86,6 +86,7 @@ def obtain(
         provenance = b""
 
         def describe() -> None:
+            """While the worker is busy, so that no launch waits for it."""
             nonlocal provenance
             from ..cache.history import explained  # which a warm start does not need
             from .traits import traits_of
@@ -98,8 +99,7 @@ def obtain(
 
         check()
         with in_range("compile", name):
-            describe()
-            compiled = compile_in_worker(job, in_background)
+            compiled = compile_in_worker(job, in_background, describe)
         return replace(compiled, provenance=provenance)
 
     def fetch() -> Specialization:
