@@ -44,7 +44,7 @@ def _lines(name: str, kernel: KernelStats, stats: Stats) -> Iterator[str]:
         times = "once" if count == 1 else f"{count} times"
         yield f"ran generic code {times}: {_REASONS.get(reason, reason)}"
     for choice in kernel.choices:
-        constants = constants_line(choice.constants)
+        constants = constants_line(choice.values)
         yield (
             f"{'chose' if choice.settled else 'runs'} {choice.winner}"
             f"{constants and ' for ' + constants}{choice.reason and ': ' + choice.reason}"

@@ -13,7 +13,6 @@ from ..core.version import __version__
 from ..dispatch.contest import Choice, finish, live_contests
 from ..dispatch.events import Event, constants_line, timeline
 from ..dispatch.tallies import REASONS, Tally, records, tallies
-from ..frontend.sources import constant_text
 
 if TYPE_CHECKING:
     from .snapshots import Process, SpecializationStats
@@ -48,10 +47,7 @@ class KernelStats(Counts):
 
 def _plain(kernel: KernelStats) -> dict[str, Any]:
     """Constants become text, as in a native program's stats."""
-    choices = []
-    for each in kernel.choices:
-        values = {name: constant_text(value) for name, value in each.constants.items()}
-        choices.append(vars(each) | {"constants": constants_line(values), "values": values})
+    choices = [vars(c) | {"constants": constants_line(c.values)} for c in kernel.choices]
     listed = [asdict(each) for each in kernel.specializations]
     return vars(kernel) | {"choices": choices, "specializations": listed}
 

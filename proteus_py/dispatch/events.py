@@ -90,9 +90,8 @@ class Timeline:
                 listener(event)
             except Exception as error:
                 if self.listeners.pop(token, None):
-                    background.note_failure(
-                        repr(listener), f"a listener raised {error!r}, and is removed"
-                    )
+                    problem = f"a listener raised {error!r}, and is removed"
+                    background.note_failure(f"the listener of {end}", problem)
             finally:
                 self._telling.is_on = False
 

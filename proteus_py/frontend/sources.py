@@ -24,9 +24,14 @@ def _checksum(contents: bytes) -> str:
     return f"{zlib.crc32(contents):08x}"
 
 
-def brief(value: object) -> str | None:
+def _member(value: object, hides_texts: bool) -> str:
+    return "'...'" if hides_texts and isinstance(value, str) else str(brief(value, hides_texts))
+
+
+def brief(value: object, hides_texts: bool = False) -> str | None:
     """Differs wherever the compiled value would. None for an object that has no value of its own,
-    such as a module. No code of the user's is run."""
+    such as a module. No code of the user's is run. `hides_texts` is for the strings within a
+    record of settings, which the kernel may never read, and which may be secret."""
     value = unmarked(value)
     class_ = type(value)
     if isinstance(value, np.ndarray | np.void):
@@ -38,9 +43,12 @@ def brief(value: object) -> str | None:
     if isinstance(value, FunctionType):
         return f"<function {value.__name__}>"
     if isinstance(value, tuple | list) and not field_names(class_):
-        text = f"({', '.join(str(brief(item)) for item in value)}{',' * (len(value) == 1)})"
+        text = (
+            f"({', '.join(_member(item, hides_texts) for item in value)}{',' * (len(value) == 1)})"
+        )
     elif isinstance(value, tuple) or is_frozen_dataclass(class_):
-        text = ", ".join(f"{n}={brief(getattr(value, n))}" for n in field_names(class_))
+        names = field_names(class_)
+        text = ", ".join(f"{n}={_member(getattr(value, n), hides_texts)}" for n in names)
         text = f"{class_.__name__}({text})"
     elif isinstance(value, int) and value.bit_length() > 256:
         text = hex(value)
@@ -77,7 +85,7 @@ def sources_of(unit: Unit, routine: Routine, types: Mapping[str, Type]) -> dict[
     options = vars(routine.options) | {"link": " ".join(each.label for each in unit.inputs)}
     sources |= {f"option {name}": str(on) for name, on in options.items() if on}
     for name, value in unit.named.items():
-        if text := brief(value):
+        if text := brief(value, hides_texts=True):
             sources[f"global {name}"] = text
     for each in dict.fromkeys(_definitions(unit)):
         lines = each.lines[each.node.lineno - 1 : each.node.end_lineno]

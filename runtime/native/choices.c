@@ -30,7 +30,9 @@ static void print_value(FILE *file, const pj_fold *fold, pj_bytes value) {
     } else if (fold->kind == PJ_FLOAT_FOLD && value.size == sizeof number) {
         print_float(file, *(double *)memcpy(&number, value.data, value.size), false);
     } else {
-        fprintf(file, "<%zu bytes>", value.size);
+        pj_job_digest digest;
+        pj_digest_of(value.data, value.size, &digest);
+        fprintf(file, "<%zu bytes, %.8s>", value.size, digest.hex);
     }
 }
 

@@ -46,6 +46,10 @@ static double percent(const pj_verdict *v, int index) {
 
 static const char *why_unmeasured(const pj_selection *s) {
     if (s->readiness[PJ_GENERIC_INDEX] == PJ_FAILED) return "the generic kernel cannot run";
+    const pj_entrant *all = s->verdict.entrants;
+    uint64_t generic = all[PJ_GENERIC_INDEX].fingerprint;
+    if (generic && generic == all[s->verdict.champion ?: PJ_FOLDED_INDEX].fingerprint)
+        return "the specialization is the same code as the generic kernel";
     if (s->verdict.champion != PJ_GENERIC_INDEX)
         return "its constants are taken to help, until it has been timed against the generic "
                "kernel";

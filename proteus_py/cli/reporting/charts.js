@@ -29,7 +29,7 @@ const chartedCost = (row) => row.cost || row.compile_seconds;
 function pointLabels(points, right) {
   const boxes = [], labels = [];
   for (const { row, x, y } of points.slice(0, 200)) {
-    const text = shortened(`${nameOf(row)} ${constantsOf(row)}`, right > 600 ? 40 : 14), width = 6.7 * text.length;
+    const text = shortened([nameOf(row), row.candidate !== "folded" && row.candidate, constantsOf(row)].filter(Boolean).join(" "), right > 600 ? 40 : 14), width = 6.7 * text.length;
     const left = x + 9 + width < right ? x + 9 : x - 9 - width;
     const covers = (other) => other.x > left - 4 && other.x < left + width + 4 && Math.abs(other.y - y) < 10;
     const overlaps = (box) => left < box.right && box.left < left + width && Math.abs(box.y - y) < 14;
