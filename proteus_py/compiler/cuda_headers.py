@@ -6,11 +6,29 @@ It has the device functions of the C library built in, and CCCL has much of the 
 INTERFACE = "proteus/JitInterface.h"
 
 # CCCL has these under the same name, in `cuda::std`.
-_OF_CCCL = "array bit climits complex cstddef cstdint limits tuple type_traits utility"
+_OF_CCCL = "bit tuple type_traits utility"
+# Of these only a few names go into `std`. With all of CCCL's there, `using namespace std` would
+# make each math function ambiguous.
+_NAMES_OF_CCCL = {
+    "array": "array",
+    "climits": "",
+    "complex": "complex arg conj imag norm polar proj real",
+    "cstddef": "byte nullptr_t ptrdiff_t size_t",
+    "cstdint": " ".join(
+        f"{u}int{kind}_t"
+        for u in ("", "u")
+        for kind in [
+            "max",
+            "ptr",
+            *(f"{k}{8 << n}" for k in ("", "_fast", "_least") for n in range(4)),
+        ]
+    ),
+    "limits": "numeric_limits",
+}
 _OF_C = {"limits.h": "climits", "stddef.h": "cstddef", "stdint.h": "cstdint"}
 # What device code can use of these is built in. The rest serves host code, which is left out.
 _EMPTY = """assert.h cassert ctype.h errno.h getopt.h inttypes.h stdbool.h stdio.h stdlib.h string.h
-sys/time.h time.h unistd.h algorithm cctype chrono cinttypes cstdio cstdlib cstring ctime fstream
+sys/time.h time.h unistd.h cctype chrono cinttypes cstdio cstring ctime fstream
 functional iomanip iostream iterator map memory numeric random set sstream stdexcept string
 unordered_map vector cuda_runtime_api.h device_launch_parameters.h"""
 
@@ -78,12 +96,36 @@ template <class T, size_t MAXN, int ID = 0> __device__ inline T *shared_array(si
 
 _ALIAS = "namespace cuda { namespace std {} } namespace std { using namespace ::cuda::std; }"
 
+
+def _with_names(header: str) -> str:
+    names = " ".join(f"using ::cuda::std::{name};" for name in _NAMES_OF_CCCL[header].split())
+    return f"#include <cuda/std/{header}>\nnamespace std {{ {names} }}"
+
+
+_OF_COMPLEX = (
+    "abs acos acosh asin asinh atan atanh cos cosh exp log log10 pow sin sinh sqrt tan tanh"
+)
+_COMPLEX = f"#include <math.h>\n{_with_names('complex')}" + "".join(
+    f"\nnamespace std {{ template <class... T> __device__ auto {name}(const T &...x)"
+    f" -> decltype(::cuda::std::{name}(x...)) {{ return ::cuda::std::{name}(x...); }} }}"
+    for name in _OF_COMPLEX.split()
+)
+_ALGORITHM = "".join(
+    f"namespace std {{ template <class T> __device__ constexpr const T &{name}"
+    f"(const T &a, const T &b) {{ return {takes_b} ? b : a; }} }}\n"
+    for name, takes_b in [("min", "b < a"), ("max", "a < b")]
+)
+
 STANDARD_HEADERS = {
     name: f"#pragma once\n{text}\n"
     for name, text in {
         **dict.fromkeys(_EMPTY.split(), "namespace std { using ::size_t; using ::printf; }"),
         **{name: f"#include <{other}>" for name, other in _OF_C.items()},
         **{name: f"#include <cuda/std/{name}>\n{_ALIAS}" for name in _OF_CCCL.split()},
+        **{name: _with_names(name) for name in _NAMES_OF_CCCL},
+        "algorithm": _ALGORITHM,
+        "complex": _COMPLEX,
+        "cstdlib": "namespace std { using ::size_t; using ::abs; }",
         "float.h": _macros(_FLOATS),
         "cfloat": "#include <float.h>",
         "math.h": _MATH,

@@ -16,6 +16,9 @@ _NAMED = re.compile(
     r'(^[ \t]*#[ \t]*include[ \t]*|\b__has_include[ \t]*\([ \t]*)("[^"\n]+"|<[^>\n]+>)',
     re.MULTILINE,
 )
+# NVRTC would open what these name, if it is a whole path, and the key would not hold it.
+_UNNAMED = re.compile(r'^[ \t]*#[ \t]*(?=import|include(?![ \t]*["<]))', re.MULTILINE)
+_REFUSAL = "#error for NVRTC, name the header itself, in quotes or angle brackets: #"
 _VALUED = {"-I": "-I", "-isystem": "-I", "--include-path": "-I", "-include": "-include"}
 _VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U", "-arch": "-arch"}
 _SPELLINGS = {"-ffast-math": "--use_fast_math", "-ffp-contract=off": "--fmad=false"}
@@ -73,6 +76,7 @@ def gather(text: str, path: str | None = None, flags: Sequence[str] = ()) -> Cud
         return f'"{NOWHERE}{names[real]}"'
 
     def redirected(contents: str, beside: str) -> str:
+        contents = _UNNAMED.sub(_REFUSAL, contents)
         return _NAMED.sub(lambda match: match[1] + spelling(match[2], beside), contents)
 
     options += ["--pre-include=" + spelling(f'"{name}"', ".")[1:-1] for name in first]
