@@ -58,6 +58,16 @@ def parse(text: str, context: Any) -> Any:
     return module
 
 
+def parse_for(text: str, machine: Any, context: Any) -> Any:
+    """IR that names no target. The layout comes first, since alignments are taken from it."""
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    if machine.triple.startswith("amdgcn"):
+        from .amd.dialect import respelled
+
+        text = respelled(text)
+    return parse(header + text, context)
+
+
 def undefined(module: Any, prefix: str) -> list[Any]:
     return [f for f in module.functions if f.is_declaration and f.name.startswith(prefix)]
 

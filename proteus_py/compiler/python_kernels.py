@@ -15,7 +15,7 @@ from .libdevice import link_libdevice
 from .marks import mark
 from .narrow import narrow
 from .neighbours import share_neighbours
-from .passes import machine_for, optimize, parse, rewritten, run, undefined
+from .passes import machine_for, optimize, parse_for, rewritten, run, undefined
 from .prefetch import add_prefetches
 from .rows import define_row
 from .support import Signature, support
@@ -26,16 +26,6 @@ from .targets import CPU, is_amd
 _TIDYING = ("sroa", "sccp", "simplify_cfg", "instruction_combine", "simplify_cfg")
 
 
-def _parse(text: str, machine: Any, context: Any) -> Any:
-    # The layout comes first, since the parser takes alignments from it.
-    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-    if "amdgcn" in header:
-        from .amd.dialect import respelled
-
-        text = respelled(text)
-    return parse(header + text, context)
-
-
 def _signature(function: Any) -> Signature:
     result, *arguments = map(str, function.global_value_type.elements)
     return Signature(result, tuple(arguments))
@@ -43,18 +33,18 @@ def _signature(function: Any) -> Signature:
 
 def _assemble(job: Job, machine: Any, context: Any) -> Any:
     """The entry point with the kernel inlined, so that every later pass sees the constants."""
-    module = _parse(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
-    module.link_in(_parse(job.code.ir, machine, context))
+    module = parse_for(cpu_entry(job) if job.target == CPU else gpu_entry(job), machine, context)
+    module.link_in(parse_for(job.code.ir, machine, context))
     module.get_function(abi.BODY).linkage = "internal"
     for number, linked in enumerate(job.code.linked):
         if isinstance(linked, str):
-            other = _parse(linked, machine, context)
+            other = parse_for(linked, machine, context)
             other.get_function(abi.BODY).name = f"linked.{number}"
             module.link_in(other)
             module.get_function(f"linked.{number}").linkage = "internal"
     wanted = {function.name: _signature(function) for function in undefined(module, "proteus.")}
     if wanted:
-        module.link_in(_parse(support(job, wanted), machine, context))
+        module.link_in(parse_for(support(job, wanted), machine, context))
     run(module, machine, "always_inliner", "global_dead_code_eliminate")
     return module
 

@@ -8,6 +8,7 @@ _HUGE = 12_000
 # What else an instruction stands for, by the time that it has been inlined and assembled.
 _WEIGHTS = {"\n": 1, "proteus.math.": 80, " fdiv ": 20, "llvm.sqrt.": 20, " br ": 5}
 _BITCODE_BYTES = 12  # of one, before any pass
+_PTX_STATEMENTS = 3  # of one, as NVRTC writes it for debugging
 
 
 def _size_of(ir: str) -> int:
@@ -17,9 +18,9 @@ def _size_of(ir: str) -> int:
 def is_huge(code: KernelCode) -> bool:
     size = _size_of(code.ir)
     for linked in code.linked:
-        size += (
-            _size_of(linked)
-            if isinstance(linked, str)
-            else len(linked[0].bitcode) // _BITCODE_BYTES
-        )
+        if isinstance(linked, str):
+            size += _size_of(linked)
+        else:  # a CudaKernel has no bitcode
+            size += len(linked[0].bitcode) // _BITCODE_BYTES
+            size += getattr(linked[0], "statements", 0) // _PTX_STATEMENTS
     return size >= _HUGE

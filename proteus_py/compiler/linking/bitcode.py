@@ -19,7 +19,7 @@ from ..native.exceptions import DECLARATIONS, PERSONALITY, catching
 from ..native.inlining import drop_architecture, use_this_processor
 from ..native.linkage import without_lists, without_locality
 from ..native.text import GLOBAL, Function, edit_functions
-from ..passes import machine_for, optimize, parse, rewritten, run, simplify
+from ..passes import machine_for, optimize, parse, parse_for, rewritten, run, simplify
 from ..targets import CPU, PTX_VERSIONS, is_amd
 from ..toolchain import cuda_tools
 from .links import Links, stub_name
@@ -37,12 +37,6 @@ _VARIABLE = re.compile(
     r"^(@\S+) = (?!extern)((?:[\w()]+ )*?)(?:global|externally_initialized) ", re.M
 )
 _IR_TYPES = {"bool": "i1", "float32": "float", "float64": "double", "void": "void"}
-
-
-def _parse(text: str, target: str, context: Any) -> Any:
-    machine = machine_for(target)
-    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-    return parse(header + text, context)
 
 
 def _renamed(text: str, names: Mapping[str, str]) -> str:
@@ -93,7 +87,7 @@ def _module(unit: Unit, names: Mapping[str, str], target: str, context: Any) -> 
     text = without_locality(_DROPPED.sub("", unit.text))
     text = _INITIALIZED.sub(" ", text)
     text = _renamed(edit_functions(text, edit), names)
-    module = _parse(_with_gpu_math(text, unit, target), target, context)
+    module = parse_for(_with_gpu_math(text, unit, target), machine_for(target), context)
     shared = {names.get(name, name) for name in unit.defines}
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and not value.name.startswith("llvm."):
@@ -132,7 +126,7 @@ class _Library:
 
     def module(self, start: str, exports: Collection[str], context: Any) -> Any:
         """`start` is more IR."""
-        module = _parse(start, self._target, context)
+        module = parse_for(start, machine_for(self._target), context)
         for unit, names in self._units.values():
             module.link_in(_module(unit, names, self._target, context))
         for value in (*module.functions, *module.global_variables):
