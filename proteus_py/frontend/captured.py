@@ -66,11 +66,19 @@ def watch_function(e: Emitter, function: FunctionType) -> None:
         watched_item(e, defaults, name)
 
 
-def capture(e: Emitter, value: Any, name: str) -> Value:
-    """A Python object as a constant."""
-    value = unmarked(value)
+def capture(e: Emitter, value: Any, name: str, path: str = "") -> Value:
+    """A Python object as a constant. An explanation calls it `path`, or else `name`."""
     if not e.definition.is_ours:
-        e.unit.named.setdefault(name, value)
+        e.unit.named.setdefault(path or name, unmarked(value))
+    return _constant(e, value, name)
+
+
+def _path(e: Emitter, owner: object, step: str) -> str:
+    return next((path + step for path, value in e.unit.named.items() if value is owner), "")
+
+
+def _constant(e: Emitter, value: Any, name: str) -> Value:
+    value = unmarked(value)
     if id(value) not in e.unit.captures:
         e.unit.captures[id(value)] = value, _capture(e, value, name)
     return e.unit.captures[id(value)][1]
@@ -83,7 +91,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, np.void) and value.dtype.names:
         watch(e, id(value), value.tobytes)
         return make_tuple(
-            (capture(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
+            (_constant(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
         )
     if value is sys.float_info:  # a tuple, but read by its names
@@ -93,10 +101,10 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
         watch_test(e, id(value), lambda: _are(value, items))
     if isinstance(value, tuple | list | set | frozenset):
         kind = class_ if field_names(class_) else tuple
-        return make_tuple((capture(e, item, name) for item in value), kind)
+        return make_tuple((_constant(e, item, name) for item in value), kind)
     if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
         return make_tuple(
-            (capture(e, getattr(value, n), name) for n in field_names(class_)), class_
+            (_constant(e, getattr(value, n), name) for n in field_names(class_)), class_
         )
     if isinstance(value, Placeholder):
         raise Refusal(
@@ -104,7 +112,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
             "capture it in the function that is launched, and pass it on from there",
         )
     if isinstance(value, MethodType):
-        return make_tuple([static(value.__func__), capture(e, value.__self__, name)], Method)
+        return make_tuple([static(value.__func__), _constant(e, value.__self__, name)], Method)
     if hasattr(class_, "__dlpack__") or hasattr(class_, "__cuda_array_interface__"):
         raise Refusal(
             f"`{name}` is a {class_.__name__}, and only NumPy arrays can be captured",
@@ -142,14 +150,16 @@ def _spelling(error: Exception) -> str:
     return "check its spelling"
 
 
-def _read(e: Emitter, key: Hashable, read: Callable[[], object], name: str, fixed: bool) -> Value:
+def _read(
+    e: Emitter, key: Hashable, read: Callable[[], object], name: str, path: str, fixed: bool
+) -> Value:
     try:
         value = read()
     except Exception as error:
         raise Refusal(f"cannot read `{name}`: {error!r}", _spelling(error)) from None
     if not fixed:
         watch(e, key, lambda: _snapshot(read()))
-    return capture(e, value, name)
+    return capture(e, value, name, path)
 
 
 def attribute(e: Emitter, owner: Any, name: str) -> Value:
@@ -159,14 +169,15 @@ def attribute(e: Emitter, owner: Any, name: str) -> Value:
             f"this {owner.class_.__name__} stands for nothing in this kernel",
             "launch the function through the layer that it belongs to",
         )
+    path = _path(e, owner, f".{name}")
     if isinstance(owner, ModuleType) and name in vars(owner):
-        return capture(e, watched_item(e, vars(owner), name), name)
+        return capture(e, watched_item(e, vars(owner), name), name, path)
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)
     fixed = isinstance(owner, enum.Enum | enum.EnumType | np.dtype | str) or is_unchanging(home)
-    return _read(e, (id(owner), name), lambda: getattr(owner, name), name, fixed)
+    return _read(e, (id(owner), name), lambda: getattr(owner, name), name, path, fixed)
 
 
 def entry(e: Emitter, container: Any, key: Any) -> Value:
     """Of a captured dict, or anything else with items."""
-    name = f"{type(container).__name__}[{key!r}]"
-    return _read(e, (id(container), repr(key)), lambda: container[key], name, False)
+    name, path = f"{type(container).__name__}[{key!r}]", _path(e, container, f"[{key!r}]")
+    return _read(e, (id(container), repr(key)), lambda: container[key], name, path, False)
