@@ -42,17 +42,9 @@ class Type:
     @property
     def is_plain(self) -> bool:
         """Whether its bytes are all of its value."""
-        if self.size is None or self.kind not in (
-            *NUMBERS,
-            "complex",
-            "character",
-            "record",
-            "array",
-        ):
-            return False
-        return all(field.is_plain for _, _, field in self.element.fields) and (
-            self.kind != "array" or self.element.is_plain
-        )
+        element = self.element
+        is_data = element.kind in (*NUMBERS, "complex", "character", "record")
+        return self.size is not None and is_data and all(f.is_plain for _, _, f in element.fields)
 
     @property
     def c_type(self) -> CType:
@@ -85,7 +77,13 @@ def _derived(text: str) -> Type:
     if not found:  # it is within itself, is empty, or has a length parameter
         return Type("opaque", None, name=name)
     members = (member.partition(":") for member in split(found[2]))
-    return _record(name, [(member, parse_type(type_)) for member, _, type_ in members])
+    return _record(name, [(member, _component(type_)) for member, _, type_ in members])
+
+
+def _component(text: str) -> Type:
+    """With no pointer between, a type cannot be within itself. So a bare name is an empty one."""
+    type_ = parse_type(text)
+    return _record(type_.name, []) if re.fullmatch(r"!fir\.type<[\w$.]+>", text) else type_
 
 
 def _array(text: str) -> Type:

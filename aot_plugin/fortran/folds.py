@@ -52,7 +52,7 @@ class Folds:
     def _by_value(self, variable: Variable) -> None:
         type_ = variable.type
         if type_.kind not in (*NUMBERS, "complex"):
-            raise Unfoldable("it is a derived type that is passed by value; pass it by reference")
+            raise Unfoldable(f"it is {type_.name} and is passed by value; pass it by reference")
         parts = [(f"%{name}", offset, part) for name, offset, part in type_.fields]
         for number, (suffix, offset, part) in enumerate(parts or [("", 0, type_)]):
             is_split = len(variable.arguments) > 1
@@ -68,12 +68,12 @@ class Folds:
             raise Unfoldable(f"{what} {element.name}, which is not plain data of a fixed size")
         if not variable.descriptor and None in variable.extents:
             raise Unfoldable("its size is not known at the call; declare it with its extents")
-        if variable.place and type_.size != 0:
+        if variable.place and element.size and type_.size != 0:
             fold = self._read(variable, element.c_type, self.readings.pointer(variable.place))
             if type_.size is None or variable.descriptor:
                 fold = replace(fold, count_argument=self.readings.count(variable), count_bytes=8)
             else:
-                fold = replace(fold, count=type_.size // (element.size or 1))
+                fold = replace(fold, count=type_.size // element.size)
             self.folds.append(replace(fold, indirect=True))
 
     def _value(self, variable: Variable) -> None:

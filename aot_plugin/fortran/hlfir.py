@@ -49,9 +49,9 @@ class Operation:
 
     @property
     def result_type(self) -> Type:
-        """That of the last result, for those that print their types like a function's."""
-        results = self.text.partition(" loc(")[0].rpartition(") to ")[2]
-        return parse_type(split_list(results, results.startswith("("))[0][-1])
+        """That of a declaration's last result. A type within it may be a procedure's."""
+        _, end = split_list(self.text, self.text.index("} : (") + len("} : ("))
+        return parse_type(split_list(self.text, end + len(") to ("))[0][-1])
 
     @property
     def variable_name(self) -> str:

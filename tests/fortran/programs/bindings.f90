@@ -1,6 +1,8 @@
 module shapes
   implicit none
-  type, abstract :: figure
+  type, abstract :: anything
+  end type
+  type, abstract, extends(anything) :: figure
     integer :: copies = 0
   contains
     procedure(measure), deferred :: area
@@ -13,6 +15,7 @@ module shapes
     end function
   end interface
   type, extends(figure) :: oblong
+    procedure(), pointer, nopass :: on_change => null()
     integer, allocatable :: sides(:)
   contains
     procedure :: area
@@ -42,6 +45,6 @@ end submodule
 
 use shapes
 class(figure), allocatable :: any
-any = oblong(3, [10, 20])
+any = oblong(3, sides=[10, 20])
 print *, any%area(7), label(111, 8)
 end
