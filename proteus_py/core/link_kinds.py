@@ -1,6 +1,8 @@
 """Tells what kind of link input some bytes are."""
 
 import re
+import struct
+from collections.abc import Iterator
 
 from .errors import CompileError
 from .link_input import ARCHIVE, BITCODE, CUBIN, CUDA, FATBIN, LLVM_IR, LTO_IR, OBJECT, PTX
@@ -14,11 +16,14 @@ _MAGIC = {
     b"\x7fELF": OBJECT,
     b"!<ar": ARCHIVE,
 }
-_FATBIN_HEADER = 16
+_FATBIN_START = re.compile(re.escape(_FATBIN_MAGIC + b"\1\0\x10\0"))  # version 1, header of 16
+_FATBIN_HEADER, _LEAST_ENTRY = 16, 48
+_LTO_ENTRY = 8
+_ARCHIVE_HEADER, _MEMBER_HEADER = 8, 60
 _CUDA_MACHINE = (190).to_bytes(2, "little")
 _RELOCATABLE = (1).to_bytes(2, "little")
-# The header of LTO IR has the version of NVVM's IR. CUDA 12.9 writes 2.93, and 13.0 writes 2.98.
-_FIRST_OF_CUDA_13 = bytes([2, 98])
+# The version of LTO IR's container, which a fatbin repeats. CUDA 12 writes 1.64.
+_FIRST_OF_CUDA_13 = 1, 65
 _TEXTS = {
     PTX: rb"^\s*\.version\s+\d+\.\d+\s",
     LLVM_IR: rb"^\s*(?:define [^@\n]*@|target (?:triple|datalayout) =|source_filename =)",
@@ -26,27 +31,62 @@ _TEXTS = {
 }
 
 
+def _lto_versions_in_fatbin(data: bytes, start: int) -> Iterator[tuple[int, int]]:
+    at = start + _FATBIN_HEADER
+    end = at + struct.unpack_from("<Q", data, start + 8)[0]
+    while at < end:
+        kind, header, size, packed, minor, major = struct.unpack_from("<H2xIQI4xHH", data, at)
+        at += header + size
+        if header < _LEAST_ENTRY or packed > size or at > min(end, len(data)):
+            raise ValueError
+        if kind == _LTO_ENTRY:
+            yield major, minor
+
+
+def _is_whole(kind: str, data: bytes) -> bool:
+    if kind == ARCHIVE:
+        at = _ARCHIVE_HEADER
+        while at < len(data):
+            size = abs(int(data[at + 48 : at + 58]))
+            at += _MEMBER_HEADER + size + size % 2
+        return at <= len(data) + 1
+    programs, sections, *sizes = struct.unpack_from("<QQ6x4H", data, 32)
+    return bool(max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]) <= len(data))
+
+
+def _lto_versions(kind: str, data: bytes) -> list[tuple[int, int]]:
+    """Raises if the sizes in it do not add up. nvJitLink trusts them: it would read past the end,
+    and on an entry of no size it never returns."""
+    if kind == LTO_IR:
+        return [struct.unpack_from("<BB18x", data, 4)]
+    if kind != FATBIN and not _is_whole(kind, data):
+        raise ValueError
+    starts = [0] if kind == FATBIN else [found.start() for found in _FATBIN_START.finditer(data)]
+    return [version for start in starts for version in _lto_versions_in_fatbin(data, start)]
+
+
 def _binary_kind(data: bytes, name: str) -> str:
     kind = _MAGIC[data[:4]]
     if kind == OBJECT and data[18:20] == _CUDA_MACHINE:
-        if data[16:18] != _RELOCATABLE:
-            raise CompileError(
-                f"{name} is a finished cubin, whose functions cannot be called; "
-                "build it with -rdc=true"
-            )
-        return CUBIN
+        kind = CUBIN
+    if kind == CUBIN and data[16:18] != _RELOCATABLE:
+        raise CompileError(
+            f"{name} is a finished cubin, whose functions cannot be called; build it with -rdc=true"
+        )
+    try:
+        versions = [] if kind == BITCODE else _lto_versions(kind, data)
+    except (ValueError, OverflowError, struct.error):
+        raise CompileError(f"{name} ({kind}) is cut short or damaged; build it again") from None
     if kind in (OBJECT, ARCHIVE) and not (b"__nv_relfatbin" in data and _FATBIN_MAGIC in data):
         raise CompileError(
             f"{name} holds no relocatable device code; for a GPU build it with nvcc -dc, and for "
             "the CPU give its source or its bitcode (clang -c -emit-llvm)"
         )
-    # nvJitLink would read past the end.
-    if kind == FATBIN and len(data) < _FATBIN_HEADER + int.from_bytes(data[8:16], "little"):
-        raise CompileError(f"{name} is a fatbin that has been cut short; build it again")
-    if kind == LTO_IR and data[6:8] < _FIRST_OF_CUDA_13:
+    if any(version < _FIRST_OF_CUDA_13 for version in versions):
         raise CompileError(
-            f"{name} is LTO IR of CUDA 12 or earlier, and LTO IR links only within one major "
-            "version; build it again with CUDA 13, or give its PTX or its source"
+            f"{name} {'is' if kind == LTO_IR else 'holds'} LTO IR of CUDA 12 or earlier, and LTO "
+            "IR links only within one major version; build it again with CUDA 13, or give its PTX "
+            "or its source"
         )
     return kind
 

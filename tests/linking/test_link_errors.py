@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from toolchains import run
 
 import proteus_py as pj
 from kernels.benchmarks.linking import BUILDS, CALLER, PORTABLE_IR, power
@@ -109,6 +110,10 @@ def test_lto_ir_of_another_cuda_is_refused(inputs):
     of_cuda_12_9 = data[:4] + bytes([1, 0x40, 2, 0x5D]) + data[8:]
     with pytest.raises(pj.CompileError, match="LTO IR of CUDA 12 or earlier"):
         power.linked_with(of_cuda_12_9)
+    fatbin = bytearray(paths["func-lto.fatbin"].read_bytes())
+    fatbin[40:44] = 0x40, 0, 1, 0  # as nvFatbin 12.9 writes it
+    with pytest.raises(pj.CompileError, match="holds LTO IR of CUDA 12 or earlier"):
+        power.linked_with(fatbin)
     with pytest.raises(pj.CompileError, match="LTO IR must come from CUDA 13"):
         power.linked_with(data[:4] + bytes([2, 0, 3, 0]) + data[8:]).compile(
             *ARGUMENTS, target=target
@@ -121,6 +126,20 @@ def test_an_input_that_is_cut_short_is_named(inputs, tmp_path, name):
     (tmp_path / name).write_bytes(data[: len(data) // 2])
     with pytest.raises(pj.CompileError, match=name):
         power.linked_with(tmp_path / name).compile(*ARGUMENTS, target=inputs[0])
+
+
+def test_sizes_that_do_not_add_up_never_reach_nvjitlink(inputs, nvcc, tmp_path):
+    """It would never return from an entry of no size, or from zeros beyond the end."""
+    paths = inputs[1]
+    run(nvcc, "-dc", paths["func.cu"], "-o", tmp_path / "func.o")
+    run("ar", "rc", tmp_path / "func.a", tmp_path / "func.o")
+    for path in (paths["func.fatbin"], tmp_path / "func.o", tmp_path / "func.a"):
+        data = path.read_bytes()
+        entry = data.index(b"\x50\xed\x55\xba") + 16
+        power.linked_with(data)
+        for damaged in (data[:-4], data[:30], data[:entry] + bytes(64) + data[entry + 64 :]):
+            with pytest.raises(pj.CompileError, match="is cut short or damaged"):
+                power.linked_with(damaged)
 
 
 @pytest.mark.parametrize(
