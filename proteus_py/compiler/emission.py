@@ -55,12 +55,13 @@ def _emit_object(module: Any, ir: str, output: Output) -> Compiled:
 
 def _emit_cubin(module: Any, ir: str, output: Output, linker: Linker) -> Compiled:
     target, tuning = output.target, output.tuning
-    ptx = avoid_errata(machine_for(target, tuning.effort).emit_assembly(module))
+    ptx = machine_for(target, tuning.effort).emit_assembly(module)
     cubins: list[LinkInput] = []
     if output.links:
         from .linking.device import complete
 
         ptx, cubins = complete(ptx, ir, output.links, target, output.fastmath)
+    ptx = avoid_errata(ptx)
     ptx = with_directives(ptx if output.fastmath else hide_operands(ptx), tuning)
     mark("emit", ptx)
     options = [*LEVELS[tuning.effort].link_options, *["-lineinfo"] * output.line_info]

@@ -59,6 +59,11 @@ def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
         calls = is_mixed and _calls(module)
         compiled = emit(module, output, libdevice, linker)
+    if extra_shared_bytes(job) and (compiled.ptx or "").count(".extern .shared") > 1:
+        raise CompileError(
+            f"{code.name} has over 48 KiB of shared arrays, which lie where the code that it calls "
+            "takes its `extern __shared__` array to be; pass that code a pj.shared_array instead"
+        )
     if job.target == CPU or not is_mixed:  # otherwise a callee may have shared memory of its own
         compiled = replace(compiled, shared_bytes=shared_layout(job)[1])
     return replace(

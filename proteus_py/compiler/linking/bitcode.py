@@ -12,7 +12,6 @@ from ...core.ir_syntax import plain_name, spelled
 from ...core.job import Job
 from ...core.link_input import BITCODE, LLVM_IR, External, LinkInput
 from ...core.native import CType, NativeCode
-from ..errata import avoid_errata
 from ..libdevice import link_libdevice
 from ..native import rounding
 from ..native.exceptions import DECLARATIONS, PERSONALITY, catching
@@ -260,4 +259,4 @@ def as_ptx(unit: Unit, target: str) -> str:
     module = _module(unit, {}, target, context)
     with _settled(module, unit.input.label, target, cuda_tools()[1], context) as module:
         optimize(module, target, False, Tuning())
-        return avoid_errata(machine_for(target).emit_assembly(module))
+        return str(machine_for(target).emit_assembly(module))

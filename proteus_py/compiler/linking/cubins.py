@@ -4,41 +4,102 @@ nvJitLink compares prototypes too, but after a mismatch it prints a line and rep
 """
 
 import struct
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .signatures import Signature, of_prototype
 
 _SYMBOLS, _PROTOTYPES = 2, 0x70000002  # types of sections
+_UNSET_GLOBALS, _CONSTANTS = 0x70000007, 0x70000067
+_RELOCATIONS = {4: "<12xI8x", 9: "<12xI"}  # by type of section, where each has its symbol
 _GLOBAL, _WEAK = 1, 2
+_VARIABLE, _COMMON = 13, 0xFFF2  # a symbol's type, and its section
 _IS_KERNEL = 0x10
 _NEW_HEADER = 8  # from this version of the ABI the architecture is the flags' second byte
 
 
+class _Section(NamedTuple):
+    type: int
+    body: bytes
+    link: int
+    info: int
+
+
+class _Symbol(NamedTuple):
+    name: int
+    info: int
+    other: int
+    section: int
+    start: int
+    size: int
+
+
 @dataclass(frozen=True)
 class Cubin:
+    data: bytes
     architecture: int
     defines: dict[str, Signature | None]
     needs: dict[str, Signature | None]
+    strong: set[str]  # what no other module may define, kernels too
+    state: dict[str, str]  # for a function, a variable with no first value that it reaches
+
+
+def _is_unset(symbol: _Symbol, sections: list[_Section]) -> bool:
+    if symbol.info & 0xF != _VARIABLE or symbol.size <= 1:  # an empty C++ object has one byte
+        return False
+    if symbol.section == _COMMON or sections[symbol.section].type == _UNSET_GLOBALS:
+        return True
+    type_, body, _, _ = sections[symbol.section]
+    if type_ != _CONSTANTS or any(body[symbol.start : symbol.start + symbol.size]):
+        return False
+    # An address is zero too, until it is relocated.
+    return not any(each.type in _RELOCATIONS and each.info == symbol.section for each in sections)
+
+
+def _unset_variables(symbols: list[_Symbol], sections: list[_Section]) -> dict[int, _Symbol]:
+    """One for each section that reaches any. A function has a section to itself."""
+    users: dict[int, set[int]] = defaultdict(set)
+    found: dict[int, _Symbol] = {}
+    for type_, body, _, user in sections:
+        for (number,) in (
+            struct.iter_unpack(_RELOCATIONS[type_], body) if type_ in _RELOCATIONS else ()
+        ):
+            users[symbols[number].section].add(user)
+            if _is_unset(symbols[number], sections):
+                found[user] = symbols[number]
+    for section in (waiting := list(found)):
+        for user in sorted(users[section] - found.keys()):
+            found[user] = found[section]
+            waiting.append(user)
+    return found
 
 
 def _read(data: bytes) -> Cubin:
     table, flags, _, _, _, step, count = struct.unpack_from("<QI5H", data, 40)
-    headers = [struct.unpack_from("<4xI16xQQI", data, table + n * step) for n in range(count)]
-    sections = [(type_, data[at : at + size], link) for type_, at, size, link in headers]
-    symbols, link = next((body, link) for type_, body, link in sections if type_ == _SYMBOLS)
-    strings: bytes = sections[link][1]
+    headers = [struct.unpack_from("<4xI16xQQII", data, table + n * step) for n in range(count)]
+    sections = [_Section(type_, data[at : at + size], *more) for type_, at, size, *more in headers]
+    listing = next(section for section in sections if section.type == _SYMBOLS)
+    symbols = list(map(_Symbol._make, struct.iter_unpack("<IBBHQQ", listing.body)))
+    strings = sections[listing.link].body
 
     def string(start: int) -> str:
         return strings[start : strings.index(0, start)].decode(errors="replace")
 
-    listed = b"".join(body for type_, body, _ in sections if type_ == _PROTOTYPES)
+    listed = b"".join(section.body for section in sections if section.type == _PROTOTYPES)
     prototypes = {n: of_prototype(string(at)) for n, at in struct.iter_unpack("<II", listed)}
-    cubin = Cubin(flags >> 8 * (data[8] >= _NEW_HEADER) & 0xFF, {}, {})
-    for n, (name, info, other, section) in enumerate(struct.iter_unpack("<IBBH16x", symbols)):
-        if section and info >> 4 in (_GLOBAL, _WEAK) and not other & _IS_KERNEL:
-            cubin.defines[string(name)] = prototypes.get(n)
-        elif not section and info >> 4 == _GLOBAL and n in prototypes:
-            cubin.needs[string(name)] = prototypes[n]
+    cubin = Cubin(data, flags >> 8 * (data[8] >= _NEW_HEADER) & 0xFF, {}, {}, set(), {})
+    unset = _unset_variables(symbols, sections)
+    for n, symbol in enumerate(symbols):
+        name, binding = string(symbol.name), symbol.info >> 4
+        if symbol.section and binding == _GLOBAL:
+            cubin.strong.add(name)
+        if symbol.section and binding in (_GLOBAL, _WEAK) and not symbol.other & _IS_KERNEL:
+            cubin.defines[name] = prototypes.get(n)
+            if variable := symbol if _is_unset(symbol, sections) else unset.get(symbol.section):
+                cubin.state[name] = string(variable.name)
+        elif not symbol.section and binding == _GLOBAL and n in prototypes:
+            cubin.needs[name] = prototypes[n]
     return cubin
 
 

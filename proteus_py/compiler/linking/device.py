@@ -5,9 +5,11 @@ convention for it. Only cubins are left for nvJitLink to link.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from ...core.errors import CompileError
 from ...core.link_input import CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
+from ..cuda.ptx import Addresses, functions_in
 from ..envelope import HEADER_END
 from ..native.linkage import DEVICE_SERVICES
 from . import ptx
@@ -62,29 +64,65 @@ class _Resolution:
         return self._definitions[unit, name]
 
 
+def _refuse_state(unit: Unit, names: Collection[str], items: Mapping[str, ptx.Item]) -> None:
+    """`names` are what the kernel reaches of it."""
+    addresses = Addresses(f for name, f in functions_in(unit.text).items() if name in names)
+    for name in names:
+        if unit.cubin and name in unit.cubin.state:
+            raise has_state(unit.input.label, unit.cubin.state[name])
+        item = items.get(name)
+        if item and item.is_variable and (item.is_unset or addresses.is_written(name)):
+            raise has_state(unit.input.label, name)
+
+
+def _refuse_twins(shared: Mapping[Unit, Collection[str]], used: Collection[str]) -> None:
+    """nvJitLink crashes on two strong definitions of a name, and picks any of two weak ones."""
+    owners: dict[str, Unit] = {}
+    for unit, names in shared.items():
+        own = {*unit.cubin.strong, *(n for n in used if n in unit.defines)} if unit.cubin else names
+        for name in sorted(own):
+            if (first := owners.setdefault(name, unit)) is not unit:
+                raise CompileError(
+                    f"{first.input.label} and {unit.input.label} are both needed and both define "
+                    f"`{name}`, which machine code cannot keep apart; rename one, or give them as "
+                    "PTX, LTO IR or source"
+                )
+
+
 class _Merger:
     def __init__(self, resolution: _Resolution, names: Sequence[str]) -> None:
         self._resolution, units = resolution, list(resolution.units.values())
         self._numbers = {unit: number for number, unit in enumerate(units)}
         self._items = {unit: ptx.read_items(unit.text) for unit in units if unit.form == PTX}
-        self._reached: dict[tuple[Unit, str], None] = {}
-        self._exported: set[tuple[Unit, str]] = set()
-        self.cubins = [unit for unit in units if unit.form == CUBIN]
-        for cubin in self.cubins:
-            needs = (name for name in cubin.needs if name not in DEVICE_SERVICES)
-            self._exported.update(resolution.definition(cubin, name) for name in needs)
-        waiting = [*(resolution.definition(None, name) for name in names), *self._exported]
+        self._reached: dict[Unit, dict[str, None]] = {unit: {} for unit in units}
+        self._exported: dict[Unit, set[str]] = {unit: set() for unit in units}
+        self.cubins = [LinkInput(CUBIN, unit.cubin.data) for unit in units if unit.cubin]
+        needed = [
+            resolution.definition(unit, name)
+            for unit in units
+            for name in unit.needs
+            if unit.cubin and name not in DEVICE_SERVICES
+        ]
+        for unit, name in needed:
+            self._exported[unit].add(name)
+        self._reach([*(resolution.definition(None, name) for name in names), *needed])
+        for unit, reached in self._reached.items():
+            _refuse_state(unit, reached, self._items.get(unit, {}))
+        in_cubins = [name for unit in units if unit.cubin for name in self._reached[unit]]
+        _refuse_twins(self._exported, in_cubins)
+
+    def _reach(self, waiting: list[tuple[Unit, str]]) -> None:
         while waiting:
-            unit, name = place = waiting.pop()
-            if unit.form != PTX or place in self._reached:
+            unit, name = waiting.pop()
+            if name in self._reached[unit]:
                 continue
-            self._reached[place], items = None, self._items[unit]
-            if items[name].is_state:
-                raise has_state(unit.input.label, name)
+            self._reached[unit][name] = None
+            if not (items := self._items.get(unit)):
+                continue
             if items[name].is_defined:
                 waiting += [(unit, used) for used in items[name].uses if used in items]
             elif name not in DEVICE_SERVICES:
-                waiting.append(resolution.definition(unit, name))
+                waiting.append(self._resolution.definition(unit, name))
 
     def name_for(self, unit: Unit | None, name: str) -> str:
         """Definitions get names of their own, since any two modules may have used the same."""
@@ -92,7 +130,7 @@ class _Merger:
             if name in DEVICE_SERVICES:
                 return name
             unit, name = self._resolution.definition(unit, name)
-        is_known_outside = unit.form == CUBIN or (unit, name) in self._exported
+        is_known_outside = unit.form == CUBIN or name in self._exported[unit]
         return name if is_known_outside else f"{name}${self._numbers[unit]}"
 
     def is_outside(self, unit: Unit | None, name: str) -> bool:
@@ -102,10 +140,10 @@ class _Merger:
         """In an order that declares each name before its use. Adds to `outside`."""
         functions, variables, bodies = list[str](), list[str](), list[str]()
         for unit, items in self._items.items():
-            names = {n: self.name_for(unit, n) for n in items if (unit, n) in self._reached}
+            names = {n: self.name_for(unit, n) for n in items if n in self._reached[unit]}
             for name, item in ((name, items[name]) for name in names):
                 declaration = ptx.renamed(item.declaration, names)
-                linkage = ".visible " if (unit, name) in self._exported else ""
+                linkage = ".visible " if name in self._exported[unit] else ""
                 if item.is_defined:
                     (functions if item.body else variables).append(linkage + declaration)
                     bodies += [linkage + ptx.renamed(item.body, names)] if item.body else []
@@ -150,7 +188,7 @@ def complete(
         added if fastmath else ptx.with_roundings_fixed(added),
         ptx.renamed(_DECLARATION.sub("", rest), names),
     ]
-    return "\n".join(parts), [LinkInput(CUBIN, unit.cubin) for unit in merger.cubins]
+    return "\n".join(parts), merger.cubins
 
 
 def _can_join(given: LinkInput) -> bool:

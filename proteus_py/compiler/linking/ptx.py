@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 from .signatures import Signature, of_ptx
 
-# What is followed by a dot is an instruction, though a function may be called `add` too.
-NAME = re.compile(r"(?<![\w$%.:])[A-Za-z_$][\w$]*(?![\w$.])")
+# A function may be called `add` or `trap`. Most instructions are told from it by the dot that
+# follows them, and the others by starting a statement.
+_BARE = r"(?:[;{}:]|@!?[%\w$]+)\s*(?:(?:ret|exit|trap|brkpt)(?=\s*;)|(?:call|bra)(?=[\s(]))"
+_NAME = re.compile(rf"{_BARE}|(?<![\w$%.:])[A-Za-z_$][\w$]*(?![\w$.])")
 
 _IGNORED = re.compile(
     r"//.*|/\*(?s:.*?)\*/|^\s*\.(?:version|target|address_size|file|loc)\b.*", re.M
@@ -37,13 +39,18 @@ class Item:
     is_public: bool
 
     @property
-    def is_state(self) -> bool:
+    def is_variable(self) -> bool:
+        """One that outlives a launch."""
+        return self.is_defined and self.declaration.startswith((".global", ".const"))
+
+    @property
+    def is_unset(self) -> bool:
         """PTX does not say what is const, but a variable with no value is there to be set."""
-        return self.is_defined and bool(_UNSET.fullmatch(self.declaration))
+        return bool(_UNSET.fullmatch(self.declaration))
 
     @property
     def uses(self) -> list[str]:
-        return NAME.findall(self.body or self.declaration)
+        return _NAME.findall(self.body or self.declaration)
 
 
 def _statements(ptx: str) -> Iterator[str]:
@@ -84,7 +91,7 @@ def read_items(ptx: str) -> dict[str, Item]:
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    return NAME.sub(lambda name: names.get(name[0], name[0]), text)
+    return _NAME.sub(lambda name: names.get(name[0], name[0]), text)
 
 
 def target_of(ptx: str) -> str:

@@ -19,7 +19,7 @@ from ..passes import machine_for
 from ..targets import PTX_VERSIONS, best_for, number_of
 from ..toolchain import cuda_tools
 from . import ptx, signatures
-from .cubins import read_cubin
+from .cubins import Cubin, read_cubin
 from .signatures import Signature
 
 _HEADER = re.compile(rf"^(define|declare) ([^@\n]*)(@{NAME})\(.*", re.MULTILINE)
@@ -35,7 +35,7 @@ class Unit:
     input: LinkInput
     form: str = ""  # LLVM_IR, PTX or CUBIN; none if it is not for the target
     text: str = ""  # of IR or PTX; or what it is for instead
-    cubin: bytes = b""
+    cubin: Cubin | None = None
     defines: Mapping[str, tuple[Signature | None, ...]] = field(default_factory=dict)
     needs: Mapping[str, Signature | None] = field(default_factory=dict)
 
@@ -110,7 +110,7 @@ def _of_cubin(given: LinkInput, data: bytes, target: str) -> Unit:
     if not number_of(target) // 10 * 10 <= cubin.architecture <= number_of(target):
         return Unit(given, text=f"sm_{cubin.architecture}")
     defines = {name: (types,) for name, types in cubin.defines.items()}
-    return Unit(given, CUBIN, cubin=data, defines=defines, needs=cubin.needs)
+    return Unit(given, CUBIN, cubin=cubin, defines=defines, needs=cubin.needs)
 
 
 def source_of(given: LinkInput) -> CudaSource:
