@@ -1,6 +1,7 @@
 """LLVM's target machines and passes, as every compile sets them up."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,12 @@ _PRAGMA_LIMIT = 16 << 10  # LLVM's own
 _MORE_UNROLLING = 6
 _UNSWITCH_LIMITS = (50, 800)  # LLVM's own, and a candidate's
 _ANY_COUNT = (1 << 32) - 1
+
+# The time of the SLP vectorizer grows with the square of the number of paths that bring floats to
+# one place, as the cases of a switch do. With a hundred it is most of a minute.
+_MOST_PATHS = 16
+_FEW_BLOCKS = 64
+_WIDE_PHI = re.compile(rf" = phi [a-z ]*(?:float|double) (?:\[[^]\n]*\], ){{{_MOST_PATHS}}}\[")
 
 # LLVM's options, as on the CPU (its defaults) and on a GPU.
 _OPTIONS = {
@@ -92,6 +99,14 @@ def set_options(options: dict[str, int]) -> None:
         llvm.set_option("proteus", f"-{name}={value}")
 
 
+def _has_wide_phi(module: Any, machine: Any) -> bool:
+    if sum(1 for function in module.functions for _ in function.blocks) <= _FEW_BLOCKS:
+        return False
+    with module.clone() as copy:
+        run(copy, machine, "sroa", "simplify_cfg")
+        return bool(_WIDE_PHI.search(str(copy)))
+
+
 def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: Tuning) -> None:
     """An option lasts for the process, so each is set every time."""
     level, vectorizes = LEVELS[wish.effort], is_last and target == CPU and wish.effort != LOW
@@ -107,7 +122,8 @@ def _pipeline(module: Any, target: str, unroll_limit: int, is_last: bool, wish: 
     if level.inline_limit is not None:
         tuning.inlining_threshold = level.inline_limit
     tuning.loop_interleaving = unrolls
-    tuning.loop_vectorization = tuning.slp_vectorization = vectorizes
+    tuning.loop_vectorization = vectorizes
+    tuning.slp_vectorization = vectorizes and not _has_wide_phi(module, machine_for(target))
     builder = llvm.create_pass_builder(machine_for(target), tuning)
     builder.getModulePassManager().run(module, builder)
 

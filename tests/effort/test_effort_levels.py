@@ -3,6 +3,7 @@
 import math
 import pickle
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -123,3 +124,17 @@ def test_no_level_changes_a_bit_of_a_generated_kernel(target, case):
 def test_the_assembler_is_left_no_product_that_it_may_fuse(effort):
     ptx = built(effort=effort).ptx
     assert "mul.rn.f64" in ptx and not re.search(r"\b(mul|add|sub)\.f(32|64)", ptx)
+
+
+@pytest.mark.parametrize(("count", "is_vectorized"), [(12, True), (40, False)])
+def test_a_wide_switch_is_spared_the_slp_vectorizer(tmp_path, count, is_vectorized):
+    """Its time grows with the square of the cases."""
+    lines = ["def switch(k, a, x, out):", "    if k < 0: a = 1 / a"]
+    lines += [f"    elif k == {n}: a = out[{n + 4}] = a / {n + 3}" for n in range(count)]
+    lines += [f"    out[{n}] = x[{n}] * a + 1" for n in range(4)]
+    (path := tmp_path / "switch.py").write_text("\n".join(lines))
+    plain = runpy.run_path(str(path))["switch"]
+    switch, x, out, expected = pj.function(plain), np.arange(4.0), np.zeros(44), np.zeros(44)
+    switch(5, 2.0, x, out), plain(5, 2.0, x, expected)
+    assert out.tolist() == expected.tolist()
+    assert ("x double>" in switch.specializations[0].ir) == is_vectorized
