@@ -26,7 +26,7 @@ def warn(text: str) -> None:
 class _Background:
     def __init__(self) -> None:
         self._warned: set[str] = set()
-        self._is_closed = False
+        self._is_closed = self._is_ending = False
         self.leave_to_parent()
 
     def leave_to_parent(self) -> None:
@@ -34,6 +34,7 @@ class _Background:
         self._tasks: deque[Callable[[], None]] = deque()
         self._threads: set[threading.Thread] = set()
         self._warnings: deque[str] = deque()
+        self._waits = 0
 
     def _work(self) -> None:
         while True:
@@ -63,7 +64,24 @@ class _Background:
 
     def wait(self, timeout: float | None) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: not self._threads, timeout)
+            self._waits += 1
+            self._changed.notify_all()
+            try:
+                return self._changed.wait_for(lambda: not self._threads, timeout)
+            finally:
+                self._waits -= 1
+
+    def defer(self, seconds: float) -> bool:
+        """For a task that is not worth starting yet, unless it is waited for. False if the program
+        is ending."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_ending or self._waits, seconds)
+            return not self._is_ending
+
+    def drop_deferred(self) -> None:
+        with self._changed:
+            self._is_ending = True
+            self._changed.notify_all()
 
     def pause(self, seconds: float) -> bool:
         """For a task. False if the program is ending."""

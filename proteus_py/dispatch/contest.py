@@ -14,8 +14,9 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from .. import _runtime
 from ..cache.disk import disk_cache
@@ -34,6 +35,9 @@ from .events import constants_line, note_settled
 from .orders import Specialization
 from .specializations import MOST_KEPT, find
 from .tallies import tally_of
+
+if TYPE_CHECKING:
+    from .upgrade import Upgrade
 
 _GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
 _MOST_THREADS = 1024
@@ -103,6 +107,7 @@ class Contest(_runtime.Selection):
         self._under_way: dict[int, str] = {}
         self._finished: deque[tuple[int, Specialization | None]] = deque()
         self._ready: set[int] = set()
+        self._upgrades: list[Upgrade] = []
         self._is_new, self._is_eager = True, is_eager and not tunes
         record(job)  # another run may want either, though this one is too short to build it
         record(candidates.generic.job)
@@ -204,7 +209,6 @@ class Contest(_runtime.Selection):
     def _start_quickly(self, name: str) -> None:
         """A quick build runs, untimed, until a full one is ready. Whatever keeps it from running is
         left for the full build to meet."""
-        self._starts_quickly = False
         order = self._candidates.order(name)
         effort = LOW if order.job.target == CPU else MEDIUM  # the lowest may cripple a GPU's code
         with contextlib.suppress(CompileError, LaunchError):
@@ -213,6 +217,16 @@ class Contest(_runtime.Selection):
                 self._stand_in(self._entry(name, quick))
                 self._has_stand_in = True
                 self._list(quick)
+        self._starts_quickly = False  # but not after Ctrl-C
+
+    def _task_for(self, index: int, name: str) -> Callable[[], None]:
+        build = functools.partial(self._build, index, name)
+        if self._ready or not self._has_stand_in:
+            return build
+        from .upgrade import Upgrade  # which only a huge kernel needs
+
+        self._upgrades.append(upgrade := Upgrade(self._candidates.order(name)))
+        return functools.partial(upgrade.run, build)
 
     def _wait_for_champion(self) -> None:
         """A failure with nothing to fall back on is the user's to see, and is tried again."""
@@ -239,8 +253,9 @@ class Contest(_runtime.Selection):
                 continue
             if name == FOLDED:
                 self._disk.check_may_compile(self.name)
-            task = functools.partial(self._build, index, name)
-            if not settings().forbid_compile and background.submit(task, index <= _FOLDED_INDEX):
+            if not settings().forbid_compile and background.submit(
+                self._task_for(index, name), index <= _FOLDED_INDEX
+            ):
                 self._under_way[index] = name
             del self._wished[index]
 
@@ -287,6 +302,7 @@ class Contest(_runtime.Selection):
         self._wished |= self._under_way
         self._under_way.clear()
         self._finished.clear()
+        self._upgrades.clear()
         self._abandon_laps()
         if self._wished:
             self._wake()
@@ -344,7 +360,11 @@ def forget_contests() -> None:
 def finish() -> None:
     """At exit. Compiles get a moment to end, and what has ended is stored."""
     lifetime = time.monotonic() - _STARTED
+    background.drop_deferred()
     background.wait(max((contest._grace(lifetime) for contest in _live.all()), default=0))
+    for upgrade in (each for contest in _live.all() for each in contest._upgrades):
+        with contextlib.suppress(ProteusError):  # it is only tried again
+            upgrade.note_exit()
     background.close()
     stop_workers()
     background.wait(_STORING_SECONDS)

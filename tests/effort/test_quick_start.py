@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from programs import start_program, write_program
 
 import proteus_py as pj
 from kernels import lattice
@@ -116,3 +117,57 @@ def test_the_longest_kernels_of_the_suite_are_not_huge(monkeypatch):
     for case in (CASES[name](small=True) for name in ("wave", "hexahedra", "integrals")):
         with pytest.raises(pj.CompileError, match="huge: False"):
             case.launches[0].compile(case.arguments, "cpu")
+
+
+SHORT_LIVED = """
+    import threading
+    from proteus_py.dispatch import bulk, specializations, upgrade
+
+    bulk._HUGE, upgrade._MARGIN = 1, 1e6  # so that no run counts as longer than the first
+    real, begun = specializations.compile_in_worker, threading.Event()
+
+    def compile_in_worker(job, *rest):
+        if not job.tuning:
+            print("begun", flush=True)
+            begun.set()
+            if sys.argv[1] != "wait":
+                threading.Event().wait()
+        return real(job, *rest)
+
+    specializations.compile_in_worker = compile_in_worker
+    twice = pj.function(lambda n: 2 * n)
+    twice(4)
+    if sys.argv[1] != "leave":
+        {"wait": pj.wait, "begin": begun.wait}[sys.argv[1]]()
+    print(twice(4), max(twice.specializations, key=lambda s: s.launches).effort)
+"""
+
+
+def test_a_program_that_ends_too_soon_stops_beginning_the_full_build_and_says_so_once(tmp_path):
+    program, told = write_program(tmp_path / "short.py", SHORT_LIVED), []
+    for word, expected in [
+        ("begin", "begun 8 low"),
+        ("leave", "8 low"),
+        ("leave", "8 low"),
+        ("wait", "begun 8 low"),
+        ("leave", "8 high"),
+    ]:
+        printed, errors = start_program(program, word, PROTEUS_JIT="auto").communicate(timeout=120)
+        assert " ".join(printed.split()) == expected, errors
+        told.append("call pj.wait() at its end" in errors)
+    assert told == [False, True, False, False, False]
+
+
+def test_an_interrupted_quick_build_is_begun_again(around_compiles, monkeypatch):
+    def interrupt_the_first(effort, compile):
+        efforts.append(effort)
+        if len(efforts) == 1:
+            raise KeyboardInterrupt
+        return compile()
+
+    monkeypatch.setattr("proteus_py.dispatch.bulk._HUGE", 1)
+    around_compiles(interrupt_the_first)
+    thrice, efforts = pj.function(lambda n: 3 * n, jit="auto"), []
+    with pytest.raises(KeyboardInterrupt):
+        thrice(4)
+    assert (thrice(4), efforts[:2]) == (12, ["low", "low"])
