@@ -186,3 +186,34 @@ def test_a_missing_linker_is_named(look_again, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
     with pytest.raises(pj.CompileError, match=r"needs LLVM's linker, ld.lld; .*install lld"):
         toolchain.toolchain("gfx942")
+
+
+def test_fast_math_leaves_no_call_of_a_library_function_or_a_register():
+    def wave(x):
+        x[pj.grid(1)] = math.tanh(x[0]) + math.sin(np.float64(x[1])) + math.lgamma(x[2])
+
+    built = pj.kernel(wave, fastmath=True, jit="off").compile(X, count=256, target="gfx942")
+    assert re.findall(r"^define .*?@([\w.]+)", built.ir, re.MULTILINE) == ["pj_wave"]
+
+
+def test_linked_ir_that_names_no_target_may_have_a_stack(opened):
+    @pj.extern
+    def pick(a: pj.f32, i: pj.i32) -> pj.f32: ...
+
+    source = """define float @pick(float %a, i32 %i) {
+        %1 = alloca [2 x float], align 4
+        call void @llvm.lifetime.start.p0(ptr %1)
+        store float %a, ptr %1
+        %second = getelementptr float, ptr %1, i32 1
+        store float 77.0, ptr %second
+        %chosen = getelementptr float, ptr %1, i32 %i
+        %r = load float, ptr %chosen
+        ret float %r
+    }"""
+
+    @pj.kernel(link=pj.Source(source), specialize="i")
+    def use(i, x):
+        x[0] = pick(x[1], i)
+
+    built = use.compile(np.int32(1), X, grid=1, block=1, target="gfx90a")
+    assert literal(77) in opened(built).instructions

@@ -146,6 +146,7 @@ def test_constants_flow_into_a_linked_function():
 def test_bad_source_and_options_are_reported():
     for source, options, words in [
         ('#include "lost.h"\n' + SCALE, {}, r'(?s)<source>\(1\).*"lost.h".*with -I'),
+        ("#include NAME\n" + SCALE, {"flags": ['-DNAME="/dev/null"']}, "name the header itself"),
         (SCALE, {"flags": ["-bogus"]}, "unrecognized option -bogus"),
         (SCALE, {"instantiate": ["nothing<int>"]}, '"nothing" is undefined'),
         (SCALE.replace("1", "3"), {}, "from 1 to 2, but this one has 3"),
