@@ -9,6 +9,8 @@ from ..core.errors import CompileError
 from ..core.fortran import Procedure
 from ..core.native import NativeCode
 
+_CLOSE_ON_EXEC = 1
+
 _opened: set[str] = set()
 _lock = threading.Lock()
 
@@ -36,7 +38,9 @@ def open_library(procedure: Procedure) -> None:
             return
         try:
             # It stays open: the loader would take a later file of the same number for this one.
-            descriptor = os.memfd_create(procedure.library_name)
+            libc = ctypes.CDLL(None, use_errno=True)  # conda's builds have no os.memfd_create
+            if (descriptor := libc.memfd_create(b"proteus-fortran", _CLOSE_ON_EXEC)) < 0:
+                raise OSError(os.strerror(ctypes.get_errno()))
             with open(descriptor, "wb", closefd=False) as file:
                 file.write(zlib.decompress(procedure.library))
             ctypes.CDLL(f"/proc/self/fd/{descriptor}", ctypes.RTLD_GLOBAL)
