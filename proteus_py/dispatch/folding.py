@@ -137,13 +137,3 @@ def constants_in(call: Call, folding: Folding) -> dict[str, Any]:
         name: value_in(call, piece) if name == piece.path else shape_in(call, piece)
         for name, piece in folding.named.items()
     }
-
-
-def describe(constants: dict[str, Any]) -> str:
-    """One short line."""
-
-    def shown(value: Any) -> str:
-        is_array = isinstance(value, np.ndarray)
-        return f"<{value.nbytes} bytes>" if is_array else " ".join(str(value).split())[:80]
-
-    return ", ".join(f"{name}={shown(value)}" for name, value in constants.items())

@@ -118,6 +118,7 @@ def test_auto_runs_the_precompiled_kernel_and_always_says_what_to_install(
         a, *rest = struct.unpack("f4xQQi4x4q", bytes.fromhex(launch.parameters))
         assert (a, rest) == (n + 0.5, [address(x), address(y), n, 64, 1, 1, 0])
     print(len(launches), getattr(load, "ptx", "cubin"), pj.stats().fallbacks)
+    assert [k.fallback_reasons for k in pj.stats().kernels.values()] == [dict(precompiled=5)]
     pj.configure(jit="always")
     with pytest.raises(pj.CompileError, match=advice):
         lib.saxpy[2, 32](1.0, x, y, 64)
