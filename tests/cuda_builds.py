@@ -26,9 +26,11 @@ PROGRAMS = (
     "thrust-nvcc",
     "wrappers-nvcc",
 )
+OPEN_PROGRAMS = ("power-clang", "power-nvcc")  # they link at run time, and so have no plain build
 _FILES = {
     "features": ("features.cu", "twin.cu", "bystander.cu"),
     "linked": ("linked.cu", "library.cu", "callee.cu"),
+    "power": ("power.cu",),
     "thrust": ("thrust.cu",),
     "wrappers": ("wrappers.cu",),
 }
@@ -138,8 +140,9 @@ def embedded_kernels(program):
 
 if __name__ == "__main__":
     builder = Builder(Path(sys.argv[1]).absolute())
-    for chosen in sys.argv[2:] or PROGRAMS:
+    for chosen in sys.argv[2:] or (*PROGRAMS, *OPEN_PROGRAMS):
         print(chosen, builder.program(chosen).messages, flush=True)
-        builder.plain(chosen)
+        if chosen in PROGRAMS:
+            builder.plain(chosen)
     for leftover in (*builder.folder.glob("*.[oa]"), *builder.folder.glob("*.h")):
         leftover.unlink()
