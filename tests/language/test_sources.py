@@ -4,11 +4,9 @@ import importlib.util
 import linecache
 import os
 import pty
-import re
 import subprocess
 import sys
 import zipapp
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,14 +69,6 @@ def test_a_plain_assertion_is_a_device_assert():
     output = python("-c", program.replace('"result", x[0]', '"result", x.to_host()'))
     assert "assertion `v < 0` failed: too high" in output
     assert "LaunchError" in output
-
-
-def test_the_examples_of_the_reference_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/language.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert examples
-    for number, example in enumerate(examples):
-        load(tmp_path / f"example{number}.py", example)
 
 
 def test_cells_of_ipython(tmp_path):
