@@ -26,7 +26,7 @@ from .devices.device_array import DeviceArray, device_array, synchronize, to_dev
 from .devices.driver import is_available as gpu_available
 from .dispatch.contest import Choice
 from .dispatch.events import Event
-from .dispatch.specializations import Specialization
+from .dispatch.orders import Specialization
 from .frontend.language import (
     atomic,
     bit_reverse,

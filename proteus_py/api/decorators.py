@@ -15,7 +15,7 @@ from ..core.link_input import LinkInput
 from ..dispatch.contest import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
-from ..dispatch.specializations import Specialization
+from ..dispatch.orders import Specialization
 from ..frontend.routine import Options, Routine
 from .pickling import Packer, is_importable
 

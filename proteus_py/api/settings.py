@@ -10,6 +10,7 @@ from ..core import config as declared
 from ..core.errors import ConfigError
 from ..dispatch.background import background
 from ..dispatch.contest import forget_contests
+from ..dispatch.events import timeline
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
 
@@ -38,6 +39,7 @@ def configure(**settings: "Unpack[Changes]") -> None:
 
 def wait(timeout: float | None = None) -> bool:
     """Waits for the compiles that are under way. Returns False if `timeout` seconds pass first."""
+    timeline.refuse_listener("wait for compiles")
     start = time.monotonic()
     is_done = background.wait(timeout) and wait_for_workers(
         None if timeout is None else max(0, start + timeout - time.monotonic())
