@@ -8,8 +8,17 @@ from importlib import import_module as _import_module
 
 import numpy as _np
 
+try:
+    from ._runtime import device_in, is_capturing, placeholders
+except ModuleNotFoundError as error:
+    if error.name != f"{__name__}._runtime":
+        raise
+    raise ImportError(
+        f"{__path__[0]} has no extension module for this Python. In a checkout, the source hides "
+        "the installed package: start Python in another folder, or install with `pip install -e .`"
+    ) from None
+
 from . import cache
-from ._runtime import device_in, is_capturing, placeholders
 from .api.decorators import Function, Kernel, function, kernel
 from .api.settings import config, configure, wait
 from .api.statistics import Stats, explain, listen, read_stats, reset_stats, stats

@@ -1,0 +1,13 @@
+import shutil
+
+from toolchains import ROOT, run
+
+
+def test_source_that_hides_the_installed_package_says_what_to_do(tmp_path):
+    """-S keeps an editable install from supplying the extension."""
+    (tmp_path / "proteus_py").mkdir()
+    shutil.copy(ROOT / "proteus_py" / "__init__.py", tmp_path / "proteus_py")
+    (tmp_path / "numpy.py").touch()
+    result = run("python", "-S", "-c", "import proteus_py", cwd=tmp_path, check=False)
+    assert f"ImportError: {tmp_path}/proteus_py has no extension module" in result.stderr
+    assert "pip install -e ." in result.stderr
