@@ -21,6 +21,9 @@ from proteus_py.core.packing import pack
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+# For the tests that wait it out. A rank that a busy machine stalls for as long is taken for lost.
+PATIENCE = 5
+
 # It says which process it has become.
 START = """
 import os, runpy, sys
@@ -52,7 +55,7 @@ class Hub:
 @pytest.fixture
 def start():
     hubs = []
-    yield lambda patience=30: hubs.append(Hub(patience)) or hubs[-1]
+    yield lambda patience=60: hubs.append(Hub(patience)) or hubs[-1]
     for hub in hubs:
         if not hub.process.stdout.closed:
             hub.end()
@@ -78,7 +81,7 @@ def test_many_ranks_get_the_one_result_of_each_key(start):
 
 @pytest.mark.parametrize("fate", ["dies", "stops"])
 def test_the_turn_of_a_lost_rank_passes_on(start, fate):
-    hub = start(30 if fate == "dies" else 1)
+    hub = start() if fate == "dies" else start(PATIENCE)
     connection, line = hub.call()
     with connection, ThreadPoolExecutor(3) as pool:
         assert line.ask("key")[0] == wire.YOUR_TURN
@@ -89,11 +92,11 @@ def test_the_turn_of_a_lost_rank_passes_on(start, fate):
 
 
 def test_a_long_compile_keeps_its_turn_and_its_waiters(start):
-    ticket, has_turn = start(1).ticket, threading.Event()
+    ticket, has_turn = start(PATIENCE).ticket, threading.Event()
 
     def slowly():
         has_turn.set()
-        time.sleep(2.5)
+        time.sleep(2.2 * PATIENCE)  # a waiter has twice the hub's patience
         return code(b"slow")
 
     with ThreadPoolExecutor(1) as pool:
@@ -131,7 +134,7 @@ def test_a_lost_hub_costs_one_warning(start, fate):
 
 
 def test_a_compile_under_way_is_passed_on_after_the_first_rank_has_gone(start):
-    hub = start(2)
+    hub = start()
     (first, compiler), (second, waiter) = hub.call(), hub.call()
     with first, second, ThreadPoolExecutor(1) as pool:
         assert compiler.ask("key")[0] == wire.YOUR_TURN

@@ -157,20 +157,33 @@ def test_threads_share_a_contest(host):
 def has_ended(pid_file):
     """An orphan stays a zombie where nothing reaps."""
     status = Path(f"/proc/{pid_file.read_text().strip()}/stat")
-    for _ in range(1000):
-        if not status.exists() or status.read_text().rpartition(")")[2].split()[0] == "Z":
+    for _ in range(6000):
+        try:
+            if status.read_text().rpartition(")")[2].split()[0] == "Z":
+                return True
+        except OSError:
             return True
         time.sleep(0.01)
     return False
 
 
+def hanging(folder):
+    """A worker that never answers, and the file in which it leaves its number."""
+    pid = folder / "pid"
+    return script(folder / "python", f"echo $$ > {pid}.$$; mv {pid}.$$ {pid}; exec sleep 1000"), pid
+
+
 def test_a_hung_worker_is_ended_with_a_warning(host, tmp_path):
-    python = script(tmp_path / "python", f"echo $$ > {tmp_path}/pid; exec sleep 1000")
-    variables = {"PROTEUS_JIT": "auto", "PROTEUS_PYTHON": python, "PROTEUS_COMPILE_TIMEOUT": 0.05}
-    outcome = run_program(host, "contest_in_threads", **variables)
-    (warning,) = warnings_of(outcome)
-    assert "no answer in 0.05 s" in warning and has_ended(tmp_path / "pid")
-    assert counts(outcome, "launches", "fallbacks") == (400_002, 400_002)
+    python, pid = hanging(tmp_path)
+    for seconds in 0.05, 1, 20:  # a busy machine may not get as far as starting the script
+        variables = {"PROTEUS_PYTHON": python, "PROTEUS_COMPILE_TIMEOUT": seconds}
+        outcome = run_program(host, "contest_in_threads", PROTEUS_JIT="auto", **variables)
+        (warning,) = warnings_of(outcome)
+        assert f"no answer in {seconds} s" in warning
+        assert counts(outcome, "launches", "fallbacks") == (400_002, 400_002)
+        if pid.exists():
+            break
+    assert has_ended(pid)
 
 
 def test_a_worker_over_its_memory_limit_costs_a_warning(host):
@@ -180,8 +193,7 @@ def test_a_worker_over_its_memory_limit_costs_a_warning(host):
 
 
 def test_neither_an_exit_nor_a_forks_child_waits_for_a_compile(host, tmp_path):
-    pid = tmp_path / "pid"
-    python = script(tmp_path / "python", f"echo $$ > {pid}~; mv {pid}~ {pid}; exec sleep 1000")
+    python, pid = hanging(tmp_path)
     outcome = run_program(host, "leaving", pid, PROTEUS_JIT="auto", PROTEUS_PYTHON=python)
     assert not outcome.stderr and has_ended(pid)
 

@@ -10,6 +10,7 @@ import pytest
 from programs import run_program, write_program
 
 import proteus_py as pj
+from proteus_py.compiler import pool
 
 pytestmark = pytest.mark.usefixtures("workers")
 
@@ -19,20 +20,26 @@ def square():
     return pj.function(lambda n: n * n, specialize="n")
 
 
-def during_a_compile(worker, act):
+@pytest.fixture
+def before_a_reply(monkeypatch):
+    """Has `act` called whenever a worker has been sent its job."""
+    receive = pool.receive
+    return lambda act: monkeypatch.setattr(pool, "receive", lambda p: (act(), receive(p))[1])
+
+
+@pytest.fixture
+def during_a_compile(before_a_reply):
     """Stops the worker, so that the next compile hangs until `act` has run."""
-    os.kill(worker, signal.SIGSTOP)
 
-    def watch():
-        while pj.wait(0):
-            time.sleep(0.005)
-        time.sleep(0.02)
-        act()
+    def arrange(worker, act):
+        os.kill(worker, signal.SIGSTOP)
+        pending = [threading.Timer(0.02, act)]
+        before_a_reply(lambda: pending and pending.pop().start())
 
-    threading.Thread(target=watch, daemon=True).start()
+    return arrange
 
 
-def test_a_killed_worker_is_replaced_whether_idle_or_busy(square, workers):
+def test_a_killed_worker_is_replaced_whether_idle_or_busy(square, workers, during_a_compile):
     assert square(2) == 4
     os.kill(*workers(), signal.SIGKILL)
     assert square(3) == 9
@@ -42,7 +49,9 @@ def test_a_killed_worker_is_replaced_whether_idle_or_busy(square, workers):
     assert len(workers()) == 1
 
 
-def test_a_crash_of_the_compiler_is_an_error_and_the_next_call_works(square, workers):
+def test_a_crash_of_the_compiler_is_an_error_and_the_next_call_works(
+    square, workers, during_a_compile
+):
     square(2)
     (worker,) = workers()
 
@@ -57,7 +66,7 @@ def test_a_crash_of_the_compiler_is_an_error_and_the_next_call_works(square, wor
 
 
 @pytest.mark.own_process
-def test_ctrl_c_ends_a_compile_and_its_worker(square, workers):
+def test_ctrl_c_ends_a_compile_and_its_worker(square, workers, during_a_compile):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     square(2)
     main = threading.get_ident()
@@ -68,8 +77,11 @@ def test_ctrl_c_ends_a_compile_and_its_worker(square, workers):
     assert square(3) == 9
 
 
-def test_threads_compile_each_job_once_on_no_more_workers_than_allowed(square, workers):
+def test_threads_compile_each_job_once_on_no_more_workers_than_allowed(
+    square, workers, before_a_reply
+):
     pj.configure(compile_threads=2)
+    before_a_reply(threading.Barrier(2, timeout=120).wait)  # so that one cannot do it all
     numbers = [n for n in range(4) for _ in range(3)]
     with ThreadPoolExecutor(12) as threads:
         assert list(threads.map(square, numbers)) == [n * n for n in numbers]
@@ -87,7 +99,7 @@ def test_a_worker_ends_with_a_program_that_is_killed(tmp_path):
         """,
     )
     (worker,) = run_program(program)
-    for _ in range(1000):
+    for _ in range(6000):
         try:
             with open(f"/proc/{worker}/stat") as status:
                 if status.read().rpartition(")")[2].split()[0] == "Z":
