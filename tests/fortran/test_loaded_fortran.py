@@ -22,7 +22,8 @@ def bundle(flang, programs, tmp_path_factory):
 
 
 @pytest.fixture
-def library(bundle):
+def library(bundle, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # as in conda's builds of Python
     return pj.load(bundle)
 
 
