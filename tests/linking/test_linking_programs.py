@@ -1,18 +1,16 @@
-"""Executables that name their link inputs at run time.
-
-For a GPU machine that has no clang, this file run with a folder builds its CUDA programs there, as
-cuda_builds.py does.
-"""
+"""Executables that name their link inputs at run time."""
 
 import os
 import re
+import struct
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
-from cuda_builds import Builder, embedded_kernels
+from cuda_builds import OPEN_PROGRAMS, SOURCES, Builder, embedded_kernels
 from native_jobs import Worker
-from toolchains import proteus_cc, run_program
+from toolchains import PROTEUS_CC, proteus_cc, run, run_program
 
 import proteus_py as pj
 from kernels.benchmarks.linking import PORTABLE_IR
@@ -97,69 +95,59 @@ def test_a_file_that_cannot_be_read_is_reported_to_the_caller(host):
     ]
 
 
-DEVICE = r"""
-#include <proteus/link.h>
-
-extern "C" __device__ double func(double, double) PROTEUS_EXTERN
-
-__global__ __attribute__((annotate("jit", 2))) void power(double a, double b, double *out) {
-    *out = func(a, b);
-}
-
-int main(int count, char **words) {
-    double *out, result = 0;
-    cudaMalloc(&out, sizeof result);
-    for (int i = 1; i < count; i++) {
-        proteus_link_reset();
-        if (const char *problem = proteus_link_file(words[i])) puts(problem);
-        cudaMemset(out, 0, sizeof result);
-        power<<<1, 1>>>(2, 3, out);
-        cudaMemcpy(&result, out, sizeof result, cudaMemcpyDeviceToHost);
-        printf("%.1f\n", result);
-    }
-}
-"""
+@pytest.fixture(scope="module")
+def builder(inputs, tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("device"), inputs[0].removeprefix("sm_"))
 
 
-COMPILERS = ("nvcc", "clang")
+@pytest.fixture(scope="module")
+def fake_cuda(builder):
+    """The flags that link a program with it."""
+    library, source = builder.folder / "libcuda.so.1", Path(__file__).with_name("fake_cudart.c")
+    architecture = f"-DARCHITECTURE={builder.architecture}"
+    run("cc", "-shared", "-fPIC", architecture, "-Wl,-soname,libcuda.so.1", source, "-o", library)
+    return ["-L.", "-l:libcuda.so.1", "-Xlinker", f"-rpath={builder.folder}"]
 
 
-def build(builder, compiler):
-    built = builder.from_text(f"power-{compiler}", DEVICE, getattr(builder, compiler))
-    assert built.messages == ""
-    return built.path
-
-
-@pytest.fixture(scope="module", params=COMPILERS)
-def device(request, inputs, tmp_path_factory):
-    if folder := os.environ.get("TEST_CUDA_PROGRAMS"):
-        return Path(folder, f"power-{request.param}").absolute()
-    builder = Builder(tmp_path_factory.mktemp("device"), inputs[0].removeprefix("sm_"))
-    return build(builder, request.param)
-
-
-def test_a_kernel_is_built_with_what_the_program_names(device, inputs):
-    (target, paths), (kernel,) = inputs, embedded_kernels(device)
-    assert kernel.code.externals == ("func",)
+@pytest.mark.parametrize(
+    ("compiler", "mode", "value", "block"),
+    [("nvcc", "auto", struct.pack("d", 3), (1, 1, 1)), ("clang", "off", None, None)],
+    ids=["nvcc", "clang"],
+)
+def test_a_launch_runs_the_kernel_that_is_built_with_the_newest_input(
+    builder, fake_cuda, inputs, compiler, mode, value, block
+):
+    words = [*builder.nvcc, "-cudart=none"] if compiler == "nvcc" else builder.clang
+    ending = ["-o", compiler, *fake_cuda, *builder.link_flags(words)]
+    assert builder.run(*PROTEUS_CC, *words, SOURCES / "power.cu", *ending) == ""
+    (target, paths), (kernel,) = inputs, embedded_kernels(program := builder.folder / compiler)
+    chosen, digests = [paths["func.ll"], paths["func.cubin"]], []
     with Worker(target) as worker:
-        for name in ("func.ll", "func.cu", "func.cubin"):
-            link = (LinkInput("", paths[name].read_bytes()),)
-            job = NativeJob(pack(kernel.code), (None,), (1, 1, 1), (None,) * 3, target, link=link)
-            ptx = worker.compile(job).ptx
-            assert not re.search(r"\btrap;|vprintf", ptx)
-            assert ("__internal_accurate_pow" in ptx) == (name != "func.cubin")
+        for path in chosen:
+            link = (LinkInput("", path.read_bytes()),)
+            job = NativeJob(pack(kernel.code), (value,), block, (None,) * 3, target, link=link)
+            built = worker.compile(job)
+            assert not re.search(r"\btrap;|vprintf", built.ptx)
+            assert (".extern .func" in built.ptx) == (path.suffix == ".cubin")
+            digests.append(str(zlib.adler32(built.binary)))
+    outcome = run_program(program, *chosen, *chosen, PROTEUS_JIT=mode)
+    assert (outcome.stdout.split()[::2], outcome.stderr) == (digests * 2, "")
+    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (2, 0)
+    refused = run_program(program, "missing.ll", check=False)
+    assert "generic" not in refused.stdout
+    assert "calls `func`, which no link input defines" in refused.stderr
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", OPEN_PROGRAMS)
 @pytest.mark.parametrize("mode", ["auto", "off"])
-def test_every_route_prints_eight_from_an_executable(device, inputs, mode):
+def test_every_route_prints_eight_from_an_executable(request, inputs, name, mode):
+    if folder := os.environ.get("TEST_CUDA_PROGRAMS"):
+        program = Path(folder, name).absolute()
+    else:
+        program = request.getfixturevalue("builder").program(name).path
     paths = inputs[1].values()
-    outcome = run_program(device, *paths, PROTEUS_JIT=mode, PROTEUS_PYTHON=sys.executable)
+    outcome = run_program(program, *paths, PROTEUS_JIT=mode, PROTEUS_PYTHON=sys.executable)
     assert outcome.stdout.split() == ["8.0"] * len(paths)
     assert "proteus:" not in outcome.stderr
     assert outcome.stats["compiles"] == len(paths)
-
-
-if __name__ == "__main__":
-    for each in COMPILERS:
-        build(Builder(Path(sys.argv[1]).absolute()), each)
