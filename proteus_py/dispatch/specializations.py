@@ -15,8 +15,7 @@ from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled
 from .events import constants_line, in_range, now, timeline
-from .orders import Order as Order
-from .orders import Specialization as Specialization
+from .orders import Order, Specialization
 from .tallies import records, sources_of, tally_of
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.
@@ -80,7 +79,7 @@ def obtain(
 ) -> tuple[Specialization, bool]:
     """The specialization, and whether it was missing from memory. `check` may refuse a compile."""
     start, job, disk = now(), order.job, disk_cache()
-    name, why = job.code.name, {}
+    name, why = job.code.name, dict[str, Any]()
 
     def compile_() -> Compiled:
         provenance = b""

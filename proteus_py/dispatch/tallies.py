@@ -12,14 +12,14 @@ from .events import in_range, now, timeline
 
 if TYPE_CHECKING:
     from ..frontend.entry import Program
-    from .specializations import Specialization
+    from .orders import Specialization
 
 # Why generic code runs, as in runtime/selection/standings.h.
 REASONS = (
     *("compiling", "brief", "measuring", "lost", "pinned"),
     *("changing", "failed", "unsuitable", "precompiled"),
 )
-MOST_RECORDS = 1024  # as in runtime/native/records.c
+MOST_RECORDS = 1024  # as in runtime/native/profiles.c
 
 
 class Tally:

@@ -81,9 +81,20 @@ def test_a_captured_value_an_attribute_and_an_option_are_each_named():
 
     assert build(1, 2.0)(3.0) == 7
     assert build(4, 2.0)(3.0) == 10 and changes() == [("global", "offset", "1", "4")]
-    assert build(4, 3.0)(3.0) == 13 and changes() == [("global", "factor", "2.0", "3.0")]
+    assert build(4, 3.0)(3.0) == 13 and changes() == [("global", "table.factor", "2.0", "3.0")]
     assert build(4, 3.0, fastmath=True)(3.0) == 13
     assert changes() == [("option", "fastmath", None, "True")]
+
+
+def test_attributes_and_items_of_one_name_are_told_apart_and_no_unread_text_is_kept(cache_dir):
+    first, second, table = SimpleNamespace(n=1), SimpleNamespace(n=2), {"n": (3, "a password")}
+    total = pj.function(lambda x: x + first.n + second.n + table["n"][0])
+    assert total(0) == 6
+    second.n = 12
+    assert total(0) == 16 and changes() == [("global", "second.n", "2", "12")]
+    table["n"] = 4, "a password"
+    assert total(0) == 17 and changes() == [("global", "table['n']", "(3, '...')", "(4, '...')")]
+    assert not any(b"password" in path.read_bytes() for path in cache_dir.glob("*/*"))
 
 
 def test_another_toolchain_and_a_lost_entry_are_told_from_the_disk_alone(monkeypatch, cache_dir):
@@ -157,6 +168,16 @@ def test_a_native_program_names_the_argument_and_after_an_edit_the_callee_or_con
     assert told(build_remainders("-DSTEP=2", "-DLAST=4"), 7) == [
         [("global", "WEIGHTS"), ("callee", "inner::next")]
     ]
+
+
+def test_renaming_a_callee_changes_no_key(remainders, build_remainders, tmp_path):
+    run_program(
+        remainders, 7, PROTEUS_RECORD_DIR=tmp_path / "record", PROTEUS_CACHE_DIR=tmp_path / "own"
+    )
+    assert pj.cache.warm(tmp_path / "record").compiled == 1
+    renamed = build_remainders("-Dinner=outer", "-DWEIGHTS=FACTORS")
+    stats = run_program(renamed, 7).stats
+    assert (stats["compiles"], stats["disk_hits"]) == (0, 1)
 
 
 def test_a_failure_is_explained_though_nothing_was_counted():

@@ -2,8 +2,12 @@
 
 import gc
 import html.parser
+import json
 import logging
+import os
 import random
+import re
+import threading
 import zlib
 from collections import deque, namedtuple
 from dataclasses import dataclass
@@ -16,7 +20,8 @@ from toolchains import run
 
 import proteus_py as pj
 from proteus_py.compiler.figures import LIMITS, occupancy
-from proteus_py.dispatch import events, tallies
+from proteus_py.compiler.targets import PTX_VERSIONS
+from proteus_py.dispatch import dispatcher, events, specializations, tallies
 
 
 @pj.function(specialize="modulus")
@@ -112,7 +117,7 @@ def test_occupancy_is_that_of_nvidias_calculator(cuda_home, clangxx, tmp_path):
         for size in [0, *(draw.randint(0, 48 << draw.randint(0, 10)) for _ in range(200))]
     ]
     lines = [
-        f"{target[3:]} {32 * LIMITS[target][0]} {LIMITS[target][2] << 10} {threads} {count} {size}"
+        f"{target[3:]} {32 * LIMITS[target][0]} {threads} {count} {size}"
         for target, threads, count, size in cases
     ]
     blocks = map(int, run(tmp_path / "oracle", input="\n".join(lines)).stdout.split())
@@ -121,7 +126,39 @@ def test_occupancy_is_that_of_nvidias_calculator(cuda_home, clangxx, tmp_path):
     assert occupancy("gfx942", 64, 32, 0) is None
 
 
-def test_a_pinned_generic_kernel_and_a_changing_value_say_so():
+def test_each_architecture_has_as_many_warps_as_the_assembler_allows(cuda_home):
+    assert LIMITS.keys() == {target.removesuffix("a") for target in PTX_VERSIONS}
+    for target, (warps, _, _) in LIMITS.items():
+        ptx = f".version 9.0 .target {target} .address_size 64"
+        for name, blocks in ("full", warps // 4), ("over", warps // 4 + 1):
+            ptx += f" .entry {name}() .maxntid 128 .minnctapersm {blocks} {{ ret; }}"
+        said = run(f"{cuda_home}/bin/ptxas", "-arch", target, "-o", os.devnull, "-ias", ptx).stderr
+        assert re.findall(r"threads per SM for entry (\w+)", said) == ["over"], target
+
+
+def test_generic_code_says_whether_a_compile_is_under_way_or_not_yet_repaid(monkeypatch):
+    release, real = threading.Event(), specializations.compile_in_worker
+
+    def held(job, in_background, *rest):
+        assert not in_background or release.wait(120)
+        return real(job, in_background, *rest)
+
+    monkeypatch.setattr(specializations, "compile_in_worker", held)
+    pj.configure(jit="auto", compile_threads=1)
+    try:
+        rest(3, 20)
+        assert pj.stats().kernels["rest"].fallback_reasons == {"compiling": 1}
+        for modulus in range(4, 11):
+            rest(modulus, 20)
+        assert pj.stats().kernels["rest"].fallback_reasons.keys() == {"compiling", "brief"}
+        assert "had not run long enough" in pj.explain(rest)
+    finally:
+        pj.configure(jit="off")
+        release.set()
+    assert pj.wait(120)
+
+
+def test_a_pinned_generic_kernel_and_a_changing_value_say_so(monkeypatch):
     pj.configure(candidate="generic")
     rest(3, 20), rest(4, 20)
     assert pj.stats().kernels["rest"].fallback_reasons == {"pinned": 2}
@@ -132,6 +169,10 @@ def test_a_pinned_generic_kernel_and_a_changing_value_say_so():
     assert pj.wait(60)
     (event,) = (event for event in pj.stats().events if event.kind == "unfolded")
     assert "`modulus`" in event.text and event.text in pj.explain(rest)
+    assert "same code as the generic kernel" in pj.stats().kernels["rest"].choices[-1].reason
+    monkeypatch.setattr(dispatcher, "admit", lambda *_: "no room")  # it takes 256 compiles
+    assert pj.function(specialize="n")(lambda n: -n)(3) == -3
+    assert pj.stats().kernels["<lambda>"].fallback_reasons == {"changing": 1}
 
 
 def test_listeners_and_the_log_hear_of_misses_and_never_of_hits(caplog):
@@ -160,6 +201,26 @@ def test_a_listener_that_raises_is_removed_and_the_call_goes_on():
     assert len(heard) == 1
     with pytest.raises(pj.ConfigError, match="listener"):
         pj.listen("print")
+
+
+@pytest.mark.parametrize("action", [lambda: rest(7, 20), pj.wait], ids=["launch", "wait"])
+def test_a_listener_is_refused_what_could_wait_for_itself(action):
+    pj.listen(lambda event: action())
+    with pytest.warns(pj.ProteusWarning, match="a listener cannot"):
+        assert rest(7, 20) == 6
+        pj.wait()
+
+
+def test_tables_of_one_size_are_told_apart_everywhere(tmp_path):
+    pj.configure(jit="auto")
+    first = pj.function(specialize="table")(lambda table: table[0])
+    assert (first(np.ones(2)), first(np.zeros(2)), pj.wait(120)) == (1, 0, True)
+    stats = pj.stats()
+    texts = [f"<16 bytes, {zlib.crc32(table):08x}>" for table in (np.ones(2), np.zeros(2))]
+    assert [choice.values["table"] for choice in stats.kernels["<lambda>"].choices] == texts
+    (path := tmp_path / "stats.json").write_text(json.dumps(stats.to_dict()))
+    read = pj.read_stats(path)
+    assert read.to_dict() == stats.to_dict() and read.explain() == stats.explain()
 
 
 def test_only_the_latest_records_and_events_are_kept(monkeypatch):

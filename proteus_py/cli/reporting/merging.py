@@ -6,10 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ...api.statistics import COUNTS
 from ...core.candidate import FOLDED, GENERIC
 from ...core.errors import ConfigError
 from ..progress import progress
-from .reading import COUNTS, FIGURES, read_stats
+from .reading import FIGURES, read_stats
 
 Data = dict[str, Any]
 

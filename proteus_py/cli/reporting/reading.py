@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from ...api.statistics import COUNTS, FORMAT_VERSION
 from ...core.errors import ConfigError
 
-VERSION = 1
-COUNTS = ("launches", "compiles", "memory_hits", "disk_hits", "fallbacks", "compile_seconds")
 FIGURES = (
     *("registers", "spill_bytes", "stack_bytes", "shared_bytes", "occupancy", "calls"),
     *("ir_bytes", "ptx_bytes", "binary_bytes"),
@@ -111,12 +110,12 @@ def _parsed(path: str) -> Any:
 def read_stats(path: str) -> dict[str, Any]:
     found = _parsed(path)
     version = found.get("version") if isinstance(found, dict) else None
-    if type(version) is int and version > VERSION:
+    if type(version) is int and version > FORMAT_VERSION:
         raise ConfigError(
-            f"{path} has stats of version {version}, and this release reads up to {VERSION}; "
-            "upgrade proteus-py"
+            f"{path} has stats of version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade proteus-py"
         )
-    if version != VERSION or "kernels" not in found:
+    if version != FORMAT_VERSION or "kernels" not in found:
         raise ConfigError(f"{path} is not a stats file; PROTEUS_STATS makes a run write one")
     try:
         stats: dict[str, Any] = _shaped(found, _FILE)

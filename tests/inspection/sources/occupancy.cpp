@@ -1,4 +1,5 @@
 // NVIDIA's own calculator. For each line of a device and a kernel, it prints the resident blocks.
+// A device has the most shared memory that the calculator accepts for its architecture.
 #include <cuda_occupancy.h>
 
 #include <cstdio>
@@ -9,10 +10,11 @@ int main() {
     cudaOccDeviceState state;
     cudaOccResult result;
     int number, threads;
-    while (scanf("%d %d %zu %d %d %zu", &number, &device.maxThreadsPerMultiprocessor,
-                 &device.sharedMemPerMultiprocessor, &threads, &kernel.numRegs,
-                 &kernel.sharedSizeBytes) == 6) {
+    while (scanf("%d %d %d %d %zu", &number, &device.maxThreadsPerMultiprocessor, &threads,
+                 &kernel.numRegs, &kernel.sharedSizeBytes) == 5) {
         device.computeMajor = number / 10, device.computeMinor = number % 10;
+        for (size_t size = 1; !cudaOccAlignUpShmemSizeVoltaPlus(&size, &device); size++)
+            device.sharedMemPerMultiprocessor = size;
         device.maxThreadsPerBlock = kernel.maxThreadsPerBlock = 1024;
         device.regsPerBlock = device.regsPerMultiprocessor = 65536;
         device.warpSize = 32, device.numSms = 1, device.sharedMemPerBlock = 48 << 10;
