@@ -9,6 +9,9 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
+from typing import BinaryIO
+
+import msgpack
 
 from . import native, precompiled  # noqa: F401 (so that their classes can be unpacked)
 from .errors import CompileError
@@ -21,6 +24,7 @@ VERSION = 1
 MOST_BYTES = 1 << 30
 
 _START_BYTES = 64  # in which every bundle says that it is one
+_LARGE_BYTES = 1 << 20  # a smaller file is not worth a first look, and a pipe does not allow one
 
 
 @packable
@@ -89,13 +93,29 @@ def write_bundle(items: Sequence[object]) -> bytes:
     return data
 
 
+def _is_one_value(file: BinaryIO, size: int) -> bool:
+    """It reads no further than the value goes, and holds one item at a time."""
+    reader = msgpack.Unpacker(file, max_buffer_size=MOST_BYTES)
+    try:
+        reader.skip()
+    except (ValueError, msgpack.UnpackException):
+        return False
+    return bool(reader.tell() == size)
+
+
 def bundle_in_file(path: str) -> bytes:
-    """Its contents. A file that cannot be a bundle is refused unread."""
+    """Its contents. A file that cannot be a bundle is refused as soon as that shows."""
     with open(path, "rb") as file:
-        _check_size(os.fstat(file.fileno()).st_size, path)
+        _check_size(size := os.fstat(file.fileno()).st_size, path)
         if FORMAT.encode() not in (start := file.read(_START_BYTES)):
             raise _damaged(path)
-        return start + file.read()
+        if size < _LARGE_BYTES:
+            return start + file.read()
+        file.seek(0)
+        if not _is_one_value(file, size):
+            raise _damaged(path)
+        file.seek(0)
+        return file.read()
 
 
 def _packed_items(data: bytes, source: str) -> tuple[bytes, ...]:
