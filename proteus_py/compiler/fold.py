@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core import abi
+from ..core.ir_syntax import byte_string
 from ..core.job import Fact, Job, Parameter
-
-_ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
 
 @dataclass(frozen=True)
@@ -84,11 +83,8 @@ def fold(job: Job) -> Folded:
             conversions.append(conversion)
         elif parameter.type == "ptr":
             operand = f"@table{number}"
-            text = "".join(map(_ESCAPES.__getitem__, fact.constant))
-            declarations.append(
-                f"{operand} = private unnamed_addr constant [{len(fact.constant)} x i8] "
-                f'c"{text}", align 16'
-            )
+            table = byte_string(fact.constant)
+            declarations.append(f"{operand} = private unnamed_addr constant {table}, align 16")
         else:
             operand = _constant(parameter, fact.constant)
         arguments.append(f"{parameter.type} {operand}")

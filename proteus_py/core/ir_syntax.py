@@ -12,12 +12,15 @@ _PLAIN_TYPE = re.compile(rf"ptr addrspace\(\d+\)|%{NAME}|\w+")
 _ESCAPES = [f"\\{byte:02X}" for byte in range(256)]
 
 
+def quoted(text: str) -> str:
+    spelling = (chr(b) if 32 <= b < 127 and b not in b'"\\' else _ESCAPES[b] for b in text.encode())
+    return f'"{"".join(spelling)}"'
+
+
 def spelled(name: str) -> str:
     """A global's name, as LLVM prints it."""
-    if re.fullmatch(r"[-a-zA-Z._][-\w.]*", name, re.ASCII):
-        return f"@{name}"
-    plain = set(range(32, 127)) - set(b'"\\')
-    return '@"' + "".join(chr(b) if b in plain else _ESCAPES[b] for b in name.encode()) + '"'
+    is_plain = re.fullmatch(r"[-a-zA-Z._][-\w.]*", name, re.ASCII)
+    return f"@{name if is_plain else quoted(name)}"
 
 
 def byte_string(data: bytes) -> str:

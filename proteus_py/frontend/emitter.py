@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..core import abi
+from ..core.ir_syntax import quoted
 from . import ir
 from .products import Products
 from .refusal import Place, Refusal
@@ -180,7 +181,7 @@ def describe(unit: Unit, function: ir.Function, place: Place) -> str | None:
     if not unit.line_info:
         return None
     note, named = unit.module.note, unit.module.named_notes
-    folder, name = map(ir.quoted, os.path.split(os.fsencode(place.file).decode(errors="replace")))
+    folder, name = map(quoted, os.path.split(os.fsencode(place.file).decode(errors="replace")))
     file = note(f"!DIFile(directory: {folder}, filename: {name})")
     if not named:
         named["llvm.dbg.cu"] = note(

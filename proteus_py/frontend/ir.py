@@ -1,8 +1,8 @@
 """Writes LLVM's IR as text, a line at a time.
 
 Every start of a program lowers its kernels, since the IR is the key of the cache. The builder of
-llvmlite would take half of that time, in making a graph that is only ever printed. The names here
-are the same as its own.
+llvmlite would take half of that time, in making a graph that is only ever printed. The methods here
+are named as its own are. The names of globals are not escaped: none is taken from a user as it is.
 """
 
 import functools
@@ -32,11 +32,6 @@ BIT, POINTER, VOID = Type("i1"), Type("ptr"), Type("void")
 
 def structure(members: Iterable[str]) -> Type:
     return Type(f"{{{', '.join(members)}}}")
-
-
-def quoted(text: str) -> str:
-    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in text.encode())
-    return f'"{"".join(plain)}"'
 
 
 class Operand:
