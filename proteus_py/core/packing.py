@@ -20,9 +20,11 @@ def pack(value: object) -> bytes:
 
 
 def _rebuild(members: dict[str, Any]) -> object:
-    if str(members.get("")).startswith("Cuda"):
+    if "" not in members:
+        return members
+    if (name := members.pop("")) not in _classes:
         from . import cuda_kernel  # noqa: F401 (few programs have these, so no start pays for them)
-    return _classes[members.pop("")](**members) if "" in members else members
+    return _classes[name](**members)
 
 
 def unpack(data: bytes, expected: type[_T]) -> _T:
