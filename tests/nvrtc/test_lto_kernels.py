@@ -77,7 +77,7 @@ def test_it_is_optimized_with_the_lto_ir_that_it_calls(lto_ir_of):
 def test_what_cannot_run_is_reported(plain, lto_ir_of):
     for data, words in [
         (b"text", "is not LTO IR"),
-        (plain[:7] + bytes([93]) + plain[8:], "LTO IR of CUDA 12"),
+        (plain[:4] + bytes([1, 64, 2, 93]) + plain[8:], "LTO IR of CUDA 12"),
         (plain[:8] + bytes(200), "damaged"),
         (plain[:100], "damaged|the compiler ended"),
         (lto_ir_of("__device__ int f() { return 1; }"), "has no kernel.*link="),
