@@ -17,6 +17,12 @@ PROTEUS_CC = [sys.executable, "-m", "aot_plugin"]
 PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
 
 
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
 def require(*names):
     """The first of these programs that is installed. Without one the test skips; in CI it fails."""
     for name in names:

@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 from ..core.candidate import Tuning
 from ..core.effort import HIGH, LOW
 from .levels import LEVELS
-from .targets import CPU, PTX_VERSIONS
+from .targets import CPU, PTX_VERSIONS, is_amd
 
 # How large a loop may grow by full unrolling, in LLVM's units. Only an unrolled loop turns the
 # entries of a folded table into constants, so more is allowed where there is one.
@@ -43,7 +43,7 @@ def machine_for(target: str, effort: str = HIGH) -> Any:
     opt = LEVELS[effort].codegen
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    if target.startswith("gfx"):
+    if is_amd(target):
         amdgpu = llvm.Target.from_triple("amdgcn-amd-amdhsa")
         return amdgpu.create_target_machine(target, opt=opt, reloc="pic", codemodel="small")
     if target != CPU:

@@ -12,6 +12,7 @@
 #include "job.h"
 #include "messages.h"
 #include "process.h"
+#include "worker.h"
 
 enum { MOST_BYTES = 1 << 30 };
 
@@ -108,11 +109,8 @@ static pj_links *read_whole(int file, const char **problem) {
     if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
         return *problem = "it is not a file", NULL;
     pj_links *made = allocate(status.st_size, problem);
-    for (size_t done = 0; made && done < made->size;) {
-        ssize_t more = read(file, made->data + done, made->size - done);
-        if (more > 0) done += more;
-        else if (!more || errno != EINTR) return *problem = "it cannot be read", free(made), NULL;
-    }
+    if (made && !pj_read_all(file, made->data, made->size))
+        return *problem = "it cannot be read", free(made), NULL;
     return made;
 }
 

@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program
+from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program, script
 
 import proteus_py as pj
 from aot_plugin.command import Input
@@ -42,12 +42,6 @@ def specializes(tmp_path_factory):
         assert (counts["compiles"] + counts["disk_hits"], counts["fallbacks"]) == (1, 0)
 
     return check
-
-
-def script(path, body):
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
 
 
 def test_a_file_with_no_annotation_gives_the_same_bytes_and_loads_no_library(clang, tmp_path):

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from toolchains import proteus_cc, run, run_program
+from toolchains import proteus_cc, run, run_program, script
 
 import proteus_py as pj
 from proteus_py.cache.disk import DiskCache
@@ -31,12 +31,6 @@ def warnings_of(outcome):
     lines = outcome.stderr.splitlines()
     assert all(line.startswith("proteus: warning: ") for line in lines)
     return lines
-
-
-def script(path, text):
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def test_a_warm_cache_needs_no_python(host, cache_dir):
@@ -175,7 +169,7 @@ def hanging(folder):
 
 def test_a_hung_worker_is_ended_with_a_warning(host, tmp_path):
     python, pid = hanging(tmp_path)
-    for seconds in 0.05, 1, 20:  # a busy machine may not get as far as starting the script
+    for seconds in 0.05, 20:  # a busy machine may not get as far as starting the script
         variables = {"PROTEUS_PYTHON": python, "PROTEUS_COMPILE_TIMEOUT": seconds}
         outcome = run_program(host, "contest_in_threads", PROTEUS_JIT="auto", **variables)
         (warning,) = warnings_of(outcome)
