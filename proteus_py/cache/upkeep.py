@@ -37,7 +37,7 @@ class Info:
 @dataclass(frozen=True)
 class Entry:
     key: str
-    kind: str  # "code", "verdict" or "toolchain"
+    kind: str  # "code", "verdict", "toolchain" or "history"
     name: str  # of the kernel, for code
     target: str
     bytes: int

@@ -43,13 +43,13 @@ def _flags(e: Emitter, type_: str) -> tuple[str, ...]:
 
 def llvm_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     """Only for functions whose results are exact, or rounded once, on every target."""
-    type_ = str(operands[0].type)
+    type_ = operands[0].type
     return e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands, flags=_flags(e, type_))
 
 
 def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     """Calls libdevice or libm."""
-    type_ = str(operands[0].type)
+    type_ = operands[0].type
     mode = "fast" if e.options.fastmath else "math"
     return e.external(f"proteus.{mode}.{name}.{SUFFIXES[type_]}", type_, *operands)
 

@@ -157,7 +157,7 @@ def _to_integer(e: Emitter, value: Value, source: Scalar, to: Scalar) -> Operand
     # between folded and generic code.
     operand = real_operand(e, value, source)
     name = f"llvm.fpto{'s' if to.kind == 'i' else 'u'}i.sat.{to.parts[0]}"
-    return e.external(f"{name}.{SUFFIXES[str(operand.type)]}", to.parts[0], operand)
+    return e.external(f"{name}.{SUFFIXES[operand.type]}", to.parts[0], operand)
 
 
 def _nonzero(e: Emitter, value: Value, source: Scalar) -> Operand:

@@ -31,7 +31,7 @@ class Site(NamedTuple):
 
 
 class Lowered(NamedTuple):
-    function: Any
+    function: ir.Function
     result: Type
     stack_bytes: int
     given: Products
@@ -82,7 +82,7 @@ class Unit:
 class Edge:
     """A path that has come to the end of `block`, which has no terminator yet."""
 
-    block: Any
+    block: ir.Block
     variables: dict[str, Value]
 
 
@@ -146,7 +146,7 @@ class Emitter:
 
     def offset(self, pointer: Operand, bytes_: Operand | int) -> Operand:
         index = i64(bytes_) if isinstance(bytes_, int) else bytes_
-        return self.ir.gep(pointer, [index], inbounds=True, source_etype=IR_TYPES["i8"])
+        return self.ir.gep(pointer, index, IR_TYPES["i8"], inbounds=True)
 
     def allocate(self, size: int) -> Operand:
         self.stack_bytes += size + 16

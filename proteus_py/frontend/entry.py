@@ -90,7 +90,7 @@ def _lower(
         refusal.places.append(place)
         raise
     if result.parts:
-        slot = builder.gep(thread, [i64(abi.slot_offset("result"))], source_etype=IR_TYPES["i8"])
+        slot = builder.gep(thread, i64(abi.slot_offset("result")), IR_TYPES["i8"])
         store_words(builder, result, builder.load(slot, typ=IR_TYPES["ptr"]))
     builder.ret_void()
     return maker, lowered

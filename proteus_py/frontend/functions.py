@@ -69,7 +69,7 @@ def lower_function(
         raise Refusal(f"{closure} calls itself", "rewrite the recursion as a loop")
     if len(unit.stack) >= _DEEPEST_CALL:
         raise Refusal(f"calls nest more than {_DEEPEST_CALL} deep", "write some of them as a loop")
-    e = Emitter(unit, closure, options, [str(part.type) for part in factored(whole.parts, given)])
+    e = Emitter(unit, closure, options, [part.type for part in factored(whole.parts, given)])
     arrived = multiplied(e.ir, e.function.args[1:], given)
     own = [p if _is_size(p) else a for p, a in zip(whole.parts, arrived, strict=True)]
     sites = len(unit.sites)

@@ -253,11 +253,8 @@ class IRBuilder:
         block.lines.insert(-1, f"  {memory.text} = alloca {memory.allocated_type}, align 16")
         return memory
 
-    def gep(
-        self, base: Operand, indices: Sequence[Operand], source_etype: Type, inbounds: bool = False
-    ) -> Operand:
-        (index,) = indices
-        text = f"getelementptr{' inbounds' * inbounds} {source_etype}, {base}, {index}"
+    def gep(self, base: Operand, index: Operand, step: Type, inbounds: bool = False) -> Operand:
+        text = f"getelementptr{' inbounds' * inbounds} {step}, {base}, {index}"
         return Operand(POINTER, self._add(text))
 
     def load(self, address: Operand, typ: Type, align: int | None = None) -> Operand:

@@ -4,7 +4,6 @@ A product that is passed or returned goes as its two factors, and is multiplied 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from . import ir
 from .values import Operand
@@ -37,7 +36,9 @@ def factored(parts: Sequence[Operand], products: Products) -> list[Operand]:
     ]
 
 
-def multiplied(builder: Any, factors: Iterable[Operand], products: Products) -> tuple[Operand, ...]:
+def multiplied(
+    builder: ir.IRBuilder, factors: Iterable[Operand], products: Products
+) -> tuple[Operand, ...]:
     rest = iter(factors)
     return tuple(
         next(rest) if flags is None else builder.fmul(next(rest), next(rest), flags=flags)

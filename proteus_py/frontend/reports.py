@@ -49,7 +49,7 @@ def require_plain(type_: Type, action: str) -> None:
 def store_words(builder: Any, value: Value, memory: Operand) -> None:
     for number, part in enumerate(value.parts):
         stored = builder.zext(part, IR_TYPES["i8"]) if part.type == IR_TYPES["i1"] else part
-        builder.store(stored, builder.gep(memory, [i32(number)], source_etype=IR_TYPES["i64"]))
+        builder.store(stored, builder.gep(memory, i32(number), IR_TYPES["i64"]))
 
 
 def _number(type_: Scalar, words: list[bytes]) -> Any:

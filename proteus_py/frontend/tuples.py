@@ -57,7 +57,7 @@ def _at_run_time(e: Emitter, value: Value, type_: Tuple, at: Operand) -> Value:
         if columns:
             at = e.ir.select(e.ir.icmp_unsigned("<", at, i64(count)), at, i64(count - 1))
             parts = (
-                e.ir.load(e.ir.gep(column, [at], inbounds=True, source_etype=part), typ=part)
+                e.ir.load(e.ir.gep(column, at, part, inbounds=True), typ=part)
                 for column, part in zip(columns, map(ir.Type, element.parts), strict=True)
             )
             return Value(element, tuple(parts))

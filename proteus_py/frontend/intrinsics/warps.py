@@ -17,7 +17,7 @@ def _low_half(e: Emitter, number: Value, what: str = "a mask") -> Operand:
 
 
 def _as_integer(e: Emitter, part: Operand) -> Operand:
-    name = {"float": "i32", "double": "i64"}.get(str(part.type))
+    name = {"float": "i32", "double": "i64"}.get(part.type)
     return e.ir.bitcast(part, IR_TYPES[name]) if name else part
 
 
