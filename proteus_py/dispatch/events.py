@@ -51,6 +51,15 @@ def note_settled(kernel: str, constants: str, winner: str, reason: str) -> None:
     timeline.add("settled", kernel, f"{winner}{constants and ' for ' + constants}: {reason}")
 
 
+def _log(event: Event) -> None:
+    # A program that has not imported logging has no handler.
+    if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
+        level = _DEBUG if event.kind in ("front end", "disk") else _INFO
+        took = f" ({event.seconds * 1e3:.1f} ms)" if event.seconds else ""
+        parts = event.kernel, event.kind, took, event.text
+        get_logger("proteus_py").log(level, "%s: %s%s: %s", *parts, extra={"event": event})
+
+
 class Timeline:
     def __init__(self) -> None:
         self.listeners: dict[object, Callable[[Event], object]] = {}
@@ -61,7 +70,7 @@ class Timeline:
     def refuse_listener(self, action: str) -> None:
         """It may have been called under a lock that the action needs, or by the compile that the
         action would wait for."""
-        if self.listeners and getattr(self._telling, "is_on", False):
+        if getattr(self._telling, "is_on", False):
             raise LaunchError(f"a listener cannot {action}; hand the event to another thread")
 
     def reset(self) -> None:
@@ -77,23 +86,24 @@ class Timeline:
         event = Event(kind, kernel, key, start, end - start, thread, text[:_LONGEST_TEXT])
         self.dropped += len(self.events) == self.events.maxlen
         self.events.append(event)
-        # A program that has not imported logging has no handler.
-        if get_logger := getattr(sys.modules.get("logging"), "getLogger", None):
-            level = _DEBUG if kind in ("front end", "disk") else _INFO
-            took = f" ({event.seconds * 1e3:.1f} ms)" if event.seconds else ""
-            get_logger("proteus_py").log(
-                level, "%s: %s%s: %s", kernel, kind, took, event.text, extra={"event": event}
-            )
+        if (error := self._tell(_log, event)) is not None:
+            background.note_failure("the log", f"a handler of the log raised {error!r}")
         for token, listener in self.listeners.copy().items():
-            try:
-                self._telling.is_on = True
-                listener(event)
-            except Exception as error:
-                if self.listeners.pop(token, None):
-                    problem = f"a listener raised {error!r}, and is removed"
-                    background.note_failure(f"the listener of {end}", problem)
-            finally:
-                self._telling.is_on = False
+            error = self._tell(listener, event)
+            if error is not None and self.listeners.pop(token, None) is not None:
+                problem = f"a listener raised {error!r}, and is removed"
+                background.note_failure(f"the listener of {end}", problem)
+
+    def _tell(self, listener: Callable[[Event], object], event: Event) -> Exception | None:
+        """What it raises must not fail a compile."""
+        try:
+            self._telling.is_on = True
+            listener(event)
+        except Exception as error:
+            return error
+        finally:
+            self._telling.is_on = False
+        return None
 
 
 timeline = Timeline()

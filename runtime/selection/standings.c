@@ -54,7 +54,8 @@ static const char *why_unmeasured(const pj_selection *s) {
         return "its constants are taken to help, until it has been timed against the generic "
                "kernel";
     switch (pj_selection_why_generic(s)) {
-    case PJ_WHY_COMPILING: return "the specialization is still being compiled";
+    case PJ_WHY_COMPILING:
+        return "the specialization is being compiled, or no launch has loaded it yet";
     case PJ_WHY_BRIEF: return "it has not run long enough to repay a compile";
     case PJ_WHY_MEASURING: return "the specialization has not been timed yet";
     case PJ_WHY_FAILED: return "the specialization could not be built or loaded";

@@ -75,7 +75,7 @@ def test_a_whole_installation_passes(clang, tmp_path):
 
 def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
     bare = {"PATH": tmp_path, "ROCM_PATH": tmp_path}
-    slow = "'cubin', 'gpu', 'nvrtc', 'nvdisasm'"
+    slow = "'cubin', 'gpu', 'nvrtc', 'nvdisasm', 'objdump'"
     fewer = f"from proteus_py.cli.checks import CHECKS\nfor slow in {slow}: del CHECKS[slow]"
     ok, parts = doctor(first=fewer, **bare)
     assert ok and statuses(parts, "clang", "flang", "rocm") == ["absent"] * 3

@@ -203,6 +203,14 @@ def test_a_listener_that_raises_is_removed_and_the_call_goes_on():
         pj.listen("print")
 
 
+def test_a_log_that_raises_fails_no_compile(caplog, monkeypatch):
+    caplog.set_level(logging.INFO, "proteus_py")
+    monkeypatch.setattr(logging.getLogger("proteus_py"), "filters", [lambda record: 1 / 0])
+    with pytest.warns(pj.ProteusWarning, match="the log raised ZeroDivisionError"):
+        assert rest(7, 20) == 6
+        pj.wait()
+
+
 @pytest.mark.parametrize("action", [lambda: rest(7, 20), pj.wait], ids=["launch", "wait"])
 def test_a_listener_is_refused_what_could_wait_for_itself(action):
     pj.listen(lambda event: action())
