@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "messages.h"
-#include "worker.h"
 
 enum { MOST_BYTES = 256 << 20, SHARED_FOLDER = 02770, SHARED_FILE = 0660, ATTEMPTS = 5 };
 enum { CAUTIOUSLY = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, TALLY_UNIT = 1024, NAME_BYTES = 96 };
@@ -242,4 +241,13 @@ bool pj_folder_write(const pj_folder *folder, const char *name, pj_bytes content
         if (written || way.is_unsafe) return written;
     }
     return false;
+}
+
+bool pj_read_all(int file, void *buffer, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = read(file, (char *)buffer + done, size - done);
+        if (count > 0) done += count;
+        else if (count == 0 || errno != EINTR) return false;
+    }
+    return true;
 }

@@ -23,3 +23,5 @@ bool pj_write_all(int file, pj_bytes bytes);
 
 /* Writing past `ulimit -f` would end the program with SIGXFSZ. Sets errno with false. */
 bool pj_may_grow_to(uint64_t size);
+
+bool pj_read_all(int file, void *buffer, size_t size);

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cache_folder.h"
 #include "sha256.h"
-#include "worker.h"
 
 enum { HEAD_BYTES = 4096 };
 

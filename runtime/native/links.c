@@ -9,10 +9,10 @@
 
 #include <proteus/link.h>
 
+#include "cache_folder.h"
 #include "job.h"
 #include "messages.h"
 #include "process.h"
-#include "worker.h"
 
 enum { MOST_BYTES = 1 << 30 };
 

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../selection/stopwatch.h"
 #include "detached.h"
 #include "process.h"
 
@@ -21,7 +22,7 @@
 enum { JOBS_PER_WORKER = 500, LONGEST_REPLY = 1 << 30, LAST_WORDS = 500 };
 
 /* A worker that is well enough enforces the time limit itself, and says more. */
-enum { SPARE_MILLISECONDS = 2000, BACKGROUND_NICENESS = 10 };
+enum { SPARE_SECONDS = 2, BACKGROUND_NICENESS = 10 };
 
 /* Every release answers to this. It skips the package's __init__, which imports NumPy. */
 static const char START[] =
@@ -181,38 +182,38 @@ static bool start(pj_worker *worker, const char *target, pj_error *error) {
            pj_fail(error, "cannot start a compile worker with %s (%m); " ADVICE, worker->python);
 }
 
-bool pj_read_all(int file, void *buffer, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = read(file, (char *)buffer + done, size - done);
-        if (count > 0) done += count;
-        else if (count == 0 || errno != EINTR) return false;
-    }
-    return true;
-}
-
-static bool send_all(int channel, const void *buffer, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = send(channel, (const char *)buffer + done, size - done, MSG_NOSIGNAL);
-        if (count >= 0) done += count;
-        else if (errno != EINTR) return false;
+/* Receives for POLLIN and sends for POLLOUT, until the worker has been silent for so long. A
+   socket's own timeout would start again at each signal, and so never end under a profiler. */
+static bool transfer(int channel, short way, void *buffer, size_t size, double seconds) {
+    double deadline = pj_clock() + seconds;
+    for (char *at = buffer, *end = at + size; at < end;) {
+        errno = 0;
+        ssize_t count = way == POLLIN ? recv(channel, at, end - at, MSG_DONTWAIT)
+                                      : send(channel, at, end - at, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (count > 0) {
+            at += count;
+            deadline = pj_clock() + seconds;
+            continue;
+        }
+        double left = deadline - pj_clock();
+        if (errno != EAGAIN || left <= 0) return false;
+        poll(&(struct pollfd){channel, way, 0}, 1, left < 3600 ? 1000 * left + 1 : 3600e3);
     }
     return true;
 }
 
 /* errno is EAGAIN afterwards only if the time ran out. */
 static bool exchange(int channel, uint64_t milliseconds, pj_bytes request, pj_bytes *reply) {
-    milliseconds += SPARE_MILLISECONDS;
-    struct timeval limit = {milliseconds / 1000, milliseconds % 1000 * 1000};
-    setsockopt(channel, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-    setsockopt(channel, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    errno = 0;
+    double seconds = milliseconds / 1e3 + SPARE_SECONDS;
     uint64_t size = htole64(request.size);
-    if (!send_all(channel, &size, sizeof size) || !send_all(channel, request.data, request.size) ||
-        !pj_read_all(channel, &size, sizeof size) || (size = le64toh(size)) > LONGEST_REPLY)
+    if (!transfer(channel, POLLOUT, &size, sizeof size, seconds) ||
+        !transfer(channel, POLLOUT, (void *)request.data, request.size, seconds) ||
+        !transfer(channel, POLLIN, &size, sizeof size, seconds) ||
+        (size = le64toh(size)) > LONGEST_REPLY)
         return false;
     uint8_t *data = malloc(size);
     *reply = (pj_bytes){data, size};
-    if (data && pj_read_all(channel, data, size)) return true;
+    if (data && transfer(channel, POLLIN, data, size, seconds)) return true;
     free(data);
     return false;
 }

@@ -12,5 +12,3 @@ void pj_workers_dismiss(bool all);
 
 /* Ends the compiles of the jobs with this flag, which is set. The caller holds the lock. */
 void pj_workers_interrupt(const _Atomic bool *is_cancelled);
-
-bool pj_read_all(int file, void *buffer, size_t size);

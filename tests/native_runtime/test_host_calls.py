@@ -180,6 +180,13 @@ def test_a_hung_worker_is_ended_with_a_warning(host, tmp_path):
     assert has_ended(pid)
 
 
+def test_signals_do_not_prolong_the_wait_for_a_hung_worker(host, tmp_path):
+    variables = {"PROTEUS_PYTHON": hanging(tmp_path)[0], "PROTEUS_COMPILE_TIMEOUT": 0.05}
+    assert (
+        "no answer in 0.05 s" in run_program(host, "undisturbed", check=False, **variables).stderr
+    )
+
+
 def test_a_worker_over_its_memory_limit_costs_a_warning(host):
     outcome = run_program(host, "two_functions", PROTEUS_JIT="auto", PROTEUS_COMPILE_MEMORY_BYTES=1)
     assert all("memory" in warning for warning in warnings_of(outcome)) and outcome.stderr
