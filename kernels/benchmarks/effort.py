@@ -90,8 +90,10 @@ def _runs(function: Any, types: int) -> Iterator[list[str]]:
         with _cold():
             default = wall_clock(bound["default"][0], 1)
             bound["default"][1]()
-            pj.wait()
-            each = race({name: run for name, (run, _) in bound.items()}, 1, rounds=41)
+            rivals = {name: run for name, (run, _) in bound.items()}
+            for _ in range(2):  # launches in the first race start compiles, which take a core
+                pj.wait()
+                each = race(rivals, 1, rounds=41)
             if not any(
                 s.launches and s.effort == "high" for s in kernels["default"].specializations
             ):
