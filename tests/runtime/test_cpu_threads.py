@@ -1,5 +1,6 @@
 """The CPU's thread pool."""
 
+import contextlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -36,8 +37,13 @@ def await_answer(flags):
 
 
 def pool_threads():
-    tasks = Path("/proc/self/task").iterdir()
-    return [int(task.name) for task in tasks if (task / "comm").read_text() == "proteus\n"]
+    found = []
+    for task in Path("/proc/self/task").iterdir():
+        # Another thread, such as a compile's, may end after it is listed.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text() == "proteus\n":
+                found.append(int(task.name))
+    return found
 
 
 def count_once(*shape):
