@@ -7,7 +7,7 @@ from pathlib import Path
 import llvmlite
 import pytest
 from cache_users import Run, code_files, key_of
-from toolchains import ROOT, proteus_cc, run
+from toolchains import ROOT, proteus_cc, run, script
 
 import proteus_py as pj
 from proteus_py.cache.disk import DiskCache
@@ -27,12 +27,10 @@ class Installation:
                 (package / path.name).symlink_to(path)
         self._version, self._log = package / "_version.py", folder / "starts"
         self._log.touch()
-        self.python = folder / "python"
-        self.python.write_text(
-            f"#!/bin/sh\necho >> {self._log}\n"
-            f'PYTHONPATH={folder}:$PYTHONPATH exec {sys.executable} "$@"\n'
+        self.python = script(
+            folder / "python",
+            f'echo >> {self._log}\nPYTHONPATH={folder}:$PYTHONPATH exec {sys.executable} "$@"',
         )
-        self.python.chmod(0o755)
 
     def upgrade(self):
         self._version.write_text(f"{self._version.read_text()}# a later build\n")

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from toolchains import run
+from toolchains import run, script
 
 from aot_plugin.command import Input, flatten, parse_command
 from aot_plugin.options import split_words
@@ -71,7 +71,5 @@ def test_a_response_file_is_split_as_clang_splits_it(clang, tmp_path):
 
 def test_a_compiler_under_another_name_is_asked_what_it_is(clang, tmp_path):
     for name, real, family in [("mpicc", clang, "clang"), ("craycc", "gcc", "gcc")]:
-        script = tmp_path / name
-        script.write_text(f'#!/bin/sh\nexec {real} "$@"\n')
-        script.chmod(0o755)
-        assert parse_command([str(script), "a.c"]).family == family
+        wrapper = script(tmp_path / name, f'exec {real} "$@"')
+        assert parse_command([str(wrapper), "a.c"]).family == family

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program
+from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program, script
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -17,9 +17,7 @@ def compiles(outcome):
 
 def check_cold_and_warm(program, expected, tmp_path):
     """Returns the cold run. Starting Python leaves a mark, which the warm one must not."""
-    trap = tmp_path / "python"
-    trap.write_text(f'#!/bin/sh\ntouch "{tmp_path}/started"\nexec "{sys.executable}" "$@"\n')
-    trap.chmod(0o755)
+    trap = script(tmp_path / "python", f'touch "{tmp_path}/started"\nexec "{sys.executable}" "$@"')
     cold = run_program(program, PROTEUS_PYTHON=trap)
     assert (cold.stdout, cold.stderr) == (expected, "")
     assert cold.stats["fallbacks"] == 0
@@ -186,8 +184,7 @@ def command(tmp_path):
     """proteus-cc as pip installs it, beside the CMake package."""
     path = tmp_path / "pre fix" / "bin" / "proteus-cc"
     path.parent.mkdir(parents=True)
-    path.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m aot_plugin "$@"\n')
-    path.chmod(0o755)
+    script(path, f'exec {shlex.join(PROTEUS_CC)} "$@"')
     package = proteus_cc("--cmake-dir").stdout.strip()
     shutil.copytree(package, path.parent.parent / "share" / "cmake" / "proteus")
     return path

@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from toolchains import PROTEUS_CC, require
+from toolchains import PROTEUS_CC, require, script
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +36,4 @@ def command(tmp_path):
     """proteus-cc as one word."""
     path = tmp_path / "bin" / "proteus-cc"
     path.parent.mkdir()
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(PROTEUS_CC)} "$@"\n')
-    path.chmod(0o755)
-    return path
+    return script(path, f'exec {shlex.join(PROTEUS_CC)} "$@"')

@@ -1,6 +1,7 @@
 """Which of clang and NVRTC gets CUDA source, where both are there; and `specialize=`."""
 
 import numpy as np
+from toolchains import script
 
 import proteus_py as pj
 
@@ -19,8 +20,7 @@ def test_clang_gets_what_is_annotated_unless_nvrtc_is_chosen(clangxx, nvcc):
 
 
 def test_a_clang_that_will_not_do_leaves_it_to_nvrtc(monkeypatch, tmp_path):
-    (tmp_path / "clang").write_text("#!/bin/sh\necho clang version 14.0.6")
-    (tmp_path / "clang").chmod(0o755)
+    script(tmp_path / "clang", "echo clang version 14.0.6")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert {*pj.load(source=PLAIN + MARKED)} == {"plain", "marked"}
 

@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from toolchains import INCLUDE, ROOT, run
+from toolchains import INCLUDE, ROOT, run, script
 
 from aot_plugin.installation import link_flags
 from proteus_py.core.bundle import write_bundle
@@ -42,7 +42,5 @@ def fake_toolkit(cuda_home, tmp_path_factory):
     run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
     inputs = [SOURCES / "launches.c", toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
     run(*cc, *inputs, "-o", folder / "launches")
-    worker = folder / "python"
-    worker.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{SOURCES}/describing_worker.py"\n')
-    worker.chmod(0o755)
+    script(folder / "python", f'exec "{sys.executable}" "{SOURCES}/describing_worker.py"')
     return folder
