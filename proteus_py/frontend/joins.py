@@ -9,8 +9,9 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from . import ir
 from .emitter import Emitter
 from .types import Scalar, Static, Tuple, Type, at_run_time
 from .values import wrap
@@ -48,7 +49,7 @@ def _changes(before: Type, after: Type) -> bool:
 
 class _Sighting(NamedTuple):
     emitter: Emitter
-    block: Any
+    block: ir.Block
     types: dict[str, Type]
     variables: dict[str, Type]
 

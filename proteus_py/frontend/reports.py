@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core import abi
+from . import ir
 from .emitter import Emitter, Site
 from .flow import Condition, fork, resume
 from .refusal import Refusal
@@ -46,7 +47,7 @@ def require_plain(type_: Type, action: str) -> None:
         raise Refusal(f"cannot {action} {type_}", f"{action} numbers, or tuples of them")
 
 
-def store_words(builder: Any, value: Value, memory: Operand) -> None:
+def store_words(builder: ir.IRBuilder, value: Value, memory: Operand) -> None:
     for number, part in enumerate(value.parts):
         stored = builder.zext(part, IR_TYPES["i8"]) if part.type == IR_TYPES["i1"] else part
         builder.store(stored, builder.gep(memory, i32(number), IR_TYPES["i64"]))

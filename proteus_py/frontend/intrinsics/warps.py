@@ -52,7 +52,7 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
 
     def move(bits: Operand) -> Operand:
         moved = together(e, f"shuffle.{mode}", "i32", lanes, resize(e, bits, False, "i32"), operand)
-        return resize(e, moved, False, str(bits.type))
+        return resize(e, moved, False, bits.type)
 
     def move_part(part: Operand) -> Operand:
         bits = _as_integer(e, part)
