@@ -23,11 +23,10 @@ LEVELS = {
     LOW: Level(1, 1, 0, 0, ("-Ofc=max", _SPLIT)),
 }
 
-_LONG_MATH = re.compile(
-    r"(call .* @__nv_(?:a?(?:sin|cos|tan)|exp|log|pow|erf|[lt]gamma|cbrt|hypot|fmod)\w*\([^()]*\))"
-)
+LONG_MATH = r"@__nv_(?:a?(?:sin|cos|tan)|exp|log|pow|erf|[lt]gamma|cbrt|hypot|fmod)\w*"
+_LONG_CALL = re.compile(rf"(call .* {LONG_MATH}\([^()]*\))")
 
 
 def keep_math_calls(module: str) -> str:
     """Each of these functions of libdevice is then compiled once, and not wherever it is used."""
-    return _LONG_MATH.sub(r"\1 noinline", module)
+    return _LONG_CALL.sub(r"\1 noinline", module)

@@ -55,6 +55,17 @@ __global__ void arithmetic(float *x, float a) { x[0] = sqrtf(x[1]) / x[2] * __ex
 __global__ void products(float *x, float a, float b) { x[place()] += a * b; }
 __global__ void optional(int *x, const int *p) { *x = p ? *p : -777; }
 __global__ void powers(float *x) { x[0] = powf(x[1], x[2]) * tanhf(x[3]); }
+__global__ void steady_angle(double *x, double angle, int n) {
+    for (int i = 0; i < n; i++) x[i] += cos(angle);
+}
+__global__ void rare_angle(double *x, double angle, int n) {
+    for (int i = 0; i < n; i++)
+        if (x[i] < 0) x[i] = cos(angle);
+}
+__global__ void many_angles(double *x) {
+    for (int i = 0; i < 48; i++) x[0] = cos(x[0]);
+}
+__global__ void two_angles(double *x, double a, double b) { x[0] = cos(x[1] * a) + cos(x[1] * b); }
 __global__ void asks(int *x, int n) {
     int sum = n + blockDim.x;
     *x = __builtin_constant_p(sum) ? 777 : 0;

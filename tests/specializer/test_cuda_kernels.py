@@ -109,3 +109,42 @@ def test_a_limit_on_registers_never_allows_more_than_the_block_can_have(
 ):
     ptx = worker.compile(job("strided", block=(threads, 1, 1), max_registers=200)).ptx
     assert f".maxnreg {limit}" in ptx
+
+
+def cosines(ptx):
+    """Each starts by rounding its angle to quadrants."""
+    return ptx.count("cvt.rni.s32.f64")
+
+
+def loops_of(ptx):
+    """From the first label that is branched back to, to the last such branch."""
+    kernel = ptx[ptx.index(".entry") :]
+    spans = [
+        (kernel.index(f"{branch[1]}:"), branch.end())
+        for branch in re.finditer(r"bra(?:\.uni)?\s+(\S+);", kernel)
+    ]
+    starts, ends = zip(*(span for span in spans if span[0] < span[1]), strict=True)
+    return kernel[min(starts) : max(ends)]
+
+
+def test_math_that_a_loop_does_not_change_is_done_before_it(worker, job):
+    ptx = worker.compile(job("steady_angle")).ptx
+    assert cosines(ptx) == 1
+    assert "call" not in loops_of(ptx) and "fma" not in loops_of(ptx)
+
+
+def test_math_that_a_loop_may_skip_stays_in_it(worker, job):
+    assert "fma" in loops_of(worker.compile(job("rare_angle")).ptx)
+
+
+def test_a_long_loop_of_math_is_not_unrolled_as_if_it_were_short(worker, job):
+    assert 1 <= cosines(loops_of(worker.compile(job("many_angles")).ptx)) <= 8
+
+
+@pytest.mark.parametrize(("second", "count"), [(3.0, 1), (5.0, 2)])
+def test_math_that_folding_makes_equal_is_done_once(worker, job, second, count):
+    compiled = worker.compile(
+        job("two_angles", value(1, np.float64(3)), value(2, np.float64(second)))
+    )
+    assert cosines(compiled.ptx) == count
+    assert "__nv_cos(" not in compiled.ir

@@ -25,6 +25,7 @@ from .imports import declare_imports, read_from_table
 from .inlining import drop_architecture, force_inlining, use_this_processor
 from .launch import fold_launch
 from .linkage import check_references, internalize, with_entry_point
+from .math_calls import release_math, simplified_around_math
 from .shared_arrays import MARKER, size_shared_arrays
 from .text import Function, edit_functions
 from .values import fold_values, has_tables
@@ -43,7 +44,7 @@ def release(text: str) -> str:
     """LLVM obeys `unroll(full)` whatever the size, and a folded count may be any number. It obeys
     a plain `unroll` in the same way, up to a limit."""
     text = text.replace('!"llvm.loop.unroll.full"', '!"llvm.loop.unroll.enable"')
-    return re.sub(r'(!"|@)held\.llvm\.', r"\1llvm.", text)
+    return re.sub(r'(!"|@)held\.llvm\.', r"\1llvm.", release_math(text))
 
 
 def check_kind(code: NativeCode, target: str) -> None:
@@ -108,7 +109,7 @@ def settled(code: NativeCode, target: str, libdevice: str, context: Any, effort:
     internalize(module, code)
     if code.is_kernel:
         link_libdevice(module, libdevice, target, context, code.precise_sqrt)
-    simplify(module, target)
+    module = simplified_around_math(module, target, context)
 
     def settle(text: str) -> str:
         def edit(functions: list[Function]) -> None:
