@@ -33,12 +33,14 @@ def check_version(name: str, version: int | None, place: str) -> None:
         )
 
 
-def _version_of(path: str) -> int | None:
+def _check_program(name: str, path: str, place: str) -> None:
     try:
-        banner = subprocess.run([path, "--version"], capture_output=True, input=b"").stdout
-    except OSError:
-        return None
-    return version_in(os.fsdecode(banner))
+        result = subprocess.run([path, "--version"], capture_output=True, input=b"")
+    except OSError as error:
+        raise BuildError(f"{place}: error: {name} does not start: {error.strerror}") from None
+    if result.returncode and (said := os.fsdecode(result.stderr).strip()):
+        raise BuildError(f"{place}: error: `{name} --version` fails: {said.splitlines()[0]}")
+    check_version(name, version_in(os.fsdecode(result.stdout)), place)
 
 
 def find_clang(place: str) -> str:
@@ -46,18 +48,20 @@ def find_clang(place: str) -> str:
     if chosen := os.environ.get(VARIABLE):
         if not (path := shutil.which(chosen)):
             raise BuildError(f"{place}: error: {VARIABLE} names {chosen}, which is no program")
-        check_version(chosen, _version_of(path), place)
+        _check_program(chosen, path, place)
         return path
 
     names = [f"clang-{NEWEST}", "clang", *(f"clang-{n}" for n in range(NEWEST - 1, OLDEST - 1, -1))]
     unfit = []
     for path in filter(None, map(shutil.which, names)):
-        version = _version_of(path)
-        if is_readable(version):
+        try:
+            _check_program(path, path, place)
+        except BuildError as error:
+            unfit.append(error)
+        else:
             return path
-        unfit.append((path, version))
     if unfit:
-        check_version(*unfit[0], place)
+        raise unfit[0]
     raise BuildError(
         f"{place}: error: annotated code needs clang {OLDEST} to {NEWEST}, and the PATH has none. "
         f"Install clang-{NEWEST}, or name one in {VARIABLE}"

@@ -296,6 +296,22 @@ def test_nvcc_needs_clang_only_for_annotated_files(nvcc, tmp_path):
     assert not (tmp_path / "k.o").exists()
 
 
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("#!/bin/sh\necho 'libz.so is missing' >&2; exit 127", "` fails: libz.so is missing"),
+        ("#!/bin/sh\necho gcc 12", "clang-22 is not clang; use clang 22"),
+        ("no program", "clang-22 does not start: Exec format error"),
+    ],
+)
+def test_a_clang_that_does_not_work_is_one_error_with_its_reason(text, reason, tmp_path):
+    script(tmp_path / "clang-22", "").write_text(text)
+    words = [sys.executable, "-m", "aot_plugin", "--bundle", "app.pjb", "app.c"]
+    result = run(*words, check=False, PATH=tmp_path)
+    assert result.returncode == 1
+    assert result.stderr.endswith(f"{reason}\n") and result.stderr.count("\n") == 1
+
+
 def test_with_no_clang_on_the_path_the_error_says_what_to_install():
     words = [sys.executable, "-m", "aot_plugin", "--bundle", "app.pjb", "app.c"]
     result = run(*words, check=False, PATH="")
