@@ -1,10 +1,12 @@
 """What compile effort does for a huge tracking kernel, with and without its element types folded.
 
 It runs on the GPU if there is one, and otherwise on the CPU. With --target it only builds.
+A full build for a GPU takes minutes, so each step is announced on standard error.
 """
 
 import argparse
 import contextlib
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,7 +23,8 @@ FOLDS = {"Nothing": None, f"The {USED} types in use": "in_use"}
 
 
 @contextlib.contextmanager
-def _cold() -> Iterator[None]:
+def _cold(step: str) -> Iterator[None]:
+    print(step, file=sys.stderr, flush=True)
     with tempfile.TemporaryDirectory() as folder:
         pj.configure(cache_dir=folder, jit="auto", compile_timeout=3600)
         yield
@@ -35,7 +38,7 @@ def _builds(function: Any, types: int, target: str) -> Iterator[list[str]]:
         seconds = {}
         for effort in ("high", "medium", "low"):
             kernel = pj.kernel(function, specialize=names, effort=effort)
-            with _cold():
+            with _cold(f"{title} folded: building at {effort}"):
                 build = partial(kernel.compile, *arguments, count=256, target=target)
                 seconds[effort], code = wall_clock(build, 1), build()
             times = f"{seconds[effort]:.2f}", f"{seconds['high'] / seconds[effort]:.1f}"
@@ -85,9 +88,9 @@ def _runs(function: Any, types: int) -> Iterator[list[str]]:
         }
         kernels = {name: pj.kernel(function, specialize=names, **options[name]) for name in options}
         bound = {name: tracking.bind(kernel, bool(names)) for name, kernel in kernels.items()}
-        with _cold():
+        with _cold(f"{title} folded: the full build"):
             full = wall_clock(bound["full"][0], 1)
-        with _cold():
+        with _cold(f"{title} folded: the quick build, and then its upgrade"):
             default = wall_clock(bound["default"][0], 1)
             bound["default"][1]()
             rivals = {name: run for name, (run, _) in bound.items()}
