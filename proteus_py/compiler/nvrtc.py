@@ -87,6 +87,7 @@ def translate(
     flags = _strings(
         [
             f"-arch={target.replace('sm_', 'compute_')}",
+            "--no-cache",  # its cache is the driver's, which it would start in every worker
             *(["-dlto"] if lto else []),
             *(f"-I{folder}" for folder in toolkit.headers),
             *source.options,

@@ -1,8 +1,10 @@
 """`pj.load` of CUDA source with no clang."""
 
+import os
 import pickle
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,3 +228,11 @@ def test_by_default_its_candidates_are_measured(fake_driver):
 def test_a_candidate_can_be_pinned():
     pj.configure(candidate="registers=32")
     assert ".maxnreg 32" in pj.load(source=SCALE).scale.compile(2, X, target="sm_90").ptx
+
+
+def test_no_worker_loads_the_driver(workers, fake_library, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.path.dirname(fake_library))
+    code = pj.load(source=SCALE, compiler="nvrtc").scale.compile(0.875, X, target="sm_90")
+    mapped = "".join(Path(f"/proc/{worker}/maps").read_text() for worker in workers())
+    assert code.origin == "compiled" and "libnvrtc" in mapped and "libnvJitLink" in mapped
+    assert "libcuda." not in mapped
