@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import ConfigError
 from . import types
-from .types import Scalar, Type, options_of, scalar_of
+from .types import Scalar, Type, options_of, scalar_named_by
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,7 @@ def meaning(annotation: object) -> Expected | None:
         return annotation
     if annotation is Array or annotation is np.ndarray:
         return Array()
-    if isinstance(annotation, type) and issubclass(annotation, np.generic):
-        with contextlib.suppress(TypeError):
-            return scalar_of(np.dtype(annotation))
-    return types.WEAK.get(annotation) if isinstance(annotation, type) else None
+    return scalar_named_by(annotation)
 
 
 def expected_types(function: FunctionType) -> dict[str, Expected]:

@@ -1,7 +1,6 @@
 """Comparisons, identity and membership."""
 
 import dataclasses
-import enum
 import functools
 import numbers
 import operator
@@ -20,6 +19,7 @@ from .values import (
     Value,
     boolean,
     class_of,
+    flags_of,
     i64,
     is_sequence,
     items_of,
@@ -142,9 +142,7 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
             return watched_answer(e, operator.contains, container.type.value, known(item))
         except (TypeError, ValueError) as error:
             raise Refusal(f"`in` fails here: {error}", "look in a tuple or an array") from None
-    flags = at_run_time(container.type)
-    is_flag = isinstance(flags, Member) and issubclass(flags.enum, enum.Flag)
-    if is_flag and flags == at_run_time(item.type):
+    if (flags := flags_of(container)) and flags == flags_of(item):
         whole, part = (coerce(e, value, flags).first for value in (container, item))
         return e.ir.icmp_signed("==", e.ir.and_(whole, part), part)
     routine = library.in_range if kind_of(container) is range else library.contains

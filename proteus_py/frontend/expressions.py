@@ -1,7 +1,6 @@
 """Lowers expressions."""
 
 import ast
-import enum
 import functools
 from collections.abc import Callable
 from types import UnionType
@@ -19,11 +18,12 @@ from .refusal import Refusal
 from .reports import Formatted, example, require_plain
 from .routine import Inner
 from .scopes import FunctionNode
-from .types import INT, UNASSIGNED, Array, Member, Static, at_run_time
+from .types import INT, UNASSIGNED, Array, Static
 from .values import (
     NONE,
     Value,
     boolean,
+    flags_of,
     is_sequence,
     items_of,
     known,
@@ -110,11 +110,6 @@ def _literal(node: ast.expr, depth: int = 8) -> int | None:
     return None
 
 
-def _flags_of(value: Value) -> Member | None:
-    type_ = at_run_time(value.type)
-    return type_ if isinstance(type_, Member) and issubclass(type_.enum, enum.Flag) else None
-
-
 def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False) -> Value:
     """A binary operator on values of any types."""
     a, b = element_if_0d(e, a), element_if_0d(e, b)
@@ -130,7 +125,7 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False)
         if type(known(count)) is not int:
             raise Refusal("a tuple can be repeated only by a literal int", "use pj.local_array")
         return tuples.repeat(items, known(count))
-    if symbol in ("&", "|", "^") and (flags := _flags_of(a)) and flags == _flags_of(b):
+    if symbol in ("&", "|", "^") and (flags := flags_of(a)) and flags == flags_of(b):
         if not a.parts and not b.parts:
             return static(OPERATORS[symbol](known(a), known(b)))
         bits = (Value(INT, coerce(e, value, flags).parts) for value in (a, b))

@@ -4,6 +4,7 @@ A value of any type is a flat sequence of LLVM scalars, its parts, so that branc
 calls treat all types alike.
 """
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -94,6 +95,13 @@ def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
     if dtype.kind == "V" and "ml_dtypes" in sys.modules and dtype == BF16.dtype:
         return BF16
     return _STRONG.get((dtype.kind, dtype.itemsize)) if dtype.isbuiltin != 2 else None
+
+
+def scalar_named_by(class_: object) -> Scalar | None:
+    if isinstance(class_, type) and issubclass(class_, np.generic):
+        with contextlib.suppress(TypeError):
+            return scalar_of(np.dtype(class_))
+    return WEAK.get(class_) if isinstance(class_, type) else None
 
 
 def strong(scalar: Scalar) -> Scalar:

@@ -1,6 +1,7 @@
 """A value while compiling: a type, and an LLVM operand for each of its parts."""
 
 import dataclasses
+import enum
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -125,6 +126,11 @@ def class_of(value: Value) -> Any:
         return value.type.kind
     type_ = at_run_time(value.type)
     return type_.enum if isinstance(type_, Member) else None
+
+
+def flags_of(value: Value) -> Member | None:
+    type_ = at_run_time(value.type)
+    return type_ if isinstance(type_, Member) and issubclass(type_.enum, enum.Flag) else None
 
 
 def is_sequence(value: Value) -> bool:

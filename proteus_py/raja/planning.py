@@ -12,9 +12,8 @@ from .policies import Policy
 from .schedules import Blocks, Nest, Points, Tiles
 
 MOST_PARTIALS = 2048  # a reducer keeps a result for each block or share of the work
-MOST_BLOCKS = (1 << 31) - 1
+MOST_BLOCKS, MOST_ALONG_Y_AND_Z = (1 << 31) - 1, 65535
 
-_MOST_ALONG_Y_AND_Z = 65535
 _CPU_BLOCK = (1, 32, 32)  # a CPU ignores it, but the grid has to be within CUDA's limits
 # From this many points on, a GPU is kept full even if each thread takes several.
 MANY_POINTS, _POINTS_PER_THREAD, _POINTS_PER_REDUCING_THREAD = 1 << 22, 4, 8
@@ -44,7 +43,7 @@ def _fits_grid(counts: Sizes, block: Sizes) -> bool:
     return (
         len(counts) <= 3
         and along_x <= MOST_BLOCKS
-        and max(outer, default=0) <= _MOST_ALONG_Y_AND_Z
+        and max(outer, default=0) <= MOST_ALONG_Y_AND_Z
         and (len(block) < 3 or block[0] <= 64)
     )
 

@@ -7,7 +7,15 @@ from typing import Any
 
 import proteus_py as pj
 
-from .planning import MOST_BLOCKS, MOST_PARTIALS, Plan, Sizes, divide_up, shares_of
+from .planning import (
+    MOST_ALONG_Y_AND_Z,
+    MOST_BLOCKS,
+    MOST_PARTIALS,
+    Plan,
+    Sizes,
+    divide_up,
+    shares_of,
+)
 from .policies import Policy
 from .schedules import unravel
 
@@ -74,7 +82,7 @@ def plan_teams(policy: Policy, teams: Sizes, threads: Sizes, reduces: bool) -> P
         share = divide_up(total, shares_of(total * math.prod(block)) if policy._is_parallel else 1)
         workers = divide_up(total, share)
         return Plan(_Teams(None, False), ((x, y, z), total, share), workers, 1, workers)
-    if not reduces and x <= MOST_BLOCKS and max(y, z) <= 65535:
+    if not reduces and x <= MOST_BLOCKS and max(y, z) <= MOST_ALONG_Y_AND_Z:
         count = (x * across, y * down, z * deep)
         return Plan(_Teams((across, down, deep), True), ((x, y, z), 0, 0), count, block, 0)
     share = divide_up(total, MOST_PARTIALS if reduces else MOST_BLOCKS)

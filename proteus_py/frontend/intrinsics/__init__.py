@@ -4,6 +4,7 @@ import functools
 
 from ..library import REPLACEMENTS, integers
 from ..library import builtins as _routines
+from ..types import scalar_named_by
 from ..values import static
 from . import (
     atomics,
@@ -31,6 +32,6 @@ _MODULES = (
 def find_intrinsic(target: object) -> Intrinsic | None:
     if routine := REPLACEMENTS.get(id(target)):
         return lambda e, arguments, keywords: e.unit.call(e, static(routine), arguments, keywords)
-    if scalar := casts.scalar_named_by(target):
+    if scalar := scalar_named_by(target):
         return checked(target, functools.partial(casts.cast, scalar))
     return INTRINSICS.get(id(target))

@@ -11,18 +11,11 @@ from ..convert import as_number, convert, index_operand, require_fit, type_of
 from ..emitter import Emitter
 from ..flow import for_each_type, truth
 from ..refusal import Refusal
-from ..types import INT, WEAK, Scalar, scalar_of, strong
+from ..types import INT, WEAK, Scalar, strong
 from ..values import IR_TYPES, UNKNOWN, Value, boolean, integer, known, require_known, static, wrap
 from .registry import lowers
 
 _ZERO = static(0)
-
-
-def scalar_named_by(class_: object) -> Scalar | None:
-    if isinstance(class_, type) and issubclass(class_, np.generic):
-        with contextlib.suppress(TypeError):
-            return scalar_of(np.dtype(class_))
-    return WEAK.get(class_) if isinstance(class_, type) else None
 
 
 def element_named_by(dtype: Value) -> Element:
