@@ -81,6 +81,17 @@ def test_writes_go_through_views(m, small):
     small[1, ...] = 4.75
 
 
+@writes_like_python(np.zeros((2, 2, 2)), CUBE, M, X)
+def test_tuples_are_broadcast_along_the_last_axes(square, cube, m, x):
+    square[...] = ((1, 2), (3, 4))
+    cube[:, :2, :3] = ((1, 2, 3), (4, 5, 6))
+    cube[:, 2:, 3:] = (((7, 8),), ((9, 10),), ((11, 12),))
+    m[:2] = ((5,), (6,))
+    m[2:, :2] = (x[3], 8)
+    x[:] = (5,)
+    x[:0] = ()
+
+
 @writes_like_python(X, -X)
 def test_array_variables_swap(a, b):
     for k in range(5):

@@ -136,10 +136,18 @@ def ravel(array: Any) -> Any:
     return array.reshape(-1)
 
 
+def _depth(items: Any) -> Any:
+    if not isinstance(items, tuple):
+        return 0
+    return 1 + _depth(items[0]) if len(items) else 1
+
+
 def assign_items(array: Any, items: Any) -> None:
-    """Broadcasts a tuple along the last axis."""
-    if array.ndim > 1 and not isinstance(items[0], tuple):
+    """Broadcasts a tuple, or nested ones, along the last axes."""
+    if array.ndim > 1 and array.ndim > _depth(items):
         fill(array, items)
+    elif len(items) == 1:
+        fill(array, items[0])
     else:
         if len(array) != len(items):
             raise ValueError("the tuple and the array differ in length")
