@@ -6,7 +6,7 @@ import numbers
 import operator
 from types import FunctionType
 
-from .convert import coerce, convert, real_operand, resize, type_of
+from .convert import coerce, convert, real_operand, require_by_value, resize, type_of
 from .emitter import Emitter
 from .flow import Condition, either, for_each_type, negate, select, truth
 from .guards import own_method, watched_answer
@@ -143,6 +143,7 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
         except (TypeError, ValueError) as error:
             raise Refusal(f"`in` fails here: {error}", "look in a tuple or an array") from None
     if (flags := flags_of(container)) and flags == flags_of(item):
+        require_by_value(flags)
         whole, part = (coerce(e, value, flags).first for value in (container, item))
         return e.ir.icmp_signed("==", e.ir.and_(whole, part), part)
     routine = library.in_range if kind_of(container) is range else library.contains

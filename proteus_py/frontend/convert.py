@@ -44,6 +44,16 @@ from .values import (
 SUFFIXES = {"float": "f32", "double": "f64"}
 
 
+def require_by_value(type_: Member) -> None:
+    """The part of any other member is its position, which must not be taken for its value."""
+    if not type_.by_value:
+        raise Refusal(
+            f"{type_} has a value beyond a signed 64-bit int, so a kernel cannot compute with a "
+            "member that is chosen at run time",
+            "compute with numpy.uint64 in its place",
+        )
+
+
 def as_number(value: Value) -> Value:
     """Unwraps a member of an IntEnum, and refuses what is not a number."""
     type_ = value.type
@@ -54,7 +64,10 @@ def as_number(value: Value) -> Value:
         raise Refusal(f"expected a number, not {type_}", remedy)
     if isinstance(type_, Static) and isinstance(type_.value, enum.Enum):
         return static(type_.value.value)
-    return Value(INT, value.parts) if isinstance(type_, Member) else value
+    if isinstance(type_, Member):
+        require_by_value(type_)
+        return Value(INT, value.parts)
+    return value
 
 
 def type_of(value: Value) -> Scalar:

@@ -10,7 +10,7 @@ from . import captured, members, tuples
 from .arithmetic import OPERATORS, binary, unary
 from .arrays import element_if_0d
 from .comparisons import compare
-from .convert import coerce
+from .convert import coerce, require_by_value
 from .emitter import Edge, Emitter
 from .flow import carry, collect, fork, leave, negate, resume, truth, usable
 from .guards import own_method
@@ -128,6 +128,7 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False)
     if symbol in ("&", "|", "^") and (flags := flags_of(a)) and flags == flags_of(b):
         if not a.parts and not b.parts:
             return static(OPERATORS[symbol](known(a), known(b)))
+        require_by_value(flags)
         bits = (Value(INT, coerce(e, value, flags).parts) for value in (a, b))
         return Value(flags, binary(e, symbol, *bits).parts)
     if symbol == "|" and all(isinstance(known(side), type | UnionType) for side in (a, b)):

@@ -18,6 +18,7 @@ import numpy as np
 import proteus_py as pj
 Point = collections.namedtuple("Point", "x y")
 Color = enum.Enum("Color", "RED GREEN")
+Wide = enum.IntFlag("Wide", {"A": 1, "B": 2, "TOP": 1 << 63})
 TABLE, NAMES = np.arange(3), {"a": 1}
 class Plain: pass
 class Shifted(Point):
@@ -59,6 +60,9 @@ REFUSED = [
     ("raise", "raise", "new exception"),
     ("y = missing", "missing", "not defined"),
     ("y = math.sqr(i)", "math.sqr", "`sqrt`"),
+    ("y = (Wide.A if i else Wide.B) + 1", "(Wide.A if i else Wide.B) + 1", "numpy.uint64"),
+    ("y = Wide.B | (Wide.A if i else Wide.B)", "Wide.B | (Wide.A if i else Wide.B)", "64-bit"),
+    ("y = Wide.A in (Wide.A if i else Wide.B)", "Wide.A in (Wide.A if i else Wide.B)", "64-bit"),
     ("y = x + 1", "x + 1", "whole arrays"),
     ("y = m @ m", "m @ m", "whole arrays"),
     ("m[0] += 1", "m[0]", "whole arrays"),
