@@ -8,7 +8,7 @@ from types import FunctionType
 
 from .convert import coerce, convert, real_operand, require_by_value, resize, type_of
 from .emitter import Emitter
-from .flow import Condition, either, for_each_type, negate, select, truth
+from .flow import Condition, both, either, for_each_type, negate, select, truth
 from .guards import own_method, watched_answer
 from .library import operators as library
 from .refusal import Refusal
@@ -25,6 +25,7 @@ from .values import (
     items_of,
     kind_of,
     known,
+    static,
     wrap,
 )
 
@@ -174,6 +175,22 @@ def _equals_only_its_kind(value: Value) -> bool:
     return not (has_own or isinstance(type_.value, numbers.Number))
 
 
+def _is_str_or_float_member(value: Value) -> bool:
+    type_ = at_run_time(value.type)
+    return isinstance(type_, Member) and issubclass(type_.enum, str | float)
+
+
+def _equals_its_value(e: Emitter, member: Value, other: Value) -> Condition:
+    """A member of an enum of strs or floats is one of those too."""
+    if isinstance(member.type, Static):
+        return truth(e, compare(e, "==", static(member.type.value.value), other))
+    tests = (
+        both(e, _is(e, member, each), truth(e, compare(e, "==", each, other)))
+        for each in map(static, class_of(member))
+    )
+    return functools.reduce(functools.partial(either, e), tests, False)
+
+
 def _compared_fields(value: Value) -> list[Value]:
     fields = dataclasses.fields(kind_of(value))
     return [item for item, field in zip(items_of(value), fields, strict=True) if field.compare]
@@ -200,6 +217,11 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return _items(e, symbol, _compared_fields(a), _compared_fields(b))
     if isinstance(a.type, Static) and isinstance(b.type, Static) and symbol in ("==", "!="):
         return boolean(watched_answer(e, COMPARISONS[symbol], a.type.value, b.type.value))
+    if symbol in ("==", "!=") and class_of(a) is not class_of(b):
+        for member, other in ((a, b), (b, a)):
+            if _is_str_or_float_member(member):
+                same = _equals_its_value(e, member, other)
+                return boolean(same if symbol == "==" else negate(e, same))
     unlike = any(map(_equals_only_its_kind, (a, b)))
     if symbol in ("==", "!=") and unlike and not isinstance(a.type, Tuple):
         return compare(e, "is" if symbol == "==" else "is not", a, b)

@@ -245,6 +245,26 @@ def test_int_enums_are_integers(n, level, x):
     return level * n, x[level, Level.LOW], n > Level.HIGH, level == 2, bool(level)
 
 
+Wall = enum.StrEnum("Wall", {"OPEN": "open", "SHUT": "shut"})
+Door = enum.StrEnum("Door", {"SHUT": "shut", "AJAR": "ajar"})
+
+
+class Share(float, enum.Enum):
+    HALF = 0.5
+    ALL = 1.0
+
+
+@like_python()
+def test_members_that_are_strs_or_floats_equal_their_values(n):
+    wall, door = Wall.OPEN if n % 2 else Wall.SHUT, Door.SHUT if n % 3 else Door.AJAR
+    share, color = Share.HALF if n < 2 else Share.ALL, Color.RED if n % 5 else Color.BLUE
+    return (
+        *(wall == "open", "shut" != wall, wall in ("ajar", "shut"), wall == Wall.SHUT),
+        *(wall == Door.SHUT, wall == door, wall is door, wall == n, wall != color),
+        *(share == 0.5, share == n / 2, n / 2 == Share.HALF, share != n, share == color),
+    )
+
+
 @like_python(Side.LEFT | Side.TOP)
 def test_flags_combine(n, sides):
     own = Side(n % 8) ^ Side.RIGHT
