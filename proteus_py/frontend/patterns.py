@@ -7,12 +7,14 @@ from .emitter import Edge, Emitter
 from .expressions import evaluate
 from .flow import fork, leave, resume, truth
 from .refusal import Refusal
-from .values import Value, is_sequence, items_of, static
+from .values import Value, is_sequence, items_of, kind_of, static
 
 
 def _items(
     e: Emitter, patterns: list[ast.pattern], subject: Value
 ) -> tuple[list[Edge], list[Edge]]:
+    if kind_of(subject) is range:  # Python matches its items
+        raise Refusal("a kernel cannot match the items of a range", "test its len(), and index it")
     if not is_sequence(subject) or len(items_of(subject)) != len(patterns):
         return [], [leave(e)]
     going, failed = [leave(e)], []

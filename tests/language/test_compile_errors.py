@@ -56,6 +56,7 @@ REFUSED = [
     ("async def f(): pass", "async def f(): pass", "`async`"),
     ("del x[0]", "del x[0]", "only variables"),
     ("match i:\n    case int(): pass", "match i:", "pattern `int()`"),
+    ("match range(i):\n    case (a, b): pass", "match range(i):", "items of a range"),
     ("return 1", "return 1", "cannot return a value"),
     ("raise", "raise", "new exception"),
     ("y = missing", "missing", "not defined"),
