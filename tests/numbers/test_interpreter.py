@@ -83,6 +83,18 @@ def test_barriers_order_writes_to_shared_memory():
     assert out.tolist() == [[x[:64].sum(), -1, 7, 70], [x[64:].sum(), -1, 7, 70]]
 
 
+def test_one_call_makes_a_shared_array_for_each_dtype():
+    def tile(dtype):
+        return pj.shared_array(4, dtype)
+
+    def two_tiles(out):
+        floats, ints = tile(pj.f32), tile(pj.i32)
+        floats[0], ints[0] = 1, 7
+        out[0], out[1] = tile(pj.f32)[0], ints[0]
+
+    assert agree(two_tiles, 1, 1, np.zeros(2))[0].tolist() == [1, 7]
+
+
 def test_warp_operations_and_votes():
     def exchange(out):
         t, warp = pj.thread_idx.x, pj.warp

@@ -97,8 +97,9 @@ class Block:
         if shape is None or (type(shape) is int and shape == 0):
             site, shape = None, self.launch.shared_bytes // size
         count = int(np.prod(shape)) * size
-        key, total = (None, self.launch.shared_bytes) if site is None else ((site, count), count)
+        key = None if site is None else (site, count, np.dtype(dtype))
         if key not in self._shared:
+            total = self.launch.shared_bytes if site is None else count
             self._shared[key] = memory.uninitialized(total, np.uint8)
         return self._shared[key][:count].view(dtype).reshape(shape)
 
