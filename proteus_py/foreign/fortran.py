@@ -22,7 +22,7 @@ from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
 from . import fortran_arrays as arrays
 from .c_types import Slot, holds, scalar_for, slots
 from .fortran_libraries import open_library
-from .native import Demands, NativeFunction
+from .native import Demands, NativeFunction, limits_of, piece_for
 from .routines import identifiers, link, stand_in
 
 
@@ -141,14 +141,10 @@ class FortranProcedure(NativeFunction):
             if argument.array is not None and (parameter.dummy.folded or is_named):
                 folded.append(argument.path + ("" if parameter.folds_contents else ".shape"))
             for slot in found:
-                piece = argument
-                for step in slot.route:
-                    piece = piece.pieces[step]
+                piece = piece_for(argument, slot)
                 if (is_named or self._is_marked(slot.name)) and piece.type.parts:
                     folded.append(piece.path)
-                wanted = scalar_for(slot.type)
-                if wanted and wanted.is_integer and piece.type in (types.INT, types.I64):
-                    limits.append((piece, wanted))
+                limits += limits_of(piece, slot)
         return Demands(tuple(folded), tuple(limits), ())
 
     def _is_marked(self, slot: str) -> bool:

@@ -41,8 +41,15 @@ def _leaves(found: Sequence[Slot]) -> Iterator[Slot]:
         yield from [slot] if slot.target is None else _leaves(slot.target)
 
 
-def _piece(argument: Argument, slot: Slot) -> Argument:
+def piece_for(argument: Argument, slot: Slot) -> Argument:
     return functools.reduce(lambda whole, n: whole.pieces[n], slot.route, argument)
+
+
+def limits_of(piece: Argument, slot: Slot) -> list[tuple[Argument, Scalar]]:
+    """An int, an int64 or an enum is checked against the slot's range. Other types always fit."""
+    wanted, is_wide = scalar_for(slot.type), piece.type.parts == ("i64",)
+    is_checked = is_wide and piece.type is not types.U64
+    return [(piece, wanted)] if wanted and wanted.is_integer and is_checked else []
 
 
 def _flat_type(type_: CType) -> Type:
@@ -112,7 +119,7 @@ class NativeFunction:
             own = []
             for outer in self._slots(number, argument.type):
                 for slot in _leaves([outer]):
-                    piece = _piece(argument, slot)
+                    piece = piece_for(argument, slot)
                     wanted = scalar_for(slot.type)
                     if slot is not outer:
                         is_folded = wanted and self._is_folded_behind(number, outer, slot)
@@ -122,8 +129,7 @@ class NativeFunction:
                         is_table = piece.device == HOST and is_read_only(slot.type)
                         is_folded = is_folded or piece.array is None or is_table
                     own += [piece] if is_folded else []
-                    if wanted and wanted.is_integer and piece.type.parts == ("i64",):
-                        limits += [] if piece.type is types.U64 else [(piece, wanted)]
+                    limits += limits_of(piece, slot)
                     if isinstance(piece.type, Array) and not is_folded and self._code.is_kernel:
                         is_dense = piece.type.ndim == 1 and piece.token & UNIT_LAST
                         sparse += [] if is_dense else [piece]
@@ -220,7 +226,7 @@ class NativeFunction:
     def _pieces(self, arguments: Sequence[Argument]) -> Iterator[tuple[Slot, Argument]]:
         for number, argument in enumerate(arguments):
             for slot in self._slots(number, argument.type):
-                yield slot, _piece(argument, slot)
+                yield slot, piece_for(argument, slot)
 
     def pairs(self, arguments: Sequence[Argument]) -> Iterator[Pair]:
         """What a call gives for each parameter of the `flattened` kernel."""

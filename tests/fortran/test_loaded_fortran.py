@@ -1,5 +1,6 @@
 """Python calls the marked procedures of a bundle, on NumPy arrays."""
 
+import enum
 import pickle
 import sys
 from pathlib import Path
@@ -96,6 +97,7 @@ def test_what_does_not_fit_is_refused_before_anything_is_written(library):
         ((4, 1.0, None, y), "`x` is declared as .* but is None"),
         ((4.0, 1.0, x, y), r"`n` is declared as integer\(4\)"),
         ((1 << 32, 1.0, x, y), "`n` .* int32"),
+        ((enum.IntEnum("Count", {"WIDE": (1 << 32) + 4}).WIDE, 1.0, x, y), "`n` .* int32"),
         ((5, 1.0, x, y), r"`x` has the shape \(4,\), but is declared with \(5,\)"),
         ((4, 1.0, x, fixed), "`y` is read-only"),
     ]:
