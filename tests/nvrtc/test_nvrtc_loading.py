@@ -172,6 +172,8 @@ def test_bad_source_and_options_are_reported():
     )
     with pytest.warns(pj.ProteusWarning, match=r"jit_arg\(n \+ 1\) folds nothing"):
         pj.load(source=stray)
+    with pytest.warns(pj.ProteusWarning, match=r"jit_arg\(\) folds nothing"):
+        pj.load(source=stray.replace("n + 1", ""))
 
 
 def test_a_second_process_compiles_nothing_until_a_header_changes(tmp_path):

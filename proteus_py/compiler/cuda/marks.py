@@ -103,7 +103,7 @@ def called(
     """`bodies` is the PTX of the kernel, and then of what it calls."""
     for place, body in enumerate(bodies):
         for kind, text in _CALL.findall(body):
-            path = re.sub(r"\s", "", split_list(text)[0])
+            path = re.sub(r"\s", "", "".join(split_list(text)[:1]))
             if not place and (fold := _fold(kind, path, parameters)):
                 yield fold
             else:
