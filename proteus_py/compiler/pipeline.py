@@ -20,7 +20,7 @@ from .gpu_entry import extra_shared_bytes
 from .linking.links import links_of
 from .marks import watching_stages
 from .python_kernels import specialize_python
-from .targets import CPU, stand_in_for
+from .targets import CPU, PTX_VERSIONS, stand_in_for
 
 if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
@@ -48,11 +48,15 @@ def _context_for(name: str) -> Iterator[Any]:
 
 def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
     code = job.code
-    natives = [builds[0] for builds in code.linked if not isinstance(builds, str)]
+    loaded = [builds for builds in code.linked if not isinstance(builds, str)]
+    natives = [builds[0] for builds in loaded]
     if natives and not natives[0].bitcode:
         from .cuda.stages import compile_cuda  # most workers never need it
 
         return compile_cuda(job, linker)
+    built = {build.architecture for builds in loaded for build in builds}
+    if job.target not in built and job.target + "a" in built & PTX_VERSIONS.keys():
+        job = replace(job, target=job.target + "a")  # which is for just this GPU
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     output = Output(job.target, read_tuning(job.tuning), fastmath, links_of(code), code.line_info)
     is_mixed = bool(natives or code.externals)
