@@ -22,7 +22,7 @@ from ..core.version import __version__
 _PACKAGES = str(Path(__file__).parents[2])  # the folder that holds the AOT step too
 _START = """
 import runpy, sys
-sys.path[0] = sys.argv.pop(1)
+sys.path.insert(0, sys.argv.pop(1))
 runpy.run_module("aot_plugin", run_name="__main__")
 """
 
@@ -30,7 +30,8 @@ runpy.run_module("aot_plugin", run_name="__main__")
 def _run(words: Sequence[str], output: Path, source: str | None) -> bytes:
     try:
         run = subprocess.run(
-            [sys.executable, "-c", _START, _PACKAGES, "--bundle", str(output), *words],
+            # Without -P, a file in the working folder could shadow a module.
+            [sys.executable, "-P", "-c", _START, _PACKAGES, "--bundle", str(output), *words],
             input=(source or "").encode(errors="replace"),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
