@@ -27,6 +27,13 @@ _EXTERNAL = re.compile(r'@"?extern\.(\d+)"?')
 class _Body:
     run: Callable[..., Any]
 
+    def __init__(self, lowering: Lowering) -> None:
+        self._lowering = lowering
+        # A lowering may lead back to its body, which the registry would then keep for ever.
+        body = weakref.proxy(self)
+        INTRINSICS[id(self)] = lambda e, arguments, _: body._lowering(e, arguments)
+        weakref.finalize(self, INTRINSICS.pop, id(self))
+
     def __call__(self, *arguments: Any) -> Any:
         return self.run(*arguments)
 
@@ -47,10 +54,8 @@ def stand_in(name: str, parameters: Sequence[str], lowering: Lowering) -> Functi
     listed, file = ", ".join(parameters), f"<loaded {name}({', '.join(parameters)})>"
     source = f"def loaded({listed}):\n    return _built({listed})\n"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    namespace: dict[str, Any] = {"_built": (body := _Body())}
+    namespace: dict[str, Any] = {"_built": _Body(lowering)}
     exec(compile(source, file, "exec"), namespace)
-    INTRINSICS[id(body)] = lambda e, arguments, _: lowering(e, arguments)
-    weakref.finalize(body, INTRINSICS.pop, id(body))
     function: FunctionType = namespace["loaded"]
     function.__name__ = function.__qualname__ = name
     return function
