@@ -41,11 +41,14 @@ def _describe(type_: Type) -> Any:
             raise CompileError(f"a function in a bundle cannot return the constant {value!r}")
         scalar = types.number_type(type_.value)
         return {"value": value, "type": scalar and scalar.name}
-    return (
-        "mixed"
-        if isinstance(type_, Mixed)
-        else str(types.INT if isinstance(type_, Member) else type_)
-    )
+    if isinstance(type_, Member):
+        if not type_.by_value:  # its position would come out in its place
+            raise CompileError(
+                f"code in a bundle cannot return or print a member of {type_}, whose values are "
+                "not ints; make it an IntEnum"
+            )
+        return str(types.INT)
+    return "mixed" if isinstance(type_, Mixed) else str(type_)
 
 
 def _type(description: Any) -> Type:
