@@ -1,6 +1,8 @@
 """`pj.load` of sources and IR, and `proteus-py build`."""
 
+import gc
 import subprocess
+import weakref
 
 import numpy as np
 import pytest
@@ -58,6 +60,35 @@ def test_a_cuda_template_in_a_string_is_instantiated(clangxx, nvcc):
         fill.compile(np.zeros(4, np.int16), 1234, target="sm_75")
 
 
+def test_a_kernel_that_clang_built_for_sm_90a_compiles_for_its_gpu(clangxx, nvcc):
+    source = """
+    __attribute__((annotate("jit", 2))) __global__ void fill(int *x, int value) {
+        asm volatile("wgmma.fence.sync.aligned;");
+        x[threadIdx.x] = value;
+    }"""
+    fill = pj.load(source=source, flags=["--offload-arch=sm_90a"], compiler="clang").fill
+    ptx = fill.compile(np.zeros(4, np.int32), 1234, target="sm_90").ptx
+    assert ".target sm_90a" in ptx and "wgmma.fence" in ptx and "1234" in ptx
+    with pytest.raises(pj.CompileError, match=r"built for sm_90a.*--offload-arch=sm_100"):
+        fill.compile(np.zeros(4, np.int32), 1234, target="sm_100")
+
+
+def test_a_load_imports_nothing_from_the_working_folder(clang, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("types", "warnings", "runpy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    source = '__attribute__((annotate("jit", 1))) int next(int a) { return a + 1; }'
+    assert pj.load(source=source, language="c").next(1) == 2
+
+
+def test_what_was_loaded_is_freed_with_its_last_reference(version_1):
+    bundle = pj.load(version_1)
+    routines = [weakref.ref(bundle[name]._routine) for name in bundle]
+    del bundle
+    gc.collect()
+    assert routines and not any(routine() for routine in routines)
+
+
 def test_clangs_errors_and_code_with_state_are_reported(clang):
     with pytest.raises(pj.CompileError, match=r":2:\d+: error: .*'missing'"):
         pj.load(source="\nint f() { return missing; }", language="c")
@@ -105,10 +136,15 @@ def test_a_module_that_cannot_be_built_is_reported(tmp_path, monkeypatch, capsys
     monkeypatch.syspath_prepend(tmp_path)
     start = "import proteus_py as pj\n"
     sized = "@pj.kernel(specialize='n')\ndef k(n: int):\n    pj.shared_array(n, pj.f32)"
+    picks = (
+        "import enum\nSide = enum.Enum('Side', {'LEFT': 'l', 'RIGHT': 'r'})\n"
+        "@pj.function\ndef f(x: float): return Side.LEFT if x < 0 else Side.RIGHT"
+    )
     for number, (text, words) in enumerate(
         [
             ("@pj.kernel\ndef k(n: int, x: pj.Array[pj.f32]): pass", ":2: `x` of k has no full"),
             (sized, "depends on the launch"),
+            (picks, "member of Side, whose values are not ints"),
             ("", "has no kernel"),
             ("1 / 0", "ZeroDivisionError"),
         ]
