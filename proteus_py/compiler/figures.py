@@ -1,4 +1,4 @@
-"""What the stats say of compiled code, beyond what its tools report."""
+"""What fits on a multiprocessor, and what the stats say of code beyond what its tools report."""
 
 import math
 import re
@@ -31,6 +31,13 @@ _CALL = re.compile(
 
 def _lots(amount: int, lot: int) -> int:
     return -(-amount // lot)
+
+
+def most_registers(block: Sequence[int] | None) -> int:
+    """For each thread, if a block is to fit. Each scheduler has a file of registers, and a block's
+    warps are dealt out among them."""
+    warps = _lots(math.prod(block or ()), _SCHEDULERS * _WARP)
+    return _LANE_REGISTERS // warps // _REGISTER_LOT * _REGISTER_LOT
 
 
 def occupancy(target: str, threads: int, registers: int, shared_bytes: int) -> float | None:

@@ -21,7 +21,6 @@ class Linked:
     spill_bytes: int
     shared_bytes: int
     stack_bytes: int
-    log: str
 
 
 class JitLink:
@@ -70,7 +69,6 @@ class JitLink:
                 _largest(r"(\d+) bytes spill stores", log),
                 _largest(r"(\d+) bytes smem", log),
                 _largest(r"(\d+) (?:bytes (?:cumulative )?)?stack", log),
-                log,
             )
 
     def optimized_ptx(

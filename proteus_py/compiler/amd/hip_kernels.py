@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from ...core.ir_syntax import leading_type, value_of
 from ...core.native import ENTRY
-from ..native.text import Function, edit_functions
+from ..native.text import Function, edit_functions, named
 from .device_libraries import hide_operands
 from .dialect import once_inlined, respelled
 from .position import HIP_FUNCTIONS, Sizes, block_attribute, hip_function
@@ -18,10 +18,6 @@ _BOUNDS = re.compile(r'"amdgpu-flat-work-group-size"="(?!1, ?1024")[^"]*"')
 _ANY_BOUNDS = re.compile(r'"amdgpu-flat-work-group-size"="[^"]*"')
 # clang copies each argument to the stack before anything else.
 _FIRST_USE = re.compile(r"^(store ptr|.*memcpy\.p0\.p4\..*ptr) addrspace\([14]\)([\w ]*)(%[\w.]+),")
-
-
-def _entry(functions: list[Function]) -> Function:
-    return next(function for function in functions if function.name == f"@{ENTRY}")
 
 
 def _retype_pointers(entry: Function, type_for: Callable[[str], str]) -> None:
@@ -36,7 +32,7 @@ def _retype_pointers(entry: Function, type_for: Callable[[str], str]) -> None:
 
 
 def as_function(functions: list[Function]) -> None:
-    entry = _entry(functions)
+    entry = named(functions, ENTRY)
     entry.start = entry.start.replace("amdgpu_kernel ", "")
     names = set(map(value_of, entry.parameters))
 
@@ -53,7 +49,7 @@ def as_kernel(module: str) -> str:
     """A struct lies among the arguments, and any other pointer is one to global memory."""
 
     def edit(functions: list[Function]) -> None:
-        entry = _entry(functions)
+        entry = named(functions, ENTRY)
         entry.start = "define amdgpu_kernel void "
         _retype_pointers(entry, lambda p: f"ptr addrspace({4 if ' byref(' in p else 1})")
 

@@ -23,7 +23,7 @@ _OPERANDS = {16: ("short", "h"), 32: ("int", "r"), 64: ("long long", "l")}
 
 class Splice:
     def __init__(self, kernel: Function, name: str) -> None:
-        self._kernel, self._moves = kernel, dict[str, str]()
+        self._moves: dict[str, str] = {}
         self._numbers = {each.name: number for number, each in enumerate(kernel.parameters)}
         self._widths = {prefix: int(bits) for bits, prefix in _REGISTERS.findall(kernel.body)}
         body = _LOAD.sub(self._load, kernel.body)

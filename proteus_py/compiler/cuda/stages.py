@@ -1,7 +1,6 @@
 """The stages from CUDA source or LTO IR to a specialization."""
 
 import contextlib
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from ...core.packing import pack
 from ..cuda_toolkit import find_toolkit
 from ..directives import with_directives
 from ..errata import avoid_errata
+from ..figures import most_registers
 from ..jitlink import JitLink
 from ..levels import LEVELS
 from ..marks import mark
@@ -53,8 +53,6 @@ _COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0
 _QUIET = "--disable-warnings"  # the survey has given those that are about the user's code
 _TOO_NEW = "may need newer version of nvJitLink"
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
-# A multiprocessor has four files of registers, and deals a block's warps out among them.
-_THREADS_PER_ROUND, _REGISTERS_PER_LANE, _GRANULE = 128, 512, 8
 
 
 def _target_for(kernel: CudaKernel, target: str) -> str:
@@ -93,8 +91,7 @@ def _bounds(own: str, block: Sequence[int] | None, options: Sequence[str]) -> st
         return own
     limits = re.findall(r"\.maxnreg (\d+)", own) or _REGISTER_LIMIT.findall(" ".join(options))
     if limits:
-        rounds = math.ceil(math.prod(block or ()) / _THREADS_PER_ROUND)
-        limit = min(int(limits[-1]), _REGISTERS_PER_LANE // rounds // _GRANULE * _GRANULE)
+        limit = min(int(limits[-1]), most_registers(block))
         return re.sub(r"\.maxnreg \d+", "", own) + f"\n.maxnreg {limit}"
     return own + (f"\n.maxntid {', '.join(map(str, block))}" if block else "")
 

@@ -15,7 +15,7 @@ from ...core.native import CType, NativeCode
 from ..libdevice import link_libdevice
 from ..native import rounding
 from ..native.exceptions import DECLARATIONS, PERSONALITY, catching
-from ..native.inlining import drop_architecture, use_this_processor
+from ..native.inlining import allow_optimizing, drop_architecture, use_this_processor
 from ..native.linkage import without_lists, without_locality
 from ..native.text import GLOBAL, Function, edit_functions
 from ..passes import machine_for, optimize, parse, parse_for, rewritten, run, simplify
@@ -77,9 +77,7 @@ def _with_gpu_math(text: str, unit: Unit, target: str) -> str:
 
 def _module(unit: Unit, names: Mapping[str, str], target: str, context: Any) -> Any:
     def edit(functions: list[Function]) -> None:
-        for function in functions:
-            if "optnone" in function.attributes:  # clang's -O0 adds both
-                function.attributes = re.sub(r"\b(optnone|noinline)\b", "", function.attributes)
+        allow_optimizing(functions)
         if target != CPU:
             drop_architecture(functions)
 

@@ -20,8 +20,8 @@ from ..targets import is_amd
 from .exceptions import DECLARATIONS, PERSONALITY, catching
 from .launch import fold_launch
 from .linkage import check_references
-from .stages import check_kind, named, release, settled, with_sized_arrays
-from .text import Function, edit_functions
+from .stages import check_kind, release, settled, with_sized_arrays
+from .text import Function, edit_functions, named
 
 _INHERITED = re.compile(r'"(?:nvvm\.\w+|denormal-fp-math(?:-f32)?)"(?:="[^"]*")?')
 _RESULT_ATTRIBUTES = re.compile(r"\b(?:signext|zeroext|inreg)\b")
@@ -105,7 +105,9 @@ def _refuse_state(module: Any, code: NativeCode) -> None:
                 )
 
 
-def _guest(code: NativeCode, symbol: str, job: Job, libdevice: str, context: Any) -> Any:
+def _guest(
+    code: NativeCode, symbol: str, job: Job, libdevice: str, context: Any
+) -> tuple[Any, str]:
     """The module that defines `symbol`, and the attributes that its caller must take over."""
     machine, inherited, effort = machine_for(job.target), [], read_tuning(job.tuning).effort
     module = settled(replace(code, imports=()), job.target, libdevice, context, effort)

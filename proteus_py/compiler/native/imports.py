@@ -102,7 +102,8 @@ def read_from_table(module: str, code: NativeCode) -> str:
     for initializer in re.findall(r"^@.*", module, re.MULTILINE):
         if held := slots.keys() & GLOBAL.findall(re.sub(r'c"[^"]*"', "", initializer)):
             raise CompileError(
-                f"{code.name} uses a constant that holds the address of `{min(held)[1:]}`"
+                f"{code.name} uses a constant that holds the address of `{min(held)[1:]}`; "
+                "take the address in the kernel itself"
             )
 
     def edit(functions: list[Function]) -> str:

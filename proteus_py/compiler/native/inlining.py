@@ -62,6 +62,12 @@ def _is_reachable(goal: str, callers: list[str], calls: dict[str, Counter[str]])
     return goal in seen
 
 
+def allow_optimizing(functions: list[Function]) -> None:
+    for function in functions:
+        if "optnone" in function.attributes:  # clang's -O0 adds both
+            function.attributes = re.sub(r"\b(optnone|noinline)\b", "", function.attributes)
+
+
 def drop_architecture(functions: list[Function]) -> None:
     """For a GPU, where the job's target decides."""
     for function in functions:

@@ -1,11 +1,11 @@
 """Folds the shape of a launch into a kernel."""
 
-import math
 import re
 from collections.abc import Sequence
 
 from ...core import abi
 from ...core.ir_syntax import NAME
+from ..figures import most_registers
 from ..fold import bounded
 from .text import Function
 
@@ -14,9 +14,6 @@ _REGISTER = re.compile(
 )
 _OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid)"')
 _OWN_LIMIT = re.compile(r'"nvvm\.maxnreg"="(\d+)"')
-# A multiprocessor has four files of registers, and deals a block's warps out among them.
-_FILES, _WARP, _REGISTERS_PER_LANE, _GRANULE = 4, 32, 512, 8
-
 
 Sizes = Sequence[int | None] | None
 
@@ -43,8 +40,7 @@ def _bound_registers(entry: Function, block: Sequence[int] | None, file_limit: i
     own = _OWN_LIMIT.search(entry.attributes)
     if limit := int(own[1]) if own else file_limit:
         # The generic kernel may stay far enough below the limit for a block that this would not.
-        warps = math.ceil(math.prod(block or ()) / (_FILES * _WARP))
-        limit = min(limit, _REGISTERS_PER_LANE // warps // _GRANULE * _GRANULE)
+        limit = min(limit, most_registers(block))
         entry.attributes = f'{_OWN_LIMIT.sub("", entry.attributes)} "nvvm.maxnreg"="{limit}"'
     elif block:
         entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, block))}"'

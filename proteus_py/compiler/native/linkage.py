@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 from ...core.errors import CompileError
 from ...core.ir_syntax import spelled
 from ...core.native import ENTRY, NativeCode
+from .inlining import allow_optimizing
 from .shared_arrays import MARKER
 from .text import Function, edit_functions
 
@@ -33,9 +34,7 @@ def _entry_point(functions: list[Function], code: NativeCode) -> str:
     entry.name, entry.start = f"@{ENTRY}", re.sub(f"^define {_LINKAGE}", "define ", entry.start)
     marked = any(function.name == MARKER for function in functions)
     functions[:] = [entry, *(function for function in functions if function.name != MARKER)]
-    for function in functions:
-        if "optnone" in function.attributes:  # clang's -O0 adds both
-            function.attributes = re.sub(r"\b(optnone|noinline)\b", "", function.attributes)
+    allow_optimizing(functions)
     # It stays opaque until its size is known.
     return f"declare ptr {MARKER}(ptr, i64) nounwind willreturn memory(none)" if marked else ""
 
@@ -69,7 +68,10 @@ def check_references(module: Any, code: NativeCode) -> None:
     """Says in the user's terms what a linker or the loader would refuse."""
     for variable in module.global_variables:
         if re.match(r"\S+ = [a-z_ ]*\bthread_local\b", str(variable)):
-            raise CompileError(f"{code.name} uses the thread-local variable `{variable.name}`")
+            raise CompileError(
+                f"{code.name} uses the thread-local variable `{variable.name}`; "
+                "pass it as an argument"
+            )
     is_linked_later = code.link or code.externals
     for function in module.functions if code.is_kernel and not is_linked_later else ():
         name = function.name

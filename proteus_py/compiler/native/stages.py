@@ -5,7 +5,6 @@ rounds, and leaves plain loads in the entry point in place of C++'s layers of cl
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +26,7 @@ from .launch import fold_launch
 from .linkage import check_references, internalize, with_entry_point
 from .math_calls import release_math, simplified_around_math
 from .shared_arrays import MARKER, size_shared_arrays
-from .text import Function, edit_functions
+from .text import Function, edit_functions, named
 from .values import fold_values, has_tables
 
 # LLVM would obey these pragmas, and answer __builtin_constant_p, before anything is folded.
@@ -135,10 +134,6 @@ def with_sized_arrays(module: Any, target: str, context: Any) -> Any:
     machine = machine_for(target)
     run(module, machine, "sroa", "instruction_combine", "sroa", "sccp")
     return rewritten(module, size_shared_arrays, machine, context)
-
-
-def named(functions: Sequence[Function], symbol: str) -> Function:
-    return next(function for function in functions if function.name == f"@{symbol}")
 
 
 def specialize_native(

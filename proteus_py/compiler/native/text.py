@@ -1,7 +1,7 @@
 """Takes apart the IR that LLVM prints of any C++ function, as far as folding needs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...core.ir_syntax import NAME, closing, split
@@ -49,6 +49,10 @@ def _function(header: str, body: str, groups: dict[str, str]) -> Function:
         [line.strip() for line in body.split("\n") if line],
         groups[group[0]] if group else "",
     )
+
+
+def named(functions: Sequence[Function], symbol: str) -> Function:
+    return next(function for function in functions if function.name == f"@{symbol}")
 
 
 def edit_functions(module: str, edit: Callable[[list[Function]], str | None]) -> str:
