@@ -26,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for command in (doctor, inspect, report, build, cache, tune):
         command.declare(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    end = words.index("--") if "--" in words else len(words)
+    # For the other commands, "--" only ends the options.
+    passes_on = "--" in words and words[0] in ("build", "tune")
+    end = words.index("--") if passes_on else len(words)
     options = parser.parse_args(words[:end])
     options.after_dashes = words[end + 1 :]
     # The variable may still be set for the run that is being looked at, whose file must stay.

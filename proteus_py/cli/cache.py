@@ -11,7 +11,7 @@ from ..cache import upkeep
 from ..core.errors import CacheError
 from . import warm
 from .progress import progress
-from .terminal import size
+from .terminal import printable, size
 
 
 def declare(commands: Any) -> None:
@@ -47,7 +47,8 @@ def _bytes(text: str) -> int:
 
 
 def _show(options: argparse.Namespace, result: Any, *lines: str) -> None:
-    print(json.dumps(result, default=asdict, indent=2) if options.json else "\n".join(lines))
+    text = json.dumps(result, default=asdict, indent=2) if options.json else "\n".join(lines)
+    print(printable(text))
 
 
 def _info(options: argparse.Namespace) -> None:

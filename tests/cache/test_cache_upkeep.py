@@ -142,6 +142,19 @@ def test_a_folder_that_is_no_cache_is_left_as_it_is(tmp_path, command, action):
     assert list(month.parent.iterdir()) == [month]
 
 
+def test_a_folder_after_two_dashes_is_the_one_that_is_cleared(filled, tmp_path, command):
+    DiskCache(other := tmp_path / "other", 1 << 30).store(key_of(0), code_of(0, 5000))
+    assert "removed 1 file" in command("clear", "--", other)
+    assert len(code_files(filled)) == 10 and not code_files(other)
+
+
+def test_no_name_steers_the_terminal(tmp_path, command):
+    folder = tmp_path / os.fsdecode(b"\xfe")
+    DiskCache(folder, 1 << 30).store(key_of(0), code_of(0, 5000), "a\x1b[2Jb")
+    assert "a\\x1b[2Jb" in command("list", folder)
+    assert "\\udcfe" in command("info", folder)
+
+
 def test_a_cache_without_its_tally_is_cleared(filled):
     (filled / "proteus-py.tally").unlink()
     assert pj.cache.clear().files == 10 and not os.listdir(filled)
