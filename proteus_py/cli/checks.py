@@ -214,7 +214,8 @@ def _c_program() -> str:
         stats = Path(folder, "stats.json")
         changes = {**_PLAIN, "cache_dir": f"{folder}/cache", "cache_layers": None}
         variables = environment_for(**changes, stats_file=stats, trace_file=None, record_dir=None)
-        variables["PYTHONPATH"] = f"{_PACKAGES}:{variables.get('PYTHONPATH', '')}"
+        # An empty entry would stand for the current folder.
+        variables["PYTHONPATH"] = ":".join(filter(None, (_PACKAGES, variables.get("PYTHONPATH"))))
         _output_of(sys.executable, *words, cwd=folder, env=variables)
         _output_of(f"{folder}/trial", env=variables)
         if json.loads(stats.read_text())["compiles"] != 1:

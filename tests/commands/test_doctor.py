@@ -73,6 +73,12 @@ def test_a_whole_installation_passes(clang, tmp_path):
     assert pj.cache.info().entries == 0
 
 
+def test_no_check_imports_from_the_current_folder(clang, tmp_path):
+    (tmp_path / "msgpack.py").write_text("raise SystemExit('a stray module')")
+    result = run("proteus-py", "doctor", "--json", "proteus-cc", cwd=tmp_path, PYTHONPATH="")
+    assert statuses(json.loads(result.stdout)["parts"], "proteus-cc") == ["ok"]
+
+
 def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
     bare = {"PATH": tmp_path, "ROCM_PATH": tmp_path}
     slow = "'cubin', 'gpu', 'nvrtc', 'nvdisasm', 'objdump'"
