@@ -1,5 +1,8 @@
 """Reading and changing the settings."""
 
+import math
+import numbers
+import threading
 import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Unpack
@@ -40,6 +43,10 @@ def configure(**settings: "Unpack[Changes]") -> None:
 def wait(timeout: float | None = None) -> bool:
     """Waits for the compiles that are under way. Returns False if `timeout` seconds pass first."""
     timeline.refuse_listener("wait for compiles")
+    if timeout is not None:
+        if not isinstance(timeout, numbers.Real) or math.isnan(timeout):
+            raise ConfigError(f"wait takes a number of seconds, or None, not {timeout!r}")
+        timeout = None if timeout > threading.TIMEOUT_MAX else float(timeout)
     start = time.monotonic()
     is_done = background.wait(timeout) and wait_for_workers(
         None if timeout is None else max(0, start + timeout - time.monotonic())

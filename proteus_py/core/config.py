@@ -18,6 +18,7 @@ JIT_MODES = ("auto", "always", "off", "tune")
 _CUDA_MAJOR = 13
 _MOST_THREADS = 256
 _MOST_LAYERS = 16
+_MOST_SIZE = (1 << 63) - 1  # so that it can be sent to a worker
 
 
 def _mode(value: object) -> str:
@@ -50,7 +51,7 @@ def _size(value: object, least: int = 0) -> int:
     text = str(value).strip()
     if not text.isdecimal() or int(text) < least:
         raise ValueError(f"an integer, {least} or more")
-    return int(text)
+    return min(int(text), _MOST_SIZE)
 
 
 def _threads(value: object) -> int:

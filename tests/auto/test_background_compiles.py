@@ -54,6 +54,18 @@ def test_launches_run_generic_code_while_the_fold_is_compiled(square, workers):
     assert square.specializations[-1].launches == 1102 - pj.stats().fallbacks > 0
 
 
+def test_a_wait_and_a_budget_may_be_endless(square, workers):
+    pj.configure(compile_memory_bytes=10**30)
+    threading.Timer(0.1, os.kill, (stall(square, workers), signal.SIGCONT)).start()
+    assert (pj.wait(float("inf")), folded(square)) == (True, [2, 3])
+
+
+@pytest.mark.parametrize("timeout", ["1", float("nan")])
+def test_a_timeout_that_is_no_number_is_refused(timeout):
+    with pytest.raises(pj.ConfigError, match="number of seconds"):
+        pj.wait(timeout)
+
+
 def test_a_first_launch_does_not_queue_behind_the_background(square, workers):
     stall(square, workers)
     assert pj.function(lambda n: n + 1)(1) == 2
