@@ -96,8 +96,8 @@ class Bundle:
             raise AttributeError(*error.args) from None
         return found
 
-    def __contains__(self, name: str) -> bool:
-        return bool(_matches(self._members, name))
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and bool(_matches(self._members, name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)

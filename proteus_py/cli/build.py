@@ -15,13 +15,14 @@ from ..api.decorators import Function, Kernel
 from ..api.loading import named_items
 from ..compiler.targets import check_gpus
 from ..core.bundle import TypedCode, bundle_in_file, read_bundle, write_bundle
-from ..core.errors import CompileError, ProteusError
+from ..core.errors import CompileError, ConfigError, ProteusError
 from ..core.precompiled import Precompiled
 from ..foreign import typed
 from ..foreign.precompiling import precompile
 from ..foreign.reading import Options, read_file
 from ..foreign.sources import bundle_of, may_have_clang
 from . import architectures
+from .terminal import printable
 
 _PASSED_ON = {"-I": "a folder of headers", "-D": "a macro", "-std": "the language standard"}
 
@@ -74,7 +75,7 @@ def _imported(name: str) -> ModuleType:
         specification.loader.exec_module(module)
     except ProteusError:
         raise
-    except Exception:
+    except (Exception, SystemExit):
         raise CompileError(f"cannot import {name}\n{traceback.format_exc(-1)}") from None
     return module
 
@@ -94,8 +95,16 @@ def _typed_code(name: str) -> Iterator[TypedCode]:
             )
 
 
+def _is_source_file(name: str) -> bool:
+    """A bundle may be built over itself, to add a GPU's code."""
+    return os.path.isfile(name) and not name.endswith(".pjb")
+
+
 def _build(options: argparse.Namespace) -> None:
     targets = check_gpus(options.arch)
+    kept = [os.path.realpath(name) for name in options.inputs if _is_source_file(name)]
+    if options.output and os.path.realpath(options.output) in kept:
+        raise ConfigError(f"{options.output} is one of the inputs; name another output")
     sys.path.insert(0, os.getcwd())
     items: list[object] = []
     sources = []
@@ -106,6 +115,8 @@ def _build(options: argparse.Namespace) -> None:
             if not (found := list(_typed_code(name))):
                 raise CompileError(f"{name} has no kernel, and no function with typed parameters")
             items += found
+        elif os.path.isdir(Path(name)):
+            raise CompileError(f"{Path(name)} is a folder; name the files to build")
         elif name.endswith(".pjb") and os.path.isfile(name):
             items += read_bundle(bundle_in_file(name), name)
         elif name.endswith(".ltoir"):
@@ -125,4 +136,4 @@ def _build(options: argparse.Namespace) -> None:
         Path(output).write_bytes(write_bundle(items))
     except OSError as error:
         raise CompileError(f"cannot write {output}: {error.strerror}") from None
-    print(f"{output}: {', '.join(names)}")
+    print(printable(f"{output}: {', '.join(names)}"))

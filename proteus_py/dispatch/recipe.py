@@ -223,7 +223,7 @@ def make_recipe(
     _check_writes(program, arrays, folding.tables)
     guesses = folds.GUESS in specialize and specializes and not program.wants_pins
     if guesses:
-        more = folds.choose(arguments, _guess(arguments, program, call, target))
+        more = folds.choose(arguments, [*specialize, *_guess(arguments, program, call, target)])
         folding = replace(more, guessed=frozenset(more.names) - frozenset(folding.names))
     return Recipe(
         routine,

@@ -106,6 +106,7 @@ def test_names_follow_the_source(host):
     assert host.geometry.volume(lambda_=2) == host.volume(2) == host["geometry::volume"](2) == 8
     assert host.geometry["area(int,int)"](2, 3) == 6
     assert "geometry::area(int)" in list(host) and "axpy" in host and "axpy" in dir(host)
+    assert 5 not in host
     assert host.axpy.__doc__ == "void axpy(float a, const float *x, float *y, int n)"
     with pytest.raises(AttributeError, match=r"ambiguous.*'area\(int\)'"):
         host.geometry.area()

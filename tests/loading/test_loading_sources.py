@@ -147,12 +147,32 @@ def test_a_module_that_cannot_be_built_is_reported(tmp_path, monkeypatch, capsys
             (picks, "member of Side, whose values are not ints"),
             ("", "has no kernel"),
             ("1 / 0", "ZeroDivisionError"),
+            ("raise SystemExit(0)", "SystemExit"),
         ]
     ):
         (tmp_path / f"unbuildable{number}.py").write_text(start + text)
         assert main(["build", f"unbuildable{number}.py"]) == 1
         assert words in capsys.readouterr().err
     assert not list(tmp_path.glob("*.pjb"))
+
+
+def test_a_bundle_is_not_written_over_its_source(sources, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (source := tmp_path / "kept.py").write_text(text := (sources / "typed_kernels.py").read_text())
+    assert main(["build", "kept.py", "-o", str(source)]) == 1
+    assert "is one of the inputs" in capsys.readouterr().err and source.read_text() == text
+    assert main(["build", "."]) == 1 and "is a folder" in capsys.readouterr().err
+
+
+def test_a_table_that_load_names_is_folded_beside_what_is_guessed(proteus_py_command, tmp_path):
+    (tmp_path / "guessing.py").write_text(
+        "import proteus_py as pj\n@pj.kernel(specialize='auto')\n"
+        "def pick(table: pj.Array[pj.f64, 1], x: pj.Array[pj.f64, 1]):\n    x[0] = table[1]"
+    )
+    proteus_py_command("build", "guessing.py", cwd=tmp_path)
+    pick = pj.load(tmp_path / "guessing.pjb", specialize=["table"]).pick
+    table = np.arange(600.0)  # too large to be guessed
+    np.testing.assert_array_equal(pick.compile(table, np.zeros(1)).constants["table"], table)
 
 
 def test_an_array_that_is_folded_in_part_can_be_written_elsewhere(clangxx):
