@@ -8,7 +8,6 @@ from typing import Any, Self
 from .. import _runtime
 from ..compiler.toolchain import toolchain
 from ..core.bundle import TypedCode
-from ..core.config import settings
 from ..core.errors import CompileError, LaunchError, ProteusWarning
 from ..core.layout import dense_strides
 from ..core.link_input import LinkInput
@@ -55,7 +54,7 @@ class _Loaded(_Decorated):
         self._obstacles: dict[int, CompileError] = {}  # why nothing compiles for a GPU
 
     def _insists(self) -> bool:
-        return settings().jit != "off" and (self._jit or settings().jit) == "always"
+        return self._mode() == "always"
 
     def _give_up(self, call: Call, obstacle: CompileError) -> None:
         """Turns to the precompiled code for the call's GPU, or raises."""
@@ -63,7 +62,7 @@ class _Loaded(_Decorated):
             raise obstacle
         self._fallback.build_for(driver.target_of(call.device), obstacle)
         self._obstacles[call.device] = obstacle.with_traceback(None)
-        if "off" not in (settings().jit, self._jit):
+        if self._mode() != "off":
             message = f"a bundle's precompiled code runs, with nothing folded: {obstacle}"
             warnings.warn(message, ProteusWarning, stacklevel=1)
 

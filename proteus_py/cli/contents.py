@@ -48,10 +48,8 @@ def _embedded(file: BinaryIO, data: mmap.mmap, path: str) -> Iterator[object]:
     end = 0
     while found := _BUNDLE.search(data, end):
         file.seek(start := found.start())
-        source, reader = (
-            f"the code at byte {start:,} of {path}",
-            msgpack.Unpacker(file, max_buffer_size=MOST_BYTES),
-        )
+        source = f"the code at byte {start:,} of {path}"
+        reader = msgpack.Unpacker(file, max_buffer_size=MOST_BYTES)
         try:
             reader.skip()
         except (ValueError, msgpack.UnpackException):

@@ -131,6 +131,7 @@ def inspect(options: argparse.Namespace) -> None:
         shown = (_diffs if is_diff else _texts)(found, options)
         if options.json:
             print(json.dumps([data for _, data in shown], indent=2))
+            return
         for text, _ in shown:
             print(printable(text) if is_text else text, flush=True)
         return

@@ -91,9 +91,8 @@ class NativeCode:
     max_registers: int = 0  # ptxas's -maxrregcount, if it was given
     is_guessed: bool = False  # it has no annotation, and `proteus-cc --auto` chose its folds
     procedure: Procedure | None = None  # of Fortran, for a caller in Python
-    names: tuple[
-        tuple[str, str], ...
-    ] = ()  # symbols of the bitcode, and what the source calls them
+    # Symbols of the bitcode, and what the source calls them.
+    names: tuple[tuple[str, str], ...] = ()
     externals: tuple[str, ...] = ()  # functions that it leaves for a link input to define
     link: tuple[LinkInput, ...] = ()
 

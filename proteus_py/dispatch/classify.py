@@ -40,12 +40,9 @@ def _is_from(class_: type, module: str, name: str) -> bool:
 
 
 def classify(class_: Any) -> tuple[int, Any, Any]:
-    if issubclass(class_, np.ndarray):  # these two index in ways of their own
-        return (
-            BY_IDENTITY,
-            not (class_ is np.matrix or _is_from(class_, "numpy.ma", "MaskedArray")),
-            None,
-        )
+    if issubclass(class_, np.ndarray):
+        has_own_indexing = class_ is np.matrix or _is_from(class_, "numpy.ma", "MaskedArray")
+        return BY_IDENTITY, not has_own_indexing, None
     if issubclass(class_, JitVariable):
         return AS_MARKED, None, None
     if issubclass(class_, Placeholder):

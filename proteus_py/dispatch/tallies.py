@@ -116,7 +116,7 @@ def lowered(name: str, types: Mapping[str, object], lower: Callable[[], "Program
     if program.code.ir:  # or else it is precompiled
         key = hash((name, program.code.ir))
         _sources.get(key, lambda: program.sources)
-        _sources.values[key] = program.sources
+        _sources.values[key] = program.sources  # the same IR may have come from other sources
         tally_of(name).unclaimed_seconds += now() - start
         listed = ", ".join(f"{path}: {type_}" for path, type_ in types.items())
         timeline.add("front end", name, listed, start=start)

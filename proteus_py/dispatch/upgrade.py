@@ -40,9 +40,8 @@ class Upgrade:
             return
         if not self._too_short:
             self._disk.store_verdict(self._key, b"%d" % (1e3 * (time.monotonic() - self._start)))
-        elif (
-            self._has_begun
-        ):  # runs have grown longer, and the next may finish if it begins at once
+        elif self._has_begun:
+            # Runs have grown longer, and the next may finish if it begins at once.
             self._disk.store_verdict(self._key, b"0")
         elif not self._note.endswith(_TOLD):
             self._disk.store_verdict(self._key, self._note + _TOLD)
