@@ -297,9 +297,11 @@ void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime
 }
 
 void pj_contest_report(pj_contest *contest, pj_turn turn, double seconds) {
+    pj_caller caller = pj_enter();
     pj_lock();
     pj_selection_report(&contest->selection, turn, seconds);
     pj_unlock();
+    pj_leave(caller);
 }
 
 pj_cuda_lap *pj_contest_lap(pj_contest *contest, pj_turn turn) {

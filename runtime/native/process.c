@@ -120,13 +120,45 @@ bool pj_wait_until(double deadline) {
     return true;
 }
 
+/* A program may trap floating-point exceptions or read their flags, and our stats hold NaNs. */
+#if defined(__x86_64__)
+static uint64_t hold_exceptions(void) {
+    enum { MASKS = 0x1F80 };
+    uint32_t before;
+    __asm__ volatile("stmxcsr %0" : "=m"(before));
+    uint32_t masked = before | MASKS;
+    __asm__ volatile("ldmxcsr %0" : : "m"(masked) : "memory");
+    return before;
+}
+
+static void restore_exceptions(uint64_t state) {
+    uint32_t before = state;
+    __asm__ volatile("ldmxcsr %0" : : "m"(before) : "memory");
+}
+
+#else
+static uint64_t hold_exceptions(void) {
+    enum { TRAPS = 0x9F00 };
+    uint64_t control, status;
+    __asm__ volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control), "=r"(status));
+    __asm__ volatile("msr fpcr, %0" : : "r"(control & ~(uint64_t)TRAPS) : "memory");
+    return control << 32 | status;
+}
+
+static void restore_exceptions(uint64_t state) {
+    uint64_t control = state >> 32, status = (uint32_t)state;
+    __asm__ volatile("msr fpcr, %0\n msr fpsr, %1" : : "r"(control), "r"(status) : "memory");
+}
+#endif
+
 pj_caller pj_enter(void) {
-    pj_caller caller = {.error_number = errno};
+    pj_caller caller = {.error_number = errno, .exceptions = hold_exceptions()};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &caller.cancel_state);
     return caller;
 }
 
 void pj_leave(pj_caller caller) {
     pthread_setcancelstate(caller.cancel_state, NULL);
+    restore_exceptions(caller.exceptions);
     errno = caller.error_number;
 }

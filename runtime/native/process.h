@@ -48,10 +48,11 @@ void pj_unlock(void);
 /* Waits for a change, with the lock held once. False if it is past this time of pj_clock. */
 bool pj_wait_until(double deadline);
 
-/* Keeps our system calls from changing the program's errno, or acting on a thread's cancellation.
- */
+/* Keeps our work from changing the program's errno, raising its floating-point exceptions, or
+   acting on a thread's cancellation. */
 typedef struct {
     int error_number, cancel_state;
+    uint64_t exceptions; /* their traps and flags */
 } pj_caller;
 
 pj_caller pj_enter(void);

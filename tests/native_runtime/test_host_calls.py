@@ -219,6 +219,12 @@ def test_errno_signals_children_and_pipes_are_undisturbed(host):
     assert counts(run_program(host, "undisturbed"), "compiles") == (1,)
 
 
+@pytest.mark.parametrize("jit", ["auto", "always"])
+@pytest.mark.parametrize("scenario", ["float_traps", "float_flags"])
+def test_no_floating_point_exception_reaches_the_program(host, scenario, jit):
+    assert counts(run_program(host, scenario, PROTEUS_JIT=jit), "launches") == (600,)
+
+
 def test_the_program_may_close_and_reuse_every_descriptor(host, tmp_path):
     assert counts(run_program(host, "closed_files", tmp_path / "data"), "compiles") == (2,)
 

@@ -12,6 +12,8 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cfenv>
+#include <cfloat>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -25,6 +27,7 @@
 
 JIT(1) long scale(long factor, long x) { return factor * x; }
 JIT(1, 2) long mixed(int steady, int restless) { return 1000L * steady + restless; }
+JIT(1) double least(double limit, double x) { return limit < x ? limit : x; }
 
 // Specialized code lies in no file that the dynamic linker has loaded.
 __attribute__((noinline)) bool caller_is_specialized() {
@@ -140,6 +143,20 @@ static void undisturbed() {
     CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1 && errno == ECHILD);
     CHECK(children == 0 && alarms > 0);
 }
+
+// DBL_MAX overflows when it is rounded to fewer digits for the stats.
+static void floating_point(bool traps) {
+    int watched = FE_ALL_EXCEPT & ~FE_INEXACT;
+    if (traps) feenableexcept(watched);
+    int enabled = fegetexcept();
+    for (double limit : {DBL_MAX, DBL_MIN, 2.0})
+        for (int i = 0; i < 200; i++) CHECK(least(limit, 0) == 0 && proteus_wait(-1));
+    CHECK(proteus_stats(nullptr).compiles > 0 && proteus_stats_json(nullptr, 0) > 0);
+    CHECK(!fetestexcept(watched) && fegetexcept() == enabled);
+}
+
+static void float_traps() { floating_point(true); }
+static void float_flags() { floating_point(false); }
 
 static void closed_files() {
     CHECK(scale(2, 3) == 6);
@@ -274,6 +291,8 @@ int main(int, char **words) {
     SCENARIO(padding);
     SCENARIO(unwinding);
     SCENARIO(undisturbed);
+    SCENARIO(float_traps);
+    SCENARIO(float_flags);
     SCENARIO(closed_files);
     SCENARIO(closed_stderr);
     SCENARIO(forks);
