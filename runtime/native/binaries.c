@@ -10,7 +10,6 @@
 #include "budget.h"
 #include "cache.h"
 #include "events.h"
-#include "json.h"
 #include "messages.h"
 #include "process.h"
 #include "profiles.h"

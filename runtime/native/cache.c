@@ -203,7 +203,7 @@ void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_b
 
 /* As bytes, since a path need not be UTF-8. */
 static void put_path(pj_writer *writer, const char *path) {
-    pj_put_binary(writer, (pj_bytes){(const uint8_t *)path, path ? strlen(path) : 0});
+    pj_put_binary(writer, pj_bytes_of(path));
 }
 
 void pj_cache_put_fields(pj_writer *writer, const pj_job *job) {

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "files.h"
 #include "messages.h"
 
 enum { MOST_BYTES = 256 << 20, SHARED_FOLDER = 02770, SHARED_FILE = 0660, ATTEMPTS = 5 };
@@ -77,10 +77,7 @@ static void descend(route *way, const char *name) {
 }
 
 static void make_root(char *path, bool is_shared) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(path, 0700);
-    }
+    pj_make_parent_folders(path, 0700);
     if (mkdir(path, 0700) == 0 && is_shared) chmod(path, SHARED_FOLDER);
 }
 
@@ -183,23 +180,6 @@ bool pj_folder_read(const pj_folder *folder, const char *name, pj_bytes *content
     return !way.is_unsafe;
 }
 
-bool pj_may_grow_to(uint64_t size) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return true;
-    errno = EFBIG;
-    return false;
-}
-
-bool pj_write_all(int file, pj_bytes bytes) {
-    if (!pj_may_grow_to(bytes.size)) return false;
-    for (size_t done = 0; done < bytes.size;) {
-        ssize_t count = write(file, bytes.data + done, bytes.size - done);
-        if (count >= 0) done += count;
-        else if (errno != EINTR) return false;
-    }
-    return true;
-}
-
 static bool write_file(const route *way, const char *name, pj_bytes contents) {
     char draft[NAME_BYTES];
     name_draft(draft, name);
@@ -219,8 +199,7 @@ static void add_to_tally(const route *way, size_t size) {
     int tally = openat(way->root, "proteus-py.tally", O_WRONLY | O_APPEND | CAUTIOUSLY);
     if (tally < 0) return;
     struct stat status;
-    if (fstat(tally, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1 &&
-        pj_may_grow_to(status.st_size + size / TALLY_UNIT + 1))
+    if (fstat(tally, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1)
         for (size_t done = 0; done < size; done += TALLY_UNIT)
             pj_write_all(tally, (pj_bytes){(const uint8_t *)"", 1});
     close(tally);
@@ -241,13 +220,4 @@ bool pj_folder_write(const pj_folder *folder, const char *name, pj_bytes content
         if (written || way.is_unsafe) return written;
     }
     return false;
-}
-
-bool pj_read_all(int file, void *buffer, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = read(file, (char *)buffer + done, size - done);
-        if (count > 0) done += count;
-        else if (count == 0 || errno != EINTR) return false;
-    }
-    return true;
 }

@@ -18,10 +18,3 @@ bool pj_folder_read(const pj_folder *folder, const char *name, pj_bytes *content
 
 /* The file appears whole or not at all. */
 bool pj_folder_write(const pj_folder *folder, const char *name, pj_bytes contents, pj_error *error);
-
-bool pj_write_all(int file, pj_bytes bytes);
-
-/* Writing past `ulimit -f` would end the program with SIGXFSZ. Sets errno with false. */
-bool pj_may_grow_to(uint64_t size);
-
-bool pj_read_all(int file, void *buffer, size_t size);

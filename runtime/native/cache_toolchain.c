@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache_folder.h"
+#include "files.h"
 #include "sha256.h"
 
 enum { HEAD_BYTES = 4096 };

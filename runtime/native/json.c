@@ -1,11 +1,6 @@
 #include "json.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-pj_bytes pj_bytes_of(const char *text) {
-    return (pj_bytes){(const uint8_t *)text, text ? strlen(text) : 0};
-}
 
 /* Of the character that starts here; 0 if there is none. */
 static size_t utf8_length(const uint8_t *at, size_t left) {

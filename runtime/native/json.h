@@ -5,8 +5,6 @@
 
 #include "msgpack.h"
 
-pj_bytes pj_bytes_of(const char *text);
-
 /* As the inside of a string. Bytes that are not UTF-8 become U+FFFD. */
 void pj_print_escaped(FILE *file, pj_bytes text);
 

@@ -9,7 +9,7 @@
 
 #include <proteus/link.h>
 
-#include "cache_folder.h"
+#include "files.h"
 #include "job.h"
 #include "messages.h"
 #include "process.h"

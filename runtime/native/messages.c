@@ -1,27 +1,19 @@
 #include "messages.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#include "files.h"
 #include "process.h"
 #include "stats.h"
 
-/* One write keeps the lines of many ranks apart. A closed pipe must not raise SIGPIPE for it. */
+/* One write keeps the lines of many ranks apart. */
 static void say(const char *level, const char *text) {
-    sigset_t pipe, before, pending;
-    sigemptyset(&pipe);
-    sigaddset(&pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe, &before);
-    sigpending(&pending);
-    struct iovec parts[] = {
-        {"proteus: ", 9}, {(char *)level, strlen(level)}, {(char *)text, strlen(text)}, {"\n", 1}};
-    if (writev(STDERR_FILENO, parts, 4) < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    char *line;
+    if (asprintf(&line, "proteus: %s%s\n", level, text) < 0) line = NULL;
+    pj_write_all(STDERR_FILENO, pj_bytes_of(line ?: text));
+    free(line);
 }
 
 static bool is_news(const char *text) {

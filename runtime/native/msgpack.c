@@ -65,6 +65,10 @@ static pj_bytes after(pj_bytes value) {
     return value;
 }
 
+pj_bytes pj_bytes_of(const char *text) {
+    return (pj_bytes){(const uint8_t *)text, text ? strlen(text) : 0};
+}
+
 bool pj_bytes_are(pj_bytes bytes, const char *text) {
     return bytes.data && bytes.size == strlen(text) && memcmp(bytes.data, text, bytes.size) == 0;
 }

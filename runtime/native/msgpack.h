@@ -13,6 +13,7 @@ typedef struct {
 /* For printf's "%.*s". */
 #define PJ_TEXT(bytes) (int)(bytes).size, (const char *)(bytes).data
 
+pj_bytes pj_bytes_of(const char *text); /* nothing, if it is null */
 bool pj_bytes_are(pj_bytes bytes, const char *text);
 
 /* A packed value is the bytes from its start to the end of the message. Each reader checks kind and

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cache_folder.h"
 #include "background.h"
 #include "binaries.h"
 #include "kernels.h"
@@ -37,11 +37,17 @@ static pj_process *find_anchored(void) {
     return found;
 }
 
+/* Growing a file past `ulimit -f` would end the program with SIGXFSZ. */
+static bool may_grow_to(uint64_t size) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
 static void anchor(pj_process *process) {
     int file = syscall(SYS_memfd_create, ANCHOR, MFD_CLOEXEC);
     if (file < 0) return;
     pj_process **page = MAP_FAILED;
-    if (pj_may_grow_to(sizeof process) && ftruncate(file, sizeof process) == 0)
+    if (may_grow_to(sizeof process) && ftruncate(file, sizeof process) == 0)
         page = mmap(NULL, sizeof process, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
     if (page != MAP_FAILED) *page = process;
     close(file);

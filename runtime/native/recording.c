@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache_folder.h"
+#include "files.h"
 #include "messages.h"
 #include "process.h"
 
@@ -42,14 +42,6 @@ static void put_payload(pj_writer *writer, const pj_job *job) {
     free(identity.data);
 }
 
-static void make_folders(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(path, 0777);
-        *slash = '/';
-    }
-}
-
 /* Ranks that record the same job write the same bytes to the same name. */
 static bool publish(char *path, pj_bytes contents) {
     struct stat status;
@@ -60,7 +52,10 @@ static bool publish(char *path, pj_bytes contents) {
         asprintf(&temporary, "%s.%016llx.tmp", path, unique) < 0)
         return false;
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file = open(temporary, flags, 0666);
-    if (file < 0 && errno == ENOENT) make_folders(path), file = open(temporary, flags, 0666);
+    if (file < 0 && errno == ENOENT) {
+        pj_make_parent_folders(path, 0777);
+        file = open(temporary, flags, 0666);
+    }
     bool done = file >= 0 && pj_write_all(file, contents);
     done = file >= 0 && close(file) == 0 && done && rename(temporary, path) == 0;
     int reason = errno;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "events.h"
-#include "json.h"
 #include "messages.h"
 #include "site.h"
 

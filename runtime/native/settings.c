@@ -269,6 +269,11 @@ const pj_settings *pj_settings_in_force(void) {
     return settings;
 }
 
+const char *pj_python_in_force(const char *recorded) {
+    const char *chosen = pj_settings_in_force()->python;
+    return chosen ?: recorded && access(recorded, X_OK) == 0 ? recorded : "python3";
+}
+
 static const setting *named(const char *name) {
     for (const setting *each = DECLARED; name && each->name; each++)
         if (strcmp(name, each->name) == 0) return each;

@@ -10,6 +10,7 @@
 #include <proteus/runtime.h>
 
 #include "detached.h"
+#include "files.h"
 #include "process.h"
 #include "program.h"
 
@@ -24,20 +25,10 @@ static const char START[] =
     "    os.write(0, b'!proteus-py is not installed for the Python in PROTEUS_PYTHON\\n')";
 
 static char *python_for_hub(void) {
-    const char *recorded = proteus_python_v1;
     pj_lock();
-    const char *chosen = pj_settings_in_force()->python;
-    char *python = strdup(chosen ?: recorded && access(recorded, X_OK) == 0 ? recorded : "python3");
+    char *python = strdup(pj_python_in_force(proteus_python_v1));
     pj_unlock();
     return python;
-}
-
-/* The program may have closed its standard streams. */
-static int above_standard(int file) {
-    if (file < 0 || file > STDERR_FILENO) return file;
-    int moved = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(file);
-    return moved;
 }
 
 static bool read_line(int file, char *line, size_t size) {
@@ -58,8 +49,8 @@ static bool start_hub(const char *address, proteus_ticket *ticket, pj_error *err
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return pj_fail(error, "cannot start the hub: %m");
-    int ours = above_standard(ends[0]), theirs = above_standard(ends[1]);
-    int silence = above_standard(open("/dev/null", O_WRONLY | O_CLOEXEC));
+    int ours = pj_above_standard_streams(ends[0]), theirs = pj_above_standard_streams(ends[1]);
+    int silence = pj_above_standard_streams(open("/dev/null", O_WRONLY | O_CLOEXEC));
     char *python = python_for_hub();
     char *command[] = {python, "-P", "-c", (char *)START, (char *)address, NULL};
     int failure = python && (ours | theirs | silence) >= 0

@@ -1,5 +1,6 @@
 #include "stats_files.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 #include "../selection/stopwatch.h"
 #include "events.h"
+#include "files.h"
 #include "json.h"
 #include "messages.h"
 #include "process.h"
@@ -135,16 +137,24 @@ static char *beside(const char *path) {
     return asprintf(&other, "%.*s.native%s", (int)(suffix - path), path, suffix) < 0 ? NULL : other;
 }
 
-static void write_to(char *path, void (*print)(FILE *)) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+static bool save(char *path, pj_bytes contents) {
+    pj_make_parent_folders(path, 0777);
     /* /dev/stdout may be a file that holds the output so far. */
-    FILE *file = fopen(path, strncmp(path, "/dev/std", 8) == 0 ? "ae" : "we");
-    if (file) print(file);
-    if (!file || fclose(file) != 0) pj_warn("cannot write the stats to %s: %m", path);
+    int start = strncmp(path, "/dev/std", 8) == 0 ? O_APPEND : O_TRUNC;
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | start, 0666);
+    if (file < 0) return false;
+    bool whole = pj_write_all(file, contents);
+    return close(file) == 0 && whole;
+}
+
+static void write_to(char *path, void (*print)(FILE *)) {
+    char *text = NULL;
+    size_t size;
+    FILE *memory = open_memstream(&text, &size);
+    if (memory) print(memory);
+    if (!memory || fclose(memory) != 0 || !save(path, (pj_bytes){(const uint8_t *)text, size}))
+        pj_warn("cannot write the stats to %s: %m", path);
+    free(text);
 }
 
 static void write_file(const char *pattern, void (*print)(FILE *), bool has_counts) {

@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,6 +15,7 @@
 
 #include "../selection/stopwatch.h"
 #include "detached.h"
+#include "files.h"
 #include "process.h"
 
 /* llvmlite leaks a little in each optimization, so a worker does not serve for ever. */
@@ -49,13 +49,8 @@ typedef struct pj_worker {
     const _Atomic bool *is_cancelled; /* of its job */
 } pj_worker;
 
-/* Moves it away from the numbers of standard streams that the program has closed. */
 static own_file adopt(int number) {
-    if (number >= 0 && number <= STDERR_FILENO) {
-        int low = number;
-        number = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        close(low);
-    }
+    number = pj_above_standard_streams(number);
     struct stat status = {0};
     if (number >= 0) fstat(number, &status);
     return (own_file){number, status.st_dev, status.st_ino};
@@ -103,11 +98,6 @@ void pj_workers_interrupt(const _Atomic bool *is_cancelled) {
         if (each->busy && each->is_cancelled == is_cancelled) end_by_force(each);
 }
 
-static const char *python_for(const pj_job *job) {
-    const char *chosen = pj_settings_in_force()->python;
-    return chosen ?: job->python && access(job->python, X_OK) == 0 ? job->python : "python3";
-}
-
 /* Its files are made under the lock, so that a fork's child knows all that it has to close. */
 static pj_worker *new_worker(const char *python, pj_error *error) {
     pj_worker *worker = calloc(1, sizeof *worker);
@@ -136,7 +126,7 @@ static pj_worker *take(const pj_job *job, pj_error *error) {
             pj_fail(error, "the program is ending");
             break;
         }
-        const char *python = python_for(job);
+        const char *python = pj_python_in_force(job->python);
         uint64_t busy = 0;
         for (pj_worker *each = pj_this->workers, *next; each; each = next) {
             next = each->next;

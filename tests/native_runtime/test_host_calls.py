@@ -292,6 +292,18 @@ def test_the_stats_file_gets_its_folders_or_a_warning(host, tmp_path):
     assert "cannot write the stats" in said
 
 
+@pytest.mark.parametrize("variable", ["PROTEUS_STATS", "PROTEUS_TRACE"])
+def test_a_file_past_the_size_limit_costs_only_a_warning(host, tmp_path, variable):
+    limited = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", host, "once"]
+    result = run(*limited, PROTEUS_JIT="off", **{variable: tmp_path / "out.json"})
+    assert result.stdout == "-7\n" and "out.json: File too large" in result.stderr
+
+
+def test_a_warning_past_the_size_limit_does_not_end_the_program(host, tmp_path):
+    limited = ["sh", "-c", 'ulimit -f 0; exec "$@" 2>log', "sh", host, "once"]
+    assert run(*limited, cwd=tmp_path, PROTEUS_JIT="off", PROTEUS_EFFORT="?").stdout == "-7\n"
+
+
 PYTHONS_SETTINGS = """
 from proteus_py.core.config import settings
 for name in "jit cache_dir disk_cache cache_max_bytes compile_threads stats_file".split():
