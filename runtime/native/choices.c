@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "../selection/verdict.h"
 #include "contest.h"
 #include "json.h"
 #include "profiles.h"

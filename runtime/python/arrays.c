@@ -195,7 +195,7 @@ static int element_of(const dl_tensor *tensor) {
     return -1;
 }
 
-/* With no driver it is, since a kernel may only be compiled for it. */
+/* With no driver any GPU's array is, since the kernel may be compiled and not launched. */
 static bool is_within_reach(int device_type) {
     pj_error ignored;
     if (device_type == DL_ROCM) return !pj_cuda_open(&ignored) || pj_cuda_is_hip();

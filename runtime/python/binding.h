@@ -184,7 +184,7 @@ bool pj_put_element_token(call *c, uint64_t token, PyArray_Descr *dtype);
 /* arrays.c */
 bool pj_read_numpy(call *c, PyArrayObject *array);
 bool pj_read_cupy(call *c, PyObject *array, PyObject *current_stream);
-bool pj_read_exchanged(call *c, PyObject *array, PyObject *capsule, PyObject *lazy_tests);
+bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *lazy_tests);
 bool pj_read_exported(call *c, PyObject *array, PyObject *exporter);
 PyObject *pj_open_dlpack(PyObject *module, PyObject *capsule);
 PyObject *pj_gather(PyObject *module, PyObject *args);

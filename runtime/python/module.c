@@ -74,14 +74,6 @@ static PyObject *device_of(PyObject *Py_UNUSED(module), PyObject *args) {
                                                        : pj_raise("%s", error.text);
 }
 
-static PyObject *architecture(PyObject *Py_UNUSED(module), PyObject *args) {
-    pj_error error;
-    int device, number;
-    if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
-    return pj_cuda_architecture(device, &number, &error) ? PyLong_FromLong(number)
-                                                         : pj_raise("%s", error.text);
-}
-
 static PyObject *target(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_error error;
     int device;
@@ -154,7 +146,6 @@ static PyMethodDef functions[] = {
     {"device_count", device_count, METH_NOARGS, NULL},
     {"current_device", current_device, METH_NOARGS, NULL},
     {"device_of", device_of, METH_VARARGS, NULL},
-    {"architecture", architecture, METH_VARARGS, NULL},
     {"target", target, METH_VARARGS, NULL},
     {"is_hip", is_hip, METH_NOARGS, NULL},
     {"driver_function", driver_function, METH_VARARGS, NULL},

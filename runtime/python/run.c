@@ -74,7 +74,7 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
     if (r->code != r->entry) point_to_copies(r->code, c, function, stream);
 
     PyObject *adapt = r->code->executable->adapt, *adapted = NULL;
-    Py_ssize_t size = 8 * (c->word_count + 4);
+    Py_ssize_t size = 8 * (c->word_count + TRAILER_WORDS);
     if (adapt && !(adapted = PyObject_CallFunction(adapt, "y#", c->words, size))) return false;
     void *words = adapted ? PyBytes_AS_STRING(adapted) : (void *)c->words;
 

@@ -4,12 +4,6 @@
 
 static const double CLEARLY_SLOWER = 1.05;
 
-double pj_seconds_of(const pj_verdict *v, int index) {
-    double seconds =
-        pj_recent_median(&v->times) * v->entrants[index].time / v->entrants[v->champion].time;
-    return seconds > 0 && seconds < 1e9 ? seconds : 0;
-}
-
 static bool has_twin(const pj_verdict *v, int index) {
     uint64_t fingerprint = v->entrants[index].fingerprint;
     for (int i = 0; fingerprint && i < v->count; i++)

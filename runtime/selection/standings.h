@@ -27,9 +27,6 @@ static inline pj_reason pj_selection_why_generic(const pj_selection *s) {
     return s->readiness[hope] == PJ_BUILDING ? PJ_WHY_COMPILING : PJ_WHY_BRIEF;
 }
 
-/* Of one launch; 0 unless it has been measured. */
-double pj_seconds_of(const pj_verdict *verdict, int index);
-
 /* One sentence, with nothing that JSON would escape. */
 enum { PJ_SENTENCE_BYTES = 256 };
 void pj_standings_explain(const pj_selection *s, char sentence[PJ_SENTENCE_BYTES]);

@@ -22,18 +22,23 @@ bool pj_verdict_outranks(const pj_verdict *stored, const pj_verdict *ours) {
     return stored->is_thorough != ours->is_thorough ? stored->is_thorough : stored->is_settled;
 }
 
+double pj_seconds_of(const pj_verdict *v, int index) {
+    double seconds =
+        pj_recent_median(&v->times) * v->entrants[index].time / v->entrants[v->champion].time;
+    return seconds > 0 && seconds < 1e9 ? seconds : 0;
+}
+
 /* Times are printed from integers, since the program's locale may have a decimal comma. */
 void pj_verdict_print(FILE *file, const pj_verdict *v) {
-    const pj_entrant *champion = &v->entrants[v->champion];
     char name[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_name(champion->candidate, name);
+    pj_candidate_name(v->entrants[v->champion].candidate, name);
     fprintf(file, "\"settled\": %s, \"winner\": \"%s\", \"seconds\": {",
             v->is_settled ? "true" : "false", name);
     const char *separator = "";
-    for (const pj_entrant *each = v->entrants; each < v->entrants + v->count; each++) {
-        double seconds = pj_recent_median(&v->times) * each->time / champion->time;
-        if (!(seconds > 0 && seconds < 1e9)) continue;
-        pj_candidate_name(each->candidate, name);
+    for (int i = 0; i < v->count; i++) {
+        double seconds = pj_seconds_of(v, i);
+        if (!seconds) continue;
+        pj_candidate_name(v->entrants[i].candidate, name);
         uint64_t nanoseconds = seconds * 1e9 + 0.5;
         fprintf(file, "%s\"%s\": %" PRIu64 ".%09" PRIu64, separator, name, nanoseconds / 1000000000,
                 nanoseconds % 1000000000);

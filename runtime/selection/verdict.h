@@ -14,6 +14,9 @@ bool pj_verdict_read(pj_verdict *verdict, const void *bytes, size_t size);
 /* Whether to keep the one that another process has stored meanwhile. */
 bool pj_verdict_outranks(const pj_verdict *stored, const pj_verdict *ours);
 
+/* Of one launch; 0 unless it has been measured. */
+double pj_seconds_of(const pj_verdict *verdict, int index);
+
 /* Members of a JSON object: "settled", "winner", and "seconds", which has the time of a launch for
    each candidate that has been measured. */
 void pj_verdict_print(FILE *file, const pj_verdict *verdict);

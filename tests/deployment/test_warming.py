@@ -105,7 +105,7 @@ def test_a_python_run_on_one_gpu_warms_others(fake_driver, recording, layer, com
 @pytest.mark.gpu
 def test_code_that_was_warmed_from_another_architecture_runs(recording, layer):
     scale.compile(2.5, np.ones(1000), count=1000, target="sm_75")
-    pj.cache.warm(recording, layer, arch=f"sm_{pj._runtime.architecture(0)}")
+    pj.cache.warm(recording, layer, arch=pj._runtime.target(0))
     ship(layer)
     scale.forall(1000)(2.5, x := pj.to_device(np.arange(1000.0)))
     np.testing.assert_array_equal(x.to_host(), 2.5 * np.arange(1000.0))
