@@ -68,6 +68,7 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     ir = unit.scratch / "host.ll"
     programs.run(_front_end(job, ir), stdin)
     from .extraction.dispatch import add_dispatch
+    from .extraction.metadata import with_lines_for_remarks_only
     from .extraction.unit import extract
 
     text = ir.read_text("latin-1")
@@ -85,6 +86,6 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
     if needs_lines and not asked:
-        text = text.replace(", emissionKind: FullDebug,", ", emissionKind: NoDebug,")
+        text = with_lines_for_remarks_only(text)
     ir.write_text(text, "latin-1")
     programs.run(_back_end(job, ir))

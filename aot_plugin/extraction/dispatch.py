@@ -138,7 +138,8 @@ def _generic_symbol(symbol: str) -> str:
 
 
 def _without_debug_info(module: Module, lines: list[str]) -> str:
-    code = "\n".join(line for line in lines if not line.startswith(("!", "    #dbg_")))
+    # Comments go too: one has the source's path unescaped, and a quote there would open a string.
+    code = "\n".join(line for line in lines if not line.startswith(("!", "    #dbg_", ";")))
     named = {name: node for name, node in module.metadata.items() if not name[1].isdigit()}
     named.pop("!llvm.dbg.cu", None)
     named["!llvm.module.flags"] = f"!{{{', '.join(module_flags(module))}}}"

@@ -4,13 +4,22 @@ import re
 
 from .ir_text import Module
 
-_SOURCE_ATTACHMENTS = re.compile(r",? !(?:dbg|heapallocsite|DIAssignID) !\d+(?=,|$| [!{])", re.M)
+# A quoted string is matched first and put back, since the program's own text may look like IR.
+_SOURCE_ATTACHMENTS = re.compile(
+    r'("[^"\n]*")|,? !(?:dbg|heapallocsite|DIAssignID) !\d+(?=,|$| [!{])', re.M
+)
 _NODES = re.compile(r'"[^"]*"|(!\d+)')
 _DEBUG_FLAGS = re.compile(r'!"(?:Dwarf Version|Debug Info Version|debug-info-|DWARF64|CodeView)')
 
 
 def without_debug_attachments(text: str) -> str:
-    return _SOURCE_ATTACHMENTS.sub("", text)
+    return _SOURCE_ATTACHMENTS.sub(lambda found: found[1] or "", text)
+
+
+def with_lines_for_remarks_only(text: str) -> str:
+    """The passes still know the source's lines, but the object gets no debug info."""
+    units = r"(?m)^(!\d+ = distinct !DICompileUnit\(.*, emissionKind: )FullDebug,"
+    return re.sub(units, r"\1NoDebug,", text)
 
 
 def module_flags(module: Module) -> list[str]:

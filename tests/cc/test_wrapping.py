@@ -139,6 +139,15 @@ def test_a_source_saved_on_windows_under_an_awkward_name_works(clang, tmp_path, 
     specializes("./my app")
 
 
+@pytest.mark.parametrize("flags", [(), ("-fstack-usage",)])
+def test_a_string_or_a_path_that_looks_like_ir_is_left_alone(clang, tmp_path, specializes, flags):
+    text = "a, !dbg !12, emissionKind: FullDebug, b"
+    (tmp_path / '3.5".c').write_text(f'{ANNOTATED}const char *text = "{text}";')
+    assert proteus_cc(clang, "-O2", *flags, '3.5".c').stderr == ""
+    assert text.encode() in (tmp_path / "a.out").read_bytes()
+    specializes()
+
+
 def test_an_annotation_from_a_precompiled_header_or_a_flag_counts(clang, tmp_path, specializes):
     declarations, main = ANNOTATED.split("int main")
     (tmp_path / "all.h").write_text(declarations.replace('annotate("jit", 1)', "MARK"))
