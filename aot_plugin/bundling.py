@@ -102,6 +102,16 @@ def _fortran_code(
         return procedures_in(sources, flags, Path(scratch))
 
 
+def _check_output(output: str) -> None:
+    """`--bundle *.c` would write over the first source."""
+    parts = parse_command(["clang", output]).parts
+    if not all(isinstance(part, Input) and not (part.language or _is_ir(part)) for part in parts):
+        raise BuildError(
+            f"--bundle takes its output first, and {output} is a source or a flag; write it as in "
+            "`proteus-cc --bundle out.pjb a.c b.c`"
+        )
+
+
 def write_bundle_file(words: Sequence[str]) -> None:
     """`words` are the output, and then inputs and clang's flags in any order."""
     if "-emit-llvm" in words[1:2]:  # an input for link=, which is wanted whole
@@ -111,6 +121,7 @@ def write_bundle_file(words: Sequence[str]) -> None:
     inputs = parse_command(["clang", *flags]).inputs
     if not inputs:
         raise BuildError("--bundle takes an output and at least one input; see proteus-cc --help")
+    _check_output(words[0])
     for source in inputs:
         if not _is_ir(source) and source.language not in _LANGUAGES:
             raise BuildError(

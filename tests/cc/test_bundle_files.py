@@ -62,3 +62,12 @@ def test_a_bad_input_is_named_and_no_bundle_is_written(clang, tmp_path, name, co
     assert result.returncode == 1
     assert result.stderr.startswith(message)
     assert not (tmp_path / "out.pjb").exists()
+
+
+@pytest.mark.parametrize("first", ["a.c", "a.f90", "a.ll", "-O2"])
+def test_a_forgotten_output_writes_over_no_source(clang, tmp_path, first):
+    (tmp_path / first).write_text("kept")
+    (tmp_path / "b.c").write_text(f"{JIT} int b(int m) {{ return m; }}")
+    result = proteus_cc("--bundle", first, "b.c", check=False)
+    assert (result.returncode, (tmp_path / first).read_text()) == (1, "kept")
+    assert "--bundle takes its output first" in result.stderr
