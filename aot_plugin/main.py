@@ -59,22 +59,30 @@ def _answer(question: str) -> str:
     )
 
 
-def _run(words: Sequence[str]) -> None:
-    if words[0] == "--bundle":
+def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
+    # A project that calls add_proteus may have proteus-cc in its compiler's name too.
+    if os.path.basename(words[0]) == "proteus-cc" and words[1:]:
+        _run(words[1:], defines)
+    elif words[0] == "--bundle":
         from .bundling import write_bundle_file
 
         write_bundle_file(words[1:])
-    elif words[0] in ("--auto", "--auto=all") and words[1:]:
+    elif words[0].partition("=")[0] == "--auto":
         from .command import GUESS_ALL, GUESS_KERNELS
-        from .wrapper import wrap
 
-        wrap(words[1:], [GUESS_KERNELS if words[0] == "--auto" else GUESS_ALL])
+        define = {"--auto": GUESS_KERNELS, "--auto=all": GUESS_ALL}.get(words[0])
+        if not define or not words[1:] or words[1].startswith("-"):
+            raise BuildError(
+                "--auto or --auto=all stands right before the compiler, as in "
+                "`proteus-cc --auto nvcc ...`; see proteus-cc --help"
+            )
+        _run(words[1:], [define])
     elif words[0].startswith("-"):
         print(_answer(words[0]))
     else:
         from .wrapper import wrap
 
-        wrap(words)
+        wrap(words, defines)
 
 
 def main() -> int:

@@ -3,7 +3,6 @@
 Every command of a build comes through here, so the rest is imported only for an annotated file.
 """
 
-import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -104,11 +103,8 @@ def _marked_fortran(command: Command) -> dict[str, "Marks"]:
     return {path: marks for path, marks in found.items() if marks.first_place}
 
 
-def wrap(words: Sequence[str], defines: Sequence[str] = ()) -> None:
+def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
     """`words` start with the compiler. Returns only if the command succeeded."""
-    # A project that calls add_proteus may have proteus-cc in its compiler's name too.
-    while len(words) > 1 and os.path.basename(words[0]) == "proteus-cc":
-        words = words[1:]
     if not shutil.which(words[0]):
         raise BuildError(
             f"the compiler {words[0]} is not on the PATH, or cannot be run; install it, "

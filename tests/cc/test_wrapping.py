@@ -329,6 +329,18 @@ def test_with_no_clang_on_the_path_the_error_says_what_to_install():
     assert "Install clang-22" in result.stderr
 
 
+@pytest.mark.parametrize("start", ["proteus-cc --auto=all", "--auto=all proteus-cc"])
+def test_proteus_cc_may_stand_in_front_of_itself(clang, start):
+    assert "PROTEUS_AUTO 2" in proteus_cc(*start.split(), clang, "-E", "-dM", "plain.c").stdout
+
+
+@pytest.mark.parametrize("line", ["--auto", "--auto=yes cc", "--auto --bundle app.pjb app.c"])
+def test_a_misplaced_auto_is_shown_its_place(line):
+    result = proteus_cc(*line.split(), check=False)
+    assert result.returncode == 1
+    assert "stands right before the compiler" in result.stderr
+
+
 def test_proteus_cc_tells_of_itself():
     assert proteus_cc("--version").stdout == f"proteus-cc {pj.__version__}\n"
     assert proteus_cc("--include-dir").stdout == f"{INCLUDE}\n"
