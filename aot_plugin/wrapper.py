@@ -86,6 +86,8 @@ def _build(
             from .with_clang import build_with_clang
 
             build_with_clang(words, units, Path(folder), stdin)
+        elif command.family == "nvcc" and stdin is not None:
+            _stay_generic(words, units, "nvcc is given the standard input; give it a file", stdin)
         elif command.family == "nvcc":
             from .with_nvcc import build_with_nvcc
 

@@ -36,3 +36,9 @@ def test_nvcc_compiles_and_links_in_one_line_and_says_what_stays_generic(clang, 
     assert BUNDLE in (tmp_path / "app").read_bytes()
     assert run("./app").stdout == "42"
     assert (tmp_path / "app.d").read_text().startswith("app : my\\ kernels.cu")
+
+
+def test_nvcc_builds_the_standard_input_as_generic_code(nvcc):
+    result = proteus_cc(nvcc, "-x", "cu", "-c", "-", "-o", "piped.o", input=SOURCE)
+    assert "stays generic: nvcc is given the standard input" in result.stderr
+    assert "_Z4filliPi" in run("nm", "piped.o").stdout
