@@ -7,7 +7,7 @@ from proteus_py.core.errors import ProteusError
 from . import programs
 from .extraction import CC1_FLAGS
 from .jobs import Job
-from .messages import warn_placed
+from .messages import unreadable, warn_placed
 from .unit import Unit
 
 # LLVM's passes add these checks and counters, so specialized code would lack them.
@@ -79,9 +79,8 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     except ProteusError:
         raise
     except Exception as fault:
-        # A program that clang accepts has to build. Its warnings have been shown.
-        unit.stays_generic(f"proteus-cc cannot read its IR ({fault!r:.200}); please report this")
-        programs.run([*job.words, "-w"], stdin)
+        unit.stays_generic(unreadable(fault))
+        programs.run([*job.words, "-w"], stdin)  # its warnings have been shown
         return
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)

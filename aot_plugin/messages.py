@@ -25,6 +25,12 @@ def as_error(message: str) -> str:
     return message if ": error: " in message else "{}: error: {}".format(*_split(message))
 
 
+def unreadable(fault: Exception) -> str:
+    """Why code stays generic after a fault of our own: a program that its compiler accepts has to
+    build."""
+    return f"proteus-cc cannot read its IR ({fault!r:.200}); please report this"
+
+
 def warn(place: str, text: str) -> None:
     print(f"{place}: warning: {text} [proteus-cc]", file=sys.stderr, flush=True)
 

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proteus_py.core.errors import ProteusError
 from proteus_py.core.native import NativeCode
 
 from ..clang import find_clang
-from ..messages import BuildError, warn_placed
+from ..messages import BuildError, unreadable, warn_placed
 from ..unit import Unit
 from . import is_relocatable
 from .linking import DevicePart, as_built, device_part, pack_parts
@@ -49,7 +50,12 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
     def with_modes(found: "Extracted") -> "Extracted":
         return replace(found, code=found.code and as_built(found.code, run))
 
-    kernels = extract(ir, standalone=standalone, guess=lambda _: unit.is_guessed)
+    try:
+        kernels = extract(ir, standalone=standalone, guess=lambda _: unit.is_guessed)
+    except ProteusError:
+        raise
+    except Exception as fault:
+        raise NoDeviceCode(unreadable(fault)) from None
     return _Device(run, ir, tuple(map(with_modes, kernels)))
 
 

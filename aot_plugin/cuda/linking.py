@@ -13,18 +13,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from proteus_py.core.errors import ProteusError
+from proteus_py.core.ir_syntax import NAME
 from proteus_py.core.native import NativeCode
 from proteus_py.core.packing import pack, packable, unpack
 
 from ..clang import find_clang
-from ..messages import BuildError, warn_placed
+from ..messages import BuildError, unreadable, warn_placed
 from .matching import Address, Captures, Unmatched, check_captures, refusal, unregistered
 from .registration import Variant, registration_object
 from .side_run import NoDeviceCode, SideRun
 
-_NAME = r'@("[^"]*"|[-\w$.]+)'
-_DEFINED = re.compile(rf"^define (?!internal|private|linkonce|weak|available)[^@]*{_NAME}", re.M)
-_DECLARED = re.compile(rf"^declare [^@]*{_NAME}", re.M)
+_DEFINED = re.compile(rf"^define (?!internal|private|linkonce|weak|available)[^@]*@({NAME})", re.M)
+_DECLARED = re.compile(rf"^declare [^@]*@({NAME})", re.M)
+_STAY_GENERIC = "kernels that call other files stay generic"
 
 
 @packable
@@ -103,7 +105,14 @@ def _completed(
     from ..extraction.unit import extract
 
     called = _called_by(part, parts)
-    for found in extract(part.ir, [other.ir for other in called], guess=part.waiting.__contains__):
+    own, others = part.ir, [other.ir for other in called]
+    try:
+        kernels = extract(own, others, guess=part.waiting.__contains__)
+    except Exception as fault:  # a wrong annotation would have ended the file's own compile
+        reason = fault if isinstance(fault, ProteusError) else unreadable(fault)
+        warnings.append(f"{_STAY_GENERIC}: {reason}")
+        return
+    for found in kernels:
         if found.symbol not in part.waiting:
             continue
         warnings += found.warnings
@@ -136,7 +145,7 @@ def link_kernels(packed: Sequence[bytes], scratch: Path) -> Path | None:
     except (NoDeviceCode, BuildError) as error:
         reason = str(error).replace("proteus-cc: error: ", "")
     if reason:
-        warnings.append(f"kernels that call other files stay generic: {reason}")
+        warnings.append(f"{_STAY_GENERIC}: {reason}")
     for warning in dict.fromkeys(warnings):
         warn_placed(warning)
     return added

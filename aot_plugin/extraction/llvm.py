@@ -32,7 +32,10 @@ def link(texts: Sequence[str]) -> str:
         for other in others:
             first.link_in(other)
     except RuntimeError as error:
-        raise CompileError(f"the program's device code cannot be linked: {error}") from None
+        raise CompileError(
+            f"LLVM cannot join their device code ({str(error).strip()}); compile the files with "
+            "the same math flags"
+        ) from None
     return str(first)
 
 

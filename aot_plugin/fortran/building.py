@@ -13,7 +13,7 @@ from ..command import Command
 from ..cuda.parts import find_parts
 from ..jobs import plan_jobs
 from ..linking import link_with_parts
-from ..messages import BuildError, warn, warn_placed
+from ..messages import BuildError, unreadable, warn, warn_placed
 from .directives import Marks
 from .flang import VERSION, Compile, compile_in, version_in
 
@@ -34,8 +34,7 @@ def _compile(step: Compile, marks: Marks, scratch: Path) -> None:
     except BuildError:
         raise
     except Exception as fault:
-        # A program that flang accepts has to build.
-        _stays_generic(marks, f"proteus-cc cannot read its IR ({fault!r:.200}); please report this")
+        _stays_generic(marks, unreadable(fault))
     else:
         for message in dict.fromkeys(unit.warnings):
             warn_placed(message)

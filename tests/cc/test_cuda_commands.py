@@ -1,5 +1,7 @@
 """What proteus-cc does with the lines of nvcc and of clang for CUDA. These need no GPU."""
 
+import sys
+
 import pytest
 from toolchains import proteus_cc, run, run_program
 
@@ -42,3 +44,30 @@ def test_nvcc_builds_the_standard_input_as_generic_code(nvcc):
     result = proteus_cc(nvcc, "-x", "cu", "-c", "-", "-o", "piped.o", input=SOURCE)
     assert "stays generic: nvcc is given the standard input" in result.stderr
     assert "_Z4filliPi" in run("nm", "piped.o").stdout
+
+
+@pytest.fixture
+def caller_and_callee(clang, nvcc, tmp_path):
+    (tmp_path / "callee.cu").write_text("__device__ float far(float x) { return 3 * x; }")
+    (tmp_path / "caller.cu").write_text("""
+        __device__ float far(float);
+        __global__ __attribute__((annotate("jit", 1))) void k(float x, float *y) { *y = far(x); }
+        int main() {}
+    """)
+    return [nvcc, "-arch=sm_90", "-rdc=true"]
+
+
+def test_files_whose_ir_cannot_be_joined_still_link(caller_and_callee):
+    proteus_cc(*caller_and_callee, "-ftz=true", "-c", "callee.cu")
+    (warning,) = proteus_cc(*caller_and_callee, "caller.cu", "callee.o").stderr.splitlines()
+    assert warning.startswith("proteus-cc: warning: kernels that call other files stay generic")
+    assert "the same math flags" in warning
+
+
+def test_a_fault_in_extracting_kernels_costs_a_warning_and_not_the_build(caller_and_callee):
+    broken = "from aot_plugin.extraction import unit; unit.extract = lambda *_, **_options: [][0]"
+    line = [sys.executable, "-c", f"{broken}; import aot_plugin.__main__", *caller_and_callee]
+    proteus_cc(*caller_and_callee, "-c", "caller.cu", "callee.cu")
+    for inputs in (["caller.o", "callee.o"], ["-c", "caller.cu"]):
+        (warning,) = run(*line, *inputs).stderr.splitlines()
+        assert "stay generic: proteus-cc cannot read its IR (IndexError" in warning
