@@ -1,1 +1,1 @@
-"""The AOT step for C, C++ and CUDA: the compiler wrapper, and what it extracts and embeds."""
+"""The AOT step for C, C++, CUDA, HIP and Fortran: the compiler wrapper, and what it embeds."""

@@ -7,16 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from .command import Command, Input
-from .extraction import may_be_annotated
+from .extraction import ANNOTATION, HEADER_END, may_be_annotated
 from .messages import warn
 from .scanning import preprocessed
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
-_ANNOTATION = re.compile(r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
+_ANNOTATION = re.compile(ANNOTATION)
 _REST_OF_HEAD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^";{])*')
 _KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\b|\b__global__\b")
 _FOR_DEVICE = re.compile(rf"{_KERNEL.pattern}|__attribute__\s*\(\(\s*device\b|\b__device__\b")
-_HEADER_END = "struct proteus_interface_ends;"
 _CALL = re.compile(r"jit_(?:arg|array|object|variable)\b|register_lambda|proteus_note_")
 
 
@@ -61,7 +60,7 @@ class Unit:
     @cached_property
     def _calls(self) -> list[int]:
         """Where the header's functions are named, after the header."""
-        start = self.preprocessed.find(_HEADER_END)
+        start = self.preprocessed.find(HEADER_END)
         return [c.start() for c in _CALL.finditer(self.preprocessed, start)] if start >= 0 else []
 
     @cached_property

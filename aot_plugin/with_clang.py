@@ -23,8 +23,8 @@ from .messages import warn
 from .unit import Unit
 
 
-def _count_jobs(jobs: Sequence[Job], unit: Unit) -> int:
-    """How many of the first jobs it takes to make the unit's object."""
+def _count_jobs(jobs: Sequence[Job]) -> int:
+    """How many of the first jobs it takes to make one source's object."""
     host = next((n for n, job in enumerate(jobs) if job.compiles_host_source), len(jobs) - 1)
     # Without the integrated assembler, or with -save-temps, more jobs follow the compile.
     while host + 1 < len(jobs) and jobs[host + 1].continues(jobs[host]):
@@ -77,6 +77,7 @@ def build_with_clang(
         programs.run(words, stdin)
         return
     annotated = next((unit for unit in units if unit.is_annotated), None)
+    # The place may take a run of the preprocessor, so it is found only for an error.
     if annotated and not is_readable(version := version_in(plan.banner)):
         check_version(direct[0], version, annotated.first_place)
     print(plan.diagnostics, end="", file=sys.stderr, flush=True)
@@ -87,7 +88,7 @@ def build_with_clang(
     jobs = list(plan.jobs)
     while jobs:
         unit = next((unit for unit in units if jobs[0].compiles(unit.source.path)), None)
-        count = _count_jobs(jobs, unit) if unit else 1
+        count = _count_jobs(jobs) if unit else 1
         if unit:
             with programs.making(jobs[count - 1].value("-o") or "-"):
                 _build_unit(jobs[:count], unit, verbose, stdin)

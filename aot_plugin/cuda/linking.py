@@ -1,8 +1,8 @@
 """Completes, at link time, the kernels that call device functions of other files.
 
-Each relocatable object carries a Part in a section that the linker drops. When the whole program is
-known, such a kernel is extracted with the IR of the files that it calls, and registered by one more
-object, to which the others pass on the addresses that they learn.
+Each relocatable object carries its DeviceParts in a section that the linker drops. When the whole
+program is known, such a kernel is extracted with the IR of the files that it calls, and registered
+by one more object, to which the others pass on the addresses that they learn.
 """
 
 import re

@@ -27,10 +27,9 @@ def _linked_files(words: Sequence[str]) -> Iterator[str]:
     folders = _values(words, "-L")
     for name in _values(words, "-l"):
         paths = (os.path.join(f, f"lib{name}{kind}") for f in folders for kind in (".so", ".a"))
+        path = next(filter(os.path.isfile, paths), "")
         # CUDA's own archives are large, and carry nothing of ours.
-        if (path := next(filter(os.path.isfile, paths), "")).endswith(
-            ".a"
-        ) and "cudart" not in name:
+        if path.endswith(".a") and "cudart" not in name:
             yield path
 
 

@@ -11,8 +11,11 @@ import re
 CC1_FLAGS = ("-disable-llvm-passes", "-debug-info-kind=limited")
 CLANG_FLAGS = tuple(word for flag in CC1_FLAGS for word in ("-Xclang", flag))
 
-_HEADER = (b"struct proteus_interface_begins;", b"struct proteus_interface_ends;")
-_ANNOTATION = re.compile(rb'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"')
+HEADER_END = "struct proteus_interface_ends;"
+ANNOTATION = r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"'
+
+_HEADER = (b"struct proteus_interface_begins;", HEADER_END.encode())
+_ANNOTATION = re.compile(ANNOTATION.encode())
 _SPELLINGS = re.compile(rb"jit_(?:arg|array|object|variable)\b")
 
 

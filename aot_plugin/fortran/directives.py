@@ -63,7 +63,7 @@ class Marks:
         flags = ["".join(option) for option in command.options]
         self._folders = [flag[2:] for flag in flags if flag.startswith("-I")]
         self._flags = [o for o in command.options if o[0].startswith(_PREPROCESSOR_FLAGS)]
-        self._widths = [f.partition("=")[2] for f in flags if f.startswith("-ffixed-line-length=")]
+        self._has_width = any(flag.startswith("-ffixed-line-length=") for flag in flags)
         forms = [flag for flag in flags if flag in ("-ffixed-form", "-ffree-form")]
         is_fixed = source.lower().endswith(_FIXED_SUFFIXES)
         self._is_fixed = forms[-1] == "-ffixed-form" if forms else is_fixed
@@ -84,7 +84,8 @@ class Marks:
         if not found or not (self._is_fixed or line.lstrip().startswith("!")):
             return None
         # Cards are numbered from column 73.
-        is_card = self._is_fixed and not self._widths and re.fullmatch(r"\w*\d", line[72:].strip())
+        may_be_card = self._is_fixed and not self._has_width
+        is_card = may_be_card and re.fullmatch(r"\w*\d", line[72:].strip())
         return (line[found.start(1) : 72] if is_card else found[1]).partition("!")[0].strip()
 
     def _included(self, name: str, includer: str) -> str | None:

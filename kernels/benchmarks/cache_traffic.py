@@ -27,7 +27,6 @@ COLUMNS = {
 WAIT_SECONDS = 2
 SLOW_HOLDER = f"""
 import os, sys, time
-print(flush=True)
 time.sleep({WAIT_SECONDS})
 os.rename(sys.argv[1], sys.argv[2])
 """
@@ -56,7 +55,7 @@ def _waiting(command: list[str], folder: Path) -> Counter[str]:
     (entry,) = cache.glob("*/*.pjc")
     entry.with_suffix(".claim").write_text("on another node")
     holder = [sys.executable, "-c", SLOW_HOLDER, entry.rename(folder / "held"), entry]
-    with subprocess.Popen(holder, stdout=subprocess.DEVNULL):
+    with subprocess.Popen(holder):
         return _trace(command, 1, cache, cache_dir=cache)
 
 
