@@ -116,6 +116,8 @@ class Numba:
 
 
 def main(names: list[str]) -> None:
+    if unknown := [name for name in names if name not in CASES]:
+        raise SystemExit(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
     from ..suite import kernel_time  # needs CuPy
 
     pj.configure(jit="always")

@@ -171,6 +171,8 @@ PARTS: dict[str, Run] = {"overhead": overhead, "cpu": cpu, "gpu": gpu, "hydro": 
 
 
 def main(names: list[str]) -> None:
+    if unknown := [name for name in names if name not in PARTS]:
+        raise SystemExit(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
     pj.configure(jit="always")
     for name in names or [name for name in PARTS if name != "gpu" or pj.gpu_available()]:
         PARTS[name]()
