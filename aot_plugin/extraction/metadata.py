@@ -4,16 +4,17 @@ import re
 
 from .ir_text import Module
 
-# A quoted string is matched first and put back, since the program's own text may look like IR.
+# The program's own text may look like IR. Outside a string, the line's other quotes come in pairs.
+_NOT_IN_STRING = r'(?=[^"\n]*(?:"[^"\n]*"[^"\n]*)*$)'
 _SOURCE_ATTACHMENTS = re.compile(
-    r'("[^"\n]*")|,? !(?:dbg|heapallocsite|DIAssignID) !\d+(?=,|$| [!{])', re.M
+    rf",? !(?:dbg|heapallocsite|DIAssignID) !\d+(?=,|$| [!{{]){_NOT_IN_STRING}", re.M
 )
 _NODES = re.compile(r'"[^"]*"|(!\d+)')
 _DEBUG_FLAGS = re.compile(r'!"(?:Dwarf Version|Debug Info Version|debug-info-|DWARF64|CodeView)')
 
 
 def without_debug_attachments(text: str) -> str:
-    return _SOURCE_ATTACHMENTS.sub(lambda found: found[1] or "", text)
+    return _SOURCE_ATTACHMENTS.sub("", text)
 
 
 def with_lines_for_remarks_only(text: str) -> str:
