@@ -219,6 +219,34 @@ def test_errno_signals_children_and_pipes_are_undisturbed(host):
     assert counts(run_program(host, "undisturbed"), "compiles") == (1,)
 
 
+def test_a_worker_starts_unseen_by_a_tool_that_follows_processes(host, tmp_path):
+    tracker, report = tmp_path / "tracker.so", tmp_path / "report"
+    run("cc", "-Wall", "-Werror", "-shared", "-fPIC", SOURCES / "tracker.c", "-o", tracker, "-ldl")
+    outcome = run_program(host, "padding", LD_PRELOAD=tracker, TRACKER_REPORT=report)
+    assert counts(outcome, "compiles") == (1,)
+    assert report.read_text() == "attached\n"
+
+
+def test_a_bare_name_is_the_first_program_of_that_name_on_the_path(host, tmp_path):
+    folders = [tmp_path / name for name in ("missing", "folder", "text", "program")]
+    for folder in folders[1:]:
+        folder.mkdir()
+    (folders[1] / "snake").mkdir()
+    (folders[2] / "snake").touch()
+    variables = {"PROTEUS_PYTHON": "snake", "PATH": ":".join(map(str, folders))}
+    assert "with snake (" in run_program(host, "padding", check=False, **variables).stderr
+    script(folders[3] / "snake", f'exec "{sys.executable}" "$@"')
+    assert counts(run_program(host, "padding", **variables), "compiles") == (1,)
+
+
+def test_a_worker_gets_every_signal_whatever_the_program_ignores(host, tmp_path):
+    masks = tmp_path / "masks"
+    python = script(tmp_path / "python", f"exec grep '^Sig[BI]' /proc/self/status >'{masks}'")
+    ignoring = script(tmp_path / "ignoring", f"trap '' TERM HUP; exec '{host}' padding")
+    run_program(ignoring, check=False, PROTEUS_PYTHON=python)
+    assert [int(mask, 16) for mask in masks.read_text().split()[1::2]] == [0, 0]
+
+
 @pytest.mark.parametrize("jit", ["auto", "always"])
 @pytest.mark.parametrize("scenario", ["float_traps", "float_flags"])
 def test_no_floating_point_exception_reaches_the_program(host, scenario, jit):
