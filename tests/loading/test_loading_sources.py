@@ -9,6 +9,7 @@ import pytest
 from toolchains import run
 
 import proteus_py as pj
+from proteus_py import _runtime
 from proteus_py.cli import main
 from proteus_py.core.packing import pack, unpack
 
@@ -60,17 +61,31 @@ def test_a_cuda_template_in_a_string_is_instantiated(clangxx, nvcc):
         fill.compile(np.zeros(4, np.int16), 1234, target="sm_75")
 
 
-def test_a_kernel_that_clang_built_for_sm_90a_compiles_for_its_gpu(clangxx, nvcc):
+@pytest.fixture
+def hopper_fill(clangxx, nvcc):
     source = """
     __attribute__((annotate("jit", 2))) __global__ void fill(int *x, int value) {
         asm volatile("wgmma.fence.sync.aligned;");
         x[threadIdx.x] = value;
     }"""
-    fill = pj.load(source=source, flags=["--offload-arch=sm_90a"], compiler="clang").fill
-    ptx = fill.compile(np.zeros(4, np.int32), 1234, target="sm_90").ptx
+    return pj.load(source=source, flags=["--offload-arch=sm_90a"], compiler="clang").fill
+
+
+def test_a_kernel_that_clang_built_for_sm_90a_compiles_for_its_gpu(hopper_fill):
+    ptx = hopper_fill.compile(np.zeros(4, np.int32), 1234, target="sm_90").ptx
     assert ".target sm_90a" in ptx and "wgmma.fence" in ptx and "1234" in ptx
     with pytest.raises(pj.CompileError, match=r"built for sm_90a.*--offload-arch=sm_100"):
-        fill.compile(np.zeros(4, np.int32), 1234, target="sm_100")
+        hopper_fill.compile(np.zeros(4, np.int32), 1234, target="sm_100")
+
+
+@pytest.mark.gpu
+def test_a_kernel_that_clang_built_for_sm_90a_runs_on_hopper(hopper_fill):
+    if _runtime.target(0) != "sm_90":
+        pytest.skip("needs a Hopper GPU")
+    x = pj.to_device(np.zeros(128, np.int32))
+    hopper_fill[1, 128](x, 1234)
+    assert (x.to_host() == 1234).all()
+    assert hopper_fill.specializations[0].constants == {"value": 1234}
 
 
 def test_a_load_imports_nothing_from_the_working_folder(clang, tmp_path, monkeypatch):
