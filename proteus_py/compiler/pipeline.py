@@ -20,7 +20,7 @@ from .gpu_entry import extra_shared_bytes
 from .linking.links import links_of
 from .marks import watching_stages
 from .python_kernels import specialize_python
-from .targets import CPU, PTX_VERSIONS, stand_in_for
+from .targets import CPU, stand_in_for, target_for
 
 if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
@@ -55,8 +55,7 @@ def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
 
         return compile_cuda(job, linker)
     built = {build.architecture for builds in loaded for build in builds}
-    if job.target not in built and job.target + "a" in built & PTX_VERSIONS.keys():
-        job = replace(job, target=job.target + "a")  # which is for just this GPU
+    job = replace(job, target=target_for(built, job.target))
     fastmath = code.fastmath or any(native.fastmath for native in natives)
     output = Output(job.target, read_tuning(job.tuning), fastmath, links_of(code), code.line_info)
     is_mixed = bool(natives or code.externals)

@@ -1,7 +1,7 @@
 """The targets that can be compiled for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..core.errors import CompileError
 
@@ -60,6 +60,13 @@ def best_for(architectures: Iterable[str], gpu: str) -> str | None:
         and (each == gpu + "a" or not each.endswith("a"))
     ]
     return max(fitting, key=lambda each: (number_of(each), each), default=None)
+
+
+def target_for(architectures: Collection[str], gpu: str) -> str:
+    """The GPU's own target, or "sm_90a" for "sm_90" if the code was built for that in its place."""
+    specific = gpu + "a"
+    is_specific = specific in architectures and specific in PTX_VERSIONS
+    return specific if is_specific and gpu not in architectures else gpu
 
 
 def stand_in_for(target: str) -> str | None:

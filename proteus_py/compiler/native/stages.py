@@ -18,7 +18,7 @@ from ...core.packing import unpack
 from ..libdevice import link_libdevice
 from ..marks import mark
 from ..passes import machine_for, optimize, parse, rewritten, run, simplify
-from ..targets import CPU, PTX_VERSIONS, check_target, is_amd
+from ..targets import CPU, check_target, is_amd, target_for
 from . import rounding
 from .imports import declare_imports, read_from_table
 from .inlining import drop_architecture, force_inlining, use_this_processor
@@ -64,9 +64,8 @@ def read_job(job: NativeJob) -> tuple[NativeCode, str]:
     check_kind(code, job.target)
     if len(job.values) != len(code.folds):
         raise CompileError(f"{code.name} folds {len(code.folds)} values, not {len(job.values)}")
-    is_specific = code.architecture == job.target + "a" and code.architecture in PTX_VERSIONS
     code = replace(code, link=job.link + code.link)
-    return code, code.architecture if is_specific else job.target
+    return code, target_for([code.architecture], job.target)
 
 
 def _for_gpu(text: str, code: NativeCode) -> str:
