@@ -55,9 +55,11 @@ _CUDA_SOURCE = """
 #include <cuda_fp16.h>
 extern "C" __global__ void fill(float *x) { x[threadIdx.x] = __half2float(__float2half(1.5f)); }
 """
+# The working folder leaves the path before anything is imported from a file.
 _ASK_AOT_STEP = """
-import importlib, sys
+import sys
 sys.path[0], module, name, *arguments = sys.argv[1:]
+import importlib
 try:
     print(getattr(importlib.import_module("aot_plugin." + module), name)(*arguments))
 except Exception as error:
