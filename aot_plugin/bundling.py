@@ -52,8 +52,10 @@ def _read_ir(path: str) -> str:
         ) from None
 
 
-def _code_in(ir_text: str, unannotated: bool = False) -> list[NativeCode]:
-    functions = extract(ir_text, unannotated=unannotated, standalone=True)
+def _code_in(ir_text: str, unit: Unit | None = None) -> list[NativeCode]:
+    """IR that has no source counts as annotated throughout."""
+    declared = unit.declared() if unit else ()
+    functions = extract(ir_text, unannotated=not unit, standalone=True, declared=declared)
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
     return [function.code for function in functions if function.code]
@@ -75,7 +77,7 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
         return
     ir = scratch / "host.ll"
     programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
-    yield from _code_in(ir.read_text("latin-1"))
+    yield from _code_in(ir.read_text("latin-1"), Unit(command, source, scratch))
 
 
 def _write_dependencies(
@@ -137,7 +139,7 @@ def write_bundle_file(words: Sequence[str]) -> None:
     for source in others:
         with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
             if _is_ir(source):
-                codes += _code_in(_read_ir(source.path), unannotated=True)
+                codes += _code_in(_read_ir(source.path))
             else:
                 codes += _compile(command, source, Path(scratch))
     if not codes:

@@ -27,12 +27,16 @@ _LANGUAGES = {
     ".ii": "c++-cpp-output",
     ".cu": "cuda",
     ".hip": "hip",
-    **dict.fromkeys((".cppm", ".ccm", ".cxxm"), "c++-module"),
+    **dict.fromkeys((".cppm", ".ccm", ".cxxm", ".c++m"), "c++-module"),
+    **dict.fromkeys((".pcm", ".pch", ".ast"), "pcm"),
+    ".iim": "c++-module-cpp-output",
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
     **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
     **dict.fromkeys(fortran.SUFFIXES, "f95"),
 }
-SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "hip", "cpp-output", "c++-cpp-output")
+PRECOMPILED = ("pcm", "ast")
+_PREPROCESSED = ("cpp-output", "c++-cpp-output", "c++-module-cpp-output")
+SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "hip", *_PREPROCESSED, *PRECOMPILED)
 
 _QUERIES = ("-E", "-M", "-MM", "-###", "--version", "--help", "-fsyntax-only")
 _GNU_QUERIES = (*_QUERIES, "--analyze", "--precompile", "-emit-ast", "-fdriver-only")

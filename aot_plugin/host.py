@@ -1,5 +1,6 @@
 """Compiles a source for the host in two halves, and adds the dispatch to the IR between them."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from proteus_py.core.errors import ProteusError
@@ -66,7 +67,9 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
         return
 
     ir = unit.scratch / "host.ll"
-    programs.run(_front_end(job, ir), stdin)
+    with ThreadPoolExecutor(1) as pool:
+        declared = pool.submit(unit.declared)
+        programs.run(_front_end(job, ir), stdin)
     from .extraction.dispatch import add_dispatch
     from .extraction.metadata import with_lines_for_remarks_only
     from .extraction.unit import extract
@@ -74,7 +77,8 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
     text = ir.read_text("latin-1")
     asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
     try:
-        functions = extract(text, guess=lambda _: unit.command.guesses_host_functions)
+        guesses = unit.command.guesses_host_functions
+        functions = extract(text, guess=lambda _: guesses, declared=declared.result())
         text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
     except ProteusError:
         raise

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from .command import Command, Input, flatten
+from .command import PRECOMPILED, Command, Input, flatten
 
 STANDARD_INPUT = ("-", "/dev/stdin")
 
@@ -20,9 +20,10 @@ _TOKENS = re.compile(
 
 
 def shows_annotation(source: Input) -> bool:
-    """Whether the file itself has one, outside any comment, macro or #if. That spares a run of the
-    preprocessor. To be wrong here costs only time."""
-    if source.path in STANDARD_INPUT or not os.path.isfile(source.path):
+    """Whether the file itself has one, outside any comment, macro or #if. Then the compile need
+    not wait for the preprocessor. To be wrong here costs only time."""
+    is_file = source.path not in STANDARD_INPUT and os.path.isfile(source.path)
+    if not is_file or source.language in PRECOMPILED:
         return False
     try:
         with open(source.path, "rb") as file:
@@ -48,6 +49,9 @@ def _preprocess(command: Command, source: Input, stdin: bytes | None) -> bytes:
         flags = ["-x", "cu" if language == "cuda" else language]
     elif command.family == "clang":
         flags = ["-Qunused-arguments", "--cuda-host-only", "-x", language]
+        if command.has("-fmodules"):  # which would print an import in place of each header
+            options = [option for option in options if not option[0].startswith("-fmodule-file=")]
+            flags.append("-fno-modules")
     else:
         flags = ["-x", language]
     # Whatever goes wrong here goes wrong in the compile too, which then reports it.
@@ -62,6 +66,8 @@ def _preprocess(command: Command, source: Input, stdin: bytes | None) -> bytes:
 def preprocessed(command: Command, source: Input, stdin: bytes | None) -> bytes:
     """Empty where the source cannot be read, or only once."""
     is_stdin = source.path in STANDARD_INPUT
+    if source.language in PRECOMPILED:
+        return b""
     if not is_stdin and not (os.path.isfile(source.path) and os.access(source.path, os.R_OK)):
         return b""
     if not source.language.endswith("cpp-output"):

@@ -7,13 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from .command import Command, Input
-from .extraction import ANNOTATION, HEADER_END, may_be_annotated
+from .declarations import Head
+from .extraction import ANNOTATION, HEADER_END, Declared, may_be_annotated
 from .messages import warn
+from .modules import annotated_modules, preprocessed_interface
 from .scanning import preprocessed
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
 _ANNOTATION = re.compile(ANNOTATION)
-_REST_OF_HEAD = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^";{])*')
 _KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\b|\b__global__\b")
 _FOR_DEVICE = re.compile(rf"{_KERNEL.pattern}|__attribute__\s*\(\(\s*device\b|\b__device__\b")
 _CALL = re.compile(r"jit_(?:arg|array|object|variable)\b|register_lambda|proteus_note_")
@@ -36,26 +37,41 @@ class Unit:
     scanned: bytes | None = None  # what the preprocessor made of it, if that has run
 
     @cached_property
+    def _own_text(self) -> bytes:
+        return self.scanned or preprocessed(self.command, self.source, None)
+
+    @cached_property
+    def _modules(self) -> tuple[str, ...]:
+        return annotated_modules(self.command, self.source, self._own_text)
+
+    @cached_property
     def preprocessed(self) -> str:
-        """For the host, by the user's compiler, with line markers."""
-        return os.fsdecode(self.scanned or preprocessed(self.command, self.source, None))
+        """For the host, by the user's compiler, with line markers. The sources of the annotated
+        modules that it imports come first."""
+        imported = [preprocessed_interface(self.command, path) for path in self._modules]
+        return os.fsdecode(b"".join([*imported, self._own_text]))
 
     @cached_property
     def is_annotated(self) -> bool:
         """If not, it is relocatable device code, which the kernels of other files may call."""
-        return self.scanned is None or may_be_annotated(self.scanned) or self.is_guessed
+        is_marked = self.scanned is None or may_be_annotated(self.scanned)
+        return is_marked or self.is_guessed or bool(self._modules)
 
     @property
     def is_guessed(self) -> bool:
         return self.command.guesses_in(self.source)
 
+    def _file_and_line(self, position: int) -> tuple[str, int]:
+        text, start = self.preprocessed, position
+        while (start := text.rfind("\n#", 0, start)) >= 0 and not _MARKER.match(text, start + 1):
+            pass
+        marker = _MARKER.match(text, start + 1)
+        name, line = (marked_path(marker[2]), int(marker[1])) if marker else (self.source.path, 1)
+        return name, line + text.count("\n", marker.end() if marker else 0, position)
+
     def place(self, position: int) -> str:
         """The file and line of a position in the preprocessed text."""
-        markers = list(_MARKER.finditer(self.preprocessed, 0, position))
-        start = markers[-1].end() if markers else 0
-        name, line = (markers[-1][2], int(markers[-1][1])) if markers else (self.source.path, 1)
-        line += self.preprocessed.count("\n", start, position)
-        return f"{marked_path(name)}:{line}"
+        return "{}:{}".format(*self._file_and_line(position))
 
     @cached_property
     def _calls(self) -> list[int]:
@@ -64,32 +80,35 @@ class Unit:
         return [c.start() for c in _CALL.finditer(self.preprocessed, start)] if start >= 0 else []
 
     @cached_property
-    def _annotations(self) -> dict[int, str]:
-        """The position of each `jit` attribute, and the head of the declaration that has it."""
-        text, heads = self.preprocessed, {}
-        for found in _ANNOTATION.finditer(text):
-            start = max(text.rfind(end, 0, found.start()) for end in ";{}") + 1
-            rest = _REST_OF_HEAD.match(text, found.end())
-            heads[found.start()] = text[start : rest.end() if rest else found.end()]
-        return heads
+    def _heads(self) -> list[Head]:
+        return [Head.around(found) for found in _ANNOTATION.finditer(self.preprocessed)]
+
+    def declared(self) -> list[Declared]:
+        """The annotations that the source puts on functions which it defines."""
+        found = []
+        for head in self._heads:
+            name, positions = head.definitions()
+            places = tuple(map(self._file_and_line, positions))
+            found.append(Declared(name, places, head.indices))
+        return found
 
     @property
     def marks_only_kernels(self) -> bool:
         """Whether it is certain that no host code is annotated."""
         if self.source.language not in ("cuda", "hip") or self.command.guesses_host_functions:
             return False
-        return not self._calls and all(map(_KERNEL.search, self._annotations.values()))
+        return not self._calls and all(_KERNEL.search(head.words) for head in self._heads)
 
     @property
     def host_annotation(self) -> str | None:
         """The place of an annotation on a function that is certainly for the host alone."""
-        heads = self._annotations.items()
-        return next((self.place(at) for at, head in heads if not _FOR_DEVICE.search(head)), None)
+        heads = (head for head in self._heads if not _FOR_DEVICE.search(head.words))
+        return next((self.place(head.attribute) for head in heads), None)
 
     @property
     def first_place(self) -> str:
         """Where to point a message that concerns the whole file: at its first annotation."""
-        positions = [*self._annotations, *self._calls]
+        positions = [*(head.attribute for head in self._heads), *self._calls]
         return self.place(min(positions)) if positions else f"{self.source.path}:1"
 
     def stays_generic(self, reason: str) -> None:

@@ -15,6 +15,7 @@ from .cuda.parts import find_parts
 from .extraction import may_be_annotated
 from .linking import link_with_parts
 from .messages import BuildError
+from .modules import annotated_modules
 from .scanning import STANDARD_INPUT, preprocessed, shows_annotation
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .unit import Unit
 
 _PREPROCESSED = ("c", "c++", "cuda", "hip", "c-header", "c++-header", "c++-module")
+_HEADER_UNITS = ("c++-user-header", "c++-system-header", "c++-header-unit-header")
 
 
 def _complete(words: Sequence[str], defines: Sequence[str]) -> list[str]:
@@ -33,7 +35,7 @@ def _complete(words: Sequence[str], defines: Sequence[str]) -> list[str]:
     arguments = list(words[count:])
     languages = {part.language for part in command.inputs}
     # clang warns of an include path where nothing is preprocessed.
-    if languages.intersection(_PREPROCESSED):
+    if languages.intersection((*_PREPROCESSED, *_HEADER_UNITS)):
         arguments = _append(arguments, [*installation.COMPILE_FLAGS, *defines])
         if not command.is_for_another_processor:
             arguments.append("-DPROTEUS_CC=1")  # the link will have the runtime
@@ -126,6 +128,7 @@ def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
         is_cuda = source.language == "cuda" and command.family in ("clang", "nvcc")
         if (
             may_be_annotated(text)
+            or annotated_modules(command, source, text)
             or command.guesses_in(source)
             or (is_cuda and is_relocatable(command))
         ):

@@ -5,6 +5,7 @@ what is needed before them, and imports neither, so that a file with no annotati
 """
 
 import re
+from typing import NamedTuple
 
 # No pass may have inlined or changed anything yet. Debug info names the parameters and lays out the
 # closures; clang's default level would leave out classes whose constructors are in other files.
@@ -17,6 +18,14 @@ ANNOTATION = r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"'
 _HEADER = (b"struct proteus_interface_begins;", HEADER_END.encode())
 _ANNOTATION = re.compile(ANNOTATION.encode())
 _SPELLINGS = re.compile(rb"jit_(?:arg|array|object|variable)\b")
+
+
+class Declared(NamedTuple):
+    """An annotation as the source has it."""
+
+    name: str  # of the function, without scopes or template arguments
+    definitions: tuple[tuple[str, int], ...]  # the file and line of each that it may belong to
+    indices: tuple[int, ...] | None  # None unless they are literals
 
 
 def may_be_annotated(text: bytes) -> bool:

@@ -1,13 +1,16 @@
 """Reads __attribute__((annotate("jit", ...)))."""
 
 import json
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from proteus_py.core.errors import CompileError
 from proteus_py.core.ir_syntax import split_list, unescape, value_of
 
-from .debug_info import Location
+from . import Declared
+from .debug_info import DebugInfo, Location
 from .ir_text import Module, references
 
 _TABLE = "@llvm.global.annotations"
@@ -17,6 +20,7 @@ _TABLE = "@llvm.global.annotations"
 class Annotation:
     location: Location
     indices: tuple[int, ...]  # of parameters, counted from 1
+    is_lost: bool = False  # clang dropped it, and the source does not tell enough to restore it
 
 
 def _string(module: Module, operand: str) -> str | None:
@@ -68,3 +72,28 @@ def find_annotations(module: Module) -> dict[str, Annotation]:
         indices = {*earlier, *_indices(module, arguments, location)}
         annotations[symbol] = Annotation(location, tuple(sorted(indices)))
     return annotations
+
+
+def restore_annotations(
+    annotations: dict[str, Annotation],
+    declared: Sequence[Declared],
+    module: Module,
+    debug: DebugInfo,
+) -> None:
+    """Adds those that are in the source and that clang has left out of the IR."""
+    for name, definitions, indices in declared:
+        # Flags such as -fdebug-prefix-map change the folders that debug info names.
+        places = {(os.path.basename(file), line) for file, line in definitions}
+        candidates = {}
+        for symbol, function in module.functions.items() if places else ():
+            if function.subprogram and (name in symbol or name.startswith("operator")):
+                at, own = debug.location(function.subprogram), debug.fields(function.subprogram)
+                is_named = f"{own.get('name')}<".startswith(f"{name}<")
+                if is_named and (os.path.basename(at.file), at.line) in places:
+                    candidates[symbol] = at
+        if indices is not None and len(definitions) == 1:
+            for symbol, at in candidates.items():
+                kept = annotations.get(symbol, Annotation(at, ()))
+                annotations[symbol] = Annotation(at, tuple(sorted({*kept.indices, *indices})))
+        elif annotations.keys().isdisjoint(candidates):
+            annotations |= {symbol: Annotation(at, (), True) for symbol, at in candidates.items()}

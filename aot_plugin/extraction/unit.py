@@ -8,8 +8,8 @@ from functools import cache
 from proteus_py.core.ir_syntax import leading_type, plain_name
 from proteus_py.core.native import CType, NativeCode, NativeParameter
 
-from . import llvm
-from .annotations import Annotation, find_annotations
+from . import Declared, llvm
+from .annotations import Annotation, find_annotations, restore_annotations
 from .debug_info import VOID, DebugInfo, Location
 from .device import obstacle_on_device, reads_block, reads_grid, undefined_on_device
 from .excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
@@ -49,10 +49,11 @@ def _functions_with_markers(module: Module) -> list[Function]:
     ]
 
 
-def _is_compiled_here(function: Function) -> bool:
+def _is_compiled_here(module: Module, function: Function) -> bool:
+    """A host body that is only for inlining counts, or its callers would run generic code."""
     return (
         function.is_defined
-        and "available_externally" not in function.header.linkage
+        and not (module.is_device and "available_externally" in function.header.linkage)
         and _LAUNCH_STUB not in function.symbol
     )
 
@@ -60,7 +61,8 @@ def _is_compiled_here(function: Function) -> bool:
 def _is_entry_point(module: Module, function: Function) -> bool:
     if module.is_device:
         return function.is_kernel
-    return not {"private", "internal", "linkonce_odr"}.intersection(function.header.linkage)
+    hidden = {"private", "internal", "linkonce_odr", "available_externally"}
+    return hidden.isdisjoint(function.header.linkage)
 
 
 def _is_worth_guessing(module: Module, function: Function) -> bool:
@@ -76,10 +78,12 @@ class _Unit:
         unannotated: bool,
         standalone: bool,
         guess: Callable[[str], bool] | None,
+        declared: Sequence[Declared],
     ) -> None:
         self._module, self._standalone = module, standalone
         self._debug = DebugInfo(module)
         self._annotations = find_annotations(module)
+        restore_annotations(self._annotations, declared, module, self._debug)
         self._marked = {function.symbol for function in _functions_with_markers(module)}
         asked = self._marked.union(self._annotations)
         self._lambdas = Lambdas(module, self._debug, asked)
@@ -100,7 +104,9 @@ class _Unit:
         self.functions = [
             function
             for symbol, function in module.functions.items()
-            if symbol in asked and _is_compiled_here(function) and self._is_subject(function)
+            if symbol in asked
+            and _is_compiled_here(module, function)
+            and self._is_subject(function)
         ]
 
     def _is_subject(self, function: Function) -> bool:
@@ -111,6 +117,8 @@ class _Unit:
     def _obstacle(self, function: Function) -> str | None:
         if self._module.is_device and not function.is_kernel:
             return "on a GPU only a __global__ function is specialized; annotate the kernel"
+        if function.symbol in self._annotations and self._annotations[function.symbol].is_lost:
+            return "clang dropped its annotation; put that on the function's first declaration"
         if function.header.is_variadic:
             return "it takes a variable number of arguments"
         if self._module.has_attribute(function, "returns_twice"):
@@ -226,18 +234,19 @@ def extract(
     unannotated: bool = False,
     standalone: bool = False,
     guess: Callable[[str], bool] | None = None,
+    declared: Sequence[Declared] = (),
 ) -> list[Extracted]:
     """`ir_text` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
     `linked` are other units of relocatable device code, whose functions its kernels may call.
     With `unannotated`, every kernel or public function counts as if it had a bare annotation.
     `standalone` is for a bundle, which has no program to import from.
-    `guess` says, by its symbol, whether to choose the folds of a function with no annotation."""
+    `guess` says, by its symbol, whether to choose the folds of a function with no annotation.
+    `declared` are the annotations of the source, some of which the IR may lack."""
     own = Module(ir_text)
     # An older clang lists its kernels and their bounds apart, which LLVM upgrades as it reads.
     needs_llvm = linked or "!nvvm.annotations" in own.metadata
-    unit = _Unit(
-        Module(llvm.link([ir_text, *linked])) if needs_llvm else own, unannotated, standalone, guess
-    )
+    module = Module(llvm.link([ir_text, *linked])) if needs_llvm else own
+    unit = _Unit(module, unannotated, standalone, guess, declared)
     return [
         unit.extract(function)
         for function in unit.functions
