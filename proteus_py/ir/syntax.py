@@ -1,0 +1,88 @@
+"""The tokens of LLVM's assembly language, and how it spells names and strings."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+_NAME = r'(?:[-\w$.]+|"[^"]*")'
+_TOKEN = re.compile(r'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{}<>"=;]+|[^\r])')
+# A string is matched whole, and comes back empty, so that nothing in it counts as a name.
+_REFERENCE = re.compile(rf'([%@]{_NAME}|![0-9]+)|"[^"]*"')
+_PLAIN_NAME = re.compile(r"[-a-zA-Z._][-\w.]*|[0-9]+", re.ASCII)
+_ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
+_SPELLINGS = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
+_CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_NO_SPACE_BEFORE = {",", "=", "(", ")", "]", "}", ">"}
+_NO_SPACE_AFTER = {"", "!", "=", *_CLOSERS}
+
+GLOBAL_NAME = re.compile(f"@{_NAME}")
+
+
+class ParseError(ValueError):
+    """The text is not IR as LLVM prints it."""
+
+
+def tokenize(text: str) -> list[str]:
+    """Returns the tokens last first, so that `pop` gives the next. A line break is a token, and
+    one ends the text."""
+    tokens = _TOKEN.findall(text + "\n")
+    tokens.reverse()
+    return tokens
+
+
+def take_group(tokens: list[str]) -> list[str]:
+    """Takes an opening bracket, and all up to and with the one that closes it."""
+    taken = [tokens.pop()]
+    while tokens[-1] != _CLOSERS[taken[0]]:
+        taken += take_group(tokens) if tokens[-1] in _CLOSERS else [tokens.pop()]
+    return [*taken, tokens.pop()]
+
+
+def take_item(tokens: list[str]) -> list[str]:
+    """Takes all before the next comma, closing bracket or line break, and any brackets whole."""
+    taken: list[str] = []
+    while tokens[-1] not in ",)]}>\n":
+        taken += take_group(tokens) if tokens[-1] in _CLOSERS else [tokens.pop()]
+    return taken
+
+
+def join(tokens: Iterable[str]) -> str:
+    text, before = [], ""
+    for token in tokens:
+        is_tight = token in _NO_SPACE_BEFORE or before in _NO_SPACE_AFTER
+        text.append(token if is_tight else " " + token)
+        before = token
+    return "".join(text)
+
+
+def references(text: str) -> list[str]:
+    """The globals, named types, local values and metadata nodes in a text, as it spells them."""
+    return [name for name in _REFERENCE.findall(text) if name]
+
+
+def with_references_renamed(text: str, names: Mapping[str, str]) -> str:
+    return _REFERENCE.sub(lambda found: names.get(found[0], found[0]), text)
+
+
+def quoted(data: str | bytes) -> str:
+    raw = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    return f'"{"".join(map(_SPELLINGS.__getitem__, raw))}"'
+
+
+def unquoted_bytes(text: str) -> bytes:
+    """The contents of a string, given with its quotes."""
+    return _ESCAPE.sub(
+        lambda found: b"\\" if found[1] == b"\\" else bytes([int(found[1], 16)]),
+        text[1:-1].encode(),
+    )
+
+
+def unquoted(text: str) -> str:
+    """The contents of a string, or a word that has no quotes as it is."""
+    if text[0] != '"':
+        return text
+    return unquoted_bytes(text).decode(errors="surrogateescape") if "\\" in text else text[1:-1]
+
+
+def spelled(name: str) -> str:
+    """A global's name, as LLVM prints it."""
+    return f"@{name if _PLAIN_NAME.fullmatch(name) else quoted(name)}"
