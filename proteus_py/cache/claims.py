@@ -130,8 +130,8 @@ class Claim:
                 if not self._is_ours(folder):
                     return
                 # NFS sends a change to the server when the file is closed.
-                with open(folder.open(self._name, os.O_WRONLY | os.O_APPEND), "wb", 0) as file:
-                    file.write(b".")
+                with folder.open(self._name, os.O_WRONLY | os.O_APPEND) as file:
+                    file.write_all(b".")
 
     def release(self) -> None:
         self._released.set()

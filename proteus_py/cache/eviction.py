@@ -11,6 +11,7 @@ import stat
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from ..core.descriptors import Descriptor
 from .entries import FILE_NAME, SHARD_NAME, TALLY, TOOLCHAIN
 from .folder import Folder
 
@@ -74,14 +75,14 @@ def _units(sizes: Iterable[int]) -> int:
     return -(-sum(sizes) // _UNIT)
 
 
-def _open_tally(folder: Folder) -> tuple[int, bool]:
+def _open_tally(folder: Folder) -> tuple[Descriptor, bool]:
     """Its descriptor, and whether it is new."""
     with contextlib.suppress(OSError):
         descriptor = folder.open(TALLY, os.O_WRONLY | os.O_APPEND)
-        status = os.fstat(descriptor)
+        status = descriptor.status
         if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
             return descriptor, False
-        os.close(descriptor)
+        descriptor.close()
     folder.write(TALLY, b"")
     return folder.open(TALLY, os.O_WRONLY | os.O_APPEND), True
 
@@ -114,26 +115,22 @@ def trim(
     """Removes what was used longest ago until the rest fits `room`, all that has been unused for
     `idle` seconds, and what killed processes left behind. `spared` is a key that stays."""
     tally, _ = _open_tally(folder)
-    try:
-        os.ftruncate(tally, 0)  # so that no other process starts the same walk
-        os.utime(tally)
-        now = os.fstat(tally).st_mtime  # by the clock that dated the entries
+    with tally:
+        os.ftruncate(int(tally), 0)  # so that no other process starts the same walk
+        os.utime(int(tally))
+        now = os.fstat(int(tally)).st_mtime  # by the clock that dated the entries
         files = own_files(folder.path, progress)
         removed = remove(_victims(files, room, now, idle, spared), progress)
         left = _units(file.size for file in set(files) - set(removed))
-        os.ftruncate(tally, os.fstat(tally).st_size + left)
-    finally:
-        os.close(tally)
+        os.ftruncate(int(tally), os.fstat(int(tally)).st_size + left)
     return removed
 
 
 def note_stored(folder: Folder, key: str, size: int, cap: int) -> None:
     tally, is_new = _open_tally(folder)
-    try:
-        os.write(tally, bytes(_units([size])))
-        is_full = os.fstat(tally).st_size * _UNIT > cap
-    finally:
-        os.close(tally)
+    with tally:
+        os.write(int(tally), bytes(_units([size])))
+        is_full = os.fstat(int(tally)).st_size * _UNIT > cap
     # NFS can lose an append, and a walk can be killed. So that errors do not add up, the folder is
     # also measured about four times for each cap's worth that is written.
     is_due = int.from_bytes(os.urandom(8)) % cap < 4 * size

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..core.descriptors import Descriptor
 from ..core.errors import CacheError
 from .entries import MOST_BYTES, TEMPORARY
 from .trust import Trust
@@ -20,16 +21,17 @@ _SHARED_FOLDER, _SHARED_FILE = 0o2770, 0o660
 
 class Folder(NamedTuple):
     path: str
-    descriptor: int
+    descriptor: Descriptor
     trust: Trust
     group: int | None  # that shares it
 
-    def open(self, name: str, flags: int) -> int:
+    def open(self, name: str, flags: int) -> Descriptor:
         """It follows no link, and does not wait for the other end of a pipe."""
-        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self.descriptor)
+        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+        return Descriptor(os.open(name, flags, 0o600, dir_fd=int(self.descriptor)))
 
     def status(self, name: str) -> os.stat_result:
-        return os.stat(name, dir_fd=self.descriptor, follow_symlinks=False)
+        return os.stat(name, dir_fd=int(self.descriptor), follow_symlinks=False)
 
     @contextlib.contextmanager
     def subfolder(self, name: str, make: bool = False) -> Iterator["Folder"]:
@@ -40,35 +42,30 @@ class Folder(NamedTuple):
                 raise
             self._make_subfolder(name)
             descriptor = self.open(name, os.O_PATH)
-        try:
+        with descriptor:
             path = f"{self.path}/{name}"
-            self.trust.check_folder(path, os.fstat(descriptor), self.group)
+            self.trust.check_folder(path, descriptor.status, self.group)
             yield Folder(path, descriptor, self.trust, self.group)
-        finally:
-            os.close(descriptor)
 
     def _make_subfolder(self, name: str) -> None:
         if self.group is None:
             with contextlib.suppress(FileExistsError):
-                os.mkdir(name, 0o700, dir_fd=self.descriptor)
+                os.mkdir(name, 0o700, dir_fd=int(self.descriptor))
             return
         # Under its real name, a kill before the chmod would shut the group out for good.
         draft = _draft_of(name)
-        os.mkdir(draft, 0o700, dir_fd=self.descriptor)
+        os.mkdir(draft, 0o700, dir_fd=int(self.descriptor))
         try:
-            descriptor = self.open(draft, os.O_RDONLY | os.O_DIRECTORY)
-            try:
+            with self.open(draft, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
                 self._share(descriptor, _SHARED_FOLDER)
-            finally:
-                os.close(descriptor)
             self.rename(draft, name)
         except OSError:
-            os.rmdir(draft, dir_fd=self.descriptor)  # as a rule, another process was faster
+            os.rmdir(draft, dir_fd=int(self.descriptor))  # as a rule, another process was faster
 
-    def _share(self, descriptor: int, mode: int) -> None:
+    def _share(self, descriptor: Descriptor, mode: int) -> None:
         if self.group is not None:
-            os.fchown(descriptor, -1, self.group)
-            os.fchmod(descriptor, mode)
+            os.fchown(int(descriptor), -1, self.group)
+            os.fchmod(int(descriptor), mode)
 
     def read(self, name: str, touch: bool = False) -> bytes:
         """Empty for what no entry can be. `touch` marks the file as used."""
@@ -82,28 +79,26 @@ class Folder(NamedTuple):
             if error.errno in (errno.ELOOP, errno.ENXIO):  # a link, or a socket
                 return b""
             raise
-        try:
-            status = os.fstat(descriptor)
+        with descriptor:
+            status = descriptor.status
             if not stat.S_ISREG(status.st_mode):
                 return b""
             self.trust.check_file(path, status, self.group)
             data, size = b"", status.st_size if status.st_size <= MOST_BYTES else 0
-            while len(data) < size and (more := os.read(descriptor, size - len(data))):
+            while len(data) < size and (more := os.read(int(descriptor), size - len(data))):
                 data += more
             if touch:
                 with contextlib.suppress(OSError):
-                    os.utime(descriptor)  # with no time given, a server uses its own clock
+                    os.utime(int(descriptor))  # with no time given, a server uses its own clock
             return data
-        finally:
-            os.close(descriptor)
 
     def create(self, name: str, data: bytes) -> None:
         """Of the processes that try, all but one get FileExistsError."""
         descriptor = self.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         try:
-            with open(descriptor, "wb") as file:  # NFS reports a full disk when it is closed
+            with descriptor:  # NFS reports a full disk when it is closed
                 self._share(descriptor, _SHARED_FILE)
-                file.write(data)
+                descriptor.write_all(data)
         except BaseException:
             self.remove(name)
             raise
@@ -116,18 +111,18 @@ class Folder(NamedTuple):
             try:
                 self.rename(draft, name)
             except IsADirectoryError:
-                os.rmdir(name, dir_fd=self.descriptor)
+                os.rmdir(name, dir_fd=int(self.descriptor))
                 self.rename(draft, name)
         except BaseException:
             self.remove(draft)
             raise
 
     def rename(self, old: str, new: str) -> None:
-        os.replace(old, new, src_dir_fd=self.descriptor, dst_dir_fd=self.descriptor)
+        os.replace(old, new, src_dir_fd=int(self.descriptor), dst_dir_fd=int(self.descriptor))
 
     def remove(self, name: str) -> None:
         with contextlib.suppress(OSError):
-            os.unlink(name, dir_fd=self.descriptor)
+            os.unlink(name, dir_fd=int(self.descriptor))
 
 
 def _draft_of(name: str) -> str:
@@ -146,18 +141,16 @@ def _make(path: str, trust: Trust) -> None:
 def open_folder(path: str, trust: Trust, make: bool = False) -> Iterator[Folder]:
     """Raises CacheError if it is not safe, and OSError if it is not there."""
     try:
-        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW))
     except FileNotFoundError:
         if not make:
             raise
         _make(path, trust)
-        descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    try:
-        status = os.fstat(descriptor)
+        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW))
+    with descriptor:
+        status = descriptor.status
         if not stat.S_ISDIR(status.st_mode) and not stat.S_ISLNK(status.st_mode):
             raise CacheError(f"the cache folder {path} is a file; name a folder")
         group = trust.group_of(status)
         trust.check_folder(path, status, group)
         yield Folder(path, descriptor, trust, group)
-    finally:
-        os.close(descriptor)

@@ -186,7 +186,7 @@ def clear(folder: Place = None, *, progress: Progress | None = None) -> Removal:
         drafts = filter(_DRAFT_SUBFOLDER.fullmatch, os.listdir(opened.path))
         for name in (*(each.name for each in eviction.subfolders(opened.path)), *drafts):
             with contextlib.suppress(OSError):  # it holds someone else's files
-                os.rmdir(name, dir_fd=opened.descriptor)
+                os.rmdir(name, dir_fd=int(opened.descriptor))
     if stuck := [file.path for file in set(files) - set(removed) if os.path.lexists(file.path)]:
         raise CacheError(f"cannot remove {len(stuck)} of the cache's files, such as {min(stuck)}")
     return _removal(removed)

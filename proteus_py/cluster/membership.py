@@ -4,13 +4,14 @@ import os
 import sys
 from pathlib import Path
 
+from ..core.descriptors import Descriptor, above_standard_streams
 from .wire import Ticket
 
 ticket: Ticket | None = None
 
 # Plain descriptors, which stay open until the process is gone: MPI_Finalize, where the first rank
 # waits for the others, comes after Python has cleaned up.
-_lifelines: list[int] = []
+_lifelines: list[Descriptor] = []
 
 _START_SECONDS = 120
 
@@ -36,7 +37,7 @@ def start_hub(address: str) -> str:
             ours.settimeout(_START_SECONDS)
             with ours.makefile() as lines:
                 line = lines.readline().strip()
-            _lifelines.append(ours.detach())
+            _lifelines.append(Descriptor(above_standard_streams(ours.detach())))
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         return f"!cannot start the hub: {error}"
     return line or "!the hub ended with no answer"
@@ -44,7 +45,7 @@ def start_hub(address: str) -> str:
 
 def _leave_hubs_to_parent() -> None:
     while _lifelines:
-        os.close(_lifelines.pop())
+        _lifelines.pop().close()
 
 
 os.register_at_fork(after_in_child=_leave_hubs_to_parent)

@@ -5,13 +5,16 @@ Whatever goes wrong here, the rank compiles for itself.
 
 import contextlib
 import os
+import select
 import threading
+import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..cache.disk import DiskCache
+from ..core.descriptors import Descriptor, DescriptorLost, above_standard_streams
 from ..core.errors import ProteusWarning
 from ..core.job import Compiled
 from ..core.packing import pack, unpack
@@ -21,7 +24,7 @@ from . import wire
 if TYPE_CHECKING:
     import socket
 
-_open: "set[socket.socket]" = set()
+_open: "set[_Line]" = set()
 _lost: set[wire.Ticket] = set()
 
 # A rank that was too busy to speak finds that the hub has hung up, so it calls again.
@@ -29,23 +32,38 @@ _CALLS = 3
 
 
 class _Line:
-    def __init__(self, connection: "socket.socket", secret: bytes) -> None:
+    def __init__(self, connection: "socket.socket", patience: float) -> None:
         import socket
 
-        self._socket, self._flags = connection, socket.MSG_NOSIGNAL
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        number = above_standard_streams(connection.detach())
+        self._descriptor, self._socket = Descriptor(number), socket.socket(fileno=number)
+        self._socket.setblocking(False)
+        self._patience, self._flags = patience, socket.MSG_NOSIGNAL
+
+    def close(self) -> None:
+        self._socket.detach()
+        self._descriptor.close()
+
+    def _ready(self, event: int) -> "socket.socket":
+        self._descriptor.wait(event, time.monotonic() + self._patience)
+        if not self._descriptor.is_ours():
+            raise DescriptorLost
+        return self._socket
+
+    def greet(self, secret: bytes) -> None:
         self._write(nonce := os.urandom(wire.NONCE_BYTES))
         self._outgoing, self._incoming = wire.signers(secret, nonce, self._read(wire.NONCE_BYTES))
 
     def _write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            rest = rest[self._socket.send(rest, self._flags) :]
+            rest = rest[self._ready(select.POLLOUT).send(rest, self._flags) :]
 
     def _read(self, size: int) -> bytes:
         data = bytearray()
         while len(data) < size:
-            if not (piece := self._socket.recv(min(size - len(data), 1 << 20))):
+            if not (piece := self._ready(select.POLLIN).recv(min(size - len(data), 1 << 20))):
                 raise ConnectionResetError("it hung up")
             data += piece
         return bytes(data)
@@ -89,13 +107,14 @@ def _ask(ticket: wire.Ticket, key: str, stack: contextlib.ExitStack) -> tuple[_L
     # Longer than the hub's, which may be behind with thousands of ranks.
     patience, calls = 2 * ticket.patience, 0
     while True:
-        connection = socket.create_connection((ticket.host, ticket.port), patience)
-        _open.add(stack.enter_context(connection))
-        stack.callback(_open.discard, connection)
+        line = _Line(socket.create_connection((ticket.host, ticket.port), patience), patience)
+        _open.add(line)
+        stack.callback(line.close)
+        stack.callback(_open.discard, line)
         try:
-            line = _Line(connection, ticket.secret)
+            line.greet(ticket.secret)
             return line, *line.ask(key)
-        except (ConnectionResetError, BrokenPipeError):
+        except (ConnectionResetError, BrokenPipeError, DescriptorLost):
             if (calls := calls + 1) == _CALLS:
                 raise
 

@@ -2,6 +2,7 @@
 process, so none of it runs in the user's."""
 
 import atexit
+import contextlib
 import os
 import select
 import sys
@@ -9,9 +10,10 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ..core.config import settings
+from ..core.descriptors import Descriptor, DescriptorLost, above_standard_streams, memory_file
 from ..core.errors import CompileError
 from ..core.job import Compiled, Job
 from ..core.link_input import with_origins
@@ -51,37 +53,24 @@ def _search_path() -> list[str]:
     ]
 
 
-def _scratch_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # it needs no writable folder, but conda's builds lack it
-        return os.fdopen(os.memfd_create("proteus-worker"), "rb", 0)
-    import tempfile
-
-    return tempfile.TemporaryFile(buffering=0)
+def _pipe() -> list[Descriptor]:
+    return [Descriptor(above_standard_streams(end)) for end in os.pipe()]
 
 
 class _Pipes:
     """A worker's two pipes, with a deadline: one that hangs cannot keep to its own."""
 
-    def __init__(self, requests: IO[bytes], replies: IO[bytes], seconds: float) -> None:
-        self._requests, self._replies = requests.fileno(), replies.fileno()
+    def __init__(self, requests: Descriptor, replies: Descriptor, seconds: float) -> None:
+        self._requests, self._replies = requests, replies
         self._deadline = time.monotonic() + seconds
-        os.set_blocking(self._requests, False)
-
-    def _await(self, descriptor: int, event: int) -> None:
-        watch = select.poll()
-        watch.register(descriptor, event)
-        while (left := self._deadline - time.monotonic()) > 0:
-            if watch.poll(1000 * min(left, 3600)):
-                return
-        raise TimeoutError
 
     def write(self, data: memoryview) -> int:
-        self._await(self._requests, select.POLLOUT)
-        return os.write(self._requests, data)
+        self._requests.wait(select.POLLOUT, self._deadline)
+        return os.write(int(self._requests), data)
 
     def read(self, size: int) -> bytes:
-        self._await(self._replies, select.POLLIN)
-        return os.read(self._replies, size)
+        self._replies.wait(select.POLLIN, self._deadline)
+        return os.read(int(self._replies), size)
 
 
 class _Worker:
@@ -92,22 +81,32 @@ class _Worker:
         self.is_in_background = False  # no launch waits for its job
         self.was_displaced = False
         command = [sys.executable or "", "-S", "-c", _START, *worker_tools(target), *_search_path()]
-        self._errors = _scratch_file()
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-                bufsize=0,
-                start_new_session=True,  # Ctrl-C is for the program, which then stops the worker
-            )
+            with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
+                self._errors = ours.enter_context(memory_file(b"proteus-worker"))
+                stdin, self._requests = _pipe()
+                theirs.push(stdin)
+                ours.push(self._requests)
+                self._replies, stdout = _pipe()
+                theirs.push(stdout)
+                ours.push(self._replies)
+                os.set_blocking(int(self._requests), False)
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=int(stdin),
+                    stdout=int(stdout),
+                    stderr=int(self._errors),
+                    start_new_session=True,  # Ctrl-C is for the program, which stops the worker
+                )
+                ours.pop_all()
         except OSError as error:
-            self._errors.close()
             raise CompileError(f"cannot start a compile worker: {error}") from error
 
     def is_alive(self) -> bool:
         return self._process.poll() is None
+
+    def is_reachable(self) -> bool:
+        return all(each.is_ours() for each in (self._requests, self._replies, self._errors))
 
     def was_killed(self) -> bool:
         import signal
@@ -117,13 +116,12 @@ class _Worker:
     def ask(
         self, job: Request, meanwhile: Callable[[], None] | None
     ) -> tuple[Compiled | None, str | None]:
-        assert self._process.stdin and self._process.stdout
         self.jobs += 1
         name = (
             job.code.name if isinstance(job, Job) else getattr(job, "name", "a program's function")
         )
         seconds, memory_bytes = settings().compile_timeout, settings().compile_memory_bytes
-        pipes = _Pipes(self._process.stdin, self._process.stdout, seconds)
+        pipes = _Pipes(self._requests, self._replies, seconds)
         try:
             send(pipes, (job, *worker_tools(job.target), None, memory_bytes))
             if meanwhile:
@@ -133,17 +131,19 @@ class _Worker:
             raise CompileError(
                 f"the compiler took longer than compile_timeout, {seconds:g} s, on {name}"
             ) from None
-        except (EOFError, BrokenPipeError):
+        except (EOFError, BrokenPipeError, DescriptorLost):
+            if not self.is_reachable():
+                self.end()
+                return None, f"the program closed the compiler's pipes while it compiled {name}"
             status = self._process.wait()
-            self._errors.seek(0)
-            said = self._errors.read()[-2000:].decode(errors="replace").strip()
+            start = max(os.fstat(int(self._errors)).st_size - 2000, 0)
+            said = os.pread(int(self._errors), 2000, start).decode(errors="replace").strip()
             return None, f"the compiler ended with status {status} on {name}: {said}"
         return compiled, error
 
     def close(self) -> None:
-        for pipe in (self._process.stdin, self._process.stdout, self._errors):
-            assert pipe
-            pipe.close()
+        for descriptor in (self._requests, self._replies, self._errors):
+            descriptor.close()
 
     def end(self) -> None:
         """Its pipes stay open, since another thread may be reading them."""
@@ -190,7 +190,7 @@ class _Pool:
                     self._waiting_launches -= 1
                     self._changed.notify_all()
             while self._idle:
-                if (worker := self._idle.pop()).is_alive():
+                if (worker := self._idle.pop()).is_alive() and worker.is_reachable():
                     break
                 self._retire(worker)
             else:
@@ -219,7 +219,7 @@ class _Pool:
         worker, compiled, error = self._take(job.target, in_background), None, None
         try:
             compiled, error = worker.ask(job, meanwhile)
-            killed = worker.was_killed()
+            killed = not compiled and (worker.was_killed() or not worker.is_reachable())
         finally:
             with self._changed:
                 worker.is_in_background = False

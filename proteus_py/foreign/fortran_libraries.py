@@ -1,15 +1,13 @@
 """The shared libraries that hold the variables and the runtime of a bundle's Fortran."""
 
-import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..core.descriptors import memory_file
 from ..core.errors import CompileError
 from ..core.fortran import Procedure
 from ..core.native import NativeCode
-
-_CLOSE_ON_EXEC = 1
 
 _opened: set[str] = set()
 _lock = threading.Lock()
@@ -37,13 +35,11 @@ def open_library(procedure: Procedure) -> None:
         if not procedure.library_name or procedure.library_name in _opened:
             return
         try:
-            # It stays open: the loader would take a later file of the same number for this one.
-            libc = ctypes.CDLL(None, use_errno=True)  # conda's builds have no os.memfd_create
-            if (descriptor := libc.memfd_create(b"proteus-fortran", _CLOSE_ON_EXEC)) < 0:
-                raise OSError(os.strerror(ctypes.get_errno()))
-            with open(descriptor, "wb", closefd=False) as file:
-                file.write(zlib.decompress(procedure.library))
-            ctypes.CDLL(f"/proc/self/fd/{descriptor}", ctypes.RTLD_GLOBAL)
+            with memory_file(b"proteus-fortran") as file:
+                file.write_all(zlib.decompress(procedure.library))
+                # The loader knows a library by its path, and numbers of descriptors come again.
+                folder = "/proc/self/fd" + "/" * (len(_opened) + 1)
+                ctypes.CDLL(f"{folder}/{int(file)}", ctypes.RTLD_GLOBAL)
         except (OSError, zlib.error) as error:
             raise CompileError(
                 f"cannot load the Fortran of this bundle: {error}; build it again on this system"

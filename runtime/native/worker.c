@@ -174,12 +174,14 @@ static bool start(pj_worker *worker, const char *target, pj_error *error) {
 
 /* Receives for POLLIN and sends for POLLOUT, until the worker has been silent for so long. A
    socket's own timeout would start again at each signal, and so never end under a profiler. */
-static bool transfer(int channel, short way, void *buffer, size_t size, double seconds) {
+static bool transfer(own_file channel, short way, void *buffer, size_t size, double seconds) {
     double deadline = pj_clock() + seconds;
     for (char *at = buffer, *end = at + size; at < end;) {
+        if (!is_open(channel)) return errno = EBADF, false;
         errno = 0;
-        ssize_t count = way == POLLIN ? recv(channel, at, end - at, MSG_DONTWAIT)
-                                      : send(channel, at, end - at, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t count = way == POLLIN
+                            ? recv(channel.number, at, end - at, MSG_DONTWAIT)
+                            : send(channel.number, at, end - at, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count > 0) {
             at += count;
             deadline = pj_clock() + seconds;
@@ -187,13 +189,14 @@ static bool transfer(int channel, short way, void *buffer, size_t size, double s
         }
         double left = deadline - pj_clock();
         if (errno != EAGAIN || left <= 0) return false;
-        poll(&(struct pollfd){channel, way, 0}, 1, left < 3600 ? 1000 * left + 1 : 3600e3);
+        /* A poll goes on with whichever file has taken the number, so it is kept short. */
+        poll(&(struct pollfd){channel.number, way, 0}, 1, left < 0.25 ? 1000 * left + 1 : 250);
     }
     return true;
 }
 
 /* errno is EAGAIN afterwards only if the time ran out. */
-static bool exchange(int channel, uint64_t milliseconds, pj_bytes request, pj_bytes *reply) {
+static bool exchange(own_file channel, uint64_t milliseconds, pj_bytes request, pj_bytes *reply) {
     double seconds = milliseconds / 1e3 + SPARE_SECONDS;
     uint64_t size = htole64(request.size);
     if (!transfer(channel, POLLOUT, &size, sizeof size, seconds) ||
@@ -227,12 +230,13 @@ bool pj_worker_ask(const pj_job *job, pj_bytes request, pj_bytes *reply, pj_erro
     pj_lock();
     uint64_t milliseconds = pj_settings_in_force()->compile_milliseconds;
     pj_unlock();
-    for (;;) {
+    for (int losses = 0;;) {
         pj_worker *worker = take(job, error);
         if (!worker) return false;
         bool is_new = !worker->jobs, runs = !is_new || start(worker, job->target, error);
-        bool answered = runs && exchange(worker->channel.number, milliseconds, request, reply);
+        bool answered = runs && exchange(worker->channel, milliseconds, request, reply);
         bool is_late = runs && !answered && errno == EAGAIN;
+        bool is_lost = runs && !answered && !is_open(worker->channel);
         if (is_late)
             pj_fail(error,
                     "the compile worker gave no answer in %g s, which is the limit that "
@@ -242,6 +246,7 @@ bool pj_worker_ask(const pj_job *job, pj_bytes request, pj_bytes *reply, pj_erro
         if (runs && !answered) end_by_force(worker);
         give_back(worker, answered);
         /* One that has served before may have been killed since, so the job is not yet to blame. */
+        if (is_lost && losses++ == 0) continue;
         if (answered || is_new || is_late) return answered;
     }
 }

@@ -1,5 +1,6 @@
 """A hub on the loopback address, with threads for its ranks."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -48,8 +49,9 @@ class Hub:
         self.process.communicate(timeout=60)
 
     def call(self, secret=None):
-        connection = socket.create_connection(self.ticket[:2], 60)
-        return connection, peers._Line(connection, secret or self.ticket.secret)
+        line = peers._Line(socket.create_connection(self.ticket[:2], 60), 60)
+        line.greet(secret or self.ticket.secret)
+        return contextlib.closing(line), line
 
 
 @pytest.fixture
@@ -87,7 +89,7 @@ def test_the_turn_of_a_lost_rank_passes_on(start, fate):
         assert line.ask("key")[0] == wire.YOUR_TURN
         answers = pool.map(lambda _: ask(hub.ticket, "key", b"second"), range(3))
         if fate == "dies":
-            connection.close()
+            line.close()
         assert sorted(answers) == [(b"second", False)] * 2 + [(b"second", True)]
 
 

@@ -1,0 +1,111 @@
+"""A program may close all descriptors and use their numbers again, as daemons do."""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from proteus_py.cache import eviction
+from proteus_py.cache.folder import open_folder
+from proteus_py.cache.trust import Trust
+from proteus_py.cluster import peers
+from proteus_py.core.descriptors import Descriptor, DescriptorLost
+
+PROGRAM = """
+import os, sys
+import proteus_py as pj
+from proteus_py.compiler import pool
+
+@pj.function
+def first(x):
+    return x + 1
+
+@pj.function
+def second(x):
+    return x + 2
+
+files = []
+
+def become_daemon():
+    if not files:
+        os.closerange(3, 256)
+        files.extend(open(f"own{n}", "w+b", buffering=0) for n in range(16))
+
+assert first(1) == 2
+if sys.argv[1] == "idle":
+    become_daemon()
+elif sys.argv[1] == "compiling":
+    receive = pool.receive
+    pool.receive = lambda pipes: become_daemon() or receive(pipes)
+else:
+    become_daemon()
+    if child := os.fork():
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+assert second(1) == 3 and pj.stats().compiles == 2
+pool.stop_workers()
+assert [os.fstat(file.fileno()).st_size for file in files] == [0] * 16
+assert all(os.path.samestat(os.fstat(file.fileno()), os.stat(file.name)) for file in files)
+"""
+
+
+@pytest.mark.parametrize("moment", ["idle", "compiling", "before a fork"])
+def test_the_pool_leaves_the_programs_files_alone(tmp_path, moment):
+    (tmp_path / "daemon.py").write_text(PROGRAM)
+    run = subprocess.run(
+        [sys.executable, "daemon.py", moment], cwd=tmp_path, capture_output=True, timeout=120
+    )
+    assert (run.returncode, run.stderr) == (0, b"")
+
+
+@pytest.fixture
+def take_over(tmp_path):
+    """Puts a file of the program's at a number, and checks that it is whole and open at the end."""
+    (path := tmp_path / "own").write_bytes(b"precious")
+    numbers = []
+
+    def take(number):
+        with open(path, "r+b") as file:
+            numbers.append(os.dup2(file.fileno(), number))
+
+    yield take
+    for number in numbers:
+        assert os.read(number, 100) == b"precious"
+        os.close(number)
+    assert numbers
+
+
+def test_a_wait_ends_when_a_quiet_file_takes_the_number():
+    (ours, far), (quiet, other) = os.pipe(), os.pipe()
+    descriptor = Descriptor(ours)
+    threading.Timer(0.05, os.dup2, (quiet, ours)).start()
+    with pytest.raises(DescriptorLost):
+        descriptor.wait(select.POLLIN, time.monotonic() + 60)
+    descriptor.close()
+    for number in (ours, far, quiet, other):
+        os.close(number)
+
+
+def test_eviction_does_not_truncate_the_file_that_replaced_its_tally(
+    tmp_path, take_over, monkeypatch
+):
+    with open_folder(str(tmp_path / "cache"), Trust(), make=True) as folder:
+        tally, _ = eviction._open_tally(folder)
+        monkeypatch.setattr(eviction, "_open_tally", lambda _: (tally, False))
+        monkeypatch.setattr(eviction, "own_files", lambda *_: take_over(int(tally)) or [])
+        with pytest.raises(DescriptorLost):
+            eviction.trim(folder, 0)
+
+
+def test_a_rank_does_not_use_the_file_that_replaced_its_connection(take_over):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connection = socket.create_connection(server.getsockname())
+        number, line = connection.fileno(), peers._Line(connection, 60)
+        take_over(number)
+        with pytest.raises(DescriptorLost):
+            line.greet(bytes(32))
+        line.close()
