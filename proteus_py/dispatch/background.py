@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from types import FrameType
 
+from .. import _runtime
 from ..core.config import settings
 from ..core.errors import ProteusWarning
 
@@ -44,7 +45,7 @@ class _Background:
                     self._changed.notify_all()
                     return
                 task = self._tasks.popleft()
-            task()
+            _runtime.with_stack(task)  # the program's threading.stack_size holds for us too
 
     def submit(self, task: Callable[[], None], is_urgent: bool) -> bool:
         """The task must not raise. False if it will never run."""

@@ -7,7 +7,7 @@ set(sources
   regime.c settings.c sha256.c sharing.c site.c stats.c stats_files.c worker.c wrappers.c
   ../selection/candidate.c ../selection/evidence.c ../selection/selection.c ../selection/standings.c
   ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c
-  ../cuda.c ../hip.c ../image.c ../nvtx.c ../table.c)
+  ../cuda.c ../hip.c ../image.c ../nvtx.c ../stack.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 set(version_file "${root}/proteus_py/core/version.py")
 file(GLOB headers *.h ../*.h ../selection/*.h)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "../selection/verdict.h"
+#include "../stack.h"
 #include "background.h"
 #include "cache.h"
 #include "choices.h"
@@ -129,6 +130,8 @@ pj_contest *pj_contest_add(pj_site *site, const pj_regime *regime, const pj_key 
                            const pj_loader *loader) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (site->is_unreadable) return NULL;
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
+        return PJ_ON_LARGE_STACK(pj_contest_add, site, regime, key, loader);
     pj_caller caller = pj_enter();
     pj_traits traits = traits_of(site, regime, key);
     pj_lock();
@@ -280,6 +283,9 @@ void pj_pick_forgo(pj_pick *pick) {
 
 void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime, const pj_key *key,
                      const pj_loader *loader, bool can_time, pj_pick *pick) {
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
+        return (void)PJ_ON_LARGE_STACK(pj_contest_pick, contest, site, regime, key, loader,
+                                       (void *)can_time, pick);
     pj_caller caller = pj_enter();
     pj_job job = job_for(site, regime, key, loader);
     if (contest->is_unread) {

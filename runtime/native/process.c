@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../stack.h"
 #include "background.h"
 #include "binaries.h"
 #include "kernels.h"
@@ -98,8 +99,7 @@ static void attach(void) {
 
 __attribute__((constructor(101))) static void attach_once(void) { pthread_once(&once, attach); }
 
-/* With this priority it follows the destructors of the program. */
-__attribute__((destructor(101))) static void detach(void) {
+static void conclude(void) {
     pj_caller caller = pj_enter();
     pj_contests_conclude();
     pj_lock();
@@ -110,6 +110,13 @@ __attribute__((destructor(101))) static void detach(void) {
     }
     pj_unlock();
     pj_leave(caller);
+}
+
+/* With this priority it follows the destructors of the program. Any thread may call exit. */
+__attribute__((destructor(101))) static void detach(void) {
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES)) PJ_ON_LARGE_STACK(conclude, NULL);
+    else conclude();
+    pj_release_stacks();
 }
 
 void pj_lock(void) {

@@ -4,6 +4,7 @@
 
 #include "binaries.h"
 #include "../selection/stopwatch.h"
+#include "../stack.h"
 #include "events.h"
 #include "messages.h"
 #include "process.h"
@@ -107,6 +108,8 @@ pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *ke
                         const pj_loader *loader, pj_event *event) {
     if (site->is_full || site->is_unreadable || regime->candidate.constants == PJ_GENERIC)
         return NULL;
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
+        return PJ_ON_LARGE_STACK(pj_site_add, site, regime, key, loader, event);
     pj_caller caller = pj_enter();
     bool may_add = regime->is_open || has_room(site, regime, key);
     pj_variant *variant = may_add ? make(site, regime, key, loader, event) : NULL;

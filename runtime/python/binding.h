@@ -20,6 +20,7 @@
 #include "../image.h"
 #include "../selection/stopwatch.h"
 #include "../selection/watch.h"
+#include "../stack.h"
 #include "../table.h"
 
 /* The signature of a call is a sequence of tokens, which dispatch/signature.py reads. Two calls
@@ -221,6 +222,17 @@ PyObject *pj_load_cuda(PyObject *module, PyObject *args);
 /* selection.c: for a launch that does not find its selection at rest. The entry is borrowed. */
 Entry *pj_take_turn(Selection *selection, void *stream, pj_turn *turn);
 PyObject *pj_machine_model(PyObject *module, PyObject *args);
+
+/* stack.c. A launch needs room for a `call`, for 480 KiB of local arrays, and on a miss for the
+   front end's recursion up to Python's limit. WITH_STACK makes a call where there is that much. */
+enum { LAUNCH_STACK_BYTES = 3 << 19 };
+#define WITH_STACK(function, ...)                                                                  \
+    (pj_stack_is_low(LAUNCH_STACK_BYTES)                                                           \
+         ? pj_call_python_on_large_stack((void (*)(void))(function),                               \
+                                         (const void *[8]){__VA_ARGS__})                           \
+         : function(__VA_ARGS__))
+PyObject *pj_call_python_on_large_stack(void (*function)(void), const void *const arguments[8]);
+PyObject *pj_with_stack(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* run.c */
 void *pj_choose_stream(const call *c);

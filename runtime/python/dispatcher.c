@@ -65,6 +65,17 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
     return result;
 }
 
+static __attribute__((noinline)) PyObject *read_and_run(Dispatcher *kernel,
+                                                        const launch_request *request,
+                                                        PyObject *const *values, PyObject *target) {
+    call c;
+    PyObject *result = pj_read_arguments(&c, kernel, values, request->stream)
+                           ? look_up_and_run(kernel, &c, request, values, target)
+                           : NULL;
+    pj_release_call(&c);
+    return result;
+}
+
 /* With a `target`, compiles for it and returns the specialization instead of running. */
 PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
                       Py_ssize_t count, PyObject *keywords, PyObject *target) {
@@ -75,12 +86,7 @@ PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObjec
         if (!bind(kernel, bound, args, count, keywords)) return NULL;
         args = bound;
     }
-    call c;
-    PyObject *result = pj_read_arguments(&c, kernel, args, request->stream)
-                           ? look_up_and_run(kernel, &c, request, args, target)
-                           : NULL;
-    pj_release_call(&c);
-    return result;
+    return WITH_STACK(read_and_run, kernel, request, args, target);
 }
 
 static PyObject *dispatcher_call(PyObject *self, PyObject *const *args, size_t flags,

@@ -167,6 +167,7 @@ static PyMethodDef functions[] = {
     {"is_capturing", pj_is_capturing, METH_VARARGS,
      "is_capturing(value, stream=None, /)\n--\n\n"
      "Whether a launch with `value` and `stream` would be recorded in a CUDA graph."},
+    {"with_stack", _PyCFunction_CAST(pj_with_stack), METH_FASTCALL, NULL},
     {"gather", pj_gather, METH_VARARGS, NULL},
     {0},
 };

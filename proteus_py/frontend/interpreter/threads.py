@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _runtime
 from . import memory
 from .debugger import pdb_trace
 
@@ -142,7 +143,8 @@ class Block:
             thread.turn.release()
         else:
             name = str(thread)
-            worker = threading.Thread(None, self._work, name, (body, thread), daemon=True)
+            work = self._work, body, thread
+            worker = threading.Thread(None, _runtime.with_stack, name, work, daemon=True)
             worker.start()
             thread.worker = worker
         self._paused.acquire()
