@@ -4,14 +4,18 @@ the first launch, and importing cuda.bindings would take longer than the link.""
 import contextlib
 import ctypes
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ..core.errors import CompileError
 from ..core.link_input import ARCHIVE, CUBIN, FATBIN, LTO_IR, OBJECT, PTX, LinkInput
-from .envelope import envelope, load_nvvm
+from .envelope import backdated_envelope, envelope, load_nvvm
 
+_T = TypeVar("_T")
 _INPUT_TYPES = {CUBIN: 1, PTX: 2, LTO_IR: 3, FATBIN: 4, OBJECT: 5, ARCHIVE: 6}
+TOO_NEW = "may need newer version of nvJitLink"
+_UPGRADE = "pip install --upgrade 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class JitLink:
     def __init__(self, path: str, libdevice: str | None = None) -> None:
         self._library = ctypes.CDLL(path)
         self._nvvm = load_nvvm(libdevice) if libdevice else None
+        self._is_older = False  # than libNVVM
 
     def _call(self, name: str, *arguments: object) -> bool:
         return bool(getattr(self._library, "nvJitLink" + name)(*arguments) == 0)
@@ -46,14 +51,27 @@ class JitLink:
     def _log(self, handle: ctypes.c_void_p, what: str) -> str:
         return self._fetch(handle, what).rstrip(b"\0").decode(errors="replace")
 
+    def _enveloped(
+        self, use: Callable[[LinkInput], _T], ptx: str, target: str, keep: Sequence[str] = ()
+    ) -> _T:
+        if self._nvvm and not self._is_older and (made := envelope(self._nvvm, ptx, target, keep)):
+            try:
+                return use(LinkInput(LTO_IR, made))
+            except CompileError as error:
+                if TOO_NEW not in str(error):
+                    raise
+        if not (older := self._nvvm and backdated_envelope(self._nvvm, ptx, keep)):
+            raise CompileError(f"this needs the libNVVM of CUDA 13: {_UPGRADE}")
+        result = use(LinkInput(LTO_IR, older))
+        self._is_older = True
+        return result
+
     def link(
         self, ptx: str, target: str, options: Sequence[str] = (), others: Sequence[LinkInput] = ()
     ) -> Linked:
         """The kernel in `ptx`, with whatever it calls in `others`."""
-        if not others and self._nvvm and (wrapped := envelope(self._nvvm, ptx, target)):
-            # nvJitLink refuses what a newer libNVVM has made.
-            with contextlib.suppress(CompileError):
-                return self.link_inputs([LinkInput(LTO_IR, wrapped)], target, options)
+        if not others and self._nvvm:
+            return self._enveloped(lambda it: self.link_inputs([it], target, options), ptx, target)
         return self.link_inputs([LinkInput(PTX, ptx.encode()), *others], target, options)
 
     def link_inputs(
@@ -80,9 +98,9 @@ class JitLink:
 
     def functions_of(self, given: LinkInput, names: Sequence[str], target: str) -> str:
         """PTX for those of these functions that the LTO IR in `given` defines."""
-        if not (keeper := self._nvvm and envelope(self._nvvm, "", target, names)):
-            raise CompileError("this needs libNVVM: pip install 'nvidia-nvvm>=13,<14'")
-        return self.optimized_ptx([given, LinkInput(LTO_IR, keeper)], target)
+        return self._enveloped(
+            lambda it: self.optimized_ptx([given, it], target), "", target, names
+        )
 
     def _add(self, handle: ctypes.c_void_p, each: LinkInput, name: str) -> bool:
         data = each.data + b"\0" if each.kind == PTX else each.data

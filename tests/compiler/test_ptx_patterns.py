@@ -7,10 +7,12 @@ import pytest
 
 import proteus_py as pj
 from kernels import classics, filter2d
+from proteus_py.compiler import envelope, jitlink
 from proteus_py.compiler.errata import avoid_errata
 from proteus_py.compiler.jitlink import JitLink
 from proteus_py.compiler.targets import PTX_VERSIONS
 from proteus_py.compiler.toolchain import cuda_tools
+from proteus_py.core.link_input import LTO_IR, LinkInput
 
 WIDE_ORDER = r"\b(?:min|max|setp\.\w+)\.[sub]64\b"
 X = np.zeros(4096, np.float32)
@@ -115,3 +117,23 @@ def test_every_target_builds_a_cubin(name):
     assert f".target {name}\n" in compiled.ptx
     assert compiled.binary.startswith(b"\x7fELF")
     assert compiled.registers > 0
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_120"])
+def test_a_linker_that_is_older_than_libnvvm_makes_the_same_cubin(monkeypatch, target):
+    @pj.kernel
+    def divide(x, y):
+        y[pj.grid(1)] /= x[pj.grid(1)]
+
+    compiled, make = divide.compile(X, X.copy(), target=target), envelope.envelope
+
+    def of_a_later_release(*arguments):
+        made = make(*arguments)
+        return made[:5] + b"\xf0\x02\xf0" + made[8:]
+
+    for module in (envelope, jitlink):
+        monkeypatch.setattr(module, "envelope", of_a_later_release)
+    with pytest.raises(pj.CompileError, match=jitlink.TOO_NEW):
+        refused = of_a_later_release(envelope.load_nvvm(cuda_tools()[1]), compiled.ptx, target)
+        JitLink(*cuda_tools()).link_inputs([LinkInput(LTO_IR, refused)], target)
+    assert JitLink(*cuda_tools()).link(compiled.ptx, target).cubin == compiled.binary
