@@ -27,7 +27,10 @@ PROGRAMS = (
     "wrappers-nvcc",
 )
 OPEN_PROGRAMS = ("power-clang", "power-nvcc")  # they link at run time, and so have no plain build
+CHECKED_APART = ("attributes-nvcc", "closures-nvcc")  # by tests of their own
 _FILES = {
+    "attributes": ("attributes.cu",),
+    "closures": ("closures.cu",),
     "features": ("features.cu", "twin.cu", "bystander.cu"),
     "linked": ("linked.cu", "library.cu", "callee.cu"),
     "power": ("power.cu",),
@@ -140,9 +143,9 @@ def embedded_kernels(program):
 
 if __name__ == "__main__":
     builder = Builder(Path(sys.argv[1]).absolute())
-    for chosen in sys.argv[2:] or (*PROGRAMS, *OPEN_PROGRAMS):
+    for chosen in sys.argv[2:] or (*PROGRAMS, *OPEN_PROGRAMS, *CHECKED_APART):
         print(chosen, builder.program(chosen).messages, flush=True)
-        if chosen in PROGRAMS:
+        if chosen not in OPEN_PROGRAMS:
             builder.plain(chosen)
     for leftover in (*builder.folder.glob("*.[oa]"), *builder.folder.glob("*.h")):
         leftover.unlink()

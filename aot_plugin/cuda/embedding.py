@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proteus_py.core.errors import ProteusError
-from proteus_py.core.native import NativeCode
+from proteus_py.core.native import Declined, NativeCode
 
 from ..clang import find_clang
 from ..messages import BuildError, unreadable, warn_placed
@@ -45,12 +45,16 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
     ir = device_ir(run, unit.scratch)
     if not is_annotated:
         return _Device(run, ir, ())
+    from ..extraction.ir_text import Module
     from ..extraction.unit import extract
+    from .attributes import directives_in_ir
 
     def with_modes(found: "Extracted") -> "Extracted":
-        return replace(found, code=found.code and as_built(found.code, run))
+        code = found.code and replace(found.code, directives=declared.get(found.symbol, ""))
+        return replace(found, code=code and as_built(code, run))
 
     try:
+        declared = directives_in_ir(Module(ir)) if standalone else {}
         kernels = extract(ir, standalone=standalone, guess=lambda _: unit.is_guessed)
     except ProteusError:
         raise
@@ -72,6 +76,7 @@ class _Embedding:
         self.has_given_up = False
         self.warnings: list[str] = []
         self.kernels = defaultdict[Address, list[Variant]](list)
+        self.declined: list[Declined] = []
         self.parts: list[DevicePart] = []
 
     def give_up(self, reason: Exception) -> None:
@@ -113,10 +118,11 @@ class _Embedding:
         else:
             matcher = ClangMatcher(elf, device.ir)
 
-        waiting = {}
+        waiting, directives = {}, {}
         for found in device.kernels:
             if found.code is None and self.is_relocatable:
                 with suppress(Unmatched):
+                    directives[found.symbol] = matcher.directives(found)
                     waiting[found.symbol] = replace(matcher.kernel(found), owner=owner)
                     continue
             self.warnings += found.warnings
@@ -130,14 +136,18 @@ class _Embedding:
             with suppress(Unmatched):
                 variables[symbol] = replace(matcher.variable(symbol), owner=owner)
         part = device_part(device.run, device.ir, waiting, variables, matcher.captures)
+        part = replace(part, directives=directives)
         if part.defines or waiting:
             self.parts.append(part)
 
     def _add_kernel(self, found: "Extracted", code: NativeCode, matcher: Matcher) -> None:
         try:
             stub, imports = matcher.kernel(found), tuple(map(matcher.variable, found.imports))
+            code = replace(code, directives=matcher.directives(found))
         except Unmatched as reason:
-            if not found.is_guessed:
+            if found.is_guessed:
+                self.declined.append(Declined(code.name, code.architecture, str(reason)))
+            else:
                 self.warnings.append(refusal(found, code.name, reason))
         else:
             self.kernels[stub].append(Variant(code, imports))
@@ -151,10 +161,10 @@ class _Embedding:
             except NoDeviceCode as reason:
                 self.give_up(reason)
         try:
-            if self.kernels or self.parts:
+            if self.kernels or self.declined or self.parts:
                 part = (owner, pack_parts(self.parts)) if self.parts else None
                 waits = any(each.waiting for each in self.parts)
-                register(self.kernels, part, waits, output, self.clang, self.unit)
+                register(self.kernels, self.declined, part, waits, output, self.clang, self.unit)
         except NoDeviceCode as reason:
             self.give_up(reason)
         for warning in dict.fromkeys(self.warnings):
@@ -185,7 +195,7 @@ def _for_own_gpus(unit: Unit) -> Unit:
 
 def device_code(unit: Unit) -> list[NativeCode]:
     try:
-        runs = clang_side_runs(_for_own_gpus(unit))
+        runs = clang_side_runs(_for_own_gpus(unit), standalone=True)
         devices = [_read_device(run, unit, is_annotated=True, standalone=True) for run in runs]
     except NoDeviceCode as reason:
         raise BuildError(f"{unit.first_place}: error: {reason}") from None

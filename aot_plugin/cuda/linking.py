@@ -9,20 +9,23 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from proteus_py.core.errors import ProteusError
 from proteus_py.core.ir_syntax import NAME
-from proteus_py.core.native import NativeCode
+from proteus_py.core.native import Declined, NativeCode
 from proteus_py.core.packing import pack, packable, unpack
 
 from ..clang import find_clang
 from ..messages import BuildError, unreadable, warn_placed
-from .matching import Address, Captures, Unmatched, check_captures, refusal, unregistered
+from .matching import Address, Unmatched, refusal, unregistered
 from .registration import Variant, registration_object
 from .side_run import NoDeviceCode, SideRun
+
+if TYPE_CHECKING:
+    from .layouts import Captures, Layouts
 
 _DEFINED = re.compile(rf"^define (?!internal|private|linkonce|weak|available)[^@]*@({NAME})", re.M)
 _DECLARED = re.compile(rf"^declare [^@]*@({NAME})", re.M)
@@ -41,8 +44,9 @@ class DevicePart:
     declares: tuple[str, ...]
     waiting: dict[str, Address]  # its kernels that could not be extracted alone
     variables: dict[str, Address | None]  # all that it defines
-    captures: Captures | None
+    captures: "Captures | None"
     max_registers: int = 0
+    directives: dict[str, str] = field(default_factory=dict)  # of the waiting kernels
 
     @property
     def ir(self) -> str:
@@ -54,7 +58,7 @@ def device_part(
     ir: str,
     waiting: dict[str, Address],
     variables: dict[str, Address | None],
-    captures: Captures | None,
+    captures: "Captures | None",
 ) -> DevicePart:
     compressed = zlib.compress(ir.encode("latin-1"), 1)
     defines, declares = (tuple(pattern.findall(ir)) for pattern in (_DEFINED, _DECLARED))
@@ -99,8 +103,23 @@ def _variable(symbol: str, parts: Sequence[DevicePart]) -> Address:
     return owners[0]
 
 
+def _layouts(parts: Sequence[DevicePart]) -> "Layouts | None":
+    """None if clang built them all."""
+    from ..extraction import llvm
+    from ..extraction.ir_text import Module
+    from .layouts import Layouts
+
+    if all(part.captures is None for part in parts):
+        return None
+    captures = defaultdict[str, list[Sequence[str]]](list)
+    for part in parts:
+        for line, closures in (part.captures or {}).items():
+            captures[line] += closures
+    return Layouts(Module(llvm.link([part.ir for part in parts])), captures)
+
+
 def _completed(
-    part: DevicePart, parts: Sequence[DevicePart], warnings: list[str]
+    part: DevicePart, parts: Sequence[DevicePart], warnings: list[str], declined: list[Declined]
 ) -> Iterator[tuple[Address, Variant]]:
     from ..extraction.unit import extract
 
@@ -108,6 +127,7 @@ def _completed(
     own, others = part.ir, [other.ir for other in called]
     try:
         kernels = extract(own, others, guess=part.waiting.__contains__)
+        layouts = _layouts([part, *called])
     except Exception as fault:  # a wrong annotation would have ended the file's own compile
         reason = fault if isinstance(fault, ProteusError) else unreadable(fault)
         warnings.append(f"{_STAY_GENERIC}: {reason}")
@@ -119,27 +139,34 @@ def _completed(
         if found.code is None:
             continue
         try:
-            check_captures(found, part.captures)
+            if layouts and (difference := layouts.difference(found.symbol)):
+                raise Unmatched(difference)
             imports = tuple(_variable(symbol, [part, *called]) for symbol in found.imports)
         except Unmatched as reason:
-            if not found.is_guessed:
+            if found.is_guessed:
+                declined.append(Declined(found.code.name, part.architecture, str(reason)))
+            else:
                 warnings.append(refusal(found, found.code.name, reason))
             continue
-        yield part.waiting[found.symbol], Variant(as_built(found.code, part), imports)
+        code = replace(as_built(found.code, part), directives=part.directives.get(found.symbol, ""))
+        yield part.waiting[found.symbol], Variant(code, imports)
 
 
 def link_kernels(packed: Sequence[bytes], scratch: Path) -> Path | None:
     """One more object for the link, if any kernel has been waiting for it."""
     kernels = defaultdict[Address, list[Variant]](list)
     warnings: list[str] = []
+    declined: list[Declined] = []
     added = reason = None
     try:
         parts = [part for data in packed for part in unpack(data, tuple)]
         for part in parts:
-            for stub, variant in _completed(part, parts, warnings) if part.waiting else ():
+            for stub, variant in (
+                _completed(part, parts, warnings, declined) if part.waiting else ()
+            ):
                 kernels[stub].append(variant)
-        if kernels:
-            added = registration_object(kernels, find_clang("proteus-cc"), scratch)
+        if kernels or declined:
+            added = registration_object(kernels, declined, find_clang("proteus-cc"), scratch)
     except (ValueError, zlib.error):
         reason = "an object is damaged, or comes from a later release; build it again"
     except (NoDeviceCode, BuildError) as error:

@@ -7,21 +7,22 @@ confused with its own. Whatever has no certain match raises Unmatched.
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from proteus_py.core.directives import unknown_directive
 from proteus_py.core.ir_syntax import unescape
 from proteus_py.core.packing import packable
 
-from ..unit import marked_path
 from .nvcc import DevicePass
 from .objects import sections
 from .side_run import NoDeviceCode, output_of
 
 if TYPE_CHECKING:
     from ..extraction.unit import Extracted
+    from .layouts import Captures
 
 # With relocatable device code, both compilers make static names unique to their file.
 _FILE_TAG = re.compile(r"__(intern|static)__[0-9a-f]+$")
@@ -46,14 +47,13 @@ class Address:
     owner: str = ""  # the object that registers it, unless that is the one that asks
 
 
-# For each file and line, the members of the lambdas that start there, in nvcc's order.
-Captures = Mapping[str, Sequence[Sequence[str]]]
-
-
 class Matcher(Protocol):
-    captures: Captures | None  # None if clang laid them out
+    captures: "Captures | None"  # None if clang laid them out
 
     def kernel(self, found: "Extracted") -> Address: ...
+
+    def directives(self, found: "Extracted") -> str:
+        """PTX for the attributes of the generic kernel that its IR may lack."""
 
     def variable(self, symbol: str) -> Address: ...
 
@@ -93,7 +93,7 @@ def unregistered(symbol: str) -> Unmatched:
 class ClangMatcher:
     """The side run is the build's own, so the names are the same but for the tag of the file."""
 
-    captures: Captures | None = None
+    captures: "Captures | None" = None
 
     def __init__(self, elf: bytes, ir: str) -> None:
         strings = [
@@ -114,6 +114,9 @@ class ClangMatcher:
             return self._address(name)
         raise Unmatched("host code does not know it by the same name")
 
+    def directives(self, found: "Extracted") -> str:
+        return ""
+
     def variable(self, symbol: str) -> Address:
         if symbol in self._external:
             return Address(symbol, "linked")
@@ -133,27 +136,6 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"#\d+\}", "}", name)
 
 
-def _captures_in(declarations: str) -> Captures:
-    """From the C declarations that nvcc makes of device code."""
-    pattern = r'^# (\d+) "(.*)"[ \d]*\nstruct (?:__align__\(\d+\) )?\w*Ul\w* \{([^{}]*)\}'
-    closures = defaultdict(list)
-    for line, file, body in re.findall(pattern, declarations, re.MULTILINE):
-        declared = re.sub(r"(?m)^#.*", "", body).split(";")[:-1]
-        members = [member for member in declared if "__nv_no_debug_dummy" not in member]
-        closures[f"{os.path.basename(marked_path(file))}:{line}"].append(
-            [_declared(m) for m in members]
-        )
-    return dict(closures)
-
-
-def _declared(declaration: str) -> str:
-    """The name in `int *p`, `float a[2]` or `void (*f)(int)`."""
-    if re.search(r"(?<!void \*)\b__T\d+$", declaration):
-        return "this"  # which has no name; nor has the pointer that a __host__ lambda ends with
-    found = re.search(r"(\w+)\s*(?:[)\[]|$)", declaration.strip())
-    return found[1] if found else ""
-
-
 def refusal(found: "Extracted", name: str, reason: Unmatched) -> str:
     """A warning. A library's kernel is known to the user by its lambda."""
     source = found.closures[0] if found.closures else found
@@ -161,34 +143,29 @@ def refusal(found: "Extracted", name: str, reason: Unmatched) -> str:
     return f"{source.file}:{source.line}: {name} stays generic: {reason}"
 
 
-def check_captures(found: "Extracted", captures: Captures | None) -> None:
-    """C++ leaves the order of captures to the compiler."""
-    if captures is None:
-        return
-    for closure in found.closures:
-        ours = ["this" if name == "__this" else name for name, _, _ in closure.members]
-        at_line = captures.get(f"{os.path.basename(closure.file)}:{closure.line}", ())
-        alike = [list(theirs) for theirs in at_line if sorted(theirs) == sorted(ours)]
-        if not alike or any(theirs != ours for theirs in alike):
-            raise Unmatched(
-                f"nvcc lays out the lambda at {closure.file}:{closure.line} in another way than "
-                "clang. Make the lambda __device__ only, and name each capture in its brackets"
-            )
-
-
 class NvccMatcher:
     """Compares demangled names with those that nvcc registers, which it left in its own files."""
 
     def __init__(self, passes: Sequence[DevicePass], device: DevicePass, ir: str, scratch: Path):
+        from ..extraction.ir_text import Module
+        from .attributes import directives_in_ir, directives_in_ptx
+        from .layouts import Layouts, captures_in
+
         def kept(one: DevicePass, flag: str) -> str:
             return os.fsdecode(Path(one.value(flag)).read_bytes())
 
         try:
             # Host code includes the stubs of the last pass.
             stubs = kept(passes[-1], "--stub_file_name")
-            self.captures: Captures | None = _captures_in(kept(device, "--gen_device_file_name"))
+            captures = captures_in(kept(device, "--gen_device_file_name"))
+            # For code=lto_90 alone, nvcc writes no PTX.
+            ptx = kept(device, "-o") if device.value("-o").endswith(".ptx") else ""
         except (OSError, ValueError):
             raise NoDeviceCode("nvcc did not leave the list of its kernels") from None
+        module = Module(ir)
+        self.captures: Captures | None = captures
+        self._layouts = Layouts(module, captures)
+        self._in_ptx, self._in_ir = directives_in_ptx(ptx), directives_in_ir(module)
         kernels = re.findall(r"__cudaRegisterEntry\([^;]*, (\w+), [^,;]*\);", stubs)
         variables = re.findall(r"__cudaRegisterVariable\(\w+, __shadow_var\((\w+),", stubs)
         ours = {unescape(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
@@ -221,8 +198,16 @@ class NvccMatcher:
             raise Unmatched("nvcc has no kernel that is certainly the same")
         if "{lambda" in self._names[name] or "{unnamed" in self._names[name]:
             self._check_numbering(self._names[name])
-        check_captures(found, self.captures)
+        if found.code and (difference := self._layouts.difference(found.symbol)):
+            raise Unmatched(difference)
         return Address(name)
+
+    def directives(self, found: "Extracted") -> str:
+        name = self._match(found.symbol, self._kernels) or ""
+        directives = self._in_ptx.get(name, self._in_ir.get(found.symbol, ""))
+        if unknown := unknown_directive(directives):
+            raise Unmatched(f"nvcc gives it {unknown}, which proteus-cc does not know")
+        return directives
 
     def variable(self, symbol: str) -> Address:
         if symbol in self._external:

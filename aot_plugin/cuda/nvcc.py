@@ -15,7 +15,16 @@ from ..command import flatten
 from ..options import group_options
 from ..unit import Unit
 from .macros import nvcc_view
-from .side_run import NoDeviceCode, SideRun, device_ir_flags, output_of, register_limit, remapped
+from .side_run import (
+    KEEP_ATTRIBUTES,
+    NoDeviceCode,
+    SideRun,
+    cache_modes,
+    device_ir_flags,
+    output_of,
+    register_limit,
+    remapped,
+)
 
 _KEEPS = ("-keep", "--keep", "-save-temps", "--save-temps")
 # What the host compiler is told that also changes the meaning of device code.
@@ -62,7 +71,7 @@ class Plan:
     toolkit: str
     passes: tuple[DevicePass, ...]
     fuses: bool  # ptxas may fuse a multiply and an add
-    max_registers: int
+    ptxas: str  # its flags
 
 
 def _keep_flags(unit: Unit) -> tuple[str, ...]:
@@ -106,7 +115,7 @@ def plan_of(unit: Unit) -> Plan:
     toolkit = os.path.realpath(top[1] if top else os.path.join(here[1], ".."))
     ptxas = " ".join(word for step in steps if step[0].endswith("ptxas") for word in step)
     fuses = not re.search(r"-fmad[= ]false", ptxas)
-    return Plan(extra, toolkit, passes, fuses, register_limit([ptxas]))
+    return Plan(extra, toolkit, passes, fuses, ptxas)
 
 
 def _shared_flags(preprocess: Sequence[str]) -> Iterator[str]:
@@ -148,7 +157,7 @@ def nvcc_side_run(plan: Plan, device: DevicePass, clang: str, unit: Unit) -> Sid
     # nvcc mangles as clang did before 18, and programs written for it pun types freely.
     words += ["-fclang-abi-compat=17", "-fno-strict-aliasing", "-Wno-everything"]
     words += ["-fgpu-rdc"] if "--device-c" in device.cicc else []
-    words += [*_shared_flags(device.preprocess), *_math_flags(plan, device)]
+    words += [*KEEP_ATTRIBUTES, *_shared_flags(device.preprocess), *_math_flags(plan, device)]
     words += nvcc_view(device.preprocess, words, plan.toolkit, unit.scratch)
     words += _standard_pow(clang, unit.scratch)
     words += device_ir_flags(unit)
@@ -157,5 +166,6 @@ def nvcc_side_run(plan: Plan, device: DevicePass, clang: str, unit: Unit) -> Sid
         "fastmath": "-fast-math" in device.cicc,
         "precise_sqrt": "-prec_sqrt=0" not in device.cicc,
         "precise_division": "-prec_div=0" not in device.cicc,
+        **cache_modes([plan.ptxas]),
     }
-    return SideRun(device.architecture, tuple(words), modes, plan.max_registers)
+    return SideRun(device.architecture, tuple(words), modes, register_limit([plan.ptxas]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proteus_py.core.bundle import write_bundle
-from proteus_py.core.native import NativeCode
+from proteus_py.core.native import Declined, NativeCode
 
 from ..unit import Unit
 from .matching import Address
@@ -111,8 +111,15 @@ def _tool(name: str, clang: str) -> str:
 
 
 def registration_object(
-    kernels: Kernels, clang: str, scratch: Path, more: Iterable[str] = ()
+    kernels: Kernels,
+    declined: Sequence[Declined],
+    clang: str,
+    scratch: Path,
+    more: Iterable[str] = (),
 ) -> Path:
+    if declined:
+        listed = _literal(write_bundle(declined))
+        more = [*more, f"__attribute__((used, retain)) static const char declined[] = {listed};"]
     (scratch / "tables.h").write_text("\n".join([*_tables(kernels), *more]) + "\n")
     source, output = Path(__file__).with_name("registration.c"), scratch / "kernels.o"
     flags = ["-x", "c", "-c", "-fPIC", "-w", "-fno-ident", "-I", str(scratch)]
@@ -122,6 +129,7 @@ def registration_object(
 
 def register(
     kernels: Kernels,
+    declined: Sequence[Declined],
     part: tuple[str, bytes] | None,
     waits: bool,
     output: Path,
@@ -137,7 +145,10 @@ def register(
         *(_carried(*part, scratch) if part else ()),
     ]
     more += _link_warning() if waits else ()
-    inputs = [os.path.abspath(output), str(registration_object(kernels, clang, scratch, more))]
+    inputs = [
+        os.path.abspath(output),
+        str(registration_object(kernels, declined, clang, scratch, more)),
+    ]
     merged, final = str(scratch / "merged.o"), str(scratch / "final.o")
     wraps = [f"--wrap={name}" for name in interposed]
     output_of([_tool("ld", clang), "-r", *wraps, *inputs, "-o", merged], _FAILURE)

@@ -25,6 +25,12 @@ _SIDE_EFFECTS = re.compile(
 # HIP's headers before ROCm 7 need this macro, which clang 22 no longer defines.
 _HIP_FLAGS = ("-nogpulib", "-D__AMDGCN_WAVEFRONT_SIZE=64")
 
+KEEP_ATTRIBUTES = ("-include", "proteus_attributes.h")
+_CACHE_OPTION = re.compile(
+    r"(?<!\S)(--?(?:[df][ls]cm|(?:def|force)-(?:load|store)-cache))[= ](\w+)"
+)
+_BOUNDS_OPTION = re.compile(r"(?<!\S)--?(?:maxntid|minnctapersm|override-directive-values)\b")
+
 
 class NoDeviceCode(Exception):
     """The file's kernels stay generic, for the reason given."""
@@ -42,6 +48,14 @@ def register_limit(words: Sequence[str]) -> int:
     """The last -maxrregcount among flags that are for ptxas."""
     limits = re.findall(r"-maxrregcount[= ](\d+)", " ".join(words))
     return int(limits[-1]) if limits else 0
+
+
+def cache_modes(words: Sequence[str]) -> dict[str, Any]:
+    """From the same flags. These decide whether a plain load sees what another block has stored."""
+    if bounds := _BOUNDS_OPTION.search(text := " ".join(words)):
+        raise NoDeviceCode(f"ptxas is given {bounds[0]}; use __launch_bounds__ instead")
+    options = tuple(map("=".join, _CACHE_OPTION.findall(text)))
+    return {"cache_options": options} if options else {}
 
 
 def output_of(words: Sequence[str], failure: str) -> subprocess.CompletedProcess[str]:
@@ -84,18 +98,21 @@ def device_ir_flags(unit: Unit) -> list[str]:
     return [*flags, *CLANG_CUDA_FLAGS, *CLANG_FLAGS, "-x", "cuda", unit.source.path]
 
 
-def clang_side_runs(unit: Unit) -> list[SideRun]:
-    """The user's own command, so that macros and math modes are those of the generic kernels."""
+def clang_side_runs(unit: Unit, standalone: bool = False) -> list[SideRun]:
+    """The user's own command, so that macros and math modes are those of the generic kernels.
+    `standalone` code has no generic kernel to agree with, and means what its source says."""
     options = [option for option in unit.command.options if not _SIDE_EFFECTS.match(option[0])]
-    words = [unit.command.compiler[-1], *flatten(options), "-###", *device_ir_flags(unit)]
-    limit = register_limit([option[-1] for option in options if "-ptxas" in option[0]])
+    first = KEEP_ATTRIBUTES if standalone and unit.source.language == "cuda" else ()
+    words = [unit.command.compiler[-1], *first, *flatten(options), "-###", *device_ir_flags(unit)]
+    for_ptxas = [option[-1] for option in options if "-ptxas" in option[0]]
+    limit, modes = register_limit(for_ptxas), cache_modes(for_ptxas)
     runs = []
     for line in output_of(words, "clang cannot plan the device code").stderr.splitlines():
         job = split_words(line)
         if "-fcuda-is-device" in job:
             position = job.index("-o")
             del job[position : position + 2]
-            runs.append(SideRun(job[job.index("-target-cpu") + 1], tuple(job), {}, limit))
+            runs.append(SideRun(job[job.index("-target-cpu") + 1], tuple(job), modes, limit))
     return runs
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.bundle import TypedCode
 from ..core.cuda_kernel import CudaKernel
 from ..core.job import Job
-from ..core.native import NativeCode
+from ..core.native import Declined, NativeCode
 from ..core.packing import pack
 from ..core.precompiled import Precompiled
 from ..foreign.c_types import spelled
@@ -74,6 +74,9 @@ def item_summary(item: object) -> Summary:
         own = _typed(item)
     elif isinstance(item, Precompiled):
         own = _precompiled(item)
+    elif isinstance(item, Declined):
+        own = {"kind": "kernel", "form": "generic", "target": item.architecture, "bytes": 0}
+        own["reason"] = item.reason
     else:
         own = {"kind": "", "form": type(item).__name__, "target": "", "bytes": len(pack(item))}
     digest = hashlib.sha256(pack(item)).hexdigest()
@@ -93,6 +96,8 @@ def file_text(summary: Summary) -> str:
             name += (
                 f"({', '.join('{type} {name}'.format(**p).strip() for p in item['parameters'])})"
             )
+        if "reason" in item:
+            name += f", because {item['reason']}"
         folds = ", ".join(item.get("folds", ())) + " (guessed)" * bool(item.get("guessed"))
         rows.append(
             [item["kind"], item["form"], item["target"], size(item["bytes"]), folds or "-", name]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.candidate import Tuning
@@ -10,7 +10,7 @@ from ..core.ir_syntax import NAME
 from ..core.job import Compiled
 from ..core.link_input import LinkInput
 from .approximations import hide_operands
-from .directives import with_directives
+from .directives import Bounds, with_directives
 from .errata import avoid_errata
 from .jitlink import JitLink
 from .levels import LEVELS
@@ -33,6 +33,8 @@ class Output:
     fastmath: bool
     links: Links | None
     line_info: bool = False
+    bounds: Bounds = field(default_factory=Bounds)
+    cache_options: tuple[str, ...] = ()
 
 
 def _has_loop(ir: str) -> bool:
@@ -62,9 +64,10 @@ def _emit_cubin(module: Any, ir: str, output: Output, linker: Linker) -> Compile
 
         ptx, cubins = complete(ptx, ir, output.links, target, output.fastmath)
     ptx = avoid_errata(ptx)
-    ptx = with_directives(ptx if output.fastmath else hide_operands(ptx), tuning)
+    ptx = with_directives(ptx if output.fastmath else hide_operands(ptx), tuning, output.bounds)
     mark("emit", ptx)
     options = [*LEVELS[tuning.effort].link_options, *["-lineinfo"] * output.line_info]
+    options += [f"-Xptxas={option}" for option in output.cache_options]
     linked = linker().link(ptx, target, options, cubins)
     mark("assemble")
     figures = linked.registers, linked.spill_bytes, linked.shared_bytes, 0, False, 0.0

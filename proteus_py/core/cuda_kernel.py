@@ -36,7 +36,6 @@ class CudaKernel(NativeCode):
     lto_ir: bytes = b""
     options: tuple[str, ...] = ()  # NVRTC's. LTO IR does not record those that it was built with
     expression: str = ""  # C++ for its address
-    directives: str = ""  # PTX for its launch bounds and the like
     constants: tuple[str, ...] = ()  # the symbols of variables that are declared const
     statements: int = 0  # of source: in its unoptimized PTX, were every callee inlined
     feeds: tuple[CudaFeed, ...] = ()  # of the call that a job makes

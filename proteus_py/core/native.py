@@ -95,6 +95,18 @@ class NativeCode:
     names: tuple[tuple[str, str], ...] = ()
     externals: tuple[str, ...] = ()  # functions that it leaves for a link input to define
     link: tuple[LinkInput, ...] = ()
+    directives: str = ""  # PTX for a kernel's attributes. They override those in the bitcode
+    cache_options: tuple[str, ...] = ()  # ptxas's -dlcm and its kin, if they were given
+
+
+@packable
+@dataclass(frozen=True)
+class Declined:
+    """A kernel that stays generic. Only `inspect` reads this."""
+
+    name: str
+    architecture: str
+    reason: str
 
 
 @packable

@@ -26,7 +26,7 @@ _VERSION = """
 _COMMENT = re.compile(r'( asm [a-z ]*)";[^"\\]*"')
 _ASSEMBLY = re.compile(r'\bcall [^"\n]* asm [a-z ]*"[^"]')
 _FENCE = re.compile(r"(= .*)@llvm\.arithmetic\.fence\.f\d+(\([^()]*\))(?: #\d+)?")
-_OWN_WAVES = re.compile(r'"amdgpu-waves-per-eu"="[^"]*"')
+_OWN_LIMITS = re.compile(r'"amdgpu-(?:waves-per-eu|num-[sv]gpr)"')
 _MOST_THREADS = re.compile(r'"amdgpu-flat-work-group-size"="\d+, ?(\d+)"')
 
 # A compute unit has four SIMDs. Each divides its registers among up to eight wavefronts.
@@ -36,15 +36,16 @@ _NOTE_SEGMENT, _METADATA_NOTE = 4, 32
 
 def _ask_for_waves(functions: list[Function], tuning: Tuning) -> None:
     """Both kinds of candidate come to a number of wavefronts that must fit on a SIMD."""
-    for kernel in (function for function in functions if "amdgpu_kernel" in function.start):
+    for kernel in functions:
+        if "amdgpu_kernel" not in kernel.start or _OWN_LIMITS.search(kernel.attributes):
+            continue
         bound = _MOST_THREADS.search(kernel.attributes)
         in_block = -(-(int(bound[1]) if bound else 1024) // _WAVEFRONT)
         waves = max(
             -(-in_block * max(tuning.blocks, 1) // _SIMDS),
             -(-_REGISTERS_PER_LANE // (tuning.registers or _REGISTERS_PER_LANE)),
         )
-        wish = f'"amdgpu-waves-per-eu"="{min(waves, _MOST_WAVES)}"'
-        kernel.attributes = f"{_OWN_WAVES.sub('', kernel.attributes)} {wish}"
+        kernel.attributes += f' "amdgpu-waves-per-eu"="{min(waves, _MOST_WAVES)}"'
 
 
 def _for_back_end(ir: str) -> str:

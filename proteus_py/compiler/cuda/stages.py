@@ -15,10 +15,9 @@ from ...core.job import Compiled, Job, Shape
 from ...core.link_input import LinkInput
 from ...core.packing import pack
 from ..cuda_toolkit import find_toolkit
-from ..directives import with_directives
+from ..directives import Bounds, with_directives, with_true_shape
 from ..errata import avoid_errata
-from ..figures import most_registers
-from ..jitlink import JitLink
+from ..jitlink import TOO_NEW, JitLink
 from ..levels import LEVELS
 from ..marks import mark
 from ..nvrtc import translate
@@ -51,7 +50,6 @@ _VARIABLE = re.compile(
 )
 _COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
 _QUIET = "--disable-warnings"  # the survey has given those that are about the user's code
-_TOO_NEW = "may need newer version of nvJitLink"
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
 
 
@@ -85,20 +83,17 @@ def _fold_launch(ptx: str, shape: Shape) -> str:
     return ptx
 
 
-def _bounds(own: str, block: Sequence[int] | None, options: Sequence[str]) -> str:
-    """The user's own were tuned, and make a launch that exceeds them fail."""
-    if re.search(r"\.(?:max|req)ntid", own):
-        return own
-    limits = re.findall(r"\.maxnreg (\d+)", own) or _REGISTER_LIMIT.findall(" ".join(options))
-    if limits:
-        limit = min(int(limits[-1]), most_registers(block))
-        return re.sub(r"\.maxnreg \d+", "", own) + f"\n.maxnreg {limit}"
-    return own + (f"\n.maxntid {', '.join(map(str, block))}" if block else "")
+def _without_directives(ptx: str, symbol: str) -> str:
+    """Those of the entry point were for the optimizer."""
+    return re.sub(rf"(\.entry {symbol}\([^)]*\))[^{{]*", r"\1\n", ptx, count=1)
 
 
-def _with_directives(ptx: str, symbol: str, directives: str) -> str:
-    header = re.compile(rf"(\.entry {symbol}\([^)]*\))[^{{]*")
-    return header.sub(lambda match: f"{match[1]}\n{directives.strip()}\n", ptx, count=1)
+def _declared(kernel: CudaKernel, target: str, linker: JitLink) -> str:
+    """A fatbin may hold other LTO IR for this target than for the one that was surveyed."""
+    if kernel.source or target == kernel.architecture:
+        return directives_for(kernel, target)
+    functions = functions_in(linker.optimized_ptx([as_input(kernel.lto_ir)], target))
+    return functions.get(kernel.symbol, kernel).directives
 
 
 def _without_unused_variables(ptx: str) -> str:
@@ -169,23 +164,21 @@ def _specialize(
         try:
             ptx = optimized(translate(toolkit, whole, target, [_QUIET, *lines]).code)
         except CompileError as error:
-            if _TOO_NEW not in str(error):
+            if TOO_NEW not in str(error):
                 raise
             # The wheels can be upgraded apart. PTX passes between versions where LTO IR does not.
             ptx = translate(toolkit, whole, target, ["-rdc=true"], lto=False).code.decode()
-        directives = directives_for(kernel, target)
     else:
         module = optimized(kernel.lto_ir)
         if not (function := functions_in(module).get(kernel.symbol)):
             raise CompileError(f"the LTO IR has no {kernel.name} for {target}")
-        splice, directives = Splice(function, kernel.name), function.directives
+        splice = Splice(function, kernel.name)
         text = entry_point(job, kernel, splice.ending())
         mark("prepare", text)
         entry = translate(toolkit, CudaSource(kernel.name, text), target, lto=False).code
         ptx = splice.joined(module, entry.decode(), symbol)
     mark("optimize", text)
-    ptx = _without_unused_variables(ptx)
-    return text, _with_directives(ptx, symbol, _bounds(directives, job.shape.block, kernel.options))
+    return text, _without_directives(_without_unused_variables(ptx), symbol)
 
 
 def _checked(
@@ -207,6 +200,8 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
     kernel, tuning = job.code.linked[0][0], read_tuning(job.tuning)
     assert isinstance(kernel, CudaKernel)
     target, linker = _target_for(kernel, job.target), ready()
+    declared = _declared(kernel, target, linker)
+    job = with_true_shape(job, declared)
     text, ptx, effort = _checked(job, kernel, target, linker, tuning.effort)
     cubins: list[LinkInput] = []
     if re.search(r"^\.extern \.(?:func|global|const)", ptx, re.MULTILINE):
@@ -219,7 +214,9 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
         ptx, cubins = complete(
             ptx, "", links, target, "-fma=0" not in _math_options(kernel.options)
         )
-    ptx = with_directives(avoid_errata(_fold_launch(ptx, job.shape)), tuning)
+    limits = _REGISTER_LIMIT.findall(" ".join(kernel.options))
+    bounds = Bounds(declared, job.shape.block, int(limits[-1]) if limits else 0)
+    ptx = with_directives(avoid_errata(_fold_launch(ptx, job.shape)), tuning, bounds)
     mark("emit", ptx)
     options = [*LEVELS[tuning.effort].link_options, *_line_options(job, kernel)]
     linked = linker.link(ptx, target, options, cubins)

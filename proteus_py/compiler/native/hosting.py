@@ -23,7 +23,10 @@ from .linkage import check_references
 from .stages import check_kind, release, settled, with_sized_arrays
 from .text import Function, edit_functions, named
 
-_INHERITED = re.compile(r'"(?:nvvm\.\w+|denormal-fp-math(?:-f32)?)"(?:="[^"]*")?')
+_INHERITED = re.compile(
+    r'"(?:nvvm\.\w+|amdgpu-(?!no-|agpr-)[\w-]+|denormal-fp-math(?:-f32)?)"(?:="[^"]*")?'
+)
+_BOUNDS = re.compile(r'"(?:nvvm\.maxntid|amdgpu-flat-work-group-size)"="[^"]*"')
 _RESULT_ATTRIBUTES = re.compile(r"\b(?:signext|zeroext|inreg)\b")
 
 
@@ -143,6 +146,8 @@ def with_native_code(module: Any, job: Job, libdevice: str, context: Any) -> Any
 
     def fold(functions: list[Function]) -> None:
         entry = named(functions, job.code.symbol)
+        if not is_amd(job.target) or _BOUNDS.search(attributes):  # the kernel's own come first
+            entry.attributes = _BOUNDS.sub("", entry.attributes)
         entry.attributes += " " + attributes
         fold_launch(entry, functions, job.shape.block, job.shape.grid, codes[0].max_registers)
 

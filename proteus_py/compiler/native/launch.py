@@ -5,15 +5,12 @@ from collections.abc import Sequence
 
 from ...core import abi
 from ...core.ir_syntax import NAME
-from ..figures import most_registers
 from ..fold import bounded
 from .text import Function
 
 _REGISTER = re.compile(
     rf"(%{NAME}) = (?:tail )?call .*@llvm\.nvvm\.read\.ptx\.sreg\.(n?)(tid|ctaid)\.([xyz])\(\).*"
 )
-_OWN_BOUNDS = re.compile(r'"nvvm\.(?:maxntid|reqntid)"')
-_OWN_LIMIT = re.compile(r'"nvvm\.maxnreg"="(\d+)"')
 
 Sizes = Sequence[int | None] | None
 
@@ -32,20 +29,6 @@ def _folded(line: str, block: Sizes, grid: Sizes) -> str:
     return f"{result} = call {limits} i32 @llvm.nvvm.read.ptx.sreg.{register}.{axis}()"
 
 
-def _bound_registers(entry: Function, block: Sequence[int] | None, file_limit: int) -> None:
-    """`file_limit` is -maxrregcount, which yields to what the kernel itself declares."""
-    # The user's own bounds were tuned, and make a launch that exceeds them fail.
-    if _OWN_BOUNDS.search(entry.attributes):
-        return
-    own = _OWN_LIMIT.search(entry.attributes)
-    if limit := int(own[1]) if own else file_limit:
-        # The generic kernel may stay far enough below the limit for a block that this would not.
-        limit = min(limit, most_registers(block))
-        entry.attributes = f'{_OWN_LIMIT.sub("", entry.attributes)} "nvvm.maxnreg"="{limit}"'
-    elif block:
-        entry.attributes += f' "nvvm.maxntid"="{",".join(map(str, block))}"'
-
-
 def fold_launch(
     entry: Function,
     functions: list[Function],
@@ -60,4 +43,3 @@ def fold_launch(
         return
     for function in functions:
         function.lines = [_folded(line, block, grid) for line in function.lines]
-    _bound_registers(entry, block, max_registers)
