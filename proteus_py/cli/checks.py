@@ -22,7 +22,8 @@ from ..cache.disk import disk_cache
 from ..cache.folder import open_folder
 from ..compiler import cuda_toolkit, toolchain
 from ..compiler.amd.rocm import rocm_files
-from ..compiler.jitlink import JitLink
+from ..compiler.cuda.survey import linker_lag
+from ..compiler.jitlink import UPGRADE, JitLink
 from ..compiler.targets import CPU, is_amd
 from ..core.config import Settings, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
@@ -195,10 +196,12 @@ def _gpus() -> str:
     return "\n".join(map(_run, range(_runtime.device_count())))
 
 
-def _nvrtc() -> str:
+def _nvrtc() -> Finding | str:
     toolkit = cuda_toolkit.find_toolkit()
     update({**_PLAIN, "disk_cache": False, "record_dir": None})
     load(source=_CUDA_SOURCE, compiler="nvrtc")["fill"].compile(np.zeros(1, "f"), target=_ANY_GPU)
+    if lag := linker_lag(JitLink(*toolchain.cuda_tools())):
+        return Finding(WARNING, lag, UPGRADE)
     return f"{toolkit.nvrtc}: compiled a kernel"
 
 

@@ -15,7 +15,7 @@ from .envelope import backdated_envelope, envelope, load_nvvm
 _T = TypeVar("_T")
 _INPUT_TYPES = {CUBIN: 1, PTX: 2, LTO_IR: 3, FATBIN: 4, OBJECT: 5, ARCHIVE: 6}
 TOO_NEW = "may need newer version of nvJitLink"
-_UPGRADE = "pip install --upgrade 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
+UPGRADE = "pip install --upgrade 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class JitLink:
                 if TOO_NEW not in str(error):
                     raise
         if not (older := self._nvvm and backdated_envelope(self._nvvm, ptx, keep)):
-            raise CompileError(f"this needs the libNVVM of CUDA 13: {_UPGRADE}")
+            raise CompileError(f"this needs the libNVVM of CUDA 13: {UPGRADE}")
         result = use(LinkInput(LTO_IR, older))
         self._is_older = True
         return result

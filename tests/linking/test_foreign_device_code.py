@@ -8,6 +8,7 @@ from toolchains import run
 
 import proteus_py as pj
 from kernels.benchmarks.linking import func, power
+from proteus_py.compiler.linking.cubins import read_cubin
 
 ARGUMENTS = 2.0, 3.0, np.zeros(1)
 DEVICE = 'extern "C" __device__'
@@ -117,3 +118,47 @@ def test_what_a_callee_writes_is_read_afresh():
 
     ptx = around.compile(np.zeros(1), np.zeros(2), target="sm_90").ptx.partition(".entry")[2]
     assert re.findall(r"ld\.global(?:\.nc)?|\bcall\b", ptx) == ["ld.global", "call", "ld.global"]
+
+
+PASSED_ON = """
+__device__ double count = 1, *held = &count;
+__device__ const double table[] = {1, 5, 2};
+__device__ __noinline__ double add(double *to, const double *from) { return *to += *from; }
+__device__ __noinline__ double *same(double *p) { return p; }
+struct Box { double *p[2]; };
+__device__ __noinline__ double boxed(Box *box, int i) { return ++*box->p[i]; }
+extern "C" __device__ double func(double a, double b) { BODY }
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return add(&count, &a);",
+        "return ++*same(&count);",
+        "return ++*held;",
+        "Box box{{&count, &a}}; return boxed(&box, b);",
+    ],
+)
+@pytest.mark.parametrize("kind", ["ptx", "cubin"])
+def test_a_write_is_found_wherever_the_address_goes(nvcc, tmp_path, body, kind):
+    (tmp_path / "state.cu").write_text(PASSED_ON.replace("BODY", body))
+    run(nvcc, "-arch=sm_90", "-rdc=true", f"-{kind}", "state.cu", cwd=tmp_path)
+    with pytest.raises(pj.CompileError, match=r"needs the variable `(count|held)`"):
+        ptx_with(tmp_path / f"state.{kind}")
+
+
+def test_a_table_may_be_passed_to_a_function_that_writes_elsewhere(nvcc, tmp_path):
+    body = "double sum[2] = {a, b}; return add(sum + (a > b), table + (int)b);"
+    (tmp_path / "table.cu").write_text(PASSED_ON.replace("BODY", body))
+    run(nvcc, "-arch=sm_90", "-rdc=true", "-ptx", "table.cu", cwd=tmp_path)
+    assert "table$0" in ptx_with(tmp_path / "table.ptx")
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize("use", ["n[i]", "n[i]++", "atomicAdd(n + i, 1)", "(atomicAdd(n, 1), 0)"])
+def test_a_table_in_a_cubin_is_state_if_the_cubin_stores(nvcc, tmp_path, target, use):
+    text = f"__device__ float n[] = {{1, 2}}; {DEVICE} float f(int i) {{ return {use}; }}"
+    (tmp_path / "n.cu").write_text(text)
+    run(nvcc, f"-arch={target}", "-rdc=true", "-cubin", "n.cu", cwd=tmp_path)
+    assert ("f" in read_cubin((tmp_path / "n.cubin").read_bytes()).state) == (use != "n[i]")

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 SYMBOL = r"[%$\w]+"
+# Variables that are constants, though PTX does not say so.
+COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
 
 _NOISE = r'//[^\n]*|/\*.*?\*/|"[^"\n]*"'
 _BRACES = re.compile(rf"{_NOISE}|[{{}}]", re.DOTALL)
@@ -16,9 +18,10 @@ _HEADER = re.compile(
 )
 _PARAMETER = re.compile(rf"\.param.*? \.([busf])(\d+) (?:.* )?({SYMBOL})(?:\[(\d+)\])?")
 _INSTRUCTION = re.compile(
-    rf"\s*(?:{SYMBOL}:\s*)*(?:@!?{SYMBOL}\s+)?([a-z]\w*)\S*\s+(.*)", re.DOTALL
+    rf"\s*(?:{SYMBOL}:\s*)*(?:@!?{SYMBOL}\s+)?([a-z]\w*)(\S*)\s+(.*)", re.DOTALL
 )
 _READS = ("ld", "ldu", "prefetch", "setp", "isspacep")
+_MEMORY = " memory"  # a holder of addresses that no register is named like
 _PASSES_ON = ("mov", "cvta", "add", "sub", "mad", "selp", "and", "or")
 
 
@@ -100,11 +103,11 @@ def has_loop(ptx: str) -> bool:
     return False
 
 
-def _instructions(body: str) -> Iterator[tuple[str, list[str]]]:
+def _instructions(body: str) -> Iterator[tuple[str, str, list[str]]]:
     text = re.sub(rf"{_NOISE}|\.loc\s[^\n]*|[{{}}]", " ", body, flags=re.DOTALL)
     for statement in text.split(";"):
         if match := _INSTRUCTION.fullmatch(statement):
-            yield match[1], re.findall(SYMBOL, match[2])
+            yield match[1], match[2], re.findall(SYMBOL, match[3])
 
 
 class Addresses:
@@ -112,12 +115,46 @@ class Addresses:
 
     def __init__(self, functions: Iterable[Function]) -> None:
         self._uses: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for function in functions:
-            for operation, operands in _instructions(function.body):
+        self._flows: dict[str, set[str]] = defaultdict(set)
+        self._written_through: set[str] = set()
+        self._functions = {function.name: function for function in functions}
+        for function in self._functions.values():
+            for operation, suffixes, operands in _instructions(function.body):
                 own = [f"{function.name} {o}" if o.startswith("%") else o for o in operands]
                 has_result = operation in _READS[:2] or operation in _PASSES_ON
                 for operand in own[has_result:]:
                     self._uses[operand].append((operation, own[0]))
+                self._note_flow(operation, suffixes, own)
+
+    def _note_flow(self, operation: str, suffixes: str, operands: list[str]) -> None:
+        sources: list[str] = []
+        results: list[str] = []
+        if operation == "call":
+            sources, results = self._passed(operands)
+        elif operation in _PASSES_ON or (operation == "st" and ".param" in suffixes):
+            results, sources = operands[:1], operands[1:]
+        elif operation in _READS[:2]:
+            results = [operand for operand in operands if "%" in operand or operand == "_"]
+            is_passed = ".param" in suffixes
+            sources = operands[len(results) :] if is_passed else [_MEMORY] * ("64" in suffixes)
+            results = results if is_passed else results[: 1 + (".v" in suffixes)]
+        elif operation in ("st", "red", "atom"):
+            address, *sources = operands[operation == "atom" :]
+            results = [_MEMORY]
+            self._written_through.add(address)
+        for source in sources:
+            self._flows[source].update(results)
+
+    def _passed(self, call: list[str]) -> tuple[list[str], list[str]]:
+        """Notes how arguments reach the callee, and returns how its result comes back."""
+        at = next((n for n, name in enumerate(call) if name in self._functions), None)
+        if at is None:  # another module's function may write through any of them
+            self._written_through.update(call if "vprintf" not in call else ())
+            return [], []
+        own = self._functions[call[at]].parameters
+        for argument, parameter in zip(call[at + 1 :], own, strict=False):
+            self._flows[argument].add(parameter.name)
+        return ["func_retval0"], call[:at]
 
     def is_used(self, symbol: str) -> bool:
         return symbol in self._uses
@@ -137,15 +174,16 @@ class Addresses:
         """False also where its address is stored or passed on."""
         return self._is_only_read([variable])
 
-    def is_written(self, variable: str) -> bool:
-        """Only where that is plain to see."""
-        holders = [variable]
+    def may_be_written(self, variable: str, is_in_memory: bool) -> bool:
+        """Its address is followed through calls too. Once that `is_in_memory`, any wide load may
+        yield it."""
+        holders = [variable, *[_MEMORY] * is_in_memory]
+        seen = set(holders)
         for holder in holders:
-            for operation, first in self._uses.get(holder, ()):
-                if operation in ("atom", "red") or (operation == "st" and first == holder):
-                    return True
-                if operation in _PASSES_ON and first not in holders:
-                    holders.append(first)
+            if holder in self._written_through:
+                return True
+            holders += self._flows[holder] - seen
+            seen |= self._flows[holder]
         return False
 
     def is_only_read_through(self, parameter: str) -> bool:

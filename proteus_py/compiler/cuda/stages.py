@@ -25,7 +25,7 @@ from ..targets import PTX_VERSIONS, best_for, is_amd
 from .entry_point import call_of, entry_point
 from .marks import IGNORING
 from .names import demangled
-from .ptx import SYMBOL, Addresses, functions_in, has_loop, reached_from
+from .ptx import COMPILERS_OWN, SYMBOL, Addresses, functions_in, has_loop, reached_from
 from .splice import Splice
 from .survey import as_input, directives_for, find_kernels, with_prelude
 
@@ -48,7 +48,6 @@ _VARIABLE = re.compile(
     rf"^(?:\.(visible|weak|common) )?\.(?:global|const) [^=;]*?({SYMBOL})(?:\[\d*\])*( =[^;]*)?;",
     re.MULTILINE,
 )
-_COMPILERS_OWN = re.compile(r"\$str|__cudart_|__unnamed_|__const_|_ZT[VTC]|.*pj0_table\d")
 _QUIET = "--disable-warnings"  # the survey has given those that are about the user's code
 _REGISTER_LIMIT = re.compile(r"--?maxrregcount=(\d+)")
 
@@ -117,7 +116,7 @@ def _refuse_state(ptx: str, symbol: str, kernel: CudaKernel) -> None:
         for n in re.findall(SYMBOL, value)
     }
     for _, name, value in variables:
-        if not (addresses.is_used(name) or name in held) or _COMPILERS_OWN.match(name):
+        if not (addresses.is_used(name) or name in held) or COMPILERS_OWN.match(name):
             continue
         is_table = value and name not in held and addresses.is_only_read(name)
         if not is_table and demangled(name) not in constants:

@@ -13,7 +13,7 @@ from ...core.link_input import LTO_IR, LinkInput
 from ...core.link_kinds import kind_of
 from ...core.native import CType, NativeParameter
 from ..cuda_toolkit import find_toolkit
-from ..jitlink import JitLink
+from ..jitlink import TOO_NEW, UPGRADE, JitLink
 from ..nvrtc import Rejected, Translated, translate
 from ..targets import PTX_VERSIONS
 from . import marks
@@ -23,6 +23,9 @@ from .names import signature_of
 from .ptx import Addresses, Function, Parameter, functions_in, inlined_size, reached_from
 
 _PRELUDE = "<proteus>"
+_LEFT_TO_LINK = re.compile(
+    r"^\.extern \.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__|\w*proteus)\w", re.MULTILINE
+)
 _LIBRARY_KERNEL = re.compile(r"(?:cub|thrust|cuda)::")
 
 _NUMBERS = {
@@ -123,7 +126,19 @@ def _annotations(source: CudaSource, kernels: Sequence[CudaKernel], target: str)
     return marks.annotations_in(log)
 
 
-def _in_source(survey: CudaSurvey) -> CudaFindings:
+def linker_lag(linker: JitLink) -> str | None:
+    """What is lost if it is older than NVRTC, and so refuses NVRTC's LTO IR."""
+    made = translate(find_toolkit(), CudaSource("trial", "__global__ void trial() {}"), "sm_75")
+    try:
+        linker.optimized_ptx([as_input(made.code)], "sm_75")
+    except CompileError as error:
+        if TOO_NEW not in str(error):
+            raise
+        return f"nvJitLink {linker.version()} is older than NVRTC, and cannot inline linked CUDA"
+    return None
+
+
+def _in_source(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
     source, built = _debug_build(survey)
     ptx = built.code.decode(errors="replace")
     functions, info, kernels = functions_in(ptx), DebugInfo(ptx), []
@@ -151,6 +166,8 @@ def _in_source(survey: CudaSurvey) -> CudaFindings:
         kernel = kernels[number]
         folds = tuple(marks.annotated(kernel.name, kernel.parameters, text))
         kernels[number] = replace(kernel, folds=folds + kernel.folds)
+    if _LEFT_TO_LINK.search(ptx) and (lag := linker_lag(linker)):
+        warnings.append(f"{survey.name}: {lag}; {UPGRADE}")
     return CudaFindings(source, tuple(kernels), tuple(dict.fromkeys(warnings)))
 
 
@@ -223,4 +240,4 @@ def _in_lto_ir(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
 
 
 def find_kernels(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
-    return _in_source(survey) if survey.source else _in_lto_ir(survey, linker)
+    return _in_source(survey, linker) if survey.source else _in_lto_ir(survey, linker)

@@ -8,13 +8,18 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..cuda.ptx import COMPILERS_OWN
 from .signatures import Signature, of_prototype
 
 _SYMBOLS, _PROTOTYPES = 2, 0x70000002  # types of sections
-_UNSET_GLOBALS, _CONSTANTS = 0x70000007, 0x70000067
+_UNSET_GLOBALS, _GLOBALS, _CONSTANTS = 0x70000007, 0x70000008, 0x70000067
 _RELOCATIONS = {4: "<12xI8x", 9: "<12xI"}  # by type of section, where each has its symbol
 _GLOBAL, _WEAK = 1, 2
 _VARIABLE, _COMMON = 13, 0xFFF2  # a symbol's type, and its section
+_FUNCTION = 2
+_MEMORY_OPERATIONS = range(0x180, 0x1C0)
+# Loads from each space, stores to local and shared memory, shuffles, and uniform loads.
+_HARMLESS_OPERATIONS = {*range(0x180, 0x185), 0x187, 0x188, 0x189, 0x1AC}
 _IS_KERNEL = 0x10
 _NEW_HEADER = 8  # from this version of the ABI the architecture is the flags' second byte
 
@@ -42,23 +47,34 @@ class Cubin:
     defines: dict[str, Signature | None]
     needs: dict[str, Signature | None]
     strong: set[str]  # what no other module may define, kernels too
-    state: dict[str, str]  # for a function, a variable with no first value that it reaches
+    state: dict[str, str]  # for a function, a variable that it reaches, and that may change
 
 
-def _is_unset(symbol: _Symbol, sections: list[_Section]) -> bool:
+def _may_store(code: bytes) -> bool:
+    """To global memory. An instruction has 16 bytes, and its operation is in the lowest 9 bits."""
+    operations = {word & 0x1FF for (word,) in struct.iter_unpack("<H14x", code)}
+    return any(each in _MEMORY_OPERATIONS for each in operations - _HARMLESS_OPERATIONS)
+
+
+def _may_change(symbol: _Symbol, name: str, sections: list[_Section], stores: bool) -> bool:
+    """A cubin does not say what is const, so if it `stores` at all, any global variable may."""
     if symbol.info & 0xF != _VARIABLE or symbol.size <= 1:  # an empty C++ object has one byte
         return False
     if symbol.section == _COMMON or sections[symbol.section].type == _UNSET_GLOBALS:
         return True
     type_, body, _, _ = sections[symbol.section]
+    if type_ == _GLOBALS:
+        return stores and not COMPILERS_OWN.match(name)
     if type_ != _CONSTANTS or any(body[symbol.start : symbol.start + symbol.size]):
         return False
     # An address is zero too, until it is relocated.
     return not any(each.type in _RELOCATIONS and each.info == symbol.section for each in sections)
 
 
-def _unset_variables(symbols: list[_Symbol], sections: list[_Section]) -> dict[int, _Symbol]:
-    """One for each section that reaches any. A function has a section to itself."""
+def _state(
+    symbols: list[_Symbol], changing: set[_Symbol], sections: list[_Section]
+) -> dict[int, _Symbol]:
+    """One of `changing` for each section that reaches any. A function has a section to itself."""
     users: dict[int, set[int]] = defaultdict(set)
     found: dict[int, _Symbol] = {}
     for type_, body, _, user in sections:
@@ -66,7 +82,7 @@ def _unset_variables(symbols: list[_Symbol], sections: list[_Section]) -> dict[i
             struct.iter_unpack(_RELOCATIONS[type_], body) if type_ in _RELOCATIONS else ()
         ):
             users[symbols[number].section].add(user)
-            if _is_unset(symbols[number], sections):
+            if symbols[number] in changing:
                 found[user] = symbols[number]
     for section in (waiting := list(found)):
         for user in sorted(users[section] - found.keys()):
@@ -89,14 +105,20 @@ def _read(data: bytes) -> Cubin:
     listed = b"".join(section.body for section in sections if section.type == _PROTOTYPES)
     prototypes = {n: of_prototype(string(at)) for n, at in struct.iter_unpack("<II", listed)}
     cubin = Cubin(data, flags >> 8 * (data[8] >= _NEW_HEADER) & 0xFF, {}, {}, set(), {})
-    unset = _unset_variables(symbols, sections)
+    stores = any(
+        _may_store(sections[s.section].body)
+        for s in symbols
+        if s.info & 0xF == _FUNCTION and s.section
+    )
+    changing = {each for each in symbols if _may_change(each, string(each.name), sections, stores)}
+    state = _state(symbols, changing, sections)
     for n, symbol in enumerate(symbols):
         name, binding = string(symbol.name), symbol.info >> 4
         if symbol.section and binding == _GLOBAL:
             cubin.strong.add(name)
         if symbol.section and binding in (_GLOBAL, _WEAK) and not symbol.other & _IS_KERNEL:
             cubin.defines[name] = prototypes.get(n)
-            if variable := symbol if _is_unset(symbol, sections) else unset.get(symbol.section):
+            if variable := symbol if symbol in changing else state.get(symbol.section):
                 cubin.state[name] = string(variable.name)
         elif not symbol.section and binding == _GLOBAL and n in prototypes:
             cubin.needs[name] = prototypes[n]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ...core.errors import CompileError
 from ...core.link_input import CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
-from ..cuda.ptx import Addresses, functions_in
+from ..cuda.ptx import COMPILERS_OWN, Addresses, functions_in
 from ..envelope import HEADER_END
 from ..native.linkage import DEVICE_SERVICES
 from . import ptx
@@ -67,11 +67,19 @@ class _Resolution:
 def _refuse_state(unit: Unit, names: Collection[str], items: Mapping[str, ptx.Item]) -> None:
     """`names` are what the kernel reaches of it."""
     addresses = Addresses(f for name, f in functions_in(unit.text).items() if name in names)
+    variables = (items[name] for name in names if name in items and items[name].is_variable)
+    held = {used for variable in variables for used in variable.uses[1:]}
     for name in names:
         if unit.cubin and name in unit.cubin.state:
-            raise has_state(unit.input.label, unit.cubin.state[name])
+            remedy = "make it __constant__ with a value, give the code as PTX"
+            raise has_state(unit.input.label, unit.cubin.state[name], remedy)
         item = items.get(name)
-        if item and item.is_variable and (item.is_unset or addresses.is_written(name)):
+        if not item or not item.is_variable or COMPILERS_OWN.match(name):
+            continue
+        is_written = item.declaration.startswith(".global") and addresses.may_be_written(
+            name, name in held
+        )
+        if item.is_unset or is_written:
             raise has_state(unit.input.label, name)
 
 

@@ -257,8 +257,8 @@ def undefined(request: Request, target: str, wanted: frozenset[str]) -> CompileE
     )
 
 
-def has_state(owner: str, variable: str) -> CompileError:
+def has_state(owner: str, variable: str, remedy: str = "make it const") -> CompileError:
     return CompileError(
         f"{owner} needs the variable `{variable}` of linked code, and each specialization would "
-        "have a copy that nothing else can reach; make it const, or pass it as an argument"
+        f"have a copy that nothing else can reach; {remedy}, or pass it as an argument"
     )
