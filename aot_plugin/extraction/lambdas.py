@@ -23,11 +23,10 @@ class Nested:
 
 @dataclass(frozen=True)
 class Closure:
-    """The layout that clang gave a lambda, which another compiler may not share."""
+    """Where a lambda is in the source."""
 
     file: str
     line: int
-    members: tuple[tuple[str, int, int], ...]  # name, offset and size
 
 
 class Lambdas:
@@ -69,11 +68,7 @@ class Lambdas:
 
     def layout(self, closure: str) -> Closure:
         location = self._debug.location(closure)
-        members = tuple(
-            (member.name, member.offset, self._debug.c_type(member.type, False).size)
-            for member in self._debug.members(closure)
-        )
-        return Closure(location.file, location.line, members)
+        return Closure(location.file, location.line)
 
     @cached_property
     def _suspects(self) -> dict[str, Function]:

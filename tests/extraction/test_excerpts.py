@@ -183,7 +183,7 @@ def test_any_kernel_that_receives_a_registered_lambda_is_specialized(kernels):
     (fold,) = item.code.folds
     assert (fold.argument, fold.offset, fold.indirect) == (1, 8, False)
     assert item.code.argument_sizes == (8, 32)
-    assert item.closures[0].members == (("b", 0, 8), ("out", 8, 8), ("a", 16, 4))
+    assert len(item.closures) == 1
 
 
 def test_a_parallel_region_is_copied_and_its_place_in_the_source_is_not():
