@@ -7,14 +7,18 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
+from proteus_py.core.packing import pack
+from proteus_py.core.snapshot import SNAPSHOT_FLAG
 
 from . import fortran, installation, programs
 from .clang import find_clang
 from .command import Command, Input, flatten, parse_command
+from .dependencies import Dependencies
 from .extraction import CLANG_FLAGS
 from .extraction.unit import extract
 from .messages import BuildError, warn_placed
@@ -23,6 +27,8 @@ from .unit import Unit
 
 _DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
 _LANGUAGES = ("c", "c++", "cuda", "hip", *fortran.LANGUAGES)
+_ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch")
+_OLDEST_GPU = ("--offload-arch=sm_75",)  # clang's own default is one that CUDA 13 has dropped
 _UNNAMED = "<source>"
 
 
@@ -61,11 +67,10 @@ def _code_in(ir_text: str, unit: Unit | None = None) -> list[NativeCode]:
     return [function.code for function in functions if function.code]
 
 
-def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeCode]:
+def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> Iterator[NativeCode]:
     if source.path in STANDARD_INPUT:
         # Messages and __FILE__ must not name the scratch folder.
-        text = sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
-        (scratch / "source").write_bytes(f'#line 1 "{_UNNAMED}"\n'.encode() + text)
+        (scratch / "source").write_bytes(f'#line 1 "{_UNNAMED}"\n'.encode() + stdin)
         source = Input(str(scratch / "source"), source.language)
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
@@ -73,6 +78,9 @@ def _compile(command: Command, source: Input, scratch: Path) -> Iterator[NativeC
     if source.language in ("cuda", "hip"):
         from .cuda import device_code
 
+        named = [o[-1] for o in command.options if o[0].startswith(_ARCHITECTURE)]
+        if source.language == "cuda" and all("gfx" in name for name in named):
+            command = replace(command, parts=(*command.parts, _OLDEST_GPU))
         yield from device_code(Unit(command, source, scratch))
         return
     ir = scratch / "host.ll"
@@ -95,15 +103,6 @@ def _write_dependencies(
             rules.write(os.fsencode(f"{names[0]}: {' '.join(names[1:])}\n"))
 
 
-def _fortran_code(
-    sources: Sequence[Input], flags: Sequence[str]
-) -> tuple[list[NativeCode], list[str]]:
-    from .fortran.bundling import procedures_in
-
-    with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
-        return procedures_in(sources, flags, Path(scratch))
-
-
 def _check_output(output: str) -> None:
     """`--bundle *.c` would write over the first source."""
     parts = parse_command(["clang", output]).parts
@@ -114,11 +113,38 @@ def _check_output(output: str) -> None:
         )
 
 
+def _write_bitcode(words: Sequence[str], stdin: bytes, found: Dependencies | None) -> None:
+    """An input for link=, which is wanted whole."""
+    command = [find_clang("link="), *_DEFAULTS, *words[1:]]
+    programs.run([*command, "-c", "-o", words[0]], stdin)
+    if found:
+        parsed = parse_command(command)
+        found.add_clang(parsed, parsed.inputs[-1].language, "", os.fsdecode(stdin))
+
+
 def write_bundle_file(words: Sequence[str]) -> None:
     """`words` are the output, and then inputs and clang's flags in any order."""
-    if "-emit-llvm" in words[1:2]:  # an input for link=, which is wanted whole
-        programs.run([find_clang("link="), *_DEFAULTS, *words[1:], "-c", "-o", words[0]])
-        return
+    snapshot = next((word for word in words if word.startswith(SNAPSHOT_FLAG)), None)
+    words = [word for word in words if word != snapshot]
+    reads_stdin = any(
+        each.path in STANDARD_INPUT for each in parse_command(["clang", *words]).inputs
+    )
+    stdin = sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8) if reads_stdin else b""
+    with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
+        found = Dependencies(Path(scratch)) if snapshot else None
+        if "-emit-llvm" in words[1:2]:
+            _write_bitcode(words, stdin, found)
+        else:
+            _write_bundle(words, stdin, Path(scratch), found)
+        if snapshot and found:
+            found.add_command_line(words[1:])
+            if taken := found.snapshot():
+                Path(snapshot.removeprefix(SNAPSHOT_FLAG)).write_bytes(pack(taken))
+
+
+def _write_bundle(
+    words: Sequence[str], stdin: bytes, scratch: Path, found: Dependencies | None
+) -> None:
     flags = [*_DEFAULTS, *words[1:], *installation.COMPILE_FLAGS, *installation.CLANG_CUDA_FLAGS]
     inputs = parse_command(["clang", *flags]).inputs
     if not inputs:
@@ -131,17 +157,25 @@ def write_bundle_file(words: Sequence[str]) -> None:
             )
 
     in_fortran = [source for source in inputs if source.language in fortran.LANGUAGES]
-    codes, read = _fortran_code(in_fortran, words[1:]) if in_fortran else ([], [])
+    codes, read = list[NativeCode](), list[str]()
+    if in_fortran:
+        from .fortran.bundling import procedures_in
+
+        codes, read = procedures_in(in_fortran, words[1:], stdin, scratch)
     others = [source for source in inputs if source not in in_fortran]
     sources = [source for source in others if not _is_ir(source)]
     clang = find_clang(f"{sources[0].path}:1") if sources else "clang"
     command = parse_command([clang, *flags])
     for source in others:
-        with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
-            if _is_ir(source):
-                codes += _code_in(_read_ir(source.path))
-            else:
-                codes += _compile(command, source, Path(scratch))
+        if _is_ir(source):
+            codes += _code_in(_read_ir(source.path))
+            continue
+        codes += _compile(command, source, stdin, Path(tempfile.mkdtemp(dir=scratch)))
+        if found:
+            path, text = ("", stdin) if source.path in STANDARD_INPUT else (source.path, b"")
+            found.add_clang(command, source.language, path, os.fsdecode(text))
+    if found and in_fortran:
+        found.add_fortran(command, [source.path for source in in_fortran], os.fsdecode(stdin))
     if not codes:
         name = _UNNAMED if inputs[0].path in STANDARD_INPUT else inputs[0].path
         if in_fortran:

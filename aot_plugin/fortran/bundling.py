@@ -5,14 +5,12 @@ library of the same sources does that. It exports only what the procedures impor
 no other library has.
 """
 
-import codecs
 import ctypes
 import graphlib
 import hashlib
 import os
 import re
 import subprocess
-import sys
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -103,11 +101,11 @@ class _Source:
         return {plain_name(s): bool(_LOCAL.intersection(own)) for s, own in linkages.items()}
 
 
-def _read(command: Command, path: str, scratch: Path) -> _Source:
+def _read(command: Command, path: str, stdin: bytes, scratch: Path) -> _Source:
     scratch.mkdir()
     if path in STANDARD_INPUT:
         # Messages must not name the scratch folder.
-        text = b'#line 1 "<source>"\n' + sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8)
+        text = b'#line 1 "<source>"\n' + stdin
         Path(path := str(scratch / "source.F90")).write_bytes(text)
     if not os.path.isfile(path):
         raise BuildError(f"{path}: error: there is no such file")
@@ -168,16 +166,29 @@ def _needs_library(code: NativeCode) -> bool:
     return not all(hasattr(ctypes.CDLL("libm.so.6"), name) for name in code.imports)
 
 
+def _check_module_files(scratch: Path) -> None:
+    """flang looks in the working folder before any other."""
+    for fresh in scratch.glob("*.mod"):
+        if (old := Path(fresh.name)).is_file() and old.read_bytes() != fresh.read_bytes():
+            raise BuildError(
+                f"{old}: error: this file is not of the module's present source, and flang would "
+                "read it in place of that; delete it"
+            )
+
+
 def procedures_in(
-    inputs: Sequence[Input], flags: Sequence[str], scratch: Path
+    inputs: Sequence[Input], flags: Sequence[str], stdin: bytes, scratch: Path
 ) -> tuple[list[NativeCode], list[str]]:
     """Also returns the files that were read."""
     flang = find_flang(f"{inputs[0].path}:1")
-    ours = ["-O2", "-fPIC", "-I.", "-module-dir", str(scratch)]
+    ours = ["-O2", "-fPIC", f"-I{scratch}", "-I.", "-module-dir", str(scratch)]
     given = parse_command([flang, *flags]).options
     flags = flatten([option for option in given if not option[0].startswith(_FOR_CLANG)])
     command = parse_command([flang, *ours, *flags, *installation.FORTRAN_FLAGS])
-    sources = [_read(command, s.path, scratch / str(n)) for n, s in enumerate(_in_order(inputs))]
+    ordered = enumerate(_in_order(inputs))
+    sources = [_read(command, each.path, stdin, scratch / str(n)) for n, each in ordered]
+    if len(sources) > 1:
+        _check_module_files(scratch)
     library, codes = _Library(command, sources, flags), []
     for number, source in enumerate(sources):
         unit = Unit(source.ir, source.hlfir, source.marks.directives)

@@ -11,11 +11,16 @@ from ..core.cuda_source import NOWHERE, CudaSource
 from ..core.errors import CompileError
 from .cuda_headers import STANDARD_HEADERS
 from .cuda_toolkit import NEEDS_NVRTC, Toolkit
+from .includes import UNKNOWN_HEADER
 
 _MOST_LOG = 6000
 _FOR_HEADERS = (
     "\nName the header's folder with -I in `flags`. If only host code needs it, put it within "
     "#ifndef __CUDACC_RTC__."
+)
+_FOR_TESTS = (
+    "\nFor NVRTC, give __has_include the header's name, or a macro that has one definition as that "
+    "name. __has_include_next is not supported."
 )
 _MAIN = NOWHERE + "main source"
 
@@ -24,6 +29,7 @@ class Rejected(CompileError):
     def __init__(self, name: str, log: str) -> None:
         shown = log.replace(_MAIN, name)[:_MOST_LOG]
         remedy = _FOR_HEADERS if "cannot open source file" in log else ""
+        remedy += _FOR_TESTS if UNKNOWN_HEADER in log else ""
         super().__init__(f"NVRTC cannot compile {name}:\n{shown}{remedy}")
         self.log = log
 

@@ -20,6 +20,7 @@ _C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILED = (*_C_FAMILY, ".ll", ".bc", *fortran.SUFFIXES)
 _LANGUAGES = ("c", "c++", "cuda", "hip", "fortran")
 _BY_SUFFIX = {".cu": "cuda", ".hip": "hip"}
+_ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch", "-arch")
 UNNAMED = "the source"
 # LTO IR by itself, in a fatbin, and in an object file.
 _LTO_STARTS = (b"\xedCN\x7f", b"\x50\xed\x55\xba", b"\x7fELF")
@@ -30,7 +31,7 @@ _NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be|cannot find (C
 
 
 def _for_this_gpu(flags: list[str]) -> list[str]:
-    if any("-arch" in flag for flag in flags) or not driver.is_available():
+    if any(flag.startswith(_ARCHITECTURE) for flag in flags) or not driver.is_available():
         return flags
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}
     return [

@@ -1,9 +1,8 @@
 """Has the AOT step turn C, C++, CUDA and IR files into a bundle, and keeps what it made."""
 
+import base64
 import hashlib
-import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,10 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..cache.disk import disk_cache
+from ..compiler.targets import CPU
+from ..compiler.toolchain import toolchain
 from ..core.config import environment_for
 from ..core.errors import CompileError, ProteusWarning
 from ..core.job import Compiled
-from ..core.packing import pack
+from ..core.packing import pack, unpack
+from ..core.snapshot import SNAPSHOT_FLAG, Snapshot
 from ..core.version import __version__
 
 _PACKAGES = str(Path(__file__).parents[2])  # the folder that holds the AOT step too
@@ -25,6 +27,17 @@ import runpy, sys
 sys.path.insert(0, sys.argv.pop(1))
 runpy.run_module("aot_plugin", run_name="__main__")
 """
+# The variables by which the drivers of clang and flang find files, or change their own flags.
+_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"),
+    *("CCC_OVERRIDE_OPTIONS", "FCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG"),
+    *("CUDA_PATH", "ROCM_PATH", "HIP_PATH", "SOURCE_DATE_EPOCH"),
+)
+_PROGRAMS = {
+    "PROTEUS_CLANG": ("clang", *(f"clang-{version}" for version in range(19, 23))),
+    "PROTEUS_FLANG": ("flang", "flang-22"),
+    "": ("ptxas",),  # clang takes CUDA's headers from beside it
+}
 
 
 def _run(words: Sequence[str], output: Path, source: str | None) -> bytes:
@@ -52,51 +65,57 @@ def bundle_of(words: Sequence[str]) -> bytes:
         return _run(words, Path(folder, "bundle"), None)
 
 
-def _digest(path: str) -> str | None:
-    try:
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    except OSError:
-        return None
-
-
-def _prerequisites(rule: str) -> list[str]:
-    """Of the rule that clang writes for Make."""
-    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(": ")[2])
-    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
-
-
-def _key(words: Sequence[str], contents: bytes) -> str:
-    identity = "bundle", __version__, repr((os.getcwd(), words)), contents
-    return hashlib.sha256(pack(identity)).hexdigest()
-
-
-def stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
-    """None if any file that clang read has changed. The entry is of the usual form, with the
-    digests of those files in place of IR."""
-    entry = disk_cache().load(_key(words, contents))
-    if entry and all(_digest(path) == digest for path, digest in json.loads(entry.ir).items()):
-        return entry.binary
-    return None
+def _programs(variable: str) -> list[str]:
+    chosen = environment_for().get(variable)
+    return list(filter(None, map(shutil.which, [chosen] if chosen else _PROGRAMS[variable])))
 
 
 def may_have_clang() -> bool:
     """Whether the AOT step is worth starting. It decides which clang, if any, will do."""
-    names = ["clang", *(f"clang-{version}" for version in range(19, 23))]
-    return bool(environment_for().get("PROTEUS_CLANG")) or any(map(shutil.which, names))
+    return bool(environment_for().get("PROTEUS_CLANG") or _programs("PROTEUS_CLANG"))
+
+
+def _compilers() -> list[str]:
+    """A digest for each kind of program that the AOT step may pick, empty if there is none."""
+
+    def digest(paths: list[str]) -> str:
+        files = [(os.path.realpath(path), os.stat(path)) for path in paths]
+        identity = [(path, status.st_size, status.st_mtime_ns) for path, status in files]
+        return hashlib.sha256(ascii(identity).encode()).hexdigest() if paths else ""
+
+    return [digest(_programs(variable)) for variable in _PROGRAMS]
+
+
+def _key(words: Sequence[str], contents: bytes) -> str:
+    environment = environment_for()
+    variables = [environment.get(name) for name in _VARIABLES]
+    processor = toolchain(CPU) if any(word.endswith("=native") for word in words) else ""
+    command = ascii((os.getcwd(), words, variables, processor))
+    return hashlib.sha256(pack(("bundle and snapshot", __version__, command, contents))).hexdigest()
+
+
+def stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
+    """None if a build might now give something else. A machine that lacks the compiler takes what
+    another has built. The entry has the digests of the compilers and a snapshot in place of IR."""
+    if not (entry := disk_cache().load(_key(words, contents))):
+        return None
+    *compilers, snapshot = entry.ir.split(",")
+    if any(now not in ("", then) for now, then in zip(_compilers(), compilers, strict=True)):
+        return None
+    return entry.binary if unpack(base64.b64decode(snapshot), Snapshot).is_current() else None
 
 
 def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) -> bytes:
     """For one input, which has these `contents`."""
     if stored := stored_bundle(words, contents):
         return stored
-    disk = disk_cache()
+    disk, key, compilers = disk_cache(), _key(words, contents), _compilers()
     disk.check_may_compile("the source" if source else words[0])
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
-        rule = Path(folder, "rule")
-        bundle = _run([*words, "-MD", "-MF", str(rule)], Path(folder, "bundle"), source)
-        read = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else None
-    if read is not None:
-        digests = json.dumps({path: _digest(path) for path in read})
-        entry = Compiled(bundle, digests, None, None, None, 0, 0, False, 0.0)
-        disk.store(_key(words, contents), entry, "pj.load", "bundle")
+        snapshot = Path(folder, "snapshot")
+        bundle = _run([*words, f"{SNAPSHOT_FLAG}{snapshot}"], Path(folder, "bundle"), source)
+        if snapshot.exists():
+            inputs = ",".join([*compilers, base64.b64encode(snapshot.read_bytes()).decode()])
+            entry = Compiled(bundle, inputs, None, None, None, 0, 0, False, 0.0)
+            disk.store(key, entry, "pj.load", "bundle")
     return bundle
