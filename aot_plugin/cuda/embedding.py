@@ -55,7 +55,9 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
 
     try:
         declared = directives_in_ir(Module(ir)) if standalone else {}
-        kernels = extract(ir, standalone=standalone, guess=lambda _: unit.is_guessed)
+        kernels = extract(
+            ir, standalone=standalone, guess=lambda _: unit.is_guessed, declared=unit.declared()
+        )
     except ProteusError:
         raise
     except Exception as fault:

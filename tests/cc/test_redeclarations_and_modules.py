@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from toolchains import proteus_cc, run, run_program
 
@@ -152,3 +153,10 @@ def test_a_module_with_no_annotation_is_left_to_clang(clangxx):
     proteus_cc(clangxx, "-std=c++20", "--precompile", "m.cppm")
     line = [clangxx, "-std=c++20", "-fmodule-file=m=m.pcm", "m.pcm", "app.cpp"]
     assert "llvmlite" not in proteus_cc(*line, PYTHONPROFILEIMPORTTIME=1).stderr
+
+
+def test_a_kernel_template_that_was_declared_before_counts(clang, nvcc):
+    head = "template <class T> __global__ {} void fill(T a, T *x)"
+    source = f"{head.format('')};\n{head.format(JIT)} {{ *x = a; }}"
+    fill = pj.load(source=source, instantiate=["fill<int>"], compiler="clang").fill
+    assert fill.compile(5, np.zeros(1, np.int32), target="sm_90").constants == {"a": 5}
