@@ -1,8 +1,11 @@
 """Times rivals against each other, checks their results and prints the table."""
 
+import contextlib
+import os
 import statistics
+import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,16 @@ import proteus_py as pj
 
 Run = Callable[[], object]
 Clock = Callable[[Run, int], float]  # the seconds that so many runs take
+
+
+@contextlib.contextmanager
+def temporary_cache() -> Iterator[None]:
+    """Keeps a benchmark, and the programs that it starts, out of the user's own disk cache."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["PROTEUS_CACHE_DIR"] = folder
+        pj.configure(cache_dir=folder)
+        yield
+        pj.wait()
 
 
 def wall_clock(run: Run, count: int) -> float:

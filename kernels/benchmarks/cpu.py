@@ -12,7 +12,7 @@ import proteus_py as pj
 
 from .. import classics, filter2d
 from ..baselines import numba_cpu
-from ..measuring import Run, check, generic, print_table, race, wall_clock
+from ..measuring import Run, check, generic, print_table, race, temporary_cache, wall_clock
 
 
 @pj.function
@@ -42,6 +42,7 @@ def _measure(title: str, kernel: pj.Kernel, expected: Any, *arguments: Any) -> l
     return [title, *(f"{1e3 * t:.3f}" for t in times), *(f"{peer / t:.2f}" for t in ours)]
 
 
+@temporary_cache()
 def main() -> None:
     pj.configure(jit="always")
     random = np.random.default_rng(0).random

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ..measuring import print_table
+from ..measuring import print_table, temporary_cache
 
 CASES = (
     "5x5 star filter over 512², weights folded",
@@ -34,6 +34,7 @@ def _measure(compiler: list[str], folder: Path) -> tuple[list[float], list[str]]
     return list(map(float, words[::2])), words[1::2]
 
 
+@temporary_cache()
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         runs = [_measure(compiler, Path(folder)) for compiler in BUILDS.values()]

@@ -12,7 +12,7 @@ import numpy as np
 import proteus_py as pj
 
 from .. import adam, classics
-from ..measuring import print_table
+from ..measuring import print_table, temporary_cache
 from ..suite import optimizer, rivals, star_filter
 from ..suite.case import Arguments, Case, Launch, spread, unwritten
 
@@ -115,6 +115,7 @@ class Numba:
         return partial(kernel, *launch.select({**self.case.arguments, **own}))
 
 
+@temporary_cache()
 def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in CASES]:
         raise SystemExit(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")

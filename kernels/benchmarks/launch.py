@@ -10,7 +10,7 @@ import torch
 import proteus_py as pj
 
 from ..baselines import nvcc
-from ..measuring import Run, check, print_table, race, wall_clock
+from ..measuring import Run, check, print_table, race, temporary_cache, wall_clock
 
 COUNT, ROUNDS = 200, 101  # few enough launches in a row that the driver's queue never fills
 
@@ -32,6 +32,7 @@ def _clock(run: Run, count: int) -> float:
     return wall_clock(run, count)
 
 
+@temporary_cache()
 def main() -> None:
     pj.configure(jit="always")
     host, a = np.random.default_rng(0).random((3, 32), np.float32), np.float32(2)

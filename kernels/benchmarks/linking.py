@@ -10,7 +10,7 @@ import numpy as np
 
 import proteus_py as pj
 
-from ..measuring import print_table
+from ..measuring import print_table, temporary_cache
 
 TARGETS = ("sm_80", "sm_90")
 
@@ -74,6 +74,7 @@ def _column(target: str) -> dict[str, object]:
     return column
 
 
+@temporary_cache()
 def main() -> None:
     columns = list(map(_column, TARGETS))
     rows = [[route, *(str(column[route]) for column in columns)] for route in columns[0]]

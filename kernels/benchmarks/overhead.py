@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ..measuring import print_table
+from ..measuring import print_table, temporary_cache
 
 BUILDS = {
     "host": ("host_call.cpp", "clang++-22", "-O2"),
@@ -43,6 +43,7 @@ def _measure(program: Path, stats_file: Path) -> None:
     print_table(rows)
 
 
+@temporary_cache()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=BUILDS)

@@ -14,7 +14,7 @@ import proteus_py as pj
 from proteus_py import raja
 
 from .. import hydro
-from ..measuring import Run, check, print_table, race, wall_clock
+from ..measuring import Run, check, print_table, race, temporary_cache, wall_clock
 
 CUDA = raja.cuda_exec(256)
 
@@ -170,6 +170,7 @@ def hydrodynamics(side: int = 1024) -> None:
 PARTS: dict[str, Run] = {"overhead": overhead, "cpu": cpu, "gpu": gpu, "hydro": hydrodynamics}
 
 
+@temporary_cache()
 def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in PARTS]:
         raise SystemExit(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
