@@ -28,7 +28,7 @@ class Folder(NamedTuple):
     def open(self, name: str, flags: int) -> Descriptor:
         """It follows no link, and does not wait for the other end of a pipe."""
         flags |= os.O_NOFOLLOW | os.O_NONBLOCK
-        return Descriptor(os.open(name, flags, 0o600, dir_fd=int(self.descriptor)))
+        return Descriptor(os.open(name, flags, 0o600, dir_fd=int(self.descriptor)), is_brief=True)
 
     def status(self, name: str) -> os.stat_result:
         return os.stat(name, dir_fd=int(self.descriptor), follow_symlinks=False)
@@ -141,12 +141,12 @@ def _make(path: str, trust: Trust) -> None:
 def open_folder(path: str, trust: Trust, make: bool = False) -> Iterator[Folder]:
     """Raises CacheError if it is not safe, and OSError if it is not there."""
     try:
-        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW))
+        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW), is_brief=True)
     except FileNotFoundError:
         if not make:
             raise
         _make(path, trust)
-        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW))
+        descriptor = Descriptor(os.open(path, os.O_PATH | os.O_NOFOLLOW), is_brief=True)
     with descriptor:
         status = descriptor.status
         if not stat.S_ISDIR(status.st_mode) and not stat.S_ISLNK(status.st_mode):

@@ -7,6 +7,7 @@ while one of our threads is at work.
 import errno
 import os
 import select
+import threading
 import time
 from typing import Self
 
@@ -25,11 +26,16 @@ class Descriptor:
     """Owns a newly opened descriptor. `int()` gives its number for one use, or
     raises DescriptorLost if the number no longer stands for the same file."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, is_brief: bool = False) -> None:
+        """A brief one is closed before the program's own code runs again on this thread. On the
+        main thread it then needs no checks, which spares a shared file system their traffic."""
         self._number = number
+        self._is_safe = is_brief and threading.current_thread() is threading.main_thread()
         self.status = os.fstat(number)  # as it was when it was opened
 
     def is_ours(self) -> bool:
+        if self._is_safe:
+            return self._number >= 0
         try:
             return os.path.samestat(os.fstat(self._number), self.status)
         except OSError:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -93,12 +94,15 @@ def test_a_wait_ends_when_a_quiet_file_takes_the_number():
 def test_eviction_does_not_truncate_the_file_that_replaced_its_tally(
     tmp_path, take_over, monkeypatch
 ):
-    with open_folder(str(tmp_path / "cache"), Trust(), make=True) as folder:
-        tally, _ = eviction._open_tally(folder)
-        monkeypatch.setattr(eviction, "_open_tally", lambda _: (tally, False))
-        monkeypatch.setattr(eviction, "own_files", lambda *_: take_over(int(tally)) or [])
-        with pytest.raises(DescriptorLost):
+    def trim():
+        with open_folder(str(tmp_path / "cache"), Trust(), make=True) as folder:
+            tally, _ = eviction._open_tally(folder)
+            monkeypatch.setattr(eviction, "_open_tally", lambda _: (tally, False))
+            monkeypatch.setattr(eviction, "own_files", lambda *_: take_over(int(tally)) or [])
             eviction.trim(folder, 0)
+
+    with ThreadPoolExecutor(1) as background, pytest.raises(DescriptorLost):
+        background.submit(trim).result()
 
 
 def test_a_rank_does_not_use_the_file_that_replaced_its_connection(take_over):
