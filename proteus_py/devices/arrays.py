@@ -41,7 +41,8 @@ def from_interface(array: Any, stream: int) -> Export:
         pointer = 0  # before version 2 it could be anything
     device = _runtime.device_of(pointer) if pointer else _runtime.current_device()
     layout = (dtype, dtype.itemsize, shape, tuple(strides))
-    return pointer, *layout, device, read_only, own_stream, None
+    # With no stream to order it by, the producer could free the memory under the kernel.
+    return pointer, *layout, device, read_only, own_stream, None if own_stream else array
 
 
 def from_dlpack(array: Any, stream: int) -> Export:
@@ -68,16 +69,6 @@ def from_instance(value: Any, stream: int) -> Export | None:
     if hasattr(value, "__cuda_array_interface__"):
         return from_interface(value, stream)
     return from_dlpack(value, stream) if hasattr(value, "__dlpack__") else None
-
-
-def from_tensor(tensor: Any, stream: int) -> Export:
-    """For a PyTorch without DLPack's C interface. Its tensors name no stream."""
-    import torch
-
-    if tensor.is_conj() or tensor.is_neg():
-        raise LaunchError("the tensor is a lazy view; call resolve_conj() and resolve_neg() on it")
-    own = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else None
-    return *_runtime.open_dlpack(torch.utils.dlpack.to_dlpack(tensor.detach())), own, None
 
 
 def _is_handle(handle: object) -> bool:

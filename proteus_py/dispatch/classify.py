@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..devices import arrays
+from ..devices import arrays, tensors
 from ..devices.device_array import DeviceArray
 from ..frontend.closures import globals_read
 from ..frontend.excerpts import Usage, usages
@@ -28,7 +28,7 @@ AS_MARKED, AS_PLACEHOLDER = 8, 9
 
 
 # Any other object may carry an array interface of its own, so each one has to be asked.
-_NEVER_ARRAYS = (np.generic, tuple, int, float, type, NoneType, ModuleType, BuiltinFunctionType)
+_NEVER_ARRAYS = (tuple, int, float, type, NoneType, ModuleType, BuiltinFunctionType)
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 _NEVER_EXCERPTED = (FunctionType, Vector, complex, list, dict, set, frozenset)
 
@@ -53,13 +53,14 @@ def classify(class_: Any) -> tuple[int, Any, Any]:
         return AS_CUPY, sys.modules["cupy"].cuda.get_current_stream, None
     if _is_from(class_, "ml_dtypes", "bfloat16"):
         return AS_BFLOAT16, None, None
-    is_tensor = _is_from(class_, "torch", "Tensor")
+    if issubclass(class_, np.generic):  # from NumPy 2.6 on, scalars have __dlpack__ too
+        return (BY_EQUALITY if issubclass(class_, str | bytes) else BY_IDENTITY), None, None
     exchange = getattr(class_, "__dlpack_c_exchange_api__", None)
-    if type(exchange).__name__ == "PyCapsule":
-        ways = (exchange, arrays.from_tensor if is_tensor else arrays.from_dlpack)
-        return AS_EXCHANGED, ways, (class_.is_neg, class_.is_conj) if is_tensor else ()
-    if is_tensor:
-        return AS_EXPORTED, arrays.from_tensor, None
+    capsule = exchange if type(exchange).__name__ == "PyCapsule" else None
+    if _is_from(class_, "torch", "Tensor"):
+        return AS_EXCHANGED, (capsule, tensors.from_tensor), tensors.tensor_methods(class_)
+    if capsule:
+        return AS_EXCHANGED, (capsule, arrays.from_dlpack), None
     if hasattr(class_, "__dlpack__"):
         is_jax = any(base.__module__.split(".")[0] in ("jax", "jaxlib") for base in class_.__mro__)
         return AS_EXPORTED, arrays.from_immutable if is_jax else arrays.from_dlpack, None

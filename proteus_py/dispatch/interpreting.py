@@ -24,8 +24,8 @@ from ..frontend.language.marks import unmarked
 from ..frontend.reports import composite
 from ..frontend.routine import Closure, Method
 from ..frontend.types import Array, Tuple
-from .classify import AS_CUPY, AS_EXPORTED, classify
-from .recipe import Recipe, program_for
+from .classify import AS_CUPY, AS_EXCHANGED, classify
+from .recipe import Recipe, int64s, program_for
 from .signature import HOST, Argument
 
 
@@ -53,8 +53,8 @@ def _foreign(argument: Argument, value: Any) -> _Foreign:
     how, reader, _ = classify(type(value))
     if how == AS_CUPY:
         reader = arrays.from_interface
-    elif how != AS_EXPORTED:
-        reader = arrays.from_tensor if hasattr(value, "is_neg") else arrays.from_dlpack
+    elif how == AS_EXCHANGED:
+        _, reader = reader
     pointer, _, itemsize, shape, strides, *_ = export = reader(value, 0)
     if 0 in shape:
         return _Foreign(argument, export, 0, 0)
@@ -155,4 +155,5 @@ def interpreting_plan(make_recipe: Callable[[], Recipe]) -> _runtime.Plan:
     program_for(recipe, recipe.call)
     interpreter = Interpreter(recipe.routine, noted.meetings(), recipe.program.code.blockwise)
     bypass = functools.partial(_run, recipe, interpreter)
-    return _runtime.Plan(recipe, recipe.program.guards, b"", b"", b"", b"", 0, bypass)
+    written = int64s(recipe.program.written)
+    return _runtime.Plan(recipe, recipe.program.guards, b"", b"", b"", written, 0, bypass)

@@ -5,7 +5,8 @@ import inspect
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from ..core.errors import CompileError, LaunchError
 from ..devices import driver
 from ..frontend import entry, types
 from ..frontend.annotations import admits, expected_types
+from ..frontend.guards import CapturedArray
 from ..frontend.language.marks import Vacancy
 from ..frontend.routine import Routine
 from ..frontend.types import Scalar, Static
 from . import folding as folds
+from .changing_globals import note_globals
 from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
@@ -61,6 +64,35 @@ class Recipe:
 
     def without(self, restless: frozenset[str]) -> "Recipe":
         return replace(self, folding=self.folding.without(restless))
+
+    def check_captured(
+        self, captured: CapturedArray, described: tuple[Any, ...], number: int
+    ) -> None:
+        """Called when a written array lies within the bounds of a captured one."""
+        written = next(leaf for leaf in leaves_of(self.arguments) if leaf.array == number)
+        # The constant's definition is its only mention in a kernel that reads only its shape.
+        is_read = not captured.symbol or self.program.code.ir.count(captured.symbol) > 1
+        if is_read and np.shares_memory(captured.array, _memory_of(written, Call(*described))):
+            raise LaunchError(
+                f"{self.routine.function.__name__}: it writes to `{written.path}`, which shares "
+                f"memory with `{captured.name}`, a constant that it captures; pass "
+                f"`{captured.name}` as an argument too\n{self.program.written[number]}"
+            )
+
+
+def _memory_of(array: Argument, call: Call) -> np.ndarray[Any, Any]:
+    """Only to compare addresses."""
+    assert isinstance(array.type, types.Array)
+    ndim = array.type.ndim
+    pointer, *sizes = call.integers(array.word, 1 + 2 * ndim)
+    interface = {
+        "version": 3,
+        "data": (pointer, True),
+        "typestr": f"|V{array.type.itemsize}",
+        "shape": tuple(sizes[:ndim]),
+        "strides": tuple(sizes[ndim:]),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def leaves_of(arguments: Iterable[Argument]) -> list[Argument]:
@@ -221,6 +253,7 @@ def make_recipe(
     anticipate(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
+    note_globals(routine, program.sources)
     guesses = folds.GUESS in specialize and specializes and not program.wants_pins
     if guesses:
         more = folds.choose(arguments, [*specialize, *_guess(arguments, program, call, target)])
@@ -264,7 +297,7 @@ def program_for(recipe: Recipe, call: Call) -> tuple[entry.Program, tuple[Argume
     return _lower(recipe.routine, arguments, call, recipe.target, pins), arguments
 
 
-def _int64s(numbers: Iterable[int]) -> bytes:
+def int64s(numbers: Iterable[int]) -> bytes:
     return b"".join(struct.pack("q", min(number, (1 << 63) - 1)) for number in numbers)
 
 
@@ -285,11 +318,11 @@ def make_plan(recipe: Recipe) -> _runtime.Plan:
     return _runtime.Plan(
         recipe=recipe,
         guards=program.guards,
-        folded=_int64s([*words, *recipe.checked]),
-        limits=_int64s(
+        folded=int64s([*words, *recipe.checked]),
+        limits=int64s(
             n for argument, type_ in recipe.limits for n in (argument.word, *type_.limits)
         ),
-        tables=_int64s(table.array for table in tables if table.array is not None),
-        written=_int64s(program.written),
+        tables=int64s(table.array for table in tables if table.array is not None),
+        written=int64s(program.written),
         sizes=sizes,
     )

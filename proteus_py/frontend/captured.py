@@ -4,7 +4,6 @@ Each becomes a constant in the IR, so the key covers its content. Each also leav
 a launch checks so that a later change is seen.
 """
 
-import builtins
 import enum
 import operator
 import sys
@@ -16,7 +15,16 @@ import numpy as np
 
 from .arrays import dense, element_of
 from .emitter import Emitter
-from .guards import MISSING, is_unchanging, watch, watch_attribute, watch_test, watched_item
+from .guards import (
+    MISSING,
+    CapturedArray,
+    is_fixed,
+    watch,
+    watch_attribute,
+    watch_test,
+    watched_builtin,
+    watched_item,
+)
 from .language.marks import Placeholder, Vacancy, unmarked
 from .refusal import Refusal
 from .remedies import refuse_numba
@@ -54,8 +62,9 @@ def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
             "pass it as an argument",
         )
     element = element_of(array.dtype)
-    watch(e, id(array), lambda: _snapshot(array))
-    return dense(element, array.shape, e.unit.constant(array.tobytes()), Captured(name))
+    constant = e.unit.constant(array.tobytes())
+    watch(e, id(array), lambda: _snapshot(array), CapturedArray(array, name, constant.text))
+    return dense(element, array.shape, constant, Captured(name))
 
 
 def watch_function(e: Emitter, function: FunctionType) -> None:
@@ -89,7 +98,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
         return _array(e, value, name)
     if isinstance(value, np.void) and value.dtype.names:
-        watch(e, id(value), value.tobytes)
+        watch(e, id(value), value.tobytes, CapturedArray(np.asarray(value), name, ""))
         return make_tuple(
             (_constant(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
@@ -113,7 +122,8 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
         )
     if isinstance(value, MethodType):
         return make_tuple([static(value.__func__), _constant(e, value.__self__, name)], Method)
-    if hasattr(class_, "__dlpack__") or hasattr(class_, "__cuda_array_interface__"):
+    is_array = hasattr(class_, "__dlpack__") or hasattr(class_, "__cuda_array_interface__")
+    if is_array and not isinstance(value, np.generic):
         raise Refusal(
             f"`{name}` is a {class_.__name__}, and only NumPy arrays can be captured",
             "pass it as an argument",
@@ -136,7 +146,7 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
         watch_attribute(e, cell, "cell_contents")
     elif function:
         value = watched_item(e, function.__globals__, name)
-    if value is MISSING and (value := vars(builtins).get(name, MISSING)) is MISSING:
+    if value is MISSING and (value := watched_builtin(e, name)) is MISSING:
         raise Refusal(f"the name `{name}` is not defined", "define or import it before the launch")
     return capture(e, value, name)
 
@@ -172,8 +182,7 @@ def attribute(e: Emitter, owner: Any, name: str) -> Value:
     path = _path(e, owner, f".{name}")
     if isinstance(owner, ModuleType) and name in vars(owner):
         return capture(e, watched_item(e, vars(owner), name), name, path)
-    home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", None)
-    fixed = isinstance(owner, enum.Enum | enum.EnumType | np.dtype | str) or is_unchanging(home)
+    fixed = is_fixed(owner, name)
     return _read(e, (id(owner), name), lambda: getattr(owner, name), name, path, fixed)
 
 

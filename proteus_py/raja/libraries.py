@@ -4,6 +4,7 @@ import abc
 import contextlib
 import functools
 import importlib
+import sys
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,6 +57,8 @@ def on_host(what: str, name: str, array: Any, writes: bool) -> Any:
         raise pj.LaunchError(f"{what}: NumPy cannot take `{name}`: {error}") from None
     if writes and not host.flags.writeable:
         raise pj.LaunchError(f"{what}: `{name}` is read-only")
+    if writes and (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        torch.autograd.graph.increment_version(array)  # autograd does not see NumPy's writes
     return host
 
 

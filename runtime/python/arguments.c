@@ -336,7 +336,7 @@ static void start_call(call *c, void *stream, bool skips_arrays) {
     c->device = HOST;
     c->stream = stream;
     c->streams_of[0] = c->streams_of[1] = NULL;
-    c->borrowed = NULL;
+    c->borrowed = c->increment_versions = NULL;
 }
 
 bool pj_read_alone(call *c, PyObject *value, bool skips_arrays) {

@@ -11,6 +11,8 @@ typedef struct {
     int64_t itemsize, shape[MAX_DIMS], strides[MAX_DIMS];
 } view;
 
+static const char NO_MEMORY[] = "the array has no memory of its own";
+
 static bool refuse(const char *why) {
     pj_raise("%s", why);
     return false;
@@ -42,9 +44,9 @@ static bool put_array(call *c, PyObject *array, view *v) {
         if (v->shape[i] < 0) return refuse("the array's shape is negative");
         empty |= v->shape[i] == 0;
     }
-    if (!v->data && !empty) return refuse("the array has no memory of its own");
+    if (!v->data && !empty) return refuse(NO_MEMORY);
 
-    c->arrays[c->array_count++] = (array_place){c->word_count, ndim, v->itemsize, v->device};
+    c->arrays[c->array_count++] = (array_place){c->word_count, ndim, v->itemsize, v->device, false};
     uint64_t *words = &c->words[c->word_count];
     c->word_count += 1 + 2 * ndim;
     words[0] = (uint64_t)v->data;
@@ -232,10 +234,33 @@ static bool view_tensor(view *v, const dl_tensor *tensor) {
     return (v->element = element_of(tensor)) >= 0;
 }
 
+/* `ways` holds the capsule of DLPack's C interface or None, and an exporter to use without it. */
+static bool read_exchanged(call *c, PyObject *array, PyObject *ways) {
+    PyObject *capsule = PyTuple_GET_ITEM(ways, 0);
+    const dl_exchange *exchange =
+        capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    dl_tensor tensor;
+    view v;
+    if (!exchange && capsule != Py_None) return false;
+    if (!exchange || exchange->major != 1 || !exchange->view)
+        return pj_read_exported(c, array, PyTuple_GET_ITEM(ways, 1));
+    if (exchange->view(array, &tensor) != 0 || !view_tensor(&v, &tensor)) return false;
+    if (v.device != HOST && first_of(c, exchange)) {
+        void *stream;
+        int type = tensor.device_type == DL_ROCM ? DL_ROCM : DL_CUDA;
+        if (exchange->current_stream(type, v.device, &stream) != 0) return false;
+        note_stream(c, stream);
+    }
+    return put_array(c, array, &v);
+}
+
+/* The items of a devices.tensors.TensorMethods. */
+enum { IS_NEG, IS_CONJ, STORAGE_OFFSET, INCREMENT_VERSIONS };
+
 /* PyTorch negates and conjugates some views lazily: their memory does not hold their values. */
-static bool is_plain(PyObject *array, PyObject *lazy_tests, bool is_complex) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(lazy_tests) && i <= is_complex; i++) {
-        PyObject *lazy = PyObject_CallOneArg(PyTuple_GET_ITEM(lazy_tests, i), array);
+static bool is_plain(PyObject *tensor, PyObject *methods, bool is_complex) {
+    for (int i = IS_NEG; i <= (is_complex ? IS_CONJ : IS_NEG); i++) {
+        PyObject *lazy = PyObject_CallOneArg(PyTuple_GET_ITEM(methods, i), tensor);
         if (!lazy) return false;
         bool plain = lazy == Py_False;
         Py_DECREF(lazy);
@@ -245,25 +270,28 @@ static bool is_plain(PyObject *array, PyObject *lazy_tests, bool is_complex) {
     return true;
 }
 
-/* `ways` holds the capsule of DLPack's C interface, and an exporter for when that is of no use. */
-bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *lazy_tests) {
-    PyObject *capsule = PyTuple_GET_ITEM(ways, 0);
-    const dl_exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-    dl_tensor tensor;
-    view v;
-    if (!exchange) return false;
-    if (exchange->major != 1 || !exchange->view)
-        return pj_read_exported(c, array, PyTuple_GET_ITEM(ways, 1));
-    if (exchange->view(array, &tensor) != 0 || !view_tensor(&v, &tensor) ||
-        !is_plain(array, lazy_tests, tensor.code == DL_COMPLEX))
-        return false;
-    if (v.device != HOST && first_of(c, exchange)) {
-        void *stream;
-        int type = tensor.device_type == DL_ROCM ? DL_ROCM : DL_CUDA;
-        if (exchange->current_stream(type, v.device, &stream) != 0) return false;
-        note_stream(c, stream);
-    }
-    return put_array(c, array, &v);
+/* PyTorch adds a slice's offset to the address of its storage, even where that is null: in a
+   wrapper subclass, under a transform, or after the storage was freed. No offset reaches 16 TiB. */
+static bool has_memory(PyObject *tensor, PyObject *methods, uint64_t address, int64_t itemsize) {
+    if (!address || address >> 44) return true;
+    PyObject *offset = PyObject_CallOneArg(PyTuple_GET_ITEM(methods, STORAGE_OFFSET), tensor);
+    if (!offset) return false;
+    uint64_t bytes = PyLong_AsUnsignedLongLongMask(offset) * itemsize;
+    Py_DECREF(offset);
+    return !PyErr_Occurred() && (bytes != address || refuse(NO_MEMORY));
+}
+
+/* `tensor_methods` is None for an array that is not PyTorch's. */
+bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *tensor_methods) {
+    int at_token = c->token_count;
+    if (!read_exchanged(c, array, ways)) return false;
+    if (tensor_methods == Py_None) return true;
+    array_place *place = &c->arrays[c->array_count - 1];
+    place->is_tensor = true;
+    c->increment_versions = PyTuple_GET_ITEM(tensor_methods, INCREMENT_VERSIONS);
+    uint8_t element = c->tokens[at_token] >> AT_ELEMENT;
+    return is_plain(array, tensor_methods, PyTypeNum_ISCOMPLEX(element)) &&
+           has_memory(array, tensor_methods, c->words[place->at], place->itemsize);
 }
 
 /* `exporter` returns a devices.arrays.Export, or None for an object that is no array. */
@@ -325,6 +353,16 @@ int64_t pj_array_bytes(const uint64_t *words, int ndim, int64_t itemsize) {
     for (int i = 0; i < ndim; i++)
         if (__builtin_mul_overflow(itemsize, (int64_t)words[1 + i], &itemsize)) return INT64_MAX;
     return itemsize;
+}
+
+pj_span pj_span_of(const uint64_t *words, int ndim, int64_t itemsize) {
+    pj_span bytes = {words[0], words[0] + itemsize};
+    for (int i = 1; i <= ndim; i++) {
+        if (!words[i]) return (pj_span){0, 0};
+        int64_t reach = (words[i] - 1) * words[ndim + i];
+        *(reach < 0 ? &bytes.low : &bytes.high) += reach;
+    }
+    return bytes;
 }
 
 static char *copy_axes(char *to, const char *from, const int64_t *shape, const int64_t *strides,

@@ -62,6 +62,7 @@ typedef struct {
     int ndim;
     int64_t itemsize;
     int device;
+    bool is_tensor; /* of PyTorch */
 } array_place;
 
 /* One call, taken apart. It lives on the stack, and only the counts are initialized. */
@@ -69,10 +70,11 @@ typedef struct {
     int token_count, word_count, array_count, object_count, held_count, stream_count;
     int placeholder_count;
     bool skips_arrays;
-    int device;                /* of the first device array, or HOST */
-    void *stream;              /* the one the user named, or NULL */
-    const void *streams_of[2]; /* the libraries whose current stream is already in `streams` */
-    PyObject *borrowed;        /* a list of what must outlive the kernel's run, or NULL */
+    int device;                   /* of the first device array, or HOST */
+    void *stream;                 /* the one the user named, or NULL */
+    const void *streams_of[2];    /* the libraries whose current stream is already in `streams` */
+    PyObject *borrowed;           /* a list of what must outlive the kernel's run, or NULL */
+    PyObject *increment_versions; /* PyTorch's function, if any array is a tensor; else NULL */
     uint64_t tokens[MAX_WORDS];
     uint64_t words[MAX_WORDS + TRAILER_WORDS];
     array_place arrays[MAX_ARRAYS];
@@ -139,7 +141,7 @@ typedef struct Selection {
 
 typedef struct {
     enum { GUARD_ITEM, GUARD_ABSENT, GUARD_ATTRIBUTE, GUARD_TEST } kind;
-    PyObject *holder, *name, *expected;
+    PyObject *holder, *name, *expected; /* a test's name is None, or a guards.CapturedArray */
 } guard;
 
 /* How calls of one signature are keyed. The bytes objects hold arrays of int64. */
@@ -185,10 +187,14 @@ bool pj_put_element_token(call *c, uint64_t token, PyArray_Descr *dtype);
 /* arrays.c */
 bool pj_read_numpy(call *c, PyArrayObject *array);
 bool pj_read_cupy(call *c, PyObject *array, PyObject *current_stream);
-bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *lazy_tests);
+bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *tensor_methods);
 bool pj_read_exported(call *c, PyObject *array, PyObject *exporter);
 PyObject *pj_open_dlpack(PyObject *module, PyObject *capsule);
 PyObject *pj_gather(PyObject *module, PyObject *args);
+typedef struct {
+    uint64_t low, high; /* equal if the array is empty */
+} pj_span;
+pj_span pj_span_of(const uint64_t *words, int ndim, int64_t itemsize);
 int64_t pj_array_bytes(const uint64_t *words, int ndim, int64_t itemsize);
 void pj_copy_array(char *to, const uint64_t *words, int ndim, int64_t itemsize);
 

@@ -44,6 +44,61 @@ static PyObject *hand_over(Plan *plan, Dispatcher *kernel, PyObject *const *valu
                                  triple(shape->block), triple(shape->extent), shape->shared_bytes);
 }
 
+static pj_span span_of_numpy(PyArrayObject *array) {
+    int ndim = PyArray_NDIM(array);
+    uint64_t words[1 + 2 * MAX_DIMS];
+    words[0] = (uintptr_t)PyArray_DATA(array);
+    for (int i = 0; i < ndim; i++) {
+        words[1 + i] = PyArray_DIM(array, i);
+        words[1 + ndim + i] = PyArray_STRIDE(array, i);
+    }
+    return pj_span_of(words, ndim, PyArray_ITEMSIZE(array));
+}
+
+/* A captured array is compiled in, so the kernel would not see its own writes to it. Where the
+   bounds meet, Python looks at the elements. */
+static bool check_captured(const Plan *plan, const call *c, const launch_request *request,
+                           PyObject *captured) {
+    pj_span own = span_of_numpy((PyArrayObject *)PyTuple_GET_ITEM(captured, 0));
+    for (Py_ssize_t k = 0; k < int64_count(plan->written); k++) {
+        int number = int64s(plan->written)[k];
+        const array_place *array = &c->arrays[number];
+        pj_span other = pj_span_of(&c->words[array->at], array->ndim, array->itemsize);
+        if (own.low >= other.high || other.low >= own.high) continue;
+        PyObject *done = PyObject_CallMethod(plan->recipe, "check_captured", "ONi", captured,
+                                             pj_describe_call(c, request), number);
+        if (!done) return false;
+        Py_DECREF(done);
+    }
+    return true;
+}
+
+/* Autograd compares a tensor's version with the one that it saved, and raises if they differ. */
+static bool tell_pytorch(const Plan *plan, const call *c) {
+    const int64_t *first = int64s(plan->written), *end = first + int64_count(plan->written);
+    Py_ssize_t count = 0;
+    for (const int64_t *each = first; each < end; each++) count += c->arrays[*each].is_tensor;
+    if (!count) return true;
+    PyObject *tensors = PyTuple_New(count);
+    if (!tensors) return false;
+    for (const int64_t *each = first; each < end; each++)
+        if (c->arrays[*each].is_tensor)
+            PyTuple_SET_ITEM(tensors, --count, Py_NewRef(c->held[*each]));
+    PyObject *done = PyObject_CallOneArg(c->increment_versions, tensors);
+    Py_DECREF(tensors);
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
+/* What a launch owes to others before its kernel writes to arrays. */
+static bool prepare_writes(const Plan *plan, const call *c, const launch_request *request) {
+    for (const guard *g = plan->guards; g < plan->guards + plan->guard_count; g++)
+        if (g->kind == GUARD_TEST && g->name != Py_None &&
+            !check_captured(plan, c, request, g->name))
+            return false;
+    return !c->increment_versions || tell_pytorch(plan, c);
+}
+
 static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_request *request,
                                  PyObject *const *values, PyObject *target) {
     const int64_t *extent = request->shape.extent;
@@ -51,7 +106,10 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
     Plan *plan = pj_find_plan(kernel, c, request, target);
     if (!plan) return NULL;
     PyObject *result;
-    if (plan->bypass != Py_None) {
+    if (!target && (plan->guard_count || c->increment_versions) &&
+        !prepare_writes(plan, c, request)) {
+        result = NULL;
+    } else if (plan->bypass != Py_None) {
         result = hand_over(plan, kernel, values, &request->shape);
     } else {
         result = pj_find_entry(kernel, plan, c, request, target != NULL);

@@ -131,6 +131,18 @@ def test_a_dlpack_tensor_is_kept_until_the_kernel_has_run(fake_driver):
     assert alive() is None
 
 
+def test_an_array_whose_interface_names_no_stream_is_kept_likewise(fake_driver):
+    x, out = pair(fake_driver)
+    alive = weakref.ref(x := Interface(x, stream=None))
+    fake_driver.set(busy=1)
+    copy[2, 32, A](x, out)
+    del x
+    assert alive() is not None
+    fake_driver.set(busy=0)
+    pj.synchronize()
+    assert alive() is None
+
+
 def test_large_shared_memory_is_opted_in_to_after_a_disk_hit_too(fake_driver, tmp_path):
     @pj.kernel
     def staged(out):
