@@ -17,6 +17,7 @@ from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.orders import Specialization
 from ..frontend.routine import Options, Routine
+from ..frontend.signatures import signature_of
 from .pickling import Packer, is_importable
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class Function(_Decorated, Generic[_Result]):
 
 
 def _folded_names(function: FunctionType, specialize: object) -> tuple[str, ...]:
-    parameters = list(inspect.signature(function, follow_wrapped=False).parameters)
+    parameters = list(signature_of(function).parameters)
     if specialize is None:
         return ()
     if isinstance(specialize, str) and specialize == "auto":

@@ -14,6 +14,7 @@ from ..core.link_input import BITCODE, CUDA, LLVM_IR, PTX, LinkInput, origins
 from ..core.link_kinds import kind_of
 from ..frontend.annotations import Array, expected_types
 from ..frontend.externs import Extern
+from ..frontend.signatures import annotations_of, signature_of
 from ..frontend.types import F32, F64, FLOAT, Scalar
 
 _LANGUAGES = {"c": "c", "c++": "c++", "cuda": CUDA, "ptx": PTX, "llvm": LLVM_IR}
@@ -114,13 +115,13 @@ def read_inputs(link: object, owner: str) -> tuple[LinkInput, ...]:
 def _annotations(function: FunctionType, place: str) -> dict[str, Any]:
     """Checked, and in a form that pickles."""
     expected, checked = expected_types(function), dict[str, Any]()
-    for name in [*inspect.signature(function).parameters, "return"]:
+    for name in [*signature_of(function).parameters, "return"]:
         wanted = expected.get(name)
         if isinstance(wanted, Scalar) and (wanted.is_integer or wanted in (F32, F64, FLOAT)):
             checked[name] = wanted.python_type
         elif isinstance(wanted, Array) and name != "return":
             checked[name] = wanted
-        elif name == "return" and function.__annotations__.get(name, ...) in (None, "None"):
+        elif name == "return" and annotations_of(function).get(name, ...) in (None, "None"):
             checked[name] = None
         else:
             what, more = ("the result", "None") if name == "return" else (f"`{name}`", "pj.Array")

@@ -19,11 +19,12 @@ from typing import Any
 
 from ..frontend.refusal import Refusal
 from ..frontend.routine import Routine
+from ..frontend.signatures import annotations_of
 from ..frontend.source import Definition
 
 _ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__"),
-    *("__defaults__", "__kwdefaults__", "__annotations__"),
+    *("__defaults__", "__kwdefaults__"),
 )
 
 
@@ -74,7 +75,7 @@ def _fill_function(function: FunctionType, state: tuple[dict[str, Any], ...]) ->
 
 
 def _globals_of(function: FunctionType, definition: Definition) -> dict[str, Any]:
-    quoted = " ".join(a for a in function.__annotations__.values() if isinstance(a, str))
+    quoted = " ".join(a for a in annotations_of(function).values() if isinstance(a, str))
     names = [*definition.free_names, *re.findall(r"\w+", quoted)]
     return {
         name: function.__globals__[name]
@@ -114,6 +115,7 @@ class Packer:
         lines = io.StringIO("\n".join(definition.lines)).readlines()
         start = (importlib.util.MAGIC_NUMBER, marshal.dumps(function.__code__), lines)
         attributes = {name: getattr(function, name) for name in _ATTRIBUTES}
+        attributes["__annotations__"] = annotations_of(function)
         state = self.value((attributes, _globals_of(function, definition), _variables_of(function)))
         packed.reduced = (_empty_function, start, state, None, None, _fill_function)
         return packed

@@ -48,15 +48,31 @@ def _unfiltered(trace: Any) -> Any:
     return _unfiltered(trace.args[-1]) if getattr(trace, "func", None) is filtered else trace
 
 
+def _from_monitoring(frame: FrameType | None) -> Any:
+    """From Python 3.14 on, pdb listens by `sys.monitoring`, in one thread and past any filter. This
+    turns such a debugger to `sys.settrace`, and returns its trace function."""
+    while frame and sys.version_info >= (3, 14):
+        debugger: Any = getattr(frame.f_trace, "__self__", None)
+        if _is_of_pdb(frame.f_trace) and debugger.monitoring_tracer:
+            debugger.stop_trace()
+            debugger.backend, debugger.monitoring_tracer = "settrace", None
+            debugger.start_trace()
+            return sys.gettrace()
+        frame = frame.f_back
+    return None
+
+
 def pdb_trace() -> Any:
     """This thread's trace function, if it is pdb's."""
-    trace = sys.gettrace()
+    trace = sys.gettrace() or _from_monitoring(sys._getframe())
     return trace if _is_of_pdb(_unfiltered(trace)) else None
 
 
 def filtered(shows: Callable[[CodeType], bool], trace: Any, frame: FrameType, *event: Any) -> Any:
     """A trace function by which `step` enters only the functions that `shows` accepts."""
     trace = _unfiltered(trace)
+    if not trace and (trace := _from_monitoring(frame)):
+        sys.settrace(functools.partial(filtered, shows, trace))
     if not _is_of_pdb(trace):  # there is no debugger, or one that has its own filters
         sys.settrace(trace)
         return trace and trace(frame, *event)
