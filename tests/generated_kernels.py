@@ -46,7 +46,7 @@ _FORMS = {
         *("math.floor({real})", "pj.popcount(+{unsigned})", "pj.leading_zeros(+{own})"),
         "pj.mul_hi(+{own}, +{own})",
     ],
-    "unsigned": [*_EVERYWHERE, *_WITH_ORDER, *_ON_INTEGERS, "({own} + int({any}))"],
+    "unsigned": [*_EVERYWHERE, *_WITH_ORDER, *_ON_INTEGERS, "({own} + (int({any}) & 255))"],
     "real": [
         *(*_EVERYWHERE, *_WITH_ORDER, "{signed}", "({own} * {any})", "({any} / {any})"),
         *("math.sqrt({own})", "pj.fma({real} * 1.0, {real}, {real})", "({complex}).imag"),
@@ -124,16 +124,22 @@ class _Writer:
             # With the plus, a shift of literals wraps too, and is not an int beyond 64 bits.
             form = f"({{own}} {self.pick(_OPERATORS[family]).replace('<<', '<< +')} {{own}})"
         elif shape == "cast":
-            form = f"{spelled(self.pick(CLASSES[family]))}({{any}})"
+            class_ = self.pick(CLASSES[family])
+            form = f"{spelled(class_)}({self.wrapped('{any}', class_)})"
         else:
             form = self.pick(_FORMS[family])
         return self.fill(form, family, depth)
+
+    def wrapped(self, value, class_):
+        """Mostly it wraps on purpose, since a kernel that fails shows no bits."""
+        is_plain = class_ not in INTEGERS or self.pick([False] * 15 + [True])
+        return value if is_plain else f"({value}).astype({spelled(class_)})"
 
     def store(self, value, class_):
         name = f"out_{np.dtype(class_).name}"
         rows = self.outputs.get(name, (None, 0))[1]
         self.outputs[name] = class_, rows + 1
-        return f"{name}[{rows}, i] = {value}"
+        return f"{name}[{rows}, i] = {self.wrapped(value, class_)}"
 
     def statement(self, depth, in_loop):
         shapes = ["assign", "update", "store", *(["if", "if", "for", "while"] if depth else [])]

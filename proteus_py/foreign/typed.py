@@ -57,7 +57,7 @@ def _type(description: Any) -> Type:
     if isinstance(description, dict):
         value, name = description["value"], description["type"]
         return Static(_SCALARS[name].python_type(value) if name else value)
-    return Mixed(types.INTEGERS) if description == "mixed" else _SCALARS[description]
+    return Mixed(types.TAGGED) if description == "mixed" else _SCALARS[description]
 
 
 class _Blank:

@@ -1,7 +1,10 @@
 """Optional annotations. Those that name a kernel's type are checked; others are ignored."""
 
+import ast
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any, Union
 
@@ -9,6 +12,7 @@ import numpy as np
 
 from ..core.errors import ConfigError
 from . import types
+from .scopes import FunctionNode
 from .types import Scalar, Type, options_of, scalar_named_by
 
 
@@ -61,13 +65,45 @@ def expected_types(function: FunctionType) -> dict[str, Expected]:
     """By parameter, and under "return"."""
     found = {}
     for name, annotation in function.__annotations__.items():
-        if isinstance(annotation, str):
-            # It may name what exists only for a type checker.
-            with contextlib.suppress(NameError, AttributeError, SyntaxError, TypeError):
-                annotation = eval(annotation, function.__globals__)
-        if wanted := meaning(annotation):
+        is_quoted = isinstance(annotation, str)
+        read = partial(eval, annotation, function.__globals__)
+        if wanted := evaluated(read) if is_quoted else meaning(annotation):
             found[name] = wanted
     return found
+
+
+def expressions_in(node: FunctionNode) -> dict[str, ast.expr]:
+    """The annotations by parameter, and under "return", with the quotes taken off."""
+    parameters = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+    given = {p.arg: p.annotation for p in parameters} | {"return": getattr(node, "returns", None)}
+    found = {}
+    for name, annotation in given.items():
+        if isinstance(annotation, ast.Constant):
+            with contextlib.suppress(SyntaxError):
+                found[name] = ast.parse(str(annotation.value), mode="eval").body
+        elif annotation:
+            found[name] = annotation
+    return found
+
+
+def evaluated(annotation: Callable[[], object]) -> Expected | None:
+    # It may name what exists only for a type checker.
+    with contextlib.suppress(NameError, AttributeError, SyntaxError, TypeError):
+        return meaning(annotation())
+    return None
+
+
+def expected_in(
+    node: FunctionNode, look_up: Callable[[str], object]
+) -> tuple[tuple[str, Expected], ...]:
+    """For an inner function, of which Python has made no object."""
+
+    def evaluate(expression: ast.expr) -> object:
+        names = {n.id: look_up(n.id) for n in ast.walk(expression) if isinstance(n, ast.Name)}
+        return eval(ast.unparse(expression), names)
+
+    pairs = ((n, evaluated(partial(evaluate, e))) for n, e in expressions_in(node).items())
+    return tuple((name, wanted) for name, wanted in pairs if wanted)
 
 
 def admits(expected: Expected, type_: Type) -> bool:

@@ -6,7 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .convert import SUFFIXES, complex_parts, convert, real, real_operand, require_fit, type_of
+from .checks import report_overflow, require_fit, watch
+from .convert import (
+    SUFFIXES,
+    as_int,
+    complex_parts,
+    convert,
+    may_be_large,
+    narrowed,
+    real,
+    real_operand,
+    type_of,
+    widened,
+)
 from .emitter import Emitter
 from .flow import for_each_type
 from .library import operators as library
@@ -147,11 +159,6 @@ def _shift(e: Emitter, symbol: str, a: Operand, count: Operand, signed: bool) ->
 
 
 def _integers(e: Emitter, symbol: str, a: Value, b: Value, type_: Scalar) -> Value:
-    for value in (a, b):
-        require_fit(value, type_)
-        number = known(value)
-        if type(number) is int and number >> 63 > 0 and type_ is not U64 and symbol not in _PLAIN:
-            raise Refusal(f"{number} does not fit in a signed 64-bit int", "use numpy.uint64")
     exponent = _small_exponent(b)
     a, b = convert(e, a, type_), convert(e, b, type_)
     if symbol == "**":
@@ -164,6 +171,20 @@ def _integers(e: Emitter, symbol: str, a: Value, b: Value, type_: Scalar) -> Val
         return Value(type_, (getattr(e.ir, _PLAIN[symbol])(a.first, b.first),))
     build = _shift if symbol in ("<<", ">>") else _divide
     return Value(type_, (build(e, symbol, a.first, b.first, type_.kind == "i"),))
+
+
+def _large_ints(e: Emitter, symbol: str, a: Value, b: Value, is_watched: bool) -> Value:
+    """Of Python ints, one of which is beyond a signed 64-bit int."""
+    if symbol not in _PLAIN:
+        for value in (a, b):
+            require_fit(e, value, U64)
+        x, y = (convert(e, v, U64) if v.parts else static(np.uint64(known(v))) for v in (a, b))
+        return as_int(e, _binary(e, symbol, is_watched, x, y))
+    if not a.parts and not b.parts and 0 <= (n := OPERATORS[symbol](known(a), known(b))) < 1 << 64:
+        return static(n)
+    result, wraps = narrowed(e, getattr(e.ir, _PLAIN[symbol])(widened(e, a), widened(e, b)))
+    report_overflow(e, is_watched and wraps, symbol, INT, a, b)
+    return result
 
 
 def _result_type(symbol: str, a: Value, b: Value) -> Scalar:
@@ -205,26 +226,40 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
     return wrap(result) if type(result) is int else result
 
 
-def _binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+def _is_exact(symbol: str, a: Value, b: Value, folded: Any) -> bool:
+    return folded is not UNKNOWN and folded == OPERATORS[symbol](int(known(a)), int(known(b)))
+
+
+def _binary(e: Emitter, symbol: str, is_watched: bool, a: Value, b: Value) -> Value:
     type_ = _result_type(symbol, a, b)
-    if (folded := _fold(symbol, known(a), known(b), type_)) is not UNKNOWN:
+    if type_.kind in "iu":
+        if type_.weak and may_be_large(a, b):
+            return _large_ints(e, symbol, a, b, is_watched)
+        if not type_.weak:
+            require_fit(e, a, type_)
+            require_fit(e, b, type_)
+    folded = _fold(symbol, known(a), known(b), type_)
+    if is_watched and type_.kind in "iu" and not _is_exact(symbol, a, b, folded):
+        watch(e, symbol, a, b, type_)
+    if folded is not UNKNOWN:
         return static(folded)
     build = _integers if type_.is_integer else _reals if type_.kind == "f" else _complexes
     return build(e, symbol, a, b, type_)
 
 
-def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    return for_each_type(e, functools.partial(_binary, e, symbol), a, b)
+def binary(e: Emitter, symbol: str, a: Value, b: Value, is_watched: bool = False) -> Value:
+    """If `is_watched`, integers fail where they would wrap."""
+    return for_each_type(e, functools.partial(_binary, e, symbol, is_watched), a, b)
 
 
-def _unary(e: Emitter, symbol: str, value: Value) -> Value:
+def _unary(e: Emitter, symbol: str, is_watched: bool, value: Value) -> Value:
     type_ = INT if type_of(value) is BOOL else type_of(value)
     if (type_ is BOOL_ and symbol != "~") or (symbol == "~" and not type_.is_integer):
         raise Refusal(f"unary `{symbol}` is not defined for {type_}", "convert it with int() first")
     if type_.is_integer and symbol != "+":
         if symbol == "-":
-            return binary(e, "-", static(0), value)
-        ones = static(type_.python_type(-1 if type_.kind == "i" else type_.limits[1]))
+            return binary(e, "-", static(0), value, is_watched)
+        ones = static(type_.python_type(-1 if type_.kind == "i" or type_.weak else type_.limits[1]))
         return binary(e, "^", value, ones)
     if (number := known(value)) is not UNKNOWN:
         return static(-number if symbol == "-" else +number)
@@ -235,5 +270,5 @@ def _unary(e: Emitter, symbol: str, value: Value) -> Value:
     return Value(type_, tuple(map(e.ir.fneg, value.parts)))
 
 
-def unary(e: Emitter, symbol: str, value: Value) -> Value:
-    return for_each_type(e, functools.partial(_unary, e, symbol), value)
+def unary(e: Emitter, symbol: str, value: Value, is_watched: bool = False) -> Value:
+    return for_each_type(e, functools.partial(_unary, e, symbol, is_watched), value)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..core.layout import dense_strides
-from .convert import convert, index_operand, require_fit
+from .checks import require_storable
+from .convert import convert, index_operand
 from .emitter import Emitter
 from .library import operators as library
+from .library import ranges
 from .refusal import Refusal
 from .reports import fail_if
 from .types import Array, Captured, Local, Origin, Record, Scalar, component, options_of, scalar_of
@@ -164,7 +166,7 @@ def locate(e: Emitter, array: Value, index: Value) -> tuple[Value, bool]:
         elif all(known(bound) is None for bound in items_of(item)):
             axes.append((extent, stride))
         else:
-            selected = e.call(library.slice_axis, integer(extent), *items_of(item))
+            selected = e.call(ranges.slice_axis, integer(extent), *items_of(item))
             start, count, step = (index_operand(e, part) for part in items_of(selected))
             pointer = _advance(e, pointer, start, stride)
             axes.append((count, e.ir.mul(stride, step)))
@@ -217,7 +219,7 @@ def _store_record(e: Emitter, cell: Value, value: Value) -> None:
     """By position, as NumPy does."""
     names = field_names(array_type(cell).element)
     if isinstance(value.type, Record):
-        items = [subscript(e, value, static(name)) for name in field_names(value.type.element)]
+        items = [_field(e, value, name) for name in field_names(value.type.element)]
     else:
         items = items_of(value) if kind_of(value) is not None else [value] * len(names)
     if len(items) != len(names):
@@ -247,14 +249,16 @@ def store(e: Emitter, target: Value, value: Value) -> None:
     """Assigns to every element of a view."""
     note_write(e, target)
     type_ = array_type(target)
-    value = element_if_0d(e, value)
+    is_array, value = type(value.type) is Array, element_if_0d(e, value)
+    if is_array and isinstance(value.type, Scalar) and isinstance(type_.element, Scalar):
+        value = convert(e, value, type_.element)  # between arrays, NumPy lets integers wrap
     if type(value.type) is Array:
         _assign_array(e, target, value)
     elif type_.ndim:
         by_item = is_sequence(value) and isinstance(type_.element, Scalar)
         e.call(library.assign_items if by_item else library.fill, target, value)
     elif isinstance(type_.element, Scalar):
-        require_fit(value, type_.element)
+        require_storable(e, value, type_.element)
         parts = convert(e, value, type_.element).parts
         for part, (at, stored, align) in zip(parts, _pieces(e, target), strict=True):
             e.ir.store(e.ir.zext(part, IR_TYPES[stored]), at, align=align)

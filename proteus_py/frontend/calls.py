@@ -12,9 +12,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from . import captured
+from . import captured, flags
 from .arithmetic import binary
 from .arrays import element_if_0d
+from .checks import require_fit
 from .closures import close, close_routine, reopen
 from .comparisons import compare
 from .convert import index_operand
@@ -27,7 +28,7 @@ from .refusal import Refusal
 from .remedies import refuse_host_only, refuse_numba, remedy_for
 from .reports import fail_if
 from .routine import Closure, Method, Routine
-from .types import Member, Static
+from .types import INT, Member, Static
 from .values import (
     UNKNOWN,
     Value,
@@ -114,10 +115,12 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
     type_ = Member(class_)
     if known(number) is UNKNOWN and type_.by_value:
         operand = index_operand(e, number, "an enum's value")
-        if not issubclass(class_, enum.IntFlag):
-            problem = f"not a valid {class_.__name__}"
-            invalid = negate(e, _is_value_of(e, class_, integer(operand)))
-            fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
+        require_fit(e, number, INT, any_integer=True)
+        if flags.keeps_any_bits(class_):
+            return flags.from_int(e, type_, integer(operand))
+        problem = f"not a valid {class_.__name__}"
+        invalid = negate(e, _is_value_of(e, class_, integer(operand)))
+        fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
         return Value(type_, (operand,))
     try:
         return static(class_(known(number)))

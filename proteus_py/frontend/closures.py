@@ -42,7 +42,9 @@ def close(
             carried[name] = e.variables.get(name, Value(UNASSIGNED))
     items = (close(e, item, for_good, (*within, kind.definition)) for item in carried.values())
     lender = None if for_good else e.function.name
-    closure = Closure(kind.definition, tuple(carried), e.closure.outer, lender=lender)
+    closure = Closure(
+        kind.definition, tuple(carried), e.closure.outer, lender=lender, expected=kind.expected
+    )
     return make_tuple(items, closure)
 
 
@@ -57,7 +59,10 @@ def reopen(e: Emitter, value: Value) -> Value:
     kind, items = kind_of(value), items_of(value)
     if is_lent(kind):
         defaults = {n: v for n, v in zip(kind.names, items, strict=True) if n.startswith("=")}
-        kind, items = Inner(kind.definition, tuple(defaults)), list(defaults.values())
+        kind, items = (
+            Inner(kind.definition, tuple(defaults), kind.expected),
+            list(defaults.values()),
+        )
     return make_tuple((reopen(e, item) for item in items), kind)
 
 

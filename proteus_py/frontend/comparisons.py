@@ -11,8 +11,20 @@ from .emitter import Emitter
 from .flow import Condition, both, either, for_each_type, negate, select, truth
 from .guards import own_method, watched_answer
 from .library import operators as library
+from .library import ranges
 from .refusal import Refusal
-from .types import BOOL, FLOAT, INT, U64, Member, Static, Tuple, at_run_time, options_of, promote
+from .types import (
+    BOOL,
+    FLOAT,
+    INT,
+    LARGE_INT,
+    Member,
+    Static,
+    Tuple,
+    at_run_time,
+    options_of,
+    promote,
+)
 from .values import (
     IR_TYPES,
     UNKNOWN,
@@ -45,11 +57,9 @@ def _integers(e: Emitter, symbol: str, a: Value, b: Value) -> Condition:
     """Integers of any two types compare exactly."""
     types = [type_of(a), type_of(b)]
     for side, value in enumerate((a, b)):
-        number = known(value)
-        if type(number) is int and wrap(number) != number:
-            if number >> 64:  # beyond every integer of a kernel
-                return bool(COMPARISONS[symbol](*((0, number) if side else (number, 0))))
-            types[side] = U64
+        number, (least, greatest) = known(value), types[1 - side].limits
+        if type(number) is int and wrap(number) != number and not least <= number <= greatest:
+            return bool(COMPARISONS[symbol](*((0, number) if side else (number, 0))))
     signed = any(type_.kind == "i" for type_ in types)
     bits = max(t.bits * (2 if signed and t.kind == "u" else 1) for t in types)
     x, y = (
@@ -71,13 +81,15 @@ def _int_with_float(e: Emitter, symbol: str, whole: Value, real: Value) -> Condi
     if number is not UNKNOWN:
         on_tie = IR_TYPES["i1"](COMPARISONS[symbol](number, float(number)))
         return e.ir.select(e.ir.fcmp_ordered("==", x, y), on_tie, plain)
-    shifted = e.ir.add(whole.first, i64(_EXACT_INTS))
-    is_large = e.ir.icmp_unsigned(">", shifted, i64(2 * _EXACT_INTS))
-    is_tie = e.ir.and_(is_large, e.ir.fcmp_ordered("==", x, y))
+    shifted, type_ = e.ir.add(whole.first, i64(_EXACT_INTS)), type_of(whole)
+    is_large = e.ir.icmp_unsigned(">", shifted, i64(2 * _EXACT_INTS)) if type_ is INT else None
+    is_tie = e.ir.fcmp_ordered("==", x, y)
+    is_tie = e.ir.and_(is_large, is_tie) if is_large else is_tie
+    exactly = e.ir.icmp_signed if type_ is INT else e.ir.icmp_unsigned
     on_tie = e.ir.select(
-        e.ir.fcmp_ordered("==", y, y.type(2.0**63)),
+        e.ir.fcmp_ordered("==", y, y.type(float(type_.limits[1] + 1))),
         IR_TYPES["i1"](COMPARISONS[symbol](0, 1)),
-        e.ir.icmp_signed(symbol, whole.first, convert(e, real, INT).first),
+        exactly(symbol, whole.first, convert(e, real, type_).first),
     )
     return e.ir.select(is_tie, on_tie, plain)
 
@@ -93,9 +105,9 @@ def _numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return boolean(_integers(e, symbol, a, b), type_.weak)
     if type_.weak and known(a) is not UNKNOWN and known(b) is not UNKNOWN:
         return boolean(COMPARISONS[symbol](known(a), known(b)))
-    if type_ is FLOAT and type_of(a) is INT:
+    if type_ is FLOAT and type_of(a) in (INT, LARGE_INT):
         return boolean(_int_with_float(e, symbol, a, b))
-    if type_ is FLOAT and type_of(b) is INT:
+    if type_ is FLOAT and type_of(b) in (INT, LARGE_INT):
         return boolean(_int_with_float(e, symbol.translate(_MIRRORED), b, a))
     if type_.kind == "f":
         condition = build(symbol, real_operand(e, a, type_), real_operand(e, b, type_))
@@ -147,7 +159,7 @@ def _contains(e: Emitter, container: Value, item: Value) -> Condition:
         require_by_value(flags)
         whole, part = (coerce(e, value, flags).first for value in (container, item))
         return e.ir.icmp_signed("==", e.ir.and_(whole, part), part)
-    routine = library.in_range if kind_of(container) is range else library.contains
+    routine = ranges.contains if kind_of(container) is range else library.contains
     return truth(e, e.call(routine, container, item))
 
 

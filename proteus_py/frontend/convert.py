@@ -13,7 +13,8 @@ from .types import (
     F64,
     FLOAT,
     INT,
-    INTEGERS,
+    LARGE_INT,
+    TAGGED,
     U64,
     Array,
     Member,
@@ -30,12 +31,14 @@ from .types import (
 )
 from .values import (
     IR_TYPES,
+    UNKNOWN,
     Operand,
     Value,
     constant,
     constant_number,
     i64,
     items_of,
+    known,
     make_tuple,
     static,
     wrap,
@@ -114,7 +117,9 @@ def _from_literal(e: Emitter, number: Any, to: Scalar) -> Value:
             raise Refusal("this integer does not fit in 64 bits", "write it as a float")
         if to.is_integer:
             return constant_number(number, to)
-        if abs(number) <= 1 << 53 or wrap(number) != number:  # others round once, as at run time
+        if number >> 63 == 1:
+            source = LARGE_INT
+        elif abs(number) <= 1 << 53 or wrap(number) != number:  # others round once, as at run time
             number, source = float(number), FLOAT
     if to.kind == "b":
         return constant_number(bool(number), to)
@@ -182,14 +187,24 @@ def _nonzero(e: Emitter, value: Value, source: Scalar) -> Operand:
     return functools.reduce(e.ir.or_, tests)
 
 
-def _from_mixed(e: Emitter, value: Value, source: Mixed, to: Scalar) -> Value:
-    tag, bits = value.parts
+def has_type(e: Emitter, mixed: Value, option: Scalar) -> Operand:
+    return e.ir.icmp_signed("==", mixed.first, constant("i8", TAGGED.index(option)))
+
+
+def _is_uint64(e: Emitter, value: Value) -> Operand | None:
+    """Whether the 64 bits of an integer are unsigned. None if they never are."""
+    unsigned = [option for option in options_of(value.type) if option in (U64, LARGE_INT)]
+    if not unsigned or not isinstance(value.type, Mixed):
+        return IR_TYPES["i1"](1) if unsigned else None
+    return functools.reduce(e.ir.or_, [has_type(e, value, option) for option in unsigned])
+
+
+def _from_mixed(e: Emitter, value: Value, to: Scalar) -> Value:
+    bits = value.parts[1]
     signed = convert(e, Value(INT, (bits,)), to)
-    if to.is_integer or U64 not in source.options:
+    if to.is_integer or (is_unsigned := _is_uint64(e, value)) is None:
         return signed
-    unsigned = convert(e, Value(U64, (bits,)), to)
-    is_unsigned = e.ir.icmp_signed("==", tag, constant("i8", INTEGERS.index(U64)))
-    parts = zip(unsigned.parts, signed.parts, strict=True)
+    parts = zip(convert(e, Value(U64, (bits,)), to).parts, signed.parts, strict=True)
     return Value(to, tuple(e.ir.select(is_unsigned, *pair) for pair in parts))
 
 
@@ -202,7 +217,7 @@ def convert(e: Emitter, value: Value, to: Scalar) -> Value:
     if isinstance(source, Static):
         return _from_literal(e, source.value, to)
     if isinstance(source, Mixed):
-        return _from_mixed(e, value, source, to)
+        return _from_mixed(e, value, to)
     assert isinstance(source, Scalar)
     if to.kind == "b":
         return Value(to, (_nonzero(e, value, source),))
@@ -216,24 +231,58 @@ def convert(e: Emitter, value: Value, to: Scalar) -> Value:
     return _to_real(e, value, source, to)
 
 
-def require_fit(value: Value, to: Scalar) -> None:
-    """NumPy raises an error for a Python int that is out of a type's range."""
-    number = value.type.value if isinstance(value.type, Static) else None
-    if type(number) is int and to.kind in "iu" and not to.weak:
-        least, greatest = to.limits
-        if not least <= number <= greatest:
-            raise Refusal(
-                f"the integer {number} is out of range for {to}", "use a wider type, or mask it"
-            )
+def int_from_bits(e: Emitter, bits: Operand, is_unsigned: Operand) -> Value:
+    is_large = e.ir.and_(is_unsigned, e.ir.icmp_signed("<", bits, i64(0)))
+    tags = (constant("i8", TAGGED.index(option)) for option in (LARGE_INT, INT))
+    return Value(Mixed((INT, LARGE_INT)), (e.ir.select(is_large, *tags), bits))
+
+
+def as_int(e: Emitter, value: Value) -> Value:
+    """A number as a Python int. Every integer keeps its value."""
+    value = as_number(value)
+    if known(value) is not UNKNOWN and type_of(value).is_integer:
+        return static(int(known(value)))
+    result, is_unsigned = convert(e, value, INT), _is_uint64(e, value)
+    return result if is_unsigned is None else int_from_bits(e, result.first, is_unsigned)
+
+
+def widened(e: Emitter, value: Value) -> Operand:
+    """An integer of any type, in 128 bits."""
+    bits, is_unsigned = convert(e, value, INT).first, _is_uint64(e, value)
+    signed = resize(e, bits, True, "i128")
+    if is_unsigned is None:
+        return signed
+    return e.ir.select(is_unsigned, resize(e, bits, False, "i128"), signed)
+
+
+def narrowed(e: Emitter, wide: Operand) -> tuple[Value, Operand]:
+    """The Python int that 128 bits spell, and whether it had to wrap."""
+    is_unsigned = e.ir.icmp_unsigned("<", wide, wide.type(1 << 64))
+    wraps = e.ir.icmp_unsigned(">=", e.ir.add(wide, wide.type(1 << 63)), wide.type(3 << 63))
+    return int_from_bits(e, resize(e, wide, True, "i64"), is_unsigned), wraps
+
+
+def may_be_large(*values: Value) -> bool:
+    return any(LARGE_INT in options_of(value.type) for value in values)
+
+
+def exact_index(e: Emitter, value: Value, what: str) -> Value:
+    """As operator.index()."""
+    _require_integer(value, what)
+    return as_int(e, value)
+
+
+def _require_integer(value: Value, what: str) -> None:
+    options = options_of(value.type)
+    if not options or not all(option.is_integer for option in options):
+        raise Refusal(f"{what} must be an integer, not {value.type}", "convert it with int()")
 
 
 def index_operand(e: Emitter, value: Value, what: str = "an index") -> Operand:
     """An integer of any type, in 64 bits."""
     if value.type is INT:
         return value.first
-    options = options_of(value.type)
-    if not options or not all(option.is_integer for option in options):
-        raise Refusal(f"{what} must be an integer, not {value.type}", "convert it with int()")
+    _require_integer(value, what)
     return convert(e, value, INT).first
 
 
@@ -246,7 +295,7 @@ def coerce(e: Emitter, value: Value, to: Type) -> Value:
     if isinstance(to, Mixed):
         if isinstance(value.type, Mixed):
             return Value(to, value.parts)
-        tag = constant("i8", INTEGERS.index(type_of(value)))
+        tag = constant("i8", TAGGED.index(type_of(value)))
         return Value(to, (tag, convert(e, value, INT).first))
     if isinstance(to, Tuple):
         pairs = zip(items_of(value), to.items, strict=True)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..core import abi
 from ..core.ir_syntax import quoted
 from . import ir
+from .library import CHECKED
 from .products import Products
 from .refusal import Place, Refusal
 from .routine import Closure, Options, Routine
@@ -105,6 +106,8 @@ class Emitter:
         self.returns: list[Edge] = []
         self.loop_types: dict[Hashable, dict[str, Type]] = {}
         self.stack_bytes = 0
+        # The library's own integers fit, or wrap on purpose.
+        self.is_checked = not self.definition.is_library or closure.outer in CHECKED
         name = re.sub(r"[^A-Za-z0-9]+", "_", self.definition.name)
         self.function = define(unit, f"py.{name}.{len(unit.module.globals)}", parts)
         self.function.linkage = "internal"

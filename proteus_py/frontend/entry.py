@@ -16,7 +16,7 @@ from .refusal import Place, Refusal
 from .reports import rebuild, require_plain, store_words
 from .routine import Closure, Routine
 from .sources import sources_of
-from .types import Scalar, Static, Tuple, Type
+from .types import LARGE_INT, Scalar, Static, Tuple, Type
 from .values import IR_TYPES, Value, i64, items_of
 
 _MAX_RESULT_WORDS = 512  # as in runtime/python/run.c
@@ -51,7 +51,7 @@ class Program:
 def _result_maker(type_: Type) -> Any:
     if isinstance(type_, Static) and type_.value is None:
         return None
-    if isinstance(type_, Scalar) and type_.kind != "c":
+    if isinstance(type_, Scalar) and type_.kind != "c" and type_ is not LARGE_INT:
         return type_.python_type if type_.weak else type_.dtype
     require_plain(type_, "return to Python")
     if len(type_.parts) > _MAX_RESULT_WORDS:

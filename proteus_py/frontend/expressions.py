@@ -1,16 +1,17 @@
 """Lowers expressions."""
 
 import ast
+import contextlib
 import functools
 from collections.abc import Callable
 from types import UnionType
 from typing import Any
 
-from . import captured, members, tuples
+from . import captured, flags, members, tuples
+from .annotations import expected_in
 from .arithmetic import OPERATORS, binary, unary
 from .arrays import element_if_0d
 from .comparisons import compare
-from .convert import coerce, require_by_value
 from .emitter import Edge, Emitter
 from .flow import carry, collect, fork, leave, negate, resume, truth, usable
 from .guards import own_method
@@ -18,12 +19,12 @@ from .refusal import Refusal
 from .reports import Formatted, example, require_plain
 from .routine import Inner
 from .scopes import FunctionNode
-from .types import INT, UNASSIGNED, Array, Static
+from .types import UNASSIGNED, Array, Static
 from .values import (
     NONE,
+    UNKNOWN,
     Value,
     boolean,
-    flags_of,
     is_sequence,
     items_of,
     known,
@@ -125,19 +126,15 @@ def operate(e: Emitter, symbol: str, a: Value, b: Value, in_place: bool = False)
         if type(known(count)) is not int:
             raise Refusal("a tuple can be repeated only by a literal int", "use pj.local_array")
         return tuples.repeat(items, known(count))
-    if symbol in ("&", "|", "^") and (flags := flags_of(a)) and flags == flags_of(b):
-        if not a.parts and not b.parts:
-            return static(OPERATORS[symbol](known(a), known(b)))
-        require_by_value(flags)
-        bits = (Value(INT, coerce(e, value, flags).parts) for value in (a, b))
-        return Value(flags, binary(e, symbol, *bits).parts)
+    if symbol in ("&", "|", "^") and (combined := flags.combine(e, symbol, a, b)):
+        return combined
     if symbol == "|" and all(isinstance(known(side), type | UnionType) for side in (a, b)):
         return static(known(a) | known(b))
     if isinstance(a.type, Static) and isinstance(a.type.value, str):
         raise Refusal(f"a kernel cannot apply `{symbol}` to a str", "print an f-string")
     if symbol == "@" or isinstance(a.type, Array) or isinstance(b.type, Array):
         raise Refusal(f"a kernel cannot apply `{symbol}` to whole arrays", "loop over the elements")
-    return binary(e, symbol, a, b)
+    return binary(e, symbol, a, b, e.options.debug)
 
 
 def _binary(e: Emitter, node: ast.BinOp) -> Value:
@@ -160,10 +157,16 @@ def _unary(e: Emitter, node: ast.UnaryOp) -> Value:
     value = _operand(e, node.operand)
     if isinstance(node.op, ast.Not):
         return boolean(negate(e, truth(e, value)))
-    symbol = SYMBOLS[type(node.op)]
+    return operate_on(e, SYMBOLS[type(node.op)], value)
+
+
+def operate_on(e: Emitter, symbol: str, value: Value) -> Value:
+    """A unary operator on a value of any type."""
     if method := own_method(e, value, {"-": "__neg__", "+": "__pos__", "~": "__invert__"}[symbol]):
         return e.call(method, value)
-    return unary(e, symbol, value)
+    if symbol == "~" and (inverse := flags.invert(e, value)):
+        return inverse
+    return unary(e, symbol, value, e.options.debug)
 
 
 def _short_circuit(e: Emitter, operands: list[Callable[[], Value]], goes_on_if: bool) -> Value:
@@ -227,6 +230,13 @@ def _call(e: Emitter, node: ast.Call) -> Value:
     return e.unit.call(e, callee, arguments, keywords)
 
 
+def _annotation_name(e: Emitter, name: str) -> object:
+    with contextlib.suppress(Refusal):
+        if (value := known(_name(e, ast.Name(name)))) is not UNKNOWN:
+            return value
+    raise NameError(name)
+
+
 def inner_function(e: Emitter, node: FunctionNode) -> Value:
     parameters = [*node.args.posonlyargs, *node.args.args]
     defaults = [
@@ -234,7 +244,8 @@ def inner_function(e: Emitter, node: FunctionNode) -> Value:
         *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
     ]
     values = {f"={p.arg}": evaluate(e, default) for p, default in defaults if default}
-    return make_tuple(values.values(), Inner(e.definition.nested(node), tuple(values)))
+    expected = expected_in(node, functools.partial(_annotation_name, e))
+    return make_tuple(values.values(), Inner(e.definition.nested(node), tuple(values), expected))
 
 
 def _walrus(e: Emitter, node: ast.NamedExpr) -> Value:

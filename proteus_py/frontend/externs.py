@@ -9,7 +9,8 @@ from ..core.link_input import External, LinkInput, origins
 from .annotations import Array, Expected, admits, meaning
 from .arrays import axes_of, element_if_0d, note_write
 from .captured import capture
-from .convert import convert, require_fit
+from .checks import require_fit
+from .convert import convert
 from .emitter import Emitter
 from .refusal import Refusal
 from .reports import fail_if
@@ -110,7 +111,7 @@ class Extern:
                 "convert the value, or change the declaration",
             )
         if isinstance(wanted, Scalar):
-            require_fit(value, wanted)
+            require_fit(e, value, wanted)
             return convert(e, value, wanted).parts[0]
         if name not in self._read_only:
             note_write(e, value)

@@ -4,16 +4,16 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 
-from .convert import as_number, coerce, convert
+from .convert import as_number, coerce, convert, has_type
 from .emitter import Edge, Emitter
 from .guards import own_method, watched_answer
 from .joins import RESULT as RESULT
 from .joins import note_conversion, note_return, note_value
+from .library import ranges
 from .refusal import Refusal
 from .types import (
     BOOL,
     INT,
-    INTEGERS,
     UNASSIGNED,
     Array,
     Member,
@@ -24,7 +24,7 @@ from .types import (
     Unusable,
     join,
 )
-from .values import IR_TYPES, Operand, Value, constant, i64
+from .values import IR_TYPES, Operand, Value, i64
 
 # A Python bool where the answer is known while compiling.
 Condition = Operand | bool
@@ -36,7 +36,9 @@ def truth(e: Emitter, value: Value) -> Condition:
         return watched_answer(e, bool, type_.value)
     if method := own_method(e, value, "__bool__"):
         return truth(e, e.call(method, value))
-    if isinstance(type_, Tuple) and (type_.kind is range or own_method(e, value, "__len__")):
+    if isinstance(type_, Tuple) and type_.kind is range:
+        return truth(e, e.call(ranges.is_filled, value))
+    if isinstance(type_, Tuple) and own_method(e, value, "__len__"):
         return truth(e, e.call(len, value))
     if isinstance(type_, Tuple) and type_.is_sequence:
         return bool(type_.items)
@@ -200,7 +202,7 @@ def for_each_type(e: Emitter, operation: Callable[..., Value], *numbers: Value) 
 def _by_tag(
     e: Emitter, operation: Callable[..., Value], numbers: Sequence[Value], at: int, type_: Mixed
 ) -> Value:
-    tag, bits = numbers[at].parts
+    bits = numbers[at].parts[1]
     option, *rest = type_.options
 
     def own() -> Value:
@@ -209,5 +211,5 @@ def _by_tag(
 
     if not rest:
         return own()
-    has_it = e.ir.icmp_signed("==", tag, constant("i8", INTEGERS.index(option)))
+    has_it = has_type(e, numbers[at], option)
     return choose(e, has_it, own, lambda: _by_tag(e, operation, numbers, at, Mixed(tuple(rest))))

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from . import ir
 from .annotations import Expected, admits, expected_types
-from .convert import convert, require_fit
+from .checks import require_fit
+from .convert import convert
 from .emitter import Edge, Emitter, Lowered, Unit
 from .flow import RESULT, resume, usable
+from .library import CHECKED
 from .products import Products, factored, multiplied, products_in
 from .refusal import Refusal, as_refusal
 from .routine import Closure, Options
@@ -29,7 +31,8 @@ def _annotated(e: Emitter, value: Value, expected: Expected | None, what: str) -
         )
     if not isinstance(expected, Scalar) or expected.weak:
         return value
-    require_fit(value, expected)
+    if what == RESULT or len(e.unit.stack) > 1 or not value.parts:  # a launch checks its own
+        require_fit(e, value, expected)
     if isinstance(value.type, Static) and expected.is_integer:
         return static(expected.python_type(known(value)))
     return convert(e, value, expected)
@@ -76,7 +79,9 @@ def lower_function(
     unit.stack.append(e)
     unit.unfinished.add(call)
     try:
-        expected = expected_types(closure.outer) if closure.annotated and closure.outer else {}
+        expected = dict(closure.expected)
+        if closure.annotated and closure.outer:
+            expected = expected_types(closure.outer)
         for name, value in zip(variables, items_of(Value(whole.type, tuple(own))), strict=True):
             e.variables[name] = _annotated(e, value, expected.get(name), f"the parameter `{name}`")
         e.returns += [Edge(edge.block, {RESULT: NONE}) for edge in execute(e, e.definition.body)]
@@ -145,7 +150,8 @@ def call_closure(
     variables |= _bind(closure, carried, arguments, keywords)
     options = e.user.options | e.options | closure.options
     if closure.definition.is_library:  # the library's arithmetic is exactly as written
-        options = Options(fastmath=options.fastmath)
+        debug = options.debug and closure.outer in CHECKED
+        options = Options(fastmath=options.fastmath, debug=debug)
     lowered = lower_function(e.unit, closure, options, variables)
     e.stack_bytes += lowered.stack_bytes
     return invoke(e.ir, e.thread, lowered, make_tuple(variables.values()))

@@ -11,12 +11,12 @@ import numpy as np
 from . import arrays, ir, members
 from .arithmetic import binary
 from .comparisons import compare
-from .convert import index_operand
+from .convert import convert, exact_index, index_operand, may_be_large, narrowed, widened
 from .emitter import Emitter
 from .expressions import evaluate, spread
 from .flow import Condition, both, either, negate, truth
 from .guards import own_method
-from .library import operators as library
+from .library import ranges
 from .refusal import Refusal
 from .reports import fail_if
 from .types import INT, Array, Record
@@ -73,6 +73,38 @@ def _range(e: Emitter, start: Value, stop: Value, step: Value) -> Cursor:
     return Cursor(start, within(start), lambda at: at, advance)
 
 
+def _between_ends(e: Emitter, numbers: Value, backward: bool) -> Cursor:
+    """Stops at the last item, since what lies beyond it may not fit in 64 bits."""
+    start, _, step = bounds = items_of(numbers)
+    ends = [convert(e, start, INT), e.call(ranges.last_bits, numbers)]
+    first, last = ends[::-1] if backward else ends
+    is_large = may_be_large(*bounds)
+
+    def advance(at: Value) -> tuple[Value, Condition]:
+        move = e.ir.sub if backward else e.ir.add
+        after = move(at.first, index_operand(e, step), flags=[] if is_large else ["nsw"])
+        order = "!=" if is_large or known(step) is UNKNOWN else "><"[known(step) < 0]
+        return Value(INT, (after,)), truth(e, compare(e, order, at, last))
+
+    return Cursor(
+        first, truth(e, numbers), lambda at: e.call(ranges.item_with, numbers, at), advance
+    )
+
+
+def _over_range(e: Emitter, numbers: Value, backward: bool) -> Cursor:
+    start, stop, step = items_of(numbers)
+    if may_be_large(stop) and _is_modest(start) and known(step) == 1 and not backward:
+        # No loop lives to count that far, so this one's variable stays a plain int.
+        stop = convert(e, e.call(min, stop, static(INT.limits[1])), INT)
+    if backward or may_be_large(start, stop, step):
+        return _between_ends(e, numbers, backward)
+    return _range(e, start, stop, step)
+
+
+def _is_modest(number: Value) -> bool:
+    return known(number) is not UNKNOWN and abs(known(number)) < 1 << 62
+
+
 def _indexed(e: Emitter, owner: Value, count: Value, backward: bool = False) -> Cursor:
     ends = (binary(e, "-", count, static(1)), static(-1)) if backward else (static(0), count)
     cursor = _range(e, *ends, static(-1 if backward else 1))
@@ -92,7 +124,7 @@ def _over(e: Emitter, value: Value, backward: bool = False) -> Iteration:
     ):
         return members.unpacked(e, value)[:: -1 if backward else 1]
     if kind_of(value) is range:
-        return _range(e, *items_of(e.call(library.reversed_range, value) if backward else value))
+        return _over_range(e, value, backward)
     if isinstance(value.type, Array) and value.type.ndim:
         return _indexed(e, value, integer(arrays.shape_of(value)[0]), backward)
     raise Refusal(f"cannot loop over {value.type}", "loop over a range, an array or a tuple")
@@ -130,14 +162,23 @@ def _zip(e: Emitter, walks: list[Iteration], strict: bool = False) -> Iteration:
 
 
 def _enumerate(e: Emitter, walk: Iteration, start: Value) -> Iteration:
-    first = integer(index_operand(e, start, "the start"))
+    first = exact_index(e, start, "the start")
+    is_large = may_be_large(first) or not (first.parts or _is_modest(first))
+
+    def counted(count: Value) -> Value:
+        if is_large:
+            return narrowed(e, e.ir.add(widened(e, first), widened(e, count)))[0]
+        return count if known(first) == 0 else binary(e, "+", first, count, e.options.debug)
+
     if isinstance(walk, list):
-        return [make_tuple([binary(e, "+", first, static(n)), item]) for n, item in enumerate(walk)]
+        return [make_tuple([counted(static(n)), item]) for n, item in enumerate(walk)]
 
     def advance(at: Value) -> tuple[Value, Condition]:
         return Value(INT, (e.ir.add(at.first, at.first.type(1), flags=["nsw"]),)), True
 
-    return _zip(e, [Cursor(first, True, lambda at: at, advance), walk])
+    if _is_modest(first):
+        return _zip(e, [Cursor(first, True, lambda at: at, advance), walk])
+    return _zip(e, [Cursor(static(0), True, counted, advance), walk])
 
 
 def iteration(e: Emitter, node: ast.expr) -> Iteration:

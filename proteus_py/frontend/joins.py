@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from . import ir
 from .emitter import Emitter
-from .types import Scalar, Static, Tuple, Type, at_run_time
-from .values import wrap
+from .types import Scalar, Tuple, Type, at_run_time
 
 RESULT = "the result"  # the variable that carries the value of an expression along its paths
 
@@ -39,11 +38,9 @@ class Meeting(NamedTuple):
 
 
 def _changes(before: Type, after: Type) -> bool:
-    """Integers keep their values where paths meet, except for literals beyond 64 bits."""
+    """Integers keep their values where paths meet."""
     if isinstance(before, Tuple) and isinstance(after, Tuple):
         return any(map(_changes, before.items, after.items))
-    if isinstance(before, Static) and type(n := before.value) is int and wrap(n) != n:
-        return before != after
     return isinstance(after, Scalar) and not after.is_integer and at_run_time(before) != after
 
 

@@ -15,6 +15,7 @@ from .excerpts import Excerpt
 from .guards import own_method, watch_member
 from .language.stub import Vector
 from .library import operators as library
+from .library import ranges
 from .refusal import Refusal
 from .remedies import remedy_for
 from .reports import fail_if
@@ -157,7 +158,7 @@ def subscript(e: Emitter, owner: Value, index: Value) -> Value:
     if kind_of(owner) is range:
         if e.options.debug and kind_of(index) is not slice:
             tuples.check_index(e, index, e.call(len, owner), "range")
-        return e.call(library.range_item, owner, index)
+        return e.call(ranges.subscript, owner, index)
     if isinstance(owner.type, Static) and hasattr(owner.type.value, "__getitem__"):
         if known(index) is UNKNOWN:
             raise Refusal(

@@ -13,7 +13,7 @@ from . import ir
 from .emitter import Emitter, Site
 from .flow import Condition, fork, resume
 from .refusal import Refusal
-from .types import INTEGERS, Member, Mixed, Scalar, Static, Tuple, Type, component, strong
+from .types import TAGGED, Member, Mixed, Scalar, Static, Tuple, Type, component, strong
 from .values import IR_TYPES, Operand, Value, field_names, i32, make_tuple
 
 
@@ -82,7 +82,7 @@ def _rebuild(type_: Type, words: Iterator[bytes]) -> Any:
         return composite(type_.kind, [_rebuild(item, words) for item in type_.items])
     own = [next(words) for _ in type_.parts]
     if isinstance(type_, Mixed):
-        return _number(INTEGERS[own[0][0]], own[1:])
+        return _number(TAGGED[own[0][0]], own[1:])
     if isinstance(type_, Member):
         (number,) = struct.unpack("q", own[0])
         return type_.enum(number) if type_.by_value else list(type_.enum)[number]

@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from ..core.link_input import LinkInput
+from .annotations import Expected
 from .source import Definition, find_definition, read_lines
 
 
@@ -60,6 +61,7 @@ class Closure:
     options: Options = Options()
     annotated: bool = False  # `outer` is this very function
     lender: str | None = None  # the running function whose variables it has copies of
+    expected: tuple[tuple[str, Expected], ...] = ()  # by the annotations of an inner function
 
     def __str__(self) -> str:
         return f"the function `{self.definition.name}`"
@@ -73,6 +75,7 @@ class Inner:
 
     definition: Definition
     names: tuple[str, ...]
+    expected: tuple[tuple[str, Expected], ...]
 
     def __str__(self) -> str:
         return f"the function `{self.definition.name}`"

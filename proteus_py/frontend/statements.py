@@ -16,7 +16,7 @@ from .loops import build_loop
 from .patterns import match
 from .refusal import Refusal
 from .reports import fail
-from .types import Array, Record
+from .types import Array, Record, Scalar, options_of
 from .values import NONE, Value, known, make_tuple, static
 
 _FEW_VARIABLES = 64  # with so few, finding those that are dead costs more than it saves
@@ -107,12 +107,22 @@ def _assignment(e: Emitter, node: ast.Assign | ast.AnnAssign) -> bool:
     return True
 
 
+def _require_same_kind(array: Array, result: Value) -> None:
+    to = array.element
+    for own in options_of(result.type):
+        if isinstance(to, Scalar) and "buifc".index(own.kind) > "buifc".index(to.kind):
+            raise Refusal(
+                f"NumPy does not put {own} into an array of {to} in place", "assign to its `[()]`"
+            )
+
+
 def _augmented(e: Emitter, node: ast.AugAssign) -> bool:
     symbol = SYMBOLS[type(node.op)]
     if isinstance(node.target, ast.Name):
         before = evaluate(e, node.target)
         after = operate(e, symbol, before, evaluate(e, node.value), in_place=True)
         if type(before.type) is Array:  # it is 0-d, and changes in place
+            _require_same_kind(before.type, after)
             arrays.store(e, before, after)
         else:
             _assign(e, node.target, after)

@@ -9,7 +9,7 @@ from .emitter import Emitter
 from .flow import select
 from .refusal import Refusal
 from .reports import fail_if
-from .types import Scalar, Tuple, Type, at_run_time
+from .types import INT, LARGE_INT, Mixed, Scalar, Tuple, Type, at_run_time
 from .values import (
     UNKNOWN,
     Operand,
@@ -37,9 +37,10 @@ def repeat(value: Value, count: int) -> Value:
 def _table(e: Emitter, type_: Tuple) -> tuple[Type, list[Operand]]:
     """For literals of one type, that type and a constant array for each of its parts."""
     if id(type_) not in e.unit.tables:
-        element, *others = set(map(at_run_time, type_.items))
+        types = set(map(at_run_time, type_.items))
+        element, *others = [Mixed((INT, LARGE_INT))] if types == {INT, LARGE_INT} else types
         columns = []
-        if not others and isinstance(element, Scalar) and element.kind != "b":
+        if not others and isinstance(element, Scalar | Mixed) and "i1" not in element.parts:
             rows = [coerce(e, Value(item), element).parts for item in type_.items]
             if all(isinstance(part, ir.Constant) for row in rows for part in row):
                 for number, part in enumerate(element.parts):

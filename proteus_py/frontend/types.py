@@ -62,7 +62,7 @@ class Scalar(Type):
     @property
     def python_type(self) -> Any:
         if self.weak:
-            return {"b": bool, "i": int, "f": float, "c": complex}[self.kind]
+            return {"b": bool, "i": int, "u": int, "f": float, "c": complex}[self.kind]
         return self.dtype.type
 
     def __str__(self) -> str:
@@ -80,11 +80,14 @@ C64 = Scalar("complex64", "c", 64, ("float", "float"))
 C128 = Scalar("complex128", "c", 128, ("double", "double"))
 BOOL = Scalar("bool", "b", 8, ("i1",), weak=True)
 INT = Scalar("int", "i", 64, ("i64",), weak=True)
+# A Python int from 2**63 to 2**64 - 1: a literal, or what came of a uint64.
+LARGE_INT = Scalar("large int", "u", 64, ("i64",), weak=True)
 # It carries its value rounded to float32 as well, so that float32 code converts nothing.
 FLOAT = Scalar("float", "f", 64, ("double", "float"), weak=True)
 COMPLEX = Scalar("complex", "c", 128, ("double", "double"), weak=True)
 
 INTEGERS = (BOOL, INT, BOOL_, I8, I16, I32, I64, U8, U16, U32, U64)
+TAGGED = (*INTEGERS, LARGE_INT)  # stored bundles rely on this order
 _STRONG = {(s.kind, s.size): s for s in (*INTEGERS[2:], F16, F32, F64, C64, C128)}
 WEAK = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 
@@ -122,7 +125,7 @@ def number_type(value: object) -> Scalar | None:
 class Mixed(Type):
     """An integer whose type depends on the path taken, as after `best = -1 if c else byte`.
 
-    No one type would wrap as Python does on both paths, so a tag (an index into INTEGERS) goes
+    No one type would wrap as Python does on both paths, so a tag (an index into TAGGED) goes
     with the value, and operations branch on it. LLVM removes the tag where the branches agree.
     """
 
@@ -269,7 +272,7 @@ def promote(a: Scalar, b: Scalar) -> Scalar:
     if a is b:
         return a
     if a.weak and b.weak:
-        return max(a, b, key=lambda scalar: rank[scalar.kind])
+        return max(a, b, key=lambda scalar: (rank[scalar.kind], scalar is INT))
     if a.weak or b.weak:
         weak, other = (a, b) if a.weak else (b, a)
         if rank[weak.kind] <= rank[other.kind]:
@@ -290,6 +293,8 @@ def at_run_time(type_: Type) -> Type:
         return type_
     if isinstance(type_.value, Enum):
         return Member(type(type_.value))
+    if type(type_.value) is int and type_.value >> 63 == 1:
+        return LARGE_INT
     return number_type(type_.value) or type_
 
 
@@ -321,7 +326,7 @@ def join(a: Type, b: Type) -> Type:
     elif options_of(a) and options_of(b):
         options = {*options_of(a), *options_of(b)}
         if len(options) > 1 and all(option.is_integer for option in options):
-            return Mixed(tuple(option for option in INTEGERS if option in options))
+            return Mixed(tuple(option for option in TAGGED if option in options))
         return functools.reduce(promote, sorted(options, key=lambda o: (o.is_integer, o.name)))
     return Unusable(
         f"is {at_run_time(a)} on one path and {'another ' * (str(a) == str(b))}{at_run_time(b)} "

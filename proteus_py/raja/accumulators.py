@@ -11,6 +11,8 @@ import numpy as np
 
 import proteus_py as pj
 
+from .integers import unsigned
+
 State = Any
 
 
@@ -26,12 +28,12 @@ class Accumulator:
     def read(self, lane: int) -> State:
         state: State = ()
         for field in self.fields:
-            state += (field[pj.u64(lane)],)
+            state += (field[unsigned(lane)],)
         return state
 
     def write(self, lane: int, state: State) -> None:
         for field, item in zip(self.fields, state, strict=True):
-            field[pj.u64(lane)] = item
+            field[unsigned(lane)] = item
 
     def take(self, state: State) -> None:
         self.write(self.lane[()], self.combine(self.read(self.lane[()]), state))
@@ -70,16 +72,22 @@ class Sum(Accumulator):
 
 
 class _Extreme(Accumulator):
+    seeks_least = False
+
     def typed(self, value: Any) -> Any:
-        """An integer that wrapped could win where it should lose."""
+        """An integer beyond the type's range may only lose, as the neutral value does."""
         dtype = self.fields[0].dtype
         if dtype.kind in ("i", "u") and isinstance(value, (int, np.integer)):
             low, high = dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+            if value < low if self.seeks_least else value > high:
+                raise OverflowError("an integer is out of range for the type of its reducer")
             return low if value < low else high if value > high else dtype.type(value)
         return Accumulator.typed(self, value)
 
 
 class Min(_Extreme):
+    seeks_least = True
+
     @staticmethod
     def combine(a: State, b: State) -> State:
         return (b[0] if b[0] < a[0] else a[0],)
@@ -142,6 +150,8 @@ class _Located(_Extreme):
 
 
 class MinLoc(_Located):
+    seeks_least = True
+
     @staticmethod
     def combine(a: State, b: State) -> State:
         return b if (b[0] < a[0]) | (b[0] == a[0]) & (b[1:] < a[1:]) else a
@@ -192,7 +202,7 @@ class DigitSum(Accumulator):
         bits, mask = np.float64(term).view(np.int64), (1 << DIGIT_BITS) - 1
         exponent = bits >> 52 & 0x7FF
         significand = bits & (1 << 52) - 1 | np.int64(exponent > 0) << 52
-        place, shift = divmod(np.uint32(exponent if exponent else 1), DIGIT_BITS)
+        place, shift = divmod(np.uint32(exponent if exponent else np.int64(1)), DIGIT_BITS)
         high, sign = significand >> DIGIT_BITS - shift, bits >> 63 | 1
         low = (significand & mask) << shift & mask
         digits = (sign * (high >> DIGIT_BITS), sign * (high & mask), sign * low, np.int64(0))

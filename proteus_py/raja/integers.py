@@ -11,6 +11,11 @@ def is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
+def unsigned(number: Any) -> Any:
+    """For kernel code, whose number is not negative. From a Python int, that would be checked."""
+    return pj.u64(pj.i64(number))
+
+
 def is_marked(value: object) -> bool:
     return pj.jit_variable(value) is value
 

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,20 @@ def _in_blocks(policy: Policy, operation: _Operation, source: Any, out: Any, ini
             copy(policy, scanned, out)
 
 
+def overlap_on_gpu(a: Any, b: Any) -> bool:
+    """Whether two arrays share memory, other than as the very same elements."""
+    if a is b:
+        return False
+    try:
+        faces = [{**array.__cuda_array_interface__, "version": 3} for array in (a, b)]
+    except (AttributeError, RuntimeError):  # its library does not tell where it is
+        return False
+    # NumPy only looks at the addresses.
+    x, y = (np.asarray(SimpleNamespace(__array_interface__=face)) for face in faces)
+    is_same = (x.ctypes.data, x.strides, x.itemsize) == (y.ctypes.data, y.strides, y.itemsize)
+    return not is_same and np.shares_memory(x, y)
+
+
 def _scan(what: str, policy: Policy, source: Any, out: Any, op: str, initial: Any) -> None:
     check_policy(what, policy)
     out = source if out is None else out
@@ -90,6 +105,8 @@ def _scan(what: str, policy: Policy, source: Any, out: Any, op: str, initial: An
     if not policy.block:
         _on_host(what, operation.ufunc, source, out, initial)
         return
+    if overlap_on_gpu(source, out):
+        raise pj.LaunchError(f"{what}: `source` and `out` overlap; scan in place, or into a copy")
     _in_blocks(policy, operation, source, out, initial)
     if policy.wait:
         finish(policy, out)

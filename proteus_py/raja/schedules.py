@@ -9,6 +9,8 @@ from typing import Any
 
 import proteus_py as pj
 
+from .integers import unsigned
+
 FAR = 1 << 59
 
 
@@ -19,7 +21,7 @@ def _bounded(number: int) -> int:
 
 def index_at(axis: Any, position: int) -> int:
     if not isinstance(axis, tuple):
-        return int(axis[position])
+        return int(pj.i64(axis[position]))
     floor, rest, step = axis  # the start is their sum
     if step is not None:
         position *= step
@@ -32,10 +34,12 @@ def index_at(axis: Any, position: int) -> int:
 
 def unravel(number: int, counts: Any) -> Any:
     """Unsigned, since Python's own division has to round down."""
-    rest, positions = pj.u64(number), ()
+    rest = unsigned(number)
+    positions: Any = ()
     for count in reversed(counts[1:]):
-        rest, positions = rest // pj.u64(count), (int(rest % pj.u64(count)), *positions)  # type: ignore[assignment]
-    return (int(rest), *positions)
+        positions = (int(pj.i64(rest % unsigned(count))), *positions)
+        rest //= unsigned(count)
+    return (int(pj.i64(rest)), *positions)
 
 
 def _take_turns(visit: Any, outer: Any, first: int, count: int, lane: Any) -> None:

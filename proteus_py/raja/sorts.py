@@ -21,7 +21,7 @@ def copy(policy: Policy, source: Any, target: Any, reverses: bool = False) -> No
     last = source.shape[0] - 1
 
     def copy(i: int) -> None:
-        target[i] = source[last - i if reverses else i]
+        target[i] = target.dtype.type(source[last - i if reverses else i])
 
     forall(plain(policy), range(last + 1), copy)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import proteus_py as pj
 
-from .integers import integers, is_integer, is_marked, permutation
+from .integers import integers, is_integer, is_marked, permutation, unsigned
 from .libraries import is_array
 
 
@@ -117,11 +117,11 @@ class View:
         for given, (start, extent, stride) in zip(indices, self._axes, strict=True):
             if not isinstance(given, (int, np.integer)):
                 pj.refuse("a view's indices are integers", "loop over the elements")
-            offset = int(given) if start is None else int(given) - start
+            offset = int(pj.i64(given)) if start is None else int(pj.i64(given)) - start
             if pj.debugging() and not 0 <= offset < extent:
                 raise IndexError("an index is outside the view", index)
             position += offset if stride is None else offset * stride
-        return pj.u64(position)
+        return unsigned(position)
 
     def __getitem__(self, index: Any) -> Any:
         return self.data[self.position(index)]

@@ -166,7 +166,11 @@ def guard(generator):
 def test_generated_guards_hold_even_where_sums_wrap(seed, tmp_path):
     generator = random.Random(seed)
     guards = [guard(generator) for _ in range(1 + seed % 3)]
-    lines = ["unsigned = pj.u64", "def written(a, b, out):", "    x = pj.grid(1)"]
+    lines = [
+        "unsigned = lambda n: pj.u64(pj.i64(n))",
+        "def written(a, b, out):",
+        "    x = pj.grid(1)",
+    ]
     lines.append("    for k in range(-1, 2):")
     for number, text in enumerate(guards):
         lines += [f"        if {text}:", f"            out[{number}, k + 1, x] = 1"]

@@ -100,7 +100,7 @@ def test_sparse_product_with_a_warp_for_each_row(target):
         for k in range(starts[row] + lane, starts[row + 1], 32):
             total += values[k] * x[columns[k]]
         for delta in (16, 8, 4, 2, 1):
-            total += pj.warp.shuffle_down(total, delta, 0xFFFFFFFF)
+            total += pj.warp.shuffle_down(total, delta, mask=0xFFFFFFFF)
         if not lane:
             y[row] = total
 

@@ -105,25 +105,28 @@ def test_clip_takes_bounds_beyond_an_integer_type():
     assert clip(np.uint8(200), -5, 100) == (100, 200)
 
 
-def wrapped(number):
-    return (number + 2**63) % 2**64 - 2**63
-
-
-def test_math_functions_of_integers_are_exact_up_to_wrapping(target):
-    n, k = np.array(list(itertools.product([0, 1, 5, 20, 21, 62, 66, 67, 1000], repeat=2))).T
+def test_math_functions_of_integers_are_exact(target):
+    n, k = np.array(list(itertools.product([0, 1, 5, 20, 21, 62, 66, 67], repeat=2))).T
     functions = [
         math.comb,
-        math.perm,
-        lambda a, b: math.factorial(a),
+        lambda a, b: math.perm(a, b % 7),
+        lambda a, b: math.factorial(a % 21),
         lambda a, b: math.comb(a, a // 2),
         lambda a, b: math.gcd(-a, b) + math.gcd(a, b, 6) + math.gcd(),
         lambda a, b: math.lcm(a, -b) + math.lcm(a, b, 6) + math.lcm(),
     ]
-    rows = apply_all(target, functions, np.int64, n.copy(), k.copy())
+    rows = apply_all(target, functions, np.uint64, n.copy(), k.copy())
     for function, found in zip(functions, rows, strict=True):
-        assert found.tolist() == [
-            wrapped(function(int(a), int(b))) for a, b in zip(n, k, strict=True)
-        ]
+        assert found.tolist() == [function(int(a), int(b)) for a, b in zip(n, k, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda n: math.factorial(n), lambda n: math.comb(4 * n, 34), lambda n: math.lcm(n, 2**62)],
+)
+def test_math_functions_of_integers_fail_beyond_64_bits(function):
+    with pytest.raises(pj.LaunchError, match="does not fit in 64 bits"):
+        pj.function(function)(21)
 
 
 def test_isqrt_is_exact_beside_large_squares(target):

@@ -91,18 +91,18 @@ def append_digit(a, b):
 
 def survey(value, mask):
     return (
-        warp.ballot(value > 1, mask),
-        warp.any(value == 3, mask),
-        warp.all(value < 3, mask),
-        warp.match_any(value, mask),
-        warp.match_any(value * 0.5, mask),
-        warp.match_all(value // 3, mask),
-        warp.sum(value, mask),
-        warp.sum(value > 0, mask),
-        warp.min(value * 7 - warp.lane(), mask),
-        warp.max(pj.f32(value * 7 - warp.lane()), mask),
-        warp.reduce((int(value), 3), append_digit, mask)[0],
-        warp.shuffle(value, pj.trailing_zeros(warp.ballot(True, mask)), mask),
+        warp.ballot(value > 1, mask=mask),
+        warp.any(value == 3, mask=mask),
+        warp.all(value < 3, mask=mask),
+        warp.match_any(value, mask=mask),
+        warp.match_any(value * 0.5, mask=mask),
+        warp.match_all(value // 3, mask=mask),
+        warp.sum(value, mask=mask),
+        warp.sum(value > 0, mask=mask),
+        warp.min(value * 7 - warp.lane(), mask=mask),
+        warp.max(pj.f32(value * 7 - warp.lane()), mask=mask),
+        warp.reduce((int(value), 3), append_digit, mask=mask)[0],
+        warp.shuffle(value, pj.trailing_zeros(warp.ballot(True, mask=mask)), mask=mask),
     )
 
 
@@ -229,7 +229,7 @@ def test_active_lanes_can_share_one_atomic(target):
             if warp.lane() == leader:
                 first = pj.atomic.add(count, 0, pj.popcount(mask))
             rank = pj.popcount(mask & pj.u32((1 << warp.lane()) - 1))
-            out[warp.shuffle(first, leader, mask) + rank] = x[i]
+            out[warp.shuffle(first, leader, mask=mask) + rank] = x[i]
 
     x, count, out = np.arange(300), np.zeros(1, int), np.zeros(100, int)
     target.forall(compact, len(x), x, count, out)

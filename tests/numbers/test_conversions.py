@@ -192,7 +192,7 @@ def test_bit_counts_and_high_products(target):
         for x, y, own, (reverse, high) in zip(a, b, counts.tolist(), words, strict=True):
             text = np.binary_repr(int(x), width)
             zeros = [width - len(text.lstrip("0")), width - len(text.rstrip("0"))]
-            sizes = [int(x).bit_count(), int(x.astype(np.int64)).bit_length(), np.bitwise_count(x)]
+            sizes = [int(x).bit_count(), int(x).bit_length(), np.bitwise_count(x)]
             assert own == [text.count("1"), *zeros, *sizes]
             assert np.binary_repr(int(reverse), width) == text[::-1]
             assert int(high) == int(x) * int(y) >> width

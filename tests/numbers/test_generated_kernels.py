@@ -4,9 +4,10 @@ For a long run on new kernels: pytest tests/numbers -k generated --hypothesis-pr
 """
 
 import numpy as np
+import pytest
 from edge_values import assert_same_bits, define, interpreting
 from generated_kernels import THREADS, cases
-from hypothesis import assume, given, settings
+from hypothesis import assume, given, reject, settings
 
 import proteus_py as pj
 
@@ -27,6 +28,13 @@ def test_interpreted_generic_and_specialized_kernels_give_the_same_bits(target, 
     except pj.CompileError as error:
         assume("is out of range for" not in str(error))  # literals can add up to too much
         raise
+    except pj.LaunchError as error:
+        assert "OverflowError" in str(error)
+        if not target.is_gpu:  # a GPU would not outlive it
+            kernel = pj.kernel(function, specialize=case.folded)
+            with pytest.raises(pj.LaunchError, match="OverflowError"):
+                kernel.forall(THREADS)(**case.inputs, **outputs_of(case))
+        reject()
 
     for jit, folded in (("off", []), ("always", case.folded)):
         kernel, actual = pj.kernel(function, specialize=folded, jit=jit), outputs_of(case)

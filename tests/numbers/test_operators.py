@@ -44,11 +44,7 @@ def by_numpy(expression, a, b, first, second):
         x, y = x.item() if first in WEAK else x, y.item() if second in WEAK else y
         if ml_dtypes.bfloat16 in used and {int, float} & {*used}:  # not weak in older ml_dtypes
             x, y = ml_dtypes.bfloat16(float(x)), ml_dtypes.bfloat16(float(y))
-        try:
-            return eval(code, {"a": x, "b": y})
-        except OverflowError:  # a Python int that the other type cannot hold wraps
-            to = np.result_type(x, y)
-            return eval(code, {"a": np.array(x).astype(to)[()], "b": np.array(y).astype(to)[()]})
+        return eval(code, {"a": x, "b": y})
 
     try:
         results = np.array(list(map(one, a, b)))
@@ -61,11 +57,21 @@ def operand(name, class_):
     return f"{name}[i].item()" if class_ in WEAK else f"{name}[i]"
 
 
+def fitting(first, second, expressions):
+    """The pairs of edge values, but for those at which NumPy raises an error."""
+    a, b = pairs_of(first, second)
+    for weak, class_, other in ((a, first, second), (b, second, first)):
+        if class_ is int and other in INTEGERS and {*expressions} - {"a / b", *COMPARISONS}:
+            fits = (np.iinfo(other).min <= weak) & (weak <= np.iinfo(other).max)
+            return a[fits], b[fits]
+    return a, b
+
+
 def check(launch, pairs, expressions):
     """All in one kernel, which also checks the type of each result."""
     body, arrays, outputs, checks = [], {}, {}, []
     for n, (first, second) in enumerate(pairs):
-        a, b = arrays[f"a{n}"], arrays[f"b{n}"] = pairs_of(first, second)
+        a, b = arrays[f"a{n}"], arrays[f"b{n}"] = fitting(first, second, expressions)
         body += [f"if i < len(a{n}):"]
         body += [f"    a, b = {operand(f'a{n}', first)}, {operand(f'b{n}', second)}"]
         for expression in expressions:
@@ -105,6 +111,7 @@ def test_python_numbers_take_the_type_of_the_other_operand(target):
     pairs += [(np.float16, float), (float, np.float32), (ml_dtypes.bfloat16, float)]
     pairs += [(np.float32, int), (np.int8, float), (np.float32, complex), (np.complex64, float)]
     check(target.forall, pairs, ["a + b", "a / b", "a // b", "a >> b", "a == b", "a < b"])
+    check(target.forall, pairs[:3], ["a / b", "a == b", "a < b"])
 
 
 def test_python_ints_and_floats_compare_exactly(target):
@@ -220,7 +227,7 @@ def test_a_negative_power_of_an_integer_is_a_float_only_where_that_is_known():
     [
         ("a + 300", np.uint8(1), "300 is out of range for uint8"),
         ("a // -1", np.uint32(1), "-1 is out of range for uint32"),
-        ("a % 2**63", 1, "does not fit in a signed 64-bit int"),
+        ("a + 2**63", np.int64(1), "out of range for int64"),
         ("a + 2**64", 1, "does not fit in 64 bits"),
         ("a << 1", 1.0, "`<<` is not defined for float and int"),
         ("a & np.int64(1)", np.uint64(1), "`&` is not defined for uint64 and int64"),

@@ -86,10 +86,7 @@ def _ufunc(ufunc: np.ufunc, *arguments: Any) -> Any:
     name = {"power": "pow", "remainder": "%"}.get(
         ufunc.__name__, ufunc.__name__.replace("arc", "a")
     )
-    try:
-        result = ufunc(*(arguments if name == "ldexp" else numbers.beside_bfloat16(*arguments)))
-    except OverflowError:  # a Python int that the other number's type cannot hold
-        result = ufunc(*(cast(number, common_dtype(*arguments)) for number in arguments))
+    result = ufunc(*(arguments if name == "ldexp" else numbers.beside_bfloat16(*arguments)))
     if name in _IN_C and name != "nextafter" and kind_of(result) == "f":
         return _in_c(name, result.dtype, *arguments)
     return result
@@ -173,6 +170,8 @@ def _bit_reverse(x: Any) -> Any:
 
 def _mul_hi(a: Any, b: Any) -> Any:
     dtype = common_dtype(a, b)
+    numbers.require_fit(a, dtype)
+    numbers.require_fit(b, dtype)
     high = int(cast(a, dtype)) * int(cast(b, dtype)) >> 8 * dtype.itemsize
     return in_class_of(cast(high, dtype), a, b)
 

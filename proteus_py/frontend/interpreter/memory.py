@@ -16,14 +16,19 @@ def element(value: Any) -> Any:
     return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
 
 
-def _converted(value: Any, dtype: Dtype) -> Any:
+def _converted(value: Any, dtype: Dtype, may_wrap: bool = False) -> Any:
+    """Between arrays integers wrap, as NumPy's own do on their way into an unsigned array."""
+    may_wrap |= isinstance(value, np.ndarray | np.void)
     if dtype.names is not None and not isinstance(element(value), np.ndarray):
         value = element(value)
         items = items_of(value) or [value] * len(dtype.names)
-        return tuple(_converted(item, dtype[at].base) for at, item in enumerate(items))
+        return tuple(_converted(item, dtype[at].base, may_wrap) for at, item in enumerate(items))
     if isinstance(value := element(value), tuple | list | np.ndarray):
-        array = np.array([_converted(item, dtype) for item in value], dtype)
+        array = np.array([_converted(item, dtype, may_wrap) for item in value], dtype)
         return array.reshape(value.shape) if isinstance(value, np.ndarray) else array
+    if not may_wrap:
+        numbers.require_fit(value, dtype, any_integer=dtype.kind == "i")
+        numbers.watch_truncation(value, dtype, dtype)
     return numbers.cast(value, dtype)
 
 
@@ -59,6 +64,8 @@ def uninitialized(shape: Any, dtype: Any) -> Any:
 def _reshape(array: Any, *shape: Any) -> Any:
     if not array.flags.c_contiguous:
         raise ValueError("reshape() in a kernel needs a contiguous array")
+    if np.min(np.hstack([*shape, 0])) < -1:
+        raise ValueError("reshape() takes no negative extent but -1")
     return array.reshape(*shape)
 
 
@@ -70,18 +77,19 @@ METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _updating(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _updating(operation: Callable[[Any, Any], Any], compares: bool = False) -> Callable[..., Any]:
     def update(array: Any, index: Any, value: Any) -> Any:
+        numbers.require_fit(value, array.dtype, any_integer=compares)
         old = load(array, index)
-        store(array, index, operation(old, numbers.cast(value, array.dtype)))
+        store(array, index, operation(old, _converted(value, array.dtype)))
         return old
 
     return update
 
 
 def _compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
-    old = load(array, index)
-    if np.asarray(old).tobytes() == np.asarray(numbers.cast(expected, array.dtype)).tobytes():
+    old, value = load(array, index), _converted(value, array.dtype)
+    if np.asarray(old).tobytes() == np.asarray(_converted(expected, array.dtype)).tobytes():
         store(array, index, value)
     return old
 
@@ -89,14 +97,14 @@ def _compare_and_swap(array: Any, index: Any, expected: Any, value: Any) -> Any:
 ATOMICS: dict[str, Callable[..., Any]] = {
     "atomic.add": _updating(operator.add),
     "atomic.sub": _updating(operator.sub),
-    "atomic.min": _updating(lambda old, new: new if new < old or old != old else old),
-    "atomic.max": _updating(lambda old, new: new if new > old or old != old else old),
+    "atomic.min": _updating(lambda old, new: new if new < old or old != old else old, True),
+    "atomic.max": _updating(lambda old, new: new if new > old or old != old else old, True),
     "atomic.and_": _updating(operator.and_),
     "atomic.or_": _updating(operator.or_),
     "atomic.xor": _updating(operator.xor),
     "atomic.exchange": _updating(lambda old, new: new),
-    "atomic.inc": _updating(lambda old, most: 0 if old >= most else old + 1),
-    "atomic.dec": _updating(lambda old, most: most if old == 0 or old > most else old - 1),
+    "atomic.inc": _updating(lambda old, most: 0 if old >= most else old + 1, True),
+    "atomic.dec": _updating(lambda old, most: most if old == 0 or old > most else old - 1, True),
     "atomic.compare_and_swap": _compare_and_swap,
     "atomic.load": load,
     "atomic.store": store,

@@ -8,11 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from ..language.stub import interpreting
+
 Dtype = np.dtype[Any]
 
-_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_INT64, _UINT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
 _CLASSES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _BITWISE = (operator.and_, operator.or_, operator.xor)
+_EXACT = (operator.add, operator.sub, operator.mul, *_BITWISE)
+# Counts are cut where the result is sure to overflow, so that it stays small.
+_TRUE: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv,
+    "%": operator.mod, "**": lambda a, b: a ** min(b, 64 + b % 2),
+    "<<": lambda a, b: a << (b if 0 <= b < 64 else 64),
+}  # fmt: skip
 
 
 def is_weak(value: object) -> bool:
@@ -52,6 +61,26 @@ def _rounded_to_odd(number: float) -> Any:
     return np.nextafter(single, np.float32(math.inf if number > float(single) else -math.inf))
 
 
+def is_large(number: Any) -> bool:
+    """Whether it is a Python int that only uint64 holds."""
+    return is_weak(number) and is_integer(number) and 1 << 63 <= number < 1 << 64
+
+
+def require_fit(number: Any, to: Dtype, any_integer: bool = False) -> None:
+    if to.kind in "iu" and is_integer(number) and (any_integer or is_weak(number)):
+        try:
+            to.type(int(number))
+        except OverflowError:
+            raise OverflowError(f"the integer {number} is out of range for {to}") from None
+
+
+def watch_truncation(number: Any, to: Dtype, name: object) -> None:
+    if to.kind in "iu" and kind_of(number) == "f":
+        limits = np.iinfo(to)
+        if not limits.min - 1 < float(number) < limits.max + 1 and interpreting.is_watched():
+            raise OverflowError(f"the float {number} is out of range for {name}")
+
+
 def cast(number: Any, to: Dtype) -> Any:
     """An integer wraps, and a float saturates."""
     if to.kind in "iu":
@@ -61,7 +90,7 @@ def cast(number: Any, to: Dtype) -> Any:
         real = float(number)
         return to.type(0 if math.isnan(real) else int(min(max(real, limits.min), limits.max)))
     if isinstance(number, int):
-        number = np.int64(number) if -(1 << 63) <= number < 1 << 63 else float(number)
+        number = np.array(number)[()] if -(1 << 63) <= number < 1 << 64 else float(number)
     if to.kind == "V" and isinstance(number, float):
         number = _rounded_to_odd(float(number))
     return np.asarray(number).astype(to)[()]
@@ -70,11 +99,18 @@ def cast(number: Any, to: Dtype) -> Any:
 def weak(number: Any) -> Any:
     """As a Python number."""
     kind = kind_of(number)
-    return int(cast(number, _INT64)) if kind in "iu" else _CLASSES[kind](number)
+    if kind not in "iu":
+        return _CLASSES[kind](number)
+    return int(number) if is_large(int(number)) else int(cast(number, _INT64))
 
 
 def convert(number: Any, class_: type) -> Any:
     """Casts to a number type of Python's or NumPy's."""
+    if class_ is int and is_integer(number):
+        return weak(int(number))
+    if class_ is int:
+        watch_truncation(number, _INT64, "int")
+    require_fit(number, np.dtype(class_))
     result = cast(number, np.dtype(class_))
     return result if issubclass(class_, np.generic) else weak(result)
 
@@ -99,6 +135,12 @@ def binary(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         is_reciprocal = operation is operator.pow and is_weak(a) and is_weak(b) and b < 0
         if operation is operator.truediv or is_reciprocal:
             dtype = _FLOAT64
+    if dtype.kind == "i" and is_weak(a) and is_weak(b) and (is_large(a) or is_large(b)):
+        if operation in _EXACT:
+            return weak(operation(int(a), int(b)))
+        dtype = _UINT64
+    require_fit(a, dtype)
+    require_fit(b, dtype)
     x, y = cast(a, dtype), cast(b, dtype)
     if operation is operator.pow and dtype.kind not in "biu" and y == 2:
         return in_class_of(x * x, a, b)
@@ -108,7 +150,23 @@ def binary(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 def unary(operation: Callable[[Any], Any], number: Any) -> Any:
     if not is_weak(number):
         return operation(number)
+    if is_large(number):
+        return weak(operation(number))
     return weak(operation(cast(number, common_dtype(number, 0))))
+
+
+def problem_with(symbol: str, a: Any, b: Any, result: Any) -> ArithmeticError | None:
+    """What debug=True reports, if an operator's result on integers is not the true one."""
+    if kind_of(result) not in ("i", "u") or symbol not in _TRUE:
+        return None
+    if symbol in ("//", "%") and b == 0:
+        return ZeroDivisionError("integer division by zero")
+    if symbol == "<<" and (not is_weak(result) or is_large(a) or is_large(b)):
+        return None
+    if _TRUE[symbol](int(a), int(b)) == int(result):
+        return None
+    type_ = "int" if is_weak(result) else result.dtype
+    return OverflowError(f"{a} {symbol} {b} overflows {type_}")
 
 
 def meet(chosen: Any, other: Any) -> Any:

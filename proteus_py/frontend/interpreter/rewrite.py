@@ -6,10 +6,12 @@ it was written.
 
 import ast
 import copy
+import itertools
 from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any
 
+from ..annotations import expressions_in
 from ..joins import AFTER, BEFORE, RETURN, VALUE, Meeting, Point, point
 from ..source import Definition
 
@@ -64,9 +66,13 @@ class _Rewriter(ast.NodeTransformer):
     """The names of the methods that it calls are those of `run.Interpreter`."""
 
     def __init__(
-        self, file: str, meetings: Mapping[Point, list[Meeting]], sites: list[list[Meeting]]
+        self,
+        root: ast.AST,
+        file: str,
+        meetings: Mapping[Point, list[Meeting]],
+        sites: list[list[Meeting]],
     ) -> None:
-        self._file, self._meetings, self._sites = file, meetings, sites
+        self._root, self._file, self._meetings, self._sites = root, file, meetings, sites
         self._functions: list[ast.FunctionDef] = []
 
     def _site(self, node: ast.stmt | ast.expr, moment: str) -> int | None:
@@ -119,10 +125,16 @@ class _Rewriter(ast.NodeTransformer):
     visit_IfExp = visit_BoolOp = _choice
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        inner = expressions_in(node) if node is not self._root else {}
         node.decorator_list, node.returns = [], None
         self._functions.append(node)
         self.generic_visit(node)
         self._functions.pop()
+        none = ast.arguments([], [], None, [], [], None, [])
+        thunks = {name: ast.Lambda(none, annotation) for name, annotation in inner.items()}
+        for part in itertools.chain.from_iterable(map(ast.walk, thunks.values())):
+            ast.copy_location(part, node)
+        _annotate(node, "annotated_by", thunks)
         return node
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
@@ -205,16 +217,16 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
-def _annotate(node: ast.FunctionDef, annotated: Mapping[str, str]) -> None:
-    """`annotated` has the name of a NumPy type for parameters, and for "return"."""
+def _annotate(node: ast.FunctionDef, method: str, annotated: Mapping[str, ast.expr | str]) -> None:
+    """`annotated` has what the method needs to know of parameters, and of "return"."""
     pending: list[ast.AST] = list(node.body)
     while pending and "return" in annotated:
         if isinstance(inner := pending.pop(), ast.Return) and inner.value:
-            inner.value = _call(inner.value, "annotated", annotated["return"], inner.value)
+            inner.value = _call(inner.value, method, annotated["return"], inner.value)
         elif not isinstance(inner, ast.FunctionDef):
             pending += ast.iter_child_nodes(inner)
     node.body[:0] = [
-        _assign(_NO_LINE, name, _call(_NO_LINE, "annotated", type_, _load(name)))
+        _assign(_NO_LINE, name, _call(_NO_LINE, method, type_, _load(name)))
         for name, type_ in annotated.items()
         if name != "return"
     ]
@@ -249,10 +261,10 @@ def rewrite(
     """The meetings that the new code refers to, by number, are added to `sites`."""
     node = copy.deepcopy(definition.node)
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
-    node = _Rewriter(definition.file, meetings, sites).visit(node)
+    node = _Rewriter(node, definition.file, meetings, sites).visit(node)
     statement: ast.stmt
     if isinstance(node, ast.FunctionDef):
-        _annotate(node, annotated)
+        _annotate(node, "annotated", annotated)
         # Its own name must not become a variable of the function around it.
         statement, node.name = node, "<kernel>"
         vars(node)["type_params"] = []

@@ -10,6 +10,7 @@ import itertools
 import linecache
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from types import CodeType, FrameType, FunctionType, MethodType, TracebackType
 from typing import Any
@@ -17,11 +18,11 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import LaunchError
-from ..annotations import expected_types
+from ..annotations import evaluated, expected_types
 from ..carried import substitute
 from ..joins import RESULT, Meeting, Point
 from ..language.stub import Stub, interpreting
-from ..library import REPLACEMENTS
+from ..library import CHECKED, REPLACEMENTS
 from ..library.compiling import in_kernel
 from ..refusal import Place
 from ..routine import Routine
@@ -42,6 +43,9 @@ _WITHOUT_THREADS: dict[str, Function] = {
     "thread_fence": lambda scope: None,
 }
 _RUN_AS_THEY_ARE = ("collections", "enum", "numpy")
+_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "pow": "**", "lshift": "<<"
+}  # fmt: skip
 
 
 def _own(value: Any, name: str) -> Any:
@@ -112,6 +116,8 @@ class Interpreter:
         self._routine, self._meetings, self._blockwise = routine, meetings, blockwise
         self._sites: list[list[Meeting]] = []
         self._codes: dict[tuple[object, ...], CodeType] = {}
+        self._debugged: set[int] = set()  # ids of the codes that have debug=True
+        self._unchecked: set[int] = set()  # and of those that wrap on purpose
         self._definitions: dict[str, Definition] = {}  # one of each file
         self.get_trace, self.set_trace = sys.gettrace, sys.settrace
         self.filter_trace = functools.partial(functools.partial, filtered, self._is_users)
@@ -139,7 +145,8 @@ class Interpreter:
         original = function.__code__
         if is_rewritten(original, self):
             return function
-        key = original, original.co_filename, *map(id, function.__annotations__.values())
+        debug = bool(routine and routine.options.debug)
+        key = original, original.co_filename, debug, *map(id, function.__annotations__.values())
         if key not in self._codes:
             definition = (routine or Routine(function)).definition
             self._definitions[definition.file] = definition
@@ -151,6 +158,10 @@ class Interpreter:
             self._codes[key] = rewrite(
                 original, definition, annotated, self._meetings, self._sites, self
             )
+            if debug:
+                self._debugged.add(id(self._codes[key]))
+            if definition.is_library and function not in CHECKED:
+                self._unchecked.add(id(self._codes[key]))
         code = self._codes[key]
         cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in code.co_freevars)
@@ -188,10 +199,23 @@ class Interpreter:
             return method(b)
         if method := self._method(b, f"__r{name}__"):
             return method(a)
-        are_flags = isinstance(a, enum.Flag) and type(a) is type(b)
+        are_flags = name in ("and", "or", "xor") and numbers.is_weak(a) and numbers.is_weak(b)
+        are_flags &= isinstance(a, enum.Flag) or isinstance(b, enum.Flag)
         if numbers.kind_of(a) and numbers.kind_of(b) and not are_flags:
-            return numbers.binary(operation, a, b)
+            return self._watched(_SYMBOLS.get(name, ""), a, b, numbers.binary(operation, a, b))
         return operation(a, b)
+
+    def _is_watched(self) -> bool:
+        """Whether debug=True holds in the code that is running."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        codes = [id(frame.f_code) for frame in frames if is_rewritten(frame.f_code, self)]
+        return codes[0] not in self._unchecked and not self._debugged.isdisjoint(codes)
+
+    def _watched(self, symbol: str, a: Any, b: Any, result: Any) -> Any:
+        problem = self._debugged and numbers.problem_with(symbol, a, b, result)
+        if problem and self._is_watched():
+            raise problem
+        return result
 
     def comparand(self, value: Any) -> _Operand:
         return _Operand(self, memory.element(value))
@@ -212,9 +236,11 @@ class Interpreter:
         operation, value = getattr(operator, f"__{name}__"), memory.element(value)
         if method := self._method(value, f"__{name}__"):
             return method()
-        if numbers.kind_of(value):
-            return functions.absolute(value) if name == "abs" else numbers.unary(operation, value)
-        return operation(value)
+        if not numbers.kind_of(value) or (name == "invert" and isinstance(value, enum.Flag)):
+            return operation(value)
+        result = functions.absolute(value) if name == "abs" else numbers.unary(operation, value)
+        negates = name == "neg" or (name == "abs" and numbers.is_integer(value) and value < 0)
+        return self._watched("-", 0, value, result) if negates else result
 
     def _extreme(self, better: str, *items: Any, key: Any = None) -> Any:
         if not (items := tuple(items[0]) if len(items) == 1 else items):
@@ -248,7 +274,12 @@ class Interpreter:
         return getattr(owner, name)
 
     def annotated(self, dtype: str, number: Any) -> Any:
-        return numbers.cast(number, np.dtype(dtype))
+        return numbers.convert(number, np.dtype(dtype).type)
+
+    def annotated_by(self, annotation: Callable[[], object], value: Any) -> Any:
+        wanted = evaluated(annotation)
+        converts = isinstance(wanted, Scalar) and not wanted.weak
+        return numbers.convert(value, np.dtype(wanted.dtype).type) if wanted and converts else value
 
     def assertion(self, *parts: Any) -> str:
         return ": ".join(map(str, parts))
@@ -299,7 +330,8 @@ class Interpreter:
         count = self._routine.function.__code__.co_argcount
         names = self._routine.function.__code__.co_varnames[count:]
         keywords = dict(zip(names, arguments[count:], strict=False))
-        outer = getattr(interpreting, "perform", None)
+        outer = getattr(interpreting, "perform", None), getattr(interpreting, "is_watched", None)
+        interpreting.is_watched = self._is_watched
         interpreting.perform = functools.partial(self._perform, thread)
         try:
             with np.errstate(all="ignore"), showing_only(self._is_users):
@@ -310,7 +342,7 @@ class Interpreter:
         except Exception as error:
             raise self._failure(error, thread) from None
         finally:
-            interpreting.perform = outer
+            interpreting.perform, interpreting.is_watched = outer
 
     def run(self, arguments: Sequence[Any], launch: threads.Launch) -> Any:
         """`arguments` are in the order of the parameters, and all arrays in them are NumPy's."""

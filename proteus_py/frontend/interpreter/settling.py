@@ -7,7 +7,7 @@ import numpy as np
 
 from ..joins import Meeting
 from ..reports import composite
-from ..types import Array, Mixed, Scalar, Static, Tuple, Type, number_type, options_of
+from ..types import Array, Scalar, Static, Tuple, Type, number_type, options_of
 from ..values import field_names
 from . import numbers
 
@@ -49,8 +49,6 @@ def meeting_for(meetings: Sequence[Meeting], variables: Mapping[str, Any]) -> Me
 def settled(value: Any, type_: Type | None) -> Any:
     if isinstance(type_, Scalar) and not type_.is_integer and numbers.kind_of(value):
         return numbers.convert(value, type_.python_type)
-    if type(value) is int and isinstance(type_, Scalar | Mixed):
-        return numbers.weak(value)
     if (
         isinstance(type_, Tuple)
         and isinstance(type_.kind, type)

@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import language
 from ..arithmetic import binary
-from ..convert import convert, require_fit, resize, type_of
+from ..checks import require_fit
+from ..convert import convert, resize, type_of
 from ..emitter import Emitter
 from ..flow import for_each_type
 from ..refusal import Refusal
@@ -26,8 +27,9 @@ def _on_integers(e: Emitter, build: Callable[..., Value], *numbers: Value) -> Va
             raise Refusal(
                 f"expected an integer, not {type_}", "convert it, or take a .view() of it"
             )
-        for number in settled:
-            require_fit(number, type_)
+        type_ = INT if type_.weak else type_
+        for number in settled if len(settled) > 1 else ():
+            require_fit(e, number, type_)
         return build(type_, *(convert(e, number, type_).first for number in settled))
 
     return for_each_type(e, apply, *numbers)

@@ -9,17 +9,30 @@ import numpy as np
 
 from .. import arrays, members
 from ..arithmetic import OPERATORS, library_math, llvm_math, unary
+from ..checks import to_int
 from ..comparisons import COMPARISONS, compare
-from ..convert import convert, index_operand, real, real_operand, type_of
+from ..convert import as_int, convert, exact_index, real, real_operand, type_of
 from ..emitter import Emitter
-from ..expressions import operate
+from ..expressions import operate, operate_on
 from ..flow import for_each_type, negate, select, truth
 from ..guards import own_method
 from ..library import builtins as library
-from ..library import operators as library_operators
+from ..library import ranges
 from ..refusal import Refusal
 from ..reports import fail_if, show
-from ..types import BOOL, INT, Array, Member, Record, Scalar, Static, Tuple, component, options_of
+from ..types import (
+    BOOL,
+    INT,
+    LARGE_INT,
+    Array,
+    Member,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    component,
+    options_of,
+)
 from ..values import (
     NEVER_POISON,
     NONE,
@@ -28,7 +41,6 @@ from ..values import (
     boolean,
     field_names,
     integer,
-    items_of,
     kind_of,
     known,
     make_tuple,
@@ -51,10 +63,8 @@ def _len(e: Emitter, value: Value, /) -> Value:
         return e.call(method, value)
     if isinstance(value.type, Tuple) and value.type.is_sequence:
         return static(len(value.type.items))
-    if kind_of(value) is range and not value.parts:
-        return static(len(range(*map(known, items_of(value)))))
     if kind_of(value) is range:
-        return e.call(library_operators.range_length, value)
+        return e.call(ranges.length, value)
     if isinstance(known(value), str | bytes | dict | enum.EnumType):
         return static(len(known(value)))
     raise Refusal(f"{value.type} has no len()", "pass an array with a dimension, or a tuple")
@@ -76,7 +86,7 @@ def _bounds(given: tuple[Value, ...], start: Value, step: Value) -> list[Value]:
 @lowers(range)
 def _range(e: Emitter, *given: Value) -> Value:
     bounds = _bounds(given, static(0), static(1))
-    start, stop, step = (integer(index_operand(e, b, "a bound of a range")) for b in bounds)
+    start, stop, step = (exact_index(e, b, "a bound of a range") for b in bounds)
     if known(step) == 0:
         raise Refusal("a step must not be zero", "use another step")
     fail_if(e, truth(e, compare(e, "==", step, static(0))), "a step must not be zero")
@@ -115,7 +125,13 @@ def absolute(e: Emitter, number: Value) -> Value:
 def _abs(e: Emitter, value: Value, /) -> Value:
     if method := own_method(e, value, "__abs__"):
         return e.call(method, value)
-    return for_each_type(e, functools.partial(absolute, e), value)
+
+    def watched(number: Value) -> Value:
+        if e.options.debug and type_of(number).kind == "i":
+            unary(e, "-", number, is_watched=True)
+        return absolute(e, number)
+
+    return for_each_type(e, watched, value)
 
 
 def _extreme(symbol: str, e: Emitter, first: Value, *others: Value, key: Value = NONE) -> Value:
@@ -139,8 +155,8 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
     if type(known(number)) in (int, float) and abs(known(number)) < 1 << 63:
         return static(round(known(number)))
     if all(option.is_integer for option in options_of(number.type)):
-        return convert(e, number, INT)
-    return convert(e, e.call(np.rint, number), INT)
+        return as_int(e, number)
+    return to_int(e, e.call(np.rint, number))
 
 
 @lowers(print)
@@ -159,6 +175,8 @@ def _class_of(value: Value) -> Any:
         return type(type_.value)
     if isinstance(type_, Scalar):
         return type_.python_type
+    if options_of(type_) == (INT, LARGE_INT):
+        return int
     if isinstance(type_, Record) or isinstance(kind_of(value), np.dtype):
         return np.void
     if isinstance(type_, Array):
@@ -192,13 +210,13 @@ def _not(e: Emitter, value: Value, /) -> Value:
 
 
 def _lower_operator(function: object, build: Any, symbol: str) -> None:
-    if build is unary:
+    if build is operate_on:
         lowers(function)(lambda e, a, /: build(e, symbol, a))
     else:
         lowers(function)(lambda e, a, b, /: build(e, symbol, a, b))
 
 
 _UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
-for _build, _table in ((operate, OPERATORS), (compare, COMPARISONS), (unary, _UNARY)):
+for _build, _table in ((operate, OPERATORS), (compare, COMPARISONS), (operate_on, _UNARY)):
     for _symbol, _function in _table.items():
         _lower_operator(_function, _build, _symbol)

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..arithmetic import make_complex
 from ..arrays import Element, element_of
-from ..convert import as_number, convert, index_operand, require_fit, type_of
+from ..checks import require_fit, to_int
+from ..convert import as_int, as_number, convert, exact_index, type_of
 from ..emitter import Emitter
 from ..flow import for_each_type, truth
 from ..refusal import Refusal
 from ..types import INT, WEAK, Scalar, strong
-from ..values import IR_TYPES, UNKNOWN, Value, boolean, integer, known, require_known, static, wrap
+from ..values import IR_TYPES, UNKNOWN, Value, boolean, known, require_known, static
 from .registry import lowers
 
 _ZERO = static(0)
@@ -37,19 +38,19 @@ def cast(to: Scalar, e: Emitter, real: Value = _ZERO, imag: Value | None = None)
         with contextlib.suppress(ValueError):
             return static(to.python_type(known(real)))
     real = as_number(real)
-    require_fit(real, to)
-    if known(real) is not UNKNOWN and to.is_integer and type_of(real).is_integer:
-        return static(
-            wrap(int(known(real))) if to is INT else np.array(known(real)).astype(to.dtype)[()]
-        )
     if type(known(real)) is float and to is INT and abs(known(real)) < 2.0**63:
         return static(int(known(real)))
+    if to is INT:
+        return to_int(e, real)
+    require_fit(e, real, to)
+    if known(real) is not UNKNOWN and to.is_integer and type_of(real).is_integer:
+        return static(np.array(known(real)).astype(to.dtype)[()])
     return convert(e, real, to)
 
 
 @lowers(operator.index)
 def _index(e: Emitter, number: Value, /) -> Value:
-    return integer(index_operand(e, number, "this"))
+    return exact_index(e, number, "this")
 
 
 def _scalar(dtype: Value) -> Scalar:
@@ -60,13 +61,19 @@ def _scalar(dtype: Value) -> Scalar:
 
 @lowers(np.generic.astype)
 def _astype(e: Emitter, number: Value, dtype: Value) -> Value:
-    return convert(e, number, _scalar(dtype))
+    to = _scalar(dtype)
+    if type(known(number)) is int and to.kind in "iu" and -(1 << 63) <= known(number) < 1 << 64:
+        return static(np.array(known(number)).astype(to.dtype)[()])
+    return convert(e, number, to)
 
 
 @lowers(np.generic.item)
 def _item(e: Emitter, number: Value) -> Value:
-    classes = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
-    return for_each_type(e, lambda own: convert(e, own, WEAK[classes[type_of(own).kind]]), number)
+    def weak(own: Value) -> Value:
+        class_ = {"b": bool, "f": float, "c": complex}.get(type_of(own).kind)
+        return convert(e, own, WEAK[class_]) if class_ else as_int(e, own)
+
+    return for_each_type(e, weak, number)
 
 
 @lowers(np.generic.view)

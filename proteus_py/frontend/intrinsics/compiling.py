@@ -2,11 +2,14 @@
 
 import dataclasses
 
+from ..convert import convert, may_be_large, narrowed, widened
 from ..emitter import Emitter
 from ..language import random
 from ..library import compiling
 from ..refusal import Refusal
-from ..values import Value, require_known, static
+from ..reports import fail_if
+from ..types import INT
+from ..values import Value, known, require_known, static
 from .registry import lowers
 
 
@@ -35,6 +38,19 @@ def _exactly(e: Emitter, routine: Value, *arguments: Value) -> Value:
     finally:
         for caller, options in before:
             caller.options = options
+
+
+@lowers(compiling.multiply_add)
+def _multiply_add(e: Emitter, a: Value, b: Value, c: Value) -> Value:
+    if not (a.parts or b.parts or c.parts):
+        return static(known(a) * known(b) + known(c))
+    wide = e.ir.add(e.ir.mul(widened(e, a), widened(e, b)), widened(e, c))
+    result, wraps = narrowed(e, wide)
+    if not may_be_large(a, b, c):
+        result = convert(e, result, INT)
+        wraps = e.ir.icmp_signed("!=", widened(e, result), wide)
+    fail_if(e, wraps, "OverflowError: an integer is out of range for int")
+    return result
 
 
 @lowers(random.states)

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import language
 from ..arithmetic import binary, library_math, llvm_math, make_complex
+from ..checks import to_int
 from ..convert import complex_parts, convert, index_operand, real, real_operand, type_of
 from ..emitter import Emitter
 from ..flow import for_each_type
@@ -133,7 +134,7 @@ def _lower_rounding(name: str) -> None:
     function = getattr(math, name)
 
     def to_integer(e: Emitter, x: Value) -> Value:
-        return convert(e, x if type_of(x).is_integer else _on_reals(e, ON_REALS[name], x), INT)
+        return to_int(e, x if type_of(x).is_integer else _on_reals(e, ON_REALS[name], x))
 
     @lowers(function)
     def _(e: Emitter, x: Value, /) -> Value:

@@ -1,6 +1,5 @@
 """Shared and local arrays, and new views of an array's memory."""
 
-import functools
 import math
 from dataclasses import replace
 
@@ -9,16 +8,27 @@ import numpy as np
 from ...core.abi import shared_offset
 from .. import arrays, language
 from ..arithmetic import binary
-from ..comparisons import compare
+from ..checks import require_fit
 from ..convert import index_operand
 from ..emitter import Emitter
-from ..flow import negate, select, truth
+from ..flow import negate, truth
 from ..library import operators as library
 from ..members import attribute
 from ..refusal import Refusal
 from ..reports import fail_if
-from ..types import Array, Local
-from ..values import IR_TYPES, UNKNOWN, Value, i64, integer, is_sequence, items_of, known, static
+from ..types import INT, Array, Local
+from ..values import (
+    IR_TYPES,
+    UNKNOWN,
+    Value,
+    i64,
+    integer,
+    is_sequence,
+    items_of,
+    known,
+    make_tuple,
+    static,
+)
 from .casts import element_named_by
 from .registry import lowers
 
@@ -27,6 +37,8 @@ _MOST_SHARED_BYTES = 16 << 20  # far more than any GPU has, which a launch finds
 
 def _extents(e: Emitter, shape: Value) -> list[Value]:
     given = items_of(shape) if is_sequence(shape) else [shape]
+    for extent in given:
+        require_fit(e, extent, INT, any_integer=True)
     literal = (static(int(known(n))) if isinstance(known(n), np.integer) else n for n in given)
     return [integer(index_operand(e, extent, "an extent")) for extent in literal]
 
@@ -91,17 +103,10 @@ def _shared_array(e: Emitter, shape: Value, dtype: Value) -> Value:
 @lowers(np.ndarray.reshape)
 def _reshape(e: Emitter, array: Value, first: Value, *others: Value) -> Value:
     extents = [extent for shape in (first, *others) for extent in _extents(e, shape)]
-    size = attribute(e, array, "size")
-
-    def product() -> Value:
-        return functools.reduce(functools.partial(binary, e, "*"), extents, static(1))
-
-    missing = binary(e, "//", size, binary(e, "-", static(0), product()))
-    extents = [select(e, truth(e, compare(e, "==", n, static(-1))), missing, n) for n in extents]
-    fail_if(e, truth(e, compare(e, "!=", product(), size)), "reshape() must keep the size")
+    shape = e.call(library.resolved_shape, attribute(e, array, "size"), make_tuple(extents))
     scattered = negate(e, truth(e, e.call(library.is_dense, array)))
     fail_if(e, scattered, "reshape() and ravel() in a kernel need a contiguous array")
-    return _with_shape(e, array, extents)
+    return _with_shape(e, array, items_of(shape))
 
 
 @lowers(np.ndarray.view)

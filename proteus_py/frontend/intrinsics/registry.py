@@ -27,7 +27,11 @@ def checked(target: object, lowering: Lowering) -> Intrinsic:
             bound = signature.bind(*([] if is_stub else [e]), *arguments, **keywords)
         except TypeError as error:
             name = getattr(target, "name" if is_stub else "__name__")
-            raise Refusal(f"{name}() in a kernel: {error}", "see the language reference") from None
+            remedy = "see the language reference"
+            if "mask" in signature.parameters:
+                call = ", ".join(signature.parameters).replace("mask", "mask=mask")
+                remedy = f"write {name}({call}); the mask comes last, and may be left out"
+            raise Refusal(f"{name}() in a kernel: {error}", remedy) from None
         if not is_stub:
             return lowering(e, *arguments, **keywords)
         parameters = signature.parameters.values()

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import binary, unary
+from ..checks import require_fit
 from ..comparisons import compare
-from ..convert import convert, require_fit, type_of
+from ..convert import convert, type_of
 from ..emitter import Emitter
 from ..flow import for_each_type, truth
-from ..library import builtins, scalars
+from ..library import builtins, integers, scalars
 from ..refusal import Refusal
 from ..types import BF16, BOOL, BOOL_, F16, F32, INT, Scalar, promote, scalar_of
 from ..values import Value, boolean, is_sequence, items_of, make_tuple, static
@@ -64,7 +65,7 @@ _ON_INTEGERS: dict[str, Build] = {
     "sign": routine(scalars.sign),
     "fmod": routine(scalars.truncated_remainder),
     "gcd": routine(math.gcd),
-    "lcm": routine(math.lcm),
+    "lcm": routine(integers.wrapping_lcm),
 }
 _BY_KIND: dict[str, dict[str, Build]] = {
     **dict.fromkeys("biu", _ON_INTEGERS),
@@ -98,7 +99,7 @@ def _apply(ufunc: np.ufunc, e: Emitter, *numbers: Value) -> Value:
     name, types = ufunc.__name__, _loop(ufunc, list(map(type_of, numbers)))
     operands = []
     for number, type_ in zip(numbers, types, strict=False):
-        require_fit(number, type_)
+        require_fit(e, number, type_)
         operand = convert(e, number, type_)
         is_widened = type_ in (F16, BF16) and name not in _ON_ANY
         operands.append(convert(e, operand, F32) if is_widened else operand)

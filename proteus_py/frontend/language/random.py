@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.errors import ConfigError
 from ..library import philox
-from ..library.compiling import exactly
+from ..library.compiling import exactly, in_kernel
 
 __all__ = ["bits", "integers", "normal", "states", "uniform"]
 
@@ -41,7 +41,15 @@ def integers(state: Any, low: Any, high: Any = None) -> Any:
     philox.require_integers(start, stop)
     if not start < stop:
         raise ValueError("pj.random.integers needs low < high")
-    return int(start) + philox.below(philox.draw(state), int(stop) - int(start))
+    offset = philox.below(philox.draw(state), int(stop) - int(start))
+    if not in_kernel():
+        return int(start) + int(offset)
+    total: Any = int(start) + int(np.int64(offset))  # it is right modulo 2**64
+    if stop >= 2**63:
+        if start < 0:
+            raise OverflowError("pj.random.integers cannot reach both below 0 and beyond 2**63 - 1")
+        return int(total.astype(np.uint64))
+    return total
 
 
 def uniform(state: Any, dtype: Any = np.float64) -> Any:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..language import fma
-from . import replaces
-from .compiling import refuse
+from . import checked, replaces
+from .compiling import multiply_add, refuse
 
 
 @replaces(sum)
+@checked
 def sum_(items: Any, start: Any = 0) -> Any:
     for item in items:
         start = start + item
@@ -18,6 +19,7 @@ def sum_(items: Any, start: Any = 0) -> Any:
 
 
 @replaces(math.prod)
+@checked
 def prod(items: Any, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
@@ -41,11 +43,13 @@ def all_(items: Any) -> Any:
 
 
 @replaces(divmod)
+@checked
 def divmod_(a: Any, b: Any) -> Any:
     return a // b, a % b
 
 
 @replaces(pow)
+@checked
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is not None:
         refuse("pow() in a kernel takes no modulus", "square and multiply in a loop, with `%`")
@@ -92,10 +96,13 @@ def round_to_digits(number: Any, digits: Any) -> Any:
 
 
 def _round_int(number: Any, digits: Any) -> Any:
+    if digits == -19 and not -5 * 10**18 <= number <= 5 * 10**18:
+        raise OverflowError("an integer is out of range for int")
     if digits >= 0 or digits < -18:
         return number if digits >= 0 else 0
     unit = 1
     for _ in range(-digits):
         unit *= 10
     count, rest = divmod(number, unit)
-    return (count + (2 * rest > unit or (2 * rest == unit and count % 2 == 1))) * unit
+    goes_up = 2 * rest > unit or (2 * rest == unit and count % 2 == 1)
+    return multiply_add(count + goes_up, unit, 0)

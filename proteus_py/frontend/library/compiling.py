@@ -21,6 +21,11 @@ def in_kernel() -> bool:
     return False
 
 
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """Of Python ints. In a kernel it fails where the result does not fit."""
+    return a * b + c
+
+
 def exactly(routine: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a routine with fast math turned off."""
     return routine(*arguments)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import replaces
+from . import checked, replaces
 from .compiling import refuse
 
 
@@ -141,6 +141,7 @@ def dist(p: Any, q: Any, /) -> Any:
     return length
 
 
+@checked
 def sumprod(p: Any, q: Any, /) -> Any:
     assert len(p) == len(q), "the two sequences differ in length"
     total = 0

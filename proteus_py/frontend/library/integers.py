@@ -1,4 +1,4 @@
-"""The functions of `math` on integers. As all Python ints in a kernel, results wrap at 64 bits."""
+"""The functions of `math` on integers. They fail where a result does not fit in 64 bits."""
 
 import math
 import operator
@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ..language import mul_hi
 from . import replaces
 
 
 def _size(number: Any) -> Any:
-    bits = np.uint64(operator.index(number))
+    bits = operator.index(number).astype(np.uint64)  # type: ignore[attr-defined]
     return -bits if number < 0 else bits
+
+
+def _product(a: Any, b: Any) -> Any:
+    if mul_hi(a, b):
+        raise OverflowError("the result does not fit in 64 bits")
+    return a * b
 
 
 def _euclid(a: Any, b: Any) -> Any:
@@ -32,8 +39,13 @@ def gcd(*numbers: Any) -> Any:
 def lcm(*numbers: Any) -> Any:
     result = np.uint64(1)
     for number in numbers:
-        result = result // _euclid(_size(number), result) * _size(number)
+        result = _product(result // _euclid(_size(number), result), _size(number))
     return int(result)
+
+
+def wrapping_lcm(a: Any, b: Any) -> Any:
+    """NumPy's."""
+    return _size(a) // _euclid(_size(a), _size(b)) * _size(b)
 
 
 def _natural(number: Any) -> Any:
@@ -47,34 +59,26 @@ def isqrt(n: Any, /) -> Any:
     square = _natural(n)
     # Rounding can make the float's root too large by one, but never too small.
     root = min(np.uint64(math.sqrt(square)), np.uint64(0xFFFFFFFF))
-    return int(root) - int(root * root > square)
+    return int(np.int64(root)) - int(root * root > square)
 
 
 @replaces(math.perm, math.factorial)
 def perm(n: Any, k: Any = None, /) -> Any:
     factor = _natural(n)
     count = factor if k is None else _natural(k)
-    result = int(count <= factor)
-    while count and result:  # a product of 66 factors in a row has wrapped to 0
-        result, factor, count = result * int(factor), factor - 1, count - 1
-    return result
+    result = np.uint64(count <= factor)
+    while count and result:
+        result, factor, count = _product(result, factor), factor - 1, count - 1
+    return int(result)
 
 
 @replaces(math.comb)
 def comb(n: Any, k: Any, /) -> Any:
-    """Divides last, by an inverse modulo 2**64, so that no step on the way loses bits."""
+    """Divides first, so that no step on the way is larger than the result."""
     total, chosen = _natural(n), _natural(k)
-    if chosen > total:
-        return 0
-    above, below, twos = 1, 1, 0
-    for step in range(int(min(chosen, total - chosen))):
-        factor, divisor = total - np.uint64(step), step + 1
-        while not factor & 1:
-            factor, twos = factor >> 1, twos + 1
-        while not divisor & 1:
-            divisor, twos = divisor >> 1, twos - 1
-        above, below = above * int(factor), below * divisor
-    inverse = below  # right in 3 bits, and each round of Newton's method doubles that
-    for _ in range(5):
-        inverse *= 2 - below * inverse
-    return above * inverse << twos
+    result, step = np.uint64(chosen <= total), np.uint64(0)
+    while result and step < min(chosen, total - chosen):
+        factor, step = total - step, step + 1
+        common = _euclid(result, step)
+        result = _product(result // common, factor // (step // common))
+    return int(result)

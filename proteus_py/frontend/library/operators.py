@@ -2,10 +2,12 @@
 
 import cmath
 import math
-import operator
 from typing import Any
 
 import numpy as np
+
+from ..language import mul_hi
+from . import checked
 
 
 def remainder(a: Any, b: Any) -> Any:
@@ -42,6 +44,22 @@ def integer_power(base: Any, exponent: Any) -> Any:
     return result
 
 
+@checked
+def watch_power(base: Any, exponent: Any) -> None:
+    """Under debug, it fails if the power overflows."""
+    result = type(base)(1)
+    for _ in range(min(exponent, 64)):
+        result *= base
+
+
+def kept_flags(value: Any, all_bits: Any, named_bits: Any) -> Any:
+    """The value of the IntFlag that an int makes. A negative one is cut to the flags' width."""
+    if value >= 0:
+        return value
+    is_within = value >= ~all_bits and not value & (all_bits ^ named_bits)
+    return value + (all_bits + 1 if is_within else max(all_bits + 1, 1 << value.bit_length()))
+
+
 def complex_divide(a: Any, b: Any) -> Any:
     """Smith's method, which scales so that nothing overflows early."""
     if abs(b.real) >= abs(b.imag):
@@ -71,35 +89,6 @@ def complex_power(a: Any, b: Any) -> Any:
     return type(a)(cmath.exp(b * cmath.log(a)))
 
 
-def range_length(numbers: Any) -> Any:
-    start, stop, step = numbers.start, numbers.stop, numbers.step
-    if step > 0:
-        return int(np.uint64(stop - start - 1) // np.uint64(step)) + 1 if start < stop else 0
-    return int(np.uint64(start - stop - 1) // np.uint64(-step)) + 1 if start > stop else 0
-
-
-def range_item(numbers: Any, index: Any) -> Any:
-    if isinstance(index, slice):
-        first, count, step = slice_axis(len(numbers), index.start, index.stop, index.step)
-        start, step = numbers.start + first * numbers.step, step * numbers.step
-        return range(start, start + count * step, step)
-    at = operator.index(index)
-    return numbers.start + numbers.step * (at + len(numbers) if at < 0 else at)
-
-
-def reversed_range(numbers: Any) -> Any:
-    start, step = numbers.start, numbers.step
-    if step == 1:
-        return range(numbers.stop - 1, start - 1, -1)
-    return range(start + (len(numbers) - 1) * step, start - step, -step)
-
-
-def in_range(numbers: Any, item: Any) -> Any:
-    start, stop, step = numbers.start, numbers.stop, numbers.step
-    between = start <= item < stop if step > 0 else stop < item <= start
-    return between and item == int(item) and (int(item) - start) % step == 0
-
-
 def contains(array: Any, item: Any) -> Any:
     for element in array:
         if (element == item) if array.ndim == 1 else contains(element, item):
@@ -107,23 +96,7 @@ def contains(array: Any, item: Any) -> Any:
     return False
 
 
-def _bound(given: Any, extent: Any, least: Any) -> Any:
-    at = operator.index(given)
-    return max(at + extent, least) if at < 0 else min(at, extent + least)
-
-
-def slice_axis(extent: Any, start: Any, stop: Any, step: Any) -> Any:
-    """The first index, the count and the step that a slice selects."""
-    step = 1 if step is None else operator.index(step)
-    if step > 0:
-        start = 0 if start is None else _bound(start, extent, 0)
-        stop = extent if stop is None else _bound(stop, extent, 0)
-    else:
-        start = extent - 1 if start is None else _bound(start, extent, -1)
-        stop = -1 if stop is None else _bound(stop, extent, -1)
-    return start, max(stop - start, 0) if step == 1 else len(range(start, stop, step)), step
-
-
+@checked
 def fill(array: Any, value: Any) -> None:
     if array.ndim == 0:
         array[()] = value
@@ -142,6 +115,7 @@ def _depth(items: Any) -> Any:
     return 1 + _depth(items[0]) if len(items) else 1
 
 
+@checked
 def assign_items(array: Any, items: Any) -> None:
     """Broadcasts a tuple, or nested ones, along the last axes."""
     if array.ndim > 1 and array.ndim > _depth(items):
@@ -208,6 +182,27 @@ def move(to: Any, source: Any, gap: Any) -> None:
         _copy_in_order(to, source, (gap > 0) == (to.strides[0] > 0))
     else:
         raise ValueError("the arrays of an assignment overlap; go through a local array")
+
+
+def resolved_shape(size: Any, shape: Any) -> Any:
+    """With the extent that -1 stands for."""
+    product, missing, is_huge = 1, 0, False
+    for extent in shape:
+        if extent < -1:
+            raise ValueError("reshape() takes no negative extent but -1")
+        missing += extent == -1
+        if product != 1 and extent != -1:
+            is_huge |= mul_hi(product, extent) != 0 or product * extent < 0
+        product *= abs(extent)
+    if missing > 1:
+        raise ValueError("reshape() takes -1 only once")
+    rest = size // product if missing else 1
+    if is_huge or product * rest != size or (missing and not product):
+        raise ValueError("reshape() must keep the size")
+    resolved: Any = ()
+    for extent in shape:
+        resolved += (rest if extent == -1 else extent,)
+    return resolved
 
 
 def is_dense(array: Any) -> Any:

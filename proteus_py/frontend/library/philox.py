@@ -42,6 +42,10 @@ def require_integers(*numbers: Any) -> None:
             refuse("pj.random expected an integer", "convert it with int()")
 
 
+def _in_64_bits(number: Any) -> Any:
+    return number if isinstance(number, np.uint64) else int(number)
+
+
 def draw(state: Any) -> Any:
     is_row = isinstance(state, np.ndarray) and state.ndim == 1 and state.itemsize == 8
     if not (is_row or (isinstance(state, tuple) and len(state) == 3)):
@@ -53,7 +57,7 @@ def draw(state: Any) -> Any:
     require_integers(seed, stream, counter)
     if is_row:
         state[2] = counter + 1
-    return _block(int(seed), int(stream), int(counter))
+    return _block(_in_64_bits(seed), _in_64_bits(stream), _in_64_bits(counter))
 
 
 def float_class(dtype: Any) -> Any:
@@ -70,7 +74,7 @@ def below(words: Any, count: Any) -> Any:
     for word in words[::-1]:
         part = np.uint64(word) * count_low + (carry & _WORD)
         carry = np.uint64(word) * count_high + (part >> 32) + (carry >> 32)
-    return int(carry)
+    return carry
 
 
 def uniform(words: Any, real: Any) -> Any:

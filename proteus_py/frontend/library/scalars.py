@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import replaces
+from . import checked, replaces
 from .compiling import refuse
 
 
@@ -56,25 +56,26 @@ def reciprocal(x: Any) -> Any:
 
 
 @replaces(np.clip)
+@checked
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     a = np.result_type(a).type(a)
+    # A Python int that every value of an integer's type passes is no bound on it.
     if low is not None:
-        a = np.maximum(a, _within(low, a))
-    return a if high is None else np.minimum(a, _within(high, a))
+        is_loose = _are_integers(a, low) and low < np.iinfo(a).min
+        a = a if is_loose else np.maximum(a, low)
+    if high is not None:
+        is_loose = _are_integers(a, high) and high > np.iinfo(a).max
+        a = a if is_loose else np.minimum(a, high)
+    return a
 
 
-def _within(bound: Any, a: Any) -> Any:
-    """A Python int beyond the range of an integer is no bound on it."""
-    if isinstance(bound, int) and isinstance(a, np.integer):
-        least, greatest = np.iinfo(a).min, np.iinfo(a).max
-        if bound > greatest:
-            return type(a)(greatest)
-        return type(a)(least) if bound < least else type(a)(bound)
-    return bound
+def _are_integers(a: Any, bound: Any) -> Any:
+    return isinstance(bound, int) and isinstance(a, np.integer)
 
 
 @replaces(np.where)
+@checked
 def where(condition: Any, x: Any, y: Any, /) -> Any:
     common = np.result_type(x, y).type
     return common(x) if condition else common(y)

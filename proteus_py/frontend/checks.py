@@ -1,0 +1,119 @@
+"""Fails where an integer does not fit: always where NumPy raises, and under debug where it warns.
+
+A check is one comparison and a call that does not return, with no memory of its own, so that
+LLVM deletes all of it once it knows the range of the integer.
+"""
+
+import functools
+
+from . import ir
+from .convert import as_int, as_number, convert, has_type, real_operand, type_of
+from .emitter import Emitter
+from .flow import Condition, both, either
+from .library import operators as library
+from .refusal import Refusal
+from .reports import fail_if
+from .types import F64, INT, Mixed, Scalar, options_of
+from .values import UNKNOWN, Operand, Value, i64, known
+
+_WITH_OVERFLOW = {"+": "add", "-": "sub", "*": "mul"}
+
+
+def _holds(type_: Scalar, other: Scalar) -> bool:
+    return type_.limits[0] <= other.limits[0] and other.limits[1] <= type_.limits[1]
+
+
+def _is_outside(e: Emitter, bits: Operand, own: Scalar, to: Scalar) -> Operand:
+    least, greatest = max(own.limits[0], to.limits[0]), min(own.limits[1], to.limits[1])
+    return e.ir.icmp_unsigned(">", e.ir.sub(bits, i64(least)), i64(greatest - least))
+
+
+def require_fit(e: Emitter, value: Value, to: Scalar, any_integer: bool = False) -> None:
+    """NumPy raises an error for a Python int that is out of a type's range."""
+    options = options_of(value.type) if to.kind in "iu" else ()
+    suspects = [o for o in options if o.kind in "iu" and (o.weak or any_integer)]
+    if not suspects:
+        return
+    value = as_number(value)
+    if (number := known(value)) is not UNKNOWN:
+        if not to.limits[0] <= number <= to.limits[1] and (not to.weak or not number >> 64):
+            raise Refusal(
+                f"the integer {number} is out of range for {to}", "use a wider type, or mask it"
+            )
+        return
+    suspects = [option for option in suspects if not _holds(to, option)]
+    if not suspects or not e.is_checked:
+        return
+    bits = convert(e, value, INT).first
+    if not isinstance(value.type, Mixed):
+        misfits = _is_outside(e, bits, suspects[0], to)
+    elif all(_holds(INT, o) and (o in suspects or _holds(to, o)) for o in options):
+        misfits = _is_outside(e, bits, INT, to)
+    else:
+        tests = (e.ir.and_(has_type(e, value, o), _is_outside(e, bits, o, to)) for o in suspects)
+        misfits = functools.reduce(e.ir.or_, tests)
+    summary = f"OverflowError: an integer is out of range for {to}"
+    if e.options.debug:
+        text = f"OverflowError: the integer {{}} is out of range for {to}".format
+        fail_if(e, misfits, summary, text, value)
+    else:
+        fail_if(e, misfits, summary)
+
+
+def require_storable(e: Emitter, value: Value, element: Scalar) -> None:
+    """Only an unsigned array lets NumPy's own integers wrap."""
+    require_fit(e, value, element, any_integer=element.kind == "i")
+    watch_truncation(e, value, element)
+
+
+def watch_truncation(e: Emitter, value: Value, to: Scalar) -> None:
+    """Under debug, it fails for a float that would saturate, and for a NaN."""
+    if not e.options.debug or to.kind not in "iu" or type_of(value).kind != "f":
+        return
+    whole = e.external("llvm.trunc.f64", "double", real_operand(e, value, F64))
+    least, greatest = to.limits
+    is_below = e.ir.fcmp_unordered("<", whole, whole.type(float(least)))
+    is_above = e.ir.fcmp_ordered(">=", whole, whole.type(float(greatest + 1)))
+    text = f"OverflowError: the float {{}} is out of range for {to}".format
+    summary = f"OverflowError: a float is out of range for {to}"
+    fail_if(e, e.ir.or_(is_below, is_above), summary, text, value)
+
+
+def to_int(e: Emitter, number: Value) -> Value:
+    """As int()."""
+    watch_truncation(e, number, INT)
+    return as_int(e, number)
+
+
+def _overflows(e: Emitter, symbol: str, x: Operand, y: Operand, type_: Scalar) -> Condition:
+    is_signed = type_.kind == "i"
+    if symbol in _WITH_OVERFLOW:
+        name = f"llvm.{'s' if is_signed else 'u'}{_WITH_OVERFLOW[symbol]}.with.overflow.{x.type}"
+        return e.ir.extract_value(e.external(name, ir.structure([x.type, "i1"]), x, y), 1)
+    if symbol == "//" and is_signed:
+        is_least = e.ir.icmp_signed("==", x, x.type(type_.limits[0]))
+        return both(e, is_least, e.ir.icmp_signed("==", y, y.type(-1)))
+    if symbol == "<<" and type_.weak:  # NumPy's integers lose their high bits on purpose
+        count = e.ir.and_(y, i64(63))
+        is_lost = e.ir.icmp_signed("!=", e.ir.ashr(e.ir.shl(x, count), count), x)
+        is_far = e.ir.and_(e.ir.icmp_signed("!=", count, y), e.ir.icmp_signed("!=", x, i64(0)))
+        return either(e, is_lost, is_far)
+    return False
+
+
+def report_overflow(e: Emitter, holds: Condition, symbol: str, type_: Scalar, *of: Value) -> None:
+    text = f"OverflowError: {{}} {symbol} {{}} overflows {type_}".format
+    fail_if(e, holds, f"OverflowError: `{symbol}` overflows {type_}", text, *of)
+
+
+def watch(e: Emitter, symbol: str, a: Value, b: Value, type_: Scalar) -> None:
+    """Fails if an operator on integers would overflow, or divide by zero."""
+    x, y = convert(e, a, type_), convert(e, b, type_)
+    if symbol in ("//", "%"):
+        by_zero = e.ir.icmp_signed("==", y.first, y.first.type(0))
+        holds = by_zero if known(b) is UNKNOWN else bool(known(b) == 0)
+        fail_if(e, holds, "ZeroDivisionError: integer division by zero")
+    if symbol == "**":
+        e.call(library.watch_power, x, y)
+    else:
+        report_overflow(e, _overflows(e, symbol, x.first, y.first, type_), symbol, type_, a, b)
