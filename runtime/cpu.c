@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -64,6 +65,22 @@ static _Noreturn void fail(pj_cpu_context *context, uint32_t site, const uint64_
     _longjmp(context->escape, 1);
 }
 
+/* Loaded C, C++ and Fortran has no parameter through which it could be given its context. */
+static _Thread_local pj_cpu_context *running;
+
+/* Loaded code calls this where it would end the process. An OpenMP region cannot be left, since its
+   other threads would go on with the caller's stack. */
+static _Noreturn void fault(const char *reason) {
+    int (*in_parallel)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_in_parallel");
+    if (!running || (in_parallel && in_parallel())) {
+        fprintf(stderr, "proteus-py: loaded code failed in a thread of its own: %s\n", reason);
+        abort();
+    }
+    uint64_t words[32] = {0};
+    snprintf((char *)words, sizeof words, "%s", reason);
+    fail(running, UINT32_MAX, words, sizeof words / sizeof *words);
+}
+
 void *pj_cpu_symbol(const char *name, void *unused) {
     (void)unused;
     static const struct {
@@ -72,6 +89,7 @@ void *pj_cpu_symbol(const char *name, void *unused) {
     } services[] = {
         {"proteus_print", print},
         {"proteus_fail", fail},
+        {"proteus_fault", fault},
         {"proteus_barrier", pj_block_barrier},
         {"proteus_shuffle", pj_warp_shuffle},
         {"proteus_ballot", pj_warp_ballot},
@@ -109,7 +127,10 @@ static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_conte
 static void work(void *data, int seat) {
     const launch *job = data;
     pj_cpu_context context = {.shape = *job->shape, .log = job->log};
+    pj_cpu_context *outer = running;
+    running = &context;
     if (!_setjmp(context.escape)) run_shares(job, &context, seat);
+    running = outer;
 }
 
 static int64_t nanoseconds(void) {
@@ -157,5 +178,8 @@ void pj_cpu_call(const pj_cpu_kernel *function, const void *parameters, pj_log *
     pj_cpu_context context;
     context.log = log;
     context.block = NULL;
+    pj_cpu_context **volatile current = &running, *outer = *current;
+    *current = &context;
     if (!_setjmp(context.escape)) function->entry(parameters, &context, 0, 1);
+    *current = outer;
 }

@@ -17,8 +17,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+from proteus_py import ir
 from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import NativeCode
+from proteus_py.ir.faults import may_fault, report_faults
 
 from .. import installation, programs
 from ..command import Command, Input, flatten, parse_command
@@ -26,9 +28,11 @@ from ..extraction.ir_text import Module
 from ..jobs import plan_jobs
 from ..messages import BuildError, warn_placed
 from ..scanning import STANDARD_INPUT
+from .bounds import Bounds
 from .directives import Marks
 from .flang import Compile, compile_in, find_flang
-from .unit import Unit, without_markers
+from .hlfir import read_subprograms
+from .unit import Exported, Unit, without_markers
 
 _LOCAL = {"internal", "private"}
 _FOR_THE_LINK = ("-l", "-L", "-Wl,", "-Xlinker")
@@ -36,17 +40,35 @@ _FOR_CLANG = ("--offload-arch", "--cuda-", "-std=c", "-std=gnu")
 
 # STOP and the runtime's errors would end Python. They unwind to the caller instead, which catches
 # any exception. The one that is raised is all zeros: of no language, and with nothing to clean up.
+# A parallel region cannot be left, since the other threads would go on with the caller's stack.
 _UNWINDING = """
 define hidden void @__wrap_exit(i32) {
   call void @__wrap_abort()
   unreachable
 }
 define hidden void @__wrap_abort() {
+  %has_openmp = icmp ne ptr @omp_in_parallel, null
+  br i1 %has_openmp, label %ask, label %raise
+ask:
+  %answer = call i32 @omp_in_parallel()
+  %is_parallel = icmp ne i32 %answer, 0
+  br i1 %is_parallel, label %end, label %raise
+raise:
   %exception = call ptr @calloc(i64 1, i64 32)
   call i32 @_Unwind_RaiseException(ptr %exception)
+  br label %end
+end:
   call void @__real_abort()
   unreachable
 }
+@format = private constant [19 x i8] c"Fortran error: %s\\0A\\00"
+define hidden void @proteus_fault(ptr %reason) {
+  call i32 (i32, ptr, ...) @dprintf(i32 2, ptr @format, ptr %reason)
+  call void @__wrap_abort()
+  unreachable
+}
+declare i32 @dprintf(i32, ptr, ...)
+declare extern_weak i32 @omp_in_parallel()
 declare ptr @calloc(i64, i64)
 declare i32 @_Unwind_RaiseException(ptr)
 declare void @__real_abort()
@@ -114,11 +136,33 @@ def _read(command: Command, path: str, stdin: bytes, scratch: Path) -> _Source:
     return _Source(step, scratch, module, step.hlfir(scratch), Marks(command, path))
 
 
+def _with_faults_reported(text: str) -> str:
+    if not may_fault(text):
+        return text
+    report_faults(module := ir.parse_module(text))
+    return ir.print_module(module) + "\n"
+
+
+def _with_bounds(codes: list[NativeCode], source: _Source, exported: Exported) -> list[NativeCode]:
+    named = {each.name: each for each in read_subprograms(source.hlfir) if each.is_defined}
+    bounds = [Bounds(named[code.name], code) for code in codes]
+    if not (added := "".join(each.hlfir() for each in bounds if each.wanted)):
+        return codes
+    before, brace, after = source.hlfir.rpartition("\n}")
+    module = Module(source.step.ir_of(f"{before}\n{added}{brace}{after}", source.scratch))
+    pairs = zip(bounds, codes, strict=True)
+    return [each.completed(module, exported) if each.wanted else code for each, code in pairs]
+
+
 class _Library:
     def __init__(self, command: Command, sources: Sequence[_Source], flags: Sequence[str]) -> None:
         self._command, self._sources = command, sources
         # Two bundles with the same name for their library share it, and its variables.
-        texts = [*flags, *(f"{source.ir}{source.marks.directives}" for source in sources)]
+        texts = [
+            _UNWINDING,
+            *flags,
+            *(f"{source.ir}{source.marks.directives}" for source in sources),
+        ]
         self.name = "pj_" + hashlib.sha256(os.fsencode("\0".join(texts))).hexdigest()[:24]
         self._exports: dict[tuple[int | None, str], str] = {}  # by the source, for a local symbol
         self.roots: list[str] = []  # whatever these call has to be there
@@ -139,7 +183,9 @@ class _Library:
             # A variable with no name, as OpenMP's are, has a number, which is not to be quoted.
             targets = ((f"@{s}" if s.isdecimal() else spelled(s), name) for s, name in own)
             aliases = (f"@{name} = alias i8, ptr {target}\n" for target, name in targets)
-            source.step.finish("".join([source.ir, *aliases]), source.scratch)
+            source.step.finish(
+                "".join([_with_faults_reported(source.ir), *aliases]), source.scratch
+            )
             words.append(source.step.output)
         (unwinding := scratch / "unwinding.ll").write_text(_UNWINDING)
         words.append(str(unwinding))
@@ -192,9 +238,9 @@ def procedures_in(
     library, codes = _Library(command, sources, flags), []
     for number, source in enumerate(sources):
         unit = Unit(source.ir, source.hlfir, source.marks.directives)
-        for item in unit.extract(partial(library.export, number)):
-            codes += [item.code] if item.code else []
-            library.roots.append(item.symbol)
+        items = unit.extract(exported := partial(library.export, number))
+        codes += _with_bounds([item.code for item in items if item.code], source, exported)
+        library.roots += (item.symbol for item in items)
         for message in dict.fromkeys(unit.warnings):
             warn_placed(message)
     users = [number for number, code in enumerate(codes) if _needs_library(code)]

@@ -79,6 +79,12 @@ class Compile:
             raise CompilerFailed(run.returncode)
         return path.read_text("latin-1")
 
+    def ir_of(self, hlfir: str, scratch: Path) -> str:
+        (path := scratch / "edited.mlir").write_text(hlfir, "latin-1")
+        words = self._front_end("-emit-llvm", output := scratch / "edited.ll", *_NO_PASSES)
+        programs.run([*words[:-3], "-x", "fir", str(path)])
+        return output.read_text("latin-1")
+
     def finish(self, ir: str, scratch: Path) -> None:
         (path := scratch / "unit.ll").write_text(ir, "latin-1")
         programs.run([*self._options, "-o", self.output, "-x", "ir", str(path)])

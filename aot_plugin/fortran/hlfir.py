@@ -82,6 +82,7 @@ class Argument:
 class Subprogram:
     def __init__(self, lines: list[str]) -> None:
         """`lines` are its header, and any body up to its closing brace."""
+        self.source = lines
         self._lines = [line.replace("->", "to") for line in lines]
         found = _HEADER.match(lines[0])
         assert found
@@ -89,6 +90,11 @@ class Subprogram:
         self._items, end = split_list(self._lines[0], found.end())
         self._rest = self._lines[0][end + 1 :]
         self.calls_module = any("@_QMproteusP" in line for line in lines[1:])
+
+    @property
+    def parameters(self) -> list[str]:
+        """As its header has them. None of them may be a procedure, whose type has an arrow."""
+        return self._items
 
     @property
     def is_the_compilers(self) -> bool:

@@ -8,7 +8,7 @@ from proteus_py.core.native import CType, NativeParameter
 
 from .changes import Changes
 from .hlfir import Subprogram
-from .variables import Formula, Scope, Variable
+from .variables import Formula, Scope, Variable, variables_in
 
 _INTENTS = ("in", "out", "inout")
 _VOID = CType("void", 0, "void")
@@ -21,14 +21,27 @@ def _postfix(formula: Formula) -> Iterator[str]:
         yield formula.name if isinstance(formula, Variable) else str(formula)
 
 
+def _is_of_arguments(formula: Formula) -> bool:
+    """Python can evaluate only such a one."""
+    return not any(each.is_shared or "%" in each.name for each in variables_in(formula))
+
+
+def _is_assumed_size(subprogram: Subprogram, position: int) -> bool:
+    for declaration in subprogram.operations("hlfir.declare"):
+        shape = subprogram.source_of(declaration, 1)
+        if shape and subprogram.position_of(declaration) == position:
+            last = subprogram.source_of(shape, len(shape.operands) - 1)
+            return last is not None and last.name == "fir.assumed_size_extent"
+    return False
+
+
 def _obstacle(variable: Variable) -> str | None:
     element, descriptor = variable.type.element, variable.descriptor
     if kind := {"pointer", "allocatable"} & variable.attributes:
         return f"has the {min(kind)} attribute"
     if element.kind == "character":
         is_text = variable.type is element and not descriptor and element.alignment == 1
-        is_input = not {"intent_out", "intent_inout"} & variable.attributes
-        return None if is_text and is_input and variable.place else "is not a string to be read"
+        return None if is_text and variable.place else "is not one string of the default kind"
     if descriptor and descriptor.type.name == "class":
         return "is polymorphic"
     if not element.is_plain:
@@ -45,7 +58,9 @@ def _dummy(variable: Variable, changes: Changes, folded: str) -> Dummy:
     return Dummy(
         "descriptor" if variable.descriptor else "reference" if variable.place else "value",
         intent,
-        tuple(() if formula is None else tuple(_postfix(formula)) for formula in formulas),
+        tuple(
+            tuple(_postfix(f)) if f is not None and _is_of_arguments(f) else () for f in formulas
+        ),
         "optional" in variable.attributes,
         "contiguous" in variable.attributes,
         intent != "in" and (bool(intent) or changes.may_be_written(variable)),
@@ -68,7 +83,7 @@ def describe(
         return refused("its result is not a number or a logical; make it an argument")
     strings = [argument for argument in subprogram.arguments if argument.type.kind == "boxchar"]
     lengths = iter(range(argument_count - len(strings), argument_count))
-    parameters, dummies = [], []
+    parameters, dummies = [], list[Dummy]()
     for argument, own in zip(subprogram.arguments, scope.ir_arguments, strict=True):
         name = argument.name
         if not (found := scope.named(name)):
@@ -82,6 +97,7 @@ def describe(
         element = variable.type.element
         c_type = replace(element.c_type, name=element.name)
         parameters.append(NativeParameter(name, c_type, tuple(pieces)))
-        dummies.append(_dummy(variable, changes, "value" if has_value else "shape" * has_shape))
+        dummy = _dummy(variable, changes, "value" if has_value else "shape" * has_shape)
+        dummies.append(replace(dummy, is_assumed_size=_is_assumed_size(subprogram, len(dummies))))
     returned = result.c_type if result else _VOID
     return tuple(parameters), returned, Procedure(tuple(dummies))

@@ -27,6 +27,7 @@ LOG_FAILED = 1
 LOG_FAILURE = 2
 MAX_RECORD_WORDS = 253
 LOG_PRINTED = LOG_FAILURE + 1 + MAX_RECORD_WORDS
+FAULT_SITE = 0xFFFFFFFF  # on a CPU, that of a failure in loaded code. Its words are a C string
 LOG_CAPACITY = 1 << 20
 
 # Sizes below this are passed to a GPU in 32 bits, where sums of two cannot overflow.

@@ -15,6 +15,9 @@ SUFFIXES = (*_SUFFIXES, *map(str.upper, _SUFFIXES))
 DESCRIPTOR_BYTES = DIMENSION_BYTES = 24
 LOWER_BOUND, EXTENT, STRIDE = 0, 8, 16
 
+LENGTH = -1  # in place of an axis, for a string
+ASSUMED_SIZE = "assumed_size"  # see compiler/native/assumed_sizes.py
+
 
 def dimension_word(axis: int, word: int) -> int:
     return DESCRIPTOR_BYTES + axis * DIMENSION_BYTES + word
@@ -34,6 +37,7 @@ class Dummy:
     is_contiguous: bool = False  # though it has a descriptor
     is_written: bool = False  # as far as can be seen, or is declared
     folded: str = ""  # value or shape
+    is_assumed_size: bool = False
 
 
 @packable
@@ -45,3 +49,7 @@ class Procedure:
     # that were built together name the same one, and the first of them has its contents.
     library_name: str = ""
     library: bytes = b""
+    # The argument and axis of each bound that has no formula, and the packed NativeCode that
+    # computes them. It takes a position in this list, and then the procedure's arguments.
+    computed: tuple[tuple[int, int], ...] = ()
+    bounds: bytes = b""

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from ..core.abi import FAULT_SITE
 from ..core.errors import LaunchError, ProteusWarning
 from ..frontend.emitter import Site
 from ..frontend.reports import rebuild
@@ -14,6 +15,10 @@ def report(kernel: str, sites: Sequence[Site], records: bytes, cut_short: bool =
     failure, start = None, 0
     while start < len(records):
         number, length = struct.unpack_from("II", records, start)
+        if number == FAULT_SITE:
+            reason = records[start + 8 :].partition(b"\0")[0].decode(errors="replace")
+            failure, start = f"{kernel}: {reason}", start + 8 + 8 * length
+            continue
         site, end = sites[number], start + 8 + 8 * length
         text = site.text(*rebuild(site.values, records[start + 8 : end]))
         if site.is_failure:

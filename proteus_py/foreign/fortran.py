@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import LaunchError
-from ..core.fortran import Dummy
+from ..core.fortran import LENGTH, Dummy
 from ..core.native import CType, NativeCode
+from ..core.packing import unpack
 from ..dispatch.signature import Argument
 from ..frontend import types
 from ..frontend.arrays import load, note_write, shape_of
@@ -25,6 +26,8 @@ from .fortran_libraries import open_library
 from .native import Demands, NativeFunction, limits_of, piece_for
 from .routines import identifiers, link, stand_in
 
+_STOPPED = "it came to a STOP or a run-time error; Fortran has printed any reason"
+
 
 @dataclass(frozen=True)
 class _Parameter:
@@ -38,7 +41,7 @@ class _Parameter:
 
     @property
     def is_returned(self) -> bool:
-        return self.dummy.intent in ("out", "inout") and not self.dummy.extents
+        return self.dummy.intent in ("out", "inout") and not (self.dummy.extents or self.is_string)
 
     @property
     def is_given(self) -> bool:
@@ -92,8 +95,12 @@ def _slots_of(parameter: _Parameter, given: Type) -> list[Slot]:
     if _is_absent(given) and dummy.is_optional:
         return []
     if parameter.is_string:
-        if not isinstance(given, Static) or not isinstance(given.value, str):
-            raise LaunchError(f"`{name}` is declared as {parameter}, but is {given}; pass a str")
+        is_bytes = isinstance(given, Array) and given.ndim == 1 and given.element is types.U8
+        is_text = isinstance(given, Static) and isinstance(given.value, str)
+        is_output = dummy.intent in ("out", "inout")
+        if not is_bytes and (is_output or not is_text):
+            wanted = "an array of uint8 to receive it" if is_output else "a str"
+            raise LaunchError(f"`{name}` is declared as {parameter}, but is {given}; pass {wanted}")
     elif dummy.extents or (isinstance(given, Array) and dummy.passing == "reference"):
         _check_array(parameter, given)
     else:
@@ -175,6 +182,11 @@ class FortranProcedure(NativeFunction):
         if isinstance(value.type, Array) and parameter.dummy.passing != "value":
             if parameter.dummy.is_written:
                 note_write(e, value)
+            if parameter.dummy.is_assumed_size:
+                return arrays.checked_address(e, parameter.name, value)
+            if parameter.is_string:
+                arrays.check_order(e, parameter.name, value)
+                _check_length(e, parameter, value, i64(parameter.type.size))
             is_plain = parameter.dummy.passing == "reference"
             return value.first if is_plain else arrays.descriptor_of(e, value, parameter.type)
         if _is_absent(value.type):
@@ -182,6 +194,46 @@ class FortranProcedure(NativeFunction):
         if parameter.is_string:
             return _string(e, _text_of(parameter, value), parameter.dummy.is_written)
         return self._bytes(e, parameter.type.size, _slots_of(parameter, value.type), value)
+
+    def _check_formulas(
+        self, e: Emitter, parameter: _Parameter, array: Value, extents: list[Operand | None]
+    ) -> None:
+        """Checks an array whose shape follows from formulas alone."""
+        dummy, number = parameter.dummy, self._all.index(parameter)
+        if any(number == owner for owner, _ in self._procedure.computed):
+            return
+        declared = extents[: len(extents) - dummy.is_assumed_size]
+        if dummy.passing == "reference" and any(extent is None for extent in declared):
+            raise Refusal(
+                f"this bundle does not say how large `{parameter.name}` must be", "build it again"
+            )
+        arrays.check_extents(e, parameter.name, array, extents)
+
+    def _check_computed(
+        self,
+        e: Emitter,
+        values: dict[str, Value],
+        extents: dict[str, list[Operand | None]],
+        images: Sequence[Operand],
+    ) -> None:
+        """Checks the other arrays and the strings, each before a later bound may read it."""
+        computed = enumerate(self._procedure.computed)
+        for number, own in itertools.groupby(computed, lambda item: item[1][0]):
+            parameter = self._all[number]
+            name, value = parameter.name, values[parameter.name]
+            if _is_absent(value.type):
+                continue
+            symbol = link(e, (unpack(self._procedure.bounds, NativeCode),))
+            for position, (_, axis) in own:
+                e.ir.store(i64(position), which := e.allocate(8))
+                fail_if(e, e.external(symbol, "i1", which, *images, at := e.allocate(8)), _STOPPED)
+                bound = e.ir.load(at, typ=IR_TYPES["i64"], align=1)
+                if axis == LENGTH:
+                    _check_length(e, parameter, value, bound)
+                else:
+                    extents[name][axis] = bound
+            if name in extents:
+                arrays.check_extents(e, name, value, extents[name])
 
     def _lower(self, e: Emitter, arguments: Sequence[Value]) -> Value:
         values = dict(zip(self._names, arguments, strict=True))
@@ -195,11 +247,12 @@ class FortranProcedure(NativeFunction):
                 reason, remedy or "call it from a procedure that Python can call"
             ) from None
         open_library(self._procedure)
-        known, copied = self._integers(e, values), []
+        known, copied, extents = self._integers(e, values), [], {}
         for parameter in self._given:
             name, value = parameter.name, values[parameter.name]
             if parameter.dummy.extents and isinstance(value.type, Array):
-                arrays.check_extents(e, name, parameter.dummy, value, known)
+                extents[name] = [arrays.evaluate(e, f, known) for f in parameter.dummy.extents]
+                self._check_formulas(e, parameter, value, extents[name])
                 if parameter.needs_order and parameter.folds_contents:
                     copied.append(name)
                 elif parameter.needs_order:
@@ -215,15 +268,14 @@ class FortranProcedure(NativeFunction):
             images.append(image := e.allocate(16))
             e.ir.store(address, image)
             if parameter.is_string:
-                e.ir.store(
-                    i64(len(_text_of(parameter, values[parameter.name]))), e.offset(image, 8)
-                )
+                e.ir.store(_length_of(parameter, values[parameter.name]), e.offset(image, 8))
         e.unit.communicates = True
+        self._check_computed(e, values, extents, images)
         result = e.allocate(self._code.result.size + 16)
         stopped = e.external(link(e, self._builds), "i1", *images, result)
         for name in copied:
             e.external("free", "void", values[name].first)
-        fail_if(e, stopped, "it came to a STOP or a run-time error; Fortran has printed any reason")
+        fail_if(e, stopped, _STOPPED)
         return self._results(e, result, addresses, values)
 
     def _results(
@@ -258,6 +310,16 @@ def _string(e: Emitter, text: bytes, is_written: bool) -> Operand:
         return constant
     e.external("memcpy", "ptr", copy := e.allocate(len(text) + 1), constant, i64(len(text)))
     return copy
+
+
+def _length_of(parameter: _Parameter, string: Value) -> Operand:
+    is_bytes = isinstance(string.type, Array)
+    return shape_of(string)[0] if is_bytes else i64(len(_text_of(parameter, string)))
+
+
+def _check_length(e: Emitter, parameter: _Parameter, string: Value, declared: Operand) -> None:
+    is_short = e.ir.icmp_signed("<", _length_of(parameter, string), declared)
+    fail_if(e, is_short, f"`{parameter.name}` is shorter than its declared length")
 
 
 def _text_of(parameter: _Parameter, value: Value) -> bytes:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..core.fortran import EXTENT, LOWER_BOUND, STRIDE, Dummy, dimension_word
+from ..core.fortran import ASSUMED_SIZE, EXTENT, LOWER_BOUND, STRIDE, dimension_word
 from ..core.native import CType
 from ..frontend.arrays import array_type, axes_of, shape_of, view
 from ..frontend.emitter import Emitter
@@ -29,7 +29,8 @@ _TYPE_CODES = {
 }
 
 
-def _evaluate(e: Emitter, formula: Sequence[str], known: Mapping[str, Operand]) -> Operand | None:
+def evaluate(e: Emitter, formula: Sequence[str], known: Mapping[str, Operand]) -> Operand | None:
+    """`known` are the integers that an extent may be declared with."""
     stack: list[Operand] = []
     for token in formula:
         if token in ("+", "-", "*", "max()", "min()"):
@@ -48,11 +49,8 @@ def _evaluate(e: Emitter, formula: Sequence[str], known: Mapping[str, Operand]) 
     return stack[0] if stack else None
 
 
-def check_extents(
-    e: Emitter, name: str, dummy: Dummy, array: Value, known: Mapping[str, Operand]
-) -> None:
-    """`known` are the integers that the extents may be declared with. The last may be longer."""
-    wanted = [_evaluate(e, formula, known) for formula in dummy.extents]
+def check_extents(e: Emitter, name: str, array: Value, wanted: Sequence[Operand | None]) -> None:
+    """The last may be longer. None stands for an extent that the procedure assumes."""
     shape, is_bad, is_used = shape_of(array), IR_TYPES["i1"](0), IR_TYPES["i1"](1)
     for axis, (given, extent) in enumerate(zip(shape, wanted, strict=True), 1):
         if extent is not None:
@@ -85,6 +83,13 @@ def check_order(e: Emitter, name: str, array: Value) -> None:
         gaps = e.ir.or_(gaps, e.ir.and_(is_long, e.ir.icmp_signed("!=", stride, wanted)))
     message = f"`{name}` has gaps, or is not in Fortran's order; pass np.asfortranarray({name})"
     fail_if(e, e.ir.and_(gaps, e.ir.icmp_signed("!=", size, i64(0))), message)
+
+
+def checked_address(e: Emitter, name: str, array: Value) -> Operand:
+    """The compiler checks each access through this against the end of the array."""
+    reason = f"it went outside `{name}`, which has an assumed size; pass a larger array"
+    size, text = _dense_axes(e, array)[1], e.unit.constant(reason.encode() + b"\0")
+    return e.external(ASSUMED_SIZE, "ptr", array.first, size, text)
 
 
 def copy_in_order(e: Emitter, array: Value) -> Value:

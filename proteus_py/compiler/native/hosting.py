@@ -10,13 +10,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import llvmlite.binding as llvm
+
+from ... import ir
 from ...core.candidate import read_tuning
 from ...core.errors import CompileError
 from ...core.ir_syntax import leading_type, split
 from ...core.job import Job
 from ...core.native import ENTRY, NativeCode
-from ..passes import machine_for, rewritten, run
+from ...ir.faults import may_fault, report_faults
+from ..passes import machine_for, parse, rewritten, run
 from ..targets import is_amd
+from .assumed_sizes import with_checked_accesses
 from .exceptions import DECLARATIONS, PERSONALITY, catching
 from .launch import fold_launch
 from .linkage import check_references
@@ -108,12 +113,28 @@ def _refuse_state(module: Any, code: NativeCode) -> None:
                 )
 
 
+def _with_faults_reported(code: NativeCode, target: str, context: Any) -> NativeCode:
+    if code.link or code.externals:
+        from ..linking.bitcode import with_inputs
+
+        code = replace(with_inputs(code, target, context), link=(), externals=())
+    with llvm.parse_bitcode(code.bitcode, context) as module:
+        text = str(module)
+    if not may_fault(text):
+        return code
+    report_faults(model := ir.parse_module(text))
+    with parse(ir.print_module(model), llvm.create_context()) as module:
+        return replace(code, bitcode=module.as_bitcode())
+
+
 def _guest(
     code: NativeCode, symbol: str, job: Job, libdevice: str, context: Any
 ) -> tuple[Any, str]:
     """The module that defines `symbol`, and the attributes that its caller must take over."""
     machine, inherited, effort = machine_for(job.target), [], read_tuning(job.tuning).effort
-    module = settled(replace(code, imports=()), job.target, libdevice, context, effort)
+    own = replace(code, imports=())
+    own = own if code.is_kernel else _with_faults_reported(own, job.target, context)
+    module = settled(own, job.target, libdevice, context, effort)
     _refuse_state(module, code)
 
     def rewrite(text: str) -> str:
@@ -155,4 +176,5 @@ def with_native_code(module: Any, job: Job, libdevice: str, context: Any) -> Any
         module = rewritten(module, lambda text: edit_functions(text, fold), machine, context)
         module = with_sized_arrays(module, job.target, context)
         check_references(module, codes[0])
-    return module
+        return module
+    return with_checked_accesses(module, machine, context)
