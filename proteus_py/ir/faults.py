@@ -10,6 +10,7 @@ from .values import Integer, Literal, Value, byte_string, integer
 FAULT = "proteus_fault"
 
 _DIVISIONS = ("sdiv", "udiv", "srem", "urem")
+_PROMISES = ("willreturn", "memory", "speculatable")
 _ENDINGS = {
     "abort": "it called abort()",
     "exit": "it called exit()",
@@ -49,7 +50,14 @@ def fault_if(function: Function, place: Instruction, condition: Value, reason: V
     failed.insert(Instruction("unreachable", VOID))
     function.blocks.insert(function.blocks.index(first) + 1, rest)
     function.blocks.append(failed)
-    function.attributes -= ("willreturn", "memory", "speculatable")
+
+
+def forget_promises(module: Module) -> None:
+    """After `fault_if`, a function that was known to return and to have no effect may not."""
+    for function in module.definitions:
+        function.attributes -= _PROMISES
+        for call in function.calls():
+            call.attributes -= _PROMISES
 
 
 def _check_division(function: Function, division: Instruction) -> None:
@@ -100,7 +108,9 @@ def report_faults(module: Module) -> None:
         if (ending := module.function(name)) and not ending.is_defined:
             for call in ending.calls():
                 _report_ending(module, call, reason)
-    fault = module.function(FAULT)
-    if fault and any(word in name for name in module.globals for word in _THREADS):
+    if not (fault := module.function(FAULT)):
+        return
+    forget_promises(module)
+    if any(word in name for name in module.globals for word in _THREADS):
         for call in fault.calls():
             Builder.before(module, call).intrinsic("llvm.trap", VOID)

@@ -10,7 +10,7 @@ SOURCE = """
 #include <stdlib.h>
 typedef int pair __attribute__((vector_size(8)));
 extern "C" long linked(long, long);
-__attribute__((noinline)) static long quotient(long a, long b) { return a / b; }
+__attribute__((noinline, const)) static long quotient(long a, long b) { return a / b; }
 static void raises() { throw 1; }
 static void promises() noexcept { raises(); }
 __attribute__((annotate("jit"))) long act(int how, long a, long b) {

@@ -8,7 +8,7 @@ from typing import Any
 from ... import ir
 from ...core.errors import CompileError
 from ...core.fortran import ASSUMED_SIZE
-from ...ir.faults import fault_if
+from ...ir.faults import fault_if, forget_promises
 from ...ir.types import I64, PTR
 from ..passes import rewritten, run
 
@@ -110,6 +110,7 @@ def with_checked_accesses(module: Any, machine: Any, context: Any) -> Any:
         if is_done := not callees or rounds > _MOST_DEPTH:
             for checker in checkers:
                 checker.check()
+            forget_promises(model)
             for call in calls:
                 call.substitute(call.arguments[0])
         return ir.print_module(model)
