@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from toolchains import proteus_cc, run_program, script
 
 from proteus_py.cache import eviction
 from proteus_py.cache.folder import open_folder
@@ -113,3 +114,48 @@ def test_a_rank_does_not_use_the_file_that_replaced_its_connection(take_over):
         with pytest.raises(DescriptorLost):
             line.greet(bytes(32))
         line.close()
+
+
+NATIVE = r"""
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+__attribute__((annotate("jit", 1))) int rest(int m, int x) { return x % m; }
+
+static int ends[8][2];
+
+/* The first worker makes the file `started`, and then waits for `closed`. */
+static void *become_daemon(void *unused) {
+    while (access("started", F_OK) != 0) usleep(1000);
+    usleep(50000);
+    for (int file = 3; file < 64; file++) close(file);
+    for (int i = 0; i < 8; i++) socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]);
+    for (int i = 0; i < 16; i++) write(ends[i / 2][i % 2], "own", 3);
+    close(creat("closed", 0600));
+    return NULL;
+}
+
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, become_daemon, NULL);
+    int result = rest(7, 9), whole = 0;
+    pthread_join(thread, NULL);
+    char data[64];
+    for (int i = 0; i < 16; i++) whole += recv(ends[i / 2][i % 2], data, 64, MSG_DONTWAIT) == 3;
+    printf("%d %d\n", result, whole);
+}
+"""
+
+
+def test_a_native_program_may_close_the_channel_of_a_busy_worker(clang, tmp_path):
+    (tmp_path / "daemon.c").write_text(NATIVE)
+    proteus_cc(clang, "-O1", "-pthread", tmp_path / "daemon.c", "-o", tmp_path / "daemon")
+    waits = "touch started; timeout 60 sh -c 'until [ -e closed ]; do sleep 0.01; done'"
+    script(tmp_path / "python", f'{waits}\nexec "{sys.executable}" "$@"')
+    outcome = run_program(tmp_path / "daemon", cwd=tmp_path, PROTEUS_PYTHON=tmp_path / "python")
+    assert (outcome.stdout, outcome.stderr) == ("2 16\n", "")
+    # The worker that was cut off may still have stored the code.
+    assert outcome.stats["compiles"] + outcome.stats["disk_hits"] == 1
