@@ -1,7 +1,6 @@
 """Python kernels and functions whose parameters are all annotated: into a bundle, and back."""
 
 import ast
-import inspect
 import itertools
 import json
 import os
@@ -23,6 +22,7 @@ from ..frontend.emitter import Emitter, Site
 from ..frontend.refusal import Place, Refusal
 from ..frontend.reports import composite
 from ..frontend.routine import Options, Routine
+from ..frontend.signatures import signature_of
 from ..frontend.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
 from ..frontend.values import IR_TYPES, Value, make_tuple
 from .routines import link, stand_in, with_externals
@@ -130,7 +130,7 @@ def untyped_parameters(routine: Routine) -> list[str]:
             return wanted.dtype is not None and wanted.ndim is not None
         return wanted is not None
 
-    names = inspect.signature(routine.function, follow_wrapped=False).parameters
+    names = signature_of(routine.function).parameters
     return [name for name in names if not is_typed(name)]
 
 
@@ -173,7 +173,7 @@ def sites_of(code: TypedCode) -> tuple[Site, ...]:
 
 
 def _defaults(routine: Routine) -> dict[str, Any]:
-    parameters = inspect.signature(routine.function, follow_wrapped=False).parameters.values()
+    parameters = signature_of(routine.function).parameters.values()
     given = {p.name: p.default for p in parameters if p.default is not p.empty}
     plain = {name: v.item() if isinstance(v, np.generic) else v for name, v in given.items()}
     for name, value in plain.items():
@@ -187,7 +187,7 @@ def _defaults(routine: Routine) -> dict[str, Any]:
 
 def build(name: str, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> TypedCode:
     expected = annotations.expected_types(routine.function)
-    names = tuple(inspect.signature(routine.function, follow_wrapped=False).parameters)
+    names = tuple(signature_of(routine.function).parameters)
     try:
         by_name = {each: _declared(expected[each], n) for n, each in enumerate(names)}
     except Refusal as refusal:

@@ -13,6 +13,7 @@ import numpy as np
 from ..core.errors import ConfigError
 from . import types
 from .scopes import FunctionNode
+from .signatures import annotations_of
 from .types import Scalar, Type, options_of, scalar_named_by
 
 
@@ -64,7 +65,7 @@ def meaning(annotation: object) -> Expected | None:
 def expected_types(function: FunctionType) -> dict[str, Expected]:
     """By parameter, and under "return"."""
     found = {}
-    for name, annotation in function.__annotations__.items():
+    for name, annotation in annotations_of(function).items():
         is_quoted = isinstance(annotation, str)
         read = partial(eval, annotation, function.__globals__)
         if wanted := evaluated(read) if is_quoted else meaning(annotation):

@@ -43,6 +43,7 @@ OPERATORS = {
 }
 _BITWISE = ("&", "|", "^")
 _PLAIN = {"+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor"}
+_ON_BOOL = "~+" if "?->?" in np.positive.types else "~"  # NumPy 2.6 added the unary plus
 _MOST_MULTIPLIED_POWER = 64
 
 
@@ -254,7 +255,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value, is_watched: bool = False
 
 def _unary(e: Emitter, symbol: str, is_watched: bool, value: Value) -> Value:
     type_ = INT if type_of(value) is BOOL else type_of(value)
-    if (type_ is BOOL_ and symbol != "~") or (symbol == "~" and not type_.is_integer):
+    if (type_ is BOOL_ and symbol not in _ON_BOOL) or (symbol == "~" and not type_.is_integer):
         raise Refusal(f"unary `{symbol}` is not defined for {type_}", "convert it with int() first")
     if type_.is_integer and symbol != "+":
         if symbol == "-":

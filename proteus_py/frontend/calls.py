@@ -28,6 +28,7 @@ from .refusal import Refusal
 from .remedies import refuse_host_only, refuse_numba, remedy_for
 from .reports import fail_if
 from .routine import Closure, Method, Routine
+from .signatures import signature_of
 from .types import INT, Member, Static
 from .values import (
     UNKNOWN,
@@ -58,7 +59,7 @@ def _construct(
 ) -> Value:
     """Makes a named tuple or a frozen dataclass."""
     maker = getattr(class_, "__init__" if is_frozen_dataclass(class_) else "__new__")
-    signature = inspect.signature(class_)
+    signature = signature_of(class_)
     if (
         hasattr(class_, "__post_init__")
         or not _is_generated(maker)

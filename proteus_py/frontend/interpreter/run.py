@@ -146,7 +146,7 @@ class Interpreter:
         if is_rewritten(original, self):
             return function
         debug = bool(routine and routine.options.debug)
-        key = original, original.co_filename, debug, *map(id, function.__annotations__.values())
+        key = original, original.co_filename, debug, *expected_types(function).items()
         if key not in self._codes:
             definition = (routine or Routine(function)).definition
             self._definitions[definition.file] = definition
