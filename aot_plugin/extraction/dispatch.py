@@ -70,8 +70,9 @@ def _stub(module: Module, function: Function, item: Extracted, index: int) -> li
         lines.append(f"  store ptr {address}, ptr {slot}.at")
     return [
         *lines,
-        f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, ptr %proteus.all, "
-        "ptr %proteus.call)",
+        f"  %proteus.given = select i1 {item.may_fold}, ptr %proteus.all, ptr null",
+        f"  %proteus.code = call ptr {_DISPATCH}(ptr @proteus.unit, i64 {index}, "
+        "ptr %proteus.given, ptr %proteus.call)",
         "  %proteus.timer = load ptr, ptr %proteus.call",
         "  %proteus.is_untimed = icmp eq ptr %proteus.timer, null",
         "  br i1 %proteus.is_untimed, label %proteus.untimed, label %proteus.timed",

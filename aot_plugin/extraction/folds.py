@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from proteus_py.core.errors import CompileError
 from proteus_py.core.native import CType, Fold
 
+from .aliasing import Aliases, MayChange
 from .annotations import Annotation
 from .debug_info import DebugInfo, Location
 from .lambdas import Lambdas
@@ -72,9 +73,10 @@ class Folds:
         debug: DebugInfo,
         has_x87: bool,
         writes_through: Callable[[int], Writes],
+        aliases: Callable[[], Aliases] | None,
     ) -> None:
         self._name, self._debug, self._has_x87 = name, debug, has_x87
-        self._writes_through = writes_through
+        self._writes_through, self._aliases = writes_through, aliases
         self.folds: list[Fold] = []
         self.warnings: list[str] = []
 
@@ -89,8 +91,11 @@ class Folds:
                 "a number, an enum, a pointer or a plain struct"
             )
 
-    def _add(self, fold: Fold, location: Location, is_immutable: bool = False) -> None:
-        """Even what is immutable is written once, perhaps here, if this is a constructor."""
+    def _add(
+        self, fold: Fold, location: Location, is_immutable: bool = False, is_copy: bool = False
+    ) -> None:
+        """Even what is immutable is written once, perhaps here, if this is a constructor.
+        Nothing else points to a copy that was made for the call."""
         if fold.indirect:
             writes = self._writes_through(fold.argument)
             end = None if fold.count_argument >= 0 else fold.offset + fold.count * fold.type.size
@@ -100,6 +105,13 @@ class Folds:
             if writes.escapes and not is_immutable:
                 reason = "its address is stored, or goes to code in another file, which may write"
                 self._warn(location, f"'{fold.name}'", f"{reason} to it")
+                return
+            try:
+                if self._aliases and not (is_immutable or is_copy):
+                    fold = self._aliases().protected(fold)
+            except MayChange as change:
+                remedy = "if it never changes during the call, declare the parameter __restrict"
+                self._warn(location, f"'{fold.name}'", f"{change}; {remedy}")
                 return
         fold = replace(fold, padding=padding_of(fold.type, self._has_x87))
         is_empty = sum(size for _, size in fold.padding) == fold.type.size
@@ -121,7 +133,7 @@ class Folds:
             type_ = value.type if (low, high) == (start, end) else CType("opaque", high - low)
             name = value.name if low == start else f"{value.name}+{low - start}"
             fold = Fold(name, type_, piece.argument, low - piece.offset, piece.indirect)
-            self._add(fold, location, is_immutable)
+            self._add(fold, location, is_immutable, is_copy=True)
 
     def add_annotated(self, annotation: Annotation, parameters: list[Parameter]) -> None:
         declared = [parameter for parameter in parameters if not parameter.is_implicit]

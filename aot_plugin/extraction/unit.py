@@ -9,6 +9,7 @@ from proteus_py.core.ir_syntax import leading_type, plain_name
 from proteus_py.core.native import CType, NativeCode, NativeParameter
 
 from . import Declared, llvm
+from .aliasing import Aliases
 from .annotations import Annotation, find_annotations, restore_annotations
 from .debug_info import VOID, DebugInfo, Location
 from .device import obstacle_on_device, reads_block, reads_grid, undefined_on_device
@@ -38,6 +39,13 @@ class Extracted:
     closures: tuple[Closure, ...] = ()  # in its parameters
     is_guessed: bool = False  # nobody asked for it, so nobody is told if it stays generic
     readings: tuple[str, ...] = ()  # lines for its stub, which find the folds that have a place
+    may_fold: str = "true"  # a value among those: whether this call leaves the folded memory alone
+
+
+def uses_floats(text: str) -> bool:
+    """Whether an excerpt computes with floats, and the user wants its very bits."""
+    words = (" half", " bfloat", " float", " double", " x86_fp80", " fp128")
+    return any(word in text for word in words) and not FAST_MATH.search(text)
 
 
 def _functions_with_markers(module: Module) -> list[Function]:
@@ -153,7 +161,13 @@ class _Unit:
         def writes(argument: int) -> Writes:
             return writes_through(simplified(), simplified().functions[f"@{SYMBOL}"], argument)
 
-        folds = Folds(name, debug, module.triple.startswith("x86"), writes)
+        @cache
+        def aliases() -> Aliases:
+            return Aliases(simplified(), function, excerpt)
+
+        # A caller in Python knows the extent of each array, and compares them itself.
+        routes = None if self._standalone else aliases
+        folds = Folds(name, debug, module.triple.startswith("x86"), writes, routes)
         annotation = self._annotations.get(function.symbol, Annotation(location, ()))
         folds.add_annotated(annotation, parameters)
         for marker in markers:
@@ -194,7 +208,9 @@ class _Unit:
             is_guessed=is_guessed,
             externals=tuple(map(plain_name, externals)),
             fastmath=bool(FAST_MATH.search(excerpt.text)),
+            uses_floats=uses_floats(excerpt.text),
         )
+        lines, may_fold = aliases().check() if aliases.cache_info().currsize else ((), "true")
         closures = [
             nested
             for p in parameters
@@ -209,6 +225,8 @@ class _Unit:
             tuple(folds.warnings),
             tuple(self._lambdas.layout(closure.type) for closure in closures),
             is_guessed,
+            lines,
+            may_fold,
         )
 
     def extract(self, function: Function) -> Extracted:

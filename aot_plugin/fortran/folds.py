@@ -7,6 +7,9 @@ from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import CType, Fold
 from proteus_py.core.places import Place
 
+from ..extraction import llvm
+from ..extraction.aliasing import Aliases
+from ..extraction.dispatch import address_of_argument
 from ..extraction.excerpt import Excerpt
 from ..extraction.folds import padding_of
 from ..extraction.ir_text import Function
@@ -23,7 +26,7 @@ class Unfoldable(Exception):
 class Folds:
     def __init__(self, function: Function, excerpt: Excerpt, changes: Changes) -> None:
         self._arguments, self._imports = function.header.arguments, excerpt.imports
-        self._changes = changes
+        self._function, self._excerpt, self._changes = function, excerpt, changes
         self.readings = Readings(self._arguments)
         self.folds: list[Fold] = []
 
@@ -137,3 +140,16 @@ class Folds:
             self._value(variable)
         else:
             self._shape(variable, what == "shape")
+
+    def check_of_overlap(self) -> tuple[tuple[str, ...], str]:
+        """Programs do pass one variable under two names, though the standard forbids it. They
+        cannot so pass a descriptor, or whether an argument is present."""
+        values = [fold for fold in self.folds if fold.place and "(" not in fold.name]
+        if not values:
+            return (), "true"
+        simplified = llvm.simplify(self._excerpt.text)
+        aliases = Aliases(simplified, self._function, self._excerpt, is_fortran=True)
+        for fold in values:
+            slots = map(address_of_argument, (fold.argument, fold.count_argument))
+            aliases.protect_place(fold, *slots)
+        return aliases.check()

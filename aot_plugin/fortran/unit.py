@@ -14,7 +14,7 @@ from ..extraction import llvm
 from ..extraction.excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
 from ..extraction.ir_text import Function, Module, rename
 from ..extraction.layout import size_of
-from ..extraction.unit import FAST_MATH, Extracted
+from ..extraction.unit import FAST_MATH, Extracted, uses_floats
 from .changes import Changes, Members
 from .directives import Directive
 from .folds import Folds, Unfoldable
@@ -168,6 +168,7 @@ class Unit:
             imports=tuple(plain_name(names.get(s, s)) for s in excerpt.imports.values()),
             names=tuple(_in_source(excerpt.names)),
             fastmath=bool(FAST_MATH.search(excerpt.text)),
+            uses_floats=uses_floats(excerpt.text),
         )
         if exported:
             folded = {fold.name for fold in code.folds}
@@ -176,8 +177,10 @@ class Unit:
             )
             code = replace(code, parameters=parameters, result=result, procedure=procedure)
         file, line, _ = subprogram.span
-        imports, lines = tuple(map(plain_name, excerpt.imports)), tuple(folds.readings.lines)
-        return Extracted(plain_name(function.symbol), code, imports, file, line, readings=lines)
+        check, may_fold = ((), "true") if exported else folds.check_of_overlap()
+        symbol, imports = plain_name(function.symbol), tuple(map(plain_name, excerpt.imports))
+        lines = (*folds.readings.lines, *check)
+        return Extracted(symbol, code, imports, file, line, readings=lines, may_fold=may_fold)
 
     def extract(self, exported: Exported | None = None) -> list[Extracted]:
         """`exported` is for a bundle."""

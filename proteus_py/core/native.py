@@ -64,6 +64,9 @@ class Fold:
     count_factors: tuple[tuple[int, int, int, int], ...] = ()
     # If it has one, the stub has read the value there, and passes it after the real arguments.
     place: Place | None = None
+    # The argument and offset of each pointer that a kernel writes through. A launch in which one
+    # of them shares an allocation with the folded memory is not specialized.
+    writers: tuple[tuple[int, int], ...] = ()
 
 
 @packable
@@ -97,6 +100,7 @@ class NativeCode:
     link: tuple[LinkInput, ...] = ()
     directives: str = ""  # PTX for a kernel's attributes. They override those in the bitcode
     cache_options: tuple[str, ...] = ()  # ptxas's -dlcm and its kin, if they were given
+    uses_floats: bool = False  # then a call is specialized only in the default floating-point modes
 
 
 @packable

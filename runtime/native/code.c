@@ -79,6 +79,19 @@ static bool read_factors(pj_fold *fold, pj_bytes packed, pj_elements sizes, int6
     return true;
 }
 
+static bool read_writers(pj_fold *fold, pj_elements writers, pj_elements sizes) {
+    if (writers.count && !(fold->writers = calloc(writers.count, sizeof *fold->writers)))
+        return false;
+    while (writers.count) {
+        pj_elements place = pj_array(pj_take(&writers));
+        int64_t argument = pj_integer(pj_take(&place), -1);
+        int64_t offset = pj_integer(pj_take(&place), -1);
+        if (!below(argument, sizes.count) || !below(offset, UINT32_MAX)) return false;
+        fold->writers[fold->writer_count++] = (pj_pointer_place){argument, offset};
+    }
+    return true;
+}
+
 static void read_kind(pj_fold *fold, pj_bytes kind) {
     fold->is_signed = pj_bytes_are(kind, "int");
     if (fold->indirect) return;
@@ -105,6 +118,7 @@ static bool read_fold(pj_fold *fold, pj_bytes packed, pj_elements sizes) {
         .name = pj_contents(pj_field(packed, "name")),
     };
     if (counted && !read_factors(fold, packed, sizes, count_argument)) return false;
+    if (!read_writers(fold, pj_array(pj_field(packed, "writers")), sizes)) return false;
     read_kind(fold, pj_contents(pj_field(pj_field(packed, "type"), "kind")));
     if (!read_padding(fold, pj_array(pj_field(packed, "padding")), size)) return false;
     fold->plain_size = indirect || fold->mask ? 0 : fold->size;
@@ -120,6 +134,7 @@ bool pj_code_read(pj_code *code, const proteus_unit_v1 *unit, size_t index, pj_e
         .unit = unit,
         .generic = unit->functions[index].generic,
         .is_guessed = pj_integer(pj_field(item, "is_guessed"), 0),
+        .uses_floats = pj_integer(pj_field(item, "uses_floats"), 0),
         .item = item,
         .name = pj_name_of(item),
         .imports = pj_array(pj_field(item, "imports")),
@@ -147,6 +162,7 @@ void pj_code_release(pj_code *code) {
         pj_fold *fold = &code->folds[--code->fold_count];
         free(fold->mask);
         free(fold->factors);
+        free(fold->writers);
     }
     free(code->folds);
     code->folds = NULL;

@@ -13,6 +13,11 @@ typedef struct {
     int64_t scale, shift;
 } pj_factor;
 
+/* Where a pointer lies among a kernel's arguments. */
+typedef struct {
+    size_t argument, offset;
+} pj_pointer_place;
+
 typedef enum { PJ_OTHER_FOLD, PJ_INTEGER_FOLD, PJ_FLOAT_FOLD } pj_fold_kind;
 
 typedef struct {
@@ -22,6 +27,8 @@ typedef struct {
     bool indirect;     /* the argument points to it */
     pj_factor *factors; /* their product is the count */
     size_t factor_count;
+    pj_pointer_place *writers; /* the kernel writes through these */
+    size_t writer_count;
     uint8_t *mask; /* of one element, with zeros for its padding; null if it has none */
     size_t mask_size;
     pj_bytes name;
@@ -35,7 +42,8 @@ typedef struct {
     pj_fold *folds;
     size_t fold_count;
     bool reads_grid[3];
-    bool is_guessed; /* proteus-cc chose its folds */
+    bool is_guessed;  /* proteus-cc chose its folds */
+    bool uses_floats; /* in a way that depends on the thread's modes */
     const proteus_unit_v1 *unit;
     const void *generic; /* the same for all builds of a kernel */
     pj_bytes item, name;

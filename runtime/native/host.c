@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "contest.h"
+#include "float_state.h"
 #include "linking.h"
 #include "messages.h"
 #include "process.h"
@@ -89,10 +90,12 @@ __attribute__((noinline)) static pj_pick ask(const proteus_unit_v1 *unit,
     pj_site *site = function->site;
     pj_loader loader = {"cpu", unit->python, NULL, load, discard, function};
     pj_pick pick = {.event = PJ_MEMORY_HIT};
+    uint64_t status = pj_float_status();
     if (!regime->is_contested) pick.variant = pj_site_add(site, regime, key, &loader, &pick.event);
     else if (found || (found = pj_contest_add(site, regime, key, &loader)))
         pj_contest_pick(found, site, regime, key, &loader, true, &pick);
     if (pick.contest) *call = (timed_call){pick.contest, pick.turn, pj_clock()};
+    pj_restore_float_status(status);
     return pick;
 }
 
@@ -106,6 +109,11 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     const pj_regime *regime = is_wanted ? pj_site_regime(site) : NULL;
     if (!regime) {
         pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
+        return function->generic;
+    }
+    /* Constants are folded in the default modes, and from memory that the call leaves alone. */
+    if (!arguments || (site->code.uses_floats && !pj_has_default_float_modes())) {
+        pj_count(site->counters, PJ_FALLBACK, 1);
         return function->generic;
     }
     pj_key key;
@@ -131,5 +139,7 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
 
 void proteus_finish_v1(const proteus_call_v1 *call) {
     const timed_call *timed = (const timed_call *)call;
+    uint64_t status = pj_float_status();
     pj_contest_report(timed->contest, timed->turn, pj_clock() - timed->start);
+    pj_restore_float_status(status);
 }

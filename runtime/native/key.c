@@ -106,7 +106,7 @@ bool pj_key_append_fold(pj_key *key, const pj_code *code, pj_fold *fold, void *c
     place[0] = size;
     if (!size) return true;
     pj_fetched result = PJ_FETCHED;
-    if (fetch) result = fetch(place + 1, from + fold->offset, size, data);
+    if (fetch) result = fetch(place + 1, from + fold->offset, size, fold, arguments, data);
     else memcpy(place + 1, from + fold->offset, size);
     if (result == PJ_FETCHED) clear_padding(fold, place + 1, size);
     if (result == PJ_UNREADABLE) {

@@ -25,7 +25,8 @@ typedef struct {
 typedef enum { PJ_FETCHED, PJ_UNREADABLE, PJ_NOT_NOW } pj_fetched;
 
 /* Copies what an indirect fold points to. A null one stands for memcpy. */
-typedef pj_fetched (*pj_fetch)(void *to, const void *from, size_t size, void *data);
+typedef pj_fetched (*pj_fetch)(void *to, const void *from, size_t size, const pj_fold *fold,
+                               void *const *arguments, void *data);
 
 bool pj_key_append(pj_key *key, const void *bytes, size_t size);
 bool pj_key_append_fold(pj_key *key, const pj_code *code, pj_fold *fold, void *const *arguments,

@@ -22,9 +22,20 @@ static bool is_capturing(void *stream) {
     return pj_driver.cuStreamIsCapturing(stream, &status) != 0 || status;
 }
 
+/* A kernel's pointer stays within its allocation, and may start just past the end. */
+static bool may_be_written(uintptr_t start, size_t room, const pj_fold *fold,
+                           void *const *arguments) {
+    for (size_t i = 0; i < fold->writer_count; i++) {
+        const char *argument = arguments[fold->writers[i].argument];
+        if (pj_load_word(argument + fold->writers[i].offset, 8) - start <= room) return true;
+    }
+    return false;
+}
+
 /* An array is read as the kernel will find it, after the work that is queued before it. In a graph
    that time has not come. */
-static pj_fetched fetch(void *to, const void *from, size_t size, void *stream) {
+static pj_fetched fetch(void *to, const void *from, size_t size, const pj_fold *fold,
+                        void *const *arguments, void *stream) {
     int mode = PJ_CAPTURE_RELAXED;
     if (is_capturing(stream)) return PJ_NOT_NOW;
     uintptr_t address = (uintptr_t)from, start = 0;
@@ -33,6 +44,7 @@ static pj_fetched fetch(void *to, const void *from, size_t size, void *stream) {
         pj_driver.cuPointerGetAttribute(&room, PJ_POINTER_RANGE_SIZE, address) != 0 ||
         address - start + size > room)
         return PJ_UNREADABLE;
+    if (may_be_written(start, room, fold, arguments)) return PJ_NOT_NOW;
     pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
     /* The first wait is for pinned host memory, whose copy need not take its turn in the stream. */
     bool copied = pj_driver.cuStreamSynchronize(stream) == 0 &&

@@ -38,7 +38,8 @@ typedef struct {
 
 /* The code to run for one call of a host function: a specialization or `generic`, with the same
    signature. `arguments` has the address of each IR argument, and for a `byval` one the address of
-   the bytes, which is the argument itself. Only those that a Fold names are read.
+   the bytes, which is the argument itself. Only those that a Fold names are read. It is null if the
+   stub has found that this call may write to what is folded.
 
    It needs no registration, so it works before any constructor. It never unwinds. */
 const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, void *const *arguments,

@@ -61,18 +61,18 @@ template <typename F> PROTEUS_ANYWHERE_ inline void registered(F *) noexcept {}
 } // namespace detail
 
 /* Folds a parameter of the calling function, or a member of one. If it lies behind a pointer, a
-   reference or `this`, nothing may change it until the call, or the kernel, has ended. */
+   reference or `this`, it is folded only for the calls that leave it alone. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_arg(const T &, size_t = sizeof(T)) noexcept {}
 
 /* Folds the first `n` elements that a parameter points to, where `n` is a constant, another
-   parameter, or like 2 * r + 1 or rows * columns. Nothing may change them until the call, or the
-   kernel, has ended. */
+   parameter, or like 2 * r + 1 or rows * columns. They are folded only for the calls that leave
+   them alone. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_array(T *, long long /* n */, size_t = sizeof(T)) noexcept {}
 
-/* Folds a trivially copyable object that a parameter is, refers to or points to. Nothing may change
-   it until the call, or the kernel, has ended. */
+/* Folds a trivially copyable object that a parameter is, refers to or points to. It is folded only
+   for the calls that leave it alone. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_object(const T &, size_t = sizeof(T)) noexcept {}
 

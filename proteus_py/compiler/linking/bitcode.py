@@ -15,8 +15,10 @@ from ...core.native import CType, NativeCode
 from ..libdevice import link_libdevice
 from ..native import rounding
 from ..native.exceptions import DECLARATIONS, PERSONALITY, catching
+from ..native.float_guards import guard_floats
 from ..native.inlining import allow_optimizing, drop_architecture, use_this_processor
 from ..native.linkage import without_lists, without_locality
+from ..native.stages import release
 from ..native.text import GLOBAL, Function, edit_functions
 from ..passes import machine_for, optimize, parse, parse_for, rewritten, run, simplify
 from ..targets import CPU, PTX_VERSIONS, is_amd
@@ -161,7 +163,7 @@ def _settled(module: Any, caller: str, target: str, libdevice: str, context: Any
                 use_this_processor(functions, text, llvm.get_host_cpu_name(), features)
 
         fixed = edit_functions(text, edit)
-        return rounding.fix_library_calls(fixed) if target == CPU else fixed
+        return release(guard_floats(fixed, ())) if target == CPU else fixed
 
     module = _without_state(module, caller, target, context)
     return rewritten(module, settle, machine_for(target), context)

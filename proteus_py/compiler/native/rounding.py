@@ -1,8 +1,8 @@
 """Fixes every rounding of the generic code before any constant is folded.
 
-C lets a compiler fuse a product with a sum, and call libm or not, as it sees fit. It sees fit
-differently once it knows an operand, which would change the answer. So the choices that the
-program's own build made are written into the IR, and the freedom to make others is taken out.
+C lets a compiler fuse a product with a sum as it sees fit. It sees fit differently once it knows an
+operand, which would change the answer. So the choices that the program's own build made are
+written into the IR, and the freedom to make others is taken out.
 """
 
 import itertools
@@ -21,15 +21,6 @@ _ARITHMETIC = re.compile(rf"(%{NAME}) = (fmul|fadd|fsub|fneg|fdiv)({_FLAGS}) (.*
 _MULADD = re.compile(rf"(%{NAME}) = (?:tail )?call({_FLAGS}) .*@llvm\.fmuladd\.\w+\((.*)\)[^()]*")
 _FLAGGED = re.compile(rf"^(%{NAME} = (?:tail )?\w+)({_FLAGS})")
 _FAST = " reassoc nnan ninf nsz arcp contract afn"
-
-# LLVM computes these with the same libm, so it may fold them. It would compute the others in
-# another precision or by another function, or turn them into arithmetic.
-_SAME = "sin|cos|tan|asin|acos|atan|atan2|sinh|cosh|tanh|exp|log|log2|log10"
-_OTHER = "pow|exp2|exp10|expm1|log1p|cbrt|hypot|erf|asinh|acosh|atanh"
-_LIBM_DECLARATION = re.compile(
-    rf"^(declare .*@(?:(?:{_SAME}|{_OTHER})f|{_OTHER})\(.*\)(?: \w+_addr)?)", re.MULTILINE
-)
-_LIBM_INTRINSIC = re.compile(rf"@llvm\.(?:({_SAME}|{_OTHER})\.f32|({_OTHER})\.f64)\(")
 
 # What nvcc's --use_fast_math replaces. clang has a switch for only some of them.
 _APPROXIMATED = re.compile(
@@ -196,25 +187,6 @@ def keep_half_overflows(functions: list[Function]) -> None:
 
 def has_contraction(module: str) -> bool:
     return bool(re.search(rf"= (?:tail )?\w+{_FLAGS} (?:contract|fast) ", module))
-
-
-def fix_library_calls(module: str) -> str:
-    """For host code."""
-    declarations = {}
-
-    def call(match: re.Match[str]) -> str:
-        name, type_ = (match[1] + "f", "float") if match[1] else (match[2], "double")
-        types = ", ".join([type_] * (2 if name.startswith(("pow", "atan2")) else 1))
-        pure = "nounwind willreturn memory(none) speculatable"
-        declarations[name] = f"declare {type_} @{name}({types}) {pure}"
-        return f"@{name}("
-
-    module = re.sub(rf"^declare .*{_LIBM_INTRINSIC.pattern}.*$", "", module, flags=re.MULTILINE)
-    module = _LIBM_INTRINSIC.sub(call, module)
-    for name, declaration in declarations.items():
-        if not re.search(rf"^(?:declare|define) .*@{name}\(", module, re.MULTILINE):
-            module += declaration + "\n"
-    return _LIBM_DECLARATION.sub(r"\1 nobuiltin", module)
 
 
 def approximate_divisions(functions: list[Function], code: NativeCode, flushes: bool) -> None:

@@ -6,6 +6,7 @@ rounds, and leaves plain loads in the entry point in place of C++'s layers of cl
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -20,6 +21,7 @@ from ..marks import mark
 from ..passes import machine_for, optimize, parse, rewritten, run, simplify
 from ..targets import CPU, check_target, is_amd, target_for
 from . import rounding
+from .float_guards import guard_floats
 from .imports import declare_imports, read_from_table
 from .inlining import drop_architecture, force_inlining, use_this_processor
 from .launch import fold_launch
@@ -33,6 +35,7 @@ from .values import fold_values, has_tables
 _PREMATURE = re.compile(
     r'(!"|@)llvm\.(loop\.(?:unroll\.count|vectorize|interleave|distribute)|is\.constant\.)'
 )
+_FLOAT_TYPES = ("half", "float", "double", "x86_fp80", "fp128")
 
 
 def _hold_back(text: str) -> str:
@@ -83,27 +86,62 @@ def _for_gpu(text: str, code: NativeCode) -> str:
     return edit_functions(declare_imports(text, code), edit)
 
 
-def _read(code: NativeCode, machine: Any, context: Any) -> str:
+def _with_float_guards(text: str, code: NativeCode, folds_any: bool, is_unoptimized: bool) -> str:
+    if code.is_kernel or code.fastmath or not any(name in text for name in _FLOAT_TYPES):
+        return text
+    places = [fold.place for fold in code.folds if fold.place]
+    folded = {fold.argument for fold in code.folds}  # a struct passed by value is a pointer too
+    folded.update(place.root for place in places if isinstance(place.root, int))
+    if folds_any:
+        folded.update(range(len(code.argument_sizes)))
+    follows_pointers = any(len(place.offsets) > 1 for place in places)
+    return guard_floats(text, folded, follows_pointers, is_unoptimized)
+
+
+def _with_fusions(text: str, code: NativeCode, source: str) -> str:
+    contracts = rounding.has_contraction(source)
+    return edit_functions(text, lambda all_: rounding.fix_fusions(all_, code, text, contracts))
+
+
+def _read(code: NativeCode, machine: Any, context: Any) -> tuple[str, bool]:
+    """The text, and whether the program's own build left any of it unoptimized."""
     with llvm.parse_bitcode(code.bitcode, context) as module:
         if module.triple.partition("-")[0] != machine.triple.partition("-")[0]:
             raise CompileError(f"{code.name} was built for {module.triple}; build it again")
         module.verify()
         run(module, machine, "instruction_namer")
-        text = _hold_back(with_entry_point(str(module), code))
+        given = str(module)
+    text = _hold_back(with_entry_point(given, code))
     if " half" in text and "itofp " in text:
         text = edit_functions(text, rounding.keep_half_overflows)
-    return _for_gpu(text, code) if code.is_kernel else text
+    return _for_gpu(text, code) if code.is_kernel else text, " optnone " in given
 
 
-def settled(code: NativeCode, target: str, libdevice: str, context: Any, effort: str = HIGH) -> Any:
-    """The generic code as ENTRY, in a form that gives the same answers whatever is folded."""
+def settled(
+    code: NativeCode,
+    target: str,
+    libdevice: str,
+    context: Any,
+    effort: str = HIGH,
+    folds_any: bool = True,
+) -> Any:
+    """The generic code as ENTRY, in a form that gives the same answers whatever is folded.
+    `folds_any` is for a caller that may fold what any pointer points to."""
     machine = machine_for(target)
     if code.link or code.externals:
         from ..linking.bitcode import with_inputs
 
         code = with_inputs(code, target, context)
-    source, inlines = _read(code, machine, context), False
+    (source, is_unoptimized), inlines = _read(code, machine, context), False
     module = parse(source, context)
+    guard = partial(
+        _with_float_guards, code=code, folds_any=folds_any, is_unoptimized=is_unoptimized
+    )
+    if is_unoptimized and not code.is_kernel:  # even the source's own constants were not folded
+        run(module, machine, "sroa")
+        module = rewritten(
+            module, lambda text: guard(_with_fusions(text, code, source)), machine, context
+        )
     internalize(module, code)
     if code.is_kernel:
         link_libdevice(module, libdevice, target, context, code.precise_sqrt)
@@ -119,7 +157,7 @@ def settled(code: NativeCode, target: str, libdevice: str, context: Any, effort:
                 use_this_processor(functions, text, llvm.get_host_cpu_name(), features)
 
         fixed = edit_functions(text, edit)
-        return fixed if code.is_kernel or code.fastmath else rounding.fix_library_calls(fixed)
+        return fixed if is_unoptimized else guard(fixed)
 
     module = rewritten(module, settle, machine, context)
     if inlines:
@@ -152,7 +190,7 @@ def specialize_native(
         return as_kernel(text)
 
     machine, wish = machine_for(target), read_tuning(job.tuning)
-    module = settled(code, target, libdevice, context, wish.effort)
+    module = settled(code, target, libdevice, context, wish.effort, folds_any=False)
     mark("prepare", module)
     module = rewritten(module, rewrite, machine, context)
     module = with_sized_arrays(module, target, context)

@@ -162,9 +162,9 @@ class _Folding:
     def _copy(
         self, line: str, opening: int, offsets: dict[str, int | None], pieces: list[_Piece]
     ) -> list[str]:
-        target, source, length, _ = split(line[opening + 1 : closing(line, opening)])
+        target, source, length, is_volatile = split(line[opening + 1 : closing(line, opening)])
         offset, size, start = offsets.get(value_of(source)), value_of(length), value_of(target)
-        if offset is None or not size.isdecimal() or start[0] != "%":
+        if offset is None or not size.isdecimal() or start[0] != "%" or "true" in is_volatile:
             return []
         return [line, *self._write(start, _within(pieces, offset, int(size)))]
 

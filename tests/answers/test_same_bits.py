@@ -1,0 +1,178 @@
+"""Specialized host code prints what the plain build does, for edge values of every width."""
+
+import itertools
+import platform
+import random
+
+import pytest
+from plain_builds import compare
+from toolchains import require
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86-64's types and modes")
+
+# Each type, with the suffix of its functions and the size of its value.
+TYPES = {
+    "float": ("f", 4),
+    "double": ("", 8),
+    "long double": ("l", 10),
+    "_Float16": ("f16", 2),
+    "__float128": ("f128", 16),
+}
+ARITHMETIC = [
+    *("a + b", "a - b", "a * b", "a / b", "a * b - b", "(T)n / (T)(n & 1)", "a < b"),
+    *("x * a", "x / a", "x + a", "a - x", "(float)a", "(long double)a", "(int)a", "(long)b"),
+]
+LIBRARY = [
+    *(f"{name}$(a)" for name in ["sqrt", "log", "exp", "sin", "exp2", "tgamma", "rint", "lrint"]),
+    *(f"{name}$(a, b)" for name in ["pow", "fmax", "fmin", "fmod", "atan2", "hypot"]),
+    *("pow$(x, a)", "pow$(a, x)", "fmax$(a, x)", "fmin$(x, a)", "fma$(a, b, b)", "ldexp$(a, n)"),
+    *("__builtin_powi$(a, n)", "__builtin_powi$(x, n)", "__builtin_powi$(1.05, n)"),
+    *(
+        "cabs$(__builtin_complex(a, b))",
+        "cimag$(__builtin_complex(a, b) / __builtin_complex(b, a))",
+    ),
+]
+EDGES = [
+    *("0.0", "-0.0", "1", "-1", "2", "8", "0.5", "-2.5", "1.05L", "36.7L", "3e9", "-1e19"),
+    *("INFINITY", "-INFINITY", "1e-40", "1e-310", "1e308", "1e-200", "NAN", "-NAN", "SIGNALLING"),
+]
+NANS = {"NAN", "-NAN", "SIGNALLING"}
+
+HEADER = """
+#include <complex.h>
+#include <errno.h>
+#include <fenv.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <proteus/JitInterface.h>
+#define JIT(...) __attribute__((annotate("jit", __VA_ARGS__)))
+static void show(const char *label, const void *value, int size) {
+    printf("%s ", label);
+    while (size--) printf("%02x", ((const unsigned char *)value)[size]);
+    puts("");
+}
+"""
+
+
+def cases(seed, count):
+    """Of two NaNs an operation returns either, by the registers that it happens to get."""
+    chosen = random.Random(seed)
+    triples = [t for t in itertools.product(EDGES, repeat=3) if sum(x in NANS for x in t) < 2]
+    known = [("0.0", "0.0", "2"), ("-0.0", "0.0", "0.0"), ("8", "36.7L", "1.05L")]
+    known += [("-1", "INFINITY", "NAN"), ("1", "1e308", "SIGNALLING"), ("1.05L", "-1", "36.7L")]
+    return [(*t, chosen.choice([0, 2, -3, 30])) for t in known + chosen.sample(triples, count)]
+
+
+def program(types, seed, count):
+    """The functions, and a `main` for another file, where no compiler can see the values."""
+    functions, calls, declarations = [HEADER], [], []
+    for number, type_ in enumerate(types):
+        suffix, size = TYPES[type_]
+        formulas = ARITHMETIC + (LIBRARY if len(suffix) < 2 else [])
+        formulas = [
+            formula.replace("$", suffix).replace("(T)", f"({type_})") for formula in formulas
+        ]
+        header = f"void f{number}({type_} a, {type_} b, {type_} x, int n, {type_} *out)"
+        body = "".join(f"out[{i}] = {formula};\n" for i, formula in enumerate(formulas))
+        functions.append(f"JIT(1, 2, 4) {header} {{\n{body}}}")
+        declarations.append(header + ";")
+        # Two floats leave spare lanes in a vector, which may raise any flag.
+        flags = "0" if type_ == "float" else "FE_DIVBYZERO | FE_OVERFLOW"
+        for a, b, x, n in cases(seed + number, count):
+            given = f"{a}, {b}, {x}, {n}".replace("SIGNALLING", f'__builtin_nans{suffix}("5")')
+            labels = [f"{type_} {formula} of {a}, {b}, {x}, {n}" for formula in formulas]
+            calls += [
+                f"{{ {type_} out[{len(formulas)}]; errno = 0; feclearexcept(FE_ALL_EXCEPT);",
+                f"f{number}({given}, out);",
+                f"int state[] = {{errno, fetestexcept({flags})}};",
+                f'show("state of {type_} {a}, {b}, {x}, {n}", state, sizeof state);',
+                *(f'show("{label}", out + {i}, {size});' for i, label in enumerate(labels)),
+                "}",
+            ]
+    return "\n".join(functions), "\n".join([HEADER, *declarations, "int main() {", *calls, "}"])
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("flags", "types"),
+    [
+        ("-O2", list(TYPES)),
+        ("-O2 -fno-math-errno -march=native", ["float", "double"]),
+        ("-O2 -ffp-model=strict", ["double"]),
+        ("-O0", ["float"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_folded_edge_values_give_the_plain_bits(tmp_path, clang, flags, types):
+    functions, main = program(types, seed=len(flags), count=6)
+    sources = {"functions.c": functions, "main.c": main}
+    stats = compare(tmp_path, clang, sources, *flags.split())
+    assert [(each["compiles"] > 6, each["fallbacks"]) for each in stats.values()] == [
+        (True, 0)
+    ] * len(types)
+
+
+MODES = """
+void round_up(void);
+JIT(1, 2) double third(double a, int n) { return a / n + rint(a * 2.5); }
+JIT(1) double tiny(double a) { return a * 1e-300; }
+JIT(1) int whole(int n) { return n / 3; }
+JIT(1) double own(double a) { fesetround(FE_UPWARD); return a / 3; }
+JIT(1) double callees(double a) { round_up(); return a / 3; }
+JIT(1) int flagged(double a, volatile double *out) {
+    *out = a / 3;
+    return fetestexcept(FE_INEXACT);
+}
+JIT(1) double mean(int n, const double *x, double *sums) {
+    sums[0] = sums[1] = 0;
+    for (int i = 0; i < n; i++) sums[0] += x[i], sums[1] += 1;
+    return sums[0] / sums[1];
+}
+"""
+MODES_MAIN = """
+#include <xmmintrin.h>
+double third(double, int), tiny(double), own(double), callees(double);
+double mean(int, double *, double *);
+int whole(int), flagged(double, volatile double *);
+void round_up(void) { fesetround(FE_UPWARD); }
+int main(void) {
+    int modes[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+    for (int i = 0; i < 4; i++) fesetround(modes[i]), printf("%a %d\\n", third(1, 3), whole(7));
+    fesetround(FE_TONEAREST), printf("%a\\n", own(1));
+    fesetround(FE_TONEAREST), printf("%a\\n", callees(1));
+    double out[2];
+    fesetround(FE_TONEAREST), printf("%a %a\\n", tiny(1e-10), mean(0, out, out));
+    feclearexcept(FE_ALL_EXCEPT), printf("%d\\n", flagged(1, out));
+    feclearexcept(FE_ALL_EXCEPT), whole(8), printf("%d\\n", fetestexcept(FE_ALL_EXCEPT));
+    _mm_setcsr(_mm_getcsr() | 0x8040), printf("%a\\n", tiny(1e-10));
+}
+"""
+
+
+@on_x86
+def test_modes_and_flags_hold_whoever_sets_them(tmp_path, clang):
+    sources = {"functions.c": HEADER + MODES, "main.c": HEADER + MODES_MAIN}
+    stats = compare(tmp_path, clang, sources, "-O2")
+    generic = {name: list(each["fallback_reasons"].values()) for name, each in stats.items()}
+    assert {name: counts for name, counts in generic.items() if counts} == {
+        "third": [3],
+        "tiny": [1],
+    }
+    assert all(each["compiles"] for each in stats.values())
+
+
+def test_fortran_gives_the_plain_bits(tmp_path):
+    procedure = """subroutine f(a, b, n, out)
+        real(8), intent(in) :: a, b
+        integer, intent(in) :: n
+        real(8), intent(out) :: out(8)
+        !$proteus jit(a, b, n)
+        out = [sign(1d0, a / b), max(a, b), a**b, a**n, sqrt(a), real(int(b), 8), &
+               real(real(a)**real(b), 8), abs(cmplx(a, b, 8)**n)]
+        end"""
+    pairs = ["0d0, 0d0", "-0d0, 0d0", "8d0, 36.7d0", "-1d0, 3d9", "1.05d0, -2.5d0"]
+    calls = "".join(f"call f({pair}, 30, out)\nprint '(8z17)', out\n" for pair in pairs)
+    sources = {"f.f90": procedure, "main.f90": f"real(8) out(8)\n{calls}end"}
+    (stats,) = compare(tmp_path, require("flang-22"), sources, "-O2").values()
+    assert (stats["compiles"], stats["fallbacks"]) == (len(pairs), 0)
