@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from . import fortran, installation, programs
 from .clang import find_clang
 from .command import Command, Input, flatten, parse_command
 from .dependencies import Dependencies
-from .extraction import CLANG_FLAGS
+from .extraction import CLANG_FLAGS, Declared
 from .extraction.unit import extract
 from .messages import BuildError, warn_placed
 from .scanning import STANDARD_INPUT
@@ -58,10 +59,10 @@ def _read_ir(path: str) -> str:
         ) from None
 
 
-def _code_in(ir_text: str, unit: Unit | None = None) -> list[NativeCode]:
+def _code_in(ir_text: str, declared: Sequence[Declared] | None = None) -> list[NativeCode]:
     """IR that has no source counts as annotated throughout."""
-    declared = unit.declared() if unit else ()
-    functions = extract(ir_text, unannotated=not unit, standalone=True, declared=declared)
+    is_bare = declared is None
+    functions = extract(ir_text, unannotated=is_bare, standalone=True, declared=declared or ())
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
     return [function.code for function in functions if function.code]
@@ -84,8 +85,10 @@ def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> It
         yield from device_code(Unit(command, source, scratch))
         return
     ir = scratch / "host.ll"
-    programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
-    yield from _code_in(ir.read_text("latin-1"), Unit(command, source, scratch))
+    with ThreadPoolExecutor(1) as pool:
+        declared = pool.submit(Unit(command, source, scratch).declared)
+        programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
+    yield from _code_in(ir.read_text("latin-1"), declared.result())
 
 
 def _write_dependencies(

@@ -4,6 +4,8 @@ No compiler reports a search that failed. So each header that a file names is lo
 every folder that the compiler may have tried. To record too much costs only a rebuild.
 """
 
+import functools
+import itertools
 import os
 import re
 import subprocess
@@ -52,24 +54,27 @@ class Dependencies:
         self._files: set[str] = set()
         self._listed: set[str] = set()  # folders in which any new name may matter
         self._missing: defaultdict[str, set[str]] = defaultdict(set)
+        self._home = os.getcwd()
+        self._has, self._exists = functools.cache(self._note), functools.cache(os.path.exists)
+
+    def _note(self, folder: str, name: str) -> bool:
+        """Whether the folder has a file of that name, which may have slashes in it."""
+        if os.path.isfile(path := os.path.join(folder, name)):
+            self._files.add(path)
+            return True
+        folder, name = os.path.split(os.path.join(self._home, path))
+        while not self._exists(folder):
+            folder, name = os.path.split(folder)
+        if not os.path.lexists(entry := os.path.join(folder, name)):
+            self._missing[folder].add(name)
+        elif not os.path.exists(entry):  # it is a link that leads nowhere yet
+            self._files.add(path)
+        return False
 
     def _look_up(self, names: Iterable[str], folders: Iterable[str]) -> set[str]:
         """Returns the files that there are."""
-        found = set()
-        places = {os.path.join(os.getcwd(), folder) for folder in folders}
-        for path in {os.path.join(place, name) for name in set(names) for place in places}:
-            if os.path.isfile(path):
-                found.add(path)
-            elif not os.path.exists(path):
-                folder, name = os.path.split(path)
-                while not os.path.exists(folder):
-                    folder, name = os.path.split(folder)
-                if os.path.lexists(link := os.path.join(folder, name)):
-                    self._files.add(path if os.path.islink(link) else link)
-                else:
-                    self._missing[folder].add(name)
-        self._files |= found
-        return found
+        pairs = itertools.product(set(folders), set(names))
+        return {os.path.join(*pair) for pair in pairs if self._has(*pair)}
 
     def add_command_line(self, words: Sequence[str]) -> None:
         """Any word may name a file: an input, a response file, a profile or a library."""
