@@ -14,7 +14,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 # The part that knows nothing of Python.
 add_library(proteus_core OBJECT
-  runtime/block.c runtime/cpu.c runtime/cuda.c runtime/fiber.c runtime/image.c runtime/pool.c
+  runtime/block.c runtime/capture.c runtime/idle.c
+  runtime/cpu.c runtime/cuda.c runtime/fiber.c runtime/image.c runtime/pool.c
   runtime/hip.c runtime/nvtx.c runtime/stack.c runtime/table.c runtime/selection/standings.c
   runtime/selection/candidate.c runtime/selection/evidence.c runtime/selection/selection.c
   runtime/selection/stopwatch.c runtime/selection/variations.c runtime/selection/verdict.c

@@ -1,7 +1,7 @@
 """The extension module built from runtime/. runtime/python/binding.h explains its parts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, overload
 
 _Sizes = SupportsIndex | Sequence[SupportsIndex]
 _Configuration = (
@@ -68,12 +68,15 @@ class Entry:
         open_log: Callable[[int], object] | None = None,
         result: object = None,
         counts: bytearray = ...,
+        find_generic: Callable[[], Entry] | None = None,
+        transient: bool = False,
     ) -> None: ...
 
 VERDICT_FORMAT: str
 
 class Selection:
     _champion: int
+    _has_pending_loads: bool
     def __init__(
         self,
         has_integers: bool,
@@ -136,6 +139,19 @@ def machine_model(device: int, /) -> bytes: ...
 def load_cpu(
     code: bytes, name: str, blockwise: bool, brief: bool, shared_bytes: int, stack_bytes: int, /
 ) -> Executable: ...
+@overload
+def load_cuda(
+    cubin: bytes,
+    name: str,
+    device: int,
+    parameter_bytes: int,
+    extra_shared_bytes: int,
+    adapt: None,
+    may_wait: bool,
+    stream: int,
+    /,
+) -> Executable | None: ...
+@overload
 def load_cuda(
     cubin: bytes,
     name: str,
@@ -143,6 +159,7 @@ def load_cuda(
     parameter_bytes: int,
     extra_shared_bytes: int,
     adapt: Callable[[bytes], bytes] | None = None,
+    may_wait: bool = False,
     /,
 ) -> Executable: ...
 def open_dlpack(capsule: object, /) -> tuple[Any, ...]: ...

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "capture.h"
 #include "hip.h"
 
 enum { MAX_DEVICES = 64 };
@@ -18,12 +19,14 @@ enum {
     ERROR_NOT_READY = 600,
     ERROR_OUT_OF_RESOURCES = 701,
     ERROR_CAPTURE_IMPLICIT = 906,
+    DEVICE_MULTIPROCESSORS = 16,
     DEVICE_MAJOR = 75,
     DEVICE_MINOR = 76,
     DEVICE_SHARED_OPT_IN = 97,
     FUNCTION_MAX_THREADS = 0,
     FUNCTION_STATIC_SHARED = 1,
     FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    FUNCTION_CLUSTER_WIDTH = 11,
     POINTER_DEVICE = 9,
     EVENT_DISABLE_TIMING = 2,
     CAPTURE_ACTIVE = 1,
@@ -54,6 +57,7 @@ enum {
     X(cuFuncSetAttribute, void *, int, int)                                                        \
     X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
       unsigned, void *, void **, void **)                                                          \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                     \
     X(cuStreamIsCapturing, void *, int *)                                                          \
     X(cuStreamWaitEvent, void *, void *, unsigned)                                                 \
     X(cuEventCreate, void **, unsigned)                                                            \
@@ -74,7 +78,10 @@ static bool is_hip;
 static int version;
 static _Atomic bool usable;
 static pj_error why_not;
-static void *contexts[MAX_DEVICES];
+static struct {
+    void *handle;
+    unsigned long long id;
+} contexts[MAX_DEVICES];
 
 bool pj_cuda_check(int result, const char *action, pj_error *error) {
     if (__builtin_expect(result == 0, 1)) return true;
@@ -132,6 +139,7 @@ static bool start_driver(pj_error *error) {
     if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
         return false;
     if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
+    pj_idle_start();
     pthread_atfork(NULL, NULL, refuse_after_fork);
     return true;
 }
@@ -211,13 +219,29 @@ bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error) {
     return check_device(device, error) && CALL(cuDeviceGetName, model, PJ_MODEL_BYTES, device);
 }
 
+/* A reset destroys the context, and the same handle then comes back with a new number. */
+static bool is_alive(void *context, unsigned long long id) {
+    unsigned long long present;
+    return driver.cuCtxGetId(context, &present) == 0 && present == id;
+}
+
+static bool refuse_after_reset(int device, pj_error *error) {
+    return pj_fail(error,
+                   "GPU %d has been reset, which destroyed the code and the arrays on it; "
+                   "start a new process",
+                   device);
+}
+
 bool pj_cuda_context(int device, void **context, pj_error *error) {
     if (!check_device(device, error)) return false;
     pthread_mutex_lock(&lock);
-    bool retained = contexts[device] || CALL(cuDevicePrimaryCtxRetain, &contexts[device], device);
-    *context = contexts[device];
+    bool retained =
+        (*context = contexts[device].handle) || (CALL(cuDevicePrimaryCtxRetain, context, device) &&
+                                                 CALL(cuCtxGetId, *context, &contexts[device].id));
+    if (retained) contexts[device].handle = *context;
     pthread_mutex_unlock(&lock);
-    return retained;
+    return retained &&
+           (is_alive(*context, contexts[device].id) || refuse_after_reset(device, error));
 }
 
 /* Another thread's capture forbids some calls, unless this thread is relaxed about it. */
@@ -229,17 +253,25 @@ static int relax_capture(void) {
 
 static void restore_capture(int mode) { driver.cuThreadExchangeStreamCaptureMode(&mode); }
 
-bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error) {
+bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, bool is_idle,
+                  pj_error *error) {
     bool is_ptx = *(const char *)cubin != *ELFMAG;
     if (!pj_cuda_context(kernel->device, &kernel->context, error) ||
         !(is_ptx || pj_cuda_takes_cubins(error)) || !CALL(cuCtxPushCurrent_v2, kernel->context))
         return false;
     /* A kernel's first launch may come while a graph is being captured. */
-    int mode = relax_capture(), opt_in = 0;
+    int mode = relax_capture(), opt_in = 0, cluster_width = 0;
     void *module, *popped;
-    bool loaded = CALL(cuModuleLoadData, &module, cubin) &&
-                  CALL(cuModuleGetFunction, &kernel->function, module, name) &&
-                  CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function);
+    bool loaded =
+        CALL(cuModuleLoadData, &module, cubin) &&
+        CALL(cuModuleGetFunction, &kernel->function, module, name) &&
+        CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function) &&
+        CALL(cuDeviceGetAttribute, &kernel->multiprocessors, DEVICE_MULTIPROCESSORS,
+             kernel->device);
+    if (loaded && is_idle) pj_reserve_stack(kernel->function);
+    if (loaded && !is_hip)
+        driver.cuFuncGetAttribute(&cluster_width, FUNCTION_CLUSTER_WIDTH, kernel->function);
+    kernel->has_clusters = cluster_width;
     kernel->shared_opt_in = opt_in;
     restore_capture(mode);
     driver.cuCtxPopCurrent_v2(&popped);
@@ -308,13 +340,19 @@ void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched) {
     lap->is_over = true;
 }
 
+/* Events end with their context, and a forked child cannot reach them. */
+static bool has_events(const pj_cuda_lap *lap) {
+    return lap->end && usable && is_alive(lap->context, lap->context_id);
+}
+
+void pj_cuda_lap_drop(pj_cuda_lap *lap) {
+    if (lap->is_over && has_events(lap)) free_events(lap);
+}
+
 bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds) {
     *seconds = -1;
     if (!lap->is_over) return false;
-    /* Events end with their context, and a reset gives the same context a new number. */
-    unsigned long long id;
-    if (!lap->end || !usable || driver.cuCtxGetId(lap->context, &id) || id != lap->context_id)
-        return true;
+    if (!has_events(lap)) return true;
     int mode = relax_capture(), result = driver.cuEventQuery(lap->end);
     float milliseconds;
     if (!result && !driver.cuEventElapsedTime_v2(&milliseconds, lap->start, lap->end))
@@ -333,7 +371,11 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
         return pj_fail(error,
                        "an AMD GPU runs fewer than 2^32 threads along x; loop in the kernel");
     void *extra[] = {PARAMETER_BUFFER, parameters, PARAMETER_SIZE, &kernel->parameter_bytes, NULL};
-    int result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
+    int result = stream != PJ_LEGACY_STREAM && state_of(stream) == CAPTURED
+                     ? pj_capture_as_child(kernel->function, shape, shared, extra, stream)
+                     : -1;
+    if (result < 0)
+        result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
                                        block[1], block[2], shared, stream, NULL, extra);
     int most;
     if (result == ERROR_OUT_OF_RESOURCES &&
@@ -347,6 +389,8 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
 static bool enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error) {
     void *current;
     if (!pj_cuda_open(error) || !CALL(cuCtxGetCurrent, &current)) return false;
+    if (!is_alive(kernel->context, contexts[kernel->device].id))
+        return refuse_after_reset(kernel->device, error);
     *pushed = current != kernel->context;
     return !*pushed || CALL(cuCtxPushCurrent_v2, kernel->context);
 }
@@ -368,6 +412,39 @@ bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
         fine = others[i] == stream || order(stream, others[i], error);
     leave(entered && pushed);
     return fine;
+}
+
+pj_progress pj_cuda_await_idle(pj_backoff *backoff, int device, void *stream) {
+    pj_error ignored;
+    void *context;
+    if (!pj_cuda_context(device, &context, &ignored) || driver.cuCtxPushCurrent_v2(context))
+        return PJ_UNKNOWN;
+    int mode = relax_capture();
+    pj_progress progress = state_of(stream) == RUNNING ? pj_await_context(backoff) : PJ_UNKNOWN;
+    restore_capture(mode);
+    leave(true);
+    return progress;
+}
+
+static int ask_occupancy(int *blocks, void *kernel, int threads, size_t shared_bytes) {
+    pj_cuda_kernel *asked = kernel;
+    pj_error ignored;
+    bool pushed;
+    if (!enter(asked, &pushed, &ignored)) return -1;
+    if ((int64_t)shared_bytes > asked->shared_opt_in)
+        opt_in_to_shared(asked, shared_bytes, &ignored);
+    int result = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, asked->function,
+                                                                    threads, shared_bytes);
+    leave(pushed);
+    return result;
+}
+
+int64_t pj_cuda_resident_blocks(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise) {
+    const int64_t *block = shape->block;
+    return kernel->multiprocessors * pj_blocks_that_fit(&kernel->occupancy, ask_occupancy, kernel,
+                                                        block[0] * block[1] * block[2],
+                                                        kernel->shared_bytes + shape->shared_bytes,
+                                                        otherwise);
 }
 
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {

@@ -5,6 +5,8 @@
 #include <stddef.h>
 
 #include "error.h"
+#include "idle.h"
+#include "residency.h"
 #include "shape.h"
 
 /* The legacy default stream. Callers spell it so, never as 0, so that streams can be compared. */
@@ -12,7 +14,9 @@
 
 typedef struct {
     void *function, *context;
-    int device;
+    bool has_clusters;
+    int device, multiprocessors;
+    pj_occupancy occupancy;
     size_t parameter_bytes;
     int64_t shared_bytes;  /* static shared memory too large to be anything but dynamic */
     int64_t shared_opt_in; /* the most dynamic shared memory it may be launched with so far */
@@ -52,12 +56,22 @@ bool pj_cuda_target(int device, char target[PJ_TARGET_BYTES], pj_error *error);
 enum { PJ_MODEL_BYTES = 128 };
 bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error);
 
-/* The device's primary context, which is retained for the life of the process. */
+/* The device's primary context, which is retained for the life of the process. Once the device
+   has been reset this fails, since code and memory are gone and their addresses are used again. */
 bool pj_cuda_context(int device, void **context, pj_error *error);
 
 /* Fills in `kernel`, whose device and sizes are set. The module is never unloaded, since a CUDA
-   graph may still refer to it. */
-bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, pj_error *error);
+   graph may still refer to it. If `is_idle`, as pj_cuda_await_idle has found, its stack is reserved
+   too. */
+bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, bool is_idle,
+                  pj_error *error);
+
+/* For a load that serves a launch on `stream`: see idle.h. */
+pj_progress pj_cuda_await_idle(pj_backoff *backoff, int device, void *stream);
+
+/* How many blocks of this shape are on the GPU at once, or `otherwise` on each multiprocessor if
+   the driver cannot say. */
+int64_t pj_cuda_resident_blocks(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise);
 
 /* The events around one launch. All zeros is a new one. */
 typedef struct {
@@ -72,6 +86,9 @@ void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched);
 
 /* False until the launch has ended. Then the events are freed, and a lost lap gives -1 seconds. */
 bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds);
+
+/* Frees the events of a lap that will not be read. */
+void pj_cuda_lap_drop(pj_cuda_lap *lap);
 
 /* Launches on `stream`, after the work queued on the streams `others` and before their next. `lap`
    may be null. */

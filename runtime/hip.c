@@ -8,13 +8,15 @@
 #include "cuda.h"
 
 enum { OLDEST = 60100000 }; /* 6.1 tells a kernel how much dynamic shared memory it has */
-enum { DEEPEST_PUSH = 16, CUDA_SHARED_OPT_IN = 97 };
+enum { DEEPEST_PUSH = 16, CUDA_MULTIPROCESSORS = 16, CUDA_SHARED_OPT_IN = 97 };
 
 /* HIP's constants, where they are not CUDA's. tests/amd/fake_hip.c takes them from its headers. */
 enum {
     ERROR_INVALID_VALUE = 1,
+    ERROR_NOT_READY = 600,
     ERROR_ASSERT = 710,
     ERROR_NOT_SUPPORTED = 801,
+    DEVICE_MULTIPROCESSORS = 63,
     DEVICE_SHARED_PER_BLOCK = 74,
     MEMORY_FOR_ALL_GPUS_AT_ONCE = 0x40000003, /* portable, mapped and coherent */
     COPY_BY_ADDRESS = 4,
@@ -52,10 +54,13 @@ typedef struct {
     X(hipModuleLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,   \
       unsigned, void *, void **, void **)                                                          \
     X(hipModuleLoadData, void **, const void *)                                                    \
+    X(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)              \
+    X(hipOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                    \
     X(hipPointerGetAttribute, void *, int, void *)                                                 \
     X(hipRuntimeGetVersion, int *)                                                                 \
     X(hipSetDevice, int)                                                                           \
     X(hipStreamIsCapturing, void *, int *)                                                         \
+    X(hipStreamQuery, void *)                                                                      \
     X(hipStreamSynchronize, void *)                                                                \
     X(hipStreamWaitEvent, void *, void *, unsigned)
 
@@ -66,9 +71,10 @@ static struct {
 
 static void *library;
 
-/* HIP has no separate driver, so a failure of ours would be found by the program's next check. */
+/* HIP has no separate driver, so a failure of ours would be found by the program's next check.
+   It does not record that work is not ready, so the last error is then the program's own. */
 static int unnoticed(int result) {
-    if (result) hip.hipGetLastError();
+    if (result && result != ERROR_NOT_READY) hip.hipGetLastError();
     return result;
 }
 
@@ -151,6 +157,8 @@ static int launch(void *function, unsigned gx, unsigned gy, unsigned gz, unsigne
 }
 
 static int device_attribute(int *value, int attribute, int device) {
+    if (attribute == CUDA_MULTIPROCESSORS)
+        return hip.hipDeviceGetAttribute(value, DEVICE_MULTIPROCESSORS, device);
     if (attribute != CUDA_SHARED_OPT_IN) return ERROR_NOT_SUPPORTED;
     return hip.hipDeviceGetAttribute(value, DEVICE_SHARED_PER_BLOCK, device);
 }
@@ -172,6 +180,13 @@ static int record_event(void *event, void *stream) {
 }
 
 static int query_event(void *event) { return unnoticed(hip.hipEventQuery(event)); }
+
+static int query_stream(void *stream) { return unnoticed(hip.hipStreamQuery(own(stream))); }
+
+static int occupancy(int *blocks, void *function, int threads, size_t shared_bytes) {
+    return unnoticed(hip.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function,
+                                                                            threads, shared_bytes));
+}
 
 static int wait_for_stream(void *stream) {
     return hip.hipStreamSynchronize(own(stream)) ?: read_mailbox();
@@ -231,7 +246,14 @@ static const struct entry_point {
     {"cuFuncSetAttribute", "", accept},
     {"cuGetErrorName", "hipDrvGetErrorName", NULL},
     {"cuGetErrorString", "hipDrvGetErrorString", explain},
+    {"cuGraphClone", "", refuse},
+    {"cuGraphDestroy", "", refuse},
+    {"cuGraphExecKernelNodeSetParams", "", refuse},
+    {"cuGraphExecUpdate", "", refuse},
+    {"cuGraphGetNodes", "", refuse},
+    {"cuGraphKernelNodeGetAttribute", "", refuse},
     {"cuGraphKernelNodeGetParams", "", refuse},
+    {"cuGraphKernelNodeSetParams", "", refuse},
     {"cuInit", "hipInit", NULL},
     {"cuKernelGetFunction", "", function_of_kernel},
     {"cuKernelSetAttribute", "", accept},
@@ -248,12 +270,14 @@ static const struct entry_point {
     {"cuMemsetD32Async", "hipMemsetD32Async", fill},
     {"cuModuleGetFunction", "hipModuleGetFunction", NULL},
     {"cuModuleLoadData", "hipModuleLoadData", load_module},
-    {"cuOccupancyMaxActiveBlocksPerMultiprocessor", "", refuse},
+    {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
+     "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor", occupancy},
     {"cuPointerGetAttribute", "hipPointerGetAttribute", pointer_attribute},
     {"cuStreamCreate", "hipStreamCreateWithFlags", NULL},
     {"cuStreamDestroy", "hipStreamDestroy", NULL},
     {"cuStreamGetCtx", "hipGetStreamDeviceId", context_of_stream},
     {"cuStreamIsCapturing", "hipStreamIsCapturing", is_capturing},
+    {"cuStreamQuery", "hipStreamQuery", query_stream},
     {"cuStreamSynchronize", "hipStreamSynchronize", wait_for_stream},
     {"cuStreamWaitEvent", "hipStreamWaitEvent", wait_for_event},
     {"cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode", NULL},
@@ -323,6 +347,11 @@ int pj_hip_most_threads(const void *kernel, int *threads) {
     function_attributes attributes = {0};
     int result = unnoticed(hip.hipFuncGetAttributes(&attributes, kernel));
     return *threads = attributes.max_threads, result;
+}
+
+int pj_hip_occupancy(int *blocks, void *kernel, int threads, size_t shared_bytes) {
+    return unnoticed(
+        hip.hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared_bytes));
 }
 
 bool pj_hip_address_of(const void *variable, void **address) {

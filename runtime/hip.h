@@ -24,4 +24,5 @@ int pj_hip_architecture(int device, char *name, size_t size);
 
 /* Of a program's own kernels and device variables, by the addresses that they have in host code. */
 int pj_hip_most_threads(const void *kernel, int *threads);
+int pj_hip_occupancy(int *blocks, void *kernel, int threads, size_t shared_bytes);
 bool pj_hip_address_of(const void *variable, void **address);

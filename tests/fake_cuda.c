@@ -30,7 +30,9 @@ typedef struct allocation {
 int fake_version = 13000, fake_busy, fake_max_threads = 1024, fake_launch_result;
 int fake_architecture = 90, fake_capture_blocks;
 handle fake_capturing;
-int fake_microseconds[64]; /* that a launch takes, by the order in which kernels were loaded */
+int fake_resets, fake_events; /* the latter exist now */
+int fake_occupancy[64];       /* blocks on each of 10 multiprocessors, in the same order; 0 is 8 */
+int fake_microseconds[64];    /* that a launch takes, by the order in which kernels were loaded */
 
 static _Atomic handle gpu_time, functions;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -80,13 +82,14 @@ int cuGetErrorName(int code, const char **name) {
 int cuDeviceGetAttribute(int *value, int attribute, int gpu) {
     if (attribute == 75) return *value = gpu ? 8 : fake_architecture / 10, 0; /* sm_80 is second */
     if (attribute == 76) return *value = gpu ? 0 : fake_architecture % 10, 0;
+    if (attribute == 16) return *value = 10, 0;
     return attribute == 97 ? *value = SHARED_MOST, 0 : INVALID_VALUE;
 }
 
 int cuDevicePrimaryCtxRetain(handle *context, int gpu) { return *context = FIRST_CONTEXT + gpu, 0; }
 int cuCtxGetCurrent(handle *context) { return *context = depth ? FIRST_CONTEXT + device() : 0, 0; }
 int cuCtxGetId(handle context, uint64_t *id) {
-    return *id = context ?: (handle)FIRST_CONTEXT + device(), 0;
+    return *id = (context ?: (handle)FIRST_CONTEXT + device()) + 2 * fake_resets, 0;
 }
 int cuDeviceGetName(char *name, int size, int gpu) {
     return snprintf(name, size, "Fake %d", gpu), 0;
@@ -111,6 +114,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 
 int cuModuleLoadData(const void **module, const void *image) {
     UNSAFE_IN_CAPTURE;
+    if (fake_busy) record("wait for the device", "");
     const char *version = memcmp(image, ELFMAG, SELFMAG) ? strstr(image, "\n.version ") : NULL;
     if (version)
         return *module = image, record("load", "\"ptx\": \"%.3s\", \"target\": %d", version + 10,
@@ -166,6 +170,13 @@ int cuFuncSetAttribute(function *kernel, int attribute, int value) {
     return kernel->dynamic_shared = value, record("opt in", "\"bytes\": %d", value);
 }
 
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, function *kernel, int threads,
+                                                size_t shared) {
+    NEEDS_CONTEXT;
+    *blocks = fake_occupancy[kernel->number % 64] ?: 8;
+    return threads && shared <= (size_t)kernel->dynamic_shared ? 0 : INVALID_VALUE;
+}
+
 int cuLaunchKernel(function *kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                    unsigned by, unsigned bz, unsigned shared, handle stream, void **each,
                    void **extra) {
@@ -210,6 +221,7 @@ int cuCtxSynchronize(void) {
 int cuEventCreate(handle **event, unsigned flags) {
     NEEDS_CONTEXT;
     *event = calloc(2, sizeof **event);
+    fake_events++;
     return flags == 2 ? 0 : flags ? INVALID_VALUE : record("timing event", "");
 }
 
@@ -218,7 +230,15 @@ int cuEventRecord(handle *event, handle stream) {
         return record("capture broken", "\"by\": \"%s\"", __func__), CAPTURE_IMPLICIT;
     return event[0] = stream, event[1] = gpu_time, 0;
 }
-int cuEventDestroy_v2(handle *event) { return free(event), 0; }
+
+int cuCtxRecordEvent(handle context, handle *event) {
+    if (fake_capturing)
+        return record("capture broken", "\"by\": \"%s\"", __func__), CAPTURE_UNSUPPORTED;
+    return event[0] = context, 0;
+}
+
+int cuCtxGetLimit(size_t *value, int limit) { return *value = 1024, limit ? INVALID_VALUE : 0; }
+int cuEventDestroy_v2(handle *event) { return fake_events--, free(event), 0; }
 
 int cuEventQuery(handle *event) {
     if (fake_capturing && capture_mode != RELAXED)

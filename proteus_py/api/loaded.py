@@ -109,13 +109,13 @@ class _Loaded(_Decorated):
                 raise LaunchError(NOT_DENSE.format(array.path))
 
     def _entry(
-        self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
+        self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int, stream: int
     ) -> _runtime.Entry | None:
         recipe: Recipe = plan.recipe
         call = Call(*described)
         if recipe.routine is self._routine:
             try:
-                return super()._entry(plan, described, overlap)
+                return super()._entry(plan, described, overlap, stream)
             except CompileError as error:
                 self._give_up(call, error)
                 _runtime.drop_plans()  # the next one tells no folded values apart

@@ -27,6 +27,14 @@ _WARP, _SCHEDULERS, _LANE_REGISTERS, _REGISTER_LOT = 32, 4, 512, 8
 _CALL = re.compile(
     r"\n  (?:\S+ = )?(?:\w*tail )?(?:call|invoke) (?![^\n]*?(?:@llvm\.[\w.]+\(|\basm ))"
 )
+# What can tell a block of another's progress, or be a sign that plain loads are meant to.
+_SIGNAL_IN_PTX = re.compile(
+    r"\b(?:(?:atom|red)\.(?![\w.:]*shared)|membar\.(?!cta)|fence\."
+    r"|ld\.(?![\w.:]*shared)[\w.:]*\b(?:volatile|relaxed|acquire|mmio|cv|cg)\b)"
+)
+_SIGNAL_IN_IR = re.compile(r"\b(?:atomic|atomicrmw|cmpxchg|volatile|fence|asm)\b")
+_LABEL_OR_BRANCH = re.compile(r"([\w$]+):(?!:)|\bbra(?:\.uni)?\s+([\w$]+)")
+_UNSEEN_CODE = re.compile(r"\.extern \.func[^;]*?\b(?!vprintf|__assertfail)\w+\s*\(\s*[.)]")
 
 
 def _lots(amount: int, lot: int) -> int:
@@ -54,6 +62,26 @@ def occupancy(target: str, threads: int, registers: int, shared_bytes: int) -> f
     return blocks * warps / most_warps
 
 
+def _branches_back(ptx: str) -> bool:
+    """The PTX is asked, since inline assembly and linked code may have loops that the IR hides."""
+    labels = set()
+    for label, target in _LABEL_OR_BRANCH.findall(ptx):
+        if target and target in labels:
+            return True
+        labels.add(label)
+    return "brx.idx" in ptx
+
+
+def may_wait(compiled: Compiled) -> bool:
+    """False if no block can wait for another: that takes a loop, and a signal to look for."""
+    if ptx := compiled.ptx:
+        return bool(
+            _UNSEEN_CODE.search(ptx) or (_SIGNAL_IN_PTX.search(ptx) and _branches_back(ptx))
+        )
+    has_loops = compiled.has_loops or " asm " in compiled.ir
+    return not compiled.ir or (has_loops and bool(_SIGNAL_IN_IR.search(compiled.ir)))
+
+
 def with_figures(
     compiled: Compiled, target: str, block: Sequence[int] | None, stages: dict[str, float]
 ) -> Compiled:
@@ -61,4 +89,7 @@ def with_figures(
     if block and compiled.registers is not None:
         resident = occupancy(target, math.prod(block), compiled.registers, compiled.shared_bytes)
     calls = len(_CALL.findall(compiled.ir)) if compiled.ir else None
-    return replace(compiled, stages=tuple(stages.items()), calls=calls, occupancy=resident)
+    waits = compiled.registers is None or may_wait(compiled)
+    return replace(
+        compiled, may_wait=waits, stages=tuple(stages.items()), calls=calls, occupancy=resident
+    )

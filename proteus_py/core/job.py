@@ -109,6 +109,7 @@ class Compiled:
     brief: bool  # it has no loop
     seconds: float
     has_loops: bool = True  # once it is optimized
+    may_wait: bool = True  # a block may wait for another, so it matters how many run at once
     # For the stats alone. None is unknown.
     stages: tuple[tuple[str, float], ...] = ()  # names and seconds
     stack_bytes: int | None = None

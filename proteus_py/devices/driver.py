@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -80,13 +80,40 @@ def _free(device: int, address: int, owner: int) -> None:
             call("cuMemFree", address)  # waits for the kernels that may use it
 
 
+class _Retired:
+    """Memory that is no longer used. Freeing waits for the whole GPU, which the program has not
+    asked for, so it is put off until the program waits anyway or much has gathered."""
+
+    _MOST_BYTES, _LEAST_BYTES = 64 << 20, 512
+
+    def __init__(self) -> None:
+        self._blocks: deque[tuple[int, int, int]] = deque()
+        self._bytes = 0
+
+    def add(self, size: int, device: int, address: int, owner: int) -> None:
+        self._blocks.append((device, address, owner))
+        self._bytes += max(size, self._LEAST_BYTES)
+        if self._bytes > self._MOST_BYTES:
+            self.free()
+
+    def free(self) -> None:
+        self._bytes = 0
+        with contextlib.suppress(IndexError):
+            while True:
+                _free(*self._blocks.popleft())
+
+
+_retired: defaultdict[int, _Retired] = defaultdict(_Retired)
+
+
 class Allocation:
-    def __init__(self, device: int, size: int) -> None:
+    def __init__(self, device: int, size: int, frees_late: bool = False) -> None:
         self.device, self.address = device, 0
         with on_device(device):
             if size:
                 self.address = int(call("cuMemAlloc", size))
-                weakref.finalize(self, _free, device, self.address, os.getpid()).atexit = False
+                free = functools.partial(_retired[device].add, size) if frees_late else _free
+                weakref.finalize(self, free, device, self.address, os.getpid()).atexit = False
 
     def write(self, host_address: int, size: int) -> None:
         """The data is there, for every stream, when this returns. Nothing else is waited for."""
@@ -112,6 +139,7 @@ def synchronize(device: int) -> None:
     with on_device(device):
         call("cuCtxSynchronize")
         _release_finished()
+    _retired[device].free()
 
 
 _in_use: deque[tuple[Any, object]] = deque()

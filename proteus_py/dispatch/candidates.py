@@ -33,7 +33,7 @@ def copy_tables(tables: Iterable[Table], device: int) -> tuple[bytes, list[drive
     patches: list[tuple[int, int]] = []
     copies = []
     for words, host in tables:
-        copies.append(driver.Allocation(device, host.nbytes))
+        copies.append(driver.Allocation(device, host.nbytes, frees_late=True))
         copies[-1].write(host.ctypes.data, host.nbytes)
         patches += zip(words, (copies[-1].address, *host.shape, *host.strides), strict=True)
     return b"".join(struct.pack("qq", *patch) for patch in patches), copies

@@ -30,17 +30,16 @@ from ..core.effort import LOW, MEDIUM
 from ..core.errors import CompileError, LaunchError, ProteusError
 from .background import background
 from .budget import at_effort, obtain_within_budget
-from .candidates import Candidates, copy_tables
+from .candidates import Candidates
+from .entries import MOST_THREADS, entry_for, generic_at_hand, may_overlap, most_threads
 from .events import constants_line, note_settled
-from .orders import Specialization
+from .orders import GpuBusyError, Specialization
 from .specializations import MOST_KEPT, find
-from .tallies import tally_of
 
 if TYPE_CHECKING:
     from .upgrade import Upgrade
 
 _GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
-_MOST_THREADS = 1024
 _FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
 _PAUSE_SECONDS = 0.03
 _STORING_SECONDS = 0.25
@@ -63,11 +62,6 @@ class Choice:
     values: dict[str, str] = field(default_factory=dict)  #: the text of each constant
 
 
-def _most_threads(registers: int | None) -> int:
-    """In a block. Each of four schedulers has 512 registers for a lane, in lots of 8."""
-    return min(_MOST_THREADS, 4 * 32 * (512 // (-(-(registers or 1) // 8) * 8)))
-
-
 class Contest(_runtime.Selection):
     def __init__(
         self, candidates: Candidates, device: int, admission: Admission, tunes: bool
@@ -82,7 +76,7 @@ class Contest(_runtime.Selection):
         self._key = hashlib.sha256(b"\n".join(about)).hexdigest()
         stored = self._disk.load_verdict(self._key) or b""
         x, y, z = job.shape.block if job.shape.block and job.target != CPU else (0, 0, 0)
-        self._threads, self._generic_threads = x * y * z, _MOST_THREADS
+        self._threads, self._generic_threads = x * y * z, MOST_THREADS
         is_at_hand = not stored and find(candidates.folded) is not None
         self._starts_quickly, self._has_stand_in = candidates.starts_quickly and not tunes, False
         # A loop may queue all its launches on a GPU before a compile ends or a time can be read.
@@ -106,27 +100,23 @@ class Contest(_runtime.Selection):
         self._wished: dict[int, str] = {}  # and not yet under way
         self._under_way: dict[int, str] = {}
         self._finished: deque[tuple[int, Specialization | None]] = deque()
+        self._pending: dict[int, tuple[str, Specialization]] = {}  # until the GPU is idle
+        self._stream = 0  # of the launch being served, if loads are to wait for an idle GPU
         self._ready: set[int] = set()
         self._upgrades: list[Upgrade] = []
         self._is_new, self._is_eager = True, is_eager and not tunes
         record(job)  # another run may want either, though this one is too short to build it
         record(candidates.generic.job)
 
-    def _entry(self, name: str, specialization: Specialization) -> _runtime.Entry:
-        is_fresh = not specialization.launches
-        executable = specialization._executable(self._device)
-        patches, copies = copy_tables(self._candidates.tables_to_copy(name), self._device)
-        return _runtime.Entry(
-            executable=executable,
-            fresh=is_fresh,
-            patches=patches,
-            keep=copies,
-            counts=tally_of(self.name).native,
-            fallback=self._candidates.is_fallback(name),
-        )
-
     def _enter(self, index: int, name: str, specialization: Specialization) -> None:
-        entry = self._entry(name, specialization)
+        stream = self._stream
+        if stream and not (self._can_run or generic_at_hand(self._candidates, self._device)):
+            stream = 0
+        try:
+            entry = entry_for(self._candidates, name, specialization, self._device, stream)
+        except GpuBusyError:
+            self._pending[index], self._has_pending_loads = (name, specialization), True
+            return
         seconds, registers = specialization.compile_seconds, specialization.registers or 0
         loops = specialization._compiled.has_loops
         self._built(index, entry, seconds, registers, loops, specialization.binary)
@@ -138,7 +128,7 @@ class Contest(_runtime.Selection):
     def _enter_if_it_fits(self, index: int, name: str, specialization: Specialization) -> None:
         """Registers limit a block's size. Code for a folded block keeps within that limit, which
         the generic kernel may not. Other code has to take any block that the generic one does."""
-        most = _most_threads(specialization.registers)
+        most = most_threads(specialization.registers)
         if name == GENERIC:
             self._generic_threads = most
         is_known = self._threads or _GENERIC_INDEX in self._ready
@@ -165,7 +155,8 @@ class Contest(_runtime.Selection):
             if name == GENERIC and not self._can_run:
                 raise
             self._note_failure(name, error)
-        self._failed(index)  # unless it has been built
+        if index not in self._pending:
+            self._failed(index)  # unless it has been built
 
     def _enter_if_found(self, index: int, name: str) -> bool:
         if found := find(self._candidates.order(name)):
@@ -191,6 +182,9 @@ class Contest(_runtime.Selection):
         self._wake()
 
     def _enter_what_is_at_hand(self) -> None:
+        pending, self._pending, self._has_pending_loads = self._pending, {}, False
+        for index, (name, specialization) in pending.items():
+            self._try_to_enter(index, name, specialization)
         while self._finished:
             index, built = self._finished.popleft()
             self._try_to_enter(index, self._under_way.pop(index), built)
@@ -213,8 +207,8 @@ class Contest(_runtime.Selection):
         effort = LOW if order.job.target == CPU else MEDIUM  # the lowest may cripple a GPU's code
         with contextlib.suppress(CompileError, LaunchError):
             quick = obtain_within_budget(at_effort(order, effort))[0]
-            if _most_threads(quick.registers) >= (self._threads or _MOST_THREADS):
-                self._stand_in(self._entry(name, quick))
+            if most_threads(quick.registers) >= (self._threads or MOST_THREADS):
+                self._stand_in(entry_for(self._candidates, name, quick, self._device))
                 self._has_stand_in = True
                 self._list(quick)
         self._starts_quickly = False  # but not after Ctrl-C
@@ -232,7 +226,8 @@ class Contest(_runtime.Selection):
         """A failure with nothing to fall back on is the user's to see, and is tried again."""
         self._wished.update(self._take_wishes())
         index = self._champion
-        if not (name := self._wished.get(index) or self._under_way.get(index)):
+        name = self._wished.get(index) or self._under_way.get(index)
+        if not name or index in self._pending:
             self._enter(_GENERIC_INDEX, GENERIC, self._obtain(GENERIC))
             return
         if self._starts_quickly:
@@ -259,10 +254,11 @@ class Contest(_runtime.Selection):
                 self._under_way[index] = name
             del self._wished[index]
 
-    def _attend(self) -> None:
+    def _attend(self, stream: int) -> None:
         """The native side calls this when it wishes for code, or a compile has ended."""
         with self._lock:
             try:
+                self._stream = stream if may_overlap(self._candidates.folded.job, stream) else 0
                 self._enter_what_is_at_hand()
                 if not self._ready and settings().compile_threads > _FEW_WORKERS:
                     self._start_compiles(but=self._champion)
@@ -280,10 +276,10 @@ class Contest(_runtime.Selection):
     def _can_run(self) -> bool:
         return bool(self._ready) or self._has_stand_in
 
-    def prepare(self) -> None:
+    def prepare(self, stream: int) -> None:
         _live.add(self)
         while not self._can_run:
-            self._attend()
+            self._attend(stream)
 
     def _store(self) -> None:
         with contextlib.suppress(ProteusError):  # it is only measured again

@@ -22,9 +22,10 @@ from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
 from .contest import Admission, Contest, contests
+from .entries import generic_at_hand, generic_entry, may_overlap, preload_generic
 from .events import timeline
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
-from .orders import Order, Specialization
+from .orders import GpuBusyError, Order, Specialization
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
 from .specializations import MOST_KEPT
@@ -136,6 +137,7 @@ class Dispatcher(_runtime.Dispatcher):
         folded: Order,
         candidates: Callable[[], Candidates],
         admission: Admission,
+        stream: int,
     ) -> Contest:
         tunes, watcher = self._mode() == "tune", recipe.watcher
         assert watcher
@@ -148,19 +150,24 @@ class Dispatcher(_runtime.Dispatcher):
         key = (folded.key, recipe.device, tunes)
         contest, _ = contests.get(key, begin)
         _keep(self._contests, key, contest)
-        contest.prepare()
+        contest.prepare(stream)
         if not watcher.restless.isdisjoint(recipe.folding.names):  # as another thread has found
             contest.retire()
         return contest
 
     def _code_for(
-        self, recipe: Recipe, call: Call, overlap: int, admission: Admission
+        self, recipe: Recipe, call: Call, overlap: int, admission: Admission, stream: int
     ) -> tuple[dict[str, Any], list[Table], Program]:
         """The part of an Entry that says what runs, and the tables that this needs copied."""
         program, arguments = program_for(recipe, call)
         order = order_for(recipe, program, arguments, call, overlap)
         tables = tables_in(recipe, call, recipe.folding.loose)
-        candidates = functools.partial(Candidates, recipe, order, arguments, call, overlap)
+        candidates = functools.cache(
+            functools.partial(Candidates, recipe, order, arguments, call, overlap)
+        )
+        overlaps = recipe.specializes and may_overlap(order.job, stream)
+        if overlaps and not recipe.program.wants_pins and not _runtime.is_capturing(None, stream):
+            preload_generic(candidates(), recipe.device)
         pin, is_fallback = self._pin(), False
         if not recipe.specializes:
             tables += tables_in(recipe, call, recipe.folding.tables)
@@ -169,14 +176,24 @@ class Dispatcher(_runtime.Dispatcher):
             order, is_fallback = among.order(name), among.is_fallback(name)
             tables += among.tables_to_copy(name)
         elif self._mode() != "always":
-            contest = self._contest(recipe, order, candidates, admission)
+            contest = self._contest(recipe, order, candidates, admission, stream)
             return {"selection": contest}, tables, program
         specialization, is_new = self._obtain(order)
-        executable = specialization._executable(recipe.device)
-        return {"executable": executable, "fresh": is_new, "fallback": is_fallback}, tables, program
+        code: dict[str, Any] = {"fresh": is_new, "fallback": is_fallback}
+        generic = generic_at_hand(candidates(), recipe.device) if overlaps else None
+        try:
+            code["executable"] = specialization._executable(recipe.device, stream if generic else 0)
+        except GpuBusyError:
+            assert generic
+            code["executable"] = generic._executable(recipe.device)
+            code |= {"fallback": True, "transient": True}
+            return code, tables + candidates().tables_to_copy(GENERIC), program
+        if recipe.specializes and recipe.target != CPU and specialization._compiled.may_wait:
+            code["find_generic"] = functools.partial(generic_entry, candidates(), recipe.device)
+        return code, tables, program
 
     def _entry(
-        self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int
+        self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int, stream: int
     ) -> _runtime.Entry | None:
         """None if the plan has been succeeded by one that folds less."""
         recipe: Recipe = plan.recipe
@@ -187,7 +204,7 @@ class Dispatcher(_runtime.Dispatcher):
                 assert recipe.watcher
                 plan.give_way_to(make_plan(recipe.without(recipe.watcher.restless)))
                 return None
-            code, tables, program = self._code_for(recipe, call, overlap, admission)
+            code, tables, program = self._code_for(recipe, call, overlap, admission, stream)
             patches, copies = copy_tables(tables, recipe.device)
         report = functools.partial(records.report, self.__name__, program.sites)
         logs = recipe.target != CPU and program.code.logs
@@ -198,5 +215,7 @@ class Dispatcher(_runtime.Dispatcher):
             report=report,
             open_log=functools.partial(Log, recipe.device, report) if logs else None,
             result=program.result,
-            counts=tally_of(program.code.name).counts_for("pinned" if self._pin() else "changing"),
+            counts=tally_of(program.code.name).counts_for(
+                "unsuitable" if "transient" in code else "pinned" if self._pin() else "changing"
+            ),
         )

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 _serials = itertools.count()
 
 
+class GpuBusyError(Exception):
+    """Code cannot be loaded now without the risk of a deadlock. runtime/idle.h says why."""
+
+
 @dataclass(eq=False)
 class Order:
     """A job, and what a user is told of it."""
@@ -135,7 +139,7 @@ class Specialization:
             raise ConfigError(f"`against` must be a Specialization, not {against!r}")
         return self._texts().diff(stage, against._texts())
 
-    def _load(self, device: int) -> _runtime.Executable:
+    def _load(self, device: int, stream: int) -> _runtime.Executable:
         code, compiled = self._code, self._compiled
         if self.target == CPU:
             sizes = (compiled.shared_bytes, code.stack_bytes)
@@ -143,12 +147,16 @@ class Specialization:
                 self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
             )
         sizes = (code.parameter_bytes, compiled.extra_shared_bytes)
-        return _runtime.load_cuda(self.binary, code.symbol, device, *sizes)
+        given = (self.binary, code.symbol, device, *sizes, None, compiled.may_wait, stream)
+        if (loaded := _runtime.load_cuda(*given)) is None:
+            raise GpuBusyError
+        return loaded
 
-    def _executable(self, device: int) -> _runtime.Executable:
+    def _executable(self, device: int, stream: int = 0) -> _runtime.Executable:
+        """Given the stream of a launch that can do without it, it may raise GpuBusyError."""
         start = now()
         with self._order.noting_failure(start):
-            executable, is_new = self._loaded.get(device, lambda: self._load(device))
+            executable, is_new = self._loaded.get(device, lambda: self._load(device, stream))
         if is_new:
             self.load_seconds += now() - start
         return executable

@@ -56,6 +56,11 @@ def _announce(specialization: Specialization, start: float) -> None:
     timeline.add(kind, specialization.name, text, specialization.key, start)
 
 
+def find_loaded(order: Order, device: int) -> Specialization | None:
+    found = _memory.values.get(order.key)
+    return found if found and device in found._loaded.values else None
+
+
 def find(order: Order) -> Specialization | None:
     """Without compiling."""
     start = now()

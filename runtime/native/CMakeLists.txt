@@ -2,12 +2,12 @@
 # functions that the linker has to wrap.
 set(sources
   background.c binaries.c budget.c cache.c cache_entry.c cache_folder.c cache_toolchain.c choices.c
-  code.c contest.c detached.c events.c files.c fortran.c host.c job.c json.c kernels.c key.c
+  code.c contest.c detached.c events.c files.c fortran.c graphs.c host.c job.c json.c kernels.c key.c
   launch.c linking.c links.c messages.c msgpack.c placement.c process.c profiles.c recording.c
   regime.c settings.c sha256.c sharing.c site.c stats.c stats_files.c worker.c wrappers.c
   ../selection/candidate.c ../selection/evidence.c ../selection/selection.c ../selection/standings.c
   ../selection/stopwatch.c ../selection/variations.c ../selection/verdict.c ../selection/watch.c
-  ../cuda.c ../hip.c ../image.c ../nvtx.c ../stack.c ../table.c)
+  ../capture.c ../cuda.c ../hip.c ../idle.c ../image.c ../nvtx.c ../stack.c ../table.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
 set(version_file "${root}/proteus_py/core/version.py")
 file(GLOB headers *.h ../*.h ../selection/*.h)

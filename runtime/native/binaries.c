@@ -34,6 +34,7 @@ static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival 
         .fingerprint = pj_fingerprint(code.data, code.size),
     };
     return (pj_binary){{memcpy(copy, code.data, code.size), code.size},
+                       .may_wait = pj_integer(pj_field(compiled, "may_wait"), true),
                        .build = build,
                        .profile = pj_profile_add(job, counters, &arrival)};
 }

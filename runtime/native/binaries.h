@@ -6,9 +6,10 @@
 #include "job.h"
 #include "stats.h"
 
-typedef struct {
+typedef struct pj_binary {
     pj_bytes bytes; /* they stay for the life of the process */
     bool is_new;    /* to this process */
+    bool may_wait;
     pj_build build;
     struct pj_profile *profile; /* or null */
 } pj_binary;

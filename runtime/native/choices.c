@@ -91,9 +91,9 @@ void pj_share_measurements(void) {
         const pj_verdict *verdict = &each->selection.verdict;
         double generic = pj_seconds_of(verdict, PJ_GENERIC_INDEX);
         for (int i = PJ_FOLDED_INDEX; generic && i < verdict->count; i++) {
-            if (!each->profiles[i] || !pj_seconds_of(verdict, i)) continue;
-            each->profiles[i]->seconds = pj_seconds_of(verdict, i);
-            each->profiles[i]->generic_seconds = generic;
+            if (!each->binaries[i].profile || !pj_seconds_of(verdict, i)) continue;
+            each->binaries[i].profile->seconds = pj_seconds_of(verdict, i);
+            each->binaries[i].profile->generic_seconds = generic;
         }
     }
 }

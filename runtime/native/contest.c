@@ -175,8 +175,7 @@ bool pj_contest_is_superseded(const pj_contest *contest) {
 }
 
 void pj_contest_deliver(pj_contest *contest, int index, const pj_binary *binary) {
-    contest->binaries[index] = binary->bytes;
-    contest->profiles[index] = binary->profile;
+    contest->binaries[index] = *binary;
     pj_profile_name(binary->profile, contest->selection.verdict.entrants[index].candidate);
     if (binary->bytes.data) pj_selection_built(&contest->selection, index, &binary->build);
     else pj_selection_failed(&contest->selection, index);
@@ -260,8 +259,7 @@ static pj_turn next_turn(pj_contest *contest, pj_site *site, const pj_job *job, 
 
 static pj_variant *load(pj_contest *contest, int index, pj_site *site, const pj_loader *loader) {
     pj_error error;
-    pj_variant *loaded =
-        pj_site_load(site, loader, contest->binaries[index], contest->profiles[index], &error);
+    pj_variant *loaded = pj_site_load(site, loader, &contest->binaries[index], &error);
     pj_variant *earlier = NULL;
     if (!loaded) {
         pj_report_failure(site->counters->name, error.text);
@@ -275,11 +273,15 @@ static pj_variant *load(pj_contest *contest, int index, pj_site *site, const pj_
     return earlier ?: loaded;
 }
 
-void pj_pick_forgo(pj_pick *pick) {
-    if (pick->contest) pj_contest_report(pick->contest, pick->turn, INFINITY);
+static void run_generic(pj_pick *pick, double seconds) {
+    if (pick->contest) pj_contest_report(pick->contest, pick->turn, seconds);
     pick->contest = NULL;
     pick->variant = NULL;
 }
+
+void pj_pick_forgo(pj_pick *pick) { run_generic(pick, INFINITY); }
+
+void pj_pick_postpone(pj_pick *pick) { run_generic(pick, -1); }
 
 void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime, const pj_key *key,
                      const pj_loader *loader, bool can_time, pj_pick *pick) {

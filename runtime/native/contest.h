@@ -13,8 +13,7 @@ typedef struct pj_contest {
     _Atomic pj_reason why_generic;
 
     /* Under the lock. */
-    pj_bytes binaries[PJ_MOST_CANDIDATES];
-    struct pj_profile *profiles[PJ_MOST_CANDIDATES];
+    pj_binary binaries[PJ_MOST_CANDIDATES];
     pj_stopwatch stopwatch;
     uint64_t waits_at; /* the launch at which tuning waits for its compiles */
     struct pj_contest *newer;
@@ -65,6 +64,9 @@ void pj_contest_pick(pj_contest *contest, pj_site *site, const pj_regime *regime
 
 /* The variant cannot serve this launch after all. If it was on trial, it has lost. */
 void pj_pick_forgo(pj_pick *pick);
+
+/* The variant is not loaded yet, which says nothing against it. */
+void pj_pick_postpone(pj_pick *pick);
 
 /* A timed pick ends with its time, which is negative if it is lost; or on a GPU with a lap. */
 void pj_contest_report(pj_contest *contest, pj_turn turn, double seconds);

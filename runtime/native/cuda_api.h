@@ -39,9 +39,17 @@ typedef struct {
     const void *kernel, *context;
 } pj_driver_node;
 
+/* CUgraphExecUpdateResultInfo */
+typedef struct {
+    int result;
+    void *node, *earlier_node;
+} pj_update_result;
+
 enum {
     PJ_LAUNCH_COOPERATIVE = 2,
+    PJ_LAUNCH_CLUSTER = 4,
     PJ_LAUNCH_DEVICE_UPDATABLE = 13,
+    PJ_LAUNCH_CARVEOUT = 14,
     PJ_FUNCTION_MAX_THREADS = 0,
     PJ_FUNCTION_VIRTUAL_ARCHITECTURE = 5,
     PJ_FUNCTION_MAX_DYNAMIC_SHARED = 8,
@@ -56,7 +64,13 @@ enum {
     PJ_POINTER_RANGE_SIZE = 12,
     PJ_STREAM_NON_BLOCKING = 1,
     PJ_CAPTURE_RELAXED = 2,
+    PJ_ERROR_CAPTURE_INVALIDATED = 901,
+    PJ_ERROR_CAPTURE_UNJOINED = 904,
 };
+
+/* These came after CUDA 13.0. */
+enum { PJ_FUNCTION_SHARED_MODE = 17, PJ_LAUNCH_SHARED_MODE = 18 };
+
 #define PJ_PER_THREAD_STREAM ((void *)2)
 
 /* Our own work goes through the driver, which leaves the runtime's last error alone. */
@@ -66,6 +80,13 @@ enum {
     X(cuDeviceGetAttribute, int *, int, int)                                                       \
     X(cuFuncGetAttribute, int *, int, void *)                                                      \
     X(cuFuncGetParamInfo, void *, size_t, size_t *, size_t *)                                      \
+    X(cuGraphClone, void **, void *)                                                               \
+    X(cuGraphDestroy, void *)                                                                      \
+    X(cuGraphExecKernelNodeSetParams_v2, void *, void *, const pj_driver_node *)                   \
+    X(cuGraphExecUpdate_v2, void *, void *, pj_update_result *)                                    \
+    X(cuGraphGetNodes, void *, void **, size_t *)                                                  \
+    X(cuGraphKernelNodeGetAttribute, void *, int, void *)                                          \
+    X(cuGraphKernelNodeSetParams_v2, void *, const pj_driver_node *)                               \
     X(cuGraphKernelNodeGetParams_v2, void *, pj_driver_node *)                                     \
     X(cuKernelGetFunction, void **, const void *)                                                  \
     X(cuKernelSetAttribute, int, int, const void *, int)                                           \

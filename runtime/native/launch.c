@@ -1,6 +1,7 @@
 #include "launch.h"
 
 #include "../cuda.h"
+#include "../hip.h"
 #include "messages.h"
 #include "placement.h"
 #include "process.h"
@@ -19,7 +20,8 @@ __attribute__((noinline, cold)) static bool first_launch(pj_kernel *kernel) {
 
 static bool is_capturing(void *stream) {
     int status;
-    return pj_driver.cuStreamIsCapturing(stream, &status) != 0 || status;
+    return stream == PJ_NODE_STREAM || pj_driver.cuStreamIsCapturing(stream, &status) != 0 ||
+           status;
 }
 
 /* A kernel's pointer stays within its allocation, and may start just past the end. */
@@ -32,10 +34,16 @@ static bool may_be_written(uintptr_t start, size_t room, const pj_fold *fold,
     return false;
 }
 
+typedef struct {
+    void *stream;
+    pj_backoff *backoff;
+} reader;
+
 /* An array is read as the kernel will find it, after the work that is queued before it. In a graph
    that time has not come. */
 static pj_fetched fetch(void *to, const void *from, size_t size, const pj_fold *fold,
-                        void *const *arguments, void *stream) {
+                        void *const *arguments, void *data) {
+    void *stream = ((reader *)data)->stream;
     int mode = PJ_CAPTURE_RELAXED;
     if (is_capturing(stream)) return PJ_NOT_NOW;
     uintptr_t address = (uintptr_t)from, start = 0;
@@ -46,8 +54,8 @@ static pj_fetched fetch(void *to, const void *from, size_t size, const pj_fold *
         return PJ_UNREADABLE;
     if (may_be_written(start, room, fold, arguments)) return PJ_NOT_NOW;
     pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
-    /* The first wait is for pinned host memory, whose copy need not take its turn in the stream. */
-    bool copied = pj_driver.cuStreamSynchronize(stream) == 0 &&
+    /* The queued work may be waiting for a later launch, so the wait for it has a limit. */
+    bool copied = pj_await_stream(((reader *)data)->backoff, stream) == PJ_DONE &&
                   pj_driver.cuMemcpyAsync((uintptr_t)to, address, size, stream) == 0 &&
                   pj_driver.cuStreamSynchronize(stream) == 0;
     pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
@@ -64,19 +72,21 @@ static bool is_possible(const pj_placement *placement, const pj_launch_config *c
 /* CUDA would run a handle in the stream's context, where nothing has been prepared for it. */
 static bool is_own_stream(const pj_placement *placement, void *stream) {
     void *context;
-    return placement->takes_any_stream || stream == PJ_LEGACY_STREAM ||
+    return placement->takes_any_stream || stream == PJ_NODE_STREAM || stream == PJ_LEGACY_STREAM ||
            stream == PJ_PER_THREAD_STREAM ||
            (pj_driver.cuStreamGetCtx(stream, &context) == 0 && context == placement->context);
 }
 
-static bool read_key(pj_key *key, const pj_site *site, const pj_regime *regime,
+static bool read_key(pj_key *key, pj_placement *placement, const pj_regime *regime,
                      const pj_launch_config *config, void **arguments) {
+    const pj_site *site = &placement->site;
+    reader source = {config->stream, &placement->reads};
     const bool *reads = site->code.reads_grid, *omits = regime->omitted + site->code.fold_count;
     pj_dim3 grid = config->grid, block = omits[0] ? (pj_dim3){0} : config->block;
     pj_sizes sizes = {{block.x, block.y, block.z}, {grid.x, grid.y, grid.z}};
     for (int axis = 0; axis < 3; axis++)
         if (!reads[axis] || omits[1 + axis]) sizes.grid[axis] = 0;
-    return pj_key_read(key, &site->code, regime->omitted, arguments, fetch, config->stream) &&
+    return pj_key_read(key, &site->code, regime->omitted, arguments, fetch, &source) &&
            pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, regime);
 }
 
@@ -85,7 +95,7 @@ static pj_contest *pick_under(const pj_regime *regime, bool may_add, pj_placemen
                               const pj_launch_config *config, void **arguments, pj_pick *pick) {
     pj_site *site = &placement->site;
     pj_key key;
-    bool is_read = read_key(&key, site, regime, config, arguments);
+    bool is_read = read_key(&key, placement, regime, config, arguments);
     void *found = is_read ? pj_site_find(site, &key) : NULL;
     if (is_read && !found && may_add) {
         pj_loader loader = pj_placement_loader(placement);
@@ -105,9 +115,11 @@ static pj_contest *pick_under(const pj_regime *regime, bool may_add, pj_placemen
 }
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
-static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments) {
+static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments,
+                        bool is_captured) {
     pj_pick pick = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
     const pj_regime *regime = pj_site_regime(&placement->site);
+    if (is_captured && regime) regime = regime->for_graphs ?: regime;
     const pj_regime *plain = regime ? regime->without_tables : NULL;
     if (!regime || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
         return pick;
@@ -117,36 +129,48 @@ static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config,
     return pick;
 }
 
+static bool is_set(const pj_launch_config *config, int id) {
+    for (unsigned i = 0; config->attributes && i < config->attribute_count; i++)
+        if (config->attributes[i].id == id && config->attributes[i].value[0]) return true;
+    return false;
+}
+
+pj_launch_kind pj_launch_kind_of(const pj_launch_config *config) {
+    if (is_set(config, PJ_LAUNCH_DEVICE_UPDATABLE)) return PJ_UPDATABLE_LAUNCH;
+    return is_set(config, PJ_LAUNCH_COOPERATIVE) ? PJ_COOPERATIVE_LAUNCH : PJ_PLAIN_LAUNCH;
+}
+
 /* The limit is also looked at again when it is passed, since the driver's API can raise it too. */
 static bool has_attributes(const pj_placement *placement, pj_kernel_variant *variant,
-                           size_t shared_bytes) {
+                           const pj_launch_config *config) {
+    size_t shared_bytes = config->shared_bytes;
     if (shared_bytes > INT32_MAX) return false;
     if (variant->attribute_changes != placement->kernel->attribute_changes ||
         (int)shared_bytes > variant->max_shared)
         pj_placement_copy_attributes(placement, variant);
-    return (int)shared_bytes <= variant->max_shared;
+    return (int)shared_bytes <= variant->max_shared ||
+           (variant->max_shared >= 0 && is_set(config, PJ_LAUNCH_SHARED_MODE));
 }
 
-static int blocks_per_multiprocessor(void *function, const pj_launch_config *config) {
-    int blocks, threads = config->block.x * config->block.y * config->block.z;
-    int result = pj_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads,
-                                                                       config->shared_bytes);
-    return result == 0 ? blocks : 0;
-}
-
-/* A cooperative grid was sized for the generic kernel, which may need fewer registers, or more. */
-static bool fits_at_once(const pj_placement *placement, pj_kernel_variant *variant,
-                         const pj_launch_config *config) {
-    const pj_regime *regime = placement->site.regime;
-    bool is_block_folded = regime && !regime->omitted[placement->site.code.fold_count];
-    uint64_t known = variant->resident;
-    if (!known || known >> 32 != config->shared_bytes || !is_block_folded) {
-        int generic = blocks_per_multiprocessor(placement->generic, config);
-        int special = blocks_per_multiprocessor(variant->function, config);
-        uint32_t blocks = (generic < special ? generic : special) * placement->multiprocessors;
-        variant->resident = known = (uint64_t)config->shared_bytes << 32 | blocks;
-    }
-    return (uint64_t)config->grid.x * config->grid.y * config->grid.z <= (uint32_t)known;
+/* Blocks that wait for one another must all run at once if the generic kernel's would. CUDA refuses
+   a cooperative grid that does not, which is then for the generic kernel to report. */
+static bool stays_resident(const pj_placement *placement, pj_kernel_variant *variant,
+                           const pj_launch_config *config, bool is_cooperative) {
+    if (!variant->variant.may_wait && !is_cooperative) return true;
+    pj_occupancy_query *ask = pj_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor;
+    unsigned threads = config->block.x * config->block.y * config->block.z;
+    int special = pj_blocks_that_fit(&variant->occupancy, ask, variant->function, threads,
+                                     config->shared_bytes, 1);
+    int generic =
+        pj_blocks_that_fit(&variant->generic_occupancy, pj_driver.launch ? pj_hip_occupancy : ask,
+                           placement->generic, threads, config->shared_bytes, PJ_MOST_RESIDENT);
+    uint64_t blocks = (uint64_t)config->grid.x * config->grid.y * config->grid.z;
+    if (blocks > (uint64_t)generic * placement->multiprocessors) return !is_cooperative;
+    if (special >= generic) return true;
+    /* Clusters, and a launch's own share of the cache, leave room unused that these counts include.
+     */
+    return blocks <= (uint64_t)special * placement->multiprocessors && !variant->has_clusters &&
+           !is_set(config, PJ_LAUNCH_CLUSTER) && !is_set(config, PJ_LAUNCH_CARVEOUT);
 }
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
@@ -162,19 +186,33 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
         (!arguments && placement->site.code.fold_count) ||
         !is_own_stream(placement, config->stream))
         return fallback;
-    /* A program that edits a node of HIP's would be left with the old value folded in. */
-    if (pj_driver.launch && is_capturing(config->stream)) return fallback;
-    pj_pick pick = pick_for(placement, config, arguments);
+    /* A captured node may be edited, so it gets the generic kernel: see graphs.h. Open code has
+       none, and gets a build that folds nothing. */
+    void *stream = config->stream;
+    bool is_captured =
+        stream != PJ_NODE_STREAM && stream != PJ_LEGACY_STREAM && is_capturing(stream);
+    if (is_captured && !pj_is_open(placement->site.code.item))
+        return (pj_choice){.event = PJ_FALLBACK, .is_counted_later = pj_this->gate.captures > 0};
+    pj_pick pick = pick_for(placement, config, arguments, is_captured);
     pj_kernel_variant *variant = (pj_kernel_variant *)pick.variant;
-    if (variant &&
-        (!pick.variant->code ||
-         config->block.x * config->block.y * config->block.z > (unsigned)variant->max_threads ||
-         !has_attributes(placement, variant, config->shared_bytes) ||
-         (kind == PJ_COOPERATIVE_LAUNCH && !fits_at_once(placement, variant, config))))
+    if (variant && variant->variant.is_pending) pj_placement_retry(placement, variant);
+    if (variant && variant->variant.is_pending) {
+        pj_pick_postpone(&pick);
+        pick.fallback = PJ_FALLBACK;
+    } else if (variant &&
+               (!pick.variant->code ||
+                config->block.x * config->block.y * config->block.z >
+                    (unsigned)variant->max_threads ||
+                !has_attributes(placement, variant, config) ||
+                !(stays_resident(placement, variant, config, kind == PJ_COOPERATIVE_LAUNCH) ||
+                  pj_is_open(placement->site.code.item))))
         pj_pick_forgo(&pick);
     pj_choice choice = {.event = pick.fallback};
     if (pick.variant)
-        choice = (pj_choice){pick.variant->code, pick.event, NULL, pick.variant->counters};
+        choice = (pj_choice){.handle = pick.variant->code,
+                             .function = variant->function,
+                             .event = pick.event,
+                             .counters = pick.variant->counters};
     if (pick.contest && (choice.lap = pj_contest_lap(pick.contest, pick.turn)))
         pj_cuda_lap_start(choice.lap, config->stream);
     return choice;
@@ -191,21 +229,4 @@ void pj_launch_finish(pj_kernel *kernel, pj_counters *counters, pj_event event, 
         pj_report_failure(counters->name, error.text);
         pj_leave(caller);
     }
-}
-
-static const pj_kernel *original_of(const void *specialization) {
-    return pj_table_peek(&pj_this->originals, &specialization, sizeof specialization);
-}
-
-bool pj_launch_describe_node(void *node, pj_node *description) {
-    pj_driver_node found = {0};
-    pj_error ignored;
-    if (!node || !description || !pj_this || !pj_this->originals.latest ||
-        !pj_driver_open(&ignored) || pj_driver.cuGraphKernelNodeGetParams_v2(node, &found) != 0)
-        return false;
-    const pj_kernel *kernel = original_of(found.node.function ?: found.kernel);
-    if (!kernel) return false;
-    *description = found.node;
-    description->function = kernel->stub;
-    return true;
 }

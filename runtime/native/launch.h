@@ -8,20 +8,23 @@
 
 typedef enum { PJ_PLAIN_LAUNCH, PJ_COOPERATIVE_LAUNCH, PJ_UPDATABLE_LAUNCH } pj_launch_kind;
 
+pj_launch_kind pj_launch_kind_of(const pj_launch_config *config);
+
+/* The stream of a graph's node. Any other is spelled out, the default ones too. */
+#define PJ_NODE_STREAM NULL
+
 typedef struct {
-    const void *handle; /* of the specialization, or null */
+    const void *handle;    /* of the specialization, or null */
+    void *function;        /* the same, as the driver's API names it */
+    bool is_counted_later; /* it is captured, and counts when its graph is instantiated */
     pj_event event;
     pj_cuda_lap *lap;      /* if it is timed; the caller stops it */
     pj_counters *counters; /* of the specialization */
 } pj_choice;
 
-/* In `config` the default stream is spelled out as the legacy or the per-thread one. */
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
                            void **arguments);
 
 /* Counts the launch, as the kernel's own if `counters` is null. `refusal` is the error that the
    chosen specialization got, if the generic kernel then got none. */
 void pj_launch_finish(pj_kernel *kernel, pj_counters *counters, pj_event event, int refusal);
-
-/* If a graph's node runs a specialization, describes it as a node of the generic kernel. */
-bool pj_launch_describe_node(void *node, pj_node *description);

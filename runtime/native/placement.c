@@ -115,8 +115,6 @@ static bool match_for_cuda(pj_placement *placement, size_t *index, pj_error *err
     int architecture;
     return pj_cuda_architecture(placement->device, &architecture, error) &&
            snprintf(placement->target, sizeof placement->target, "sm_%d", architecture) &&
-           CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
-                placement->device) &&
            CALL(cuFuncGetAttribute, &placement->max_threads, PJ_FUNCTION_MAX_THREADS,
                 placement->generic) &&
            choose_code(placement, architecture, index, error);
@@ -148,6 +146,8 @@ static bool match(pj_placement *placement, pj_error *error) {
     if (!CALL(cuCtxGetCurrent, &placement->context) ||
         !pj_cuda_current_device(&placement->device, error) ||
         !pj_cuda_device_count(&devices, error) ||
+        !CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
+              placement->device) ||
         !pj_cuda_model(placement->device, placement->model, error) ||
         !(pj_cuda_is_hip() ? match_for_hip : match_for_cuda)(placement, &index, error))
         return false;
@@ -182,6 +182,8 @@ static pj_placement *new_placement(pj_kernel *kernel, const context_key *key, vo
     pj_lock();
     pj_placement *kept = pj_table_peek(&kernel->placements, key, sizeof *key);
     if (!kept && pj_table_add(&kernel->placements, key, sizeof *key, placement)) kept = placement;
+    if (kept == placement && placement->is_usable)
+        pj_table_add(&pj_this->placements, &generic, sizeof generic, placement);
     pj_unlock();
     if (kept != placement) {
         pj_code_release(&placement->site.code);
@@ -222,7 +224,7 @@ pj_placement *pj_placement_of(pj_kernel *kernel) {
     return placement ?: place(kernel);
 }
 
-/* A GPU without clusters may refuse to be asked about them. */
+/* A GPU without clusters, or an older driver, may refuse to be asked. */
 static bool copy_attribute(const pj_placement *placement, pj_kernel_variant *variant, int which) {
     int wanted, present;
     return pj_driver.cuFuncGetAttribute(&wanted, which, placement->generic) != 0 ||
@@ -236,13 +238,13 @@ void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_varia
     static const int settable[] = {
         PJ_FUNCTION_MAX_DYNAMIC_SHARED, PJ_FUNCTION_CARVEOUT,       PJ_FUNCTION_LARGE_CLUSTERS,
         PJ_FUNCTION_CLUSTER_WIDTH,      PJ_FUNCTION_CLUSTER_HEIGHT, PJ_FUNCTION_CLUSTER_DEPTH,
-        PJ_FUNCTION_CLUSTER_POLICY,
+        PJ_FUNCTION_CLUSTER_POLICY,     PJ_FUNCTION_SHARED_MODE,
     };
     if (pj_cuda_is_hip()) { /* it has nothing to set, and refuses a launch that asks too much */
         variant->max_shared = INT32_MAX;
         return;
     }
-    int mode = relax_capture(), max_shared;
+    int mode = relax_capture(), max_shared, shared_mode = 0, cluster_width = 0;
     pj_lock();
     unsigned changes = placement->kernel->attribute_changes;
     bool copied = pj_driver.cuFuncGetAttribute(&max_shared, PJ_FUNCTION_MAX_DYNAMIC_SHARED,
@@ -252,8 +254,12 @@ void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_varia
     int preference = placement->kernel->cache_preference;
     if (preference >= 0)
         pj_driver.cuKernelSetCacheConfig(variant->variant.code, preference, placement->device);
-    variant->max_shared = copied ? max_shared : -1;
-    variant->resident = 0;
+    pj_driver.cuFuncGetAttribute(&shared_mode, PJ_FUNCTION_SHARED_MODE, placement->generic);
+    pj_driver.cuFuncGetAttribute(&cluster_width, PJ_FUNCTION_CLUSTER_WIDTH, placement->generic);
+    /* A mode overrides the limit, and leaves it to CUDA to refuse a launch. */
+    variant->max_shared = !copied ? -1 : shared_mode ? INT32_MAX : max_shared;
+    variant->has_clusters = cluster_width;
+    variant->occupancy = variant->generic_occupancy = 0;
     variant->attribute_changes = changes;
     pj_unlock();
     restore_capture(mode);
@@ -274,30 +280,69 @@ static bool fill_imports(const pj_placement *placement, void *library, pj_error 
     return filled;
 }
 
-static bool note_original(pj_kernel *kernel, const pj_kernel_variant *variant, pj_error *error) {
-    pj_lock();
-    bool noted = pj_table_add(&pj_this->originals, &variant->function, sizeof(void *), kernel) &&
-                 pj_table_add(&pj_this->originals, &variant->variant.code, sizeof(void *), kernel);
-    pj_unlock();
-    return noted || pj_fail(error, "out of memory");
+static bool load_now(const pj_placement *placement, pj_kernel_variant *variant, pj_error *error) {
+    void *library;
+    const void *handle;
+    if (!CALL(cuLibraryLoadData, &library, variant->binary.data, NULL, NULL, 0, NULL, NULL, 0) ||
+        !CALL(cuLibraryGetKernel, &handle, library, "pj_entry") ||
+        !CALL(cuKernelGetFunction, &variant->function, handle) ||
+        !CALL(cuFuncGetAttribute, &variant->max_threads, PJ_FUNCTION_MAX_THREADS,
+              variant->function) ||
+        !fill_imports(placement, library, error))
+        return false;
+    variant->variant.code = handle;
+    pj_placement_copy_attributes(placement, variant);
+    return true;
+}
+
+static pj_progress poll_gate(void *gate) {
+    return ((pj_load_gate *)gate)->passing ? PJ_BUSY : PJ_DONE;
+}
+
+/* The GPU cannot be asked during a capture, so the load waits for its end. */
+static pj_progress await_idle(pj_load_gate *gate) {
+    if (pj_cuda_is_hip()) return PJ_UNKNOWN;
+    if (pj_poll(&gate->backoff, poll_gate, gate) == PJ_BUSY || gate->captures > 0) return PJ_BUSY;
+    return pj_await_context(&gate->backoff);
+}
+
+/* False if it failed. Open code has no generic kernel to run in its place, so it cannot be put off.
+ */
+static bool load_if_idle(const pj_placement *placement, pj_kernel_variant *variant,
+                         pj_error *error) {
+    pj_load_gate *gate = &pj_this->gate;
+    bool fine = true;
+    int mode = relax_capture();
+    pj_gate_close(gate);
+    if (variant->variant.is_pending) {
+        pj_progress progress =
+            pj_is_open(placement->site.code.item) ? PJ_UNKNOWN : await_idle(gate);
+        if (progress != PJ_BUSY) fine = load_now(placement, variant, error);
+        if (progress == PJ_DONE && fine) {
+            pj_reserve_stack(variant->function);
+            pj_reserve_stack(placement->generic); /* which the program's warm-up may never run */
+        }
+        variant->variant.is_pending = progress == PJ_BUSY;
+    }
+    pj_gate_open(gate);
+    restore_capture(mode);
+    return fine;
+}
+
+void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *variant) {
+    pj_caller caller = pj_enter();
+    pj_error error;
+    if (pj_backoff_is_due(&pj_this->gate.backoff) && !load_if_idle(placement, variant, &error))
+        pj_report_failure(placement->site.counters->name, error.text);
+    pj_leave(caller);
 }
 
 static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_error *error) {
     (void)site;
-    const pj_placement *placement = data;
-    pj_kernel_variant *loaded = calloc(1, sizeof *loaded);
+    pj_kernel_variant *loaded = malloc(sizeof *loaded);
     if (!loaded) return pj_fail(error, "out of memory"), NULL;
-    void *library;
-    int mode = relax_capture();
-    bool fine =
-        CALL(cuLibraryLoadData, &library, binary.data, NULL, NULL, 0, NULL, NULL, 0) &&
-        CALL(cuLibraryGetKernel, &loaded->variant.code, library, "pj_entry") &&
-        CALL(cuKernelGetFunction, &loaded->function, loaded->variant.code) &&
-        CALL(cuFuncGetAttribute, &loaded->max_threads, PJ_FUNCTION_MAX_THREADS, loaded->function) &&
-        fill_imports(placement, library, error) && note_original(placement->kernel, loaded, error);
-    restore_capture(mode);
-    if (!fine) return free(loaded), NULL;
-    pj_placement_copy_attributes(placement, loaded);
+    *loaded = (pj_kernel_variant){.binary = binary, .variant.is_pending = true};
+    if (!load_if_idle(data, loaded, error)) return free(loaded), NULL;
     return &loaded->variant;
 }
 

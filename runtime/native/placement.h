@@ -34,21 +34,28 @@ typedef struct {
     void **imports;          /* device addresses */
     int device, multiprocessors, max_threads;
     char target[PJ_TARGET_BYTES], model[PJ_MODEL_BYTES];
+    pj_backoff reads; /* of arrays, which wait for the launch's stream */
 } pj_placement;
 
+/* Until it is loaded it has no code. */
 typedef struct {
     pj_variant variant;
+    pj_bytes binary;
     void *function;
     int max_threads;
     _Atomic unsigned attribute_changes; /* the kernel's count when they were last copied */
     _Atomic int max_shared;             /* dynamic; negative if they could not be copied */
-    _Atomic uint64_t resident; /* shared bytes << 32 | blocks that fit on the GPU at once */
+    _Atomic bool has_clusters;
+    pj_occupancy occupancy, generic_occupancy;
 } pj_kernel_variant;
 
 /* In this thread's context. Null if CUDA is in no state to launch it. */
 pj_placement *pj_placement_of(pj_kernel *kernel);
 
 pj_loader pj_placement_loader(const pj_placement *placement);
+
+/* Loads a pending variant if that is safe now. */
+void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *variant);
 
 /* Gives the variant what the program has set on the generic kernel. */
 void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_variant *variant);

@@ -8,14 +8,16 @@
 #include <proteus/runtime.h>
 
 #include "../table.h"
+#include "load_gate.h"
 #include "settings.h"
 
 typedef struct {
     /* What cached calls read without the lock. */
     _Atomic bool specializing;
     _Atomic unsigned device_resets, settings_epoch;
-    pj_table kernels;   /* a stub's address or a generic kernel's handle -> pj_kernel */
-    pj_table originals; /* a specialization's handle or function -> pj_kernel */
+    pj_table kernels;    /* a stub's address or a generic kernel's handle -> pj_kernel */
+    pj_table placements; /* a generic kernel's function -> a pj_placement of it */
+    pj_load_gate gate;
 
     /* It is held only briefly, and never around a compile, a load or a call of the dynamic linker,
        whose own lock a constructor's thread holds while it calls us. */

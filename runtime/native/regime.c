@@ -38,6 +38,11 @@ static const pj_regime *intern(pj_site *site, const pj_regime *wanted, bool omit
     for (size_t i = 0; site->is_kernel && wanted->is_contested && i < site->code.fold_count; i++)
         if (site->code.folds[i].indirect && !made->omitted[i])
             made->without_tables = intern(site, wanted, true);
+    if (site->is_kernel && wanted->is_open && !wanted->folds_nothing) {
+        pj_regime unfolded = *wanted;
+        unfolded.folds_nothing = true;
+        made->for_graphs = intern(site, &unfolded, true);
+    }
     made->older = site->newest_regime;
     return site->newest_regime = made;
 }

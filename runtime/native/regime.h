@@ -13,6 +13,7 @@ enum { PJ_SHAPE_VALUES = 4 };
 typedef struct pj_regime {
     const struct pj_regime *older;
     const struct pj_regime *without_tables; /* null unless it reads tables from a GPU */
+    const struct pj_regime *for_graphs;     /* of an open kernel: it folds nothing */
     bool is_contested;                      /* its keys lead to contests, and not to variants */
     bool is_watched;
     pj_candidate candidate; /* if it is not contested */

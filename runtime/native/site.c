@@ -49,11 +49,12 @@ void pj_site_give_up(pj_site *site, const pj_error *error) {
     free(reason);
 }
 
-pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, pj_bytes binary,
-                         pj_profile *profile, pj_error *error) {
+pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, const pj_binary *binary,
+                         pj_error *error) {
     double start = pj_clock();
-    pj_variant *loaded = loader->load(site, binary, loader->data, error);
-    if (loaded) loaded->counters = pj_profile_loaded(profile, site->counters, start);
+    pj_variant *loaded = loader->load(site, binary->bytes, loader->data, error);
+    if (loaded) loaded->may_wait = binary->may_wait;
+    if (loaded) loaded->counters = pj_profile_loaded(binary->profile, site->counters, start);
     else pj_timeline_add(PJ_FAILURE_EVENT, site->counters, NULL, start, "%s", error->text);
     pj_timeline_announce();
     return loaded;
@@ -90,7 +91,7 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
     pj_variant *loaded = NULL;
     if (pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
         pj_profile_name(binary.profile, regime->candidate);
-        loaded = pj_site_load(site, loader, binary.bytes, binary.profile, &error);
+        loaded = pj_site_load(site, loader, &binary, &error);
     }
     if (binary.is_new) *event = PJ_OTHER_LAUNCH;
     if (!loaded && regime->is_open) pj_links_fail(regime->links, site->counters->name, &error);

@@ -11,6 +11,8 @@
 typedef struct {
     const void *code;      /* a function or a kernel's handle; null where generic code has to run */
     pj_counters *counters; /* of its launches */
+    _Atomic bool is_pending; /* its load waits for the GPU to be idle */
+    bool may_wait;           /* a block of the kernel may wait for another */
 } pj_variant;
 
 typedef struct pj_site {
@@ -55,9 +57,11 @@ static inline void *pj_site_find(const pj_site *site, const pj_key *key) {
 pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *key,
                         const pj_loader *loader, pj_event *event);
 
+struct pj_binary;
+
 /* Null if it fails, which becomes an event. */
-pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, pj_bytes binary,
-                         struct pj_profile *profile, pj_error *error);
+pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, const struct pj_binary *binary,
+                         pj_error *error);
 
 /* Reports that its full fold cannot be built, and stops its compiles. */
 void pj_site_give_up(pj_site *site, const pj_error *error);

@@ -4,6 +4,7 @@
    A specialization has its kernel's signature, so it is launched by the same function with the same
    arguments, and errors, streams and graphs behave as they did. */
 #include "../cuda.h"
+#include "graphs.h"
 #include "launch.h"
 #include "placement.h"
 #include "process.h"
@@ -27,10 +28,23 @@ typedef struct {
     void **arguments;
 } call;
 
+static inline pj_load_gate *enter_gate(void) {
+    pj_load_gate *gate = pj_this ? &pj_this->gate : NULL;
+    if (gate) pj_gate_enter(gate);
+    return gate;
+}
+
+static inline int leave_gate(pj_load_gate *gate, int result) {
+    if (gate) pj_gate_leave(gate);
+    return result;
+}
+
 static inline int issue(call launch, const void *function) {
     const pj_launch_config *c = launch.config;
-    if (launch.extended) return launch.extended(c, function, launch.arguments);
-    return launch.plain(function, c->grid, c->block, launch.arguments, c->shared_bytes, c->stream);
+    pj_load_gate *gate = enter_gate();
+    if (launch.extended) return leave_gate(gate, launch.extended(c, function, launch.arguments));
+    return leave_gate(gate, launch.plain(function, c->grid, c->block, launch.arguments,
+                                         c->shared_bytes, c->stream));
 }
 
 /* If a specialization is refused, the generic kernel decides what the program sees. */
@@ -43,6 +57,7 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
     if (choice.lap) pj_cuda_lap_stop(choice.lap, config.stream, !result);
+    if (choice.is_counted_later) return result;
     pj_launch_finish(kernel, refusal ? NULL : choice.counters, refusal ? PJ_FALLBACK : choice.event,
                      result ? 0 : refusal);
     return result;
@@ -51,8 +66,8 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
 static int launch(launcher *generic, launcher *special, pj_launch_kind kind, void *default_stream,
                   LAUNCH_PARAMETERS) {
     pj_kernel *kernel = pj_kernel_at(function);
-    if (!kernel) return generic(function, grid, block, arguments, shared, stream);
     pj_launch_config config = {grid, block, shared, stream, NULL, 0};
+    if (!kernel) return issue((call){generic, NULL, &config, arguments}, function);
     return run(kernel, function, (call){generic, NULL, &config, arguments},
                (call){special, NULL, &config, arguments}, kind, default_stream);
 }
@@ -112,24 +127,12 @@ WRAP(hipLaunchKernel_spt, LAUNCH_PARAMETERS) {
                   PJ_PER_THREAD_STREAM, function, grid, block, arguments, shared, stream);
 }
 
-static pj_launch_kind kind_of(const pj_launch_config *config) {
-    pj_launch_kind kind = PJ_PLAIN_LAUNCH;
-    for (unsigned i = 0; config->attributes && i < config->attribute_count; i++) {
-        const pj_launch_attribute *attribute = &config->attributes[i];
-        if (attribute->id == PJ_LAUNCH_DEVICE_UPDATABLE && attribute->value[0])
-            return PJ_UPDATABLE_LAUNCH;
-        if (attribute->id == PJ_LAUNCH_COOPERATIVE && attribute->value[0])
-            kind = PJ_COOPERATIVE_LAUNCH;
-    }
-    return kind;
-}
-
 static int launch_extended(extended_launcher *real, void *default_stream,
                            const pj_launch_config *config, const void *function, void **arguments) {
     pj_kernel *kernel = config ? pj_kernel_at(function) : NULL;
-    if (!kernel) return real(config, function, arguments);
     call both = {NULL, real, config, arguments};
-    return run(kernel, function, both, both, kind_of(config), default_stream);
+    if (!kernel) return issue(both, function);
+    return run(kernel, function, both, both, pj_launch_kind_of(config), default_stream);
 }
 
 WRAP(cudaLaunchKernelExC, const pj_launch_config *config, const void *function, void **arguments) {
@@ -190,9 +193,77 @@ WRAP(cudaDeviceReset, void) { return reset(__real_cudaDeviceReset); }
 
 WRAP(hipDeviceReset, void) { return reset(__real_hipDeviceReset); }
 
-/* A program that reads a captured node, changes an argument and sets it again must not be left with
-   code that has the old value folded in. */
-WRAP(cudaGraphKernelNodeGetParams, void *node, pj_node *description) {
-    if (pj_launch_describe_node(node, description)) return 0;
-    return __real_cudaGraphKernelNodeGetParams(node, description);
+static int note_capture(pj_load_gate *gate, int result) {
+    if (gate && result == 0) gate->captures++;
+    return leave_gate(gate, result);
+}
+
+#define BEGIN_CAPTURE(name, ...)                                                                   \
+    pj_load_gate *gate = enter_gate();                                                             \
+    return note_capture(gate, __real_##name(__VA_ARGS__))
+
+WRAP(cudaStreamBeginCapture, void *stream, int mode) {
+    BEGIN_CAPTURE(cudaStreamBeginCapture, stream, mode);
+}
+
+WRAP(cudaStreamBeginCapture_ptsz, void *stream, int mode) {
+    BEGIN_CAPTURE(cudaStreamBeginCapture_ptsz, stream, mode);
+}
+
+#define CAPTURE_PARAMETERS                                                                         \
+    void *stream, void *graph, void *nodes, void *edges, size_t count, int mode
+
+WRAP(cudaStreamBeginCaptureToGraph, CAPTURE_PARAMETERS) {
+    BEGIN_CAPTURE(cudaStreamBeginCaptureToGraph, stream, graph, nodes, edges, count, mode);
+}
+
+WRAP(cudaStreamBeginCaptureToGraph_ptsz, CAPTURE_PARAMETERS) {
+    BEGIN_CAPTURE(cudaStreamBeginCaptureToGraph_ptsz, stream, graph, nodes, edges, count, mode);
+}
+
+/* A capture that was invalidated ends too, with that error. */
+static int end_capture(int result) {
+    if (pj_this && (result == 0 || result == PJ_ERROR_CAPTURE_INVALIDATED ||
+                    result == PJ_ERROR_CAPTURE_UNJOINED))
+        for (int n = pj_this->gate.captures; n > 0;)
+            if (atomic_compare_exchange_weak(&pj_this->gate.captures, &n, n - 1)) break;
+    return result;
+}
+
+WRAP(cudaStreamEndCapture, void *stream, void **graph) {
+    return end_capture(__real_cudaStreamEndCapture(stream, graph));
+}
+
+WRAP(cudaStreamEndCapture_ptsz, void *stream, void **graph) {
+    return end_capture(__real_cudaStreamEndCapture_ptsz(stream, graph));
+}
+
+static int note_instance(int result, void **runnable, void *graph) {
+    if (result == 0) pj_graph_instantiated(*runnable, graph);
+    return result;
+}
+
+WRAP(cudaGraphInstantiate, void **runnable, void *graph, unsigned long long flags) {
+    return note_instance(__real_cudaGraphInstantiate(runnable, graph, flags), runnable, graph);
+}
+
+WRAP(cudaGraphInstantiateWithFlags, void **runnable, void *graph, unsigned long long flags) {
+    return note_instance(__real_cudaGraphInstantiateWithFlags(runnable, graph, flags), runnable,
+                         graph);
+}
+
+WRAP(cudaGraphInstantiateWithParams, void **runnable, void *graph, void *options) {
+    return note_instance(__real_cudaGraphInstantiateWithParams(runnable, graph, options), runnable,
+                         graph);
+}
+
+WRAP(cudaGraphInstantiateWithParams_ptsz, void **runnable, void *graph, void *options) {
+    return note_instance(__real_cudaGraphInstantiateWithParams_ptsz(runnable, graph, options),
+                         runnable, graph);
+}
+
+WRAP(cudaGraphExecUpdate, void *runnable, void *graph, void *outcome) {
+    int result = __real_cudaGraphExecUpdate(runnable, graph, outcome);
+    if (result == 0) pj_graph_updated(runnable, graph);
+    return result;
 }

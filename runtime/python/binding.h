@@ -106,6 +106,7 @@ typedef struct {
     PyObject_HEAD
     unsigned long long launches;
     bool on_gpu, brief; /* a brief function keeps the GIL */
+    bool may_wait;      /* a block may wait for another */
     pj_cuda_kernel cuda;
     PyObject *adapt; /* NULL, or a function from a call's words to the parameters that it takes */
     pj_cpu_kernel cpu;
@@ -114,7 +115,7 @@ typedef struct {
 
 /* What to run for one signature and one set of folded values: an executable, or whichever entry a
    selection picks. */
-typedef struct {
+typedef struct Entry {
     PyObject_HEAD
     Executable *executable;
     struct Selection *selection;
@@ -126,7 +127,10 @@ typedef struct {
     PyObject *result;   /* how to make a function's result: see run.c */
     bool fresh;         /* its next launch is the one that missed the memory cache */
     bool fallback;      /* it is generic code, in place of a specialization */
+    bool transient;     /* it serves one launch, and is not kept */
     bool captured;
+    PyObject *find_generic; /* None, or a function that gives the entry of the generic kernel */
+    struct Entry *generic;  /* what that gave */
 } Entry;
 
 typedef struct Selection {
@@ -135,8 +139,9 @@ typedef struct Selection {
     Entry *entries[PJ_MOST_CANDIDATES]; /* of the candidates that are ready */
     Entry *stand_in;                    /* a quick build, which runs while none is */
     pj_stopwatch stopwatch;
-    unsigned wishes; /* a bit for each candidate that Python has yet to hear of */
-    bool has_news;   /* a compile has ended */
+    unsigned wishes;        /* a bit for each candidate that Python has yet to hear of */
+    bool has_news;          /* a compile has ended */
+    bool has_pending_loads; /* of candidates, which wait for the GPU to be idle */
 } Selection;
 
 typedef struct {
@@ -222,6 +227,7 @@ PyObject *pj_device_in(PyObject *module, PyObject *value);
 PyObject *pj_is_capturing(PyObject *module, PyObject *args);
 
 /* executable.c */
+extern pj_backoff pj_load_backoff;
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);
 PyObject *pj_load_cuda(PyObject *module, PyObject *args);
 

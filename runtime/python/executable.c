@@ -53,26 +53,44 @@ PyObject *pj_load_cpu(PyObject *Py_UNUSED(module), PyObject *args) {
     return finish_loading(self, loaded, name, &error);
 }
 
+pj_backoff pj_load_backoff;
+
+/* Other threads run during the wait and may launch, so the last look, like the load after it, is
+   made with the GIL held. */
+static pj_progress await_idle(int device, void *stream) {
+    if (!pj_backoff_is_due(&pj_load_backoff)) return PJ_BUSY;
+    pj_progress progress;
+    Py_BEGIN_ALLOW_THREADS
+    progress = pj_cuda_await_idle(&pj_load_backoff, device, stream);
+    Py_END_ALLOW_THREADS
+    return progress == PJ_DONE ? pj_cuda_await_idle(&pj_load_backoff, device, stream) : progress;
+}
+
+/* Given the `stream` of a launch that can do without this code, it returns None if the GPU is busy.
+ */
 PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *cubin, *name;
     Py_ssize_t size, parameter_bytes;
-    int device;
+    int device, may_wait = false;
+    unsigned long long stream = 0;
     long long shared_bytes;
     PyObject *adapt = Py_None;
-    if (!PyArg_ParseTuple(args, "y#sinL|O", &cubin, &size, &name, &device, &parameter_bytes,
-                          &shared_bytes, &adapt))
+    if (!PyArg_ParseTuple(args, "y#sinL|OpK", &cubin, &size, &name, &device, &parameter_bytes,
+                          &shared_bytes, &adapt, &may_wait, &stream))
         return NULL;
+    pj_progress progress = stream ? await_idle(device, (void *)stream) : PJ_UNKNOWN;
+    if (progress == PJ_BUSY) Py_RETURN_NONE;
     Executable *self = new_executable();
     if (!self) return NULL;
     self->on_gpu = true;
+    self->may_wait = may_wait;
     self->adapt = adapt == Py_None ? NULL : Py_NewRef(adapt);
     self->cuda = (pj_cuda_kernel){
         .device = device, .parameter_bytes = parameter_bytes, .shared_bytes = shared_bytes};
     pj_error error;
-    bool loaded;
-    Py_BEGIN_ALLOW_THREADS
-    loaded = pj_cuda_load(&self->cuda, cubin, name, &error);
-    Py_END_ALLOW_THREADS
+    PyThreadState *state = progress == PJ_DONE ? NULL : PyEval_SaveThread();
+    bool loaded = pj_cuda_load(&self->cuda, cubin, name, progress == PJ_DONE, &error);
+    if (state) PyEval_RestoreThread(state);
     return finish_loading(self, loaded, name, &error);
 }
 
@@ -93,14 +111,17 @@ PyTypeObject ExecutableType = {
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"patches", "keep",     "executable", "selection", "fresh", "fallback",
-                            "report",  "open_log", "result",     "counts",    NULL};
+    static char *names[] = {"patches",      "keep",      "executable", "selection", "fresh",
+                            "fallback",     "report",    "open_log",   "result",    "counts",
+                            "find_generic", "transient", NULL};
     PyObject *patches, *keep, *executable = NULL, *selection = NULL, *counts = NULL;
     PyObject *report = Py_None, *open_log = Py_None, *result = Py_None;
-    int fresh = false, fallback = false;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOY", names, &patches, &keep,
+    PyObject *find_generic = Py_None;
+    int transient = false, fresh = false, fallback = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOYOp", names, &patches, &keep,
                                      &ExecutableType, &executable, &SelectionType, &selection,
-                                     &fresh, &fallback, &report, &open_log, &result, &counts))
+                                     &fresh, &fallback, &report, &open_log, &result, &counts,
+                                     &find_generic, &transient))
         return NULL;
     if (!executable == !selection)
         return PyErr_Format(PyExc_TypeError, "expected an executable or a selection");
@@ -115,12 +136,16 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     entry->report = Py_NewRef(report);
     entry->open_log = Py_NewRef(open_log);
     entry->result = Py_NewRef(result);
+    entry->find_generic = Py_NewRef(find_generic);
+    entry->transient = transient;
     entry->fresh = fresh;
     return (PyObject *)entry;
 }
 
 static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
     Py_VISIT(entry->selection);
+    Py_VISIT(entry->find_generic);
+    Py_VISIT(entry->generic);
     Py_VISIT(entry->keep);
     Py_VISIT(entry->report);
     Py_VISIT(entry->open_log);
@@ -132,6 +157,8 @@ static void entry_dealloc(Entry *entry) {
     PyObject_GC_UnTrack(entry);
     PyObject *members[] = {(PyObject *)entry->executable,
                            (PyObject *)entry->selection,
+                           (PyObject *)entry->generic,
+                           entry->find_generic,
                            entry->counts,
                            entry->patches,
                            entry->keep,

@@ -154,15 +154,11 @@ static void write_key(uint64_t *key, const Plan *plan, const call *c, const laun
     }
 }
 
-static PyObject *ask(Dispatcher *kernel, const char *method, Plan *plan, const call *c,
-                     const launch_request *request, int overlap) {
-    return PyObject_CallMethod((PyObject *)kernel, method, "(ONi)", plan,
-                               pj_describe_call(c, request), overlap);
-}
-
 static PyObject *make_entry(Dispatcher *kernel, Plan *plan, const call *c,
                             const launch_request *request, int overlap) {
-    PyObject *entry = ask(kernel, "_entry", plan, c, request, overlap);
+    PyObject *entry =
+        PyObject_CallMethod((PyObject *)kernel, "_entry", "(ONiK)", plan,
+                            pj_describe_call(c, request), overlap, (uintptr_t)pj_choose_stream(c));
     return entry == Py_None && plan->successor ? entry : expect(entry, &EntryType);
 }
 
@@ -179,7 +175,9 @@ static bool remember_entry(Plan *plan, const call *c, const launch_request *requ
 PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
                         const launch_request *request, bool compile_only) {
     int overlap = overlaps(plan, c);
-    if (compile_only) return ask(kernel, "_specialize", plan, c, request, overlap);
+    if (compile_only)
+        return PyObject_CallMethod((PyObject *)kernel, "_specialize", "(ONi)", plan,
+                                   pj_describe_call(c, request), overlap);
     size_t words = key_words(plan, c);
     if (!words) return make_entry(kernel, plan, c, request, overlap);
 
@@ -189,7 +187,7 @@ PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
     PyObject *entry = Py_XNewRef(pj_table_find(&plan->entries, key, 8 * words));
     if (!entry) {
         entry = make_entry(kernel, plan, c, request, overlap);
-        if (entry && !plan->successor &&
+        if (entry && !plan->successor && !((Entry *)entry)->transient &&
             !remember_entry(plan, c, request, overlap, key, words, entry))
             Py_CLEAR(entry);
     }

@@ -165,6 +165,34 @@ static PyObject *call_function(run *r, call *c) {
     return report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
 }
 
+/* Blocks that wait for one another must all run at once if the generic kernel's would. Few grids
+   lie between the two limits, so the generic kernel is not built until one may. */
+static bool keep_resident(run *r, const pj_shape *shape) {
+    Entry *code = r->code;
+    pj_cuda_kernel *function = &code->executable->cuda;
+    const int64_t *grid = shape->grid, *block = shape->block;
+    int64_t blocks = grid[0] * grid[1] * grid[2],
+            each = (blocks - 1) / function->multiprocessors + 1;
+    if (each == 1 || each > PJ_MOST_RESIDENT ||
+        each * block[0] * block[1] * block[2] > PJ_MOST_RESIDENT_THREADS)
+        return true;
+    int64_t resident = pj_cuda_resident_blocks(function, shape, 1);
+    if (blocks <= resident && !function->has_clusters) return true; /* they leave room unused */
+    if (!code->generic) {
+        PyObject *found = PyObject_CallNoArgs(code->find_generic);
+        if (!found) return false;
+        if (code->generic) Py_DECREF(found); /* another thread was faster */
+        else code->generic = (Entry *)found;
+    }
+    int64_t generic =
+        pj_cuda_resident_blocks(&code->generic->executable->cuda, shape, PJ_MOST_RESIDENT);
+    if (blocks <= generic && resident < generic) {
+        report_turn(r, INFINITY);
+        r->code = code->generic;
+    }
+    return true;
+}
+
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
     run r = {entry, entry, {.purpose = PJ_UNTIMED}};
     Selection *selection = entry->selection;
@@ -178,7 +206,10 @@ PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request
     memcpy(&c->words[c->word_count], request->shape.extent, sizeof request->shape.extent);
     c->words[c->word_count + 3] = 0;
     if (!r.code->executable->on_gpu) return run_on_cpu(kernel, &r, c, &request->shape);
-    PyObject *result = run_on_gpu(kernel, &r, c, &request->shape);
+    bool is_free = !r.code->executable->may_wait || r.code->find_generic == Py_None;
+    PyObject *result = is_free || keep_resident(&r, &request->shape)
+                           ? run_on_gpu(kernel, &r, c, &request->shape)
+                           : NULL;
     report_turn(&r, -1); /* if it never came to the launch */
     return result;
 }

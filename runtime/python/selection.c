@@ -12,10 +12,9 @@ static bool needs_python(Selection *self) {
     return self->wishes || self->has_news;
 }
 
-static bool call_back(Selection *self, const char *method) {
-    PyObject *done = PyObject_CallMethod((PyObject *)self, method, NULL);
-    Py_XDECREF(done);
-    return done != NULL;
+static bool called(PyObject *result) {
+    Py_XDECREF(result);
+    return result != NULL;
 }
 
 static Entry *any_entry(const Selection *self) {
@@ -26,12 +25,16 @@ static Entry *any_entry(const Selection *self) {
 
 Entry *pj_take_turn(Selection *self, void *stream, pj_turn *turn) {
     pj_stopwatch_collect(&self->stopwatch, &self->state);
+    self->has_news |= self->has_pending_loads && pj_backoff_is_due(&pj_load_backoff);
     while (needs_python(self) || !any_entry(self))
-        if (!call_back(self, "_attend")) return NULL;
+        if (!called(PyObject_CallMethod((PyObject *)self, "_attend", "K", (uintptr_t)stream)))
+            return NULL;
     const Executable *any = any_entry(self)->executable;
     *turn =
         pj_selection_next(&self->state, !any->on_gpu || !pj_cuda_is_capturing(&any->cuda, stream));
-    if (pj_selection_should_store(&self->state, false) && !call_back(self, "_settle")) {
+    if (self->has_pending_loads) pj_selection_wake(&self->state);
+    if (pj_selection_should_store(&self->state, false) &&
+        !called(PyObject_CallMethod((PyObject *)self, "_settle", NULL))) {
         if (turn->purpose != PJ_UNTIMED) pj_selection_report(&self->state, *turn, -1);
         return NULL;
     }
@@ -211,6 +214,7 @@ static PyMethodDef selection_methods[] = {
 
 static PyMemberDef selection_members[] = {
     {"_champion", T_UBYTE, offsetof(Selection, state.verdict.champion), READONLY, NULL},
+    {"_has_pending_loads", T_BOOL, offsetof(Selection, has_pending_loads), 0, NULL},
     {0},
 };
 

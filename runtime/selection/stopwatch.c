@@ -30,5 +30,8 @@ void pj_stopwatch_collect(pj_stopwatch *watch, pj_selection *selection) {
 }
 
 void pj_stopwatch_abandon(pj_stopwatch *watch, pj_selection *selection) {
-    while (watch->oldest) report_oldest(watch, selection, -1);
+    while (watch->oldest) {
+        pj_cuda_lap_drop(&watch->oldest->lap);
+        report_oldest(watch, selection, -1);
+    }
 }

@@ -27,6 +27,5 @@ pj_cuda_lap *pj_stopwatch_add(pj_stopwatch *watch, pj_selection *selection, pj_t
 /* Reports the laps that have ended. At exit it is called once more, while CUDA still works. */
 void pj_stopwatch_collect(pj_stopwatch *watch, pj_selection *selection);
 
-/* Reports all laps as lost, without a call of CUDA: after a fork or a reset, or at the key's end.
- */
+/* Reports all laps as lost: after a fork, or at the key's end. */
 void pj_stopwatch_abandon(pj_stopwatch *watch, pj_selection *selection);

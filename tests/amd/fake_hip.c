@@ -125,6 +125,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int gpu) {
 }
 
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int gpu) {
+    if (attribute == hipDeviceAttributeMultiprocessorCount) return *value = 10, hipSuccess;
     if (attribute != hipDeviceAttributeMaxSharedMemoryPerBlock || gpu >= fake_devices)
         return fail(hipErrorInvalidValue);
     return *value = SHARED_BYTES, hipSuccess;
@@ -244,7 +245,22 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 }
 
 hipError_t hipEventQuery(hipEvent_t event) {
-    return event && fake_busy ? fail(hipErrorNotReady) : hipSuccess;
+    return event && fake_busy ? hipErrorNotReady : hipSuccess; /* which is never the last error */
+}
+
+hipError_t hipStreamQuery(hipStream_t stream) { return (void)stream, hipSuccess; }
+
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *kernel,
+                                                        int threads, size_t shared) {
+    return *blocks = 4,
+           kernel && threads && shared <= SHARED_BYTES ? hipSuccess : fail(hipErrorInvalidValue);
+}
+
+hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, hipFunction_t function,
+                                                              int threads, size_t shared) {
+    hipError_t result =
+        hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared);
+    return *blocks = 2, result;
 }
 
 hipError_t hipEventElapsedTime(float *milliseconds, hipEvent_t start, hipEvent_t end) {

@@ -74,6 +74,9 @@ def test_streams_graphs_and_the_arrays_of_other_libraries(hip):
     assert theirs.streams[0] == 0 and theirs.streams[-1] == B
     assert [words(call)[0] for call in hip.calls("launch")] == [theirs.array.ctypes.data] * 2
     assert hip.library.hipGetLastError() == 0  # or PyTorch would take it for its own
+    own_error = hip.library.hipSetDevice(-1)
+    copy[2, 32](theirs, out)
+    assert hip.library.hipGetLastError() == own_error != 0
     with pytest.raises(pj.LaunchError, match="another maker's GPU"):
         copy[2, 32](ClaimsGpu(np.ones(64), device_type=CUDA), out)
 
@@ -86,9 +89,9 @@ def test_auto_times_its_candidates_with_events_and_keeps_the_faster(hip, monkeyp
     out, times = pj.device_array(64), (ctypes.c_int * 64).in_dll(hip.library, "fake_microseconds")
     numbers, load = itertools.count(), pj.Specialization._load
 
-    def load_with_time(code, device):
+    def load_with_time(code, *where):
         times[next(numbers)] = 3 if code.candidate == "generic" else 8
-        return load(code, device)
+        return load(code, *where)
 
     monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
     for _ in range(200):

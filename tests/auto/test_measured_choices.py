@@ -39,9 +39,9 @@ def times(fake_driver, monkeypatch, tmp_path):
     table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
     wanted, numbers, load = {}, itertools.count(), pj.Specialization._load
 
-    def load_with_time(self, device):
+    def load_with_time(self, *where):
         table[next(numbers) % 64] = wanted.get(self.candidate, 1000)
-        return load(self, device)
+        return load(self, *where)
 
     monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
     return wanted
@@ -185,9 +185,9 @@ def test_tune_runs_a_program_until_it_has_settled(fake_library, fake_driver, tmp
         table = (ctypes.c_int * 64).in_dll(ctypes.CDLL(sys.argv[1]), "fake_microseconds")
         numbers, load = itertools.count(), pj.Specialization._load
 
-        def load_with_time(self, device):
+        def load_with_time(self, *where):
             table[next(numbers)] = 4 if self.candidate == "generic" else 2
-            return load(self, device)
+            return load(self, *where)
 
         pj.Specialization._load = load_with_time
 

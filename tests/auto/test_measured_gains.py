@@ -19,10 +19,10 @@ def test_gains_losses_and_reasons_follow_from_the_times(fake_driver, monkeypatch
     table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
     loaded, load = [], pj.Specialization._load
 
-    def load_with_time(self, device):
+    def load_with_time(self, *where):
         table[len(loaded)] = {None: 6, 3: 3, 4: 9}[self.constants.get("count")]
         loaded.append(self)
-        return load(self, device)
+        return load(self, *where)
 
     monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
     out = pj.device_array(64)

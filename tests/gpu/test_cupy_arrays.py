@@ -121,7 +121,7 @@ def test_threads_launch_on_their_own_streams():
     with ThreadPoolExecutor(8) as threads:
         for number, result in enumerate(threads.map(work, range(8))):
             np.testing.assert_array_equal(result, 50.0 * (number % 2 + 1))
-    assert (pj.stats().launches, pj.stats().compiles) == (400, 2)
+    assert (pj.stats().launches, pj.stats().compiles) == (400, 3)  # and the generic kernel
 
 
 def test_more_than_two_to_the_31_elements():

@@ -1,9 +1,7 @@
 /* The fake driver, with as much of CUDA's runtime as a program of one kernel needs. That kernel has
    three parameters of 8 bytes. Each launch prints "generic", or the digest of its cubin. */
-#define cuDeviceGetAttribute plain_device_attribute
 #define cuFuncGetAttribute plain_attribute
 #include "../fake_cuda.c"
-#undef cuDeviceGetAttribute
 #undef cuFuncGetAttribute
 
 #define CUDART_VERSION 13000 /* so that it declares no function of the runtime */
@@ -19,11 +17,6 @@ typedef struct {
 static function generic = {.dynamic_shared = SHARED_DEFAULT};
 static const void *stub;
 static pj_launch_config pushed;
-
-int cuDeviceGetAttribute(int *value, int attribute, int gpu) {
-    if (attribute == PJ_DEVICE_MULTIPROCESSORS) return *value = 100, 0;
-    return plain_device_attribute(value, attribute, gpu);
-}
 
 int cuFuncGetAttribute(int *value, int attribute, function *kernel) {
     if (attribute == PJ_FUNCTION_VIRTUAL_ARCHITECTURE) return *value = fake_architecture, 0;
@@ -57,12 +50,18 @@ int cuKernelGetFunction(function **found, library *kernel) { return *found = &ke
 
 #define UNUSED(name)                                                                               \
     int name(void) { return NOT_SUPPORTED; }
+UNUSED(cuGraphClone)
+UNUSED(cuGraphDestroy)
+UNUSED(cuGraphExecKernelNodeSetParams_v2)
+UNUSED(cuGraphExecUpdate_v2)
+UNUSED(cuGraphGetNodes)
+UNUSED(cuGraphKernelNodeGetAttribute)
 UNUSED(cuGraphKernelNodeGetParams_v2)
+UNUSED(cuGraphKernelNodeSetParams_v2)
 UNUSED(cuKernelSetAttribute)
 UNUSED(cuKernelSetCacheConfig)
 UNUSED(cuLibraryGetGlobal)
 UNUSED(cuMemcpyAsync)
-UNUSED(cuOccupancyMaxActiveBlocksPerMultiprocessor)
 UNUSED(cuStreamGetCtx)
 UNUSED(cudaGetSymbolAddress)
 UNUSED(__cudaInitModule)

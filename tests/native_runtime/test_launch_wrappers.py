@@ -41,7 +41,7 @@ def test_a_kernel_that_cannot_be_matched_stays_generic_with_one_warning(play):
 
 
 def test_attributes_of_the_generic_kernel_hold_for_its_specializations(play):
-    assert play("attributes") == (12, 2, 2)
+    assert play("attributes") == (13, 2, 2)
 
 
 def test_an_invalid_launch_compiles_nothing_and_its_error_stays_pending(play):
@@ -68,8 +68,21 @@ def test_a_device_array_is_read_in_its_streams_order_and_only_within_its_allocat
     assert play("arrays") == (5, 3, 0)
 
 
-def test_a_capture_survives_a_first_launch_and_its_nodes_stay_editable(play):
+def test_a_grid_that_may_wait_stays_as_resident_as_the_generic_kernels(play):
+    assert play("residency") == (6, 2, 3)
+
+
+def test_only_an_executable_graph_holds_specializations(play):
     assert play("graphs") == (4, 2, 2)
+
+
+def test_a_load_is_put_off_until_a_capture_has_ended(play):
+    assert play("beside_a_capture") == (4, 2, 1)
+
+
+@pytest.mark.parametrize("mode", ["always", "auto"])
+def test_nothing_waits_for_a_kernel_that_waits_for_the_program(play, mode):
+    assert play("waiter", PROTEUS_JIT=mode, DURATIONS="generic 1000 = 500")[2] >= 100
 
 
 def test_threads_with_no_context_yet_share_their_compiles(play):

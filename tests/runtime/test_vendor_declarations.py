@@ -44,6 +44,8 @@ DRIVER_CONSTANTS = {
     "ERROR_NOT_READY": "CUDA_ERROR_NOT_READY",
     "ERROR_OUT_OF_RESOURCES": "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
     "ERROR_CAPTURE_IMPLICIT": "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT",
+    "DEVICE_MULTIPROCESSORS": "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
+    "FUNCTION_CLUSTER_WIDTH": "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH",
     "DEVICE_MAJOR": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
     "DEVICE_MINOR": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
     "DEVICE_SHARED_OPT_IN": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
@@ -58,6 +60,10 @@ DRIVER_CONSTANTS = {
 NATIVE_CONSTANTS = {
     "PJ_LAUNCH_COOPERATIVE": "cudaLaunchAttributeCooperative",
     "PJ_LAUNCH_DEVICE_UPDATABLE": "cudaLaunchAttributeDeviceUpdatableKernelNode",
+    "PJ_LAUNCH_CLUSTER": "cudaLaunchAttributeClusterDimension",
+    "PJ_LAUNCH_CARVEOUT": "cudaLaunchAttributePreferredSharedMemoryCarveout",
+    "PJ_ERROR_CAPTURE_INVALIDATED": "cudaErrorStreamCaptureInvalidated",
+    "PJ_ERROR_CAPTURE_UNJOINED": "cudaErrorStreamCaptureUnjoined",
     "PJ_FUNCTION_MAX_THREADS": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
     "PJ_FUNCTION_VIRTUAL_ARCHITECTURE": "CU_FUNC_ATTRIBUTE_PTX_VERSION",
     "PJ_FUNCTION_MAX_DYNAMIC_SHARED": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
@@ -128,7 +134,7 @@ def layout(ours, theirs, fields):
 def signatures(text):
     """Of a list of X(name, parameters). cuda.h renames a symbol when it has a later version."""
     listed = re.findall(r"^ +X\((\w+), ([^)]*)\)", text.replace("\\\n", "\n"), re.MULTILINE)
-    assert len(listed) > 20
+    assert len(listed) > 5
     claims = [f"alike<int({' '.join(given.split())}), decltype({n})>()" for n, given in listed]
     return "".join(f"#ifdef {n}\n#error {n} is outdated\n#endif\n" for n, _ in listed), claims
 
@@ -153,11 +159,26 @@ def test_the_drivers_symbols_signatures_and_constants(holds, cuda_home):
     holds(f"#include <cuda.h>\n{versions}{declared}{legacy}", claims, f"-I{cuda_home}/include")
 
 
+def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
+    idle, capture = ((RUNTIME / name).read_text() for name in ("idle.c", "capture.c"))
+    types = capture[capture.index("/* CUDA_KERNEL") : capture.index("#define GRAPH")]
+    versions, claims = signatures(idle + capture)
+    claims += equal(
+        [
+            ("sizeof(kernel_node)", "sizeof(CUDA_KERNEL_NODE_PARAMS)"),
+            ("offsetof(kernel_node, extra)", "offsetof(CUDA_KERNEL_NODE_PARAMS, extra)"),
+            ("NODE_PRIORITY", "CU_LAUNCH_ATTRIBUTE_PRIORITY"),
+            ("SET_DEPENDENCIES", "CU_STREAM_SET_CAPTURE_DEPENDENCIES"),
+        ]
+    )
+    holds(f"#include <cuda.h>\n{versions}{types}", claims, f"-I{cuda_home}/include")
+
+
 def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
     header = RUNTIME / "native/cuda_api.h"
     text, wrappers = header.read_text(), (RUNTIME / "native/wrappers.c").read_text()
     versions, claims = signatures(text)
-    claims += constants(text, NATIVE_CONSTANTS)
+    claims += constants(re.sub(r"enum { PJ_FUNCTION_SHARED_MODE.*", "", text), NATIVE_CONSTANTS)
     claims += equal([("PJ_PER_THREAD_STREAM", "cudaStreamPerThread")])
     claims += layout("pj_dim3", "dim3", "x y z")
     claims += layout("pj_launch_attribute", "cudaLaunchAttribute", "id value=val")
@@ -188,7 +209,7 @@ def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
         r'extern "C" +cudaError_t CUDARTAPI __cuda(?:Launch|Get)Kernel\([^;]*;',
         "".join(path.read_text() for path in Path(cuda_home, "include/crt").glob("*.h")),
     )
-    parameters = re.search(r"#define LAUNCH_PARAMETERS.*\n.*", wrappers)[0]
+    parameters = "\n".join(re.findall(r"#define \w+_PARAMETERS.*\n.*", wrappers))
     includes = ["#include <cuda.h>", "#include <cuda_runtime_api.h>", f'#include "{header}"']
     holds("\n".join([*includes, versions, parameters, *private]), claims, f"-I{cuda_home}/include")
 

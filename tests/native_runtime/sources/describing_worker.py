@@ -30,7 +30,9 @@ def describe(job, *_):
     words += [f"block={listed(job.block)}", f"grid={listed(job.grid)}", job.target]
     text = f"{' '.join(words)} from {code.architecture} {job.tuning or 'plain'}\0"
     cap = re.search(r"registers=(\d+)", job.tuning)
-    return Compiled(text.encode(), "", None, int(cap[1]) if cap else 151, 0, 0, 0, False, 0.01)
+    figures = (int(cap[1]) if cap else 151, 0, 0, 0, False, 0.01)
+    may_wait = code.name == "counting" and "n=777" not in text
+    return Compiled(text.encode(), "", None, *figures, may_wait=may_wait)
 
 
 worker.compile_here = describe

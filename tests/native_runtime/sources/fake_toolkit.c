@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MULTIPROCESSORS = 10, SHARED_DEFAULT = 48 << 10 };
+enum { MULTIPROCESSORS = 10, SHARED_DEFAULT = 48 << 10, SHARED_MODE = 17 };
 #define MAX_SHARED CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 cudaStream_t fake_capturing, fake_synchronized;
@@ -13,7 +13,8 @@ int fake_device_memory[4];
 const char *fake_model = "Fake";
 long (*fake_duration)(const char *text);
 _Atomic long fake_microseconds, fake_events;
-bool fake_is_busy;
+bool fake_is_busy, fake_has_waiter;
+size_t fake_stack_limit = 1024;
 
 static int resets;
 static _Thread_local int device;
@@ -106,7 +107,8 @@ static cudaError_t launch(const char *through, bool cooperative, const void *nam
     fake_function *function = &kernel_at(named)->on[device];
     unsigned threads = block.x * block.y * block.z;
     if (!grid.x || !threads || threads > 512) return fail(cudaErrorInvalidConfiguration);
-    if (shared > (size_t)function->attributes[MAX_SHARED]) return fail(cudaErrorInvalidValue);
+    if (shared > (size_t)function->attributes[MAX_SHARED] && !function->attributes[SHARED_MODE])
+        return fail(cudaErrorInvalidValue);
     if (cooperative && (int)grid.x > MULTIPROCESSORS * blocks_per_multiprocessor(function))
         return fail(cudaErrorCooperativeLaunchTooLarge);
     if (fake_refuses_specializations && !is_generic(function))
@@ -140,11 +142,27 @@ LAUNCHER(cudaLaunchCooperativeKernel_ptsz, true)
 EXTENDED_LAUNCHER(cudaLaunchKernelExC)
 EXTENDED_LAUNCHER(cudaLaunchKernelExC_ptsz)
 
-/* A node is a fake_launch. */
-cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, struct cudaKernelNodeParams *found) {
-    const fake_launch *launched = (void *)node;
-    if (!is_generic(launched->function)) return fail(cudaErrorInvalidDeviceFunction);
-    return *found = launched->node, cudaSuccess;
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    return fake_capturing = stream, cudaSuccess;
+}
+
+static void *copy_of(const void *graph) { return memcpy(malloc(sizeof last), graph, sizeof last); }
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    return fake_capturing = NULL, *graph = copy_of(&last), cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *made, cudaGraph_t graph, unsigned long long f) {
+    return *made = copy_of(graph), cudaSuccess;
+}
+
+cudaError_t cudaGraphExecUpdate(cudaGraphExec_t runnable, cudaGraph_t graph,
+                                cudaGraphExecUpdateResultInfo *outcome) {
+    return memcpy(runnable, graph, sizeof last), cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t stream) {
+    return last = *(fake_launch *)runnable, cudaSuccess;
 }
 
 /* The driver. */
@@ -217,6 +235,7 @@ CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary librar
 }
 
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel handle) {
+    if (fake_has_waiter) abort();
     return *function = (CUfunction)&kernel_at(handle)->on[device], unsafe_in_capture();
 }
 
@@ -244,6 +263,41 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *f
     return 0;
 }
 
+CUresult cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *given) {
+    ((fake_launch *)node)->function = (fake_function *)given->func;
+    return ((fake_launch *)node)->node.kernelParams = given->kernelParams, 0;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec runnable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *given) {
+    return cuGraphKernelNodeSetParams((CUgraphNode)runnable, given);
+}
+
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
+                                       CUkernelNodeAttrValue *value) {
+    *value = (CUkernelNodeAttrValue){0};
+    value->deviceUpdatableKernelNode.deviceUpdatable =
+        id == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE &&
+        ((fake_launch *)node)->is_updatable;
+    return 0;
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+    if (nodes) *nodes = (CUgraphNode)graph;
+    return *count = 1, 0;
+}
+
+CUresult cuGraphClone(CUgraph *copy, CUgraph graph) { return *copy = copy_of(graph), 0; }
+CUresult cuGraphDestroy(CUgraph graph) { return free(graph), 0; }
+
+CUresult cuGraphExecUpdate(CUgraphExec runnable, CUgraph graph, CUgraphExecUpdateResultInfo *info) {
+    return memcpy(runnable, graph, sizeof last), 0;
+}
+
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return *value = fake_stack_limit, 0; }
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return fake_stack_limit = value, 0; }
+CUresult cuStreamQuery(CUstream stream) { return fake_has_waiter ? CUDA_ERROR_NOT_READY : 0; }
+
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     *stream = (CUstream)0xF00;
     return flags == CU_STREAM_NON_BLOCKING ? 0 : CUDA_ERROR_INVALID_VALUE;
@@ -260,6 +314,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+    if (fake_has_waiter) abort();
     if (stream == fake_capturing) fake_capture_is_broken = true;
     if (stream != (CUstream)0xF00) fake_synchronized = stream;
     return unsafe_in_capture();
@@ -281,10 +336,10 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstre
     return memcpy((void *)to, from, size), 0;
 }
 
-/* An event is a time. */
+/* An event is a time, or -1 if it follows all work of the context. */
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
-    fake_events++;
-    return *event = calloc(1, sizeof(long)), flags ? CUDA_ERROR_INVALID_VALUE : 0;
+    fake_events += !flags;
+    return *event = calloc(1, sizeof(long)), 0;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
@@ -292,7 +347,13 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     return *(long *)event = fake_microseconds, 0;
 }
 
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+    if (fake_capturing) fake_capture_is_broken = true;
+    return *(long *)event = -1, 0;
+}
+
 CUresult cuEventQuery(CUevent event) {
+    if (*(long *)event < 0) return fake_has_waiter ? CUDA_ERROR_NOT_READY : 0;
     return unsafe_in_capture() ?: fake_is_busy ? CUDA_ERROR_NOT_READY : 0;
 }
 

@@ -11,7 +11,7 @@ typedef struct fake_kernel fake_kernel;
 /* A CUfunction. */
 typedef struct {
     fake_kernel *kernel;
-    int attributes[CU_FUNC_ATTRIBUTE_MAX], cache_preference;
+    int attributes[32], cache_preference;
     char *imports[1];
 } fake_function;
 
@@ -25,14 +25,16 @@ struct fake_kernel {
 
 void fake_define(fake_kernel *kernel);
 
-/* The last launch of this thread. */
 typedef struct {
     const char *through;
     fake_function *function;
     struct cudaKernelNodeParams node;
     cudaStream_t stream;
+    bool is_updatable;
 } fake_launch;
 
+/* The last launch of this thread. It also serves as a graph, executable or not, and as its one
+ * node. */
 fake_launch *fake_last(void);
 
 extern cudaStream_t fake_capturing, fake_synchronized;
@@ -44,6 +46,10 @@ extern const char *fake_model;
 extern long (*fake_duration)(const char *text);
 extern _Atomic long fake_microseconds, fake_events;
 extern bool fake_is_busy;
+
+/* A kernel on some stream waits for a later launch, so whatever waits for it aborts. */
+extern bool fake_has_waiter;
+extern size_t fake_stack_limit;
 
 /* A stream is 16 times something, plus its GPU. A device variable lies here: */
 char *fake_address_of(const void *shadow);

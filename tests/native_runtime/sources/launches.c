@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <proteus/runtime.h>
 
@@ -141,6 +142,9 @@ static void attributes(void) {
         cudaKernelSetAttributeForDevice(handle, which, which, 0);
         assert(runs(&scale, "n=4") && fake_last()->function->attributes[which] == which);
     }
+    cudaFuncSetAttribute(&scale, 17, 2); /* a mode of shared memory, which overrides the limit */
+    assert(!launch(&scale, LARGE, NULL) && ran("n=4") &&
+           fake_last()->function->attributes[17] == 2);
     cudaFuncSetCacheConfig(&scale, cudaFuncCachePreferL1);
     assert(runs(&scale, "n=4") && fake_last()->function->cache_preference == cudaFuncCachePreferL1);
 }
@@ -167,6 +171,8 @@ static void no_gpu(void) {
     assert(launch(&scale, 0, NULL) == cudaErrorNoDevice && cudaGetLastError() == cudaErrorNoDevice);
 }
 
+static long duration_of(const char *text);
+
 /* The generic kernel fits 40 blocks, and a specialization 20. */
 static void cooperative(void) {
     assert(!cudaLaunchCooperativeKernel(&counting, X(20), X(32), ARGUMENTS, 0, 0) && ran("n=3"));
@@ -182,6 +188,21 @@ static void cooperative(void) {
            cudaErrorCooperativeLaunchTooLarge);
 }
 
+static void residency(void) {
+#define GRID(blocks, text)                                                                         \
+    assert(!cudaLaunchKernel(&counting, X(blocks), X(32), ARGUMENTS, 0, 0) && ran(text))
+    GRID(20, "n=3");
+    GRID(21, "generic");
+    GRID(40, "generic");
+    GRID(41, "n=3");
+    cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension,
+                                   .val.clusterDim = {4, 1, 1}};
+    cudaLaunchConfig_t config = {X(20), X(32), 0, NULL, &cluster, 1};
+    assert(!cudaLaunchKernelExC(&config, &counting, ARGUMENTS) && ran("generic"));
+    n = 777; /* the worker says that this one cannot wait */
+    GRID(40, "n=777");
+}
+
 static void arrays(void) {
     memcpy(fake_device_memory, (int[]){1, 2, 3, 4}, sizeof fake_device_memory);
     assert(runs(&filter, "weights=1,2,3 ") && fake_synchronized == cudaStreamLegacy);
@@ -195,26 +216,64 @@ static void arrays(void) {
     assert(runs(&filter, "weights=None"));
 }
 
+static cudaGraph_t graph_of(fake_kernel *kernel, void **arguments) {
+    cudaGraph_t graph;
+    assert(!cudaStreamBeginCapture(STREAM(0), cudaStreamCaptureModeGlobal));
+    assert(!cudaLaunchKernel(kernel, X(8), X(32), arguments, 0, STREAM(0)) && ran("generic"));
+    assert(!cudaStreamEndCapture(STREAM(0), &graph));
+    return graph;
+}
+
+static bool replays(cudaGraphExec_t runnable, const char *text) {
+    return !cudaGraphLaunch(runnable, STREAM(0)) && ran(text);
+}
+
 static void graphs(void) {
-    fake_capturing = STREAM(0);
-    assert(!launch(&filter, 0, STREAM(0)) && ran("generic"));
-    assert(runs(&filter, "weights=0,0,0")); /* on a stream that is not captured */
     void **arguments = ARGUMENTS;
-    assert(!cudaLaunchKernel(&counting, X(8), X(32), arguments, 5, STREAM(0)) && ran("n=3"));
-    assert(!fake_capture_is_broken);
+    cudaGraphExec_t runnable;
+    cudaGraph_t graph = graph_of(&counting, arguments);
+    assert(!cudaGraphInstantiate(&runnable, graph, 0) && replays(runnable, "n=3"));
 
-    struct cudaKernelNodeParams node;
-    assert(!cudaGraphKernelNodeGetParams((cudaGraphNode_t)fake_last(), &node));
-    assert(node.func == &counting && node.kernelParams == arguments && !node.extra);
-    assert(node.gridDim.x == 8 && node.blockDim.x == 32 && node.sharedMemBytes == 5);
-    assert(runs(&bystander, "generic"));
-    assert(!cudaGraphKernelNodeGetParams((cudaGraphNode_t)fake_last(), &node));
-    assert(node.func == &bystander);
+    CUDA_KERNEL_NODE_PARAMS node;
+    assert(!cuGraphKernelNodeGetParams((CUgraphNode)graph, &node));
+    n = 4;
+    assert(!cuGraphExecKernelNodeSetParams(runnable, (CUgraphNode)graph, &node));
+    assert(replays(runnable, "generic"));
+    assert(!cudaGraphExecUpdate(runnable, graph, NULL) && replays(runnable, "n=4"));
+    assert(((fake_launch *)graph)->function == &counting.on[0]);
 
-    cudaLaunchAttribute updatable = {.id = cudaLaunchAttributeDeviceUpdatableKernelNode,
-                                     .val.deviceUpdatableKernelNode.deviceUpdatable = 1};
-    cudaLaunchConfig_t config = {X(8), X(32), 0, STREAM(0), &updatable, 1};
-    assert(!cudaLaunchKernelExC(&config, &counting, arguments) && ran("generic"));
+    ((fake_launch *)graph)->is_updatable = true;
+    assert(!cudaGraphInstantiate(&runnable, graph, 0) && replays(runnable, "generic"));
+    assert(!cudaGraphInstantiate(&runnable, graph_of(&filter, arguments), 0));
+    assert(replays(runnable, "generic") && !fake_capture_is_broken);
+}
+
+static void beside_a_capture(void) {
+    cudaGraph_t graph;
+    assert(runs(&scale, "n=3"));
+    assert(!cudaStreamBeginCapture(STREAM(0), cudaStreamCaptureModeGlobal));
+    assert(runs(&scale, "n=3") && runs(&counting, "generic"));
+    assert(!cudaStreamEndCapture(STREAM(0), &graph) && !fake_capture_is_broken);
+    assert(runs(&counting, "n=3"));
+}
+
+static bool comes_to_run(fake_kernel *kernel, const char *text) {
+    for (int i = 0; i < 5000; i++, usleep(1000)) {
+        assert(!launch(kernel, 0, NULL) && proteus_wait(-1));
+        if (strstr(fake_last()->function->kernel->text, text)) return true;
+    }
+    return false;
+}
+
+static void waiter(void) {
+    fake_has_waiter = true;
+    for (int i = 0; i < 50; i++)
+        assert(runs(&counting, "generic") && runs(&filter, "generic") && proteus_wait(-1));
+    fake_has_waiter = false;
+    counting.on[0].attributes[CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = 4000;
+    fake_duration = duration_of;
+    assert(comes_to_run(&counting, "n=3") && comes_to_run(&filter, "weights=0,0,0"));
+    assert(fake_stack_limit == 4000);
 }
 
 static void *launch_many(void *unused) {
@@ -314,6 +373,9 @@ int main(int count, char **words) {
     SCENARIO(cooperative);
     SCENARIO(arrays);
     SCENARIO(graphs);
+    SCENARIO(beside_a_capture);
+    SCENARIO(waiter);
+    SCENARIO(residency);
     SCENARIO(threads);
     SCENARIO(repeats);
     SCENARIO(captured);

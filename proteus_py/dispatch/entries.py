@@ -1,0 +1,72 @@
+"""Loads candidates, and keeps the generic kernel at hand for kernels that wait for others."""
+
+import contextlib
+import functools
+import math
+
+from .. import _runtime
+from ..compiler.targets import CPU
+from ..core.candidate import GENERIC
+from ..core.errors import ProteusError
+from ..core.job import Job
+from ..devices import driver
+from .budget import obtain_within_budget
+from .candidates import Candidates, copy_tables
+from .orders import Specialization
+from .specializations import find_loaded
+from .tallies import tally_of
+
+MOST_THREADS = 1024
+_FENCES = ("fence seq_cst", 'fence syncscope("device")')
+
+
+def most_threads(registers: int | None) -> int:
+    """In a block. Each of four schedulers has 512 registers for a lane, in lots of 8."""
+    return min(MOST_THREADS, 4 * 32 * (512 // (-(-(registers or 1) // 8) * 8)))
+
+
+def may_overlap(job: Job, stream: int) -> bool:
+    """Whether a running kernel may be waiting for this launch, or for a later one. That takes a
+    stream of its own, or shows in a fence."""
+    if job.target == CPU:
+        return False
+    return stream != driver.LEGACY_STREAM or any(fence in job.code.ir for fence in _FENCES)
+
+
+def entry_for(
+    candidates: Candidates, name: str, specialization: Specialization, device: int, stream: int = 0
+) -> _runtime.Entry:
+    """`stream` is as for Specialization._executable."""
+    is_fresh = not specialization.launches
+    executable = specialization._executable(device, stream)
+    patches, copies = copy_tables(candidates.tables_to_copy(name), device)
+    return _runtime.Entry(
+        executable=executable,
+        fresh=is_fresh,
+        patches=patches,
+        keep=copies,
+        counts=tally_of(specialization.name).counts_for("unsuitable"),
+        fallback=candidates.is_fallback(name),
+        find_generic=None
+        if name == GENERIC
+        else functools.partial(generic_entry, candidates, device),
+    )
+
+
+def generic_entry(candidates: Candidates, device: int) -> _runtime.Entry:
+    return entry_for(candidates, GENERIC, obtain_within_budget(candidates.generic)[0], device)
+
+
+def preload_generic(candidates: Candidates, device: int) -> None:
+    """A kernel's first launch may wait for the GPU, as in any CUDA program. No later one must, so
+    the first also loads the code that serves any constants."""
+    if not candidates.starts_quickly:
+        with contextlib.suppress(ProteusError):  # the fold may still work
+            obtain_within_budget(candidates.generic)[0]._executable(device)
+
+
+def generic_at_hand(candidates: Candidates, device: int) -> Specialization | None:
+    """If it is loaded, and can take the launch's block."""
+    generic = find_loaded(candidates.generic, device)
+    threads = math.prod(candidates.folded.job.shape.block or (MOST_THREADS,))
+    return generic if generic and most_threads(generic.registers) >= threads else None
