@@ -1,12 +1,16 @@
 """Specialized host code prints what the plain build does, for edge values of every width."""
 
+import ctypes
 import itertools
 import platform
 import random
 
+import numpy as np
 import pytest
 from plain_builds import compare
-from toolchains import require
+from toolchains import require, run
+
+import proteus_py as pj
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86-64's types and modes")
 
@@ -176,3 +180,19 @@ def test_fortran_gives_the_plain_bits(tmp_path):
     sources = {"f.f90": procedure, "main.f90": f"real(8) out(8)\n{calls}end"}
     (stats,) = compare(tmp_path, require("flang-22"), sources, "-O2").values()
     assert (stats["compiles"], stats["fallbacks"]) == (len(pairs), 0)
+
+
+def test_a_loaded_function_gives_the_plain_bits(tmp_path, clang):
+    source = tmp_path / "f.c"
+    source.write_text("""#include <math.h>
+    __attribute__((annotate("jit", 1, 2))) void f(double a, double b, double *out) {
+        out[0] = a / b, out[1] = fmax(a, b), out[2] = __builtin_powi(a, b), out[3] = powl(a, b);
+    }""")
+    run(clang, "-O2", "-shared", "-fPIC", source, "-lm", "-o", tmp_path / "f.so")
+    plain, loaded = ctypes.CDLL(str(tmp_path / "f.so")).f, pj.load(source).f
+    for pair in [(-0.0, 0.0), (1.05, 30.0), (8.0, 36.7)]:
+        expected, actual = np.zeros((2, 4))
+        plain(*map(ctypes.c_double, pair), ctypes.c_void_p(expected.ctypes.data))
+        loaded(*pair, actual)
+        assert actual.tobytes() == expected.tobytes()
+    assert pj.stats().compiles == 3

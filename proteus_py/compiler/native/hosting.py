@@ -134,7 +134,9 @@ def _guest(
     machine, inherited, effort = machine_for(job.target), [], read_tuning(job.tuning).effort
     own = replace(code, imports=())
     own = own if code.is_kernel else _with_faults_reported(own, job.target, context)
-    module = settled(own, job.target, libdevice, context, effort)
+    facts = zip(job.code.parameters, job.facts, strict=True)
+    has_tables = any(parameter.type == "ptr" and fact.constant for parameter, fact in facts)
+    module = settled(own, job.target, libdevice, context, effort, folds_any=has_tables)
     _refuse_state(module, code)
 
     def rewrite(text: str) -> str:

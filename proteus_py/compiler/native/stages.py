@@ -123,7 +123,7 @@ def settled(
     libdevice: str,
     context: Any,
     effort: str = HIGH,
-    folds_any: bool = True,
+    folds_any: bool = False,
 ) -> Any:
     """The generic code as ENTRY, in a form that gives the same answers whatever is folded.
     `folds_any` is for a caller that may fold what any pointer points to."""
@@ -190,7 +190,7 @@ def specialize_native(
         return as_kernel(text)
 
     machine, wish = machine_for(target), read_tuning(job.tuning)
-    module = settled(code, target, libdevice, context, wish.effort, folds_any=False)
+    module = settled(code, target, libdevice, context, wish.effort)
     mark("prepare", module)
     module = rewritten(module, rewrite, machine, context)
     module = with_sized_arrays(module, target, context)
