@@ -17,10 +17,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from proteus_py import ir
 from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import NativeCode
-from proteus_py.ir.faults import may_fault, report_faults
+from proteus_py.ir.faults import with_faults_reported
 
 from .. import installation, programs
 from ..command import Command, Input, flatten, parse_command
@@ -136,13 +135,6 @@ def _read(command: Command, path: str, stdin: bytes, scratch: Path) -> _Source:
     return _Source(step, scratch, module, step.hlfir(scratch), Marks(command, path))
 
 
-def _with_faults_reported(text: str) -> str:
-    if not may_fault(text):
-        return text
-    report_faults(module := ir.parse_module(text))
-    return ir.print_module(module) + "\n"
-
-
 def _with_bounds(codes: list[NativeCode], source: _Source, exported: Exported) -> list[NativeCode]:
     named = {each.name: each for each in read_subprograms(source.hlfir) if each.is_defined}
     bounds = [Bounds(named[code.name], code) for code in codes]
@@ -183,9 +175,7 @@ class _Library:
             # A variable with no name, as OpenMP's are, has a number, which is not to be quoted.
             targets = ((f"@{s}" if s.isdecimal() else spelled(s), name) for s, name in own)
             aliases = (f"@{name} = alias i8, ptr {target}\n" for target, name in targets)
-            source.step.finish(
-                "".join([_with_faults_reported(source.ir), *aliases]), source.scratch
-            )
+            source.step.finish("".join([with_faults_reported(source.ir), *aliases]), source.scratch)
             words.append(source.step.output)
         (unwinding := scratch / "unwinding.ll").write_text(_UNWINDING)
         words.append(str(unwinding))

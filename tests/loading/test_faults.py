@@ -53,3 +53,17 @@ def test_a_fault_in_a_thread_of_a_python_kernel_raises(clangxx):
 
     with pytest.raises(pj.LaunchError, match="divide: it divided an integer by zero"):
         divide[64, 64](np.arange(-4000, 96))
+
+
+def test_a_fault_in_a_function_that_python_links_raises(clang):
+    @pj.extern(link=LINKED)
+    def linked(a: pj.i64, b: pj.i64) -> pj.i64: ...
+
+    @pj.kernel(specialize="b")
+    def divide(b, x):
+        x[0] = linked(x[0], b)
+
+    divide[1, 1](2, x := np.array([7]))
+    with pytest.raises(pj.LaunchError, match="divided an integer by zero"):
+        divide[1, 1](0, x)
+    assert x[0] == 3

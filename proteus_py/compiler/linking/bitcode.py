@@ -12,6 +12,7 @@ from ...core.ir_syntax import plain_name, spelled
 from ...core.job import Job
 from ...core.link_input import BITCODE, LLVM_IR, External, LinkInput
 from ...core.native import CType, NativeCode
+from ...ir.faults import with_faults_reported
 from ..libdevice import link_libdevice
 from ..native import rounding
 from ..native.exceptions import DECLARATIONS, PERSONALITY, catching
@@ -225,6 +226,8 @@ def link_externals(module: Any, job: Job, libdevice: str, context: Any) -> None:
     for function in guest.functions:
         if function.name in callees and b"noinline" not in b" ".join(function.attributes):
             function.add_function_attribute("alwaysinline")
+    if target == CPU:
+        guest = rewritten(guest, with_faults_reported, machine_for(target), context)
     module.link_in(_settled(guest, links.caller, target, libdevice, context))
     for function in module.functions:
         if function.name in exports:
