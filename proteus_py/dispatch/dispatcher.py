@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from ..devices.log import Log
 from ..frontend.entry import Program
 from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
+from ..frontend.signatures import signature_of
 from . import records
 from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
@@ -51,7 +51,7 @@ class Dispatcher(_runtime.Dispatcher):
     __name__: str
 
     def __init__(self, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> None:
-        parameters = inspect.signature(routine.function, follow_wrapped=False).parameters.values()
+        parameters = signature_of(routine.function).parameters.values()
         code = routine.function.__code__
         self._routine, self._specialize_names, self._jit = routine, specialize, jit
         self._names = tuple(parameter.name for parameter in parameters)

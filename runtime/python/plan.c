@@ -7,20 +7,31 @@ enum { MAX_ROWS = 4096, MAX_KEY_BYTES = 256 << 20, SMALL_KEY_WORDS = 512 };
 /* What the arrays that a kernel writes overlap. dispatch/jobs.py has the same values. */
 enum { OVERLAPS_ARRAY = 1, OVERLAPS_TABLE = 2 };
 
+/* A program that computes the same number in each step binds a new object to its name. */
+static bool is_same(PyObject *now, PyObject *before) {
+    if (now == before) return true;
+    if (!now || !before || Py_TYPE(now) != Py_TYPE(before)) return false;
+    if (PyLong_CheckExact(now)) return PyObject_RichCompareBool(now, before, Py_EQ) == 1;
+    return (PyFloat_CheckExact(now) || Py_IS_TYPE(now, &PyDoubleArrType_Type)) &&
+           memcmp(&((PyFloatObject *)now)->ob_fval, &((PyFloatObject *)before)->ob_fval,
+                  sizeof(double)) == 0;
+}
+
 /* 1 if everything that the kernel captured is unchanged, 0 if not, -1 on an error. */
 static int guards_hold(const Plan *plan) {
     for (const guard *g = plan->guards; g < plan->guards + plan->guard_count; g++) {
         if (g->kind <= GUARD_ABSENT) {
             PyObject *now = PyDict_GetItemWithError(g->holder, g->name);
-            if (now != (g->kind == GUARD_ITEM ? g->expected : NULL)) return 0;
+            if (!is_same(now, g->kind == GUARD_ITEM ? g->expected : NULL)) return 0;
             continue;
         }
         PyObject *now = g->kind == GUARD_TEST ? PyObject_CallNoArgs(g->holder)
                                               : PyObject_GetAttr(g->holder, g->name);
         if (!now && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
         if (!now) PyErr_Clear();
+        bool holds = is_same(now, g->expected);
         Py_XDECREF(now);
-        if (now != g->expected) return 0;
+        if (!holds) return 0;
     }
     return 1;
 }
@@ -78,21 +89,6 @@ Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, P
     return make_plan(kernel, c, request, target);
 }
 
-typedef struct {
-    uint64_t low, high; /* equal if the array is empty */
-} span;
-
-static span span_of(const call *c, const array_place *array) {
-    const uint64_t *words = &c->words[array->at];
-    span bytes = {words[0], words[0] + array->itemsize};
-    for (int i = 1; i <= array->ndim; i++) {
-        if (!words[i]) return (span){0, 0};
-        int64_t reach = (words[i] - 1) * words[array->ndim + i];
-        *(reach < 0 ? &bytes.low : &bytes.high) += reach;
-    }
-    return bytes;
-}
-
 static bool is_table(const Plan *plan, int array) {
     for (Py_ssize_t i = 0; i < int64_count(plan->tables); i++)
         if (int64s(plan->tables)[i] == array) return true;
@@ -101,9 +97,10 @@ static bool is_table(const Plan *plan, int array) {
 
 static int overlaps(const Plan *plan, const call *c) {
     if (c->array_count < 2 || !int64_count(plan->written)) return 0;
-    span spans[c->array_count];
+    pj_span spans[c->array_count];
     int found = 0;
-    for (int i = 0; i < c->array_count; i++) spans[i] = span_of(c, &c->arrays[i]);
+    for (int i = 0; i < c->array_count; i++)
+        spans[i] = pj_span_of(&c->words[c->arrays[i].at], c->arrays[i].ndim, c->arrays[i].itemsize);
     for (Py_ssize_t k = 0; k < int64_count(plan->written); k++) {
         int w = int64s(plan->written)[k];
         for (int i = 0; i < c->array_count; i++)

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
+from proteus_py.frontend import entry
 
 
 @pytest.fixture(params=["compiled", "interpreted"])
@@ -178,6 +179,21 @@ def test_a_value_that_keeps_changing_is_named_once():
     (warning,) = said
     assert warning.category is pj.ProteusWarning and warning.filename == __file__
     assert "stamp is compiled again whenever `step` changes" in str(warning.message)
+
+
+@pytest.mark.parametrize("kind", [int, float, np.float64])
+def test_binding_an_equal_number_again_is_no_change(kind, monkeypatch):
+    lower, runs = entry.lower, []
+    monkeypatch.setattr(entry, "lower", lambda *given: runs.append(1) or lower(*given))
+
+    @pj.function
+    def read():
+        return step
+
+    for text in ("1000", "1000", "1001", "0", "-0"):
+        step = kind(text)
+        assert repr(read()) == repr(step)
+    assert len(runs) == (3 if kind is int else 4)
 
 
 ROOT, COUNT, FLAG = np.sqrt(2.0), np.int16(3), np.True_
