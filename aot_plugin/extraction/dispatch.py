@@ -1,7 +1,7 @@
 """Rewrites a host unit so that each annotated function asks the runtime which code to run.
 
 The function keeps its symbol, and so its address, but its body becomes a stub. The tables have the
-layouts of runtime/native/program.h.
+layouts of runtime/program/program.h.
 """
 
 import os

@@ -66,7 +66,7 @@ class SpecializationStats:
 
 
 def _identity() -> str:
-    """As runtime/native/stats_files.c has it. A pid alone comes back, as in each container."""
+    """As runtime/program/stats_files.c has it. A pid alone comes back, as in each container."""
     try:
         with open("/proc/sys/kernel/random/boot_id") as boot, open("/proc/self/stat", "rb") as own:
             ticks = int(own.read().rpartition(b")")[2].split()[19])

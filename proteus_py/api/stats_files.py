@@ -1,4 +1,4 @@
-"""The stats file and the trace file. runtime/native/stats_files.c writes the same."""
+"""The stats file and the trace file. runtime/program/stats_files.c writes the same."""
 
 import contextlib
 import dataclasses

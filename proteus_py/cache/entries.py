@@ -1,4 +1,4 @@
-"""The names and the contents of the cache's files. runtime/native/cache.c reads the same.
+"""The names and the contents of the cache's files. runtime/program/cache.c reads the same.
 
 A file is a header with the format's version, a SHA-256 of the rest, and a msgpack array of the key
 and the value. Compiled code is followed by the kernel's name and its target.

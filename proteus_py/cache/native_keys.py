@@ -2,7 +2,7 @@
 
 The program digests the job, and the key is the digest of that and of the toolchain's name. A worker
 leaves that name in the cache, in a note for the Python that runs it. The note has fingerprints of
-the toolchain's files, by which the program (runtime/native/cache_toolchain.c) sees an upgrade. A
+the toolchain's files, by which the program (runtime/program/cache_toolchain.c) sees an upgrade. A
 second copy, for no Python at all, serves machines that cannot compile.
 """
 

@@ -2,7 +2,7 @@
 
 A recording is a folder with one file for each job: a header, the SHA-256 of the rest, and one of
 the two classes below in msgpack. The checksum is also the file's name, so that any number of ranks
-can record into one folder, and two recordings merge by copying. runtime/native/recording.c writes
+can record into one folder, and two recordings merge by copying. runtime/program/recording.c writes
 the same format.
 
 Every later release reads these files. A field may be added with a default, here or in a Job; none

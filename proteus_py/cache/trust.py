@@ -1,4 +1,4 @@
-"""Whose files may be run. runtime/native/cache_folder.c has the same rules."""
+"""Whose files may be run. runtime/program/cache_folder.c has the same rules."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""The entry point of a kernel or function on the CPU: a pj_cpu_entry of runtime/cpu.h."""
+"""The entry point of a kernel or function on the CPU: a pj_cpu_entry of runtime/devices/cpu.h."""
 
 from collections.abc import Iterator
 

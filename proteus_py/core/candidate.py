@@ -60,7 +60,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 def read_pins(text: str) -> dict[str, str]:
     """From "generic,lookup:registers=128", the candidate by the kernel's name, with "" for all the
-    others. runtime/selection/candidate.c reads the same, so a name may be one of C++."""
+    others. runtime/engine/candidate.c reads the same, so a name may be one of C++."""
     pins, carried = {}, ""
     for piece in text.split(","):
         kernel, _, name = (carried + piece).strip().rpartition(":")

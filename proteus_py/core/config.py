@@ -200,7 +200,7 @@ def update(changes: dict[str, object]) -> None:
 
 
 def rank() -> int | None:
-    """In a parallel job. runtime/native/stats_files.c asks the same launchers."""
+    """In a parallel job. runtime/program/stats_files.c asks the same launchers."""
     launchers = (
         "OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK PALS_RANKID FLUX_TASK_RANK RANK SLURM_PROCID"
     )

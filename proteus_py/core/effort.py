@@ -1,4 +1,4 @@
-"""How hard the compiler works. runtime/selection/effort.h has the same names.
+"""How hard the compiler works. runtime/engine/effort.h has the same names.
 
 A job says it in its tuning, as "effort=low". The highest effort has no word there.
 """

@@ -1,6 +1,6 @@
 """What the AOT step knows of one annotated C, C++ or CUDA function, and a compile of it.
 
-These values are stored in bundles and executables, and runtime/native reads their fields by name.
+These values are stored in bundles and executables, and runtime/program reads their fields by name.
 A field may be added with a default; none may be removed or change its meaning.
 """
 

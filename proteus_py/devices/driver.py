@@ -1,4 +1,4 @@
-"""Device memory, copies and events. Loading and launching are in runtime/cuda.c."""
+"""Device memory, copies and events. Loading and launching are in runtime/devices/cuda.c."""
 
 import contextlib
 import functools

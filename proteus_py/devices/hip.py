@@ -1,4 +1,4 @@
-"""The calls of driver.py on an AMD GPU, through the entry points of runtime/hip.c."""
+"""The calls of driver.py on an AMD GPU, through the entry points of runtime/devices/hip.c."""
 
 import ctypes
 import functools

@@ -1,7 +1,7 @@
 """A build that passes `compile_timeout` or `compile_memory_bytes` gives way to a lower effort.
 
 A note in the disk cache, under the job and the budget, keeps later runs from trying it again.
-runtime/native/budget.c does the same for a native program.
+runtime/program/budget.c does the same for a native program.
 """
 
 import hashlib

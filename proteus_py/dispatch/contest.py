@@ -1,6 +1,6 @@
 """The candidates for one set of constants on one device, under `jit="auto"`.
 
-runtime/selection decides what to build and what to run. This module fetches the code, and keeps
+runtime/engine decides what to build and what to run. This module fetches the code, and keeps
 the verdict for the next run.
 """
 
@@ -39,7 +39,7 @@ from .specializations import MOST_KEPT, find
 if TYPE_CHECKING:
     from .upgrade import Upgrade
 
-_GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/selection/selection.h
+_GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/engine/selection.h
 _FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
 _PAUSE_SECONDS = 0.03
 _STORING_SECONDS = 0.25

@@ -12,7 +12,7 @@ from .. import _runtime
 from ..core.errors import LaunchError
 from .background import background
 
-MOST_EVENTS = 2048  # as in runtime/native/events.h
+MOST_EVENTS = 2048  # as in runtime/program/events.h
 STARTED, _CLOCK_AT_START = time.time(), time.monotonic()
 
 _LONGEST_TEXT = 1000

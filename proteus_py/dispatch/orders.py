@@ -26,7 +26,7 @@ _serials = itertools.count()
 
 
 class GpuBusyError(Exception):
-    """Code cannot be loaded now without the risk of a deadlock. runtime/idle.h says why."""
+    """Code cannot be loaded now without the risk of a deadlock. runtime/devices/idle.h says why."""
 
 
 @dataclass(eq=False)

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from ..frontend.entry import Program
     from .orders import Specialization
 
-# Why generic code runs, as in runtime/selection/standings.h.
+# Why generic code runs, as in runtime/engine/standings.h.
 REASONS = (
     *("compiling", "brief", "measuring", "lost", "pinned"),
     *("changing", "failed", "unsuitable", "precompiled"),
 )
-MOST_RECORDS = 1024  # as in runtime/native/profiles.c
+MOST_RECORDS = 1024  # as in runtime/program/profiles.c
 
 
 class Tally:

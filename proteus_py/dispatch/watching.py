@@ -1,4 +1,4 @@
-"""Stops folding the values that keep changing. runtime/selection/watch.c says which they are."""
+"""Stops folding the values that keep changing. runtime/engine/watch.c says which they are."""
 
 import functools
 import struct

@@ -8,7 +8,7 @@ from ..compiler.targets import number_of
 from ..core.errors import CompileError
 from ..core.precompiled import Precompiled
 
-_OLDEST_FOR_CUBINS = 13000  # as in runtime/cuda.c
+_OLDEST_FOR_CUBINS = 13000  # as in runtime/devices/cuda.c
 
 # The newest PTX that the driver of each CUDA 12 compiles, from 12.0 on.
 _PTX_OF_CUDA_12 = ("8.0", "8.1", "8.2", "8.3", "8.4", "8.5", "8.5", "8.6", "8.7", "8.8")

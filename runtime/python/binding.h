@@ -15,13 +15,13 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "../cpu.h"
-#include "../cuda.h"
-#include "../image.h"
-#include "../selection/stopwatch.h"
-#include "../selection/watch.h"
-#include "../stack.h"
-#include "../table.h"
+#include "../devices/cpu.h"
+#include "../devices/cuda.h"
+#include "../devices/image.h"
+#include "../engine/stopwatch.h"
+#include "../engine/watch.h"
+#include "../support/stack.h"
+#include "../support/table.h"
 
 /* The signature of a call is a sequence of tokens, which dispatch/signature.py reads. Two calls
    with equal signatures differ only in their parameter words. A token's low byte is its tag; the

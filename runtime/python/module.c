@@ -2,10 +2,10 @@
 #define PJ_IMPORTS_NUMPY
 #include "binding.h"
 
-#include "../nvtx.h"
-#include "../pool.h"
-#include "../processor.h"
-#include "../selection/verdict.h"
+#include "../devices/nvtx.h"
+#include "../devices/pool.h"
+#include "../devices/processor.h"
+#include "../engine/verdict.h"
 
 struct pj_hooks pj_hooks;
 struct pj_names pj_names;

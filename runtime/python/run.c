@@ -1,7 +1,7 @@
 /* Runs an entry: on the GPU, on the CPU's threads, or as a plain call. */
 #include "binding.h"
 
-#include "../selection/standings.h"
+#include "../engine/standings.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
 

@@ -1,11 +1,11 @@
 /* The native half of a contest (dispatch/contest.py): which candidate a launch runs. The policy is
-   in runtime/selection, and the GIL is its lock. */
+   in runtime/engine, and the GIL is its lock. */
 #include "binding.h"
 
 #include <structmember.h>
 
-#include "../selection/standings.h"
-#include "../selection/verdict.h"
+#include "../engine/standings.h"
+#include "../engine/verdict.h"
 
 static bool needs_python(Selection *self) {
     for (int index; (index = pj_selection_wanted(&self->state)) >= 0;) self->wishes |= 1u << index;

@@ -1,4 +1,4 @@
-/* runtime/selection/watch.h, for dispatch/watching.py. */
+/* runtime/engine/watch.h, for dispatch/watching.py. */
 #include "binding.h"
 
 typedef struct {

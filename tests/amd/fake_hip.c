@@ -1,6 +1,6 @@
 /* A libamdhip64.so.6 with two GPUs that run nothing. It records each call as a line of JSON, and
    refuses what HIP refuses. It is built with HIP's own headers, which so check every signature,
-   constant and layout that runtime/hip.c spells out for itself. */
+   constant and layout that runtime/devices/hip.c spells out for itself. */
 #define _GNU_SOURCE
 #define __HIP_PLATFORM_AMD__
 #include <elf.h>
@@ -119,7 +119,7 @@ hipError_t hipDeviceGetName(char *name, int size, hipDevice_t gpu) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int gpu) {
-    _Static_assert(sizeof *properties == 792, "runtime/hip.c has room for this much");
+    _Static_assert(sizeof *properties == 792, "runtime/devices/hip.c has room for this much");
     memset(properties, '?', sizeof *properties);
     return strcpy(properties->gcnArchName, fake_architectures[gpu]), hipSuccess;
 }

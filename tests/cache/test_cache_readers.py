@@ -75,8 +75,9 @@ def sealed(item, **changes):
 @pytest.fixture(scope="session")
 def accepts(sources, tmp_path_factory):
     """Runs a native reader under AddressSanitizer and UndefinedBehaviorSanitizer."""
-    folder, runtime = tmp_path_factory.mktemp("readers"), ROOT / "runtime" / "native"
-    files = [runtime / f"{name}.c" for name in ("cache_entry", "code", "msgpack", "sha256")]
+    folder, runtime = tmp_path_factory.mktemp("readers"), ROOT / "runtime" / "program"
+    names = ("cache_entry", "code", "../support/msgpack", "../support/sha256")
+    files = [runtime / f"{name}.c" for name in names]
     flags = ("-D_GNU_SOURCE", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     run("cc", *flags, "-I", runtime, sources / "readers.c", *files, "-o", folder / "readers")
 

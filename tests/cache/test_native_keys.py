@@ -86,7 +86,7 @@ def test_the_key_for_a_gpu_changes_with_each_of_its_tools(tmp_path, monkeypatch,
 
 
 def test_native_verdicts_are_entries_like_any_other(clang, sources, tmp_path, cache_dir):
-    flags = ("-D_GNU_SOURCE", "-I", ROOT / "runtime" / "native")
+    flags = ("-D_GNU_SOURCE", "-I", ROOT / "runtime" / "program")
     proteus_cc(clang, *flags, sources / "verdicts.c", "-o", tmp_path / "verdicts")
     disk, digest = DiskCache(cache_dir, 1 << 20), key_of(1)
     key = stored_key(disk, digest, "cpu")

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../../runtime/native/program.h"
+#include "../../runtime/program/program.h"
 
 int __real_main(int, char **);
 void __real_proteus_register_kernels_v1(const proteus_unit_v1 *);

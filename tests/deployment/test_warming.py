@@ -163,7 +163,7 @@ def one_launch(cuda_home, sources, version_1, tmp_path_factory):
         f"static const unsigned char BUNDLE[] = {{{', '.join(map(str, data))}}};\n"
         f'#define PYTHON "{sys.executable}"\n'
     )
-    paths = [f"{cuda_home}/include", folder, fakes, INCLUDE, ROOT / "runtime" / "native"]
+    paths = [f"{cuda_home}/include", folder, fakes, INCLUDE, ROOT / "runtime" / "program"]
     cc, toolkit = ["cc", "-pthread", *(f"-I{path}" for path in paths)], folder / "libcuda.so.1"
     run(
         *cc, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", fakes / "fake_toolkit.c", "-o", toolkit

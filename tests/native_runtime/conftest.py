@@ -35,7 +35,7 @@ def fake_toolkit(cuda_home, tmp_path_factory):
         + bundle("twin", N, imports=("counter",))
         + bundle("mismatched", N)
     )
-    paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "native"]
+    paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "program"]
     cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
     toolkit = folder / "libcuda.so.1"
     shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]

@@ -29,7 +29,7 @@ def text_of(found):
 @pytest.fixture(scope="session")
 def formats(tmp_path_factory):
     path = tmp_path_factory.mktemp("formats") / "formats.so"
-    sources = [ROOT / "runtime" / "native" / name for name in ("sha256.c", "msgpack.c")]
+    sources = [ROOT / "runtime" / "support" / name for name in ("sha256.c", "msgpack.c")]
     run("cc", "-shared", "-fPIC", *sources, "-o", path)
     library = ctypes.CDLL(str(path))
     library.pj_field.restype = library.pj_contents.restype = Bytes

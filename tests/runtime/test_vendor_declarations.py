@@ -140,7 +140,7 @@ def signatures(text):
 
 
 def test_the_drivers_symbols_signatures_and_constants(holds, cuda_home):
-    text = (RUNTIME / "cuda.c").read_text()
+    text = (RUNTIME / "devices/cuda.c").read_text()
     declared = text[text.index("/* The driver API's") : text.index("#define DRIVER_FUNCTIONS")]
     versions, claims = signatures(text)
     claims += constants(declared, DRIVER_CONSTANTS)
@@ -155,12 +155,12 @@ def test_the_drivers_symbols_signatures_and_constants(holds, cuda_home):
             (driver._RELAXED, "CU_STREAM_CAPTURE_MODE_RELAXED"),
         ]
     )
-    legacy = re.search(r"#define PJ_LEGACY_STREAM .*", (RUNTIME / "cuda.h").read_text())[0]
+    legacy = re.search(r"#define PJ_LEGACY_STREAM .*", (RUNTIME / "devices/cuda.h").read_text())[0]
     holds(f"#include <cuda.h>\n{versions}{declared}{legacy}", claims, f"-I{cuda_home}/include")
 
 
 def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
-    idle, capture = ((RUNTIME / name).read_text() for name in ("idle.c", "capture.c"))
+    idle, capture = ((RUNTIME / "devices" / name).read_text() for name in ("idle.c", "capture.c"))
     types = capture[capture.index("/* CUDA_KERNEL") : capture.index("#define GRAPH")]
     versions, claims = signatures(idle + capture)
     claims += equal(
@@ -175,8 +175,8 @@ def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
 
 
 def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
-    header = RUNTIME / "native/cuda_api.h"
-    text, wrappers = header.read_text(), (RUNTIME / "native/wrappers.c").read_text()
+    header = RUNTIME / "program/cuda_api.h"
+    text, wrappers = header.read_text(), (RUNTIME / "program/wrappers.c").read_text()
     versions, claims = signatures(text)
     claims += constants(re.sub(r"enum { PJ_FUNCTION_SHARED_MODE.*", "", text), NATIVE_CONSTANTS)
     claims += equal([("PJ_PER_THREAD_STREAM", "cudaStreamPerThread")])

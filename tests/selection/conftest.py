@@ -7,10 +7,10 @@ from toolchains import ROOT, run
 
 @pytest.fixture(scope="session")
 def policy(tmp_path_factory):
-    """runtime/selection and simulation.c, as a library."""
+    """runtime/engine and simulation.c, as a library."""
     library = tmp_path_factory.mktemp("policy") / "policy.so"
     names = ("candidate", "evidence", "selection", "variations", "verdict", "watch")
-    sources = [ROOT / "runtime" / "selection" / f"{name}.c" for name in names]
+    sources = [ROOT / "runtime" / "engine" / f"{name}.c" for name in names]
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT / 'runtime'}"]
     run("cc", *flags, *sources, Path(__file__).with_name("simulation.c"), "-o", library)
     return ctypes.CDLL(str(library))

@@ -22,7 +22,7 @@ fence syncscope("workgroup") release
 call void @llvm.amdgcn.s.barrier()
 fence syncscope("workgroup") acquire"""
 
-# runtime/hip.c's mailbox is an i32, which says free, being written or full, and then this text.
+# runtime/devices/hip.c's mailbox is an i32 (free, being written or full) and then this text.
 _MOST_TEXT = 1019
 
 

@@ -1,0 +1,107 @@
+#include "job.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "../devices/processor.h"
+#include "../engine/candidate.h"
+#include "cache.h"
+#include "process.h"
+
+enum { PROTOCOL_VERSION = 1 };
+
+static pj_processor processor;
+
+static void identify_processor(void) { processor = pj_this_processor(); }
+
+static bool is_for_cpu(const pj_job *job) { return strcmp(job->target, "cpu") == 0; }
+
+static void put_axes(pj_writer *writer, const uint32_t *sizes) {
+    pj_put_array(writer, 3);
+    for (int axis = 0; axis < 3; axis++)
+        if (sizes[axis]) pj_put_number(writer, sizes[axis]);
+        else pj_put_nil(writer);
+}
+
+static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
+    char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
+    int size = sprintf(tuning, "%s", job->tuning ?: "");
+    if (job->effort > PJ_HIGH)
+        sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
+    bool is_tuned = *tuning;
+    pj_put_map(writer, 6 + is_tuned + (job->links != NULL));
+    pj_put_text(writer, "");
+    pj_put_text(writer, "NativeJob");
+    pj_put_text(writer, "code");
+    pj_put_binary(writer, code);
+    pj_put_text(writer, "values");
+    pj_put_array(writer, job->code->fold_count);
+    const uint64_t *words = job->key->words;
+    for (size_t i = 0; i < job->code->fold_count; i++) {
+        pj_bytes value = pj_key_value(&words, &job->code->folds[i]);
+        pj_put_binary(writer, job->omitted[i] ? (pj_bytes){0} : value);
+    }
+    pj_sizes sizes = {0};
+    if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
+    pj_put_text(writer, "block");
+    if (!sizes.block[0]) pj_put_nil(writer);
+    else put_axes(writer, sizes.block);
+    pj_put_text(writer, "grid");
+    put_axes(writer, sizes.grid);
+    pj_put_text(writer, "target");
+    pj_put_text(writer, job->target);
+    if (job->links) {
+        pj_put_text(writer, "link");
+        pj_links_put(writer, job->links);
+    }
+    if (!is_tuned) return;
+    pj_put_text(writer, "tuning");
+    pj_put_text(writer, tuning);
+}
+
+void pj_job_put_identity(pj_writer *writer, const pj_job *job) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pj_bytes machine = {0};
+    if (is_for_cpu(job)) {
+        pthread_once(&once, identify_processor);
+        machine = (pj_bytes){(const uint8_t *)&processor, sizeof processor};
+    }
+    pj_put_array(writer, 4);
+    pj_put_number(writer, PROTOCOL_VERSION);
+    pj_put_text(writer, PJ_VERSION);
+    pj_put_binary(writer, machine);
+    put_job(writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
+}
+
+void pj_digest_of(const void *data, size_t size, pj_job_digest *digest) {
+    uint8_t bytes[PJ_DIGEST_BYTES];
+    pj_sha256(data, size, bytes);
+    for (int i = 0; i < PJ_DIGEST_BYTES; i++) sprintf(digest->hex + 2 * i, "%02x", bytes[i]);
+}
+
+bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
+    pj_writer writer = {0};
+    pj_job_put_identity(&writer, job);
+    if (!writer.failed) pj_digest_of(writer.data, writer.size, digest);
+    free(writer.data);
+    return !writer.failed;
+}
+
+void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest) {
+    pj_put_map(writer, 6 + PJ_CACHE_FIELDS);
+    pj_put_text(writer, "ticket");
+    pj_lock();
+    pj_put_text(writer, pj_this->ticket);
+    pj_put_text(writer, "timeout");
+    pj_put_real(writer, pj_settings_in_force()->compile_milliseconds / 1e3);
+    pj_put_text(writer, "memory_bytes");
+    pj_put_number(writer, pj_settings_in_force()->compile_memory_bytes);
+    pj_unlock();
+    pj_put_text(writer, "version");
+    pj_put_number(writer, PROTOCOL_VERSION);
+    pj_put_text(writer, "job");
+    put_job(writer, job, job->code->item);
+    pj_put_text(writer, "key");
+    pj_put_text(writer, digest->hex);
+    pj_cache_put_fields(writer, job);
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <time.h>
+
+/* In seconds. */
+static inline double pj_clock(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
