@@ -73,14 +73,14 @@ _DEFERRED = {
     "Bundle": ".api.loading",
     "load": ".api.loading",
     "share_compiles": ".api.sharing",
-    "Diff": ".texts.comparison",
+    "Diff": ".inspection.comparison",
 }
 
 if _typing.TYPE_CHECKING:
     from .api.linking import Source, extern
     from .api.loading import Bundle, load
     from .api.sharing import share_compiles
-    from .texts.comparison import Diff
+    from .inspection.comparison import Diff
 
     Array: _typing.Any  # no generic class could take the rank in `Array[f32, 2]`
     bf16: _typing.Any

@@ -74,7 +74,7 @@ def _built(data: bytes, name: str, path: str | None, source: Source | None) -> L
         )
     text = data.rstrip(b"\0").decode("utf-8-sig", errors="replace") if is_text else ""
     if kind in (None, "c", "c++"):
-        from ..foreign.bitcode import bitcode_of
+        from ..loading.bitcode import bitcode_of
 
         return LinkInput(BITCODE, bitcode_of(text, path, kind or "c++", flags))
     if kind == CUDA:

@@ -21,13 +21,13 @@ from ..dispatch.jobs import check_overlap
 from ..dispatch.recipe import Recipe, make_plan, make_recipe
 from ..dispatch.signature import HOST, Call, read_signature
 from ..dispatch.tallies import tally_of
-from ..foreign import typed
-from ..foreign.fallback import Fallback, Item
-from ..foreign.images import check_driver
-from ..foreign.native import Demands, native_function
-from ..foreign.routines import relinked, set_interpreted
 from ..frontend.externs import NOT_DENSE
 from ..frontend.types import Array
+from ..loading import typed
+from ..loading.fallback import Fallback, Item
+from ..loading.images import check_driver
+from ..loading.native import Demands, native_function
+from ..loading.routines import relinked, set_interpreted
 from .decorators import Function, Kernel, _Decorated
 
 

@@ -11,11 +11,11 @@ from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
-from ..foreign.c_types import spelled
-from ..foreign.fallback import Item, identity_of
-from ..foreign.fortran_libraries import with_libraries
-from ..foreign.reading import UNNAMED, Options, read_file, read_lto_ir, read_source
-from ..foreign.routines import identifiers
+from ..loading.c_types import spelled
+from ..loading.fallback import Item, identity_of
+from ..loading.fortran_libraries import with_libraries
+from ..loading.reading import UNNAMED, Options, read_file, read_lto_ir, read_source
+from ..loading.routines import identifiers
 from .decorators import Function, Kernel
 from .loaded import LoadedFunction, LoadedKernel
 

@@ -17,10 +17,10 @@ from ..compiler.targets import check_gpus
 from ..core.bundle import TypedCode, bundle_in_file, read_bundle, write_bundle
 from ..core.errors import CompileError, ConfigError, ProteusError
 from ..core.precompiled import Precompiled
-from ..foreign import typed
-from ..foreign.precompiling import precompile
-from ..foreign.reading import Options, read_file
-from ..foreign.sources import bundle_of, may_have_clang
+from ..loading import typed
+from ..loading.precompiling import precompile
+from ..loading.reading import Options, read_file
+from ..loading.sources import bundle_of, may_have_clang
 from . import architectures
 from .terminal import printable
 

@@ -30,9 +30,9 @@ from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
 from ..devices.device_array import to_device
 from ..dispatch.orders import Specialization
-from ..foreign.images import check_driver
 from ..frontend.language import grid
-from ..texts import disassembly
+from ..inspection import disassembly
+from ..loading.images import check_driver
 from .examining import ABSENT, MOST_SECONDS, WARNING, Check, Finding
 from .terminal import size
 

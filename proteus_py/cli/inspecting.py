@@ -17,9 +17,9 @@ from ..core.job import Compiled
 from ..core.native import NativeCode, NativeJob
 from ..core.packing import pack, unpack
 from ..core.precompiled import Precompiled
-from ..foreign.images import ptx_of
-from ..texts.stages import Texts, generic_texts
-from ..texts.stored import Stored, cache_folders, code_entries, find_entry
+from ..inspection.stages import Texts, generic_texts
+from ..inspection.stored import Stored, cache_folders, code_entries, find_entry
+from ..loading.images import ptx_of
 from . import summaries
 from .contents import Contents, read_file
 from .terminal import printable, takes_color

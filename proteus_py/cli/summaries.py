@@ -11,9 +11,9 @@ from ..core.job import Job
 from ..core.native import Declined, NativeCode
 from ..core.packing import pack
 from ..core.precompiled import Precompiled
-from ..foreign.c_types import spelled
-from ..texts.constants import constants_of
-from ..texts.stored import Stored
+from ..inspection.constants import constants_of
+from ..inspection.stored import Stored
+from ..loading.c_types import spelled
 from .contents import Contents
 from .terminal import printable, size, table
 

@@ -19,8 +19,8 @@ from .tallies import Record
 
 if TYPE_CHECKING:
     from ..core.provenance import Provenance
-    from ..texts.comparison import Diff
-    from ..texts.stages import Texts
+    from ..inspection.comparison import Diff
+    from ..inspection.stages import Texts
 
 _serials = itertools.count()
 
@@ -123,7 +123,7 @@ class Specialization:
         return sum(executable.launches for executable in list(self._loaded.values.values()))
 
     def _texts(self) -> "Texts":
-        from ..texts.stages import Texts
+        from ..inspection.stages import Texts
 
         return Texts(self.name, self.target, self._compiled, self._order.provenance())
 

@@ -8,8 +8,8 @@ import pytest
 from toolchains import require
 
 import proteus_py as pj
-from proteus_py.texts import alignment, disassembly
-from proteus_py.texts.comparison import compare
+from proteus_py.inspection import alignment, disassembly
+from proteus_py.inspection.comparison import compare
 
 X = np.zeros(64, np.int64)
 

@@ -15,7 +15,7 @@ from proteus_py.cli.contents import read_file
 from proteus_py.core.directives import read_directives, sizes_in, true_sizes, unknown_directive
 from proteus_py.core.native import NativeJob
 from proteus_py.core.packing import pack
-from proteus_py.texts.disassembly import find_nvdisasm
+from proteus_py.inspection.disassembly import find_nvdisasm
 
 SOURCE = SOURCES / "attributes.cu"
 NAMES = ["shaped", "shaped_alone", "paired", "any_cluster", "frugal", "bounded", "spilling"]

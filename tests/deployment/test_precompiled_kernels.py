@@ -244,7 +244,7 @@ def test_precompiled_kernels_run_without_llvm(deployed, image):
     own = int(driver.target_of(0)[3:])
     if own < 80 or (image == "PTX" and own > 109):
         pytest.skip("the bundle has no such code for this GPU")
-    patch = "from proteus_py.foreign import images\n"
+    patch = "from proteus_py.loading import images\n"
     patch += "images.image_for = (lambda f: lambda b, _: f(b, 'sm_130'))(images.image_for)\n"
     printed = deployed("llvmlite", patch * (image == "PTX") + ON_A_GPU)
     assert printed.split() == ["hello", "5", "7", "0"]

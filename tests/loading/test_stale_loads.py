@@ -8,7 +8,7 @@ import pytest
 from toolchains import require, run, script
 
 import proteus_py as pj
-from proteus_py.foreign import sources
+from proteus_py.loading import sources
 
 FUNCTION = '\n__attribute__((annotate("jit"))) int value(void) { return K; }\n'
 TESTED = "#if __has_include({})\n#define K 2\n#else\n#define K 1\n#endif"

@@ -7,7 +7,7 @@ import pytest
 from toolchains import run
 
 import proteus_py as pj
-from proteus_py.texts.disassembly import find_nvdisasm
+from proteus_py.inspection.disassembly import find_nvdisasm
 
 X, Y = np.zeros(64, np.float32), np.zeros(64, np.float32)
 PLAIN = """

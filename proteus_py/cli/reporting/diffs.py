@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from ...core.candidate import GENERIC
 from ...core.config import settings
 from ...core.errors import CacheError, ProteusError
-from ...texts.stages import Texts
-from ...texts.stored import cache_folders, find_entry
+from ...inspection.stages import Texts
+from ...inspection.stored import cache_folders, find_entry
 from .merging import Data
 
 _MOST_LINES = 4000  # of one diff
