@@ -33,9 +33,9 @@ from .core.errors import (
 from .core.version import __version__
 from .devices.device_array import DeviceArray, device_array, synchronize, to_device
 from .devices.driver import is_available as gpu_available
-from .dispatch.contest import Choice
+from .dispatch.autotuner import Choice
 from .dispatch.events import Event
-from .dispatch.orders import Specialization
+from .dispatch.specialization import Specialization
 from .frontend.language import (
     atomic,
     bit_reverse,

@@ -12,10 +12,10 @@ from ..core.config import JIT_MODES
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.link_input import LinkInput
-from ..dispatch.contest import Choice
+from ..dispatch.autotuner import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
-from ..dispatch.orders import Specialization
+from ..dispatch.specialization import Specialization
 from ..frontend.routine import Options, Routine
 from ..frontend.signatures import signature_of
 from .pickling import Packer, is_importable
@@ -46,13 +46,13 @@ class _Decorated(Dispatcher):
     @property
     def specializations(self) -> list[Specialization]:
         """Those that this process has made or loaded, oldest first."""
-        entered = [s for contest in list(self._contests.values()) for s in contest.specializations]
+        entered = [s for tuner in list(self._tuners.values()) for s in tuner.specializations]
         return sorted({*list(self._specializations.values()), *entered}, key=lambda s: s._serial)
 
     @property
     def choices(self) -> list[Choice]:
         """How the candidates stand under `jit="auto"`, for each set of constants."""
-        return [choice for contest in list(self._contests.values()) if (choice := contest.choice)]
+        return [choice for tuner in list(self._tuners.values()) if (choice := tuner.choice)]
 
     def linked_with(self, *inputs: object) -> Self:
         """A copy that looks for external functions in `inputs` first. They are as in `link`."""

@@ -11,8 +11,8 @@ from .. import _runtime
 from ..compiler.pool import wait_for_workers
 from ..core import config as declared
 from ..core.errors import ConfigError
+from ..dispatch.autotuner import forget_tuners
 from ..dispatch.background import background
-from ..dispatch.contest import forget_contests
 from ..dispatch.events import timeline
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
@@ -32,7 +32,7 @@ def configure(**settings: "Unpack[Changes]") -> None:
     declared.update(dict(settings))
     now = declared.settings()
     if any(getattr(before, name) != getattr(now, name) for name in _CACHE_PLACES):
-        forget_contests()  # so that the new cache gets its entries
+        forget_tuners()  # so that the new cache gets its entries
         watchers.clear()
         background.forget_failures()
         forget_all()

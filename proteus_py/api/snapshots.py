@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..core.candidate import GENERIC
 from ..core.config import rank
 from ..core.effort import LEVELS
-from ..dispatch.contest import Choice, Contest
+from ..dispatch.autotuner import Autotuner, Choice
 from ..dispatch.events import STARTED, now
 from ..dispatch.tallies import records
 
@@ -82,13 +82,13 @@ def this_process() -> Process:
     return Process(_identity(), os.uname().nodename, os.getpid(), rank(), program, STARTED, now())
 
 
-def specializations(choices: Mapping[Contest, Choice]) -> dict[str, list[SpecializationStats]]:
+def specializations(choices: Mapping[Autotuner, Choice]) -> dict[str, list[SpecializationStats]]:
     """By kernel. Where several choices have measured one, the newest speaks."""
     measured: dict[str, tuple[float, float]] = {}
     generic_keys: dict[str, str] = {}
-    for contest, choice in choices.items():
+    for tuner, choice in choices.items():
         # A quick build only stands in for the full one, and is never timed.
-        built = sorted(contest.specializations, key=lambda each: -LEVELS.index(each.effort))
+        built = sorted(tuner.specializations, key=lambda each: -LEVELS.index(each.effort))
         keys = {each.candidate: each.key for each in built}
         generic_key, generic = keys.pop(GENERIC, None), choice.seconds.get(GENERIC)
         for name, key in keys.items():

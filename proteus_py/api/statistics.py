@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.config import settings
 from ..core.errors import ConfigError
 from ..core.version import __version__
-from ..dispatch.contest import Choice, finish, live_contests
+from ..dispatch.autotuner import Choice, finish, live_tuners
 from ..dispatch.events import Event, constants_line, timeline
 from ..dispatch.tallies import REASONS, Tally, records, tallies
 
@@ -140,7 +140,7 @@ def stats() -> Stats:
     """What has happened since the process started, or since `reset_stats`."""
     from .snapshots import saved_by, specializations, this_process
 
-    choices = {contest: choice for contest in live_contests() if (choice := contest.choice)}
+    choices = {tuner: choice for tuner in live_tuners() if (choice := tuner.choice)}
     listed, kernels = specializations(choices), {}
     for name, tally in list(tallies.items()):
         counts, reasons = _counts(tally)
@@ -149,7 +149,7 @@ def stats() -> Stats:
                 **vars(counts),
                 saved_seconds=_net(saved_by(listed.get(name, [])), counts.compile_seconds),
                 fallback_reasons=reasons,
-                choices=[choice for contest, choice in choices.items() if contest.name == name],
+                choices=[choice for tuner, choice in choices.items() if tuner.name == name],
                 specializations=listed.get(name, []),
             )
     total = _total(list(kernels.values()))

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..core.config import settings
 from ..core.errors import ConfigError, ProteusWarning
-from ..dispatch.contest import Choice
+from ..dispatch.autotuner import Choice
 from . import snapshots
 from .statistics import FORMAT_VERSION, Stats
 

@@ -29,7 +29,7 @@ from ..core.config import Settings, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
 from ..devices.device_array import to_device
-from ..dispatch.orders import Specialization
+from ..dispatch.specialization import Specialization
 from ..frontend.language import grid
 from ..inspection import disassembly
 from ..loading.images import check_driver

@@ -13,7 +13,7 @@ from ..core.config import settings
 from ..core.effort import below, effort_in, with_effort
 from ..core.errors import CacheError, CompileError
 from .background import background
-from .orders import Order, Specialization
+from .specialization import Order, Specialization
 from .specializations import obtain
 
 _PASSED = re.compile(r"than (compile_timeout|compile_memory_bytes), ")

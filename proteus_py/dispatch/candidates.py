@@ -16,12 +16,12 @@ from ..core.job import Job
 from ..devices import driver
 from ..frontend.entry import Program
 from ..frontend.types import Scalar
-from .bulk import is_huge
 from .folding import constants_in, shape_in, table_in, value_in
 from .jobs import make_job
-from .orders import Order
 from .recipe import Recipe
 from .signature import Argument, Call
+from .size_estimate import is_huge
+from .specialization import Order
 
 Table = tuple[range, np.ndarray[Any, Any]]  # its words in the call, and its contents
 

@@ -18,16 +18,16 @@ from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from ..frontend.signatures import signature_of
 from . import records
+from .autotuner import Admission, Autotuner, tuners
 from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
-from .contest import Admission, Contest, contests
 from .entries import generic_at_hand, generic_entry, may_overlap, preload_generic
 from .events import timeline
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
-from .orders import GpuBusyError, Order, Specialization
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
+from .specialization import GpuBusyError, Order, Specialization
 from .specializations import MOST_KEPT
 from .tallies import tally_of
 from .watching import admit, unfit_guesses, watched
@@ -56,7 +56,7 @@ class Dispatcher(_runtime.Dispatcher):
         self._routine, self._specialize_names, self._jit = routine, specialize, jit
         self._names = tuple(parameter.name for parameter in parameters)
         self._specializations: OrderedDict[str, Specialization] = OrderedDict()
-        self._contests: OrderedDict[object, Contest] = OrderedDict()
+        self._tuners: OrderedDict[object, Autotuner] = OrderedDict()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__init__(
             self._names,
@@ -131,29 +131,29 @@ class Dispatcher(_runtime.Dispatcher):
                 order = Candidates(recipe, order, arguments, call, overlap).order(pin)
             return self._obtain(order)[0]
 
-    def _contest(
+    def _tuner(
         self,
         recipe: Recipe,
         folded: Order,
         candidates: Callable[[], Candidates],
         admission: Admission,
         stream: int,
-    ) -> Contest:
+    ) -> Autotuner:
         tunes, watcher = self._mode() == "tune", recipe.watcher
         assert watcher
 
-        def begin() -> Contest:
-            contest = Contest(candidates(), recipe.device, admission, tunes)
-            watcher.contests.add(contest)
-            return contest
+        def begin() -> Autotuner:
+            tuner = Autotuner(candidates(), recipe.device, admission, tunes)
+            watcher.tuners.add(tuner)
+            return tuner
 
         key = (folded.key, recipe.device, tunes)
-        contest, _ = contests.get(key, begin)
-        _keep(self._contests, key, contest)
-        contest.prepare(stream)
-        if not watcher.restless.isdisjoint(recipe.folding.names):  # as another thread has found
-            contest.retire()
-        return contest
+        tuner, _ = tuners.get(key, begin)
+        _keep(self._tuners, key, tuner)
+        tuner.prepare(stream)
+        if not watcher.changing.isdisjoint(recipe.folding.names):  # as another thread has found
+            tuner.retire()
+        return tuner
 
     def _code_for(
         self, recipe: Recipe, call: Call, overlap: int, admission: Admission, stream: int
@@ -176,8 +176,8 @@ class Dispatcher(_runtime.Dispatcher):
             order, is_fallback = among.order(name), among.is_fallback(name)
             tables += among.tables_to_copy(name)
         elif self._mode() != "always":
-            contest = self._contest(recipe, order, candidates, admission, stream)
-            return {"selection": contest}, tables, program
+            tuner = self._tuner(recipe, order, candidates, admission, stream)
+            return {"tuner": tuner}, tables, program
         specialization, is_new = self._obtain(order)
         code: dict[str, Any] = {"fresh": is_new, "fallback": is_fallback}
         generic = generic_at_hand(candidates(), recipe.device) if overlaps else None
@@ -202,7 +202,7 @@ class Dispatcher(_runtime.Dispatcher):
             self._check(recipe, call)
             if (admission := admit(recipe, call, overlap)) is None:
                 assert recipe.watcher
-                plan.give_way_to(make_plan(recipe.without(recipe.watcher.restless)))
+                plan.give_way_to(make_plan(recipe.without(recipe.watcher.changing)))
                 return None
             code, tables, program = self._code_for(recipe, call, overlap, admission, stream)
             patches, copies = copy_tables(tables, recipe.device)

@@ -12,7 +12,7 @@ from ..core.job import Job
 from ..devices import driver
 from .budget import obtain_within_budget
 from .candidates import Candidates, copy_tables
-from .orders import Specialization
+from .specialization import Specialization
 from .specializations import find_loaded
 from .tallies import tally_of
 

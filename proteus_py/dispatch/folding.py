@@ -33,7 +33,7 @@ class Folding:
     shapes: tuple[Argument, ...]  # arrays whose shape and strides are folded
     tables: tuple[Argument, ...]  # arrays whose contents are
     guessed: frozenset[str] = frozenset()  # the names that nobody asked for
-    restless: frozenset[str] = frozenset()  # the names that were taken out
+    changing: frozenset[str] = frozenset()  # the names that were taken out
     loose: tuple[Argument, ...] = ()  # the tables among those
 
     @property
@@ -43,22 +43,22 @@ class Folding:
             *(f"{leaf.path}.shape" for leaf in self.shapes),
         ]
 
-    def without(self, restless: frozenset[str]) -> "Folding":
+    def without(self, changing: frozenset[str]) -> "Folding":
         named: dict[str, Argument] = {}
         for name, piece in self.named.items():
             leaves = {leaf.path: leaf for leaf in piece.leaves}
-            if name == piece.path and restless & leaves.keys():
-                named |= {path: leaf for path, leaf in leaves.items() if path not in restless}
-            elif name not in restless:
+            if name == piece.path and changing & leaves.keys():
+                named |= {path: leaf for path, leaf in leaves.items() if path not in changing}
+            elif name not in changing:
                 named[name] = piece
         return replace(
             self,
             named=named,
-            numbers=tuple(leaf for leaf in self.numbers if leaf.path not in restless),
-            shapes=tuple(leaf for leaf in self.shapes if f"{leaf.path}.shape" not in restless),
-            tables=tuple(leaf for leaf in self.tables if leaf.path not in restless),
-            restless=self.restless | restless,
-            loose=self.loose + tuple(leaf for leaf in self.tables if leaf.path in restless),
+            numbers=tuple(leaf for leaf in self.numbers if leaf.path not in changing),
+            shapes=tuple(leaf for leaf in self.shapes if f"{leaf.path}.shape" not in changing),
+            tables=tuple(leaf for leaf in self.tables if leaf.path not in changing),
+            changing=self.changing | changing,
+            loose=self.loose + tuple(leaf for leaf in self.tables if leaf.path in changing),
         )
 
 

@@ -53,17 +53,17 @@ class Recipe:
 
     @property
     def folds_block(self) -> bool:
-        return self.specializes and self.reads_block and folds.BLOCK not in self.folding.restless
+        return self.specializes and self.reads_block and folds.BLOCK not in self.folding.changing
 
     @property
     def folds_grid(self) -> tuple[bool, ...]:
         return tuple(
-            self.specializes and reads and name not in self.folding.restless
+            self.specializes and reads and name not in self.folding.changing
             for name, reads in zip(folds.GRID, self.reads_grid, strict=True)
         )
 
-    def without(self, restless: frozenset[str]) -> "Recipe":
-        return replace(self, folding=self.folding.without(restless))
+    def without(self, changing: frozenset[str]) -> "Recipe":
+        return replace(self, folding=self.folding.without(changing))
 
     def check_captured(
         self, captured: CapturedArray, described: tuple[Any, ...], number: int

@@ -15,7 +15,7 @@ from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled
 from .events import constants_line, in_range, now, timeline
-from .orders import Order, Specialization
+from .specialization import Order, Specialization
 from .tallies import records, sources_of, tally_of
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.

@@ -12,9 +12,9 @@ from .events import in_range, now, timeline
 
 if TYPE_CHECKING:
     from ..frontend.entry import Program
-    from .orders import Specialization
+    from .specialization import Specialization
 
-# Why generic code runs, as in runtime/engine/standings.h.
+# Why generic code runs, as in runtime/engine/ranking.h.
 REASONS = (
     *("compiling", "brief", "measuring", "lost", "pinned"),
     *("changing", "failed", "unsuitable", "precompiled"),
@@ -27,11 +27,11 @@ class Tally:
 
     def __init__(self) -> None:
         self._blocks: dict[str, memoryview] = {}  # the views keep them from ever moving
-        self.native = self.counts_for("precompiled")  # also for contests, which give their own
+        self.native = self.counts_for("precompiled")  # also for autotuners, which give their own
         self.reset()
 
     def counts_for(self, reason: str) -> bytearray:
-        """For an Entry whose fallbacks have this reason, unless a contest gives another. It holds
+        """For an Entry whose fallbacks have this reason, unless a tuner gives another. It holds
         the reason, the launches, the memory hits and the fallbacks: see runtime/python/run.c."""
         if reason not in self._blocks:
             words = struct.pack("Q", REASONS.index(reason)) + bytes(8 * (2 + len(REASONS)))

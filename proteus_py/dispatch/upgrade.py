@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ..cache.disk import disk_cache
 from .background import background
-from .orders import Order
+from .specialization import Order
 
 _MARGIN = 1.5  # runs of one length must not pass for longer ones
 _TOLD = b" told"

@@ -9,8 +9,8 @@ from dataclasses import replace
 from .. import _runtime
 from ..cache.memory import MemoryCache
 from ..core.errors import CompileError
+from .autotuner import Admission, Autotuner
 from .background import warn
-from .contest import Admission, Contest
 from .events import timeline
 from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
 from .jobs import OVERLAPS_TABLE, launch_facts
@@ -43,8 +43,8 @@ class Watcher:
     """Of one piece of code, whichever kernel objects share it."""
 
     def __init__(self, names: list[str], is_impatient: bool) -> None:
-        self.restless: frozenset[str] = frozenset()
-        self.contests: weakref.WeakSet[Contest] = weakref.WeakSet()
+        self.changing: frozenset[str] = frozenset()
+        self.tuners: weakref.WeakSet[Autotuner] = weakref.WeakSet()
         self._names, self._watch = names, _runtime.Watch(len(names), is_impatient)
         self._needed: set[str] = set()
         self._first: dict[str, int] = {}
@@ -53,19 +53,19 @@ class Watcher:
         self._bytes = 0
 
     def drop(self, names: set[str], can_drop: Callable[[frozenset[str]], bool]) -> bool:
-        """Whether any more became restless."""
-        before = self.restless
-        for name in sorted(names - self.restless - self._needed):
-            if can_drop(self.restless | {name}):
-                self.restless |= {name}
+        """Whether any more became changing."""
+        before = self.changing
+        for name in sorted(names - self.changing - self._needed):
+            if can_drop(self.changing | {name}):
+                self.changing |= {name}
             else:
                 self._needed.add(name)
-        return self.restless != before
+        return self.changing != before
 
     def admit(
         self, values: dict[str, bytes], can_drop: Callable[[frozenset[str]], bool]
     ) -> Admission | None:
-        """None if `restless` has grown instead."""
+        """None if `changing` has grown instead."""
         key = hash(tuple(values.items()))
         if key in self._admitted:
             return self._admitted[key]
@@ -79,8 +79,8 @@ class Watcher:
         if self._bytes > _MOST_TABLE_BYTES and self.drop(large, can_drop):
             return None
         listed = [values.get(name, b"") for name in self._names]
-        admission = "restless"
-        while admission == "restless":
+        admission = "changing"
+        while admission == "changing":
             admission, flags = self._watch.admit(listed)
             flagged = {name for name, flag in zip(self._names, flags, strict=True) if flag}
             if self.drop(self._varied if admission == "no room" else flagged, can_drop):
@@ -96,13 +96,13 @@ watchers: MemoryCache[object, Watcher] = MemoryCache(_MOST_WATCHERS)
 
 
 def watched(recipe: Recipe) -> Recipe:
-    """Gives a new recipe its watcher, and takes out what that has already found restless."""
+    """Gives a new recipe its watcher, and takes out what that has already found changing."""
     names = [*recipe.folding.names, BLOCK, *GRID]
     # Where an array is sized by a constant, every new value keeps a launch waiting for a compile.
     is_impatient = recipe.guesses or recipe.program.wants_pins
     key = (recipe.program.code, recipe.device, tuple(names), is_impatient)
     watcher, _ = watchers.get(key, lambda: Watcher(names, is_impatient))
-    return replace(recipe.without(watcher.restless), watcher=watcher)
+    return replace(recipe.without(watcher.changing), watcher=watcher)
 
 
 def unfit_guesses(recipe: Recipe, call: Call, overlap: int) -> frozenset[str]:
@@ -115,15 +115,15 @@ def unfit_guesses(recipe: Recipe, call: Call, overlap: int) -> frozenset[str]:
     )
 
 
-def _can_drop(recipe: Recipe, call: Call, restless: frozenset[str]) -> bool:
+def _can_drop(recipe: Recipe, call: Call, changing: frozenset[str]) -> bool:
     """Not if the size of an array depends on one of them."""
     if not recipe.program.wants_pins:
         return True
     try:
-        program_for(recipe.without(restless), call)
+        program_for(recipe.without(changing), call)
     except CompileError:
         return False
-    return BLOCK not in restless
+    return BLOCK not in changing
 
 
 def _warn_of(recipe: Recipe, call: Call, dropped: frozenset[str]) -> None:
@@ -146,28 +146,28 @@ def _warn_of(recipe: Recipe, call: Call, dropped: frozenset[str]) -> None:
 
 
 def admit(recipe: Recipe, call: Call, overlap: int) -> Admission | None:
-    """For a call that found no entry. None if the recipe folds what is now known to be restless."""
+    """For a call that found no entry. None if the recipe folds what is now known to be changing."""
     watcher = recipe.watcher
     if watcher is None:
         return "new"
-    before, can_drop = watcher.restless, functools.partial(_can_drop, recipe, call)
-    if before != recipe.folding.restless:
+    before, can_drop = watcher.changing, functools.partial(_can_drop, recipe, call)
+    if before != recipe.folding.changing:
         return None
     unfit = unfit_guesses(recipe, call, overlap)
     if not watcher.drop(set(unfit), can_drop) and (
         admission := watcher.admit(_values_in(recipe, call), can_drop)
     ):
         return admission
-    dropped = watcher.restless - before
+    dropped = watcher.changing - before
     for name in sorted(dropped & {*recipe.folding.names, BLOCK, *GRID}):
         subject = name if name in (BLOCK, *GRID) else f"`{name}`"
         why = "is no small, unwritten table after all" if name in unfit else "keeps changing"
         text = f"{subject} {why}, so it is no longer folded"
         timeline.add("unfolded", recipe.program.code.name, text)
     _warn_of(recipe, call, dropped)
-    # A grid that the code does not depend on told entries apart, but no contests.
+    # A grid that the code does not depend on told entries apart, but no autotuners.
     grids = zip(GRID, launch_facts(recipe, call).grid, strict=True)
     if dropped - {name for name, size in grids if size is None}:
-        for contest in list(watcher.contests):
-            contest.retire()
+        for tuner in list(watcher.tuners):
+            tuner.retire()
     return None

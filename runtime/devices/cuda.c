@@ -319,45 +319,46 @@ static bool order(void *earlier, void *later, pj_error *error) {
     return ordered;
 }
 
-static void free_events(pj_cuda_lap *lap) {
-    if (lap->start) driver.cuEventDestroy_v2(lap->start);
-    if (lap->end) driver.cuEventDestroy_v2(lap->end);
-    lap->start = lap->end = NULL;
+static void free_events(pj_cuda_sample *sample) {
+    if (sample->start) driver.cuEventDestroy_v2(sample->start);
+    if (sample->end) driver.cuEventDestroy_v2(sample->end);
+    sample->start = sample->end = NULL;
 }
 
-void pj_cuda_lap_start(pj_cuda_lap *lap, void *stream) {
+void pj_cuda_sample_start(pj_cuda_sample *sample, void *stream) {
     int status, mode = relax_capture();
     if (driver.cuStreamIsCapturing(stream, &status) || status ||
-        driver.cuCtxGetCurrent(&lap->context) || driver.cuCtxGetId(NULL, &lap->context_id) ||
-        driver.cuEventCreate(&lap->start, 0) || driver.cuEventCreate(&lap->end, 0) ||
-        driver.cuEventRecord(lap->start, stream))
-        free_events(lap);
+        driver.cuCtxGetCurrent(&sample->context) || driver.cuCtxGetId(NULL, &sample->context_id) ||
+        driver.cuEventCreate(&sample->start, 0) || driver.cuEventCreate(&sample->end, 0) ||
+        driver.cuEventRecord(sample->start, stream))
+        free_events(sample);
     restore_capture(mode);
 }
 
-void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched) {
-    if (lap->end && (!launched || driver.cuEventRecord(lap->end, stream))) free_events(lap);
-    lap->is_over = true;
+void pj_cuda_sample_stop(pj_cuda_sample *sample, void *stream, bool launched) {
+    if (sample->end && (!launched || driver.cuEventRecord(sample->end, stream)))
+        free_events(sample);
+    sample->is_over = true;
 }
 
 /* Events end with their context, and a forked child cannot reach them. */
-static bool has_events(const pj_cuda_lap *lap) {
-    return lap->end && usable && is_alive(lap->context, lap->context_id);
+static bool has_events(const pj_cuda_sample *sample) {
+    return sample->end && usable && is_alive(sample->context, sample->context_id);
 }
 
-void pj_cuda_lap_drop(pj_cuda_lap *lap) {
-    if (lap->is_over && has_events(lap)) free_events(lap);
+void pj_cuda_sample_drop(pj_cuda_sample *sample) {
+    if (sample->is_over && has_events(sample)) free_events(sample);
 }
 
-bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds) {
+bool pj_cuda_sample_read(pj_cuda_sample *sample, double *seconds) {
     *seconds = -1;
-    if (!lap->is_over) return false;
-    if (!has_events(lap)) return true;
-    int mode = relax_capture(), result = driver.cuEventQuery(lap->end);
+    if (!sample->is_over) return false;
+    if (!has_events(sample)) return true;
+    int mode = relax_capture(), result = driver.cuEventQuery(sample->end);
     float milliseconds;
-    if (!result && !driver.cuEventElapsedTime_v2(&milliseconds, lap->start, lap->end))
+    if (!result && !driver.cuEventElapsedTime_v2(&milliseconds, sample->start, sample->end))
         *seconds = 1e-3 * milliseconds;
-    if (result != ERROR_NOT_READY) free_events(lap);
+    if (result != ERROR_NOT_READY) free_events(sample);
     restore_capture(mode);
     return result != ERROR_NOT_READY;
 }
@@ -401,13 +402,13 @@ static void leave(bool pushed) {
 }
 
 bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
-                    void *const *others, int other_count, pj_cuda_lap *lap, pj_error *error) {
+                    void *const *others, int other_count, pj_cuda_sample *sample, pj_error *error) {
     bool pushed = false, fine = enter(kernel, &pushed, error), entered = fine;
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(others[i], stream, error);
-    if (lap && fine) pj_cuda_lap_start(lap, stream);
+    if (sample && fine) pj_cuda_sample_start(sample, stream);
     fine = fine && enqueue(kernel, parameters, shape, stream, error);
-    if (lap) pj_cuda_lap_stop(lap, stream, fine);
+    if (sample) pj_cuda_sample_stop(sample, stream, fine);
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(stream, others[i], error);
     leave(entered && pushed);

@@ -78,21 +78,22 @@ typedef struct {
     void *context, *start, *end;
     unsigned long long context_id;
     _Atomic bool is_over; /* the launching thread has let go of it */
-} pj_cuda_lap;
+} pj_cuda_sample;
 
-/* These act in the current context. A lap that fails, or meets a capture, is only lost. */
-void pj_cuda_lap_start(pj_cuda_lap *lap, void *stream);
-void pj_cuda_lap_stop(pj_cuda_lap *lap, void *stream, bool launched);
+/* These act in the current context. A sample that fails, or meets a capture, is only lost. */
+void pj_cuda_sample_start(pj_cuda_sample *sample, void *stream);
+void pj_cuda_sample_stop(pj_cuda_sample *sample, void *stream, bool launched);
 
-/* False until the launch has ended. Then the events are freed, and a lost lap gives -1 seconds. */
-bool pj_cuda_lap_read(pj_cuda_lap *lap, double *seconds);
+/* False until the launch has ended. Then the events are freed, and a lost sample gives -1 seconds.
+ */
+bool pj_cuda_sample_read(pj_cuda_sample *sample, double *seconds);
 
-/* Frees the events of a lap that will not be read. */
-void pj_cuda_lap_drop(pj_cuda_lap *lap);
+/* Frees the events of a sample that will not be read. */
+void pj_cuda_sample_drop(pj_cuda_sample *sample);
 
-/* Launches on `stream`, after the work queued on the streams `others` and before their next. `lap`
-   may be null. */
+/* Launches on `stream`, after the work queued on the streams `others` and before their next.
+   `sample` may be null. */
 bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
-                    void *const *others, int other_count, pj_cuda_lap *lap, pj_error *error);
+                    void *const *others, int other_count, pj_cuda_sample *sample, pj_error *error);
 
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const double MARGIN = 0.01; /* a smaller gain is not worth leaving the champion for */
+static const double MARGIN = 0.01; /* a smaller gain is not worth leaving the best candidate for */
 static const double CLEAR_LOSS = 0.2;
 static const double STEADY = 0.4 * 0.4; /* a variance above this comes from work that varies */
 
@@ -64,11 +64,11 @@ int pj_period_of(const float times[PJ_SURVEYED]) {
     return best;
 }
 
-void pj_evidence_add(pj_evidence *evidence, double challenger, double champion) {
+void pj_evidence_add(pj_evidence *evidence, double challenger, double best) {
     evidence->pairs++;
-    evidence->wins += gap(challenger, champion) < -MARGIN;
-    pj_recent_add(&evidence->gaps, gap(challenger, champion));
-    const double times[] = {challenger, champion};
+    evidence->wins += gap(challenger, best) < -MARGIN;
+    pj_recent_add(&evidence->gaps, gap(challenger, best));
+    const double times[] = {challenger, best};
     for (int side = 0; side < 2; side++) {
         float *longest = evidence->longest[side];
         if (times[side] > longest[1]) longest[1] = times[side];
@@ -92,8 +92,8 @@ static bool stands_out(double amount, double variance, double sigmas) {
     return amount > 0 && amount * amount >= sigmas * sigmas * variance;
 }
 
-/* Two tests run side by side. Where the champion's times are steady, a few gaps that agree decide.
-   Elsewhere only the count of wins does, which assumes nothing of how times are spread. */
+/* Two tests run side by side. Where the best candidate's times are steady, a few gaps that agree
+   decide. Elsewhere only the count of wins does, which assumes nothing of how times are spread. */
 pj_outcome pj_evidence_judge(const pj_evidence *e, pj_noise noise, pj_supply supply) {
     if (!e->pairs) return PJ_UNDECIDED;
     const standard *asked = &STANDARDS[supply];

@@ -1,4 +1,4 @@
-/* What timings say of a challenger against the champion.
+/* What timings say of a challenger against the best candidate.
 
    The two run in neighbouring launches, or a cycle apart, in random order. So drift cancels, and
    work that varies favours neither. A gap is 2(a - b) / (a + b): near the logarithm of the ratio,
@@ -19,8 +19,8 @@ typedef struct {
 void pj_recent_add(pj_recent *recent, double value);
 double pj_recent_median(const pj_recent *recent); /* 0 if it is empty */
 
-/* How much the champion's times vary. It has a long memory, since a few times in a row may agree
-   by falling on the same phase of a cycle. */
+/* How much the best candidate's times vary. It has a long memory, since a few times in a row may
+   agree by falling on the same phase of a cycle. */
 typedef struct {
     uint32_t steps;
     float variance; /* of the gap between two neighbours */
@@ -37,12 +37,12 @@ int pj_period_of(const float times[PJ_SURVEYED]);
 typedef struct {
     uint32_t pairs, wins;
     pj_recent gaps;
-    float longest[2][2]; /* the challenger's two longest launches, and the champion's */
+    float longest[2][2]; /* the challenger's two longest launches, and the best candidate's */
 } pj_evidence;
 
-void pj_evidence_add(pj_evidence *evidence, double challenger, double champion);
+void pj_evidence_add(pj_evidence *evidence, double challenger, double best);
 
-/* The challenger's time over the champion's. */
+/* The challenger's time over the best candidate's. */
 double pj_evidence_ratio(const pj_evidence *evidence);
 
 typedef enum { PJ_UNDECIDED, PJ_WINS, PJ_LOSES } pj_outcome;

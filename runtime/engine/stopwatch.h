@@ -4,7 +4,7 @@
 
 #include "../devices/cuda.h"
 #include "../support/clock.h"
-#include "selection.h"
+#include "search.h"
 
 /* The timed launches of one key, in one context. All zeros is an empty one. The caller does the
    locking, but need not hold its lock while it launches. */
@@ -12,12 +12,12 @@ typedef struct {
     struct pj_timed_turn *oldest, *newest;
 } pj_stopwatch;
 
-/* A lap for a timed turn, which pj_cuda_launch or pj_cuda_lap_stop must then end. If memory ran out
-   it is null, and the turn has been reported as lost. */
-pj_cuda_lap *pj_stopwatch_add(pj_stopwatch *watch, pj_selection *selection, pj_turn turn);
+/* A sample for a timed turn, which pj_cuda_launch or pj_cuda_sample_stop must then end. If memory
+   ran out it is null, and the turn has been reported as lost. */
+pj_cuda_sample *pj_stopwatch_add(pj_stopwatch *watch, pj_search *search, pj_turn turn);
 
-/* Reports the laps that have ended. At exit it is called once more, while CUDA still works. */
-void pj_stopwatch_collect(pj_stopwatch *watch, pj_selection *selection);
+/* Reports the samples that have ended. At exit it is called once more, while CUDA still works. */
+void pj_stopwatch_collect(pj_stopwatch *watch, pj_search *search);
 
-/* Reports all laps as lost: after a fork, or at the key's end. */
-void pj_stopwatch_abandon(pj_stopwatch *watch, pj_selection *selection);
+/* Reports all samples as lost: after a fork, or at the key's end. */
+void pj_stopwatch_abandon(pj_stopwatch *watch, pj_search *search);

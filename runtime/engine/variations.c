@@ -19,18 +19,18 @@ static int next_cap(int registers, int threads) {
     return 0;
 }
 
-static void enter(pj_verdict *verdict, pj_candidate candidate, int most) {
-    for (int i = 0; i < verdict->count; i++)
-        if (memcmp(&verdict->entrants[i].candidate, &candidate, sizeof candidate) == 0) return;
-    if (verdict->count < most)
-        verdict->entrants[verdict->count++] = (pj_entrant){.candidate = candidate};
+static void enter(pj_tuning_result *result, pj_candidate candidate, int most) {
+    for (int i = 0; i < result->count; i++)
+        if (memcmp(&result->entries[i].candidate, &candidate, sizeof candidate) == 0) return;
+    if (result->count < most)
+        result->entries[result->count++] = (pj_result_entry){.candidate = candidate};
 }
 
 /* One that lost to the generic kernel may still be a register cap away from winning. */
-static pj_entrant *fastest_specialization(pj_verdict *verdict) {
-    if (verdict->champion != PJ_GENERIC_INDEX) return &verdict->entrants[verdict->champion];
-    pj_entrant *best = &verdict->entrants[PJ_FOLDED_INDEX];
-    for (pj_entrant *each = best + 1; each < verdict->entrants + verdict->count; each++)
+static pj_result_entry *fastest_specialization(pj_tuning_result *result) {
+    if (result->best != PJ_GENERIC_INDEX) return &result->entries[result->best];
+    pj_result_entry *best = &result->entries[PJ_FOLDED_INDEX];
+    for (pj_result_entry *each = best + 1; each < result->entries + result->count; each++)
         if (each->time > 0 && each->time < 0.97 * best->time) best = each;
     return best;
 }
@@ -39,11 +39,11 @@ static pj_entrant *fastest_specialization(pj_verdict *verdict) {
     do {                                                                                           \
         pj_candidate varied = base->candidate;                                                     \
         varied.field = value;                                                                      \
-        enter(verdict, varied, most);                                                              \
+        enter(result, varied, most);                                                               \
     } while (0)
 
-void pj_vary(pj_verdict *verdict, const pj_traits *traits, int most) {
-    pj_entrant *base = fastest_specialization(verdict);
+void pj_vary(pj_tuning_result *result, const pj_traits *traits, int most) {
+    pj_result_entry *base = fastest_specialization(result);
     if (base->was_varied || !base->was_built) return;
     base->was_varied = true;
     pj_candidate now = base->candidate;

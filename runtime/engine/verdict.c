@@ -4,41 +4,41 @@
 #include <pthread.h>
 #include <string.h>
 
-bool pj_verdict_read(pj_verdict *v, const void *bytes, size_t size) {
+bool pj_result_read(pj_tuning_result *v, const void *bytes, size_t size) {
     if (size != sizeof *v) return false;
     memcpy(v, bytes, size);
-    bool sound = v->count >= 2 && v->count <= PJ_MOST_CANDIDATES && v->champion < v->count &&
+    bool sound = v->count >= 2 && v->count <= PJ_MOST_CANDIDATES && v->best < v->count &&
                  (uint8_t)v->owed.index < v->count && (uint8_t)v->half.index < v->count &&
                  v->times.count <= PJ_RECENT;
     for (int i = 0; sound && i < v->count; i++) {
-        const pj_evidence *evidence = &v->entrants[i].evidence;
-        sound = pj_candidate_is_valid(v->entrants[i].candidate) &&
+        const pj_evidence *evidence = &v->entries[i].evidence;
+        sound = pj_candidate_is_valid(v->entries[i].candidate) &&
                 evidence->gaps.count == (evidence->pairs < PJ_RECENT ? evidence->pairs : PJ_RECENT);
     }
     return sound;
 }
 
-bool pj_verdict_outranks(const pj_verdict *stored, const pj_verdict *ours) {
+bool pj_result_outranks(const pj_tuning_result *stored, const pj_tuning_result *ours) {
     return stored->is_thorough != ours->is_thorough ? stored->is_thorough : stored->is_settled;
 }
 
-double pj_seconds_of(const pj_verdict *v, int index) {
+double pj_seconds_of(const pj_tuning_result *v, int index) {
     double seconds =
-        pj_recent_median(&v->times) * v->entrants[index].time / v->entrants[v->champion].time;
+        pj_recent_median(&v->times) * v->entries[index].time / v->entries[v->best].time;
     return seconds > 0 && seconds < 1e9 ? seconds : 0;
 }
 
 /* Times are printed from integers, since the program's locale may have a decimal comma. */
-void pj_verdict_print(FILE *file, const pj_verdict *v) {
+void pj_result_print(FILE *file, const pj_tuning_result *v) {
     char name[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_name(v->entrants[v->champion].candidate, name);
+    pj_candidate_name(v->entries[v->best].candidate, name);
     fprintf(file, "\"settled\": %s, \"winner\": \"%s\", \"seconds\": {",
             v->is_settled ? "true" : "false", name);
     const char *separator = "";
     for (int i = 0; i < v->count; i++) {
         double seconds = pj_seconds_of(v, i);
         if (!seconds) continue;
-        pj_candidate_name(v->entrants[i].candidate, name);
+        pj_candidate_name(v->entries[i].candidate, name);
         uint64_t nanoseconds = seconds * 1e9 + 0.5;
         fprintf(file, "%s\"%s\": %" PRIu64 ".%09" PRIu64, separator, name, nanoseconds / 1000000000,
                 nanoseconds % 1000000000);

@@ -40,18 +40,18 @@ pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints) {
     pj_watched *busiest = NULL;
     for (size_t i = 0; i < watch->count; i++) {
         pj_watched *value = &watch->values[i];
-        if (value->is_restless) continue;
+        if (value->is_changing) continue;
         if (!note(value, fingerprints[i],
                   watch->is_guessing ? MOST_GUESSED_VALUES : PJ_MOST_VALUES))
-            dropped = value->is_restless = true;
+            dropped = value->is_changing = true;
         if (value->count > (busiest ? busiest->count : 1)) busiest = value;
     }
     /* Values that each change a little can still make many keys together. */
     if (!dropped && busiest && watch->keys - watch->keys_at_last_drop >= KEYS_PER_DROP)
-        dropped = busiest->is_restless = true;
+        dropped = busiest->is_changing = true;
     if (dropped) {
         watch->keys_at_last_drop = watch->keys;
-        return PJ_RESTLESS;
+        return PJ_CHANGING;
     }
     if (watch->keys >= MOST_KEYS) return PJ_NO_ROOM;
     return ++watch->keys <= EAGER_KEYS && !watch->is_guessing ? PJ_EAGER_KEY : PJ_NEW_KEY;

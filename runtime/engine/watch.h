@@ -11,7 +11,7 @@
 enum { PJ_MOST_VALUES = 32 };
 
 typedef struct {
-    bool is_restless; /* for good: it belongs in no key */
+    bool is_changing; /* for good: it belongs in no key */
     uint8_t count;
     uint32_t seen[PJ_MOST_VALUES];
 } pj_watched;
@@ -32,10 +32,10 @@ uint64_t pj_fingerprint(const void *bytes, size_t size);
 typedef enum {
     PJ_EAGER_KEY, /* add the key, with pj_traits.eager */
     PJ_NEW_KEY,   /* add the key */
-    PJ_RESTLESS, /* more values are restless now: make the key again without them, and look again */
+    PJ_CHANGING, /* more values are changing now: make the key again without them, and look again */
     PJ_NO_ROOM,  /* run the generic kernel, and add nothing */
 } pj_admission;
 
-/* For a launch whose key was not found. It has a fingerprint for each value; those of restless
+/* For a launch whose key was not found. It has a fingerprint for each value; those of changing
    values are not read. */
 pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints);

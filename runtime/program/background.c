@@ -12,7 +12,7 @@ static const double STORM_SECONDS = 0.015;
 typedef struct order {
     struct order *next;
     bool is_taken;
-    pj_contest *contest;
+    pj_tuned_key *tuned;
     int index;
     pj_site *site;
     pj_job job;
@@ -34,11 +34,11 @@ static runner *runners;
 static _Atomic bool is_stopping;
 
 /* The code is copied, since another library may hold it and be unloaded meanwhile. */
-static order *new_order(pj_contest *contest, int index, pj_site *site, const pj_job *job) {
+static order *new_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_job *job) {
     size_t key_bytes = job->key->count * sizeof *job->key->words, code_bytes = job->code->item.size;
     order *made = calloc(1, sizeof *made + key_bytes + code_bytes + job->code->fold_count);
     if (!made) return NULL;
-    *made = (order){.contest = contest, .index = index, .site = site, .code = *job->code};
+    *made = (order){.tuned = tuned, .index = index, .site = site, .code = *job->code};
     uint8_t *code = (uint8_t *)made->copies + key_bytes;
     made->key.words = memcpy(made->copies, job->key->words, key_bytes);
     made->key.count = job->key->count;
@@ -46,8 +46,8 @@ static order *new_order(pj_contest *contest, int index, pj_site *site, const pj_
     made->job = (pj_job){
         .code = &made->code,
         .key = &made->key,
-        .target = contest->target,
-        .python = contest->python,
+        .target = tuned->target,
+        .python = tuned->python,
         .omitted = memcpy(code + code_bytes, job->omitted, job->code->fold_count),
         .tuning = strcpy(made->tuning, job->tuning),
         .is_cancelled = &is_stopping,
@@ -70,8 +70,8 @@ static void close_order(order *done, const pj_binary *binary) {
     order **link = &orders;
     while (*link != done) link = &(*link)->next;
     *link = done->next;
-    if (binary) pj_contest_deliver(done->contest, done->index, binary);
-    else pj_selection_cancel(&done->contest->selection, done->index);
+    if (binary) pj_tuned_key_deliver(done->tuned, done->index, binary);
+    else pj_search_cancel(&done->tuned->search, done->index);
     free(done);
     pj_this->orders--;
     pthread_cond_broadcast(&pj_this->changed);
@@ -81,7 +81,7 @@ static void explain(const order *failed, const pj_error *error) {
     if (failed->index == PJ_FOLDED_INDEX) return pj_site_give_up(failed->site, error);
     if (failed->site->failure) return;
     char name[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_name(failed->contest->selection.verdict.entrants[failed->index].candidate, name);
+    pj_candidate_name(failed->tuned->search.result.entries[failed->index].candidate, name);
     pj_warn("%s goes without the candidate %s: %s", failed->site->counters->name, name,
             error->text);
 }
@@ -91,7 +91,7 @@ static void *serve(void *data) {
     pj_lock();
     while (!is_stopping && pj_wait_until(start + STORM_SECONDS)) continue;
     for (order *taken; (taken = take_order());) {
-        if (pj_contest_is_superseded(taken->contest)) {
+        if (pj_tuned_key_is_superseded(taken->tuned)) {
             close_order(taken, NULL);
             continue;
         }
@@ -139,8 +139,8 @@ static void start_runner(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-bool pj_background_order(pj_contest *contest, int index, pj_site *site, const pj_job *job) {
-    order *made = new_order(contest, index, site, job);
+bool pj_background_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_job *job) {
+    order *made = new_order(tuned, index, site, job);
     if (!made) return false;
     pj_lock();
     if (!is_stopping && reap_runners() < pj_settings_in_force()->compile_threads) start_runner();
@@ -158,8 +158,8 @@ bool pj_background_order(pj_contest *contest, int index, pj_site *site, const pj
 static double grace(double lifetime) {
     double longest = 0;
     for (const order *each = orders; each; each = each->next) {
-        const pj_selection *selection = &each->contest->selection;
-        double seconds = selection->traits.thorough ? 1e9 : pj_selection_grace(selection, lifetime);
+        const pj_search *search = &each->tuned->search;
+        double seconds = search->traits.thorough ? 1e9 : pj_search_grace(search, lifetime);
         if (seconds > longest) longest = seconds;
     }
     return longest;

@@ -2,7 +2,7 @@
    many threads, GPUs and libraries ask. */
 #pragma once
 
-#include "../engine/selection.h"
+#include "../engine/search.h"
 #include "job.h"
 #include "stats.h"
 

@@ -12,8 +12,8 @@
 
 enum { MOST_FOLDERS = PJ_MOST_LAYERS + 1 };
 
-/* Until a compile has ended no toolchain is known, but a verdict says already how long the kernel
-   runs, and so whether the next run should compile. */
+/* Until a compile has ended no toolchain is known, but a tuning result says already how long the
+   kernel runs, and so whether the next run should compile. */
 static const char NO_TOOLCHAIN[] = "none";
 
 /* The settings as they were when an operation began. */
@@ -148,8 +148,8 @@ static bool find_toolchains(const cache *disk, const pj_job *job, bool no_worker
     return is_safe;
 }
 
-/* Code is the same everywhere, and a layer's costs no write to read. Of verdicts, the one in the
-   folder that is written is the newer. */
+/* Code is the same everywhere, and a layer's costs no write to read. Of tuning results, the one in
+   the folder that is written is the newer. */
 static bool find(const pj_job *job, const pj_job_digest *digest, bool is_code, bool no_worker,
                  pj_stored *found, pj_error *error) {
     *found = (pj_stored){0};
@@ -184,14 +184,14 @@ pj_stored pj_cache_find_verdict(const pj_job *job, const pj_job_digest *digest) 
     return found;
 }
 
-void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes verdict) {
+void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes result) {
     cache disk = open_cache(job);
     toolchains known;
     pj_error error;
     if (disk.own && find_toolchains(&disk, job, false, &known, &error)) {
         file_name file = file_for("pjv", digest->hex, known.count ? known.names[0] : NO_TOOLCHAIN);
         pj_writer entry = {0};
-        pj_entry_put(&entry, file.key.hex, verdict);
+        pj_entry_put(&entry, file.key.hex, result);
         pj_bytes contents = {entry.data, entry.size};
         if (!entry.failed && entry.size <= disk.max_bytes &&
             !pj_folder_write(&disk.folders[disk.count - 1], file.name, contents, &error))

@@ -15,10 +15,10 @@ typedef struct {
 bool pj_cache_find(const pj_job *job, const pj_job_digest *digest, bool no_worker, pj_stored *found,
                    pj_error *error);
 
-/* A verdict is any bytes. Of `job` only the target and the Python count: they give the toolchain.
-   A problem with the cache costs one warning. */
+/* A tuning result is any bytes. Of `job` only the target and the Python count: they give the
+   toolchain. A problem with the cache costs one warning. */
 pj_stored pj_cache_find_verdict(const pj_job *job, const pj_job_digest *digest);
-void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes verdict);
+void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes result);
 
 /* Adds to a request's map all that a worker has to know of the cache. */
 enum { PJ_CACHE_FIELDS = 7 };

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "../engine/verdict.h"
-#include "contest.h"
+#include "tuned_key.h"
 #include "../support/json.h"
 #include "profiles.h"
 
@@ -74,12 +74,12 @@ char *pj_describe_constants(const pj_job *job, bool as_json) {
 
 void pj_print_choices(FILE *file, const pj_counters *counters) {
     bool any = false;
-    for (const pj_contest *each = pj_this->oldest_contest; each; each = each->newer) {
-        if (each->counters != counters || pj_contest_is_superseded(each)) continue;
+    for (const pj_tuned_key *each = pj_this->oldest_tuned; each; each = each->newer) {
+        if (each->counters != counters || pj_tuned_key_is_superseded(each)) continue;
         fputc(any ? ',' : '[', file);
         pj_print_text(file, "\n        {\"constants\": ", pj_bytes_of(each->constants));
         fputs(", ", file);
-        pj_standings_print(file, &each->selection);
+        pj_ranking_print(file, &each->search);
         fprintf(file, ", \"values\": {%s}}", each->values);
         any = true;
     }
@@ -87,12 +87,12 @@ void pj_print_choices(FILE *file, const pj_counters *counters) {
 }
 
 void pj_share_measurements(void) {
-    for (const pj_contest *each = pj_this->oldest_contest; each; each = each->newer) {
-        const pj_verdict *verdict = &each->selection.verdict;
-        double generic = pj_seconds_of(verdict, PJ_GENERIC_INDEX);
-        for (int i = PJ_FOLDED_INDEX; generic && i < verdict->count; i++) {
-            if (!each->binaries[i].profile || !pj_seconds_of(verdict, i)) continue;
-            each->binaries[i].profile->seconds = pj_seconds_of(verdict, i);
+    for (const pj_tuned_key *each = pj_this->oldest_tuned; each; each = each->newer) {
+        const pj_tuning_result *result = &each->search.result;
+        double generic = pj_seconds_of(result, PJ_GENERIC_INDEX);
+        for (int i = PJ_FOLDED_INDEX; generic && i < result->count; i++) {
+            if (!each->binaries[i].profile || !pj_seconds_of(result, i)) continue;
+            each->binaries[i].profile->seconds = pj_seconds_of(result, i);
             each->binaries[i].profile->generic_seconds = generic;
         }
     }
@@ -100,7 +100,7 @@ void pj_share_measurements(void) {
 
 size_t pj_count_unsettled(void) {
     size_t count = 0;
-    for (const pj_contest *each = pj_this->oldest_contest; each; each = each->newer)
-        count += !each->selection.verdict.is_settled && !pj_contest_is_superseded(each);
+    for (const pj_tuned_key *each = pj_this->oldest_tuned; each; each = each->newer)
+        count += !each->search.result.is_settled && !pj_tuned_key_is_superseded(each);
     return count;
 }

@@ -1,4 +1,4 @@
-/* What the stats say of the contests. */
+/* What the stats say of the autotuners. */
 #pragma once
 
 #include "job.h"
@@ -14,4 +14,4 @@ void pj_print_constants(FILE *file, const pj_job *job);
 /* The caller of these holds the lock. The first prints a JSON array. */
 void pj_print_choices(FILE *file, const pj_counters *counters);
 size_t pj_count_unsettled(void);
-void pj_share_measurements(void); /* with the profiles; of several contests, the newest speaks */
+void pj_share_measurements(void); /* with the profiles; of several autotuners, the newest speaks */

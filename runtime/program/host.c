@@ -1,7 +1,7 @@
 /* Calls of annotated host functions. */
 #include <stdlib.h>
 
-#include "contest.h"
+#include "tuned_key.h"
 #include "float_state.h"
 #include "linking.h"
 #include "messages.h"
@@ -75,26 +75,26 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
 
 /* What a proteus_call_v1 holds. */
 typedef struct __attribute__((may_alias)) {
-    pj_contest *contest;
+    pj_tuned_key *tuned;
     pj_turn turn;
     double start;
 } timed_call;
 
 _Static_assert(sizeof(timed_call) <= sizeof(proteus_call_v1), "a stub has no room for it");
 
-/* `found` is a contest that is not at rest, or null. */
+/* `found` is an autotuner that is not at rest, or null. */
 __attribute__((noinline)) static pj_pick ask(const proteus_unit_v1 *unit,
                                              const proteus_function_v1 *function,
-                                             const pj_regime *regime, const pj_key *key,
-                                             pj_contest *found, timed_call *call) {
+                                             const pj_key_policy *policy, const pj_key *key,
+                                             pj_tuned_key *found, timed_call *call) {
     pj_site *site = function->site;
     pj_loader loader = {"cpu", unit->python, NULL, load, discard, function};
     pj_pick pick = {.event = PJ_MEMORY_HIT};
     uint64_t status = pj_float_status();
-    if (!regime->is_contested) pick.variant = pj_site_add(site, regime, key, &loader, &pick.event);
-    else if (found || (found = pj_contest_add(site, regime, key, &loader)))
-        pj_contest_pick(found, site, regime, key, &loader, true, &pick);
-    if (pick.contest) *call = (timed_call){pick.contest, pick.turn, pj_clock()};
+    if (!policy->is_tuned) pick.variant = pj_site_add(site, policy, key, &loader, &pick.event);
+    else if (found || (found = pj_tuned_key_add(site, policy, key, &loader)))
+        pj_tuned_key_pick(found, site, policy, key, &loader, true, &pick);
+    if (pick.tuned) *call = (timed_call){pick.tuned, pick.turn, pj_clock()};
     pj_restore_float_status(status);
     return pick;
 }
@@ -106,8 +106,8 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     call->timer = NULL;
     if (!site && !(site = first_call(unit, index))) return function->generic;
     bool is_wanted = pj_this->specializing || (pj_this->links && pj_is_open(site->code.item));
-    const pj_regime *regime = is_wanted ? pj_site_regime(site) : NULL;
-    if (!regime) {
+    const pj_key_policy *policy = is_wanted ? pj_site_policy(site) : NULL;
+    if (!policy) {
         pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
         return function->generic;
     }
@@ -119,17 +119,17 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     pj_key key;
     pj_event event = PJ_MEMORY_HIT, fallback = PJ_FALLBACK;
     pj_variant *variant = NULL;
-    if (pj_key_read(&key, &site->code, regime->omitted, arguments, NULL, NULL) &&
-        pj_key_end(&key, regime)) {
+    if (pj_key_read(&key, &site->code, policy->omitted, arguments, NULL, NULL) &&
+        pj_key_end(&key, policy)) {
         void *found = pj_site_find(site, &key);
-        if (found && !regime->is_contested) {
+        if (found && !policy->is_tuned) {
             variant = found;
-        } else if (!found || !pj_contest_at_rest(found, &variant)) {
-            pj_pick pick = ask(unit, function, regime, &key, found, (timed_call *)call);
+        } else if (!found || !pj_tuned_key_at_rest(found, &variant)) {
+            pj_pick pick = ask(unit, function, policy, &key, found, (timed_call *)call);
             variant = pick.variant;
             event = pick.event;
         }
-        if (!variant || !variant->code) fallback = pj_why_generic(site, regime, &key, found);
+        if (!variant || !variant->code) fallback = pj_why_generic(site, policy, &key, found);
     }
     pj_key_release(&key);
     const void *code = variant ? variant->code : NULL;
@@ -140,6 +140,6 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
 void proteus_finish_v1(const proteus_call_v1 *call) {
     const timed_call *timed = (const timed_call *)call;
     uint64_t status = pj_float_status();
-    pj_contest_report(timed->contest, timed->turn, pj_clock() - timed->start);
+    pj_tuned_key_report(timed->tuned, timed->turn, pj_clock() - timed->start);
     pj_restore_float_status(status);
 }

@@ -2,7 +2,7 @@
 
    A fold takes its bytes, padded to words. An indirect one starts with their count, which is 0 if
    it is left to run time. One that is omitted reads as zeros. A kernel's key goes on with a
-   pj_sizes, and every key ends with the address of its pj_regime. */
+   pj_sizes, and every key ends with the address of its pj_key_policy. */
 #pragma once
 
 #include <string.h>
@@ -61,10 +61,10 @@ static inline bool pj_key_read(pj_key *key, const pj_code *code, const bool *omi
     return true;
 }
 
-static inline bool pj_key_end(pj_key *key, const void *regime) {
+static inline bool pj_key_end(pj_key *key, const void *policy) {
     if (key->count == key->capacity)
-        return pj_key_append(key, &(const void *){regime}, sizeof regime);
-    key->words[key->count++] = (uintptr_t)regime;
+        return pj_key_append(key, &(const void *){policy}, sizeof policy);
+    key->words[key->count++] = (uintptr_t)policy;
     return true;
 }
 

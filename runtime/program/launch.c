@@ -77,54 +77,55 @@ static bool is_own_stream(const pj_placement *placement, void *stream) {
            (pj_driver.cuStreamGetCtx(stream, &context) == 0 && context == placement->context);
 }
 
-static bool read_key(pj_key *key, pj_placement *placement, const pj_regime *regime,
+static bool read_key(pj_key *key, pj_placement *placement, const pj_key_policy *policy,
                      const pj_launch_config *config, void **arguments) {
     const pj_site *site = &placement->site;
     reader source = {config->stream, &placement->reads};
-    const bool *reads = site->code.reads_grid, *omits = regime->omitted + site->code.fold_count;
+    const bool *reads = site->code.reads_grid, *omits = policy->omitted + site->code.fold_count;
     pj_dim3 grid = config->grid, block = omits[0] ? (pj_dim3){0} : config->block;
     pj_sizes sizes = {{block.x, block.y, block.z}, {grid.x, grid.y, grid.z}};
     for (int axis = 0; axis < 3; axis++)
         if (!reads[axis] || omits[1 + axis]) sizes.grid[axis] = 0;
-    return pj_key_read(key, &site->code, regime->omitted, arguments, fetch, &source) &&
-           pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, regime);
+    return pj_key_read(key, &site->code, policy->omitted, arguments, fetch, &source) &&
+           pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
 }
 
-/* Returns the key's contest, if it has one. Without `may_add`, a key that is new picks nothing. */
-static pj_contest *pick_under(const pj_regime *regime, bool may_add, pj_placement *placement,
-                              const pj_launch_config *config, void **arguments, pj_pick *pick) {
+/* Returns the key's autotuner, if it has one. Without `may_add`, a key that is new picks nothing.
+ */
+static pj_tuned_key *pick_under(const pj_key_policy *policy, bool may_add, pj_placement *placement,
+                                const pj_launch_config *config, void **arguments, pj_pick *pick) {
     pj_site *site = &placement->site;
     pj_key key;
-    bool is_read = read_key(&key, placement, regime, config, arguments);
+    bool is_read = read_key(&key, placement, policy, config, arguments);
     void *found = is_read ? pj_site_find(site, &key) : NULL;
     if (is_read && !found && may_add) {
         pj_loader loader = pj_placement_loader(placement);
-        if (regime->is_contested) found = pj_contest_add(site, regime, &key, &loader);
-        else found = pj_site_add(site, regime, &key, &loader, &pick->event);
+        if (policy->is_tuned) found = pj_tuned_key_add(site, policy, &key, &loader);
+        else found = pj_site_add(site, policy, &key, &loader, &pick->event);
     }
-    if (!regime->is_contested) {
+    if (!policy->is_tuned) {
         pick->variant = found;
-    } else if (found && !pj_contest_at_rest(found, &pick->variant)) {
+    } else if (found && !pj_tuned_key_at_rest(found, &pick->variant)) {
         pj_loader loader = pj_placement_loader(placement);
-        pj_contest_pick(found, site, regime, &key, &loader, !is_capturing(config->stream), pick);
+        pj_tuned_key_pick(found, site, policy, &key, &loader, !is_capturing(config->stream), pick);
     }
     bool is_generic = is_read && !(pick->variant && pick->variant->code);
-    pick->fallback = is_generic ? pj_why_generic(site, regime, &key, found) : PJ_FALLBACK;
+    pick->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
     pj_key_release(&key);
-    return regime->is_contested ? found : NULL;
+    return policy->is_tuned ? found : NULL;
 }
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
 static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments,
                         bool is_captured) {
     pj_pick pick = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
-    const pj_regime *regime = pj_site_regime(&placement->site);
-    if (is_captured && regime) regime = regime->for_graphs ?: regime;
-    const pj_regime *plain = regime ? regime->without_tables : NULL;
-    if (!regime || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
+    const pj_key_policy *policy = pj_site_policy(&placement->site);
+    if (is_captured && policy) policy = policy->for_graphs ?: policy;
+    const pj_key_policy *plain = policy ? policy->without_tables : NULL;
+    if (!policy || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
         return pick;
-    pj_contest *contest = pick_under(regime, true, placement, config, arguments, &pick);
-    if (plain && contest && !pick.contest && pj_contest_is_lost(contest))
+    pj_tuned_key *tuned = pick_under(policy, true, placement, config, arguments, &pick);
+    if (plain && tuned && !pick.tuned && pj_tuned_key_is_lost(tuned))
         pick_under(plain, true, placement, config, arguments, &pick);
     return pick;
 }
@@ -213,8 +214,8 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
                              .function = variant->function,
                              .event = pick.event,
                              .counters = pick.variant->counters};
-    if (pick.contest && (choice.lap = pj_contest_lap(pick.contest, pick.turn)))
-        pj_cuda_lap_start(choice.lap, config->stream);
+    if (pick.tuned && (choice.sample = pj_tuned_key_sample(pick.tuned, pick.turn)))
+        pj_cuda_sample_start(choice.sample, config->stream);
     return choice;
 }
 

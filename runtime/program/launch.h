@@ -2,7 +2,7 @@
    differently, or the launch is going to fail, that is the generic kernel. */
 #pragma once
 
-#include "contest.h"
+#include "tuned_key.h"
 #include "cuda_api.h"
 #include "kernels.h"
 
@@ -18,8 +18,8 @@ typedef struct {
     void *function;        /* the same, as the driver's API names it */
     bool is_counted_later; /* it is captured, and counts when its graph is instantiated */
     pj_event event;
-    pj_cuda_lap *lap;      /* if it is timed; the caller stops it */
-    pj_counters *counters; /* of the specialization */
+    pj_cuda_sample *sample; /* if it is timed; the caller stops it */
+    pj_counters *counters;  /* of the specialization */
 } pj_choice;
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,

@@ -101,7 +101,7 @@ __attribute__((constructor(101))) static void attach_once(void) { pthread_once(&
 
 static void conclude(void) {
     pj_caller caller = pj_enter();
-    pj_contests_conclude();
+    pj_tuned_keys_conclude();
     pj_lock();
     pj_kernels_withdraw();
     if (--pj_this->copies == 0) {

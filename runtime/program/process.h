@@ -34,7 +34,7 @@ typedef struct {
     const struct pj_links *_Atomic links; /* in force; also read without the lock */
     const struct pj_links *newest_links;
     struct pj_worker *workers;
-    struct pj_contest *oldest_contest, *newest_contest;
+    struct pj_tuned_key *oldest_tuned, *newest_tuned;
     int compiling, orders; /* the latter are for the background, and may be waiting their turn */
     struct pj_timeline *timeline;
     int profiles;

@@ -25,7 +25,7 @@ static pj_bytes what_changed(const pj_site *site, const pj_key *key) {
     return (pj_bytes){shape, sizeof shape - 1};
 }
 
-static bool has_room(pj_site *site, const pj_regime *regime, const pj_key *key) {
+static bool has_room(pj_site *site, const pj_key_policy *policy, const pj_key *key) {
     pj_lock();
     if (site->variants.count >= MOST_VARIANTS && !site->is_full) {
         site->is_full = true;
@@ -37,7 +37,7 @@ static bool has_room(pj_site *site, const pj_regime *regime, const pj_key *key) 
                     "keeps changing, so it is better not folded",
                     site->counters->name, MOST_VARIANTS, PJ_TEXT(name));
     }
-    bool fine = !site->is_full && (!regime->is_watched || pj_regime_admit(site, regime, key));
+    bool fine = !site->is_full && (!policy->is_watched || pj_key_policy_admit(site, policy, key));
     pj_unlock();
     return fine;
 }
@@ -74,27 +74,27 @@ static pj_variant *publish(pj_site *site, const pj_key *key, pj_variant *variant
     return kept;
 }
 
-static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *key,
+static pj_variant *make(pj_site *site, const pj_key_policy *policy, const pj_key *key,
                         const pj_loader *loader, pj_event *event) {
     char tuning[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_tuning(regime->candidate, tuning);
+    pj_candidate_tuning(policy->candidate, tuning);
     pj_job job = {&site->code,
                   key,
                   loader->target,
                   loader->python,
-                  regime->omitted,
+                  policy->omitted,
                   .tuning = tuning,
-                  .effort = regime->effort,
-                  .links = regime->links};
+                  .effort = policy->effort,
+                  .links = policy->links};
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
     if (pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
-        pj_profile_name(binary.profile, regime->candidate);
+        pj_profile_name(binary.profile, policy->candidate);
         loaded = pj_site_load(site, loader, &binary, &error);
     }
     if (binary.is_new) *event = PJ_OTHER_LAUNCH;
-    if (!loaded && regime->is_open) pj_links_fail(regime->links, site->counters->name, &error);
+    if (!loaded && policy->is_open) pj_links_fail(policy->links, site->counters->name, &error);
     if (!loaded) pj_site_give_up(site, &error);
     pj_variant *made = loaded ?: calloc(1, sizeof *made);
     pj_variant *kept = made ? publish(site, key, made) : NULL;
@@ -105,16 +105,16 @@ static pj_variant *make(pj_site *site, const pj_regime *regime, const pj_key *ke
     return kept;
 }
 
-pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *key,
+pj_variant *pj_site_add(pj_site *site, const pj_key_policy *policy, const pj_key *key,
                         const pj_loader *loader, pj_event *event) {
-    if (site->is_full || site->is_unreadable || regime->candidate.constants == PJ_GENERIC)
+    if (site->is_full || site->is_unreadable || policy->candidate.constants == PJ_GENERIC)
         return NULL;
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
-        return PJ_ON_LARGE_STACK(pj_site_add, site, regime, key, loader, event);
+        return PJ_ON_LARGE_STACK(pj_site_add, site, policy, key, loader, event);
     pj_caller caller = pj_enter();
-    bool may_add = regime->is_open || has_room(site, regime, key);
-    pj_variant *variant = may_add ? make(site, regime, key, loader, event) : NULL;
-    if (regime->is_open) site->settings_epoch = 0; /* the next call sees whether it has too many */
+    bool may_add = policy->is_open || has_room(site, policy, key);
+    pj_variant *variant = may_add ? make(site, policy, key, loader, event) : NULL;
+    if (policy->is_open) site->settings_epoch = 0; /* the next call sees whether it has too many */
     pj_timeline_announce();
     pj_leave(caller);
     return variant;

@@ -4,7 +4,7 @@
 #include "../engine/watch.h"
 #include "../support/table.h"
 #include "job.h"
-#include "regime.h"
+#include "key_policy.h"
 #include "stats.h"
 
 /* The start of every loaded specialization. */
@@ -18,16 +18,16 @@ typedef struct {
 typedef struct pj_site {
     pj_code code;
     pj_counters *counters;
-    pj_table variants; /* or contests, as the regime that ends the key says */
-    const pj_regime *_Atomic regime;
-    _Atomic unsigned settings_epoch; /* that the regime is for, or 0 */
+    pj_table variants; /* or autotuners, as the key policy that ends the key says */
+    const pj_key_policy *_Atomic policy;
+    _Atomic unsigned settings_epoch; /* that the key policy is for, or 0 */
     bool is_kernel, is_unreadable;
     _Atomic bool is_full;
-    _Atomic unsigned keys_without_verdict; /* the latest, in a row */
+    _Atomic unsigned keys_without_result; /* the latest, in a row */
     char *_Atomic failure; /* once a compile has failed, only the disk cache is asked */
 
     /* Under the lock. */
-    const pj_regime *newest_regime;
+    const pj_key_policy *newest_policy;
     pj_watch watch;
     uint64_t *newest_key;
 } pj_site;
@@ -43,18 +43,19 @@ typedef struct {
 } pj_loader;
 
 /* Null if memory ran out. */
-static inline const pj_regime *pj_site_regime(pj_site *site) {
-    return site->settings_epoch == pj_this->settings_epoch ? site->regime : pj_regime_renew(site);
+static inline const pj_key_policy *pj_site_policy(pj_site *site) {
+    return site->settings_epoch == pj_this->settings_epoch ? site->policy
+                                                           : pj_key_policy_renew(site);
 }
 
 static inline void *pj_site_find(const pj_site *site, const pj_key *key) {
     return pj_table_peek(&site->variants, key->words, key->count * sizeof *key->words);
 }
 
-/* Makes the variant for a key that was not found, under a regime that is not contested; null means
+/* Makes the variant for a key that was not found, under a key policy that is not tuned; null means
    generic code. Unless this process had its machine code already, `event` becomes PJ_OTHER_LAUNCH.
  */
-pj_variant *pj_site_add(pj_site *site, const pj_regime *regime, const pj_key *key,
+pj_variant *pj_site_add(pj_site *site, const pj_key_policy *policy, const pj_key *key,
                         const pj_loader *loader, pj_event *event);
 
 struct pj_binary;

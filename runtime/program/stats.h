@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "../engine/standings.h"
+#include "../engine/ranking.h"
 #include "../support/msgpack.h"
 
 /* Each launch is one of the first two, or a fallback. */

@@ -56,7 +56,7 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
     if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
-    if (choice.lap) pj_cuda_lap_stop(choice.lap, config.stream, !result);
+    if (choice.sample) pj_cuda_sample_stop(choice.sample, config.stream, !result);
     if (choice.is_counted_later) return result;
     pj_launch_finish(kernel, refusal ? NULL : choice.counters, refusal ? PJ_FALLBACK : choice.event,
                      result ? 0 : refusal);
@@ -183,7 +183,7 @@ WRAP(cudaFuncSetCacheConfig, const void *function, int preference) {
 }
 
 static int reset(int (*real)(void)) {
-    pj_contests_collect();
+    pj_tuned_keys_collect();
     int result = real();
     if (pj_this) pj_this->device_resets++;
     return result;

@@ -114,11 +114,11 @@ typedef struct {
 } Executable;
 
 /* What to run for one signature and one set of folded values: an executable, or whichever entry a
-   selection picks. */
+   search picks. */
 typedef struct Entry {
     PyObject_HEAD
     Executable *executable;
-    struct Selection *selection;
+    struct Autotuner *tuner;
     PyObject *counts;   /* NULL, or a bytearray: see run.c */
     PyObject *patches;  /* bytes: pairs of a word's position and the value to give it */
     PyObject *keep;     /* what the patches point to */
@@ -133,16 +133,16 @@ typedef struct Entry {
     struct Entry *generic;  /* what that gave */
 } Entry;
 
-typedef struct Selection {
+typedef struct Autotuner {
     PyObject_HEAD
-    pj_selection state;
+    pj_search state;
     Entry *entries[PJ_MOST_CANDIDATES]; /* of the candidates that are ready */
     Entry *stand_in;                    /* a quick build, which runs while none is */
     pj_stopwatch stopwatch;
     unsigned wishes;        /* a bit for each candidate that Python has yet to hear of */
     bool has_news;          /* a compile has ended */
     bool has_pending_loads; /* of candidates, which wait for the GPU to be idle */
-} Selection;
+} Autotuner;
 
 typedef struct {
     enum { GUARD_ITEM, GUARD_ABSENT, GUARD_ATTRIBUTE, GUARD_TEST } kind;
@@ -231,8 +231,8 @@ extern pj_backoff pj_load_backoff;
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);
 PyObject *pj_load_cuda(PyObject *module, PyObject *args);
 
-/* selection.c: for a launch that does not find its selection at rest. The entry is borrowed. */
-Entry *pj_take_turn(Selection *selection, void *stream, pj_turn *turn);
+/* search.c: for a launch that does not find its search at rest. The entry is borrowed. */
+Entry *pj_take_turn(Autotuner *tuner, void *stream, pj_turn *turn);
 PyObject *pj_machine_model(PyObject *module, PyObject *args);
 
 /* stack.c. A launch needs room for a `call`, for 480 KiB of local arrays, and on a miss for the

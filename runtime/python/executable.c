@@ -111,24 +111,24 @@ PyTypeObject ExecutableType = {
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"patches",      "keep",      "executable", "selection", "fresh",
-                            "fallback",     "report",    "open_log",   "result",    "counts",
+    static char *names[] = {"patches",      "keep",      "executable", "tuner",  "fresh",
+                            "fallback",     "report",    "open_log",   "result", "counts",
                             "find_generic", "transient", NULL};
-    PyObject *patches, *keep, *executable = NULL, *selection = NULL, *counts = NULL;
+    PyObject *patches, *keep, *executable = NULL, *tuner = NULL, *counts = NULL;
     PyObject *report = Py_None, *open_log = Py_None, *result = Py_None;
     PyObject *find_generic = Py_None;
     int transient = false, fresh = false, fallback = false;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOYOp", names, &patches, &keep,
-                                     &ExecutableType, &executable, &SelectionType, &selection,
-                                     &fresh, &fallback, &report, &open_log, &result, &counts,
-                                     &find_generic, &transient))
+                                     &ExecutableType, &executable, &SelectionType, &tuner, &fresh,
+                                     &fallback, &report, &open_log, &result, &counts, &find_generic,
+                                     &transient))
         return NULL;
-    if (!executable == !selection)
-        return PyErr_Format(PyExc_TypeError, "expected an executable or a selection");
+    if (!executable == !tuner)
+        return PyErr_Format(PyExc_TypeError, "expected an executable or a tuner");
     Entry *entry = (Entry *)type->tp_alloc(type, 0);
     if (!entry) return NULL;
     entry->executable = (Executable *)Py_XNewRef(executable);
-    entry->selection = (Selection *)Py_XNewRef(selection);
+    entry->tuner = (Autotuner *)Py_XNewRef(tuner);
     entry->counts = Py_XNewRef(counts);
     entry->fallback = fallback;
     entry->patches = Py_NewRef(patches);
@@ -143,7 +143,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 }
 
 static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
-    Py_VISIT(entry->selection);
+    Py_VISIT(entry->tuner);
     Py_VISIT(entry->find_generic);
     Py_VISIT(entry->generic);
     Py_VISIT(entry->keep);
@@ -156,7 +156,7 @@ static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
 static void entry_dealloc(Entry *entry) {
     PyObject_GC_UnTrack(entry);
     PyObject *members[] = {(PyObject *)entry->executable,
-                           (PyObject *)entry->selection,
+                           (PyObject *)entry->tuner,
                            (PyObject *)entry->generic,
                            entry->find_generic,
                            entry->counts,

@@ -1,7 +1,7 @@
 /* Runs an entry: on the GPU, on the CPU's threads, or as a plain call. */
 #include "binding.h"
 
-#include "../engine/standings.h"
+#include "../engine/ranking.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
 
@@ -13,7 +13,7 @@ typedef struct {
 
 /* dispatch/tallies.py reads these. */
 typedef struct {
-    uint64_t reason; /* of the fallbacks that no contest decides on */
+    uint64_t reason; /* of the fallbacks that no autotuner decides on */
     uint64_t launches, memory_hits, fallbacks[PJ_REASONS];
 } counts;
 
@@ -25,8 +25,8 @@ static void count_launch(const run *r) {
         tally->launches++;
         tally->memory_hits += !code->fresh;
         if (code->fallback) {
-            const Selection *contest = r->entry->selection;
-            tally->fallbacks[contest ? pj_selection_why_generic(&contest->state) : tally->reason]++;
+            const Autotuner *tuned = r->entry->tuner;
+            tally->fallbacks[tuned ? pj_search_why_generic(&tuned->state) : tally->reason]++;
         }
     }
     code->fresh = false;
@@ -38,16 +38,16 @@ static double seconds_since(const run *r, double start) { return start_clock(r) 
 
 static void report_turn(run *r, double seconds) {
     if (r->turn.purpose == PJ_UNTIMED) return;
-    pj_selection_report(&r->entry->selection->state, r->turn, seconds);
+    pj_search_report(&r->entry->tuner->state, r->turn, seconds);
     r->turn.purpose = PJ_UNTIMED;
 }
 
-static pj_cuda_lap *lap_for(run *r) {
+static pj_cuda_sample *sample_for(run *r) {
     if (r->turn.purpose == PJ_UNTIMED) return NULL;
-    Selection *selection = r->entry->selection;
-    pj_cuda_lap *lap = pj_stopwatch_add(&selection->stopwatch, &selection->state, r->turn);
+    Autotuner *tuner = r->entry->tuner;
+    pj_cuda_sample *sample = pj_stopwatch_add(&tuner->stopwatch, &tuner->state, r->turn);
     r->turn.purpose = PJ_UNTIMED;
-    return lap;
+    return sample;
 }
 
 /* The stream that the user named; else the first among the arrays' that is not the default. */
@@ -80,10 +80,10 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
 
     pj_error error;
     bool launched;
-    pj_cuda_lap *lap = lap_for(r);
+    pj_cuda_sample *sample = sample_for(r);
     Py_BEGIN_ALLOW_THREADS /* the driver blocks when its queue is full */
     launched =
-        pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, lap, &error);
+        pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, sample, &error);
     Py_END_ALLOW_THREADS
     Py_XDECREF(adapted);
     if (!launched) return pj_raise_for(kernel, "%s", error.text) != NULL;
@@ -195,11 +195,11 @@ static bool keep_resident(run *r, const pj_shape *shape) {
 
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
     run r = {entry, entry, {.purpose = PJ_UNTIMED}};
-    Selection *selection = entry->selection;
-    if (selection) {
-        int index = pj_selection_at_rest(&selection->state);
-        r.code = index >= 0 ? selection->entries[index]
-                            : pj_take_turn(selection, pj_choose_stream(c), &r.turn);
+    Autotuner *tuner = entry->tuner;
+    if (tuner) {
+        int index = pj_search_at_rest(&tuner->state);
+        r.code =
+            index >= 0 ? tuner->entries[index] : pj_take_turn(tuner, pj_choose_stream(c), &r.turn);
         if (!r.code) return NULL;
     }
     if (!kernel->is_kernel) return call_function(&r, c);

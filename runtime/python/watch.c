@@ -29,13 +29,13 @@ static PyObject *admit(Watch *self, PyObject *values) {
         fingerprints[i] = pj_fingerprint(bytes, size);
     }
     pj_admission admission = pj_watch_admit(&self->watch, fingerprints);
-    char restless[count + 1];
-    for (size_t i = 0; i < count; i++) restless[i] = self->watch.values[i].is_restless;
+    char changing[count + 1];
+    for (size_t i = 0; i < count; i++) changing[i] = self->watch.values[i].is_changing;
     static const char *const names[] = {[PJ_EAGER_KEY] = "eager",
                                         [PJ_NEW_KEY] = "new",
-                                        [PJ_RESTLESS] = "restless",
+                                        [PJ_CHANGING] = "changing",
                                         [PJ_NO_ROOM] = "no room"};
-    return Py_BuildValue("sy#", names[admission], restless, (Py_ssize_t)count);
+    return Py_BuildValue("sy#", names[admission], changing, (Py_ssize_t)count);
 }
 
 static void watch_dealloc(Watch *self) {

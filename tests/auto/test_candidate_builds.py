@@ -149,7 +149,7 @@ def test_a_real_gpu_settles_and_the_next_run_starts_on_the_winner():
 
 
 @pytest.mark.gpu
-def test_a_real_graph_can_be_captured_at_any_stage_of_a_contest():
+def test_a_real_graph_can_be_captured_at_any_stage_of_an_autotuner():
     cupy = pytest.importorskip("cupy")
     x, out, graphs = cupy.asarray(X), cupy.zeros(64), []
     cupy.cuda.Device().synchronize()

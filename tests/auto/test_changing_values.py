@@ -33,7 +33,7 @@ def run_mix(kernel, step=0, power=2, table=(3, 4), size=4):
         ("out.shape", lambda n: {"size": n % 60 + 2}),
     ],
 )
-def test_a_restless_value_is_named_once_and_the_others_stay_folded(name, given, monkeypatch):
+def test_a_changing_value_is_named_once_and_the_others_stay_folded(name, given, monkeypatch):
     names = ["step", "power", "table", "out.shape"]
     kernel = pj.kernel(mix, specialize=names)
     with pytest.warns(pj.ProteusWarning, match=f"mix: `{name}` keeps changing") as warned:
@@ -61,7 +61,7 @@ def test_the_fields_of_a_tuple_are_watched_one_by_one():
     assert [choice.constants for choice in function.choices] == [{"pair[1]": 3}]
 
 
-def test_a_restless_grid_is_left_to_run_time():
+def test_a_changing_grid_is_left_to_run_time():
     @pj.kernel
     def sizes(out):
         out[0] = pj.grid_size(1)

@@ -122,7 +122,7 @@ def test_tuning_rescues_a_fold_that_loses_and_times_no_binary_twice(times):
     assert (pj.stats().disk_hits, pj.stats().compiles, pj.stats().fallbacks) == (1, 0, 0)
 
 
-def test_a_capture_gets_the_champion_and_is_never_timed(fake_driver, times):
+def test_a_capture_gets_the_best_and_is_never_timed(fake_driver, times):
     times.update(generic=6, folded=3)
     x, out = pj.device_array(512), pj.device_array(64)
     for already in 0, 7:

@@ -5,7 +5,7 @@ import pytest
 import proteus_py as pj
 from proteus_py.core import config
 from proteus_py.dispatch import budget
-from proteus_py.dispatch.contest import forget_contests
+from proteus_py.dispatch.autotuner import forget_tuners
 from proteus_py.dispatch.specializations import forget_all
 
 LIMITS = {"compile_timeout": 1e-9, "compile_memory_bytes": 1}
@@ -34,7 +34,7 @@ def too_costly(around_compiles):
 
 
 def new_run():
-    forget_contests(), forget_all(), budget._passed.clear()
+    forget_tuners(), forget_all(), budget._passed.clear()
     return pj.function(lambda n: n * n, specialize="n")
 
 

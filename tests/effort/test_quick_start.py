@@ -9,8 +9,8 @@ from programs import start_program, write_program
 import proteus_py as pj
 from kernels import lattice
 from kernels.suite.catalog import CASES
-from proteus_py.dispatch.bulk import is_huge
-from proteus_py.dispatch.contest import forget_contests
+from proteus_py.dispatch.autotuner import forget_tuners
+from proteus_py.dispatch.size_estimate import is_huge
 from proteus_py.dispatch.specializations import forget_all
 
 TYPES = 30
@@ -59,7 +59,7 @@ def test_a_huge_kernel_starts_on_a_quick_build_and_is_upgraded(target, track, fu
     assert launches(kernel) == {("folded", quick): 3, ("folded", "high"): 1}
     np.testing.assert_allclose(before[2], lattice.reference(2, *INPUTS[1:]), 1e-9, 1e-15)
 
-    forget_contests(), forget_all()
+    forget_tuners(), forget_all()
     later = pj.kernel(track, specialize="in_use")
     tracked(target, later)
     assert [(s.effort, s.origin) for s in later.specializations if s.launches] == [("high", "disk")]
@@ -87,7 +87,7 @@ def test_one_with_no_constants_keeps_its_quick_build_if_the_full_one_fails(track
     + [({"jit": mode}, "high") for mode in ("always", "off", "tune")],
 )
 def test_only_the_defaults_start_on_a_quick_build(options, effort, around_compiles, monkeypatch):
-    monkeypatch.setattr("proteus_py.dispatch.bulk._HUGE", 1)
+    monkeypatch.setattr("proteus_py.dispatch.size_estimate._HUGE", 1)
     pj.configure(jit="auto")
     efforts = []
     around_compiles(lambda effort, compile: efforts.append(effort) or compile())
@@ -121,9 +121,9 @@ def test_the_longest_kernels_of_the_suite_are_not_huge(monkeypatch):
 
 SHORT_LIVED = """
     import threading
-    from proteus_py.dispatch import bulk, specializations, upgrade
+    from proteus_py.dispatch import size_estimate, specializations, upgrade
 
-    bulk._HUGE, upgrade._MARGIN = 1, 1e6  # so that no run counts as longer than the first
+    size_estimate._HUGE, upgrade._MARGIN = 1, 1e6  # so that no run counts as longer than the first
     real, begun = specializations.compile_in_worker, threading.Event()
 
     def compile_in_worker(job, *rest):
@@ -165,7 +165,7 @@ def test_an_interrupted_quick_build_is_begun_again(around_compiles, monkeypatch)
             raise KeyboardInterrupt
         return compile()
 
-    monkeypatch.setattr("proteus_py.dispatch.bulk._HUGE", 1)
+    monkeypatch.setattr("proteus_py.dispatch.size_estimate._HUGE", 1)
     around_compiles(interrupt_the_first)
     thrice, efforts = pj.function(lambda n: 3 * n, jit="auto"), []
     with pytest.raises(KeyboardInterrupt):

@@ -127,14 +127,14 @@ def test_an_ever_changing_argument_is_named_and_the_other_stays_folded(host):
     outcome = run_program(host, "storm", PROTEUS_JIT="auto")
     assert outcome.stats["compiles"] <= 16
     (warning,) = warnings_of(outcome)
-    assert "restless keeps changing" in warning and "steady" not in warning
+    assert "step keeps changing" in warning and "steady" not in warning
     keys = [choice["constants"] for choice in choices_of(outcome, "mixed")]
     assert keys == ["steady=5"]
 
 
 def test_a_host_function_settles_on_the_faster_code_and_the_next_run_starts_on_it(host):
-    assert run_program(host, "contest", PROTEUS_JIT="tune").stdout == "-7 7\n"
-    warm = run_program(host, "contest", PROTEUS_JIT="auto", PROTEUS_PYTHON=NOWHERE)
+    assert run_program(host, "tuner", PROTEUS_JIT="tune").stdout == "-7 7\n"
+    warm = run_program(host, "tuner", PROTEUS_JIT="auto", PROTEUS_PYTHON=NOWHERE)
     assert (warm.stdout, warm.stderr, counts(warm, "compiles", "fallbacks")) == (
         "7 7\n",
         "",
@@ -142,8 +142,8 @@ def test_a_host_function_settles_on_the_faster_code_and_the_next_run_starts_on_i
     )
 
 
-def test_threads_share_a_contest(host):
-    outcome = run_program(host, "contest_in_threads", PROTEUS_JIT="auto")
+def test_threads_share_an_autotuner(host):
+    outcome = run_program(host, "tuner_in_threads", PROTEUS_JIT="auto")
     assert counts(outcome, "launches", "compiles") == (400_002, 2)
     assert outcome.stats["memory_hits"] > 0 and not outcome.stderr
 
@@ -171,7 +171,7 @@ def test_a_hung_worker_is_ended_with_a_warning(host, tmp_path):
     python, pid = hanging(tmp_path)
     for seconds in 0.05, 20:  # a busy machine may not get as far as starting the script
         variables = {"PROTEUS_PYTHON": python, "PROTEUS_COMPILE_TIMEOUT": seconds}
-        outcome = run_program(host, "contest_in_threads", PROTEUS_JIT="auto", **variables)
+        outcome = run_program(host, "tuner_in_threads", PROTEUS_JIT="auto", **variables)
         (warning,) = warnings_of(outcome)
         assert f"no answer in {seconds} s" in warning
         assert counts(outcome, "launches", "fallbacks") == (400_002, 400_002)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
-from proteus_py.dispatch.bulk import is_huge
+from proteus_py.dispatch.size_estimate import is_huge
 
 X, N = np.zeros(64, np.float32), np.zeros(4, np.int32)
 

@@ -11,7 +11,7 @@ from fake_cuda import words
 import proteus_py as pj
 from proteus_py.compiler.figures import may_wait
 from proteus_py.core.job import Compiled
-from proteus_py.dispatch.contest import forget_contests
+from proteus_py.dispatch.autotuner import forget_tuners
 
 STREAM = 0xA00000
 
@@ -98,7 +98,7 @@ def test_waiting_takes_a_loop_and_a_signal(ptx, expected):
 
 
 @pytest.mark.own_process
-def test_a_dropped_contest_frees_its_events(fake_driver):
+def test_a_dropped_autotuner_frees_its_events(fake_driver):
     @pj.kernel(specialize="value", jit="auto")
     def fill(value, out):
         out[pj.grid(1)] = value
@@ -108,7 +108,7 @@ def test_a_dropped_contest_frees_its_events(fake_driver):
     fill[1, 32](1, pj.device_array(32))
     assert events.value == 2
     pj.wait()
-    forget_contests()
+    forget_tuners()
     del fill
     gc.collect()
     assert events.value == 0

@@ -7,7 +7,7 @@ import pytest
 
 from proteus_py.core.candidate import Tuning, read_tuning
 
-EAGER, NEW, RESTLESS, NO_ROOM = range(4)
+EAGER, NEW, CHANGING, NO_ROOM = range(4)
 WATCHED_BYTES = 4 + 4 * 32
 
 
@@ -22,7 +22,7 @@ def watch(policy, launches, is_guessing=False):
             texts = [repr(value).encode() for value in values]
             prints = [policy.pj_fingerprint(text, c.c_size_t(len(text))) for text in texts]
             admission = policy.pj_watch_admit(state, (c.c_uint64 * len(values))(*prints))
-            if admission != RESTLESS:
+            if admission != CHANGING:
                 keys[key] = admission
             flags = c.string_at(state[0], WATCHED_BYTES * len(values))[::WATCHED_BYTES]
             dropped = {i for i, flag in enumerate(flags) if flag}

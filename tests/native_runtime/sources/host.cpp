@@ -26,7 +26,7 @@
 #define JIT(...) __attribute__((annotate("jit", __VA_ARGS__)))
 
 JIT(1) long scale(long factor, long x) { return factor * x; }
-JIT(1, 2) long mixed(int steady, int restless) { return 1000L * steady + restless; }
+JIT(1, 2) long mixed(int steady, int step) { return 1000L * steady + step; }
 JIT(1) double least(double limit, double x) { return limit < x ? limit : x; }
 
 // Specialized code lies in no file that the dynamic linker has loaded.
@@ -213,7 +213,7 @@ JIT(1) int slow_unless_specialized(int n, bool throws) {
     return is_specialized ? n : -n;
 }
 
-static void contest() {
+static void tuner() {
     int first = slow_unless_specialized(7, false), last = 0;
     CHECK(proteus_wait(-1));
     for (int i = 0; i < 400; i++) {
@@ -225,7 +225,7 @@ static void contest() {
     std::printf("%d %d\n", first, last);
 }
 
-static void contest_in_threads() {
+static void tuner_in_threads() {
     CHECK(scale(2, 3) == 6 && scale(3, 3) == 9 && proteus_wait(-1));
     std::vector<std::thread> all;
     for (int t = 0; t < 8; t++)
@@ -297,8 +297,8 @@ int main(int, char **words) {
     SCENARIO(closed_stderr);
     SCENARIO(forks);
     SCENARIO(switches);
-    SCENARIO(contest);
-    SCENARIO(contest_in_threads);
+    SCENARIO(tuner);
+    SCENARIO(tuner_in_threads);
     SCENARIO(leaving);
     SCENARIO(settings);
     SCENARIO(stats);

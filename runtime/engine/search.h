@@ -1,12 +1,12 @@
 /* Finds the fastest candidate for one key (a kernel with its constants and launch shape), from the
    program's own launches. It reads no clock and does no I/O. The caller does the locking, except
-   for pj_selection_at_rest and pj_selection_wake.
+   for pj_search_at_rest and pj_search_wake.
 
-       int index = pj_selection_at_rest(s);
+       int index = pj_search_at_rest(s);
        if (index < 0) {
            report the turns whose times have come in, and the builds that have ended;
-           while ((index = pj_selection_wanted(s)) >= 0) load it from disk, or start its compile;
-           turn = pj_selection_next(s, can_time);
+           while ((index = pj_search_wanted(s)) >= 0) load it from disk, or start its compile;
+           turn = pj_search_next(s, can_time);
        } */
 #pragma once
 
@@ -24,7 +24,7 @@ typedef struct {
     bool eager;                    /* the full fold is built before any time has been measured */
     bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
     int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
-    double toll; /* seconds that any specialization adds to a launch, and no timing shows */
+    double overhead; /* seconds that any specialization adds to a launch, and no timing shows */
 } pj_traits;
 
 typedef struct {
@@ -39,7 +39,7 @@ typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_SURVEY, PJ_WARM_UP, PJ_ALONE, PJ_PAIR
 /* One launch. Unless it is untimed, it has to be reported. */
 typedef struct {
     int8_t index; /* -1 if no candidate is ready */
-    uint8_t purpose, champion;
+    uint8_t purpose, best;
     uint32_t pair;
 } pj_turn;
 
@@ -51,23 +51,23 @@ typedef struct {
     float time; /* over the generic kernel's; 0 until it has been judged */
     float compile_seconds;
     uint64_t fingerprint;
-    pj_evidence evidence; /* against the present champion */
-} pj_entrant;
+    pj_evidence evidence; /* against the present best candidate */
+} pj_result_entry;
 
 /* What outlives the process. It holds no pointer. */
 typedef struct {
-    uint8_t count, champion, is_settled, is_thorough;
+    uint8_t count, best, is_settled, is_thorough;
     uint32_t runs, pairs;
     uint32_t period;   /* of its work, in launches; 0 until a survey has looked for one */
     uint64_t launches; /* in the latest run */
     double seconds;    /* spent in the kernel, over all runs */
-    pj_recent times;   /* of the champion */
+    pj_recent times;   /* of the best candidate */
     pj_noise noise;
     pj_turn owed; /* the second launch of a pair */
     pj_turn half; /* the first of a pair, once it has been reported */
     float half_seconds;
-    pj_entrant entrants[PJ_MOST_CANDIDATES];
-} pj_verdict;
+    pj_result_entry entries[PJ_MOST_CANDIDATES];
+} pj_tuning_result;
 
 typedef enum { PJ_ABSENT, PJ_BUILDING, PJ_READY, PJ_FAILED } pj_readiness;
 
@@ -85,16 +85,16 @@ typedef struct {
     float survey[PJ_SURVEYED];
     uint64_t launches_priced, next_baseline, owed_at, last_report, random;
     double seconds_before, regret;
-    pj_verdict verdict;
-} pj_selection;
+    pj_tuning_result result;
+} pj_search;
 
-/* `stored` is null if no run has left a verdict. No candidate is ready at first, not even the
+/* `stored` is null if no run has left a tuning result. No candidate is ready at first, not even the
    generic one. */
-void pj_selection_start(pj_selection *s, const pj_traits *traits, const pj_verdict *stored);
+void pj_search_start(pj_search *s, const pj_traits *traits, const pj_tuning_result *stored);
 
 /* The candidate to run untimed, or -1 if this launch has to ask. Racing threads may lose a count.
  */
-static inline int pj_selection_at_rest(pj_selection *s) {
+static inline int pj_search_at_rest(pj_search *s) {
     int32_t rest = atomic_load_explicit(&s->rest, memory_order_acquire);
     if (!rest) return -1;
     if (rest > 0) atomic_store_explicit(&s->rest, rest - 1, memory_order_relaxed);
@@ -102,28 +102,28 @@ static inline int pj_selection_at_rest(pj_selection *s) {
 }
 
 /* Makes the next launch ask, as when a compile has ended. */
-void pj_selection_wake(pj_selection *s);
+void pj_search_wake(pj_search *s);
 
 /* A candidate to build now, or -1. Each is named once, and has to be answered, sooner or later. */
-int pj_selection_wanted(pj_selection *s);
-void pj_selection_built(pj_selection *s, int index, const pj_build *build);
-void pj_selection_failed(pj_selection *s, int index);
-void pj_selection_cancel(pj_selection *s, int index); /* it will be named again */
+int pj_search_wanted(pj_search *s);
+void pj_search_built(pj_search *s, int index, const pj_build *build);
+void pj_search_failed(pj_search *s, int index);
+void pj_search_cancel(pj_search *s, int index); /* it will be named again */
 
-/* Makes the full fold the champion, if nothing has been measured of it, and the generic kernel its
-   challenger. A program may queue all its launches before any time can be read. */
-void pj_selection_trust_fold(pj_selection *s);
+/* Makes the full fold the best candidate, if nothing has been measured of it, and the generic
+   kernel its challenger. A program may queue all its launches before any time can be read. */
+void pj_search_trust_fold(pj_search *s);
 
-/* Without `can_time`, as during graph capture, it is the champion's turn. */
-pj_turn pj_selection_next(pj_selection *s, bool can_time);
+/* Without `can_time`, as during graph capture, it is the best candidate's turn. */
+pj_turn pj_search_next(pj_search *s, bool can_time);
 
 /* Turns are best reported in their order. Negative seconds say that the time was lost, and infinite
    ones that the candidate could not serve the launch. */
-void pj_selection_report(pj_selection *s, pj_turn turn, double seconds);
+void pj_search_report(pj_search *s, pj_turn turn, double seconds);
 
 /* How long the end of a process that has lived so long may wait for this key's compiles. */
-double pj_selection_grace(const pj_selection *s, double lifetime);
+double pj_search_grace(const pj_search *s, double lifetime);
 
-/* Brings the verdict up to date, and says whether it is worth storing now. Before the process
+/* Brings the tuning result up to date, and says whether it is worth storing now. Before the process
    `is_ending`, that is only so once, when it has settled. */
-bool pj_selection_should_store(pj_selection *s, bool is_ending);
+bool pj_search_should_store(pj_search *s, bool is_ending);

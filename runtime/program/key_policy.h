@@ -10,18 +10,18 @@ enum { PJ_SHAPE_VALUES = 4 };
 
 /* It never changes and is never freed. Its address ends every key that is made under it, so code
    is never found by a key that leaves out one of its constants. */
-typedef struct pj_regime {
-    const struct pj_regime *older;
-    const struct pj_regime *without_tables; /* null unless it reads tables from a GPU */
-    const struct pj_regime *for_graphs;     /* of an open kernel: it folds nothing */
-    bool is_contested;                      /* its keys lead to contests, and not to variants */
+typedef struct pj_key_policy {
+    const struct pj_key_policy *older;
+    const struct pj_key_policy *without_tables; /* null unless it reads tables from a GPU */
+    const struct pj_key_policy *for_graphs;     /* of an open kernel: it folds nothing */
+    bool is_tuned; /* its keys lead to autotuners, and not to variants */
     bool is_watched;
-    pj_candidate candidate; /* if it is not contested */
+    pj_candidate candidate; /* if it is not tuned */
     pj_effort effort;
     bool is_open, folds_nothing;  /* see links.h */
     const struct pj_links *links; /* if it is open */
     bool omitted[];               /* for each value */
-} pj_regime;
+} pj_key_policy;
 
 /* Code that is open cannot fall back on its generic form. With this many, it stops folding. */
 enum { PJ_MOST_OPEN_VARIANTS = 16 };
@@ -29,13 +29,13 @@ enum { PJ_MOST_OPEN_VARIANTS = 16 };
 struct pj_site;
 
 /* Null if memory ran out. */
-const pj_regime *pj_regime_renew(struct pj_site *site);
+const pj_key_policy *pj_key_policy_renew(struct pj_site *site);
 
 typedef enum { PJ_REFUSED, PJ_ADMITTED, PJ_ADMITTED_EAGERLY } pj_entry;
 
 /* Whether a key that was not found may be added. If not, the call runs generic code. The caller
    holds the lock. */
-pj_entry pj_regime_admit(struct pj_site *site, const pj_regime *regime, const pj_key *key);
+pj_entry pj_key_policy_admit(struct pj_site *site, const pj_key_policy *policy, const pj_key *key);
 
 /* Whether a candidate leaves this fold to run time. */
 bool pj_candidate_omits(pj_candidate candidate, const pj_fold *fold);

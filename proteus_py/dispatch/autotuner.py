@@ -33,13 +33,13 @@ from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates
 from .entries import MOST_THREADS, entry_for, generic_at_hand, may_overlap, most_threads
 from .events import constants_line, note_settled
-from .orders import GpuBusyError, Specialization
+from .specialization import GpuBusyError, Specialization
 from .specializations import MOST_KEPT, find
 
 if TYPE_CHECKING:
     from .upgrade import Upgrade
 
-_GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/engine/selection.h
+_GENERIC_INDEX, _FOLDED_INDEX = 0, 1  # as in runtime/engine/search.h
 _FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
 _PAUSE_SECONDS = 0.03
 _STORING_SECONDS = 0.25
@@ -62,7 +62,7 @@ class Choice:
     values: dict[str, str] = field(default_factory=dict)  #: the text of each constant
 
 
-class Contest(_runtime.Selection):
+class Autotuner(_runtime.Autotuner):
     def __init__(
         self, candidates: Candidates, device: int, admission: Admission, tunes: bool
     ) -> None:
@@ -222,10 +222,10 @@ class Contest(_runtime.Selection):
         self._upgrades.append(upgrade := Upgrade(self._candidates.order(name)))
         return functools.partial(upgrade.run, build)
 
-    def _wait_for_champion(self) -> None:
+    def _wait_for_best(self) -> None:
         """A failure with nothing to fall back on is the user's to see, and is tried again."""
         self._wished.update(self._take_wishes())
-        index = self._champion
+        index = self._best
         name = self._wished.get(index) or self._under_way.get(index)
         if not name or index in self._pending:
             self._enter(_GENERIC_INDEX, GENERIC, self._obtain(GENERIC))
@@ -261,9 +261,9 @@ class Contest(_runtime.Selection):
                 self._stream = stream if may_overlap(self._candidates.folded.job, stream) else 0
                 self._enter_what_is_at_hand()
                 if not self._ready and settings().compile_threads > _FEW_WORKERS:
-                    self._start_compiles(but=self._champion)
+                    self._start_compiles(but=self._best)
                 while not self._can_run:
-                    self._wait_for_champion()
+                    self._wait_for_best()
                 self._start_compiles()
                 if self._tunes and self._under_way:
                     background.wait(None)
@@ -283,7 +283,7 @@ class Contest(_runtime.Selection):
 
     def _store(self) -> None:
         with contextlib.suppress(ProteusError):  # it is only measured again
-            if verdict := self._verdict_over(self._disk.load_verdict(self._key) or b""):
+            if verdict := self._result_over(self._disk.load_verdict(self._key) or b""):
                 self._disk.store_verdict(self._key, verdict)
 
     def _settle(self) -> None:
@@ -299,7 +299,7 @@ class Contest(_runtime.Selection):
         self._under_way.clear()
         self._finished.clear()
         self._upgrades.clear()
-        self._abandon_laps()
+        self._abandon_samples()
         if self._wished:
             self._wake()
 
@@ -316,40 +316,40 @@ class Contest(_runtime.Selection):
 
 
 class _Live:
-    """The contests that are still in use, oldest first."""
+    """The tuners that are still in use, oldest first."""
 
     def __init__(self) -> None:
-        self._members: weakref.WeakValueDictionary[int, Contest] = weakref.WeakValueDictionary()
+        self._members: weakref.WeakValueDictionary[int, Autotuner] = weakref.WeakValueDictionary()
 
-    def add(self, contest: Contest) -> None:
-        self._members[id(contest)] = contest
+    def add(self, tuner: Autotuner) -> None:
+        self._members[id(tuner)] = tuner
 
-    def discard(self, contest: Contest) -> None:
-        self._members.pop(id(contest), None)
+    def discard(self, tuner: Autotuner) -> None:
+        self._members.pop(id(tuner), None)
 
-    def __contains__(self, contest: Contest) -> bool:
-        return id(contest) in self._members
+    def __contains__(self, tuner: Autotuner) -> bool:
+        return id(tuner) in self._members
 
-    def all(self) -> list[Contest]:
-        return [contest for each in self._members.valuerefs() if (contest := each()) is not None]
+    def all(self) -> list[Autotuner]:
+        return [tuner for each in self._members.valuerefs() if (tuner := each()) is not None]
 
 
 _live = _Live()
-live_contests = _live.all
-contests: MemoryCache[tuple[str, int, bool], Contest] = MemoryCache(MOST_KEPT)
+live_tuners = _live.all
+tuners: MemoryCache[tuple[str, int, bool], Autotuner] = MemoryCache(MOST_KEPT)
 
 
 def store_verdicts() -> None:
-    for contest in _live.all():
-        if contest._conclude():
-            contest._store()
+    for tuner in _live.all():
+        if tuner._conclude():
+            tuner._store()
 
 
-def forget_contests() -> None:
+def forget_tuners() -> None:
     store_verdicts()
-    contests.clear()
-    for contest in _live.all():
-        contest.retire()
+    tuners.clear()
+    for tuner in _live.all():
+        tuner.retire()
 
 
 @functools.cache
@@ -357,8 +357,8 @@ def finish() -> None:
     """At exit. Compiles get a moment to end, and what has ended is stored."""
     lifetime = time.monotonic() - _STARTED
     background.drop_deferred()
-    background.wait(max((contest._grace(lifetime) for contest in _live.all()), default=0))
-    for upgrade in (each for contest in _live.all() for each in contest._upgrades):
+    background.wait(max((tuner._grace(lifetime) for tuner in _live.all()), default=0))
+    for upgrade in (each for tuner in _live.all() for each in tuner._upgrades):
         with contextlib.suppress(ProteusError):  # it is only tried again
             upgrade.note_exit()
     background.close()
@@ -370,8 +370,8 @@ def finish() -> None:
 
 
 def _after_fork() -> None:
-    for contest in _live.all():
-        contest._leave_to_parent()
+    for tuner in _live.all():
+        tuner._leave_to_parent()
 
 
 atexit.register(finish)

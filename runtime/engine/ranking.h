@@ -1,9 +1,9 @@
-/* What the stats say of a selection: why generic code runs, and why the winner has won. */
+/* What the stats say of a search: why generic code runs, and why the winner has won. */
 #pragma once
 
 #include <stdio.h>
 
-#include "selection.h"
+#include "search.h"
 
 /* Why a launch runs generic code. proteus_py/dispatch/tallies.py has the same, in this order. */
 typedef enum {
@@ -19,17 +19,17 @@ typedef enum {
     PJ_REASONS
 } pj_reason;
 
-static inline pj_reason pj_selection_why_generic(const pj_selection *s) {
-    int hope = s->verdict.champion == PJ_GENERIC_INDEX ? PJ_FOLDED_INDEX : s->verdict.champion;
+static inline pj_reason pj_search_why_generic(const pj_search *s) {
+    int hope = s->result.best == PJ_GENERIC_INDEX ? PJ_FOLDED_INDEX : s->result.best;
     if (s->readiness[hope] == PJ_FAILED) return PJ_WHY_FAILED;
-    if (s->verdict.entrants[hope].is_out) return PJ_WHY_LOST;
+    if (s->result.entries[hope].is_out) return PJ_WHY_LOST;
     if (s->readiness[hope] == PJ_READY) return PJ_WHY_MEASURING;
     return s->readiness[hope] == PJ_BUILDING ? PJ_WHY_COMPILING : PJ_WHY_BRIEF;
 }
 
 /* One sentence, with nothing that JSON would escape. */
 enum { PJ_SENTENCE_BYTES = 256 };
-void pj_standings_explain(const pj_selection *s, char sentence[PJ_SENTENCE_BYTES]);
+void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]);
 
-/* Members of a JSON object: those of pj_verdict_print, "outcomes" and "reason". */
-void pj_standings_print(FILE *file, const pj_selection *s);
+/* Members of a JSON object: those of pj_result_print, "outcomes" and "reason". */
+void pj_ranking_print(FILE *file, const pj_search *s);

@@ -1,53 +1,54 @@
-#include "standings.h"
+#include "ranking.h"
 
 #include "verdict.h"
 
 static const double CLEARLY_SLOWER = 1.05;
 
-static bool has_twin(const pj_verdict *v, int index) {
-    uint64_t fingerprint = v->entrants[index].fingerprint;
+static bool has_twin(const pj_tuning_result *v, int index) {
+    uint64_t fingerprint = v->entries[index].fingerprint;
     for (int i = 0; fingerprint && i < v->count; i++)
-        if (i != index && v->entrants[i].fingerprint == fingerprint) return true;
+        if (i != index && v->entries[i].fingerprint == fingerprint) return true;
     return false;
 }
 
-static const char *outcome_of(const pj_selection *s, int index) {
+static const char *outcome_of(const pj_search *s, int index) {
     static const char *const open[] = {[PJ_ABSENT] = "not built",
                                        [PJ_BUILDING] = "compiling",
                                        [PJ_READY] = "measuring",
                                        [PJ_FAILED] = "failed"};
-    const pj_verdict *v = &s->verdict;
-    if (index == v->champion) return "winner";
-    if (!v->entrants[index].is_out) return open[s->readiness[index]];
+    const pj_tuning_result *v = &s->result;
+    if (index == v->best) return "winner";
+    if (!v->entries[index].is_out) return open[s->readiness[index]];
     double seconds = s->readiness[index] == PJ_FAILED ? 0 : pj_seconds_of(v, index);
     if (!seconds) return has_twin(v, index) ? "same code" : "excluded";
-    return seconds > CLEARLY_SLOWER * pj_seconds_of(v, v->champion) ? "slower" : "no faster";
+    return seconds > CLEARLY_SLOWER * pj_seconds_of(v, v->best) ? "slower" : "no faster";
 }
 
-/* The fastest that has been measured, of all but the generic kernel and the champion; or -1. */
-static int runner_up(const pj_verdict *v) {
+/* The fastest that has been measured, of all but the generic kernel and the best candidate; or -1.
+ */
+static int runner_up(const pj_tuning_result *v) {
     int best = -1;
     for (int i = PJ_FOLDED_INDEX; i < v->count; i++)
-        if (i != v->champion && pj_seconds_of(v, i) &&
+        if (i != v->best && pj_seconds_of(v, i) &&
             (best < 0 || pj_seconds_of(v, i) < pj_seconds_of(v, best)))
             best = i;
     return best;
 }
 
-static double percent(const pj_verdict *v, int index) {
+static double percent(const pj_tuning_result *v, int index) {
     return 100 * pj_seconds_of(v, index) / pj_seconds_of(v, PJ_GENERIC_INDEX);
 }
 
-static const char *why_unmeasured(const pj_selection *s) {
+static const char *why_unmeasured(const pj_search *s) {
     if (s->readiness[PJ_GENERIC_INDEX] == PJ_FAILED) return "the generic kernel cannot run";
-    const pj_entrant *all = s->verdict.entrants;
+    const pj_result_entry *all = s->result.entries;
     uint64_t generic = all[PJ_GENERIC_INDEX].fingerprint;
-    if (generic && generic == all[s->verdict.champion ?: PJ_FOLDED_INDEX].fingerprint)
+    if (generic && generic == all[s->result.best ?: PJ_FOLDED_INDEX].fingerprint)
         return "the specialization is the same code as the generic kernel";
-    if (s->verdict.champion != PJ_GENERIC_INDEX)
+    if (s->result.best != PJ_GENERIC_INDEX)
         return "its constants are taken to help, until it has been timed against the generic "
                "kernel";
-    switch (pj_selection_why_generic(s)) {
+    switch (pj_search_why_generic(s)) {
     case PJ_WHY_COMPILING:
         return "the specialization is being compiled, or no launch has loaded it yet";
     case PJ_WHY_BRIEF: return "it has not run long enough to repay a compile";
@@ -57,13 +58,13 @@ static const char *why_unmeasured(const pj_selection *s) {
     }
 }
 
-void pj_standings_explain(const pj_selection *s, char sentence[PJ_SENTENCE_BYTES]) {
-    const pj_verdict *v = &s->verdict;
+void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
+    const pj_tuning_result *v = &s->result;
     const char *so_far = v->is_settled ? "" : "so far, ";
-    bool is_generic = v->champion == PJ_GENERIC_INDEX;
+    bool is_generic = v->best == PJ_GENERIC_INDEX;
     int other = runner_up(v);
     char name[PJ_CANDIDATE_NAME_BYTES];
-    if (other >= 0) pj_candidate_name(v->entrants[other].candidate, name);
+    if (other >= 0) pj_candidate_name(v->entries[other].candidate, name);
     if (!pj_seconds_of(v, PJ_GENERIC_INDEX) || (is_generic && other < 0))
         snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unmeasured(s));
     else if (is_generic)
@@ -72,20 +73,20 @@ void pj_standings_explain(const pj_selection *s, char sentence[PJ_SENTENCE_BYTES
                  name, percent(v, other));
     else if (other < 0)
         snprintf(sentence, PJ_SENTENCE_BYTES, "%sit takes %.0f%% of the generic kernel's time",
-                 so_far, percent(v, v->champion));
+                 so_far, percent(v, v->best));
     else
         snprintf(sentence, PJ_SENTENCE_BYTES,
                  "%sit takes %.0f%% of the generic kernel's time, and %s takes %.0f%%", so_far,
-                 percent(v, v->champion), name, percent(v, other));
+                 percent(v, v->best), name, percent(v, other));
 }
 
-void pj_standings_print(FILE *file, const pj_selection *s) {
+void pj_ranking_print(FILE *file, const pj_search *s) {
     char name[PJ_CANDIDATE_NAME_BYTES], sentence[PJ_SENTENCE_BYTES];
-    pj_verdict_print(file, &s->verdict);
-    for (int i = 0; i < s->verdict.count; i++) {
-        pj_candidate_name(s->verdict.entrants[i].candidate, name);
+    pj_result_print(file, &s->result);
+    for (int i = 0; i < s->result.count; i++) {
+        pj_candidate_name(s->result.entries[i].candidate, name);
         fprintf(file, "%s\"%s\": \"%s\"", i ? ", " : ", \"outcomes\": {", name, outcome_of(s, i));
     }
-    pj_standings_explain(s, sentence);
+    pj_ranking_explain(s, sentence);
     fprintf(file, "}, \"reason\": \"%s\"", sentence);
 }
