@@ -11,7 +11,7 @@ import pytest
 import toolchains
 
 import proteus_py as pj
-from proteus_py.compiler.amd.rocm import rocm_files
+from proteus_py.compiler.backends.amdgpu.rocm import rocm_files
 
 SOURCES = Path(__file__).with_name("amd")
 

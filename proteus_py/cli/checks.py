@@ -21,10 +21,10 @@ from ..cache import upkeep
 from ..cache.disk import disk_cache
 from ..cache.folder import open_folder
 from ..compiler import cuda_toolkit, toolchain
-from ..compiler.amd.rocm import rocm_files
+from ..compiler.backends.amdgpu.rocm import rocm_files
+from ..compiler.backends.nvptx.jitlink import UPGRADE, JitLink
 from ..compiler.cuda.survey import linker_lag
-from ..compiler.jitlink import UPGRADE, JitLink
-from ..compiler.targets import CPU, is_amd
+from ..compiler.targets import AMDGPU, CPU, family_of
 from ..core.config import Settings, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
@@ -187,7 +187,7 @@ def _driver() -> Finding | str:
     targets, version = [driver.target_of(n) for n in range(count)], _runtime.driver_version()
     if not targets:
         return Finding(ABSENT, "the driver sees no GPU", _SEE_GPUS)
-    if is_amd(targets[0]):
+    if family_of(targets[0]) is AMDGPU:
         return f"HIP {version // 10**7}.{version // 10**5 % 100}, with {', '.join(targets)}"
     return f"CUDA {version // 1000}.{version % 1000 // 10}, with {', '.join(targets)}"
 

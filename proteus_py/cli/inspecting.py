@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..compiler.targets import is_amd
+from ..compiler.targets import AMDGPU, family_of
 from ..core.bundle import TypedCode, read_bundle
 from ..core.code_digest import code_digest
 from ..core.errors import CacheError, CompileError, ConfigError
@@ -51,7 +51,7 @@ def _item_text(item: object, stage: str | None) -> tuple[str, str] | None:
     if isinstance(item, TypedCode):
         return ("unoptimized", item.ir) if stage in (None, "unoptimized") else None
     if isinstance(item, Precompiled):
-        ptx = None if is_amd(item.target) else ptx_of(item)
+        ptx = None if family_of(item.target) is AMDGPU else ptx_of(item)
         compiled = Compiled(item.cubin, "", ptx, None, None, 0, 0, False, 0.0)
         texts = Texts(item.name, item.target, compiled, None)
     elif isinstance(item, NativeCode) and item.bitcode:

@@ -1,6 +1,5 @@
 """What each effort asks of LLVM and of nvJitLink. None of it changes how anything rounds."""
 
-import re
 from dataclasses import dataclass
 
 from ..core.effort import HIGH, LOW, MEDIUM
@@ -22,11 +21,3 @@ LEVELS = {
     MEDIUM: Level(2, 2, 60, 225, ("-Ofc=min", _SPLIT)),
     LOW: Level(1, 1, 0, 0, ("-Ofc=max", _SPLIT)),
 }
-
-LONG_MATH = r"@__nv_(?:a?(?:sin|cos|tan)|exp|log|pow|erf|[lt]gamma|cbrt|hypot|fmod)\w*"
-_LONG_CALL = re.compile(rf"(call .* {LONG_MATH}\([^()]*\))")
-
-
-def keep_math_calls(module: str) -> str:
-    """Each of these functions of libdevice is then compiled once, and not wherever it is used."""
-    return _LONG_CALL.sub(r"\1 noinline", module)

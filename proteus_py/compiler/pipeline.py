@@ -1,144 +1,160 @@
-"""One compile: specialize the IR and emit it. Runs in a worker, which LLVM may end."""
+"""One compile: a job's code is imported, taken through STEPS, and emitted by its back end.
 
-import contextlib
-import re
+It runs in a worker, since an error in LLVM may end the process.
+"""
+
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-import llvmlite.binding as llvm
-
-from ..core.candidate import read_tuning
-from ..core.directives import true_sizes
-from ..core.errors import CompileError
+from ..core.effort import HIGH, LOW
 from ..core.job import Compiled, Job
-from ..core.native import NativeCode, NativeJob
+from ..core.native import NativeJob
 from ..core.provenance import UNOPTIMIZED, Provenance
-from .directives import Bounds, with_true_shape
-from .emission import Linker, Output, emit
+from ..ir import Function
+from ..ir.syntax import has_backward_branch
+from .backends.interface import Backend, backend_for
+from .code import new_context
 from .figures import with_figures
-from .fold import shared_layout
-from .gpu_entry import extra_shared_bytes
-from .linking.links import links_of
-from .marks import watching_stages
-from .python_kernels import specialize_python
-from .targets import CPU, stand_in_for, target_for
+from .importers.interface import Importer
+from .importers.python import PythonImporter
+from .kernel import Kernel
+from .optimizer import inline_marked, optimize, tidy
+from .passes.assumed_sizes import check_assumed_sizes
+from .passes.fold_values import fold_values
+from .passes.import_table import read_imports_from_table
+from .passes.linkage import check_references
+from .passes.math_calls import keep_math_calls
+from .passes.narrow_integers import narrow_integers
+from .passes.share_neighbours import share_neighbours
+from .passes.share_strides import share_strides
+from .passes.shared_arrays import size_shared_arrays
+from .passes.unroll_table_loops import is_table, unroll_table_loops
+from .stage_timer import end_stage, timing_stages
+from .targets import stand_in_for
 
 if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
 
-_TENSOR_MAP_BYTES = 128
+Pass = Callable[[Kernel, Backend], object]
 
 
-def _calls(module: Any) -> bool:
-    """Whether it calls anything but LLVM's own functions and the runtime's."""
-    names = [function.name for function in module.functions]
-    return sum(not name.startswith(("llvm.", "proteus_")) for name in names) > 1
+def _on_functions(edit: Callable[[Function], None]) -> Pass:
+    def run(kernel: Kernel, _: Backend) -> None:
+        for function in kernel.code.ir.definitions:
+            edit(function)
+
+    return run
 
 
-@contextlib.contextmanager
-def _context_for(name: str) -> Iterator[Any]:
-    """One for each compile: a shared context renames types, and never frees constants."""
-    context = llvm.create_context()
-    try:
-        yield context
-    except (CompileError, RuntimeError) as error:
-        context.detach()  # a module may still be open, and would be freed twice
-        if isinstance(error, CompileError):
-            raise
-        raise CompileError(f"LLVM refuses the IR of {name}: {error}") from None
-    context.close()
+def _fold_values(kernel: Kernel, backend: Backend) -> None:
+    function = kernel.code.ir.function(kernel.function)
+    assert function
+    fold_values(function, kernel.known, backend.is_gpu)
+    kernel.has_tables = any(each.is_table for each in kernel.known)
 
 
-def _as_declared(output: Output, kernel: NativeCode, block: tuple[int, ...] | None) -> Output:
-    bounds = Bounds(kernel.directives, block, kernel.max_registers)
-    return replace(output, bounds=bounds, cache_options=kernel.cache_options)
+def _fold_launch(kernel: Kernel, backend: Backend) -> None:
+    for code in (kernel.code, *kernel.parts):
+        backend.fold_launch(code.ir, kernel.shape)
 
 
-def _check_tensor_maps(kernel: NativeCode, compiled: Compiled) -> Compiled:
-    """A launch from Python makes a struct of its parts, so __grid_constant__ cannot keep it among
-    the parameters. Only the instructions that take a tensor map can tell."""
-    ptx = compiled.ptx or ""
-    has_room = any(size >= _TENSOR_MAP_BYTES for size in kernel.argument_sizes)
-    if has_room and "__local_depot" in ptx and re.search(r"\.bulk\.(prefetch\.)?tensor\.", ptx):
-        raise CompileError(
-            f"{kernel.name} may take a tensor map by value, which a launch from Python cannot "
-            "pass; put the map in an array on the GPU, and take a pointer to it"
-        )
-    return compiled
+def _link(kernel: Kernel, backend: Backend) -> None:
+    """With all inlined into the entry point, every later pass sees the constants."""
+    if kernel.launcher:
+        kernel.parts.insert(0, kernel.code)
+        kernel.code = backend.adopt(kernel.launcher, kernel.code.context)
+        while kernel.parts:
+            kernel.code.link(kernel.parts.pop(0))
+        kernel.code.internalize([kernel.entry, *backend.kept_apart])
+        inline_marked(kernel.code)
 
 
-def _compile_python(job: Job, libdevice: str, linker: Linker) -> Compiled:
-    code = job.code
-    loaded = [builds for builds in code.linked if not isinstance(builds, str)]
-    natives = [builds[0] for builds in loaded]
-    if natives and not natives[0].bitcode:
-        from .cuda.stages import compile_cuda  # most workers never need it
-
-        return _check_tensor_maps(natives[0], compile_cuda(job, linker))
-    built = {build.architecture for builds in loaded for build in builds}
-    job = replace(job, target=target_for(built, job.target))
-    fastmath = code.fastmath or any(native.fastmath for native in natives)
-    output = Output(job.target, read_tuning(job.tuning), fastmath, links_of(code), code.line_info)
-    if natives and natives[0].is_kernel:
-        from .native.hosting import choose
-
-        kernel = choose(loaded[0], job.target)
-        job = with_true_shape(job, kernel.directives)
-        output = _as_declared(output, kernel, job.shape.block)
-    is_mixed = bool(natives or code.externals)
-    with _context_for(code.name) as context, specialize_python(job, libdevice, context) as module:
-        calls = is_mixed and _calls(module)
-        compiled = emit(module, output, libdevice, linker)
-    if natives:
-        _check_tensor_maps(natives[0], compiled)
-    if extra_shared_bytes(job) and (compiled.ptx or "").count(".extern .shared") > 1:
-        raise CompileError(
-            f"{code.name} has over 48 KiB of shared arrays, which lie where the code that it calls "
-            "takes its `extern __shared__` array to be; pass that code a pj.shared_array instead"
-        )
-    if job.target == CPU or not is_mixed:  # otherwise a callee may have shared memory of its own
-        compiled = replace(compiled, shared_bytes=shared_layout(job)[1])
-    return replace(
-        compiled,
-        extra_shared_bytes=extra_shared_bytes(job),
-        brief=code.is_function and not compiled.has_loops and not calls,
-    )
+def _unroll_table_loops(kernel: Kernel, _: Backend) -> None:
+    if kernel.tuning.effort == HIGH and any(map(is_table, kernel.code.view.variables)):
+        kernel.has_tables = not unroll_table_loops(kernel.code)
 
 
-def _compile_native(job: NativeJob, libdevice: str, linker: Linker) -> Compiled:
-    from .native.stages import read_job, specialize_native  # most workers never need it
-
-    code, target = read_job(job)
-    output = Output(target, read_tuning(job.tuning), code.fastmath, links_of(code))
-    block, grid = true_sizes(code.directives, job.block, job.grid)
-    job, output = replace(job, block=block, grid=grid), _as_declared(output, code, block)
-    with (
-        _context_for(code.name) as context,
-        specialize_native(job, code, target, libdevice, context) as module,
-    ):
-        return emit(module, output, libdevice, linker)
+def _keep_math_calls(kernel: Kernel, _: Backend) -> None:
+    if kernel.tuning.effort == LOW and not kernel.fastmath:  # a callee would not flush denormals
+        keep_math_calls(kernel.code.ir)
 
 
-def compile_job(job: "Job | NativeJob | CudaSurvey", libdevice: str, linker: Linker) -> Compiled:
+class Step(NamedTuple):
+    stage: str  # the stats give the time of each stage, and `diff` its text
+    run: Pass
+    is_for_gpus: bool = False  # and not for the CPU
+
+
+STEPS = (
+    Step("fold", _fold_values),
+    Step("fold", _fold_launch, is_for_gpus=True),
+    Step("fold", _link),
+    Step("fold", lambda kernel, _: check_assumed_sizes(kernel.code)),
+    Step("fold", lambda kernel, _: size_shared_arrays(kernel.code), is_for_gpus=True),
+    Step("prepare", lambda kernel, _: tidy(kernel.code), is_for_gpus=True),
+    Step("prepare", _on_functions(share_strides), is_for_gpus=True),
+    Step("prepare", _on_functions(narrow_integers), is_for_gpus=True),
+    Step("prepare", _unroll_table_loops, is_for_gpus=True),
+    Step("prepare", _keep_math_calls, is_for_gpus=True),
+    Step("prepare", lambda kernel, backend: backend.prepare(kernel)),
+    Step("prepare", lambda kernel, backend: backend.link_math(kernel.code, precise_sqrt=True)),
+    Step("optimize", lambda kernel, _: optimize(kernel.code, kernel.has_tables, kernel.tuning)),
+    Step("optimize", _on_functions(share_neighbours), is_for_gpus=True),
+    # The optimizer widens some clamps again.
+    Step("optimize", _on_functions(narrow_integers), is_for_gpus=True),
+    Step("optimize", lambda kernel, _: read_imports_from_table(kernel), is_for_gpus=True),
+    Step("optimize", lambda kernel, backend: backend.finish(kernel.code)),
+    Step("optimize", lambda kernel, backend: check_references(kernel, backend.is_gpu)),
+)
+
+
+def _compile(importer: Importer, backend: Backend) -> Compiled:
+    with new_context(backend.machine(), backend.is_gpu, importer.name) as context:
+        kernel = importer.read(backend, context)
+        for step, following in zip(STEPS, [*STEPS[1:], None], strict=True):
+            if backend.is_gpu or not step.is_for_gpus:
+                step.run(kernel, backend)
+            if following is None or following.stage != step.stage:
+                end_stage(step.stage, kernel.code)
+        compiled = backend.emit(kernel)
+        compiled = replace(compiled, has_loops=has_backward_branch(compiled.ir))
+        return importer.completed(compiled, kernel)
+
+
+def _importer_for(job: Job | NativeJob) -> Importer | None:
+    """None for CUDA source and LTO IR, which only NVIDIA's compiler can read."""
+    if isinstance(job, NativeJob):
+        from .importers.clang import ClangImporter  # most workers need only one importer
+
+        return ClangImporter(job)
+    is_ir = all(isinstance(each, str) or each[0].bitcode for each in job.code.linked)
+    return PythonImporter(job) if is_ir else None
+
+
+def compile_job(job: "Job | NativeJob | CudaSurvey", linker: str, libraries: str) -> Compiled:
+    """The paths are those that `toolchain.worker_tools` finds for the job's target."""
     if not isinstance(job, Job | NativeJob):
         from .cuda.stages import answer
 
-        return answer(job, linker())
+        return answer(job, linker, libraries)
     if older := stand_in_for(job.target):
-        compiled = compile_job(replace(job, target=older), libdevice, linker)
+        compiled = compile_job(replace(job, target=older), linker, libraries)
         return replace(compiled, binary=f"{compiled.ptx}\0".encode(), occupancy=None)
-    if job.tuning == UNOPTIMIZED:
-        from .unoptimized import unoptimized
-
-        return unoptimized(job, lambda plain: compile_job(plain, libdevice, linker))
-    start = time.perf_counter()
-    with watching_stages() as stages:
-        if isinstance(job, NativeJob):
-            compiled, block = _compile_native(job, libdevice, linker), job.block
-            compiled = Provenance(job).added_to(compiled)
+    start, wants_text = time.perf_counter(), job.tuning == UNOPTIMIZED
+    job = replace(job, tuning="") if wants_text else job
+    with timing_stages(keeps_texts=wants_text) as stages:
+        if importer := _importer_for(job):
+            compiled = _compile(importer, backend_for(importer.target, linker, libraries))
         else:
-            compiled, block = _compile_python(job, libdevice, linker), job.shape.block
+            from .cuda.stages import compile_cuda  # most workers never need it
+
+            assert isinstance(job, Job)
+            compiled = compile_cuda(job, linker, libraries)
+    if isinstance(job, NativeJob):
+        compiled = Provenance(job).added_to(compiled)
+    block = job.block if isinstance(job, NativeJob) else job.shape.block
     compiled = with_figures(compiled, job.target, block, stages.seconds)
-    return replace(compiled, seconds=time.perf_counter() - start)
+    text = stages.texts["fold"] if wants_text else compiled.ir
+    return replace(compiled, ir=text, seconds=time.perf_counter() - start)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from ..core.errors import CompileError
 
@@ -30,16 +31,32 @@ PTX_VERSIONS = {
 AMD_VERSIONS = {"gfx90a": 9010, "gfx942": 9402}
 
 _GPUS = (*PTX_VERSIONS, *AMD_VERSIONS)
-_FEATURES = re.compile(r"(?::(?:sramecc|xnack)[+-])+$")
+_FEATURES = re.compile(r"^(gfx\w+)(?::(?:sramecc|xnack)[+-])+$")
 
 
-def is_amd(target: str) -> bool:
-    return target.startswith("gfx")
+class Family(NamedTuple):
+    """The targets that one back end serves."""
+
+    name: str  # of its folder in `backends`
+    prefix: str  # of the targets' names
+    runs_older_code: bool = False  # that of any architecture with a lower number
+
+
+HOST, NVPTX, AMDGPU = FAMILIES = (
+    Family("cpu", CPU),
+    Family("nvptx", "sm_", runs_older_code=True),
+    Family("amdgpu", "gfx"),
+)
+
+
+def family_of(target: str) -> Family:
+    """A host function's architecture is empty."""
+    return next((family for family in FAMILIES if target.startswith(family.prefix)), HOST)
 
 
 def without_features(target: str) -> str:
     """ "gfx90a" for "gfx90a:sramecc+:xnack-". Our code runs with either setting of both."""
-    return _FEATURES.sub("", target) if is_amd(target) else target
+    return _FEATURES.sub(r"\1", target)
 
 
 def number_of(target: str) -> int:
@@ -50,12 +67,12 @@ def number_of(target: str) -> int:
 
 def best_for(architectures: Iterable[str], gpu: str) -> str | None:
     """The newest of those whose code the GPU can run."""
-    if is_amd(gpu):  # its code serves no other architecture
+    if not family_of(gpu).runs_older_code:
         return gpu if gpu in architectures else None
     fitting = [
         each
         for each in architectures
-        if not is_amd(each)
+        if family_of(each) is family_of(gpu)
         and number_of(each) <= number_of(gpu)
         and (each == gpu + "a" or not each.endswith("a"))
     ]

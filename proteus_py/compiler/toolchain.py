@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core import abi, version
 from ..core.errors import CompileError
-from .targets import CPU, PTX_VERSIONS, is_amd
+from .targets import AMDGPU, CPU, PTX_VERSIONS, family_of
 
 _CPU_LINES = {
     "vendor_id",
@@ -86,8 +86,8 @@ def cuda_tools() -> tuple[str, str]:
 
 def worker_tools(target: str) -> tuple[str, str]:
     """What a worker is told: nvJitLink and libdevice, or only the folder of ROCm's libraries."""
-    if is_amd(target):
-        from .amd.rocm import libraries_folder
+    if family_of(target) is AMDGPU:
+        from .backends.amdgpu.rocm import libraries_folder
 
         return "", libraries_folder()
     return ("", "") if target == CPU else cuda_tools()
@@ -95,8 +95,8 @@ def worker_tools(target: str) -> tuple[str, str]:
 
 def _gpu_files(target: str) -> tuple[str, ...]:
     """The linker, and then the libraries."""
-    if is_amd(target):
-        from .amd.rocm import rocm_files
+    if family_of(target) is AMDGPU:
+        from .backends.amdgpu.rocm import rocm_files
 
         return rocm_files()
     return () if target == CPU else cuda_tools()
@@ -140,7 +140,8 @@ def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
 @functools.cache
 def tools(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
-    sources = [*sorted(Path(__file__).parent.rglob("*.py")), Path(abi.__file__)]
+    folders = (Path(__file__).parent, Path(__file__).parent.parent / "ir")
+    sources = [*sorted(path for each in folders for path in each.rglob("*.py")), Path(abi.__file__)]
     files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
     name = (
         f"proteus-py {version.__version__} {_digest(*(path.read_bytes() for path in sources))}, "

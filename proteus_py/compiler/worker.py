@@ -4,7 +4,6 @@ Its start is on the clock of the first launch, so the order of its imports matte
 """
 
 import contextlib
-import functools
 import gc
 import os
 import select
@@ -15,42 +14,13 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import CompileError
-from .jitlink import JitLink
+from .backends.nvptx.jitlink import start_linker
 
 if TYPE_CHECKING:
     from ..core.job import Compiled, Job
     from ..core.native import NativeJob
 
-_EMPTY_PTX = ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }"
 _CHECK_SECONDS = 0.05
-
-
-class _Linker(threading.Thread):
-    """nvJitLink's first link is slow, so it makes one while LLVM loads."""
-
-    def __init__(self, path: str, libdevice: str) -> None:
-        super().__init__(daemon=True)
-        self._paths = path, libdevice
-        self._linker: JitLink | None = None
-        self.start()
-
-    def run(self) -> None:
-        with contextlib.suppress(OSError):  # `ready` will say so
-            self._linker = JitLink(*self._paths)
-            self._linker.link(_EMPTY_PTX, "sm_90")
-
-    def ready(self) -> JitLink:
-        self.join()
-        try:
-            return self._linker or JitLink(*self._paths)
-        except OSError as error:
-            from .toolchain import NEEDS_CUDA
-
-            raise CompileError(f"{NEEDS_CUDA} ({error})") from None
-
-
-def _no_linker() -> JitLink:
-    raise CompileError("the request for a GPU's code names no nvJitLink")
 
 
 def _end_with_program() -> None:
@@ -94,9 +64,6 @@ def _limited(seconds: float, memory_bytes: float) -> Iterator[None]:
         done.set()
 
 
-_linker_at = functools.cache(_Linker)
-
-
 def compile_here(
     job: "Job | NativeJob",
     linker_path: str,
@@ -111,9 +78,8 @@ def compile_here(
 
         raise CompileError(f"{NEEDS_LLVM} ({str(error).splitlines()[0]})") from None
 
-    ready = _linker_at(linker_path, libdevice).ready if linker_path else _no_linker
     with _limited(seconds or float("inf"), memory_bytes or float("inf")):
-        return compile_job(job, libdevice, ready)
+        return compile_job(job, linker_path, libdevice)
 
 
 def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> None:
@@ -123,7 +89,7 @@ def serve(answer: Callable[[Any], object], linker_path: str, libdevice: str) -> 
     sys.setswitchinterval(1e-4)  # the linker's thread needs the GIL often, and only briefly
     threading.Thread(target=_end_with_program, daemon=True).start()
     if linker_path:
-        _linker_at(linker_path, libdevice)
+        start_linker(linker_path, libdevice)
     with contextlib.suppress(ImportError, OSError):  # the first reply will say so
         from . import pipeline  # noqa: F401 (LLVM loads while the first request is on its way)
     from ..core import job  # noqa: F401 (so that a request can be unpacked even without LLVM)

@@ -2,7 +2,7 @@
 
 A kernel's IR defines BODY, which runs one thread. Its first argument points to the thread's
 slots, of 8 bytes each, which the specializer fills in the way of the target. The body may call
-functions named `proteus.*`, which compiler/support.py defines for each target.
+functions named `proteus.*`, which compiler/backends/operations.py defines for each target.
 """
 
 BODY = "proteus.body"
@@ -34,6 +34,11 @@ LOG_CAPACITY = 1 << 20
 NARROW_LIMIT = 1 << 30
 # So are Python ints below this, which leaves room for an index to add a few multiples of them.
 NARROW_NUMBER_LIMIT = 1 << 27
+
+
+def identifier(name: str) -> str:
+    """PTX takes only ASCII letters and digits."""
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
 
 
 def slot_offset(name: str) -> int:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+
+from .job import Job
 
 _DIRECTIVE = re.compile(r"//.*|\.(pragma\s[^;]*;|\w+)([^./]*)")
 _UNDERSTOOD = re.compile(
@@ -34,3 +37,10 @@ def true_sizes(
     if "blocksareclusters" in directives or unknown_directive(text):
         return sizes_in(directives.get("reqntid", "")), (None,) * len(grid)
     return block, tuple(grid)
+
+
+def with_true_shape(job: Job, declared: str) -> Job:
+    shape = job.shape
+    block, grid = true_sizes(declared, shape.block, shape.grid)
+    narrow = shape.narrow and (block, grid) == (shape.block, shape.grid)
+    return replace(job, shape=replace(shape, block=block, grid=grid, narrow=narrow))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .abi import TRAILER_BYTES
+from .abi import TRAILER_BYTES, identifier
 from .link_input import External, LinkInput
 from .native import NativeCode
 from .packing import pack, packable
@@ -47,8 +47,8 @@ class KernelCode:
 
     @property
     def symbol(self) -> str:
-        """PTX takes only ASCII, and the prefix keeps a kernel named `exp` apart from libm's."""
-        return "pj_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in self.name)
+        """The prefix keeps a kernel named `exp` apart from libm's function."""
+        return "pj_" + identifier(self.name)
 
     @property
     def parameter_bytes(self) -> int:
@@ -101,13 +101,13 @@ class Job:
 class Compiled:
     binary: bytes  # a cubin, PTX for a GPU newer than the toolchain, or an object for this CPU
     ir: str
-    ptx: str | None
-    registers: int | None
-    spill_bytes: int | None
-    shared_bytes: int
-    extra_shared_bytes: int  # the part of shared_bytes that a launch has to ask for
-    brief: bool  # it has no loop
-    seconds: float
+    ptx: str | None = None
+    registers: int | None = None
+    spill_bytes: int | None = None
+    shared_bytes: int = 0
+    extra_shared_bytes: int = 0  # the part of shared_bytes that a launch has to ask for
+    brief: bool = False  # it has no loop
+    seconds: float = 0.0
     has_loops: bool = True  # once it is optimized
     may_wait: bool = True  # a block may wait for another, so it matters how many run at once
     # For the stats alone. None is unknown.

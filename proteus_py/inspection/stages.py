@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..cache.disk import disk_cache
 from ..compiler.pool import compile_in_worker
-from ..compiler.targets import CPU, is_amd, number_of
+from ..compiler.targets import CPU, NVPTX, family_of, number_of
 from ..compiler.toolchain import toolchain
 from ..core.errors import CompileError, ConfigError
 from ..core.job import Compiled, Job
@@ -99,7 +99,7 @@ class Texts:
 def generic_texts(code: NativeCode) -> Texts:
     """With nothing folded."""
     target = code.architecture if code.is_kernel else CPU
-    if target != CPU and not is_amd(target) and number_of(target) < number_of(_OLDEST):
+    if family_of(target) is NVPTX and number_of(target) < number_of(_OLDEST):
         target = _OLDEST
     job = NativeJob(pack(code), (None,) * len(code.folds), None, (None,) * 3, target)
     return Texts(code.name, job.target, _compiled(job, code.name), Provenance(job))

@@ -11,7 +11,7 @@
 LLVM stays the verifier, the optimizer and the code generator.
 """
 
-from . import types
+from . import syntax, types
 from .attributes import NO_ATTRIBUTES, Attributes
 from .builder import Builder
 from .instructions import FAST_MATH, FLOAT_BINARY, INTEGER_BINARY, Block, Call, Instruction, Unknown
@@ -36,6 +36,7 @@ from .values import (
     Value,
     byte_string,
     integer,
+    is_zero,
     literal,
 )
 
@@ -73,11 +74,13 @@ __all__ = [
     "byte_string",
     "globals_in",
     "integer",
+    "is_zero",
     "literal",
     "parse_into",
     "parse_module",
     "parse_type",
     "print_function",
     "print_module",
+    "syntax",
     "types",
 ]

@@ -7,7 +7,7 @@ from .attributes import NO_ATTRIBUTES, Attributes, take_attribute
 from .instructions import FLOAT_BINARY, INTEGER_BINARY, Block, Call, Instruction, Unknown
 from .module import Function
 from .reader import FLAGS, Reader
-from .syntax import ParseError, join, take_group, unquoted
+from .syntax import ParseError, join, spelled, take_group, unquoted
 from .types import I1, LABEL, PTR, UNKNOWN, VOID, Type
 from .values import CASTS, Literal, Value
 
@@ -45,6 +45,8 @@ class BodyParser(Reader):
         return stand_in
 
     def _block(self, spelling: str) -> Block:
+        if spelling[1] == '"' and not spelling[2].isdigit():  # the quotes may not be needed
+            spelling = "%" + spelled(unquoted(spelling[1:]))[1:]
         block = self._defined.get(spelling)
         if not isinstance(block, Block):
             block = self._defined[spelling] = Block(self.local_name(spelling))
@@ -268,8 +270,9 @@ class BodyParser(Reader):
             stand_in = awaited.pop(result, Value(UNKNOWN))
             made.type = stand_in.type
             stand_in.replace_with(made)
-        if awaited:
-            raise ParseError(f"{min(awaited)} is not defined")
+        empty = [name for name, each in defined.items() if type(each) is Block and not each.first]
+        if awaited or empty:
+            raise ParseError(f"{min([*awaited, *empty])} is not defined")
         return blocks
 
 

@@ -5,6 +5,7 @@ from typing import Self, TypeVar
 
 from .attributes import NO_ATTRIBUTES
 from .instructions import Block, Call, Instruction
+from .layout import DataLayout
 from .module import Function, Module
 from .types import I1, I8, I64, PTR, VOID, Type
 from .values import Expression, InlineAssembly, Value, integer
@@ -87,9 +88,10 @@ class Builder:
         return self.insert(made, flags)
 
     def alloca(self, element: Type, align: int = 0) -> Instruction:
-        made = Instruction("alloca", PTR)
+        """Returns a flat pointer, even where the stack has an address space of its own."""
+        made = self.insert(Instruction("alloca", DataLayout(self.module).stack_pointer))
         made.element, made.align = element, align
-        return self.insert(made)
+        return made if made.type is PTR else self.cast("addrspacecast", made, PTR)
 
     def load(self, type_: Type, address: Value, align: int = 0) -> Instruction:
         made = Instruction("load", type_, (address,))

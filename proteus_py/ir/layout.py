@@ -3,7 +3,7 @@
 from .instructions import Instruction
 from .module import Module
 from .parser import parse_type
-from .types import Type, struct
+from .types import PTR, Type, pointer, struct
 from .values import Expression, Integer, Value
 
 _DEFAULTS = "p0:64:64-i1:8-i8:8-i16:16-i32:32-i64:32-f16:16-f32:32-f64:64-f128:128"
@@ -19,9 +19,12 @@ class DataLayout:
     def __init__(self, module: Module) -> None:
         self._types = module.types
         self._rules: dict[str, list[int]] = {}
+        self.stack_pointer = PTR  # the type of an alloca
         for rule in f"{_DEFAULTS}-{module.data_layout}".split("-"):
             name, *numbers = rule.split(":")
-            if numbers and name[0] in "pifv":
+            if name.startswith("A"):
+                self.stack_pointer = pointer(int(name[1:]))
+            elif numbers and name[0] in "pifv":
                 self._rules["p0" if name == "p" else name] = [int(n) // 8 for n in numbers]
         self._structs: dict[Type, tuple[list[int], int, int]] = {}
 

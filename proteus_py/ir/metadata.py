@@ -48,10 +48,15 @@ class Metadata(dict[str, str]):
         text = self.get(node, node)
         return unquoted(text[3 : text.index('"', 4) + 1]) if text.startswith('!{!"') else ""
 
-    def add_loop(self, hints: Iterable[str]) -> str:
-        """A node for `llvm.loop`. Each hint is the inside of a tuple, as in '!"name", i32 1'."""
+    def relabel(self, name: str, label: str) -> None:
+        self.set_operands(name, [f'!"{label}"', *self.operands(name)[1:]])
+
+    def add_loop(self, hints: Iterable[str], besides: str | None = None) -> str:
+        """A node for `llvm.loop`, with all that the node `besides` has. Each hint is the inside of
+        a tuple, as in '!"name", i32 1'."""
+        kept = self.operands(besides)[1:] if besides else []
         self[name := self._new_name()] = ""
-        self[name] = "distinct " + _tuple([name, *(self.add([hint]) for hint in hints)])
+        self[name] = "distinct " + _tuple([name, *kept, *(self.add([hint]) for hint in hints)])
         return name
 
     def loop_hints(self, node: str | None) -> set[str]:

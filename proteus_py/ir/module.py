@@ -226,6 +226,12 @@ class Function(Global):
         leave the body unparsed."""
         return word in self.body if self.body else bool(self._blocks)
 
+    def attachments(self, kind: str) -> list[str]:
+        """That kind of metadata, of each instruction that has it. The body is not parsed for it."""
+        if self.body:
+            return re.findall(rf", !{re.escape(kind)} (![0-9]+)", self.body)
+        return [each.metadata[kind] for each in self.instructions() if kind in each.metadata]
+
     def parse_uses_of(self, spelling: str) -> None:
         if self.text and self.text.count("@") > 1:  # it has a personality
             self.parse()
@@ -344,6 +350,8 @@ class Module:
 
     def rename(self, names: Mapping[Global, str]) -> None:
         """Names may be exchanged. Text that is not parsed yet stays so."""
+        if not names:
+            return
         order = list(self.globals.values())
         if len({names.get(each, each.name) for each in order}) < len(order):
             raise ValueError("two globals would have one name")
@@ -358,10 +366,18 @@ class Module:
         self.respell_in_metadata(spellings)
         for each, name in names.items():
             vars(each).update(name=name, spelling=spelled(name))
-            for call in each._users or ():
+            for call in list(each._users or ()):
                 if isinstance(call, Call):
                     call.set_operands(call.operands)  # it may have become an intrinsic's
         self.globals = {each.name: each for each in order}
+
+    def merge(self, declaration: Global, name: str) -> None:
+        """Renames it. If that name is taken, its uses go to the global that has the name."""
+        if (other := self.globals.get(name)) is None:
+            self.rename({declaration: name})
+        elif other is not declaration:
+            declaration.replace_with(other)
+            declaration.erase()
 
     def respell_in_metadata(self, spellings: Mapping[str, str]) -> None:
         for name, text in self.metadata.items():

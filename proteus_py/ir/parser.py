@@ -166,6 +166,8 @@ def parse_into(module: Module, text: str) -> None:
             name, _, node = line.partition(" = ")
             module.metadata[name] = node
         elif line.startswith(("define ", "declare ")):
+            if text.startswith("{\n", start):  # as the Python front end writes it
+                line, stop, start = line + " {", start + 1, start + 2
             function = module.add(Function.unparsed(_spelling_in(line), line, _parse_header))
             body = ""
             if line.startswith("define "):

@@ -7,6 +7,7 @@ _NAME = r'(?:[-\w$.]+|"[^"]*")'
 _TOKEN = re.compile(r'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{}<>"=;]+|[^\r])')
 # A string is matched whole, and comes back empty, so that nothing in it counts as a name.
 _REFERENCE = re.compile(rf'([%@]{_NAME}|![0-9]+)|"[^"]*"')
+_FLOW = re.compile(rf"\n(define) |\n({_NAME}):|label %({_NAME})")
 _PLAIN_NAME = re.compile(r"[-a-zA-Z._][-\w.]*|[0-9]+", re.ASCII)
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
 _SPELLINGS = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in range(256)]
@@ -57,6 +58,19 @@ def join(tokens: Iterable[str]) -> str:
 def references(text: str) -> list[str]:
     """The globals, named types, local values and metadata nodes in a text, as it spells them."""
     return [name for name in _REFERENCE.findall(text) if name]
+
+
+def has_backward_branch(module: str) -> bool:
+    """Whether any branch, in IR as LLVM prints it, goes to a block at or before its own. Without
+    one there is no loop."""
+    seen: set[str] = set()
+    for start, label, target in _FLOW.findall(module):
+        if target and target in seen:
+            return True
+        if start:
+            seen.clear()
+        seen.add(label)
+    return False
 
 
 def with_references_renamed(text: str, names: Mapping[str, str]) -> str:

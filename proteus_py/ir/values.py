@@ -108,6 +108,12 @@ def byte_string(data: bytes) -> Literal:
     return Literal(types.array(len(data), I8), "c" + quoted(data))
 
 
+def is_zero(value: Value) -> bool:
+    """Whether it is a constant all of whose bits are zero, as LLVM spells one."""
+    return isinstance(value, Literal) and value.spelling in _ZEROS
+
+
+_ZEROS = ("zeroinitializer", "null", "0", "false", "0.000000e+00")
 TRUE, FALSE, NULL = integer(types.I1, 1), integer(types.I1, 0), literal(PTR, "null")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ..compiler.pool import compile_in_worker
-from ..compiler.targets import is_amd
+from ..compiler.targets import family_of
 from ..core.bundle import TypedCode
 from ..core.config import settings
 from ..core.errors import CompileError, ProteusWarning
@@ -62,7 +62,9 @@ def _of_its_maker(item: Item, targets: Sequence[str]) -> list[str]:
     """A Python kernel is for any GPU, a CUDA kernel for NVIDIA's and a HIP kernel for AMD's."""
     if isinstance(item, TypedCode):
         return list(targets)
-    return [t for t in targets if any(is_amd(t) == is_amd(code.architecture) for code in item)]
+    return [
+        t for t in targets if any(family_of(t) is family_of(code.architecture) for code in item)
+    ]
 
 
 def precompile(items: Iterable[Item], targets: Sequence[str]) -> list[Precompiled]:

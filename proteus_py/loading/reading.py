@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import _runtime
-from ..compiler.targets import is_amd
+from ..compiler.targets import NVPTX, family_of
 from ..core import fortran
 from ..core.bundle import bundle_in_file, read_bundle
 from ..core.errors import CompileError, ConfigError
@@ -36,7 +36,7 @@ def _for_this_gpu(flags: list[str]) -> list[str]:
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}
     return [
         *flags,
-        *(f"--offload-arch={target}" for target in sorted(targets) if not is_amd(target)),
+        *(f"--offload-arch={target}" for target in sorted(targets) if family_of(target) is NVPTX),
     ]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import proteus_py as pj
 from proteus_py.compiler import toolchain
-from proteus_py.compiler.amd import rocm as finding
+from proteus_py.compiler.backends.amdgpu import rocm as finding
 from proteus_py.compiler.targets import best_for
 
 X = np.ones(256, np.float32)

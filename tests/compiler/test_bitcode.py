@@ -6,7 +6,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 
-from proteus_py.compiler.bitcode import Library
+from proteus_py import ir
+from proteus_py.compiler.backends.nvptx.bitcode_library import Library
 from proteus_py.compiler.toolchain import cuda_tools
 
 CHAIN = """
@@ -23,7 +24,12 @@ def definitions(module):
     return {name: re.sub(r"[#!]\d+|; preds.*", "", text) for text, name in found}
 
 
+def exported(excerpt):
+    return {each.name for each in excerpt.definitions if not each.is_local}
+
+
 def parsed(excerpt):
+    excerpt = ir.print_module(excerpt)
     with llvm.create_context() as context, llvm.parse_assembly(excerpt, context) as module:
         module.verify()
         return definitions(module)
@@ -36,8 +42,8 @@ def test_every_function_of_libdevice_is_as_in_the_whole():
     library, public = Library(data), [name for name in whole if name.startswith("__nv_")]
     assert len(public) > 300
     for names in (set(public[start::7]) for start in range(7)):
-        excerpt, exported = library.excerpt(names)
-        assert exported == names
+        excerpt = library.excerpt(names)
+        assert exported(excerpt) == names
         assert names <= parsed(excerpt).keys()
         assert parsed(excerpt).items() <= whole.items()
 
@@ -50,7 +56,7 @@ def test_the_other_functions_of_libdevice_are_not_read(monkeypatch):
         return module
 
     monkeypatch.setattr(llvm, "parse_bitcode", measured)
-    assert parsed(library.excerpt({"__nv_expf"})[0]).keys() == {"__nv_expf"}
+    assert parsed(library.excerpt({"__nv_expf"})).keys() == {"__nv_expf"}
     assert 0 < sum(sizes) < 5000  # of about 60,000 lines
 
 
@@ -61,6 +67,6 @@ def test_the_other_functions_of_libdevice_are_not_read(monkeypatch):
 def test_an_excerpt_has_what_is_called_and_nothing_else(asked, defined):
     with llvm.create_context() as context, llvm.parse_assembly(CHAIN, context) as module:
         whole, library = definitions(module), Library(module.as_bitcode())
-    excerpt, exported = library.excerpt({asked})
+    excerpt = library.excerpt({asked})
     assert parsed(excerpt) == {name: whole[name] for name in defined}
-    assert exported == defined - {"hidden"}
+    assert exported(excerpt) == defined - {"hidden"}

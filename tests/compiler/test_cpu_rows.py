@@ -7,11 +7,11 @@ import runpy
 
 import numpy as np
 import pytest
+from ir_passes import function_in
 
 import proteus_py as pj
 from kernels import classics, filter2d
-from proteus_py.compiler.listing import take_function
-from proteus_py.compiler.lockstep import in_lockstep
+from proteus_py.compiler.backends.cpu.lockstep import run_in_lockstep
 
 SIZES = [1, 2, 3, 7, 8, 9, 17, 33, 64, 131]
 LIMITS = [0, 1, -1, 3, 20, 69, 70, 71, -40, 2**31, 2**63 - 1, 2**63 - 30, -(2**63), 25 - 2**63]
@@ -231,8 +231,9 @@ loop:
   br i1 %more, label %loop, label %end
 end:
   ret void
-}}"""
-    assert (in_lockstep(take_function(text, "f")[0], "%x") is not None) == is_shared
+}}
+declare float @{callee}(float) willreturn memory(none)"""
+    assert run_in_lockstep(function_in(text)) == is_shared
 
 
 def test_a_body_with_many_loops_stays_a_function_of_its_own(tmp_path):

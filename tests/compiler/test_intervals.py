@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from proteus_py.compiler import intervals
+from proteus_py.compiler.analysis import intervals
 
 ORDERS = ("lt", "le", "gt", "ge")
 PREDICATES = ["eq", "ne", *(sign + order for sign in "su" for order in ORDERS)]

@@ -9,10 +9,10 @@ import re
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from ir_passes import after_pass, function_in
 
-from proteus_py.compiler.listing import take_function
-from proteus_py.compiler.narrow import narrow
-from proteus_py.compiler.ranges import Ranges
+from proteus_py.compiler.analysis.ranges import Ranges
+from proteus_py.compiler.passes.narrow_integers import narrow_integers
 
 SMALL = [0, 1, -1, 2, -2, 3, 7, 31, 32, 255, 46340, 46341, -46341, 65536]
 EDGES = [
@@ -156,7 +156,7 @@ def machine():
 def after_passes(text, *names):
     module, manager = llvm.parse_assembly(text), llvm.create_new_module_pass_manager()
     module.verify()
-    for name in (*names, "instruction_namer"):
+    for name in names:
         getattr(manager, f"add_{name}_pass")()
     manager.run(module, llvm.create_pass_builder(machine(), llvm.create_pipeline_tuning_options()))
     return str(module)
@@ -185,7 +185,7 @@ def test_narrowed_programs_give_the_same_numbers(passes):
     before = after = ""
     for seed in range(120):
         wide = after_passes(str(Program(seed)), "sroa", *passes)
-        narrowed = narrow(wide)
+        narrowed = after_pass(narrow_integers, wide)
         # Combining acts on the promises that the new instructions make, such as `nsw`.
         combined = after_passes(narrowed, "instruction_combine")
         expected = results(wide, inputs)
@@ -224,9 +224,13 @@ end:
 """
 
 
+def intervals_in(text):
+    ranges = Ranges(function_in(after_passes(text)))
+    return {f"%{each.name}": ranges.anywhere(each) for each in ranges.instructions if each.name}
+
+
 def test_loops_and_guards_bound_values_only_where_they_hold():
-    ranges = Ranges(take_function(after_passes(COUNTING), "f")[0])
-    found = {name: ranges.of(each) for name, each in ranges.definitions.items()}
+    found = intervals_in(COUNTING)
     assert found["%i"] == (0, 998)
     assert found["%inside"] == (-98, 0)
     assert found["%joined"] == (-98, 998)
@@ -237,11 +241,10 @@ def test_loops_and_guards_bound_values_only_where_they_hold():
 @pytest.mark.parametrize(("end", "greatest"), [(81, 78), (80, 2**63 - 1), (-3, 2**63 - 1)])
 def test_an_exit_on_equality_bounds_a_counter_only_if_it_is_reached(end, greatest):
     text = COUNTING.replace("%i, 1", "%i, 3").replace("slt i64 %next, %n", f"ne i64 %next, {end}")
-    ranges = Ranges(take_function(after_passes(text), "f")[0])
-    assert ranges.of(ranges.definitions["%i"]) == (0, greatest)
+    assert intervals_in(text)["%i"] == (0, greatest)
 
 
 def test_dead_blocks_and_branch_weights_leave_valid_ir():
-    narrowed = after_passes(narrow(after_passes(COUNTING)))
+    narrowed = after_passes(after_pass(narrow_integers, after_passes(COUNTING)))
     assert count("phi", narrowed) == 2
     assert "%outside = mul i64" in narrowed

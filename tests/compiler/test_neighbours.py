@@ -8,9 +8,10 @@ import re
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
+from ir_passes import after_pass
 
 from kernels.suite import rivals, wave
-from proteus_py.compiler.neighbours import share_neighbours
+from proteus_py.compiler.passes.share_neighbours import share_neighbours
 
 
 @pytest.mark.parametrize("rival", [rivals.specialized, rivals.unspecialized])
@@ -61,7 +62,7 @@ def test_shared_addresses_are_the_same_addresses():
     llvm.initialize_native_asmprinter()
     count, u = 600, np.arange(1 << 19, dtype=np.int32)
     written = random_loads(random.Random(0).choice, count)
-    shared, results = share_neighbours(written), []
+    shared, results = after_pass(share_neighbours, written), []
     assert shared.count("getelementptr i8") > count // 5
     for text in written, shared:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(opt=0)
@@ -84,7 +85,9 @@ def test_shared_addresses_are_the_same_addresses():
     ],
 )
 def test_an_address_is_shared_only_where_the_distance_is_certain(step, first_use, is_shared):
-    shared = share_neighbours(f"""define void @f(ptr %u, i32 %x) {{
+    shared = after_pass(
+        share_neighbours,
+        f"""define void @f(ptr %u, i32 %x) {{
 start:
   %i = zext nneg i32 %x to i64
   %p = getelementptr inbounds [8 x i8], ptr %u, i64 %i
@@ -93,6 +96,7 @@ start:
   %j = sext i32 %y to i64
   %q = getelementptr inbounds [8 x i8], ptr %u, i64 %j
   ret void
-}}""")
+}}""",
+    )
     expected = "i8, ptr %p, i64 24" if is_shared else "inbounds [8 x i8], ptr %u, i64 %j"
     assert re.findall("%q = getelementptr (.*)", shared) == [expected]

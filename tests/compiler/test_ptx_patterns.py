@@ -7,9 +7,9 @@ import pytest
 
 import proteus_py as pj
 from kernels import classics, filter2d
-from proteus_py.compiler import envelope, jitlink
-from proteus_py.compiler.errata import avoid_errata
-from proteus_py.compiler.jitlink import JitLink
+from proteus_py.compiler.backends.nvptx import envelope, jitlink
+from proteus_py.compiler.backends.nvptx.errata import avoid_errata
+from proteus_py.compiler.backends.nvptx.jitlink import JitLink
 from proteus_py.compiler.targets import PTX_VERSIONS
 from proteus_py.compiler.toolchain import cuda_tools
 from proteus_py.core.link_input import LTO_IR, LinkInput

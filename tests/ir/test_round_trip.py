@@ -53,6 +53,7 @@ def test_cpp_with_debug_info(clangxx, level):
         "define i32 @f() {\nret i32 %missing\n}",
         "define i32 @f() {\n%a = load i32\n}",
         "define void @f() {\ncall void @missing()\n}",
+        "define void @f() {\nbr label %nowhere\n}",
         "what is this",
     ],
 )

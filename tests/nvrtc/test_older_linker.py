@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from proteus_py.compiler.backends.nvptx.jitlink import JitLink
 from proteus_py.compiler.cuda import survey
-from proteus_py.compiler.jitlink import JitLink
 from proteus_py.compiler.toolchain import cuda_tools
 from proteus_py.core.cuda_kernel import CudaSurvey
 from proteus_py.core.cuda_source import CudaSource

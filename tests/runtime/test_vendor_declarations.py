@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from toolchains import ROOT, require, run
 
-from proteus_py.compiler import jitlink
+from proteus_py.compiler.backends.nvptx import jitlink
 from proteus_py.core import link_input
 from proteus_py.devices import arrays, driver
 

@@ -3,31 +3,34 @@
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ...core import abi
 from ...core.candidate import read_tuning
 from ...core.cuda_kernel import CudaKernel, CudaSurvey
 from ...core.cuda_source import CudaSource
+from ...core.directives import with_true_shape
 from ...core.effort import HIGH
 from ...core.errors import CompileError
 from ...core.job import Compiled, Job, Shape
 from ...core.link_input import LinkInput
 from ...core.packing import pack
+from ..backends.nvptx.directives import Bounds, with_directives
+from ..backends.nvptx.errata import avoid_errata
+from ..backends.nvptx.jitlink import TOO_NEW, JitLink, linker_at
 from ..cuda_toolkit import find_toolkit
-from ..directives import Bounds, with_directives, with_true_shape
-from ..errata import avoid_errata
-from ..jitlink import TOO_NEW, JitLink
 from ..levels import LEVELS
-from ..marks import mark
 from ..nvrtc import translate
-from ..targets import PTX_VERSIONS, best_for, is_amd
+from ..stage_timer import end_stage
+from ..targets import CPU, PTX_VERSIONS, best_for
 from .entry_point import call_of, entry_point
 from .marks import IGNORING
 from .names import demangled
 from .ptx import COMPILERS_OWN, SYMBOL, Addresses, functions_in, has_loop, reached_from
 from .splice import Splice
 from .survey import as_input, directives_for, find_kernels, with_prelude
+from .tensor_maps import check_tensor_maps
 
 # Every kernel becomes a function that the entry point can call. Its bounds return in the PTX.
 _AS_FUNCTIONS = (
@@ -56,10 +59,10 @@ def _target_for(kernel: CudaKernel, target: str) -> str:
     """Code for one architecture alone, as sm_90a is, runs on the GPU that has its number."""
     if kernel.architecture == target + "a":
         return kernel.architecture
-    if is_amd(target):
-        raise CompileError(f"{kernel.name}: CUDA runs only on NVIDIA's GPUs; load it as HIP")
-    if target not in PTX_VERSIONS:
+    if target == CPU:
         raise CompileError(f"{kernel.name} is a CUDA kernel, and cannot be compiled for {target}")
+    if target not in PTX_VERSIONS:
+        raise CompileError(f"{kernel.name}: CUDA runs only on NVIDIA's GPUs; load it as HIP")
     if (
         kernel.lto_ir
         and target != kernel.architecture
@@ -158,7 +161,7 @@ def _specialize(
 
     if source := kernel.source:
         text = entry_point(job, kernel, call_of(kernel))
-        mark("prepare", text)
+        end_stage("prepare", text)
         whole = with_prelude(source, _AS_FUNCTIONS, text)
         try:
             ptx = optimized(translate(toolkit, whole, target, [_QUIET, *lines]).code)
@@ -173,10 +176,10 @@ def _specialize(
             raise CompileError(f"the LTO IR has no {kernel.name} for {target}")
         splice = Splice(function, kernel.name)
         text = entry_point(job, kernel, splice.ending())
-        mark("prepare", text)
+        end_stage("prepare", text)
         entry = translate(toolkit, CudaSource(kernel.name, text), target, lto=False).code
         ptx = splice.joined(module, entry.decode(), symbol)
-    mark("optimize", text)
+    end_stage("optimize", text)
     return text, _without_directives(_without_unused_variables(ptx), symbol)
 
 
@@ -195,10 +198,10 @@ def _checked(
     return text, ptx, HIGH
 
 
-def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
+def compile_cuda(job: Job, linker_path: str, libdevice: str) -> Compiled:
     kernel, tuning = job.code.linked[0][0], read_tuning(job.tuning)
     assert isinstance(kernel, CudaKernel)
-    target, linker = _target_for(kernel, job.target), ready()
+    target, linker = _target_for(kernel, job.target), linker_at(linker_path, libdevice)
     declared = _declared(kernel, target, linker)
     job = with_true_shape(job, declared)
     text, ptx, effort = _checked(job, kernel, target, linker, tuning.effort)
@@ -216,15 +219,15 @@ def compile_cuda(job: Job, ready: Callable[[], JitLink]) -> Compiled:
     limits = _REGISTER_LIMIT.findall(" ".join(kernel.options))
     bounds = Bounds(declared, job.shape.block, int(limits[-1]) if limits else 0)
     ptx = with_directives(avoid_errata(_fold_launch(ptx, job.shape)), tuning, bounds)
-    mark("emit", ptx)
+    end_stage("emit", ptx)
     options = [*LEVELS[tuning.effort].link_options, *_line_options(job, kernel)]
     linked = linker.link(ptx, target, options, cubins)
-    mark("assemble")
+    end_stage("assemble")
     sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
-    return Compiled(
-        linked.cubin, text, ptx, *sizes, 0, False, 0, has_loop(ptx), stack_bytes=linked.stack_bytes
-    )
+    compiled = Compiled(linked.cubin, text, ptx, *sizes, stack_bytes=linked.stack_bytes)
+    check_tensor_maps(kernel, compiled)
+    return replace(compiled, has_loops=has_loop(ptx))
 
 
-def answer(survey: CudaSurvey, linker: JitLink) -> Compiled:
-    return Compiled(pack(find_kernels(survey, linker)), "", None, None, None, 0, 0, False, 0.0)
+def answer(survey: CudaSurvey, linker_path: str, libdevice: str) -> Compiled:
+    return Compiled(pack(find_kernels(survey, linker_at(linker_path, libdevice))), "")

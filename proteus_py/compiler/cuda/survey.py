@@ -12,8 +12,8 @@ from ...core.errors import CompileError
 from ...core.link_input import LTO_IR, LinkInput
 from ...core.link_kinds import kind_of
 from ...core.native import CType, NativeParameter
+from ..backends.nvptx.jitlink import TOO_NEW, UPGRADE, JitLink
 from ..cuda_toolkit import find_toolkit
-from ..jitlink import TOO_NEW, UPGRADE, JitLink
 from ..nvrtc import Rejected, Translated, translate
 from ..targets import PTX_VERSIONS
 from . import marks

@@ -9,9 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ...core.errors import CompileError
 from ...core.link_input import CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
+from ...ir import parse_module
+from ..backends.nvptx.envelope import HEADER_END
 from ..cuda.ptx import COMPILERS_OWN, Addresses, functions_in
-from ..envelope import HEADER_END
-from ..native.linkage import DEVICE_SERVICES
+from ..passes.linkage import DEVICE_SERVICES
 from . import ptx
 from .bitcode import as_ptx, requests_in
 from .links import Links
@@ -166,7 +167,7 @@ def _open_names(kernel: str) -> dict[str, ptx.Item]:
 
 
 def _requests(kernel: str, ir: str, links: Links) -> dict[str, Request]:
-    from_ir = requests_in(ir, links)
+    from_ir = requests_in(parse_module(ir), links)
     return {
         name: from_ir.get(name) or Request(links.caller, name, links.inputs, item.signature)
         for name, item in _open_names(kernel).items()

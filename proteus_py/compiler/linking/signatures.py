@@ -6,7 +6,7 @@ nor what is pointed to, and machine code has only sizes. So each name stands for
 
 import re
 
-from ...core.ir_syntax import leading_type
+from ...ir import Attributes, Function, Type
 
 Signature = tuple[str, ...]
 
@@ -19,7 +19,11 @@ _MEANINGS = {
     "32 bits": {*_NARROW, "float32"},  # a narrower integer is passed widened
     "64 bits": {"int64", "uint64", "float64", POINTER},
 }
-_OF_IR = {"i1": "bool", "float": "float32", "double": "float64", "ptr": POINTER, "void": "void"}
+_OF_IR = {
+    "i1": "bool",
+    "float": "float32",
+    "double": "float64",
+}
 _OF_MANGLED = {"v": "void", "b": "bool", "c": "char", "f": "float32", "d": "float64"}
 _OF_MANGLED |= {"a": "int8", "s": "int16", "i": "int32", "l": "int64", "x": "int64"}
 _OF_MANGLED |= {"h": "uint8", "t": "uint16", "j": "uint32", "m": "uint64", "y": "uint64"}
@@ -79,18 +83,18 @@ def of_symbol(symbol: str) -> Signature | None:
     return (UNKNOWN, *types[1:]) if types else None
 
 
-def _of_ir(operand: str) -> str:
-    if " byval(" in operand or " sret(" in operand or operand[0] in "{[<%":
+def _of_ir(type_: Type, attributes: Attributes) -> str:
+    if type_.kind in ("struct", "named", "array", "vector") or attributes & ("byval", "sret"):
         return "struct"
-    type_ = leading_type(operand)
-    if type_ in ("i8", "i16") and (sign := re.search(r"\b(zero|sign)ext\b", operand)):
-        return f"{'u' if sign[1] == 'zero' else ''}int{type_[1:]}"
-    return _OF_IR.get(type_.partition(" ")[0], type_)
+    if type_.text in ("i8", "i16") and attributes & ("zeroext", "signext"):
+        return f"{'u' * ('zeroext' in attributes)}int{type_.bits}"
+    return POINTER if type_.kind == "pointer" else _OF_IR.get(type_.text, type_.text)
 
 
-def of_ir(result: str, parameters: list[str]) -> Signature:
-    """Each is a type and then its attributes."""
-    return tuple(map(_of_ir, [result, *parameters]))
+def of_ir(function: Function) -> Signature:
+    parameters = [_of_ir(each.type, each.attributes) for each in function.parameters]
+    result = _of_ir(function.result, function.result_attributes)
+    return (result, *parameters, *["..."] * function.is_variadic)
 
 
 def of_ptx(result: str, parameters: str) -> Signature:

@@ -11,19 +11,17 @@ import llvmlite.binding as llvm
 
 from ...core.cuda_source import CudaSource
 from ...core.errors import CompileError
-from ...core.ir_syntax import NAME, closing, plain_name, split
 from ...core.link_input import BITCODE, CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
 from ...core.link_kinds import kind_of
-from ..jitlink import JitLink
-from ..passes import machine_for
+from ...ir import Function, Module, parse_module
+from ..backends.interface import backend_for
+from ..backends.nvptx.jitlink import linker_at
 from ..targets import PTX_VERSIONS, best_for, number_of
 from ..toolchain import cuda_tools
 from . import ptx, signatures
 from .cubins import Cubin, read_cubin
 from .signatures import Signature
 
-_HEADER = re.compile(rf"^(define|declare) ([^@\n]*)(@{NAME})\(.*", re.MULTILINE)
-_VARIABLE = re.compile(rf"^(@{NAME}) = (\w+)", re.MULTILINE)
 _NOT_SHARED = ("private", "internal", "available_externally", "appending")
 _PROBE = "\ntemplate <class> __global__ void pj_probe() {}"
 _PROBED = re.compile(r"_Z8pj_probeI(?:Do)?FY?(\w+)EEvv")
@@ -51,27 +49,19 @@ class Request:
     declaration: str = ""  # its label, if Python code has declared it
 
 
-@functools.cache
-def _linker() -> JitLink:
-    return JitLink(*cuda_tools())
-
-
-def ir_symbols(text: str) -> Iterator[tuple[str, bool, Signature | None]]:
+def ir_symbols(module: Module) -> Iterator[tuple[str, bool, Signature | None]]:
     """Each name that a module shares with others, and whether it defines it."""
-    for header in _HEADER.finditer(text):
-        words, start = split(header[2], " "), header.end(3) - header.start()
-        if not header[3].startswith("@llvm.") and words[0] not in _NOT_SHARED:
-            parameters = split(header[0][start + 1 : closing(header[0], start)])
-            types = signatures.of_ir(" ".join(reversed(words)), parameters)
-            if "ptx_kernel" not in words and "amdgpu_kernel" not in words:
-                yield plain_name(header[3]), header[1] == "define", types
-    for name, linkage in _VARIABLE.findall(text):
-        if linkage not in _NOT_SHARED:
-            yield plain_name(name), linkage not in ("external", "extern_weak"), None
+    for value in (*module.functions, *module.variables):
+        if value.linkage in _NOT_SHARED or value.name.startswith("llvm."):
+            continue
+        if not isinstance(value, Function):
+            yield value.name, value.is_defined, None
+        elif not value.is_kernel:
+            yield value.name, value.is_defined, signatures.of_ir(value)
 
 
 def _of_ir(given: LinkInput, target: str) -> Unit:
-    machine, context = machine_for(target), llvm.create_context()
+    machine, context = backend_for(target).machine(), llvm.create_context()
     try:
         if given.kind == BITCODE:
             module = llvm.parse_bitcode(given.data, context)
@@ -87,7 +77,7 @@ def _of_ir(given: LinkInput, target: str) -> Unit:
         ) from None
     if triple.partition("-")[0] not in ("", "unknown", machine.triple.partition("-")[0]):
         return Unit(given, text=triple)
-    symbols = list(ir_symbols(text))
+    symbols = list(ir_symbols(parse_module(text)))
     defines = {name: (types,) for name, is_defined, types in symbols if is_defined}
     needs = {name: types for name, is_defined, types in symbols if not is_defined}
     return Unit(given, LLVM_IR, text, defines=defines, needs=needs)
@@ -151,7 +141,7 @@ def _of_container(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
     built_for = _LTO_ARCHITECTURE.match(given.data) if given.kind == LTO_IR else None
     if built_for and (number := int.from_bytes(built_for[1], "little") // 10) > number_of(target):
         return Unit(given, text=f"sm_{number}")
-    linker = _linker()
+    linker = linker_at(*cuda_tools())
     try:
         return of_ptx(given, linker.functions_of(given, names, target))
     except CompileError as error:

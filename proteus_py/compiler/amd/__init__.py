@@ -1,1 +1,0 @@
-"""What AMD's GPUs need in place of PTX, libdevice and nvJitLink."""

@@ -1,0 +1,1 @@
+"""What differs between targets. `interface.py` says what a back end provides."""

@@ -1,0 +1,1 @@
+"""The CPU back end: each launch is a loop over its threads, in an object file."""

@@ -1,0 +1,102 @@
+"""NVIDIA's GPUs behind the interface of a back end."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from .... import ir
+from ....core.errors import CompileError
+from ....core.job import Compiled, Job, Shape
+from ....core.link_input import LinkInput
+from ....core.native import NativeCode
+from ...code import Code
+from ...kernel import Kernel
+from ...levels import LEVELS
+from ...stage_timer import end_stage
+from ...targets import PTX_VERSIONS
+from ..arguments import shared_layout
+from ..gpu_entry import Dialect, gpu_entry
+from ..interface import Backend, Product
+from . import native_code, operations
+from .approximations import hide_operands
+from .directives import Bounds, with_directives
+from .errata import avoid_errata
+from .instructions import select_instructions
+from .jitlink import linker_at
+from .libdevice import link_libdevice
+
+_DIALECT = Dialect("ptx_kernel", native_code.REGISTER_READER, gap="{}")
+_MOST_STATIC_SHARED = 48 << 10
+
+
+class Nvptx(Backend):
+    fuses_libraries = True
+
+    def create_machine(self, level: int) -> Any:
+        target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
+        return target.create_target_machine(self.target, f"+ptx{PTX_VERSIONS[self.target]}", level)
+
+    def extra_shared_bytes(self, job: Job) -> int:
+        size = shared_layout(job)[1]
+        return size if size > _MOST_STATIC_SHARED else 0
+
+    def launcher(self, job: Job, attributes: ir.Attributes) -> str:
+        return gpu_entry(job, _DIALECT, attributes.text, self.extra_shared_bytes(job))
+
+    def operations(self, has_log: bool) -> tuple[Mapping[str, str], str]:
+        return operations.BODIES_WITH_LOG if has_log else operations.BODIES, operations.SERVICES
+
+    def math_function(self, name: str, bits: int, is_fast: bool = False) -> str:
+        is_approximate = is_fast and bits == 32 and name in native_code.APPROXIMATED
+        return f"__nv_{'fast_' * is_approximate}{name}{'f' * (bits == 32)}"
+
+    def open_native(self, entry: ir.Function, code: NativeCode) -> None:
+        super().open_native(entry, code)
+        if code.built_by_nvcc and code.fastmath:
+            native_code.approximate_library_calls(entry.module)
+        if not code.precise_division:
+            native_code.approximate_divisions(entry.module, code)
+
+    def link_math(self, code: Code, precise_sqrt: bool) -> None:
+        link_libdevice(code, self.libraries, precise_sqrt)
+
+    def fuses(self, product: Product) -> bool:
+        """LLVM fuses within a block, and the assembler any product that is only ever added."""
+        is_only_added = product.uses == product.uses_by_sums
+        return is_only_added or (product.is_in_same_block and not product.is_built_by_nvcc)
+
+    def fold_launch(self, module: ir.Module, shape: Shape) -> None:
+        native_code.fold_launch(module, shape)
+
+    def finish(self, code: Code) -> None:
+        for function in code.ir.definitions:
+            select_instructions(function)
+
+    def emit(self, kernel: Kernel) -> Compiled:
+        text, tuning, declared = str(kernel.code), kernel.tuning, kernel.declared
+        ptx = self.machine(tuning.effort).emit_assembly(kernel.code.llvm)
+        cubins: list[LinkInput] = []
+        if kernel.links:
+            from ...linking.device import complete  # most workers never need it
+
+            ptx, cubins = complete(ptx, text, kernel.links, self.target, kernel.fastmath)
+        if kernel.extra_shared_bytes and ptx.count(".extern .shared") > 1:
+            raise CompileError(
+                f"{kernel.name} has over 48 KiB of shared arrays, which lie where the code that it "
+                "calls takes its `extern __shared__` array to be; pass that code a pj.shared_array "
+                "instead"
+            )
+        ptx = avoid_errata(ptx)
+        bounds = Bounds(declared.directives, kernel.shape.block, declared.max_registers)
+        ptx = with_directives(ptx if kernel.fastmath else hide_operands(ptx), tuning, bounds)
+        end_stage("emit", ptx)
+        options = [*LEVELS[tuning.effort].link_options, *["-lineinfo"] * kernel.line_info]
+        options += [f"-Xptxas={option}" for option in declared.cache_options]
+        linked = linker_at(self.linker, self.libraries).link(ptx, self.target, options, cubins)
+        end_stage("assemble")
+        sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
+        return Compiled(linked.cubin, text, ptx, *sizes, stack_bytes=linked.stack_bytes)
+
+
+BACKEND = Nvptx

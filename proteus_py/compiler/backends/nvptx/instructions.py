@@ -1,0 +1,69 @@
+"""Picks instructions that LLVM's back end misses or gets wrong.
+
+This runs after the optimizer, which can see through the operations but not through inline assembly.
+"""
+
+from .... import ir
+from ....ir import Builder, Constant, Function, Instruction, Value
+from ....ir.types import DOUBLE, FLOAT, I32, I64
+
+_FLOATS = {FLOAT: ("f32", "f"), DOUBLE: ("f64", "d")}
+_INTEGERS = {I32: "r", I64: "l"}
+_SIGNS = {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}
+_SHIFTS = {"shl": "shl.b64", "lshr": "shr.u64"}
+
+
+def _conversion(each: Instruction, build: Builder) -> Value | None:
+    """The instruction saturates by itself, where LLVM would add three comparisons."""
+    operand, bits = each.operands[0], each.type.bits
+    if each.type not in _INTEGERS or operand.type not in _FLOATS:
+        return None
+    source, register = _FLOATS[operand.type]
+    code = f"cvt.rzi.{_SIGNS[each.operation]}{bits}.{source} $0, $1;"
+    if (source, bits) != ("f32", 32):  # the others give a NaN the least integer
+        guard = f"setp.nan.{source} p, $1, $1; selp.b{bits} $0, 0, $0, p;"
+        code = f"{{ .reg .pred p; {code} {guard} }}"
+    return build.pure_assembly(code, f"={_INTEGERS[each.type]},{register}", each.type, operand)
+
+
+def _extended(value: Value, is_signed: bool = False) -> Value | None:
+    """The 32-bit integer that a 64-bit one is made of."""
+    if not isinstance(value, Instruction) or value.opcode not in ("sext", "zext"):
+        return None
+    fits = not is_signed or value.opcode == "sext" or "nneg" in value.flags
+    return value.operands[0] if fits and value.operands[0].type is I32 else None
+
+
+def _shift(each: Instruction, build: Builder) -> Value | None:
+    """LLVM 22 makes one instruction of `n < 64 ? x << n : 0`, which sees only 32 bits of n. In
+    assembly the shift is the same instruction, but its guard stays."""
+    value, count = each.operands
+    if each.type.scalar is not I64 or isinstance(count, Constant) or _extended(count):
+        return None
+    if each.type is not I64:
+        mask = ir.Composite(each.type, "splat (", [ir.integer(I64, 63)], ")")
+        return build.binary(each.opcode, value, build.binary("and", count, mask))
+    low = build.cast("trunc", count, I32)
+    return build.pure_assembly(f"{_SHIFTS[each.opcode]} $0, $1, $2;", "=l,l,r", I64, value, low)
+
+
+def _wide_product(each: Instruction, build: Builder) -> Value | None:
+    """An index times a stride. LLVM finds this only if it extended both in the same way."""
+    a, b = (_extended(operand, is_signed=True) for operand in each.operands)
+    if each.type is not I64 or a is None or b is None:
+        return None
+    return build.pure_assembly("mul.wide.s32 $0, $1, $2;", "=l,r,r", I64, a, b)
+
+
+_SELECTORS = {
+    **dict.fromkeys(_SIGNS, _conversion),
+    **dict.fromkeys(_SHIFTS, _shift),
+    "mul": _wide_product,
+}
+
+
+def select_instructions(function: Function) -> None:
+    for each in function.instructions():
+        select = _SELECTORS.get(each.operation)
+        if select and (chosen := select(each, Builder.before(function.module, each))):
+            each.substitute(chosen)

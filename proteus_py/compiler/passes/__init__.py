@@ -1,0 +1,1 @@
+"""Changes to the IR that serve every target. pipeline.py has their order."""
