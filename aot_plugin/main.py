@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import util
 
 from . import installation
 from .messages import BuildError, CompilerFailed
@@ -27,13 +26,6 @@ kernels specialize at run time. Everything else passes through.
                  print the source of the module `proteus`, for a build without proteus-cc
   --libs         print what a link without proteus-cc must end with
 """
-
-
-def _skip_python_api() -> None:
-    """proteus_py's __init__ loads NumPy, which takes longer than most compiles. Only its lowest
-    layer is needed here, so the package is entered without running that."""
-    if "proteus_py" not in sys.modules and (spec := util.find_spec("proteus_py")):
-        sys.modules["proteus_py"] = util.module_from_spec(spec)
 
 
 def _answer(question: str) -> str:
@@ -90,7 +82,6 @@ def main() -> int:
         print(USAGE, end="", file=sys.stderr)
         return 2
     gc.disable()  # little that a command makes is in a cycle, and it ends soon
-    _skip_python_api()
     from proteus_py.core.errors import ProteusError
 
     # Build tools stop a compile with this, and the scratch folder has to go.

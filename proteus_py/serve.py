@@ -14,16 +14,9 @@ import os
 import re
 import sys
 import warnings
-from types import ModuleType
 from typing import Any
 
 VERSION = 1
-
-
-def _skip_package_init() -> None:
-    """It imports NumPy and the Python front end, on the clock of the first launch."""
-    package = sys.modules["proteus_py"] = ModuleType("proteus_py")
-    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
 
 
 def _tools(target: str) -> tuple[str, str]:
@@ -115,7 +108,6 @@ def _answer(request: Any) -> dict[str, object]:
 
 def _main(target: str = "cpu") -> None:
     gc.disable()
-    _skip_package_init()
     from proteus_py.compiler.worker import serve
     from proteus_py.core.errors import CompileError
 

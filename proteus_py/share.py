@@ -10,7 +10,6 @@ import os
 import resource
 import socket
 import sys
-from types import ModuleType
 
 _PATIENCE = 20.0
 
@@ -25,9 +24,7 @@ def _listener(address: str) -> socket.socket:
 
 
 def _main(address: str, patience: str = str(_PATIENCE)) -> None:
-    # The package's __init__ imports NumPy and the front end, while every rank waits.
-    package = sys.modules["proteus_py"] = ModuleType("proteus_py")
-    package.__path__ = [os.path.dirname(os.path.abspath(__file__))]
+    sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     from proteus_py.cluster.wire import Ticket
 
     lifeline = socket.socket(fileno=0)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from .. import _runtime
 from ..core.config import settings
 from ..core.descriptors import Descriptor, DescriptorLost, above_standard_streams, memory_file
 from ..core.errors import CompileError
@@ -29,24 +30,25 @@ Request: TypeAlias = "Job | NativeJob | CudaSurvey"
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500
 
-# The package's own __init__ is skipped: it imports NumPy and the front end, for nothing.
+# An editable install has the extension module in another folder than the source.
 _START = """
 import gc, sys
 gc.disable()
-package = sys.modules["proteus_py"] = type(sys)("proteus_py")
-package.__path__, sys.path[:] = sys.argv[3:4], sys.argv[4:]
+sys.path[:] = sys.argv[4:]
+import proteus_py
+proteus_py.__path__.append(sys.argv[3])
 from proteus_py.compiler.worker import main
 main(*sys.argv[1:3])
 """
 
 
 def _search_path() -> list[str]:
-    """Our own folder, the standard library, and where the worker's other packages are. The
-    user's folders stay out, since a file there may shadow a module."""
-    packages = [llvmlite_package(), sys.modules["msgpack"]]
+    """The extension module's folder, then the standard library and where the worker's packages
+    are. The user's folders stay out, since a file there may shadow a module."""
+    packages = [sys.modules["proteus_py"], llvmlite_package(), sys.modules["msgpack"]]
     standard = os.path.dirname(os.__file__)
     return [
-        str(Path(__file__).parents[1]),
+        os.path.dirname(_runtime.__file__),
         *(entry for entry in map(str, sys.path) if entry.startswith(standard)),
         *(str(Path(str(package.__file__)).parents[1]) for package in packages),
         *(entry for entry in map(str, sys.path) if os.path.isdir(f"{entry}/nvidia/cu13")),

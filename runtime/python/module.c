@@ -31,7 +31,9 @@ PyObject *pj_raise_for(Dispatcher *kernel, const char *format, ...) {
     return NULL;
 }
 
+/* Only reading a launch's values needs these and NumPy. A worker or proteus-cc never does. */
 static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *args) {
+    import_array();
     if (!PyArg_ParseTuple(args, "OOOO", &pj_hooks.classify, &pj_hooks.global_names,
                           &pj_hooks.stream_handle, &pj_hooks.retain))
         return NULL;
@@ -183,7 +185,6 @@ static bool intern_names(void) {
 }
 
 PyMODINIT_FUNC PyInit__runtime(void) {
-    import_array();
     PyObject *errors = PyImport_ImportModule("proteus_py.core.errors");
     if (errors) pj_hooks.launch_error = PyObject_GetAttrString(errors, "LaunchError");
     Py_XDECREF(errors);
