@@ -77,13 +77,14 @@ def test_a_program_launches_specializations_in_place_of_its_kernels(clangxx, roc
     outcome = run_program(program, FAKE_HIP_JOURNAL=journal, FAKE_HIP_IMAGES=layer)
     calls = [json.loads(line) for line in journal.read_text().splitlines()]
     launches = [call for call in calls if "launch" in call["call"]]
-    # The last two are generic: one is captured in a graph, and one is on another architecture.
-    assert [call.get("function") for call in launches] == [0, 0, 1, 2, 3, None, None]
-    assert [call["stream"] for call in launches] == [0xA00000] * 3 + [0, 0, 0xA00000, 0]
+    # The last three are generic: one writes to its folded array, one is captured in a graph, and
+    # one is on another architecture.
+    assert [call.get("function") for call in launches] == [0, 0, 1, 2, 3, None, None, None]
+    assert [call["stream"] for call in launches] == [0xA00000] * 3 + [0, 0, 0, 0xA00000, 0]
     assert (launches[2]["parameters"], launches[2]["grid"]) == ("63000000", [3, 1, 1])
     assert launches[4]["imported"] == int(outcome.stdout)
     assert outcome.stderr.count("\n") == 1 and "no code for gfx90a" in outcome.stderr
-    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (4, 2)
+    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (4, 3)
 
     def loaded(number):
         return amd_gpus.CodeObject((layer / str(number)).read_bytes(), tmp_path)

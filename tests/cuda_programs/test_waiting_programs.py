@@ -32,6 +32,10 @@ def test_no_load_waits_for_a_kernel_that_waits_for_the_launch(play):
     assert first.startswith("late 0,") and second == "late 0, folded 1\n"
 
 
+def test_an_array_that_the_kernel_overwrites_is_not_folded(play):
+    assert play("overlaps", "always").splitlines() == ["9 0", "0 1", "9 0"]
+
+
 def test_an_edited_graph_runs_with_its_new_values(play):
     assert play("edits", "always").splitlines() == [
         "captured 3 1",

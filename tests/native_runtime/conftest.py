@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,9 +15,9 @@ N = Fold("n", INT, 0)
 WEIGHTS = Fold("weights", INT, 1, indirect=True, count_argument=0, count_bytes=4)
 
 
-def bundle(name, fold, architectures=("sm_90",), **fields):
+def bundle(name, fold, architectures=("sm_90",), sizes=(4, 8), **fields):
     items = [
-        NativeCode(name, name, True, b"", (), INT, (4, 8), (fold,), architecture=each, **fields)
+        NativeCode(name, name, True, b"", (), INT, sizes, (fold,), architecture=each, **fields)
         for each in architectures
     ]
     data = ", ".join(map(str, write_bundle(items)))
@@ -30,6 +31,7 @@ def fake_toolkit(cuda_home, tmp_path_factory):
     (folder / "bundles.h").write_text(
         bundle("scale", N, ("sm_80", "sm_90a", "sm_90"), reads_grid=(True, False, False))
         + bundle("filter", WEIGHTS)
+        + bundle("writing", replace(WEIGHTS, writers=((1, 8),)), sizes=(4, 16))
         + bundle("counting", N, ("sm_90", "sm_80"), imports=("counter",))
         + bundle("lost", N, imports=("unknown",))
         + bundle("twin", N, imports=("counter",))

@@ -68,6 +68,10 @@ def test_a_device_array_is_read_in_its_streams_order_and_only_within_its_allocat
     assert play("arrays") == (5, 3, 0)
 
 
+def test_an_array_is_not_folded_where_the_kernel_writes_to_its_allocation(play):
+    assert play("overlaps") == (6, 1, 4)
+
+
 def test_a_grid_that_may_wait_stays_as_resident_as_the_generic_kernels(play):
     assert play("residency") == (6, 2, 3)
 

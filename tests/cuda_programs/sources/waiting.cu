@@ -2,6 +2,7 @@
 #include "results.h"
 #include <cstring>
 #include <dlfcn.h>
+#include <initializer_list>
 #include <proteus/runtime.h>
 #include <unistd.h>
 
@@ -36,6 +37,13 @@ __global__ JIT(1) void pick(int n, const int *table, Results *out) {
 __global__ JIT(1) void weigh(int weight, Results *out) {
     add(out, 0, weight * blockDim.x);
     out->folded = IS_CONSTANT(weight);
+}
+
+__global__ void overwrite(const int *table, int *to, Results *out) {
+    proteus::jit_array(table, 2);
+    *to = 9;
+    out->values[0] = table[1];
+    out->folded = IS_CONSTANT(table[1]);
 }
 
 static int *state, late;
@@ -89,6 +97,18 @@ static void producer() {
         folded = finish().folded;
     }
     printf("late %d, folded %d\n", late, folded);
+}
+
+static void overlaps() {
+    int *table, *other;
+    cudaMalloc(&table, 8);
+    cudaMalloc(&other, 8);
+    for (int *to : {table + 1, other + 1, table + 1}) {
+        cudaMemset(table, 0, 8);
+        overwrite<<<1, 1>>>(table, to, out);
+        Results results = finish();
+        printf("%lld %d\n", results.values[0], results.folded);
+    }
 }
 
 static cudaGraph_t graph_of(int weight) {
@@ -161,6 +181,7 @@ int main(int, char **words) {
     cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking);
     if (!strcmp(words[1], "barrier")) barrier();
     if (!strcmp(words[1], "producer")) producer();
+    if (!strcmp(words[1], "overlaps")) overlaps();
     if (!strcmp(words[1], "edits")) edits();
     return cudaGetLastError();
 }

@@ -16,6 +16,7 @@
 #define KERNEL(name, ...) static fake_kernel name = {"generic", {__VA_ARGS__}}
 KERNEL(scale, 4, 8);      /* folds n, and reads gridDim.x */
 KERNEL(filter, 4, 8);     /* folds n elements of the array */
+KERNEL(writing, 4, 16);   /* does so too, and writes through the pointer after it */
 KERNEL(counting, 4, 8);   /* has a device variable */
 KERNEL(lost, 4, 8);       /* has one that CUDA does not know */
 KERNEL(twin, 4, 8);       /* is defined twice, with different ones */
@@ -216,6 +217,15 @@ static void arrays(void) {
     assert(runs(&filter, "weights=None"));
 }
 
+static void overlaps(void) {
+    int elsewhere, *outputs[] = {array + 1, &elsewhere, array, array + 3, array + 4, NULL};
+    for (int i = 0; i < 6; i++) {
+        int *pointers[] = {array, outputs[i]};
+        assert(!cudaLaunchKernel(&writing, X(8), X(32), (void *[]){&n, pointers}, 0, NULL));
+        assert(ran(outputs[i] && outputs[i] != &elsewhere ? "generic" : "weights=0,0,0"));
+    }
+}
+
 static cudaGraph_t graph_of(fake_kernel *kernel, void **arguments) {
     cudaGraph_t graph;
     assert(!cudaStreamBeginCapture(STREAM(0), cudaStreamCaptureModeGlobal));
@@ -352,6 +362,7 @@ static void shapes(void) {
 int main(int count, char **words) {
     REGISTER(scale, SCALE, 3);
     REGISTER(filter, FILTER, 1);
+    REGISTER(writing, WRITING, 1);
     REGISTER(counting, COUNTING, 2, &counter);
     REGISTER(counting, COUNTING, 2, &counter);
     REGISTER(lost, LOST, 1, &unknown);
@@ -372,6 +383,7 @@ int main(int count, char **words) {
     SCENARIO(no_gpu);
     SCENARIO(cooperative);
     SCENARIO(arrays);
+    SCENARIO(overlaps);
     SCENARIO(graphs);
     SCENARIO(beside_a_capture);
     SCENARIO(waiter);
