@@ -2,16 +2,12 @@
 
 import os
 import re
-import runpy
-from importlib.util import find_spec
 
-serve = runpy.run_path(find_spec("proteus_py").origin.replace("__init__", "serve"))
-serve["_skip_package_init"]()
-
-from proteus_py.compiler import protocol, worker  # noqa: E402
-from proteus_py.core.job import Compiled  # noqa: E402
-from proteus_py.core.native import NativeCode  # noqa: E402
-from proteus_py.core.packing import unpack  # noqa: E402
+from proteus_py import serve
+from proteus_py.compiler import protocol, worker
+from proteus_py.core.job import Compiled
+from proteus_py.core.native import NativeCode
+from proteus_py.core.packing import unpack
 
 
 def listed(values):
@@ -38,4 +34,4 @@ def describe(job, *_):
 worker.compile_here = describe
 with open(0, "rb", 0) as requests, open(1, "wb", 0) as replies:
     while True:
-        protocol.send(replies, serve["_answer"](protocol.receive(requests)))
+        protocol.send(replies, serve._answer(protocol.receive(requests)))
