@@ -4,13 +4,13 @@ import mmap
 import os
 import re
 import stat
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import msgpack
 
+from ..core import elf
 from ..core.bundle import FORMAT, MOST_BYTES, read_bundle
 from ..core.errors import CompileError
 from ..core.packing import pack
@@ -18,8 +18,11 @@ from ..inspection import stored
 
 # A map's first member. It is put together here, so that the text is in no file but a bundle.
 _BUNDLE = re.compile(b"[\x81-\x8f]" + re.escape(pack("format") + pack(FORMAT)))
-_ELF_TYPES = {1: "object file", 2: "executable", 3: "shared library"}
-_INTERPRETER = 3  # the program header by which a position-independent executable differs
+_ELF_TYPES = {
+    elf.RELOCATABLE: "object file",
+    elf.EXECUTABLE: "executable",
+    elf.SHARED: "shared library",
+}
 _HINTS = {
     b"{": "if it is a stats file, `proteus-py report` shows it",
     b"BC\xc0\xde": "of an object built with -flto, inspect the program that it is linked into",
@@ -37,11 +40,12 @@ class Contents:
 
 def _elf_kind(data: mmap.mmap) -> str:
     try:
-        type_, table, size, count = struct.unpack_from("<16xH14xQ14xHH", data)
-        headers = [struct.unpack_from("<I", data, table + n * size)[0] for n in range(count)]
-    except (struct.error, OverflowError):
+        file = elf.Elf(data)
+        # Only this tells a position-independent executable from a library.
+        is_program = any(segment.type == elf.INTERPRETER for segment in file.segments())
+    except ValueError:
         return "damaged ELF file"
-    return "executable" if _INTERPRETER in headers else _ELF_TYPES.get(type_, "ELF file")
+    return "executable" if is_program else _ELF_TYPES.get(file.type, "ELF file")
 
 
 def _embedded(file: BinaryIO, data: mmap.mmap, path: str) -> Iterator[object]:
@@ -63,12 +67,12 @@ def _read(file: BinaryIO, path: str) -> Contents | stored.Stored:
         return stored.read_entry(path)
     if _BUNDLE.match(start):
         return Contents(path, "bundle", read_bundle(start + file.read(MOST_BYTES), path))
-    if not start.startswith((b"\x7fELF", b"!<arch>\n")):
+    if not start.startswith((elf.MAGIC, b"!<arch>\n")):
         hint = "".join(f"; {hint}" for magic, hint in _HINTS.items() if start.startswith(magic))
         what = "not a bundle, an executable, a library, an object file or a cache entry"
         raise CompileError(f"{path} is {what if start else 'empty'}{hint}")
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        kind = _elf_kind(data) if start.startswith(b"\x7fELF") else "archive"
+        kind = _elf_kind(data) if start.startswith(elf.MAGIC) else "archive"
         if not (items := tuple(dict.fromkeys(_embedded(file, data, path)))):
             raise CompileError(
                 f"{path} ({kind}) holds no annotated code; build it with proteus-cc, "

@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
+from . import elf
 from .errors import CompileError
 from .link_input import ARCHIVE, BITCODE, CUBIN, CUDA, FATBIN, LLVM_IR, LTO_IR, OBJECT, PTX
 
@@ -13,15 +14,14 @@ _MAGIC = {
     b"\xde\xc0\x17\x0b": BITCODE,
     b"\xed\x43\x4e\x7f": LTO_IR,
     _FATBIN_MAGIC: FATBIN,
-    b"\x7fELF": OBJECT,
+    elf.MAGIC: OBJECT,
     b"!<ar": ARCHIVE,
 }
 _FATBIN_START = re.compile(re.escape(_FATBIN_MAGIC + b"\1\0\x10\0"))  # version 1, header of 16
 _FATBIN_HEADER, _LEAST_ENTRY = 16, 48
 _LTO_ENTRY = 8
 _ARCHIVE_HEADER, _MEMBER_HEADER = 8, 60
-_CUDA_MACHINE = (190).to_bytes(2, "little")
-_RELOCATABLE = (1).to_bytes(2, "little")
+_CUDA_MACHINE = 190
 # The version of LTO IR's container, which a fatbin repeats. CUDA 12 writes 1.64.
 _FIRST_OF_CUDA_13 = 1, 65
 _TEXTS = {
@@ -50,8 +50,7 @@ def _is_whole(kind: str, data: bytes) -> bool:
             size = abs(int(data[at + 48 : at + 58]))
             at += _MEMBER_HEADER + size + size % 2
         return at <= len(data) + 1
-    programs, sections, *sizes = struct.unpack_from("<QQ6x4H", data, 32)
-    return bool(max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]) <= len(data))
+    return elf.Elf(data).is_whole()
 
 
 def _lto_versions(kind: str, data: bytes) -> list[tuple[int, int]]:
@@ -67,13 +66,14 @@ def _lto_versions(kind: str, data: bytes) -> list[tuple[int, int]]:
 
 def _binary_kind(data: bytes, name: str) -> str:
     kind = _MAGIC[data[:4]]
-    if kind == OBJECT and data[18:20] == _CUDA_MACHINE:
-        kind = CUBIN
-    if kind == CUBIN and data[16:18] != _RELOCATABLE:
-        raise CompileError(
-            f"{name} is a finished cubin, whose functions cannot be called; build it with -rdc=true"
-        )
     try:
+        if kind == OBJECT and (file := elf.Elf(data)).machine == _CUDA_MACHINE:
+            kind = CUBIN
+            if file.type != elf.RELOCATABLE:
+                raise CompileError(
+                    f"{name} is a finished cubin, whose functions cannot be called; "
+                    "build it with -rdc=true"
+                )
         versions = [] if kind == BITCODE else _lto_versions(kind, data)
     except (ValueError, OverflowError, struct.error):
         raise CompileError(f"{name} ({kind}) is cut short or damaged; build it again") from None

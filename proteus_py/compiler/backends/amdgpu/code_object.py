@@ -1,6 +1,5 @@
 """Emits an optimized module and links it into a code object, which HIP can load."""
 
-import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import msgpack
 
 from ....core.candidate import Tuning
+from ....core.elf import Elf
 from ....core.errors import CompileError
 from ....core.job import Compiled
 from ....ir import Attributes, Builder, Call, Function, InlineAssembly, Module
@@ -27,7 +27,7 @@ _VERSION = "i32 500"
 
 # A compute unit has four SIMDs. Each divides its registers among up to eight wavefronts.
 _SIMDS, _REGISTERS_PER_LANE, _MOST_WAVES, _WAVEFRONT = 4, 512, 8, 64
-_NOTE_SEGMENT, _METADATA_NOTE = 4, 32
+_METADATA_NOTE = 32
 
 
 def _ask_for_waves(kernel: Function, tuning: Tuning) -> None:
@@ -73,19 +73,9 @@ def _link(linker: str, relocatable: bytes, options: list[str]) -> bytes:
 
 def _metadata(binary: bytes) -> Any:
     """What the code object's note says of its kernel."""
-    (table,), (size, count) = (
-        struct.unpack_from("Q", binary, 32),
-        struct.unpack_from("HH", binary, 54),
-    )
-    for number in range(count):
-        kind, _, at, _, _, length = struct.unpack_from("IIQQQQ", binary, table + number * size)
-        end = at + length
-        while kind == _NOTE_SEGMENT and at < end:
-            name_bytes, note_bytes, note = struct.unpack_from("III", binary, at)
-            at += 12 + name_bytes + -name_bytes % 4
-            if note == _METADATA_NOTE:
-                return msgpack.unpackb(binary[at : at + note_bytes])["amdhsa.kernels"][0]
-            at += note_bytes + -note_bytes % 4
+    for type_, note in Elf(binary).notes():
+        if type_ == _METADATA_NOTE:
+            return msgpack.unpackb(note)["amdhsa.kernels"][0]
     raise CompileError("ld.lld made a code object with no metadata; install another lld")
 
 
