@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from ..core.candidate import FOLDED
 from ..core.errors import ConfigError
 from ..dispatch.events import constants_line
+from ..inspection.text_table import printable
 from .snapshots import SpecializationStats
 from .statistics import KernelStats, Stats
-from .tables import Text, duration, printable
+from .tables import Text, duration
 
 _REASONS = {
     "compiling": "the specialization was still being compiled",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..dispatch.events import constants_line
+from ..inspection.text_table import printable, text_table
 from .snapshots import SpecializationStats
 from .statistics import COUNTS, Stats
 
@@ -24,11 +25,6 @@ class Table:
     heads: list[str]
     rows: list[list[str]]
     words: int  # the first so many columns; the others hold numbers
-
-
-def printable(text: str) -> str:
-    """A name or a value must not move a terminal's cursor."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def duration(seconds: float) -> str:
@@ -102,11 +98,7 @@ def specializations_in(stats: Stats) -> Table:
 
 
 def as_text(table: Table) -> Text:
-    rows = [table.heads, *([printable(cell) for cell in row] for row in table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.ljust if n < table.words else str.rjust for n in range(len(widths))]
-    lines = (map(lambda pad, cell, width: pad(cell, width), pads, row, widths) for row in rows)
-    return Text("\n".join("  ".join(line).rstrip() for line in lines))
+    return Text(text_table([table.heads, *table.rows], table.words))
 
 
 def as_html(table: Table) -> str:

@@ -13,9 +13,10 @@ from ..core.packing import pack
 from ..core.precompiled import Precompiled
 from ..inspection.constants import constants_of
 from ..inspection.stored import Stored
+from ..inspection.text_table import text_table
 from ..loading.c_types import spelled
 from .contents import Contents
-from .terminal import printable, size, table
+from .terminal import printable, size
 
 Summary = dict[str, Any]
 
@@ -102,7 +103,7 @@ def file_text(summary: Summary) -> str:
         rows.append(
             [item["kind"], item["form"], item["target"], size(item["bytes"]), folds or "-", name]
         )
-    return printable(f"{summary['path']}: {summary['kind']}\n") + table(rows)
+    return printable(f"{summary['path']}: {summary['kind']}\n") + text_table(rows)
 
 
 def entry_summary(entry: Stored) -> Summary:
@@ -143,4 +144,4 @@ def _shown(value: object) -> str:
 
 def entry_text(summary: Summary) -> str:
     shown = ((name, _shown(value)) for name, value in summary.items() if name != "version")
-    return table([[name.replace("_", " "), text] for name, text in shown if text])
+    return text_table([[name.replace("_", " "), text] for name, text in shown if text])

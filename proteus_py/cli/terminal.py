@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Sequence
 
 from ..core.config import environment_for
 
@@ -22,9 +21,3 @@ def takes_color() -> bool:
 def size(count: int) -> str:
     power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{count / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

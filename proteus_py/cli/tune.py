@@ -13,7 +13,7 @@ from typing import Any
 from ..core.candidate import GENERIC
 from ..core.config import environment_for, settings
 from ..core.errors import ConfigError, LaunchError
-from .terminal import table
+from ..inspection.text_table import text_table
 
 # The stats of each choice, by its kernel and its number there.
 _Choices = dict[tuple[str, int], dict[str, Any]]
@@ -78,7 +78,7 @@ def _table(choices: _Choices) -> str:
                 str(choice["constants"]),
             ]
         )
-    return table(rows)
+    return text_table(rows)
 
 
 def _open_among(choices: _Choices) -> list[tuple[str, str]]:
