@@ -26,7 +26,8 @@ from ..frontend.types import Array
 from ..loading import typed
 from ..loading.fallback import Fallback, Item
 from ..loading.images import check_driver
-from ..loading.native import Demands, native_function
+from ..loading.languages import native_function
+from ..loading.native import Demands
 from ..loading.routines import relinked, set_interpreted
 from .decorators import Function, Kernel, _Decorated
 

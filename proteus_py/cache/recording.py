@@ -22,7 +22,8 @@ from ..compiler.targets import CPU
 from ..core.config import settings
 from ..core.errors import CacheError, ProteusWarning
 from ..core.job import Job
-from ..core.packing import pack, packable, unpack
+from ..core.packable import packable
+from ..core.packing import pack, unpack
 from ..core.version import __version__
 
 VERSION = 1

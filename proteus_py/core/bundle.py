@@ -16,7 +16,8 @@ import msgpack
 from . import native, precompiled  # noqa: F401 (so that their classes can be unpacked)
 from .errors import CompileError
 from .link_input import External, LinkInput
-from .packing import pack, packable, unpack
+from .packable import packable
+from .packing import pack, unpack
 from .schema import MOST_DEPTH, conforms
 
 FORMAT = "proteus-py bundle"

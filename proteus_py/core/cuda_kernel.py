@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .cuda_source import CudaSource
 from .native import NativeCode
-from .packing import packable
+from .packable import packable
 
 
 @packable

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 # The folder in which NVRTC believes the source and its headers to lie. No file can be in it, so
 # nothing that is not in the key is found next to them.

@@ -5,7 +5,7 @@ As in native.py, a field may be added with a default, and none may change its me
 
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 _SUFFIXES = (".f", ".for", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
 SUFFIXES = (*_SUFFIXES, *map(str.upper, _SUFFIXES))

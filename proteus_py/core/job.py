@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from .abi import TRAILER_BYTES, identifier
 from .link_input import External, LinkInput
 from .native import NativeCode
-from .packing import pack, packable
+from .packable import packable
+from .packing import pack
 
 _TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "double": 8, "ptr": 8}
 

@@ -7,7 +7,7 @@ removed or change its meaning.
 import re
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 BITCODE, LLVM_IR, CUDA = "LLVM bitcode", "LLVM IR", "CUDA source"
 PTX, CUBIN, FATBIN, LTO_IR = "PTX", "cubin", "fatbin", "LTO IR"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .fortran import Procedure
 from .link_input import LinkInput
-from .packing import packable
+from .packable import packable
 from .places import Place
 
 

@@ -4,14 +4,10 @@ from typing import Any, TypeVar
 
 import msgpack
 
+from .packable import CLASSES
+from .packable import packable as packable
+
 _T = TypeVar("_T")
-_classes: dict[str, type] = {}
-
-
-def packable(class_: type[_T]) -> type[_T]:
-    """Lets `unpack` make the class. Nothing else is ever made from stored bytes."""
-    _classes[class_.__name__] = class_
-    return class_
 
 
 def pack(value: object) -> bytes:
@@ -22,9 +18,9 @@ def pack(value: object) -> bytes:
 def _rebuild(members: dict[str, Any]) -> object:
     if "" not in members:
         return members
-    if (name := members.pop("")) not in _classes:
+    if (name := members.pop("")) not in CLASSES:
         from . import cuda_kernel  # noqa: F401 (few programs have these, so no start pays for them)
-    return _classes[name](**members)
+    return CLASSES[name](**members)
 
 
 def unpack(data: bytes, expected: type[_T]) -> _T:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 _EXPRESSION = re.compile(r"\b(?:getelementptr|ptrtoint|inttoptr)(?: \w+)* \(")
 

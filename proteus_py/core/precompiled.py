@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 
 @packable

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from .job import Compiled, Fact, Job, Shape
 from .native import NativeJob
-from .packing import pack, packable, unpack
+from .packable import packable
+from .packing import pack, unpack
 from .schema import conforms
 
 # The tuning of a job that asks only for its IR, as it is before the optimizer. No candidate has it.

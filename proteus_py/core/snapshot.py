@@ -4,7 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass
 
-from .packing import packable
+from .packable import packable
 
 # Makes `proteus-cc --bundle` write a Snapshot to the file that follows it.
 SNAPSHOT_FLAG = "--snapshot="

@@ -242,15 +242,3 @@ class NativeFunction:
         for slot, piece in self._pieces(arguments):
             if piece.array is not None and not is_read_only(slot.type):
                 yield piece
-
-
-def native_function(builds: tuple[NativeCode, ...]) -> NativeFunction:
-    if builds[0].procedure:
-        from .fortran import FortranProcedure
-
-        return FortranProcedure(builds[0])
-    if builds[0].bitcode:
-        return NativeFunction(builds)
-    from .cuda import CudaFunction
-
-    return CudaFunction(builds)

@@ -16,7 +16,7 @@ from ..frontend import entry
 from ..frontend.types import Tuple
 from . import typed
 from .fallback import Item, identity_of
-from .native import native_function
+from .languages import native_function
 
 
 def _generic_code(item: Item) -> KernelCode | None:
