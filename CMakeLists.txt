@@ -9,6 +9,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra $<$<BOOL:${PROTEUS_WERROR}>:-Werror>)
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS proteus_py/core/version.py)
+file(STRINGS proteus_py/core/version.py version REGEX "^__version__")
+string(REGEX MATCH "\".*\"" version "${version}")
+add_compile_definitions(PJ_VERSION=${version})
+
 find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 

@@ -31,7 +31,7 @@ def _tools(target: str) -> tuple[str, str]:
 
 def _disk(request: dict[str, Any]) -> Any:
     from proteus_py.cache.disk import cache_at
-    from proteus_py.cache.trust import Trust
+    from proteus_py.cache.folder import Trust
 
     uids = tuple(int(uid) for uid in request.get("cache_trusted_uids", "").split(",") if uid)
     return cache_at(

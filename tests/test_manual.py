@@ -2,14 +2,13 @@
 
 import re
 import shlex
-from dataclasses import fields
 
 import pytest
 from pages import PAGES
 from toolchains import ROOT
 
 from proteus_py import cli
-from proteus_py.core.config import Settings
+from proteus_py.core.config import VARIABLES
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 
@@ -44,7 +43,7 @@ def test_the_programs_and_variables_of_commands_exist(page):
     for module in re.findall(r"python -m (kernels[\w.]*\w)", page.text):
         path = ROOT / module.replace(".", "/")
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
-    variables = {each.metadata["variable"] for each in fields(Settings)} | {"PROTEUS_DISABLE"}
+    variables = {*VARIABLES.values(), "PROTEUS_DISABLE"}
     commands = "".join(block.text for block in page.blocks if block.language in ("sh", "console"))
     assert set(re.findall(r"\b(PROTEUS_\w+)=", commands)) <= variables
 

@@ -58,6 +58,9 @@ def wait(timeout: float | None = None) -> bool:
 class Config(_Attributes):
     """The settings in force, as attributes."""
 
+    def __init__(self) -> None:
+        """It holds no values of its own."""
+
     if not TYPE_CHECKING:  # which would then take any name
 
         def __getattr__(self, name):

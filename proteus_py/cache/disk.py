@@ -1,7 +1,7 @@
 """The disk cache: read-only layers, and one folder that is written.
 
-An entry appears whole by a rename, and one that fails its checks is a miss, so readers take no
-lock. A folder that is not safe raises CacheError. One that cannot be used costs one warning.
+runtime/engine/cache.c reads and writes the entries. A folder that is not safe raises CacheError,
+and one that cannot be used costs one warning.
 """
 
 import contextlib
@@ -12,21 +12,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import _runtime
 from ..core.config import settings
 from ..core.errors import CacheError, ProteusWarning
 from ..core.job import Compiled
+from ..core.packing import pack
 from . import entries
 from .claims import Claim
 from .entries import CODE, VERDICT
-from .eviction import note_stored
-from .folder import Folder, open_folder
-from .trust import Trust
-
-_ATTEMPTS = 5  # at a write, while someone is deleting the folder
-_NO_HOME = (
-    "there is no cache folder, since HOME is not set, so the next run will compile again; "
-    "set PROTEUS_CACHE_DIR"
-)
+from .eviction import make_room
+from .folder import Folder, Trust, open_folder
 
 
 class DiskCache:
@@ -43,11 +38,16 @@ class DiskCache:
         self.layers = tuple(str(Path(layer)) for layer in layers)
         self.max_bytes, self.trust = max_bytes, trust or Trust()
         self._forbid_compile = forbid_compile
-        self._warned_of: dict[str | None, object] = {}
+        self._warned_of: dict[str, object] = {}
 
-    def _warn(self, place: str | None, message: str) -> None:
-        if self._warned_of.setdefault(place, first := object()) is first:
+    def _warn(self, message: str) -> None:
+        if self._warned_of.setdefault(message, first := object()) is first:
             warnings.warn(message, ProteusWarning, stacklevel=3)
+
+    def _for_runtime(self, in_layers: bool) -> "_runtime._Cache":
+        folder, trust = os.fsencode(self.folder or ""), self.trust.for_runtime()
+        layers = tuple(map(os.fsencode, self.layers)) if in_layers else ()
+        return folder, layers, self.max_bytes, trust, self._warn
 
     def is_empty(self) -> bool:
         try:
@@ -55,27 +55,11 @@ class DiskCache:
         except OSError:
             return True
 
-    def _read_in(self, place: str, key: str, suffix: str) -> tuple[Any, ...] | None:
-        is_own, is_there = place == self.folder, False
-        try:
-            with open_folder(place, self.trust) as folder:
-                is_there = True
-                with folder.subfolder(key[:2]) as subfolder:
-                    data = subfolder.read(f"{key}.{suffix}", touch=is_own and self.max_bytes > 0)
-        except OSError as error:
-            if not is_own and (not is_there or isinstance(error, PermissionError)):
-                self._warn(place, f"cannot read the cache layer {place} ({error.strerror})")
-            return None
-        return entries.decode(data, key, suffix)
-
-    def read(self, key: str, suffix: str) -> Any:
-        """The value, or None. Code is the same everywhere, and a layer's costs no write to read.
-        Of other files, the folder's is the newer."""
-        own = (self.folder,) if self.folder else ()
-        for place in self.layers + own if suffix == CODE else own + self.layers:
-            if members := self._read_in(place, key, suffix):
-                return members[0]
-        return None
+    def read(self, key: str, suffix: str, in_layers: bool = True) -> Any:
+        """The value, or None."""
+        payload = _runtime.read_entry(self._for_runtime(in_layers), key, suffix)
+        members = entries.members_of(payload, suffix)
+        return members[0] if members else None
 
     @contextlib.contextmanager
     def _subfolder(self, key: str) -> Iterator[Folder]:
@@ -87,27 +71,10 @@ class DiskCache:
             yield subfolder
 
     def write(self, key: str, suffix: str, *members: object) -> None:
-        data = entries.encode(key, *members)
-        if len(data) > min(self.max_bytes, entries.MOST_BYTES):
-            return
-        if not self.folder:
-            self._warn(None, _NO_HOME)
-            return
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                with self._subfolder(key) as subfolder:
-                    subfolder.write(f"{key}.{suffix}", data)
-                break
-            except OSError as error:
-                if attempt == _ATTEMPTS:
-                    self._warn(
-                        self.folder,
-                        f"cannot write to the cache in {self.folder} ({error.strerror}), "
-                        "so the next run will compile again",
-                    )
-                    return
-        with contextlib.suppress(OSError), open_folder(self.folder, self.trust) as folder:
-            note_stored(folder, key, len(data), self.max_bytes)
+        size = _runtime.write_entry(self._for_runtime(False), key, suffix, pack((key, *members)))
+        if size and self.folder:
+            with contextlib.suppress(OSError), open_folder(self.folder, self.trust) as folder:
+                make_room(folder, key, size, self.max_bytes)
 
     def load(self, key: str) -> Compiled | None:
         compiled: Compiled | None = self.read(key, CODE)
@@ -141,8 +108,7 @@ class DiskCache:
 
         def is_stored() -> bool:
             nonlocal compiled
-            members = self._read_in(self.folder or "", key, CODE)
-            compiled = members[0] if members else None
+            compiled = self.read(key, CODE, in_layers=False)
             return compiled is not None
 
         claim = Claim(key, functools.partial(self._subfolder, key))

@@ -126,11 +126,11 @@ def trim(
     return removed
 
 
-def note_stored(folder: Folder, key: str, size: int, cap: int) -> None:
+def make_room(folder: Folder, key: str, size: int, cap: int) -> None:
+    """After an entry has been stored and added to the tally."""
     tally, is_new = _open_tally(folder)
     with tally:
-        os.write(int(tally), bytes(_units([size])))
-        is_full = os.fstat(int(tally)).st_size * _UNIT > cap
+        is_full = tally.status.st_size * _UNIT > cap
     # NFS can lose an append, and a walk can be killed. So that errors do not add up, the folder is
     # also measured about four times for each cap's worth that is written.
     is_due = int.from_bytes(os.urandom(8)) % cap < 4 * size

@@ -16,8 +16,7 @@ from ..core.errors import CacheError, ConfigError
 from . import eviction
 from .entries import CODE, KINDS, TALLY, TEMPORARY, VERDICT, decode
 from .eviction import File, Progress
-from .folder import Folder, open_folder
-from .trust import Trust
+from .folder import Folder, Trust, open_folder
 
 Place = str | os.PathLike[str] | None
 

@@ -26,9 +26,9 @@ from ..core.native import NativeCode, NativeJob
 from ..core.packing import pack, unpack
 from ..core.version import __version__
 from .disk import DiskCache
+from .folder import Trust
 from .native_keys import stored_key
 from .recording import RecordedJob, RecordedNativeJob, files_in, read_recorded
-from .trust import Trust
 from .upkeep import make_readable
 
 _Path = str | os.PathLike[str]

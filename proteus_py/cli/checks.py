@@ -8,7 +8,6 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from ..compiler.backends.amdgpu.rocm import rocm_files
 from ..compiler.backends.nvptx.jitlink import UPGRADE, JitLink
 from ..compiler.cuda.survey import linker_lag
 from ..compiler.targets import AMDGPU, CPU, family_of
-from ..core.config import Settings, environment_for, settings, update
+from ..core.config import VARIABLES, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
 from ..devices.device_array import to_device
@@ -87,7 +86,7 @@ def _versioned(program: str) -> str:
 
 def _settings() -> Finding | str:
     now, variables = settings(), environment_for()
-    known = [setting.metadata["variable"] for setting in fields(Settings)]
+    known = list(VARIABLES.values())
     for name in sorted(variables.keys() - known):
         if close := difflib.get_close_matches(name, known, 1, 0.88):
             return Finding(WARNING, f"{name} is no setting", f"perhaps {close[0]} is meant")

@@ -56,19 +56,3 @@ def split_name(name: str) -> tuple[str, str]:
     tuning = "+".join(word or "+" for word in words if word not in subsets)
     _read_words(tuning)
     return subsets[-1] if subsets else FOLDED, tuning
-
-
-def read_pins(text: str) -> dict[str, str]:
-    """From "generic,lookup:registers=128", the candidate by the kernel's name, with "" for all the
-    others. runtime/engine/candidate.c reads the same, so a name may be one of C++."""
-    pins, carried = {}, ""
-    for piece in text.split(","):
-        kernel, _, name = (carried + piece).strip().rpartition(":")
-        if (carried + piece).count("<") > (carried + piece).count(">"):
-            carried += piece + ","
-            continue
-        split_name(name)
-        pins[kernel], carried = name, ""
-    if carried:
-        split_name(carried)
-    return pins

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from .. import _runtime
 from ..compiler.targets import CPU
-from ..core.candidate import GENERIC, read_pins
+from ..core.candidate import GENERIC
 from ..core.config import settings
 from ..core.errors import LaunchError
 from ..devices import arrays, driver
@@ -107,8 +107,7 @@ class Dispatcher(_runtime.Dispatcher):
         check_limits(recipe, call)
 
     def _pin(self) -> str | None:
-        pins = read_pins(text) if (text := settings().candidate) else {}
-        return pins.get(self.__name__) or pins.get("")
+        return settings().candidate and _runtime.pinned_candidate(self.__name__)
 
     def _obtain(self, order: Order) -> tuple[Specialization, bool]:
         specialization, is_new = obtain_within_budget(order)

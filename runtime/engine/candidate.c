@@ -66,14 +66,14 @@ static bool parse(const char *text, const char *end, pj_candidate *c) {
     do
         if (!take_word(&text, c)) return false;
     while (take(&text, "+"));
-    return text == end && pj_candidate_is_valid(*c);
+    return text + strspn(text, " \t\n") == end && pj_candidate_is_valid(*c);
 }
 
 /* A C++ name may hold commas and colons, so a pin ends only where a candidate does. */
 bool pj_candidate_pinned(const char *pins, const char *kernel, bool *is_pinned,
                          pj_candidate *candidate) {
     bool is_named = *is_pinned = false;
-    for (const char *end = pins; pins && *(pins += strspn(pins, " ")); end++) {
+    for (const char *end = pins; pins && *(pins += strspn(pins, " \t\n")); end++) {
         end = strchrnul(end > pins ? end : pins, ',');
         const char *colon = memrchr(pins, ':', end - pins);
         pj_candidate parsed;

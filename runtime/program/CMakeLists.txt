@@ -2,12 +2,8 @@
 # functions that the linker has to wrap.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
-set(version_file "${root}/proteus_py/core/version.py")
 file(GLOB digested CONFIGURE_DEPENDS *.[ch] ../support/*.[ch] ../devices/*.[ch] ../engine/*.[ch])
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested} "${version_file}")
-
-file(STRINGS "${version_file}" version REGEX "^__version__")
-string(REGEX MATCH "\".*\"" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested})
 
 set(digest "${version}")
 foreach(file IN LISTS digested)
@@ -18,7 +14,6 @@ set_source_files_properties(process.c PROPERTIES COMPILE_DEFINITIONS PJ_SOURCE_D
 
 add_library(proteus STATIC ${sources} $<TARGET_OBJECTS:proteus_core>)
 target_include_directories(proteus PRIVATE "${root}/aot_plugin/include")
-target_compile_definitions(proteus PRIVATE PJ_VERSION=${version})
 
 file(STRINGS wrappers.c wrapped REGEX "^WRAP\\(")
 list(TRANSFORM wrapped REPLACE "^WRAP\\(([A-Za-z_]+).*" "\\1\n")

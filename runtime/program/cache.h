@@ -1,5 +1,5 @@
-/* The disk cache and its layers, in the format and under the rules of proteus_py/cache. Workers
-   write the entries and evict. Call these without the lock, between pj_enter and pj_leave. */
+/* Finds a job's entries in the disk cache, under the key that has the worker's toolchain in it.
+   Call these without the lock, between pj_enter and pj_leave. */
 #pragma once
 
 #include "job.h"

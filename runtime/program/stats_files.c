@@ -59,11 +59,8 @@ static identity identify(void) {
 
 static void print_caches(FILE *file, const pj_settings *settings) {
     const char *separator = "";
-    for (const char *rest = settings->cache_layers; rest && *rest; separator = ", ") {
-        size_t size = strcspn(rest, ":");
-        pj_print_text(file, separator, (pj_bytes){(const uint8_t *)rest, size});
-        rest += size + (rest[size] == ':');
-    }
+    for (const char *const *layer = settings->cache_layers; *layer; layer++, separator = ", ")
+        pj_print_text(file, separator, pj_bytes_of(*layer));
     if (settings->cache_dir) pj_print_text(file, separator, pj_bytes_of(settings->cache_dir));
 }
 

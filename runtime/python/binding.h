@@ -18,6 +18,7 @@
 #include "../devices/cpu.h"
 #include "../devices/cuda.h"
 #include "../devices/image.h"
+#include "../engine/settings.h"
 #include "../engine/stopwatch.h"
 #include "../engine/watch.h"
 #include "../support/stack.h"
@@ -225,6 +226,11 @@ bool pj_read_stream(PyObject *stream, void **handle);
 PyObject *pj_placeholders(PyObject *module, PyObject *value);
 PyObject *pj_device_in(PyObject *module, PyObject *value);
 PyObject *pj_is_capturing(PyObject *module, PyObject *args);
+
+/* settings.c and cache.c. The settings are all zeros until Python has first asked for one. */
+extern pj_settings pj_python_settings;
+extern PyMethodDef pj_settings_functions[], pj_cache_functions[];
+PyObject *pj_raise_as(const char *name, const char *text); /* a class of core/errors.py */
 
 /* executable.c */
 extern pj_backoff pj_load_backoff;

@@ -197,5 +197,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
     if (module && PyModule_AddStringConstant(module, "VERDICT_FORMAT", PJ_VERDICT_FORMAT) < 0)
         Py_CLEAR(module);
+    if (module && (PyModule_AddFunctions(module, pj_settings_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_cache_functions) < 0))
+        Py_CLEAR(module);
     return module;
 }

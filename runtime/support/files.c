@@ -45,11 +45,13 @@ bool pj_write_all(int file, pj_bytes bytes) {
     return !failure;
 }
 
-void pj_make_parent_folders(char *path, mode_t mode) {
+int pj_make_parent_folders(char *path, mode_t mode) {
+    int failure = 0;
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        mkdir(path, mode);
+        if (mkdir(path, mode) && errno != EEXIST && !failure) failure = errno;
     }
+    return failure;
 }
 
 int pj_above_standard_streams(int file) {

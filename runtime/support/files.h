@@ -10,8 +10,8 @@ bool pj_read_all(int file, void *buffer, size_t size);
 /* A closed pipe or `ulimit -f` gives false and errno, and not the signal that ends a program. */
 bool pj_write_all(int file, pj_bytes bytes);
 
-/* Those that lead to `path`, which is as it was afterwards. */
-void pj_make_parent_folders(char *path, mode_t mode);
+/* Those that lead to `path`, which is as it was afterwards. Returns 0 or the first error number. */
+int pj_make_parent_folders(char *path, mode_t mode);
 
 /* Moves a new descriptor off the number of a standard stream that the program has closed. */
 int pj_above_standard_streams(int file);

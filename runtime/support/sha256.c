@@ -2,6 +2,10 @@
 
 #include <endian.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
 
 enum { BLOCK = 64 };
 
@@ -41,11 +45,55 @@ static void absorb(uint32_t state[8], const uint8_t *block) {
     for (int i = 0; i < 8; i++) state[i] += v[i];
 }
 
+#ifdef __x86_64__
+/* In a virtual machine the question costs as much as hashing a few KiB, so it is asked once. */
+static int has_sha_instructions(void) {
+    static _Atomic int known = -1;
+    unsigned a, b, c, d;
+    if (known < 0) known = __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_SHA;
+    return known;
+}
+
+/* The instructions keep the state in two registers, and each does two rounds. */
+__attribute__((target("sha,ssse3"))) static void absorb_many(uint32_t s[8], const uint8_t *next,
+                                                             size_t blocks) {
+    const __m128i big_endian = _mm_set_epi64x(0x0c0d0e0f08090a0b, 0x0405060700010203);
+    __m128i abef = _mm_set_epi32(s[0], s[1], s[4], s[5]),
+            cdgh = _mm_set_epi32(s[2], s[3], s[6], s[7]);
+    for (; blocks; blocks--, next += BLOCK) {
+        __m128i w[16], first = abef, second = cdgh;
+#pragma GCC unroll 16
+        for (int i = 0; i < 16; i++) {
+            if (i < 4)
+                w[i] = _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)next + i), big_endian);
+            else
+                w[i] = _mm_sha256msg2_epu32(_mm_add_epi32(_mm_sha256msg1_epu32(w[i - 4], w[i - 3]),
+                                                          _mm_alignr_epi8(w[i - 1], w[i - 2], 4)),
+                                            w[i - 1]);
+            __m128i sum = _mm_add_epi32(w[i], _mm_loadu_si128((const __m128i *)ROUND + i));
+            cdgh = _mm_sha256rnds2_epu32(cdgh, abef, sum);
+            abef = _mm_sha256rnds2_epu32(abef, cdgh, _mm_srli_si128(sum, 8));
+        }
+        abef = _mm_add_epi32(abef, first), cdgh = _mm_add_epi32(cdgh, second);
+    }
+    uint32_t x[4], y[4];
+    memcpy(x, &abef, sizeof x), memcpy(y, &cdgh, sizeof y);
+    memcpy(s, (uint32_t[]){x[3], x[2], y[3], y[2], x[1], x[0], y[1], y[0]}, 8 * sizeof *s);
+}
+#endif
+
 void pj_sha256(const void *data, size_t size, uint8_t digest[PJ_DIGEST_BYTES]) {
     uint32_t state[8];
     memcpy(state, START, sizeof state);
     const uint8_t *next = data;
-    for (size_t left = size / BLOCK; left; left--, next += BLOCK) absorb(state, next);
+    size_t left = size / BLOCK;
+#ifdef __x86_64__
+    if (size >= 4096 && has_sha_instructions()) {
+        absorb_many(state, next, left);
+        next += left * BLOCK, left = 0;
+    }
+#endif
+    for (; left; left--, next += BLOCK) absorb(state, next);
 
     uint8_t tail[2 * BLOCK] = {0};
     uint64_t bits = htobe64((uint64_t)size * 8);

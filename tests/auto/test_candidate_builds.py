@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
-from proteus_py.core.candidate import read_pins
 
 WIDTH = 40
 CANDIDATES = ["generic", "folded", "fold=integers", "fold=floats", "fold=shape"]
@@ -119,8 +118,9 @@ def test_a_wrong_pin_is_refused(pins):
 
 
 def test_a_pin_may_name_a_cpp_template():
-    pins = read_pins("generic, n::f<int, 2>:registers=64")
-    assert pins == {"": "generic", "n::f<int, 2>": "registers=64"}
+    pj.configure(candidate="generic , n::f<int, 2>:registers=64\n")
+    pins = [pj._runtime.pinned_candidate(name) for name in ("f", "n::f<int, 2>")]
+    assert pins == ["generic", "registers=64"]
 
 
 @pytest.mark.gpu

@@ -18,8 +18,14 @@ from proteus_py.core.native import CType, Fold, NativeCode, NativeParameter
 from proteus_py.core.packing import pack
 
 KEY = key_of(1)
-ENTRY = entries.encode(KEY, code_of(1, 20))
 HEADER = b"proteus-py entry 1\n"
+
+
+def entry_of(*members):
+    return HEADER + hashlib.sha256(pack(members)).digest() + pack(members)
+
+
+ENTRY = entry_of(KEY, code_of(1, 20))
 
 INT = CType("int", 4)
 FOLDS = (
@@ -76,7 +82,7 @@ def sealed(item, **changes):
 def accepts(sources, tmp_path_factory):
     """Runs a native reader under AddressSanitizer and UndefinedBehaviorSanitizer."""
     folder, runtime = tmp_path_factory.mktemp("readers"), ROOT / "runtime" / "program"
-    names = ("cache_entry", "code", "../support/msgpack", "../support/sha256")
+    names = ("../engine/cache_entry", "code", "../support/msgpack", "../support/sha256")
     files = [runtime / f"{name}.c" for name in names]
     flags = ("-D_GNU_SOURCE", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     run("cc", *flags, "-I", runtime, sources / "readers.c", *files, "-o", folder / "readers")
@@ -92,7 +98,7 @@ def accepts(sources, tmp_path_factory):
 
 def test_both_readers_take_an_entry_only_if_it_is_whole(accepts):
     newer = ENTRY.replace(b"entry 1", b"entry 2")
-    inputs = [ENTRY, ENTRY + b"\0", newer, entries.encode(key_of(2), code_of(1)), *damaged(ENTRY)]
+    inputs = [ENTRY, ENTRY + b"\0", newer, entry_of(key_of(2), code_of(1)), *damaged(ENTRY)]
     assert [data for data in inputs if entries.decode(data, KEY, "pjc")] == [ENTRY]
     assert accepts(inputs, "entry", KEY) == [ENTRY]
 

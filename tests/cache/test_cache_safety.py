@@ -23,7 +23,7 @@ from programs import run_program, write_program
 
 import proteus_py as pj
 from proteus_py.cache.disk import DiskCache
-from proteus_py.cache.trust import Trust
+from proteus_py.cache.folder import Trust
 
 HIT = Run(disk_hits=1)
 
@@ -117,7 +117,7 @@ def test_members_of_a_group_read_replace_and_evict_each_others_entries(public_pa
         shared.store(key, code_of(2))
     with acting_as(FRIEND, TEAM):
         assert shared.load(key) == code_of(2)
-        DiskCache(folder, 400, trust=Trust(shared=True)).store(key_of(3), code_of(3))
+        DiskCache(folder, 600, trust=Trust(shared=True)).store(key_of(3), code_of(3))
     assert [path.stem for path in code_files(folder)] == [key_of(3)]
     assert not any(path.stat().st_mode & 0o007 for path in snapshot(folder))
 

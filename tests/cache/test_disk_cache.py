@@ -8,6 +8,7 @@ import pytest
 from programs import output_of, run_program, start_program, write_program
 
 import proteus_py as pj
+from proteus_py.cache.disk import DiskCache
 
 PROGRAM = """
 OFFSET = 1
@@ -117,18 +118,19 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(cache_dir):
         assert function.specializations[-1].load_seconds > 0
 
 
-def test_an_entry_appears_whole_or_not_at_all(cache_dir, monkeypatch):
-    seen = []
-
-    def fail_to_rename(source, destination, **folders):
-        (draft,) = cache_dir.glob("*/*.tmp")
-        seen.append((draft.name == source != destination, draft.stat().st_size > 0))
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "replace", fail_to_rename)
-    with pytest.warns(pj.ProteusWarning, match="No space left"):
-        assert pj.function(double)(2) == 4
-    assert (set(seen), entries(cache_dir)) == ({(True, True)}, [])
+def test_an_entry_appears_whole_or_not_at_all(cache_dir):
+    disk, key = DiskCache(cache_dir, 1 << 20), "0" * 64
+    disk.store_verdict(key, b"old")
+    (path,) = cache_dir.glob("*/*")
+    with path.open("rb") as reader:
+        old = path.read_bytes()
+        disk.store_verdict(key, b"newer")
+        assert reader.read() == old != path.read_bytes()
+    path.unlink()
+    (path / "obstacle").mkdir(parents=True)
+    with pytest.warns(pj.ProteusWarning, match="Directory not empty"):
+        disk.store_verdict(key, b"newest")
+    assert list(cache_dir.glob("*/*")) == [path]
 
 
 def test_a_folder_that_cannot_be_written_costs_one_warning(tmp_path):

@@ -126,6 +126,10 @@ def test_an_unsafe_cache_fails_and_the_text_has_the_remedy(cache_dir):
     result = run(sys.executable, "-m", "proteus_py", "doctor", "cache", check=False)
     assert (result.returncode, result.stderr) == (1, "proteus-py: not working: cache\n")
     assert "failed   cache" in result.stdout and "chmod o-w" in result.stdout
+    assert result.stdout.count("set PROTEUS_CACHE_DIR") == 1
+    cache_dir.rmdir()
+    cache_dir.touch()
+    result = run(sys.executable, "-m", "proteus_py", "doctor", "cache", check=False)
     assert "remedy: set PROTEUS_CACHE_DIR" in result.stdout
 
 

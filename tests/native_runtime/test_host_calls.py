@@ -368,7 +368,7 @@ def test_a_wrong_setting_is_reported_and_changes_nothing(host):
     result = run(host, "settings", *wrong, PROTEUS_USE_STORED_CACHE="maybe")
     assert result.stdout.endswith(before)
     assert [line.split(";")[0] for line in result.stdout.splitlines()[:4]] == [
-        "jit must be 'auto', 'always', 'tune' or 'off', not 'sometimes'",
+        "jit must be 'auto', 'always', 'off' or 'tune', not 'sometimes'",
         "compile_threads must be an integer, 1 or more, not '0'",
         "cache_max_bytes must be an integer, 0 or more, not '-1'",
         "there is no setting `color`",

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import random
 
 import msgpack
 import pytest
@@ -39,8 +40,8 @@ def formats(tmp_path_factory):
 
 def test_digests_agree_at_every_length_of_the_last_block(formats):
     digest = ctypes.create_string_buffer(32)
-    for size in range(200):
-        data = bytes(range(size))
+    for size in (*range(200), *range(4090, 4230), 100_000):
+        data = random.Random(size).randbytes(size)
         formats.pj_sha256(data, ctypes.c_size_t(size), digest)
         assert digest.raw == hashlib.sha256(data).digest()
 

@@ -13,8 +13,7 @@ import pytest
 from toolchains import proteus_cc, run_program, script
 
 from proteus_py.cache import eviction
-from proteus_py.cache.folder import open_folder
-from proteus_py.cache.trust import Trust
+from proteus_py.cache.folder import Trust, open_folder
 from proteus_py.cluster import peers
 from proteus_py.core.descriptors import Descriptor, DescriptorLost
 

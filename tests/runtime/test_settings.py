@@ -75,6 +75,39 @@ def test_a_setting_comes_from_code_or_from_its_variable(
             pj.function(triple)(1)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("jit", None), ("jit", 1), ("disk_cache", None), ("compile_threads", None)],
+        *[("cache_dir", 3), ("cache_dir", ""), ("cache_dir", "a\0b"), ("cache_dir", ["a"])],
+        *[("cache_layers", [None]), ("cache_layers", [""]), ("cache_layers", ["a"] * 17)],
+        *[("cache_max_bytes", 1.5), ("cache_trusted_uids", [-1]), ("candidate", " ")],
+        ("stats_file", "\ud800"),
+    ],
+    ids=ascii,
+)
+def test_a_value_of_the_wrong_kind_is_refused(name, value):
+    before = pj.config.to_dict()
+    with pytest.raises(pj.ConfigError, match=f"{name} must be"):
+        pj.configure(line_info=True, **{name: value})
+    pj.configure()
+    assert pj.config.to_dict() == before
+
+
+def test_a_path_may_hold_any_bytes_and_name_a_home(tmp_path, monkeypatch):
+    (here := tmp_path / os.fsdecode(b"a:\xff")).mkdir()
+    monkeypatch.chdir(here)
+    pj.configure(cache_layers="x:~root/y:~nobody-at-all", record_dir="~")
+    assert pj.config.cache_layers == (
+        here / "x",
+        Path("~root/y").expanduser(),
+        here / "~nobody-at-all",
+    )
+    assert pj.config.record_dir == Path.home()
+    pj.configure(cache_layers=[here])
+    assert pj.config.cache_layers == (here,)
+
+
 def test_the_defaults(environment):
     environment(PROTEUS_JIT="", PROTEUS_CACHE_DIR="", XDG_CACHE_HOME="/somewhere")
     assert pj.config.cache_dir == Path(f"/somewhere/proteus-py/cuda13-{pj.__version__}")

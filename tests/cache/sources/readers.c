@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache_entry.h"
+#include "../engine/cache_entry.h"
 #include "code.h"
 
 static volatile uint8_t sink;
@@ -15,7 +15,7 @@ static bool visit(pj_bytes bytes) {
 }
 
 static bool read_entry(pj_bytes input, const char *key) {
-    return visit(pj_contents(pj_field(pj_entry_value(input, key), "binary")));
+    return visit(pj_contents(pj_field(pj_entry_value(pj_entry_payload(input, key)), "binary")));
 }
 
 static bool read_bundle(pj_bytes input, const char *imports) {
