@@ -3,7 +3,8 @@
 
 #include <setjmp.h>
 
-#include "cpu.h"
+#include "cpu_kernel.h"
+#include "shape.h"
 
 typedef struct pj_block pj_block;
 
