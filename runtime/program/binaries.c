@@ -36,7 +36,7 @@ static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival 
     return (pj_binary){{memcpy(copy, code.data, code.size), code.size},
                        .may_wait = pj_integer(pj_field(compiled, "may_wait"), true),
                        .build = build,
-                       .profile = pj_profile_add(job, counters, &arrival)};
+                       .profile = pj_profile_job(job, counters, arrival)};
 }
 
 /* False if the cache is not safe to use. */
@@ -74,7 +74,7 @@ static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_
     }
     pj_arrival arrival = {pj_field(reply, "compiled"), pj_contents(pj_field(reply, "key")),
                           pj_field(reply, "why"), pj_integer(pj_field(reply, "from_disk"), false),
-                          start};
+                          .start = start};
     pj_bytes warning = pj_contents(pj_field(reply, "warning"));
     pj_bytes failure = pj_contents(pj_field(reply, "error"));
     if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));

@@ -80,7 +80,7 @@ static pj_process *create(void) {
     if (process) anchor(process);
     else process = &unshared;
     make_lock(process);
-    process->first = getpid();
+    pj_stats_start(&process->stats, &process->lock);
     process->birth = pj_clock();
     process->settings_epoch = 1;
     return process;

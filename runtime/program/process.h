@@ -7,6 +7,7 @@
 
 #include <proteus/runtime.h>
 
+#include "../engine/counters.h"
 #include "../support/table.h"
 #include "load_gate.h"
 #include "settings.h"
@@ -27,17 +28,16 @@ typedef struct {
     pj_settings settings;
     bool disabled;
     char ticket[sizeof(proteus_ticket)]; /* to the hub of an MPI job; empty if there is none */
-    pid_t first;                         /* a fork's child leaves the stats file to it */
     int copies;
-    pj_table host_sites, binaries, counters, warnings, toolchains;
-    struct pj_counters *oldest_counters, *newest_counters;
+    pj_table host_sites, binaries, warnings, toolchains;
     const struct pj_links *_Atomic links; /* in force; also read without the lock */
     const struct pj_links *newest_links;
     struct pj_worker *workers;
     struct pj_tuned_key *oldest_tuned, *newest_tuned;
     int compiling, orders; /* the latter are for the background, and may be waiting their turn */
-    struct pj_timeline *timeline;
-    int profiles;
+    pj_stats stats;
+    proteus_listener listener;
+    void *listener_data;
     double birth;
 } pj_process;
 
