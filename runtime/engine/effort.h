@@ -5,7 +5,6 @@
    could start without, so PJ_ANY_EFFORT is the highest. */
 typedef enum { PJ_ANY_EFFORT, PJ_HIGH, PJ_MEDIUM, PJ_LOW } pj_effort;
 
-static inline const char *pj_effort_name(pj_effort effort) {
-    static const char *const names[] = {"auto", "high", "medium", "low"};
-    return names[effort];
-}
+static const char *const PJ_EFFORTS[] = {"auto", "high", "medium", "low", 0};
+
+static inline const char *pj_effort_name(pj_effort effort) { return PJ_EFFORTS[effort]; }

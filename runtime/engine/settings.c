@@ -13,12 +13,7 @@
 #include "../support/table.h"
 #include "candidate.h"
 
-enum { MOST_THREADS = 256 };
-
 #define BLANKS " \t\n\r\f\v"
-
-static const char *const MODES[] = {
-    [PJ_AUTO] = "auto", [PJ_ALWAYS] = "always", [PJ_TUNE] = "tune", [PJ_OFF] = "off"};
 
 /* Takes over `text`. Equal texts are kept once, so setting one again and again costs no memory. */
 static const char *interned(char *text) {
@@ -61,43 +56,76 @@ static const char *absolute(const char *path) {
     return path;
 }
 
-static bool store(const char *text, void *place) { return (*(const char **)place = text); }
-
-static bool parse_mode(const char *text, void *place) {
-    for (pj_mode each = PJ_AUTO; each <= PJ_OFF; each++)
-        if (strcmp(text, MODES[each]) == 0) return *(pj_mode *)place = each, true;
-    return false;
+static const char *program(const char *text) {
+    return strchr(text, '/') ? absolute(text) : *text ? interned(strdup(text)) : NULL;
 }
 
-static bool parse_effort(const char *text, void *place) {
-    for (pj_effort each = PJ_ANY_EFFORT; each <= PJ_LOW; each++)
-        if (strcmp(text, pj_effort_name(each)) == 0) return *(pj_effort *)place = each, true;
-    return false;
+static const char *users(const char *text) {
+    return text[strspn(text, "0123456789,")] ? NULL : interned(strdup(text));
 }
 
-static bool parse_switch(const char *text, void *place) {
-    static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes"};
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        if (strcasecmp(text, words[i]) == 0) return *(bool *)place = i % 2, true;
-    return false;
+static const char *pins(const char *text) {
+    bool is_pinned;
+    pj_candidate first;
+    bool fine = text[strspn(text, BLANKS)] && pj_candidate_pinned(text, NULL, &is_pinned, &first);
+    return fine ? interned(strdup(text)) : NULL;
 }
 
-static bool parse_integer(const char *text, uint64_t least, uint64_t most, uint64_t *place) {
+/* A word's place in its list is its value. */
+static const char *const MODES[] = {"auto", "always", "tune", "off", NULL};
+static const char *const SWITCHES[] = {"0", "1", "false", "true", "off", "on", "no", "yes", NULL};
+
+static const pj_setting_type
+    MODE = {PJ_AS_WORD, "word", "'auto', 'always', 'off' or 'tune'", .words = MODES},
+    EFFORT = {PJ_AS_WORD, "word", "'auto', 'high', 'medium' or 'low'", .words = PJ_EFFORTS},
+    SWITCH = {PJ_AS_SWITCH, "switch", "on or off (1 or 0)", .words = SWITCHES},
+    SIZE = {PJ_AS_INTEGER, "size", "an integer, 0 or more", .least = 0, .most = INT64_MAX},
+    LIMIT = {PJ_AS_INTEGER, "count", "an integer, 1 or more", .least = 1, .most = INT64_MAX},
+    THREADS = {PJ_AS_INTEGER, "count", "an integer, 1 or more", .least = 1, .most = 256},
+    SECONDS = {PJ_AS_SECONDS, "seconds", .wanted = "a number of seconds, above 0"},
+    PATH = {PJ_AS_TEXT, "path", "a path", .check = absolute},
+    PROGRAM = {PJ_AS_TEXT, "path", "a path", .check = program},
+    LAYERS = {PJ_AS_LAYERS, "layers", .wanted = "at most 16 folders"},
+    USERS = {PJ_AS_TEXT, "users", "user IDs as numbers, with commas between them", .check = users},
+    PINS = {PJ_AS_TEXT, "word",
+            "a candidate or a list of them, such as 'generic,lookup:registers=128'", .check = pins};
+
+/* The member that holds a setting has the setting's name, unless AS gives another. */
+#define AS(name, member, variable, type, ...)                                                      \
+    {name, variable, &type, offsetof(pj_settings, member), .initial = __VA_ARGS__}
+#define SETTING(name, ...) AS(#name, name, __VA_ARGS__)
+
+static const pj_setting DECLARED[] = {
+    AS("jit", mode, "PROTEUS_JIT", MODE, "auto"),
+    SETTING(candidate, "PROTEUS_CANDIDATE", PINS, NULL),
+    SETTING(effort, "PROTEUS_EFFORT", EFFORT, "auto"),
+    SETTING(cache_dir, "PROTEUS_CACHE_DIR", PATH, NULL),
+    SETTING(disk_cache, "PROTEUS_USE_STORED_CACHE", SWITCH, "on"),
+    SETTING(cache_max_bytes, "PROTEUS_CACHE_MAX_BYTES", SIZE, "2147483648"),
+    SETTING(cache_layers, "PROTEUS_CACHE_LAYERS", LAYERS, NULL),
+    SETTING(cache_shared, "PROTEUS_CACHE_SHARED", SWITCH, "off"),
+    SETTING(cache_trusted_uids, "PROTEUS_CACHE_TRUSTED_UIDS", USERS, NULL),
+    SETTING(forbid_compile, "PROTEUS_FORBID_COMPILE", SWITCH, "off"),
+    SETTING(compile_threads, "PROTEUS_COMPILE_THREADS", THREADS, "16"),
+    AS("compile_timeout", compile_milliseconds, "PROTEUS_COMPILE_TIMEOUT", SECONDS, "300"),
+    SETTING(compile_memory_bytes, "PROTEUS_COMPILE_MEMORY_BYTES", LIMIT, "4294967296"),
+    SETTING(stats_file, "PROTEUS_STATS", PATH, NULL),
+    SETTING(trace_file, "PROTEUS_TRACE", PATH, NULL),
+    SETTING(record_dir, "PROTEUS_RECORD_DIR", PATH, NULL),
+    SETTING(cpu_threads, "PROTEUS_CPU_THREADS", THREADS, NULL, PJ_FOR_PYTHON),
+    SETTING(line_info, "PROTEUS_LINE_INFO", SWITCH, "off", PJ_FOR_PYTHON),
+    SETTING(interpret, "PROTEUS_INTERPRET", SWITCH, "off", PJ_FOR_PYTHON),
+    SETTING(python, "PROTEUS_PYTHON", PROGRAM, NULL, PJ_FOR_PROGRAMS),
+    {0},
+};
+
+static bool parse_integer(const char *text, const pj_setting_type *type, uint64_t *place) {
     char *end;
     text += strspn(text, BLANKS);
     uint64_t value = strtoull(text, &end, 10);
-    *place = value < most ? value : most;
-    return isdigit((unsigned char)*text) && !end[strspn(end, BLANKS)] && value >= least;
-}
-
-static bool parse_size(const char *text, void *at) { return parse_integer(text, 0, INT64_MAX, at); }
-
-static bool parse_limit(const char *text, void *place) {
-    return parse_integer(text, 1, INT64_MAX, place);
-}
-
-static bool parse_threads(const char *text, void *place) {
-    return parse_integer(text, 1, MOST_THREADS, place);
+    bool fine = isdigit((unsigned char)*text) && !end[strspn(end, BLANKS)] && value >= type->least;
+    if (fine) *place = value < type->most ? value : type->most;
+    return fine;
 }
 
 /* The decimal mark is a point, whatever the program's locale. */
@@ -112,125 +140,45 @@ static bool parse_seconds(const char *text, void *milliseconds) {
     return true;
 }
 
-static bool parse_path(const char *text, void *place) { return store(absolute(text), place); }
-
-static bool parse_program(const char *text, void *place) {
-    return strchr(text, '/') ? parse_path(text, place)
-                             : *text && store(interned(strdup(text)), place);
-}
-
-static bool parse_users(const char *text, void *place) {
-    return !text[strspn(text, "0123456789,")] && store(interned(strdup(text)), place);
-}
-
-static bool parse_pins(const char *text, void *place) {
-    bool is_pinned;
-    pj_candidate candidate;
-    return text[strspn(text, BLANKS)] && pj_candidate_pinned(text, NULL, &is_pinned, &candidate) &&
-           store(interned(strdup(text)), place);
-}
-
-static bool add_layer(const char **layers, const char *path) {
+bool pj_settings_add_layer(pj_settings *settings, const char *path) {
     int count = 0;
-    while (layers[count]) count++;
-    return count < PJ_MOST_LAYERS && parse_path(path, &layers[count]);
+    while (settings->cache_layers[count]) count++;
+    return count < PJ_MOST_LAYERS && (settings->cache_layers[count] = absolute(path));
 }
 
 static bool parse_layers(const char *text, void *place) {
+    pj_settings parsed = {0};
     char *copy = strdup(text), *rest = copy;
     bool fine = copy;
-    for (char *each; fine && (each = strsep(&rest, ":"));) fine = !*each || add_layer(place, each);
+    for (char *each; fine && (each = strsep(&rest, ":"));)
+        fine = !*each || pj_settings_add_layer(&parsed, each);
     free(copy);
-    return fine;
+    return fine && memcpy(place, parsed.cache_layers, sizeof parsed.cache_layers);
 }
 
-static int print_mode(const void *place, char *buffer, size_t size) {
-    return snprintf(buffer, size, "%s", MODES[*(const pj_mode *)place]);
+static bool parse_value(const pj_setting_type *type, const char *text, void *place) {
+    for (unsigned i = 0; type->words && type->words[i]; i++) {
+        if (type == &SWITCH && !strcasecmp(text, SWITCHES[i])) return *(bool *)place = i % 2, true;
+        if (!strcmp(text, type->words[i])) return *(unsigned *)place = i, true;
+    }
+    switch (type->kept) {
+    case PJ_AS_INTEGER: return parse_integer(text, type, place);
+    case PJ_AS_SECONDS: return parse_seconds(text, place);
+    case PJ_AS_LAYERS: return parse_layers(text, place);
+    case PJ_AS_TEXT: return (text = type->check(text)) && (*(const char **)place = text);
+    default: return false;
+    }
 }
 
-static int print_effort(const void *place, char *buffer, size_t size) {
-    return snprintf(buffer, size, "%s", pj_effort_name(*(const pj_effort *)place));
+static bool parse(const pj_setting_type *type, const char *label, const char *text, void *place,
+                  pj_error *error) {
+    return parse_value(type, text, place) ||
+           pj_fail(error, "%s must be %s, not '%s'", label, type->wanted, text);
 }
-
-static int print_switch(const void *place, char *buffer, size_t size) {
-    return snprintf(buffer, size, "%d", *(const bool *)place);
-}
-
-static int print_integer(const void *place, char *buffer, size_t size) {
-    return snprintf(buffer, size, "%" PRIu64, *(const uint64_t *)place);
-}
-
-static int print_seconds(const void *place, char *buffer, size_t size) {
-    uint64_t milliseconds = *(const uint64_t *)place;
-    return snprintf(buffer, size, "%" PRIu64 ".%03d", milliseconds / 1000,
-                    (int)(milliseconds % 1000));
-}
-
-static int print_text(const void *place, char *buffer, size_t size) {
-    return snprintf(buffer, size, "%s", *(const char *const *)place ?: "");
-}
-
-static int print_layers(const void *place, char *buffer, size_t size) {
-    size_t used = snprintf(buffer, size, "%s", "");
-    for (const char *const *layer = place; *layer; layer++)
-        used += snprintf(used < size ? buffer + used : NULL, used < size ? size - used : 0, "%s%s",
-                         used ? ":" : "", *layer);
-    return used;
-}
-
-static const pj_setting_type
-    MODE = {"word", "'auto', 'always', 'off' or 'tune'", parse_mode, print_mode, sizeof(pj_mode)},
-    EFFORT = {"word", "'auto', 'high', 'medium' or 'low'", parse_effort, print_effort,
-              sizeof(pj_effort)},
-    PINS = {"word", "a candidate or a list of them, such as 'generic,lookup:registers=128'",
-            parse_pins, print_text, sizeof(char *)},
-    SWITCH = {"switch", "on or off (1 or 0)", parse_switch, print_switch, sizeof(bool)},
-    SIZE = {"size", "an integer, 0 or more", parse_size, print_integer, sizeof(uint64_t)},
-    LIMIT = {"count", "an integer, 1 or more", parse_limit, print_integer, sizeof(uint64_t)},
-    THREADS = {"count", "an integer, 1 or more", parse_threads, print_integer, sizeof(uint64_t)},
-    SECONDS = {"seconds", "a number of seconds, above 0", parse_seconds, print_seconds,
-               sizeof(uint64_t)},
-    PATH = {"path", "a path", parse_path, print_text, sizeof(char *)},
-    PROGRAM = {"path", "a path", parse_program, print_text, sizeof(char *)},
-    LAYERS = {"layers", "at most 16 folders", parse_layers, print_layers,
-              sizeof(char * [PJ_MOST_LAYERS + 1])},
-    USERS = {"users", "user IDs as numbers, with commas between them", parse_users, print_text,
-             sizeof(char *)};
-
-#define AT(member) offsetof(pj_settings, member)
-
-static const pj_setting DECLARED[] = {
-    {"jit", "PROTEUS_JIT", &MODE, AT(mode), "auto", PJ_FOR_BOTH},
-    {"candidate", "PROTEUS_CANDIDATE", &PINS, AT(candidate), NULL, PJ_FOR_BOTH},
-    {"effort", "PROTEUS_EFFORT", &EFFORT, AT(effort), "auto", PJ_FOR_BOTH},
-    {"cache_dir", "PROTEUS_CACHE_DIR", &PATH, AT(cache_dir), NULL, PJ_FOR_BOTH},
-    {"disk_cache", "PROTEUS_USE_STORED_CACHE", &SWITCH, AT(disk_cache), "on", PJ_FOR_BOTH},
-    {"cache_max_bytes", "PROTEUS_CACHE_MAX_BYTES", &SIZE, AT(cache_max_bytes), "2147483648",
-     PJ_FOR_BOTH},
-    {"cache_layers", "PROTEUS_CACHE_LAYERS", &LAYERS, AT(cache_layers), NULL, PJ_FOR_BOTH},
-    {"cache_shared", "PROTEUS_CACHE_SHARED", &SWITCH, AT(cache_shared), "off", PJ_FOR_BOTH},
-    {"cache_trusted_uids", "PROTEUS_CACHE_TRUSTED_UIDS", &USERS, AT(cache_trusted_uids), NULL,
-     PJ_FOR_BOTH},
-    {"forbid_compile", "PROTEUS_FORBID_COMPILE", &SWITCH, AT(forbid_compile), "off", PJ_FOR_BOTH},
-    {"compile_threads", "PROTEUS_COMPILE_THREADS", &THREADS, AT(compile_threads), "16",
-     PJ_FOR_BOTH},
-    {"compile_timeout", "PROTEUS_COMPILE_TIMEOUT", &SECONDS, AT(compile_milliseconds), "300",
-     PJ_FOR_BOTH},
-    {"compile_memory_bytes", "PROTEUS_COMPILE_MEMORY_BYTES", &LIMIT, AT(compile_memory_bytes),
-     "4294967296", PJ_FOR_BOTH},
-    {"stats_file", "PROTEUS_STATS", &PATH, AT(stats_file), NULL, PJ_FOR_BOTH},
-    {"trace_file", "PROTEUS_TRACE", &PATH, AT(trace_file), NULL, PJ_FOR_BOTH},
-    {"record_dir", "PROTEUS_RECORD_DIR", &PATH, AT(record_dir), NULL, PJ_FOR_BOTH},
-    {"cpu_threads", "PROTEUS_CPU_THREADS", &THREADS, AT(cpu_threads), NULL, PJ_FOR_PYTHON},
-    {"line_info", "PROTEUS_LINE_INFO", &SWITCH, AT(line_info), "off", PJ_FOR_PYTHON},
-    {"interpret", "PROTEUS_INTERPRET", &SWITCH, AT(interpret), "off", PJ_FOR_PYTHON},
-    {"python", "PROTEUS_PYTHON", &PROGRAM, AT(python), NULL, PJ_FOR_PROGRAMS},
-    {0},
-};
 
 const pj_setting *pj_setting_next(pj_scope scope, const pj_setting *last) {
     for (const pj_setting *each = last ? last + 1 : DECLARED; each->name; each++)
-        if (each->scope & scope) return each;
+        if (!each->only || each->only == scope) return each;
     return NULL;
 }
 
@@ -258,8 +206,9 @@ static const char *user_cache(const pj_settings *settings) {
 }
 
 static void set_default(pj_settings *settings, const pj_setting *which) {
-    void *place = memset((char *)settings + which->offset, 0, which->type->size);
-    if (which->initial) which->type->parse(which->initial, place);
+    void *place = (char *)settings + which->offset;
+    if (which->initial) parse_value(which->type, which->initial, place);
+    else memset(place, 0, which->type == &LAYERS ? sizeof settings->cache_layers : sizeof(char *));
     if (place == &settings->cache_dir) settings->cache_dir = user_cache(settings);
     cpu_set_t cores;
     if (place == &settings->compile_threads && sched_getaffinity(0, sizeof cores, &cores) == 0 &&
@@ -267,21 +216,10 @@ static void set_default(pj_settings *settings, const pj_setting *which) {
         settings->compile_threads = CPU_COUNT(&cores);
 }
 
-static bool parse(const pj_setting_type *type, const char *label, const char *text, void *place,
-                  pj_error *error) {
-    const char *room[PJ_MOST_LAYERS + 1] = {0}; /* the layers are the largest value */
-    if (type->parse(text, room)) return memcpy(place, room, type->size);
-    return pj_fail(error, "%s must be %s, not '%s'", label, type->wanted, text);
-}
-
 bool pj_setting_set(pj_settings *settings, const pj_setting *which, const char *text,
                     pj_error *error) {
     if (!text) return set_default(settings, which), true;
     return parse(which->type, which->name, text, (char *)settings + which->offset, error);
-}
-
-bool pj_settings_add_layer(pj_settings *settings, const char *path) {
-    return add_layer(settings->cache_layers, path);
 }
 
 pj_settings pj_settings_read(pj_scope scope, void (*report)(const char *problem)) {
@@ -304,5 +242,21 @@ pj_settings pj_settings_read(pj_scope scope, void (*report)(const char *problem)
 
 int pj_setting_print(const pj_settings *settings, const pj_setting *which, char *buffer,
                      size_t size) {
-    return which->type->print((const char *)settings + which->offset, buffer, size);
+    const void *place = (const char *)settings + which->offset;
+    const uint64_t *number = place;
+    const pj_setting_type *type = which->type;
+    switch (type->kept) {
+    case PJ_AS_WORD: return snprintf(buffer, size, "%s", type->words[*(const unsigned *)place]);
+    case PJ_AS_SWITCH: return snprintf(buffer, size, "%d", *(const bool *)place);
+    case PJ_AS_INTEGER: return snprintf(buffer, size, "%" PRIu64, *number);
+    case PJ_AS_SECONDS:
+        return snprintf(buffer, size, "%" PRIu64 ".%03" PRIu64, *number / 1000, *number % 1000);
+    case PJ_AS_TEXT: return snprintf(buffer, size, "%s", *(const char *const *)place ?: "");
+    case PJ_AS_LAYERS: break;
+    }
+    size_t used = snprintf(buffer, size, "%s", "");
+    for (const char *const *layer = settings->cache_layers; *layer; layer++)
+        used += snprintf(used < size ? buffer + used : NULL, used < size ? size - used : 0, "%s%s",
+                         used ? ":" : "", *layer);
+    return used;
 }

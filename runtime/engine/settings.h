@@ -10,7 +10,7 @@
 typedef enum { PJ_AUTO, PJ_ALWAYS, PJ_TUNE, PJ_OFF } pj_mode;
 
 /* A few settings exist for only one kind of user. */
-typedef enum { PJ_FOR_PYTHON = 1, PJ_FOR_PROGRAMS, PJ_FOR_BOTH } pj_scope;
+typedef enum { PJ_FOR_PYTHON = 1, PJ_FOR_PROGRAMS } pj_scope;
 
 enum { PJ_MOST_LAYERS = 16 };
 
@@ -31,11 +31,12 @@ typedef struct {
 } pj_settings;
 
 typedef struct {
+    enum { PJ_AS_WORD, PJ_AS_SWITCH, PJ_AS_INTEGER, PJ_AS_SECONDS, PJ_AS_TEXT, PJ_AS_LAYERS } kept;
     const char *name;   /* by which Python converts a value to and from text */
     const char *wanted; /* what a message says that the value must be */
-    bool (*parse)(const char *text, void *place);
-    int (*print)(const void *place, char *buffer, size_t size);
-    size_t size;
+    const char *const *words;
+    uint64_t least, most;
+    const char *(*check)(const char *text); /* gives the text to keep, or null if it is wrong */
 } pj_setting_type;
 
 typedef struct {
@@ -43,7 +44,7 @@ typedef struct {
     const pj_setting_type *type;
     size_t offset;
     const char *initial; /* the default; null if the setting may be unset */
-    pj_scope scope;
+    pj_scope only;       /* 0 if everyone has it */
 } pj_setting;
 
 /* The caller does the locking for all of these. */

@@ -43,7 +43,7 @@ static PyObject *declared_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 }
 
 static PyObject *text_of(const pj_setting *which) {
-    if (which->offset == offsetof(pj_settings, cache_layers)) {
+    if (which->type->kept == PJ_AS_LAYERS) {
         PyObject *paths = PyList_New(0);
         for (const char **layer = pj_python_settings.cache_layers; paths && *layer; layer++)
             paths = appended(paths, PyUnicode_DecodeFSDefault(*layer));
