@@ -102,7 +102,7 @@ class Elf:
         start, step, rows = self._sections
 
         def header(number: int) -> tuple[Any, ...]:
-            return _fields("<II16xQQII", self._data, start + number * step)
+            return _fields("<II16xQQII16x", self._data, start + number * step)
 
         if not start or not step:
             return []
