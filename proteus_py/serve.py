@@ -16,7 +16,7 @@ import sys
 import warnings
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 
 
 def _tools(target: str) -> tuple[str, str]:
@@ -63,7 +63,7 @@ def _obtain(request: dict[str, Any]) -> dict[str, object]:
     if "note_for" in request:
         key = stored_key(disk, key, job.target, *request["note_for"])
 
-    name, why = _name_of(job), {}
+    name, why = job.code.name, {}
 
     def compile_job() -> Any:
         from proteus_py.cache.history import explained
@@ -76,16 +76,6 @@ def _obtain(request: dict[str, Any]) -> dict[str, object]:
 
     compiled, origin = obtain(disk, _ticket(request), key, compile_job, name, job.target)
     return {"compiled": compiled, "from_disk": origin == "disk", "key": key, "why": why}
-
-
-def _name_of(job: Any) -> str:
-    from proteus_py.core.native import NativeCode
-    from proteus_py.core.packing import unpack
-
-    try:
-        return unpack(job.code, NativeCode).name
-    except ValueError:
-        return ""  # the compile will say what is wrong
 
 
 def _answer(request: Any) -> dict[str, object]:

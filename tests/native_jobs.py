@@ -9,7 +9,8 @@ import sys
 from toolchains import ROOT, run
 
 from proteus_py.compiler.protocol import receive, send
-from proteus_py.core.native import CType, Fold, NativeCode, NativeJob
+from proteus_py.core.job import Fact, Job, Shape
+from proteus_py.core.native import CType, Fold, NativeCode
 from proteus_py.core.packing import pack
 
 # Every program ever built holds this line.
@@ -30,7 +31,7 @@ class Worker:
 
     def ask(self, job, **more):
         key = hashlib.sha256(pack(job)).hexdigest()
-        request = {"version": 1, "job": job, "key": key, "cache_dir": None, "cache_max_bytes": 0}
+        request = {"version": 2, "job": job, "key": key, "cache_dir": None, "cache_max_bytes": 0}
         send(self._pipe, request | more)
         return receive(self._pipe)
 
@@ -64,5 +65,5 @@ def value(argument, number, offset=0, indirect=False):
 def job_for(code, symbol, *values, target="cpu", block=None, grid=(None,) * 3, **fields):
     folds = tuple(fold for fold, _ in values)
     native = NativeCode(symbol, symbol, target != "cpu", code, (), CType("void", 0), (), folds)
-    packed = pack(dataclasses.replace(native, **fields))
-    return NativeJob(packed, tuple(data for _, data in values), block, grid, target)
+    facts = tuple(Fact(data) for _, data in values)
+    return Job(dataclasses.replace(native, **fields), facts, Shape(block, grid), target)

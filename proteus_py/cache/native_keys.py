@@ -12,9 +12,26 @@ import sys
 
 from ..compiler.targets import CPU
 from ..compiler.toolchain import fingerprints, tools
+from ..core.code_digest import code_digest
+from ..core.job import AnyJob
+from ..core.packing import pack
 from ..core.version import __version__
 from .disk import DiskCache
 from .entries import TOOLCHAIN
+
+
+def job_digest(job: AnyJob, build: bytes, release: str, processor: bytes) -> str:
+    """As runtime/program/job.c takes it. `build` is the job's code, packed as in the program."""
+    fields = {
+        "": "Job",
+        "code": code_digest(build),
+        "facts": [{"": "Fact", "constant": fact.constant} for fact in job.facts],
+        "shape": {"": "Shape", "block": job.shape.block, "grid": job.shape.grid},
+        "target": job.target,
+        "tuning": job.tuning,
+        "link": [{"": "LinkInput", "kind": "", "data": each.data} for each in job.link],
+    }
+    return hashlib.sha256(pack([release, processor, fields])).hexdigest()
 
 
 def stored_key(

@@ -1,36 +1,24 @@
 """The traits of a native job, for `history.py`. A worker finds them, and may use LLVM."""
 
 import contextlib
-import ctypes
 import functools
-import hashlib
 import re
-import struct
 
 from ..compiler.toolchain import toolchain
 from ..core.code_digest import code_digest
 from ..core.ir_syntax import NAME, plain_name
-from ..core.native import CType, NativeCode, NativeJob
-from ..core.packing import unpack
+from ..core.job import Job
+from ..core.native import NativeCode
+from ..core.packing import pack
+from ..core.provenance import folded_values
 from .history import CODE, build_traits, digest, launch_traits
 
-_KNOWN = ("code", "values", "block", "grid", "target", "tuning")  # any other field is an option
+_KNOWN = ("code", "facts", "shape", "target", "tuning")  # any other field is an option
 _OPTIONS = "architecture fastmath precise_sqrt precise_division built_by_nvcc max_registers"
 _NUMBERED = re.compile(r"[#!][0-9]+|[@%]pj_[a-z_]+[0-9]+")
 _DEFINITION = re.compile(
     rf"^(?:define [^@\n]*@({NAME}).*\n(?:[^}}].*\n|\n)*|@({NAME}) = (?!external).*)", re.MULTILINE
 )
-
-
-def value_text(type_: CType, value: bytes) -> str:
-    if len(value) == type_.size and type_.kind in ("int", "uint", "bool"):
-        return str(int.from_bytes(value, "little", signed=type_.kind == "int"))
-    if len(value) == type_.size == 8 and type_.kind == "float":
-        return repr(struct.unpack("d", value)[0])
-    if len(value) == type_.size == 4 and type_.kind == "float":
-        texts = [f"{struct.unpack('f', value)[0]:.{digits}g}" for digits in range(6, 10)]
-        return next((t for t in texts if bytes(ctypes.c_float(float(t))) == value), texts[-1])
-    return f"<{len(value)} bytes, {hashlib.sha256(value).hexdigest()[:8]}>"
 
 
 @functools.lru_cache(maxsize=16)
@@ -57,17 +45,15 @@ def _parts(code: NativeCode) -> dict[str, str]:
     return parts
 
 
-def traits_of(job: NativeJob, release: str) -> dict[str, str]:
+def traits_of(job: Job[NativeCode], release: str) -> dict[str, str]:
     """`release` is that of the program's runtime."""
-    traits = launch_traits(job.block, job.grid)
+    code = job.code
+    traits = {f"argument {name}": text for name, text in folded_values(job)}
+    traits |= launch_traits(job.shape.block, job.shape.grid)
     traits |= {f"option {n}": digest(v) for n, v in vars(job).items() if v and n not in _KNOWN}
-    with contextlib.suppress(ValueError):
-        code = unpack(job.code, NativeCode)
-        folds = zip(code.folds, job.values, strict=True)
-        traits = {f"argument {f.name}": value_text(f.type, v) for f, v in folds if v} | traits
-        traits |= _parts(code) | {CODE: code_digest(job.code).hex()[:8]}
-        traits |= {f"type {p.name}": p.type.name or p.type.kind for p in code.parameters}
-        traits |= {f"option {name}": str(getattr(code, name)) for name in _OPTIONS.split()}
-        traits |= {"option link": digest((code.link, job.link))} if code.link else {}
+    traits |= _parts(code) | {CODE: code_digest(pack(code)).hex()[:8]}
+    traits |= {f"type {p.name}": p.type.name or p.type.kind for p in code.parameters}
+    traits |= {f"option {name}": str(getattr(code, name)) for name in _OPTIONS.split()}
+    traits |= {"option link": digest((code.link, job.link))} if code.link else {}
     traits |= {"toolchain runtime": release}
     return traits | build_traits(job.target, toolchain(job.target), job.tuning)

@@ -1,9 +1,9 @@
 """Recordings: the jobs of a run, kept so that they can be compiled somewhere else.
 
-A recording is a folder with one file for each job: a header, the SHA-256 of the rest, and one of
-the two classes below in msgpack. The checksum is also the file's name, so that any number of ranks
-can record into one folder, and two recordings merge by copying. runtime/program/recording.c writes
-the same format.
+A recording is a folder with one file for each job: a header, the SHA-256 of the rest, and a
+RecordedJob in msgpack. The checksum is also the file's name, so that any number of ranks can record
+into one folder, and two recordings merge by copying. runtime/program/recording.c writes the same
+format.
 
 Every later release reads these files. A field may be added with a default, here or in a Job; none
 may be removed or change its meaning.
@@ -17,11 +17,16 @@ import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgpack
+
 from .. import _runtime
 from ..compiler.targets import CPU
+from ..core.code_digest import code_digest
 from ..core.config import settings
 from ..core.errors import CacheError, ProteusWarning
-from ..core.job import Job
+from ..core.job import AnyJob, Fact, Job, Shape
+from ..core.link_input import LinkInput
+from ..core.native import NativeCode
 from ..core.packable import packable
 from ..core.packing import pack, unpack
 from ..core.version import __version__
@@ -37,25 +42,35 @@ _MOST_BYTES = 1 << 30
 @packable
 @dataclass(frozen=True)
 class RecordedJob:
-    """Of a Python program."""
-
     release: str
     processor: bytes  # empty for a GPU's job
-    job: Job  # with no toolchain
+    job: AnyJob  # with no toolchain
+    # Only of a native program: its packed NativeCode for each architecture that it was built for.
+    builds: tuple[bytes, ...] = ()
 
 
 @packable
 @dataclass(frozen=True)
 class RecordedNativeJob:
-    """Of a C, C++ or CUDA program."""
+    """What the native programs of release 0.1 wrote in place of a RecordedJob."""
 
-    # What the program hashed for its key: msgpack of its protocol's version, its release, its
-    # processor, and a NativeJob with the digest of the code in place of the code.
-    identity: bytes
-    builds: tuple[bytes, ...]  # a packed NativeCode for each architecture that the program has
+    identity: bytes  # a version, the release, the processor and the job, whose code is a digest
+    builds: tuple[bytes, ...]
 
+    def migrated(self) -> RecordedJob:
+        """It takes this release, since such a program has to be built again to use the result."""
+        _, _, processor, old = msgpack.unpackb(self.identity, use_list=False)
+        build = {code_digest(each): each for each in self.builds}[old["code"]]
+        job = Job(
+            unpack(build, NativeCode),
+            tuple(map(Fact, old["values"])),
+            Shape(old["block"], old["grid"]),
+            old["target"],
+            tuning=old.get("tuning", ""),
+            link=tuple(LinkInput("", each["data"]) for each in old.get("link", ())),
+        )
+        return RecordedJob(__version__, processor, job, self.builds)
 
-Recorded = RecordedJob | RecordedNativeJob
 
 _unwritable: set[Path] = set()
 
@@ -109,7 +124,7 @@ def files_in(recording: Path) -> list[Path]:
     return files
 
 
-def read_recorded(path: Path) -> Recorded:
+def read_recorded(path: Path) -> RecordedJob:
     try:
         data = path.read_bytes() if path.is_file() and path.stat().st_size <= _MOST_BYTES else b""
     except OSError as error:
@@ -123,6 +138,8 @@ def read_recorded(path: Path) -> Recorded:
         start = header.end() + _CHECKSUM_BYTES
         if hashlib.sha256(data[start:]).digest() == data[header.end() : start]:
             with contextlib.suppress(ValueError):
-                if isinstance(recorded := unpack(data[start:], object), Recorded):
+                if isinstance(recorded := unpack(data[start:], object), RecordedJob):
                     return recorded
+                if isinstance(recorded, RecordedNativeJob):
+                    return recorded.migrated()
     raise CacheError(f"{path} is not a recording, or is damaged; delete it and record again")

@@ -1,8 +1,6 @@
 """Compiles what was recorded, into a cache that the same programs will hit. It needs no GPU."""
 
 import contextlib
-import functools
-import hashlib
 import os
 import sys
 import warnings
@@ -12,23 +10,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgpack
-
 from .. import _runtime
 from ..compiler.pool import compile_in_worker
 from ..compiler.targets import CPU, best_for, check_gpus
 from ..compiler.toolchain import toolchain
-from ..core.code_digest import code_digest
 from ..core.config import settings
 from ..core.errors import CacheError, ConfigError, ProteusError, ProteusWarning
-from ..core.job import Job
-from ..core.native import NativeCode, NativeJob
-from ..core.packing import pack, unpack
+from ..core.job import AnyJob
+from ..core.native import NativeCode
+from ..core.packing import unpack
 from ..core.version import __version__
 from .disk import DiskCache
 from .folder import Trust
-from .native_keys import stored_key
-from .recording import RecordedJob, RecordedNativeJob, files_in, read_recorded
+from .native_keys import job_digest, stored_key
+from .recording import RecordedJob, files_in, read_recorded
 from .upkeep import make_readable
 
 _Path = str | os.PathLike[str]
@@ -53,41 +48,32 @@ class Warmed:
     present: int  #: the cache had them already
 
 
-@dataclass(frozen=True)
-class _Work:
-    key: str
-    name: str
-    job: Job | NativeJob
-
-
-def _build_for(builds: Sequence[bytes], target: str) -> bytes:
+def _build_for(recorded: RecordedJob, target: str) -> bytes:
     """The one that CUDA would run."""
-    by_architecture = {unpack(build, NativeCode).architecture: build for build in builds}
+    builds: dict[Any, bytes] = {unpack(build, NativeCode): build for build in recorded.builds}
+    if target == recorded.job.target:
+        return builds[recorded.job.code]
+    by_architecture = {code.architecture: build for code, build in builds.items()}
     if (best := best_for(by_architecture, target)) is None:
-        name = unpack(builds[0], NativeCode).name
+        name = recorded.job.code.name
         raise CacheError(f"the program has no build of {name} that {target} can run")
     return by_architecture[best]
 
 
-def _python_work(recorded: RecordedJob, target: str) -> _Work:
-    job = replace(recorded.job, target=target, toolchain=toolchain(target))
-    return _Work(job.key(), job.code.name, job)
-
-
-def _native_work(recorded: RecordedNativeJob, disk: DiskCache, target: str) -> _Work:
-    # As plain values, so that they pack again to the very bytes that the program hashed.
-    protocol, release, processor, own, *more = msgpack.unpackb(recorded.identity)
-    if target == own["target"]:
-        build = {code_digest(each): each for each in recorded.builds}[own["code"]]
-    else:
-        build = _build_for(recorded.builds, target)
-    code = unpack(build, NativeCode)
-    grid = [size if read else None for size, read in zip(own["grid"], code.reads_grid, strict=True)]
-    fields = own | {"code": code_digest(build), "grid": grid, "target": target}
-    processor = _runtime.processor() if target == CPU else processor
-    digest = hashlib.sha256(pack([protocol, release, processor, fields, *more])).hexdigest()
-    key = stored_key(disk, digest, target, sys.executable, release)
-    return _Work(key, code.name, unpack(pack(fields | {"code": build}), NativeJob))
+def _asked_on(target: str, recorded: RecordedJob, disk: DiskCache) -> tuple[str, AnyJob]:
+    """The key and the job that a run of the program there would ask for."""
+    job = replace(recorded.job, target=target)
+    if not recorded.builds:
+        job = replace(job, toolchain=toolchain(target))
+        return job.key(), job
+    code = unpack(build := _build_for(recorded, target), NativeCode)
+    grid = tuple(
+        n if read else None for n, read in zip(job.shape.grid, code.reads_grid, strict=True)
+    )
+    job = replace(job, code=code, shape=replace(job.shape, grid=grid))
+    processor = _runtime.processor() if target == CPU else b""
+    digest = job_digest(job, build, recorded.release, processor)
+    return stored_key(disk, digest, target, sys.executable, recorded.release), job
 
 
 class _Plan:
@@ -96,7 +82,7 @@ class _Plan:
     def __init__(self, disk: DiskCache, gpus: Sequence[str]) -> None:
         # A device is never named with the "a" of architecture-specific code.
         self._disk, self._gpus = disk, [gpu.removesuffix("a") for gpu in gpus]
-        self.work: dict[str, _Work] = {}
+        self.work: dict[str, AnyJob] = {}
         self.notes: set[str] = set()
         self.failures: list[ProteusError] = []
 
@@ -111,28 +97,21 @@ class _Plan:
 
     def add(self, path: Path) -> None:
         with self._reading(path):
-            if isinstance(recorded := read_recorded(path), RecordedJob):
-                own, processor = recorded.job.target, recorded.processor
-                work_for = functools.partial(_python_work, recorded)
-                if recorded.release != __version__:
-                    self.notes.add(_OTHER_RELEASE.format(recorded.release))
-            else:
-                processor, fields = msgpack.unpackb(recorded.identity)[2:4]
-                own = fields["target"]
-                work_for = functools.partial(_native_work, recorded, self._disk)
-            if own == CPU and processor != _runtime.processor():
+            recorded = read_recorded(path)
+            own = recorded.job.target
+            if recorded.release != __version__ and not recorded.builds:
+                self.notes.add(_OTHER_RELEASE.format(recorded.release))
+            if own == CPU and recorded.processor != _runtime.processor():
                 self.notes.add(_OTHER_PROCESSOR)
             for target in [CPU] if own == CPU else dict.fromkeys([own, *self._gpus]):
                 with self._reading(path):
-                    work = work_for(target)
-                    self.work[work.key] = work
+                    self.work.update([_asked_on(target, recorded, self._disk)])
 
 
-def _fill(disk: DiskCache, work: _Work) -> bool:
+def _fill(disk: DiskCache, key: str, job: AnyJob) -> bool:
     """Whether it was compiled now."""
-    job = work.job
-    origin = disk.obtain(work.key, lambda: compile_in_worker(job), work.name, job.target)[1]
-    if origin == "compiled" and disk.load(work.key) is None:
+    origin = disk.obtain(key, lambda: compile_in_worker(job), job.code.name, job.target)[1]
+    if origin == "compiled" and disk.load(key) is None:
         raise CacheError(f"it cannot be stored in {disk.folder}")
     return origin == "compiled"
 
@@ -182,13 +161,13 @@ def warm(
     failures = plan.failures
     outcomes, pool = list[bool](), ThreadPoolExecutor(settings().compile_threads)
     try:
-        futures = {pool.submit(_fill, disk, work): work for work in plan.work.values()}
+        futures = {pool.submit(_fill, disk, key, job): job for key, job in plan.work.items()}
         for done, future in enumerate(as_completed(futures), 1):
             try:
                 outcomes.append(future.result())
             except ProteusError as error:
-                work = futures[future]
-                failures.append(type(error)(f"{work.name} for {work.job.target}: {error}"))
+                job = futures[future]
+                failures.append(type(error)(f"{job.code.name} for {job.target}: {error}"))
             if progress:
                 progress(done, len(futures))
     finally:

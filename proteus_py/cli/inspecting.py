@@ -1,7 +1,6 @@
 """Carries out `proteus-py inspect`."""
 
 import argparse
-import contextlib
 import json
 import os
 import re
@@ -14,8 +13,8 @@ from ..core.bundle import TypedCode, read_bundle
 from ..core.code_digest import code_digest
 from ..core.errors import CacheError, CompileError, ConfigError
 from ..core.job import Compiled
-from ..core.native import NativeCode, NativeJob
-from ..core.packing import pack, unpack
+from ..core.native import NativeCode
+from ..core.packing import pack
 from ..core.precompiled import Precompiled
 from ..inspection.stages import Texts, generic_texts
 from ..inspection.stored import Stored, cache_folders, code_entries, find_entry
@@ -86,10 +85,9 @@ def _texts(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
 def _is_from(entry: Stored, contents: Contents) -> bool:
     if not any((getattr(item, "name", None),) == entry.members[1:2] for item in contents.items):
         return False
-    if (known := entry.texts.provenance) and isinstance(known.job, NativeJob):
-        with contextlib.suppress(ValueError):
-            digests = (code_digest(pack(item)) for item in contents.items)
-            return code_digest(pack(unpack(known.job.code, object))) in digests
+    if (known := entry.texts.provenance) and isinstance(known.job.code, NativeCode):
+        digests = (code_digest(pack(item)) for item in contents.items)
+        return code_digest(pack(known.job.code)) in digests
     return contents.kind == "bundle"  # Python wraps what it loads, so there only the name tells
 
 

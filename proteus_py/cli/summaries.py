@@ -7,11 +7,9 @@ from typing import Any
 
 from ..core.bundle import TypedCode
 from ..core.cuda_kernel import CudaKernel
-from ..core.job import Job
 from ..core.native import Declined, NativeCode
 from ..core.packing import pack
 from ..core.precompiled import Precompiled
-from ..inspection.constants import constants_of
 from ..inspection.stored import Stored
 from ..inspection.text_table import text_table
 from ..loading.c_types import spelled
@@ -118,8 +116,8 @@ def entry_summary(entry: Stored) -> Summary:
     compiled = texts.compiled
     summary |= {"name": texts.name, "target": texts.target}
     if known := texts.provenance:
-        shape = known.job.shape if isinstance(known.job, Job) else known.job
-        summary |= {"constants": constants_of(known), "block": shape.block, "grid": shape.grid}
+        shape = known.job.shape
+        summary |= {"constants": known.constants, "block": shape.block, "grid": shape.grid}
         summary["tuning"] = known.job.tuning
     figures = ("registers", "spill_bytes", "stack_bytes", "shared_bytes", "occupancy", "calls")
     return summary | {

@@ -6,12 +6,12 @@ It runs in a worker, since an error in LLVM may end the process.
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.effort import HIGH, LOW
-from ..core.job import Compiled, Job
-from ..core.native import NativeJob
-from ..core.provenance import UNOPTIMIZED, Provenance
+from ..core.job import AnyJob, Compiled, Job
+from ..core.native import NativeCode
+from ..core.provenance import UNOPTIMIZED
 from ..ir import Function
 from ..ir.syntax import has_backward_branch
 from .backends.interface import Backend, backend_for
@@ -123,19 +123,24 @@ def _compile(importer: Importer, backend: Backend) -> Compiled:
         return importer.completed(compiled, kernel)
 
 
-def _importer_for(job: Job | NativeJob) -> Importer | None:
-    """None for CUDA source and LTO IR, which only NVIDIA's compiler can read."""
-    if isinstance(job, NativeJob):
+def _compile_any(job: "Job[Any]", linker: str, libraries: str) -> Compiled:
+    importer: Importer
+    if isinstance(job.code, NativeCode):
         from .importers.clang import ClangImporter  # most workers need only one importer
 
-        return ClangImporter(job)
-    is_ir = all(isinstance(each, str) or each[0].bitcode for each in job.code.linked)
-    return PythonImporter(job) if is_ir else None
+        importer = ClangImporter(job)
+    elif all(isinstance(each, str) or each[0].bitcode for each in job.code.linked):
+        importer = PythonImporter(job)
+    else:
+        from .cuda.stages import compile_cuda  # only NVIDIA's compiler reads CUDA source and LTO IR
+
+        return compile_cuda(job, linker, libraries)
+    return _compile(importer, backend_for(importer.target, linker, libraries))
 
 
-def compile_job(job: "Job | NativeJob | CudaSurvey", linker: str, libraries: str) -> Compiled:
+def compile_job(job: "AnyJob | CudaSurvey", linker: str, libraries: str) -> Compiled:
     """The paths are those that `toolchain.worker_tools` finds for the job's target."""
-    if not isinstance(job, Job | NativeJob):
+    if not isinstance(job, Job):
         from .cuda.stages import answer
 
         return answer(job, linker, libraries)
@@ -145,16 +150,7 @@ def compile_job(job: "Job | NativeJob | CudaSurvey", linker: str, libraries: str
     start, wants_text = time.perf_counter(), job.tuning == UNOPTIMIZED
     job = replace(job, tuning="") if wants_text else job
     with timing_stages(keeps_texts=wants_text) as stages:
-        if importer := _importer_for(job):
-            compiled = _compile(importer, backend_for(importer.target, linker, libraries))
-        else:
-            from .cuda.stages import compile_cuda  # most workers never need it
-
-            assert isinstance(job, Job)
-            compiled = compile_cuda(job, linker, libraries)
-    if isinstance(job, NativeJob):
-        compiled = Provenance(job).added_to(compiled)
-    block = job.block if isinstance(job, NativeJob) else job.shape.block
-    compiled = with_figures(compiled, job.target, block, stages.seconds)
+        compiled = _compile_any(job, linker, libraries)
+    compiled = with_figures(compiled, job.target, job.shape.block, stages.seconds)
     text = stages.texts["fold"] if wants_text else compiled.ir
     return replace(compiled, ir=text, seconds=time.perf_counter() - start)

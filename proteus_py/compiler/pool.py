@@ -16,16 +16,15 @@ from .. import _runtime
 from ..core.config import settings
 from ..core.descriptors import Descriptor, DescriptorLost, above_standard_streams, memory_file
 from ..core.errors import CompileError
-from ..core.job import Compiled, Job
+from ..core.job import AnyJob, Compiled, Job
 from ..core.link_input import with_origins
-from ..core.native import NativeJob
 from .protocol import receive, send
 from .toolchain import llvmlite_package, worker_tools
 
 if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
 
-Request: TypeAlias = "Job | NativeJob | CudaSurvey"
+Request: TypeAlias = "AnyJob | CudaSurvey"
 
 # llvmlite leaks a little in each optimization, so a worker does not serve for ever.
 _JOBS_PER_WORKER = 500

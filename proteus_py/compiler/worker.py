@@ -17,8 +17,7 @@ from ..core.errors import CompileError
 from .backends.nvptx.jitlink import start_linker
 
 if TYPE_CHECKING:
-    from ..core.job import Compiled, Job
-    from ..core.native import NativeJob
+    from ..core.job import AnyJob, Compiled
 
 _CHECK_SECONDS = 0.05
 
@@ -65,7 +64,7 @@ def _limited(seconds: float, memory_bytes: float) -> Iterator[None]:
 
 
 def compile_here(
-    job: "Job | NativeJob",
+    job: "AnyJob",
     linker_path: str,
     libdevice: str,
     seconds: float | None = None,

@@ -1,6 +1,7 @@
 """The values that pass from a front end to the compiler, and from there to the caches."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
 from .abi import TRAILER_BYTES, identifier
 from .link_input import External, LinkInput
@@ -59,7 +60,7 @@ class KernelCode:
 @packable
 @dataclass(frozen=True)
 class Fact:
-    """What is known of one parameter."""
+    """What is known of one parameter of a KernelCode, or of one fold of a NativeCode."""
 
     constant: bytes | None = None  # its bits; for a pointer, the bytes that it points to
     bounds: tuple[int, int] | None = None  # least and greatest value
@@ -79,22 +80,36 @@ class Shape:
     narrow: bool = False  # every thread's index is below NARROW_LIMIT
 
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    _Code = typing_extensions.TypeVar(
+        "_Code", bound=KernelCode | NativeCode, default=KernelCode, covariant=True
+    )
+else:
+    _Code = TypeVar("_Code", bound=KernelCode | NativeCode)
+
+
 @packable
 @dataclass(frozen=True)
-class Job:
-    """All that a compile depends on."""
+class Job(Generic[_Code]):
+    """All that a compile depends on. runtime/program/job.c writes those of a native program."""
 
-    code: KernelCode
+    code: _Code
     facts: tuple[Fact, ...]
     shape: Shape
     target: str
-    toolchain: str
+    toolchain: str = ""  # a native program's key gets it later: see cache/native_keys.py
     tuning: str = ""  # see candidate.py
+    link: tuple[LinkInput, ...] = ()  # a native program has named these at run time
 
     def key(self) -> str:
         import hashlib  # which a worker would load for nothing, on the clock of the first launch
 
         return hashlib.sha256(pack(self)).hexdigest()
+
+
+AnyJob: TypeAlias = Job[KernelCode | NativeCode]
 
 
 @packable

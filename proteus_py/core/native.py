@@ -1,4 +1,4 @@
-"""What the AOT step knows of one annotated C, C++ or CUDA function, and a compile of it.
+"""What the AOT step knows of one annotated C, C++ or CUDA function.
 
 These values are stored in bundles and executables, and runtime/program reads their fields by name.
 A field may be added with a default; none may be removed or change its meaning.
@@ -113,21 +113,7 @@ class Declined:
     reason: str
 
 
-@packable
-@dataclass(frozen=True)
-class NativeJob:
-    """All that a compile for a native program depends on. The result has the signature of the
-    original, and is named ENTRY."""
-
-    code: bytes  # a packed NativeCode, as the bundle holds it
-    values: tuple[bytes | None, ...]  # one for each fold; None leaves it to run time
-    block: tuple[int, ...] | None
-    grid: tuple[int | None, ...]
-    target: str
-    tuning: str = ""  # see candidate.py
-    link: tuple[LinkInput, ...] = ()  # the program has named these at run time
-
-
+# The name of what is compiled from a NativeCode, which has the signature of the original.
 ENTRY = "pj_entry"
 
 # A kernel with imports has this array of pointers in constant memory, in the order of `imports`,

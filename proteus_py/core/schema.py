@@ -15,14 +15,15 @@ def _fields(class_: type) -> dict[str, Any]:
 
 
 def conforms(value: object, expected: Any, depth: int = 0) -> bool:
+    expected = getattr(expected, "__bound__", expected)  # of a type variable
     origin, members = typing.get_origin(expected), typing.get_args(expected)
     if origin in (types.UnionType, typing.Union):
         parts, kinds, combine = [value] * len(members), members, any
     elif origin is tuple and isinstance(value, tuple):
         parts, combine, depth = list(value), all, depth + 1
         kinds = members[:1] * len(value) if members[-1] is ... else members
-    elif type(value) is expected and dataclasses.is_dataclass(value):
-        fields = _fields(typing.cast(Any, expected))
+    elif type(value) is (origin or expected) and dataclasses.is_dataclass(value):
+        fields = _fields(origin or expected)
         parts, kinds = [getattr(value, name) for name in fields], tuple(fields.values())
         combine, depth = all, depth + 1
     else:

@@ -9,24 +9,20 @@ from ..compiler.pool import compile_in_worker
 from ..compiler.targets import CPU, NVPTX, family_of, number_of
 from ..compiler.toolchain import toolchain
 from ..core.errors import CompileError, ConfigError
-from ..core.job import Compiled, Job
-from ..core.native import NativeCode, NativeJob
-from ..core.packing import pack
+from ..core.job import AnyJob, Compiled, Fact, Job, Shape
+from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED, Provenance
 from .comparison import Diff, compare
-from .constants import constants_of
 from .disassembly import disassemble
 
 _OLDEST = "sm_75"  # which stands in for the GPUs that CUDA 13 has dropped
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(job: Job | NativeJob, name: str) -> Compiled:
-    disk = disk_cache()
-    if isinstance(job, Job):
-        job = replace(job, toolchain=toolchain(job.target))
-        if stored := disk.load(job.key()):
-            return stored
+def _compiled(job: AnyJob, name: str) -> Compiled:
+    disk, job = disk_cache(), replace(job, toolchain=toolchain(job.target))
+    if stored := disk.load(job.key()):
+        return stored
     disk.check_may_compile(f"the text of {name}")
     return compile_in_worker(job)
 
@@ -50,7 +46,7 @@ class Texts:
             return self.name
         job = known.job
         is_generic = known.generic_job == job
-        parts = [constants_of(known) or ("generic" if is_generic else "specialized"), job.tuning]
+        parts = [known.constants or ("generic" if is_generic else "specialized"), job.tuning]
         return ", ".join(filter(None, parts))
 
     def stage_for(self, stage: object) -> str:
@@ -101,5 +97,5 @@ def generic_texts(code: NativeCode) -> Texts:
     target = code.architecture if code.is_kernel else CPU
     if family_of(target) is NVPTX and number_of(target) < number_of(_OLDEST):
         target = _OLDEST
-    job = NativeJob(pack(code), (None,) * len(code.folds), None, (None,) * 3, target)
+    job = Job(code, (Fact(),) * len(code.folds), Shape(), target)
     return Texts(code.name, job.target, _compiled(job, code.name), Provenance(job))

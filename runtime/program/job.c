@@ -8,7 +8,7 @@
 #include "cache.h"
 #include "process.h"
 
-enum { PROTOCOL_VERSION = 1 };
+enum { PROTOCOL_VERSION = 2 };
 
 static pj_processor processor;
 
@@ -23,26 +23,32 @@ static void put_axes(pj_writer *writer, const uint32_t *sizes) {
         else pj_put_nil(writer);
 }
 
-static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
-    char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
-    int size = sprintf(tuning, "%s", job->tuning ?: "");
-    if (job->effort > PJ_HIGH)
-        sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
-    bool is_tuned = *tuning;
-    pj_put_map(writer, 6 + is_tuned + (job->links != NULL));
+static void put_class(pj_writer *writer, const char *name, size_t field_count) {
+    pj_put_map(writer, 1 + field_count);
     pj_put_text(writer, "");
-    pj_put_text(writer, "NativeJob");
+    pj_put_text(writer, name);
+}
+
+/* proteus_py/cache/native_keys.py has to write the same bytes as this does with `for_digest`. */
+static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
+    const pj_code *code = job->code;
+    put_class(writer, "Job", 6);
     pj_put_text(writer, "code");
-    pj_put_binary(writer, code);
-    pj_put_text(writer, "values");
-    pj_put_array(writer, job->code->fold_count);
+    if (for_digest) pj_put_binary(writer, (pj_bytes){code->digest, PJ_DIGEST_BYTES});
+    else pj_put_raw(writer, code->item.data, code->item.size);
+    pj_put_text(writer, "facts");
+    pj_put_array(writer, code->fold_count);
     const uint64_t *words = job->key->words;
-    for (size_t i = 0; i < job->code->fold_count; i++) {
-        pj_bytes value = pj_key_value(&words, &job->code->folds[i]);
+    for (size_t i = 0; i < code->fold_count; i++) {
+        pj_bytes value = pj_key_value(&words, &code->folds[i]);
+        put_class(writer, "Fact", 1);
+        pj_put_text(writer, "constant");
         pj_put_binary(writer, job->omitted[i] ? (pj_bytes){0} : value);
     }
     pj_sizes sizes = {0};
     if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
+    pj_put_text(writer, "shape");
+    put_class(writer, "Shape", 2);
     pj_put_text(writer, "block");
     if (!sizes.block[0]) pj_put_nil(writer);
     else put_axes(writer, sizes.block);
@@ -50,27 +56,31 @@ static void put_job(pj_writer *writer, const pj_job *job, pj_bytes code) {
     put_axes(writer, sizes.grid);
     pj_put_text(writer, "target");
     pj_put_text(writer, job->target);
-    if (job->links) {
-        pj_put_text(writer, "link");
-        pj_links_put(writer, job->links);
-    }
-    if (!is_tuned) return;
+    char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
+    int size = sprintf(tuning, "%s", job->tuning ?: "");
+    if (job->effort > PJ_HIGH)
+        sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
     pj_put_text(writer, "tuning");
     pj_put_text(writer, tuning);
+    pj_put_text(writer, "link");
+    if (job->links) pj_links_put(writer, job->links);
+    else pj_put_array(writer, 0);
 }
 
-void pj_job_put_identity(pj_writer *writer, const pj_job *job) {
+static pj_bytes processor_of(const pj_job *job) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pj_bytes machine = {0};
-    if (is_for_cpu(job)) {
-        pthread_once(&once, identify_processor);
-        machine = (pj_bytes){(const uint8_t *)&processor, sizeof processor};
-    }
-    pj_put_array(writer, 4);
-    pj_put_number(writer, PROTOCOL_VERSION);
+    if (!is_for_cpu(job)) return pj_bytes_of("");
+    pthread_once(&once, identify_processor);
+    return (pj_bytes){(const uint8_t *)&processor, sizeof processor};
+}
+
+void pj_job_put_recorded(pj_writer *writer, const pj_job *job) {
+    pj_put_text(writer, "release");
     pj_put_text(writer, PJ_VERSION);
-    pj_put_binary(writer, machine);
-    put_job(writer, job, (pj_bytes){job->code->digest, PJ_DIGEST_BYTES});
+    pj_put_text(writer, "processor");
+    pj_put_binary(writer, processor_of(job));
+    pj_put_text(writer, "job");
+    put_job(writer, job, false);
 }
 
 void pj_digest_of(const void *data, size_t size, pj_job_digest *digest) {
@@ -81,7 +91,10 @@ void pj_digest_of(const void *data, size_t size, pj_job_digest *digest) {
 
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
     pj_writer writer = {0};
-    pj_job_put_identity(&writer, job);
+    pj_put_array(&writer, 3);
+    pj_put_text(&writer, PJ_VERSION);
+    pj_put_binary(&writer, processor_of(job));
+    put_job(&writer, job, true);
     if (!writer.failed) pj_digest_of(writer.data, writer.size, digest);
     free(writer.data);
     return !writer.failed;
@@ -100,7 +113,7 @@ void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_diges
     pj_put_text(writer, "version");
     pj_put_number(writer, PROTOCOL_VERSION);
     pj_put_text(writer, "job");
-    put_job(writer, job, job->code->item);
+    put_job(writer, job, false);
     pj_put_text(writer, "key");
     pj_put_text(writer, digest->hex);
     pj_cache_put_fields(writer, job);

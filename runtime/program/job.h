@@ -1,4 +1,4 @@
-/* A NativeJob (proteus_py/core/native.py): its key in the caches, and the request for it. */
+/* A Job (proteus_py/core/job.py): its key in the caches, and the request for it. */
 #pragma once
 
 #include "../engine/effort.h"
@@ -27,8 +27,8 @@ typedef struct {
 
 void pj_digest_of(const void *data, size_t size, pj_job_digest *digest);
 
-/* What its digest is taken of. proteus_py/cache/warming.py rewrites this for other targets. */
-void pj_job_put_identity(pj_writer *writer, const pj_job *job);
+/* As a RecordedJob's first three fields (proteus_py/cache/recording.py). */
+void pj_job_put_recorded(pj_writer *writer, const pj_job *job);
 
 /* The disk cache adds the toolchain to it. False without memory. */
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest);

@@ -19,7 +19,7 @@ typedef struct pj_links {
 /* `item` is a packed NativeCode. */
 bool pj_is_open(pj_bytes item);
 
-/* As the field `link` of a NativeJob. */
+/* As the field `link` of a Job. */
 void pj_links_put(pj_writer *writer, const pj_links *links);
 
 /* Ends the program, since the open function `name` can neither run nor return an error. */

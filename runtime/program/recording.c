@@ -13,10 +13,6 @@
 
 static const char HEADER[] = "proteus-py recording 1\n";
 
-static pj_bytes written_by(const pj_writer *writer) {
-    return (pj_bytes){writer->data, writer->size};
-}
-
 /* A kernel has one for each architecture that the program was built for. */
 static void put_builds(pj_writer *writer, const pj_code *code) {
     const proteus_unit_v1 *unit = code->unit;
@@ -29,17 +25,12 @@ static void put_builds(pj_writer *writer, const pj_code *code) {
 }
 
 static void put_payload(pj_writer *writer, const pj_job *job) {
-    pj_writer identity = {0};
-    pj_job_put_identity(&identity, job);
-    pj_put_map(writer, 3);
+    pj_put_map(writer, 5);
     pj_put_text(writer, "");
-    pj_put_text(writer, "RecordedNativeJob");
-    pj_put_text(writer, "identity");
-    pj_put_binary(writer, written_by(&identity));
+    pj_put_text(writer, "RecordedJob");
+    pj_job_put_recorded(writer, job);
     pj_put_text(writer, "builds");
     put_builds(writer, job->code);
-    writer->failed |= identity.failed;
-    free(identity.data);
 }
 
 /* Ranks that record the same job write the same bytes to the same name. */
@@ -77,7 +68,7 @@ static bool record_in(const char *folder, const pj_job *job) {
     pj_put_raw(&contents, payload.data, payload.size);
     if (payload.failed || contents.failed || asprintf(&path, "%s/%s.pjr", folder, name) < 0)
         path = NULL, errno = ENOMEM;
-    bool done = path && publish(path, written_by(&contents));
+    bool done = path && publish(path, (pj_bytes){contents.data, contents.size});
     int reason = errno;
     free(path);
     free(contents.data);

@@ -6,8 +6,7 @@ from cuda_builds import Builder
 from native_jobs import Worker
 from toolchains import run
 
-from proteus_py.core.native import NativeJob
-from proteus_py.core.packing import pack
+from proteus_py.core.job import Fact, Job, Shape
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +39,7 @@ def specialize():
     def compile_(code):
         values = tuple(map(value_of, code.folds))
         return worker.compile(
-            NativeJob(pack(code), values, (4, 1, 1), (None,) * 3, code.architecture)
+            Job(code, tuple(map(Fact, values)), Shape((4, 1, 1)), code.architecture)
         )
 
     with Worker("sm_90") as worker:

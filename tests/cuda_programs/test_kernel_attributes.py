@@ -13,8 +13,7 @@ import proteus_py as pj
 from aot_plugin.cuda.attributes import directives_in_ptx
 from proteus_py.cli.contents import read_file
 from proteus_py.core.directives import read_directives, sizes_in, true_sizes, unknown_directive
-from proteus_py.core.native import NativeJob
-from proteus_py.core.packing import pack
+from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.inspection.disassembly import find_nvdisasm
 
 SOURCE = SOURCES / "attributes.cu"
@@ -40,7 +39,7 @@ def worker():
 
 
 def ptx_of(worker, code, tuning=""):
-    job = NativeJob(pack(code), (b"\1\0\0\0",), (1, 1, 1), (4, 1, 1), "sm_90", tuning)
+    job = Job(code, (Fact(b"\1\0\0\0"),), Shape((1, 1, 1), (4, 1, 1)), "sm_90", tuning=tuning)
     return worker.compile(job).ptx
 
 
@@ -146,7 +145,7 @@ int main() {}
 def test_the_cache_that_loads_go_through_is_the_one_that_ptxas_was_told(builder, worker):
     built = builder.from_text("uncached", SMALL, builder.nvcc, "-Xptxas", "-dlcm=cg")
     (kernel,) = embedded_kernels(built.path)
-    job = NativeJob(pack(kernel.code), (b"\1\0\0\0",), (1, 1, 1), (None,) * 3, "sm_90")
+    job = Job(kernel.code, (Fact(b"\1\0\0\0"),), Shape((1, 1, 1)), "sm_90")
     (builder.folder / "uncached.cubin").write_bytes(worker.compile(job).binary)
     assert "LDG.E.STRONG.GPU" in run(find_nvdisasm(), builder.folder / "uncached.cubin").stdout
 

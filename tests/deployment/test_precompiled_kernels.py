@@ -13,8 +13,7 @@ from toolchains import run
 import proteus_py as pj
 from proteus_py.compiler.pool import compile_in_worker
 from proteus_py.core.bundle import read_bundle
-from proteus_py.core.native import NativeJob
-from proteus_py.core.packing import pack
+from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.core.precompiled import Precompiled
 from proteus_py.devices import driver
 
@@ -195,7 +194,9 @@ def test_a_gpu_newer_than_the_toolchain_is_given_specialized_ptx(fake_driver):
 
 def test_a_native_program_on_such_a_gpu_is_given_ptx_too(version_1):
     (code,) = (c for c in read_bundle(version_1.read_bytes(), "") if c.name == "saxpy")
-    job = NativeJob(pack(code), (np.float32(2.5).tobytes(),), (64, 1, 1), (4, None, None), "sm_130")
+    job = Job(
+        code, (Fact(np.float32(2.5).tobytes()),), Shape((64, 1, 1), (4, None, None)), "sm_130"
+    )
     ptx = compile_in_worker(job).binary
     assert b".target sm_121\n" in ptx and b"0f40200000" in ptx and ptx.endswith(b"\0")
 

@@ -15,6 +15,7 @@ from toolchains import INCLUDE, ROOT, proteus_cc, run, run_program
 
 import proteus_py as pj
 from aot_plugin.installation import link_flags
+from proteus_py.cache.recording import read_recorded
 from proteus_py.core.bundle import read_bundle, write_bundle
 
 # What release 0.1 recorded. Every later one must compile it: never record it again.
@@ -202,6 +203,15 @@ def test_a_recording_of_the_first_format_still_compiles(layer):
         ("power", "cpu"),
         *(("scale", target) for target in ("cpu", "sm_80", "sm_90")),
     ]
+
+
+def test_the_native_jobs_of_release_0_1_are_read_whole():
+    recorded = [each for each in map(read_recorded, VERSION_1.iterdir()) if each.builds]
+    jobs = [(each.job, len(each.builds)) for each in recorded]
+    assert {(j.code.name, j.target, j.facts[0].constant, j.shape.block, n) for j, n in jobs} == {
+        ("power", "cpu", np.int32(2).tobytes(), None, 1),
+        ("affine", "sm_90", np.float32(2.5).tobytes(), (64, 1, 1), 2),
+    }
 
 
 def test_code_from_another_processor_is_named(recording, layer, monkeypatch):

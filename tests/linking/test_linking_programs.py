@@ -14,9 +14,8 @@ from toolchains import PROTEUS_CC, proteus_cc, run, run_program
 
 import proteus_py as pj
 from kernels.benchmarks.linking import PORTABLE_IR
+from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.core.link_input import LinkInput
-from proteus_py.core.native import NativeJob
-from proteus_py.core.packing import pack
 
 HOST = r"""
 #include <proteus/link.h>
@@ -125,7 +124,7 @@ def test_a_launch_runs_the_kernel_that_is_built_with_the_newest_input(
     with Worker(target) as worker:
         for path in chosen:
             link = (LinkInput("", path.read_bytes()),)
-            job = NativeJob(pack(kernel.code), (value,), block, (None,) * 3, target, link=link)
+            job = Job(kernel.code, (Fact(value),), Shape(block), target, link=link)
             built = worker.compile(job)
             assert not re.search(r"\btrap;|vprintf", built.ptx)
             assert (".extern .func" in built.ptx) == (path.suffix == ".cubin")

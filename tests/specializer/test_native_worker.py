@@ -45,12 +45,11 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(worker, job, tmp_pa
 def test_bad_requests_are_answered_and_it_goes_on(worker, job):
     thread_local = "@t = thread_local global i32 0\ndefine ptr @f() { ret ptr @t }"
     replies = {
-        "upgrade": worker.ask(job, version=2),
+        "upgrade": worker.ask(job, version=3),
         "no key": worker.ask(job, key="short"),
-        "cannot read": worker.ask(replace(job, code=b"\x01")),
         "is a host function": worker.ask(replace(job, target="sm_90")),
         "unknown target": worker.ask(replace(job, target="sm_12")),
-        "folds 1 values": worker.ask(replace(job, values=())),
+        "folds 1 values": worker.ask(replace(job, facts=())),
         "LLVM refuses": worker.ask(job_for(b"not bitcode", "f")),
         "does not define": worker.ask(job_of("define void @g() { ret void }")),
         "built for riscv64": worker.ask(job_of("", triple="riscv64-linux-gnu")),

@@ -11,9 +11,9 @@ from ...core.candidate import read_tuning
 from ...core.directives import true_sizes
 from ...core.effort import HIGH
 from ...core.errors import CompileError
-from ...core.job import Shape
-from ...core.native import ENTRY, Fold, NativeCode, NativeJob
-from ...core.packing import unpack
+from ...core.job import Compiled, Fact, Job, Shape
+from ...core.native import ENTRY, Fold, NativeCode
+from ...core.provenance import native_provenance
 from ...ir import Function, Module
 from ..backends.interface import Backend
 from ..code import Code, Context
@@ -127,11 +127,11 @@ def _is_table(fold: Fold) -> bool:
     return fold.count != 1 or fold.count_argument >= 0 or fold.type.kind in ("struct", "array")
 
 
-def _known(entry: Function, native: NativeCode, values: Sequence[bytes | None]) -> Iterator[Known]:
-    for fold, value in zip(native.folds, values, strict=True):
+def _known(entry: Function, native: NativeCode, facts: Sequence[Fact]) -> Iterator[Known]:
+    for fold, fact in zip(native.folds, facts, strict=True):
         if not fold.place and not 0 <= fold.argument < len(entry.parameters):
             raise CompileError(f"{native.name} has no argument for `{fold.name}`; build it again")
-        if not value:
+        if not (value := fact.constant):
             continue
         if fold.place and not fold.place.offsets:
             yield Known(fold.place.root, Where.PRESENCE, value)
@@ -145,18 +145,11 @@ def _known(entry: Function, native: NativeCode, values: Sequence[bytes | None]) 
 
 
 class ClangImporter(Importer):
-    def __init__(self, job: NativeJob) -> None:
-        try:
-            native = unpack(job.code, NativeCode)
-        except ValueError:
+    def __init__(self, job: Job[NativeCode]) -> None:
+        check_kind(native := job.code, job.target)
+        if len(job.facts) != len(native.folds):
             raise CompileError(
-                "the program holds code that this release of proteus-py cannot read; "
-                "build it again, or upgrade"
-            ) from None
-        check_kind(native, job.target)
-        if len(job.values) != len(native.folds):
-            raise CompileError(
-                f"{native.name} folds {len(native.folds)} values, not {len(job.values)}"
+                f"{native.name} folds {len(native.folds)} values, not {len(job.facts)}"
             )
         self._job, self._native = job, replace(native, link=job.link + native.link)
         self.name, self.target = native.name, target_for([native.architecture], job.target)
@@ -169,11 +162,14 @@ class ClangImporter(Importer):
             code,
             ENTRY,
             ENTRY,
-            list(_known(entry_of(code.ir), native, job.values)),
-            Shape(*true_sizes(native.directives, job.block, job.grid)),
+            list(_known(entry_of(code.ir), native, job.facts)),
+            Shape(*true_sizes(native.directives, job.shape.block, job.shape.grid)),
             tuning,
             fastmath=native.fastmath,
             imports=native.imports,
             links=links_of(native),
             declared=Declared.of(native),
         )
+
+    def completed(self, compiled: Compiled, kernel: Kernel) -> Compiled:
+        return replace(compiled, provenance=native_provenance(self._job).packed())

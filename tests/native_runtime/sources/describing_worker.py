@@ -6,8 +6,6 @@ import re
 from proteus_py import serve
 from proteus_py.compiler import protocol, worker
 from proteus_py.core.job import Compiled
-from proteus_py.core.native import NativeCode
-from proteus_py.core.packing import unpack
 
 
 def listed(values):
@@ -18,12 +16,12 @@ def describe(job, *_):
     if job.tuning == os.environ.get("FATAL_TUNING"):
         os.write(2, b"as arranged")
         os.abort()
-    code = unpack(job.code, NativeCode)
+    code = job.code
     words = [
         f"{fold.name}={listed(value and memoryview(value).cast('i'))}"
-        for fold, value in zip(code.folds, job.values, strict=True)
+        for fold, value in zip(code.folds, (fact.constant for fact in job.facts), strict=True)
     ]
-    words += [f"block={listed(job.block)}", f"grid={listed(job.grid)}", job.target]
+    words += [f"block={listed(job.shape.block)}", f"grid={listed(job.shape.grid)}", job.target]
     text = f"{' '.join(words)} from {code.architecture} {job.tuning or 'plain'}\0"
     cap = re.search(r"registers=(\d+)", job.tuning)
     figures = (int(cap[1]) if cap else 151, 0, 0, 0, False, 0.01)
