@@ -18,7 +18,7 @@ from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from ..frontend.signatures import signature_of
 from . import records
-from .autotuner import Admission, Autotuner, tuners
+from .autotuner import Autotuner, tuners
 from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
@@ -30,6 +30,7 @@ from .signature import Call
 from .specialization import GpuBusyError, Order, Specialization
 from .specializations import MOST_KEPT
 from .tallies import tally_of
+from .watcher import Admission
 from .watching import admit, unfit_guesses, watched
 
 _runtime.set_hooks(classify, global_names, arrays.stream_handle, driver.retain)
@@ -170,7 +171,7 @@ class Dispatcher(_runtime.Dispatcher):
         pin, is_fallback = self._pin(), False
         if not recipe.specializes:
             tables += tables_in(recipe, call, recipe.folding.tables)
-        elif pin or admission == "no room":
+        elif pin or admission == Admission.NO_ROOM:
             among, name = candidates(), pin or GENERIC
             order, is_fallback = among.order(name), among.is_fallback(name)
             tables += among.tables_to_copy(name)

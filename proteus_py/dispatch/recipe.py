@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +27,7 @@ from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
 from .tallies import lowered
-
-if TYPE_CHECKING:
-    from .watching import Watcher
+from .watcher import Watcher
 
 _TO_GPU = "copy it there with pj.to_device, or mark a small table with pj.jit_variable"
 
@@ -48,7 +46,7 @@ class Recipe:
     reads_grid: tuple[bool, ...]
     call: Call  # keeps alive the objects whose addresses are in the signature
     guesses: bool  # `specialize` is "auto"
-    watcher: "Watcher | None" = None  # unless all that is named stays folded
+    watcher: Watcher | None = None  # unless all that is named stays folded
     checked: tuple[int, ...] = ()  # words whose every new value comes back to Python
 
     @property

@@ -2,23 +2,18 @@
 
 import functools
 import struct
-import weakref
-from collections.abc import Callable
 from dataclasses import replace
 
-from .. import _runtime
 from ..cache.memory import MemoryCache
 from ..core.errors import CompileError
-from .autotuner import Admission, Autotuner
 from .background import warn
 from .events import timeline
 from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
 from .jobs import OVERLAPS_TABLE, launch_facts
 from .recipe import Recipe, program_for
 from .signature import Call
+from .watcher import Admission, Watcher
 
-# Each key holds copies of its tables, so large ones have less time to prove that they stay.
-_MOST_TABLE_BYTES = 32 << 20
 _MOST_WATCHERS = 1024
 
 
@@ -37,59 +32,6 @@ def _values_in(recipe: Recipe, call: Call) -> dict[str, bytes]:
         values[BLOCK] = struct.pack("3q", *call.block)
     axes = zip(GRID, call.grid, recipe.folds_grid, strict=True)
     return values | {name: struct.pack("q", size) for name, size, folds in axes if folds}
-
-
-class Watcher:
-    """Of one piece of code, whichever kernel objects share it."""
-
-    def __init__(self, names: list[str], is_impatient: bool) -> None:
-        self.changing: frozenset[str] = frozenset()
-        self.tuners: weakref.WeakSet[Autotuner] = weakref.WeakSet()
-        self._names, self._watch = names, _runtime.Watch(len(names), is_impatient)
-        self._needed: set[str] = set()
-        self._first: dict[str, int] = {}
-        self._varied: set[str] = set()
-        self._admitted: dict[int, Admission] = {}
-        self._bytes = 0
-
-    def drop(self, names: set[str], can_drop: Callable[[frozenset[str]], bool]) -> bool:
-        """Whether any more became changing."""
-        before = self.changing
-        for name in sorted(names - self.changing - self._needed):
-            if can_drop(self.changing | {name}):
-                self.changing |= {name}
-            else:
-                self._needed.add(name)
-        return self.changing != before
-
-    def admit(
-        self, values: dict[str, bytes], can_drop: Callable[[frozenset[str]], bool]
-    ) -> Admission | None:
-        """None if `changing` has grown instead."""
-        key = hash(tuple(values.items()))
-        if key in self._admitted:
-            return self._admitted[key]
-        self._varied |= {
-            name
-            for name, value in values.items()
-            if self._first.setdefault(name, hash(value)) != hash(value)
-        }
-        large = {name for name in self._varied if len(values.get(name, b"")) > 1 << 10}
-        self._bytes += sum(len(values[name]) for name in large)
-        if self._bytes > _MOST_TABLE_BYTES and self.drop(large, can_drop):
-            return None
-        listed = [values.get(name, b"") for name in self._names]
-        admission = "changing"
-        while admission == "changing":
-            admission, flags = self._watch.admit(listed)
-            flagged = {name for name, flag in zip(self._names, flags, strict=True) if flag}
-            if self.drop(self._varied if admission == "no room" else flagged, can_drop):
-                return None
-        if admission == "no room" and self._needed & self._varied:
-            return "no room"
-        early: Admission = "eager" if self._admitted else "first"
-        self._admitted[key] = early if admission == "eager" else "new"
-        return self._admitted[key]
 
 
 watchers: MemoryCache[object, Watcher] = MemoryCache(_MOST_WATCHERS)
@@ -149,15 +91,15 @@ def admit(recipe: Recipe, call: Call, overlap: int) -> Admission | None:
     """For a call that found no entry. None if the recipe folds what is now known to be changing."""
     watcher = recipe.watcher
     if watcher is None:
-        return "new"
+        return Admission.NEW
     before, can_drop = watcher.changing, functools.partial(_can_drop, recipe, call)
     if before != recipe.folding.changing:
         return None
     unfit = unfit_guesses(recipe, call, overlap)
-    if not watcher.drop(set(unfit), can_drop) and (
-        admission := watcher.admit(_values_in(recipe, call), can_drop)
-    ):
-        return admission
+    if not watcher.drop(set(unfit), can_drop):
+        admission = watcher.admit(_values_in(recipe, call), can_drop)
+        if admission is not None:
+            return admission
     dropped = watcher.changing - before
     for name in sorted(dropped & {*recipe.folding.names, BLOCK, *GRID}):
         subject = name if name in (BLOCK, *GRID) else f"`{name}`"

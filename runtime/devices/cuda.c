@@ -440,12 +440,11 @@ static int ask_occupancy(int *blocks, void *kernel, int threads, size_t shared_b
     return result;
 }
 
-int64_t pj_cuda_resident_blocks(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise) {
+int pj_cuda_blocks_that_fit(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise) {
     const int64_t *block = shape->block;
-    return kernel->multiprocessors * pj_blocks_that_fit(&kernel->occupancy, ask_occupancy, kernel,
-                                                        block[0] * block[1] * block[2],
-                                                        kernel->shared_bytes + shape->shared_bytes,
-                                                        otherwise);
+    return pj_blocks_that_fit(&kernel->occupancy, ask_occupancy, kernel,
+                              block[0] * block[1] * block[2],
+                              kernel->shared_bytes + shape->shared_bytes, otherwise);
 }
 
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {

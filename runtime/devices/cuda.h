@@ -69,9 +69,8 @@ bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, b
 /* For a load that serves a launch on `stream`: see idle.h. */
 pj_progress pj_cuda_await_idle(pj_backoff *backoff, int device, void *stream);
 
-/* How many blocks of this shape are on the GPU at once, or `otherwise` on each multiprocessor if
-   the driver cannot say. */
-int64_t pj_cuda_resident_blocks(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise);
+/* As pj_blocks_that_fit. */
+int pj_cuda_blocks_that_fit(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise);
 
 /* The events around one launch. All zeros is a new one. */
 typedef struct {

@@ -1,41 +1,64 @@
 #include "candidate.h"
 
+#include <stddef.h>
 #include <string.h>
 
-enum { FEWEST_REGISTERS = 24, MOST_REGISTERS = 255, MOST_BLOCKS = 32 };
+/* The words of a name, in their order there. Users and stored results hold them, so none may change
+   its meaning. A word sets its field to `least`; if it has a `most`, a number follows it. */
+static const struct word {
+    const char *text;
+    uint8_t field, least, most;
+} WORDS[] = {
+#define FIELD(name) offsetof(pj_candidate, name)
+    {"generic", FIELD(constants), PJ_GENERIC, 0},
+    {"folded", FIELD(constants), PJ_FOLDED, 0},
+    {"fold=integers", FIELD(constants), PJ_INTEGERS, 0},
+    {"fold=floats", FIELD(constants), PJ_FLOATS, 0},
+    {"fold=shape", FIELD(constants), PJ_SHAPE, 0},
+    {"registers=", FIELD(max_registers), 24, 255},
+    {"blocks=", FIELD(min_blocks), 1, 32},
+    {"unroll=less", FIELD(unrolling), PJ_UNROLL_LESS, 0},
+    {"unroll=more", FIELD(unrolling), PJ_UNROLL_MORE, 0},
+    {"unswitch", FIELD(unswitches), true, 0},
+    {0},
+};
 
-static const char *const CONSTANTS[] = {"generic", "folded", "fold=integers", "fold=floats",
-                                        "fold=shape"};
-static const char *const UNROLLING[] = {"", "unroll=less", "unroll=more"};
+static uint8_t *field_for(const struct word *word, pj_candidate *c) {
+    return (uint8_t *)c + word->field;
+}
 
+static bool spells(const struct word *word, int value) {
+    return value >= word->least && value <= (word->most ?: word->least);
+}
+
+/* Every field that is set has a word, and the generic kernel has no others. */
 bool pj_candidate_is_valid(pj_candidate c) {
-    if (c.constants == PJ_GENERIC) return memcmp(&c, &(pj_candidate){0}, sizeof c) == 0;
-    return c.constants <= PJ_SHAPE && c.unrolling <= PJ_UNROLL_MORE &&
-           c.min_blocks <= MOST_BLOCKS && (!c.max_registers || c.max_registers >= FEWEST_REGISTERS);
+    for (const struct word *word = WORDS; c.constants != PJ_GENERIC && word->text; word++)
+        if (word->field != FIELD(constants) && spells(word, *field_for(word, &c)))
+            *field_for(word, &c) = 0;
+    return c.constants <= PJ_SHAPE &&
+           !memcmp(&c, &(pj_candidate){.constants = c.constants}, sizeof c);
 }
 
-static void add_word(char *name, const char *word, int number) {
-    if (*name) strcat(name, "+");
-    strcat(name, word);
-    if (number) sprintf(name + strlen(name), "%d", number);
-}
-
-static void add_tuning(pj_candidate c, char *name) {
-    if (c.max_registers) add_word(name, "registers=", c.max_registers);
-    if (c.min_blocks) add_word(name, "blocks=", c.min_blocks);
-    if (c.unrolling) add_word(name, UNROLLING[c.unrolling], 0);
-    if (c.unswitches) add_word(name, "unswitch", 0);
+static void spell(pj_candidate c, bool names_constants, char *name) {
+    char *end = name;
+    *end = '\0';
+    for (const struct word *word = WORDS; word->text; word++) {
+        int value = *field_for(word, &c);
+        if (!spells(word, value) || (word->field == FIELD(constants) && !names_constants)) continue;
+        end += sprintf(end, "%s%s", end > name ? "+" : "", word->text);
+        if (word->most) end += sprintf(end, "%d", value);
+    }
 }
 
 void pj_candidate_tuning(pj_candidate c, char tuning[PJ_CANDIDATE_NAME_BYTES]) {
-    *tuning = '\0';
-    add_tuning(c, tuning);
+    spell(c, false, tuning);
 }
 
+/* "folded" goes without saying where there is another word. */
 void pj_candidate_name(pj_candidate c, char name[PJ_CANDIDATE_NAME_BYTES]) {
-    strcpy(name, c.constants == PJ_FOLDED ? "" : CONSTANTS[c.constants]);
-    add_tuning(c, name);
-    if (!*name) strcpy(name, CONSTANTS[PJ_FOLDED]);
+    spell(c, c.constants != PJ_FOLDED, name);
+    if (!*name) spell(c, true, name);
 }
 
 static bool take(const char **text, const char *word) {
@@ -43,22 +66,14 @@ static bool take(const char **text, const char *word) {
     return strncmp(*text, word, size) == 0 && (*text += size);
 }
 
-static bool take_number(const char **text, uint8_t *number) {
-    int value = 0;
-    while (**text >= '0' && **text <= '9' && value <= MOST_REGISTERS)
-        value = 10 * value + *(*text)++ - '0';
-    *number = value;
-    return value && value <= MOST_REGISTERS;
-}
-
 static bool take_word(const char **text, pj_candidate *c) {
-    for (int i = PJ_GENERIC; i <= PJ_SHAPE; i++)
-        if (take(text, CONSTANTS[i])) return c->constants = i, true;
-    for (int i = PJ_UNROLL_LESS; i <= PJ_UNROLL_MORE; i++)
-        if (take(text, UNROLLING[i])) return c->unrolling = i, true;
-    if (take(text, "registers=")) return take_number(text, &c->max_registers);
-    if (take(text, "blocks=")) return take_number(text, &c->min_blocks);
-    return (c->unswitches = take(text, "unswitch"));
+    const struct word *word = WORDS;
+    while (word->text && !take(text, word->text)) word++;
+    int value = word->most ? 0 : word->least;
+    while (word->most && **text >= '0' && **text <= '9' && value <= word->most)
+        value = 10 * value + *(*text)++ - '0';
+    *field_for(word, c) = value;
+    return word->text && spells(word, value);
 }
 
 static bool parse(const char *text, const char *end, pj_candidate *c) {

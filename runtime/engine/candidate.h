@@ -1,4 +1,7 @@
-/* One way to build a kernel, and its name in the stats and in the `candidate` setting. */
+/* One way to build a kernel, and its name in the stats and in the `candidate` setting.
+
+   A new kind is a field here, a word in candidate.c, a rule in variations.c that says when to try
+   it, and a field of the same name as its word in the compiler's Tuning. */
 #pragma once
 
 #include <stdint.h>

@@ -309,17 +309,19 @@ static int32_t rest_between_questions(const pj_search *s) {
     return typical(s) > 0 ? smaller(launches, REST_SECONDS / typical(s)) : launches;
 }
 
+int pj_search_first_ready(const pj_search *s) {
+    if (s->readiness[s->result.best] == PJ_READY) return s->result.best;
+    const uint8_t *ready = memchr(s->readiness, PJ_READY, s->result.count);
+    return ready ? ready - s->readiness : -1;
+}
+
 pj_turn pj_search_next(pj_search *s, bool can_time) {
     catch_up(s);
     advance(s);
     pj_tuning_result *v = &s->result;
     v->launches++;
-    pj_turn turn = {.index = v->best};
-    if (s->readiness[v->best] != PJ_READY) {
-        const uint8_t *ready = memchr(s->readiness, PJ_READY, v->count);
-        turn.index = ready ? ready - s->readiness : -1;
-        return turn;
-    }
+    pj_turn turn = {.index = pj_search_first_ready(s)};
+    if (turn.index != v->best) return turn;
     /* An exception may have passed through a timed call, which is then never reported. */
     if (s->timed && v->launches - s->last_report > LOST_AFTER) {
         s->timed = 0;

@@ -1,13 +1,6 @@
-/* Finds the fastest candidate for one key (a kernel with its constants and launch shape), from the
-   program's own launches. It reads no clock and does no I/O. The caller does the locking, except
-   for pj_search_at_rest and pj_search_wake.
-
-       int index = pj_search_at_rest(s);
-       if (index < 0) {
-           report the turns whose times have come in, and the builds that have ended;
-           while ((index = pj_search_wanted(s)) >= 0) load it from disk, or start its compile;
-           turn = pj_search_next(s, can_time);
-       } */
+/* Finds the fastest candidate for one key, from the program's own launches. It only decides: it
+   reads no clock and does no I/O, so tests can simulate it, and autotuner.h does what it says. The
+   caller does the locking, except for pj_search_at_rest and pj_search_wake. */
 #pragma once
 
 #include <stdatomic.h>
@@ -32,6 +25,7 @@ typedef struct {
     int registers;        /* 0 on a CPU */
     bool has_no_loop;     /* false if that is not known */
     uint64_t fingerprint; /* of the machine code, so that twins are not raced; 0 if unknown */
+    int max_threads;      /* in a block; 0 if each launch checks that */
 } pj_build;
 
 typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_SURVEY, PJ_WARM_UP, PJ_ALONE, PJ_PAIRED } pj_purpose;
@@ -113,6 +107,9 @@ void pj_search_cancel(pj_search *s, int index); /* it will be named again */
 /* Makes the full fold the best candidate, if nothing has been measured of it, and the generic
    kernel its challenger. A program may queue all its launches before any time can be read. */
 void pj_search_trust_fold(pj_search *s);
+
+/* The best candidate if it is ready, else any that is, or -1. */
+int pj_search_first_ready(const pj_search *s);
 
 /* Without `can_time`, as during graph capture, it is the best candidate's turn. */
 pj_turn pj_search_next(pj_search *s, bool can_time);

@@ -7,7 +7,7 @@
 
 /* A tuning result is stored as its bytes. This goes into its key, and changes with
  * pj_tuning_result. */
-#define PJ_VERDICT_FORMAT "verdict 1"
+#define PJ_RESULT_FORMAT "verdict 1"
 
 /* False if the bytes are not those of a tuning result. */
 bool pj_result_read(pj_tuning_result *result, const void *bytes, size_t size);

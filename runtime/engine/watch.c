@@ -5,8 +5,11 @@
 
 enum { EAGER_KEYS = 4, MOST_GUESSED_VALUES = 4, KEYS_PER_DROP = 64, MOST_KEYS = 256 };
 
+/* Each key holds copies of its tables, so large ones have less time to prove that they stay. */
+enum { LARGE_VALUE_BYTES = 1 << 10, MOST_TABLE_BYTES = 32 << 20 };
+
 bool pj_watch_start(pj_watch *watch, size_t count, bool is_guessing) {
-    *watch = (pj_watch){calloc(count + 1, sizeof(pj_watched)), count, is_guessing, 0, 0};
+    *watch = (pj_watch){calloc(count + 1, sizeof(pj_watched)), count, .is_guessing = is_guessing};
     return watch->values;
 }
 
@@ -35,15 +38,17 @@ static bool note(pj_watched *value, uint32_t fingerprint, int most) {
     return true;
 }
 
-pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints) {
-    bool dropped = false;
+pj_admission pj_watch_admit(pj_watch *watch, const pj_bytes *values) {
+    int most = watch->is_guessing ? MOST_GUESSED_VALUES : PJ_MOST_VALUES;
+    bool dropped = false, is_full = watch->keys >= MOST_KEYS;
     pj_watched *busiest = NULL;
     for (size_t i = 0; i < watch->count; i++) {
         pj_watched *value = &watch->values[i];
         if (value->is_changing) continue;
-        if (!note(value, fingerprints[i],
-                  watch->is_guessing ? MOST_GUESSED_VALUES : PJ_MOST_VALUES))
-            dropped = value->is_changing = true;
+        bool fits = note(value, pj_fingerprint(values[i].data, values[i].size), most);
+        if (value->count > 1 && values[i].size > LARGE_VALUE_BYTES)
+            fits &= (watch->table_bytes += values[i].size) <= MOST_TABLE_BYTES;
+        if (!fits || (is_full && value->count > 1)) dropped = value->is_changing = true;
         if (value->count > (busiest ? busiest->count : 1)) busiest = value;
     }
     /* Values that each change a little can still make many keys together. */
@@ -53,6 +58,7 @@ pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints) {
         watch->keys_at_last_drop = watch->keys;
         return PJ_CHANGING;
     }
-    if (watch->keys >= MOST_KEYS) return PJ_NO_ROOM;
-    return ++watch->keys <= EAGER_KEYS && !watch->is_guessing ? PJ_EAGER_KEY : PJ_NEW_KEY;
+    if (is_full && watch->folds_regardless) return PJ_NO_ROOM;
+    if (++watch->keys > EAGER_KEYS || watch->is_guessing) return PJ_NEW_KEY;
+    return watch->keys == 1 ? PJ_FIRST_KEY : PJ_EAGER_KEY;
 }

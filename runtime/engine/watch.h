@@ -4,9 +4,7 @@
    count as values too. The caller does the locking. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "../support/msgpack.h"
 
 enum { PJ_MOST_VALUES = 32 };
 
@@ -19,8 +17,10 @@ typedef struct {
 typedef struct {
     pj_watched *values;
     size_t count;
-    bool is_guessing; /* nobody asked for these values to be folded */
+    bool is_guessing;      /* nobody asked for these values to be folded */
+    bool folds_regardless; /* the caller cannot leave some changing value to run time */
     uint32_t keys, keys_at_last_drop;
+    uint64_t table_bytes; /* of the large values that have varied, over all keys */
 } pj_watch;
 
 /* False if memory ran out. */
@@ -29,13 +29,14 @@ void pj_watch_release(pj_watch *watch);
 
 uint64_t pj_fingerprint(const void *bytes, size_t size);
 
+/* The first three add the key. The folds of the first two are built before any time is measured. */
 typedef enum {
-    PJ_EAGER_KEY, /* add the key, with pj_traits.eager */
-    PJ_NEW_KEY,   /* add the key */
+    PJ_FIRST_KEY,
+    PJ_EAGER_KEY,
+    PJ_NEW_KEY,
     PJ_CHANGING, /* more values are changing now: make the key again without them, and look again */
     PJ_NO_ROOM,  /* run the generic kernel, and add nothing */
 } pj_admission;
 
-/* For a launch whose key was not found. It has a fingerprint for each value; those of changing
-   values are not read. */
-pj_admission pj_watch_admit(pj_watch *watch, const uint64_t *fingerprints);
+/* For a launch whose key was not found. The values that are known to be changing are not read. */
+pj_admission pj_watch_admit(pj_watch *watch, const pj_bytes *values);

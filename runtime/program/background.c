@@ -71,7 +71,7 @@ static void close_order(order *done, const pj_binary *binary) {
     while (*link != done) link = &(*link)->next;
     *link = done->next;
     if (binary) pj_tuned_key_deliver(done->tuned, done->index, binary);
-    else pj_search_cancel(&done->tuned->search, done->index);
+    else pj_autotuner_cancel(&done->tuned->tuner, done->index);
     free(done);
     pj_this->orders--;
     pthread_cond_broadcast(&pj_this->changed);
@@ -81,7 +81,7 @@ static void explain(const order *failed, const pj_error *error) {
     if (failed->index == PJ_FOLDED_INDEX) return pj_site_give_up(failed->site, error);
     if (failed->site->failure) return;
     char name[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_name(failed->tuned->search.result.entries[failed->index].candidate, name);
+    pj_candidate_name(failed->tuned->tuner.search.result.entries[failed->index].candidate, name);
     pj_warn("%s goes without the candidate %s: %s", failed->site->counters->name, name,
             error->text);
 }
@@ -158,8 +158,7 @@ bool pj_background_order(pj_tuned_key *tuned, int index, pj_site *site, const pj
 static double grace(double lifetime) {
     double longest = 0;
     for (const order *each = orders; each; each = each->next) {
-        const pj_search *search = &each->tuned->search;
-        double seconds = search->traits.thorough ? 1e9 : pj_search_grace(search, lifetime);
+        double seconds = pj_autotuner_grace(&each->tuned->tuner, lifetime);
         if (seconds > longest) longest = seconds;
     }
     return longest;

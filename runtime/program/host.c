@@ -15,7 +15,7 @@ typedef struct {
 
 static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_error *error) {
     const proteus_function_v1 *function = data;
-    host_variant *loaded = malloc(sizeof *loaded);
+    host_variant *loaded = calloc(1, sizeof *loaded);
     if (!loaded) return pj_fail(error, "out of memory"), NULL;
     if (!pj_link(&loaded->image, binary, site->code.imports, function->imports, error)) {
         free(loaded);
@@ -75,28 +75,34 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
 
 /* What a proteus_call_v1 holds. */
 typedef struct __attribute__((may_alias)) {
-    pj_tuned_key *tuned;
+    pj_autotuner *timer;
     pj_turn turn;
     double start;
 } timed_call;
 
 _Static_assert(sizeof(timed_call) <= sizeof(proteus_call_v1), "a stub has no room for it");
 
+typedef struct {
+    pj_variant *variant;
+    pj_event event;
+} outcome;
+
 /* `found` is an autotuner that is not at rest, or null. */
-__attribute__((noinline)) static pj_pick ask(const proteus_unit_v1 *unit,
+__attribute__((noinline)) static outcome ask(const proteus_unit_v1 *unit,
                                              const proteus_function_v1 *function,
                                              const pj_key_policy *policy, const pj_key *key,
                                              pj_tuned_key *found, timed_call *call) {
     pj_site *site = function->site;
     pj_loader loader = {"cpu", unit->python, NULL, load, discard, function};
-    pj_pick pick = {.event = PJ_MEMORY_HIT};
+    pj_pick pick = {0};
+    pj_event event = PJ_MEMORY_HIT;
     uint64_t status = pj_float_status();
-    if (!policy->is_tuned) pick.variant = pj_site_add(site, policy, key, &loader, &pick.event);
+    if (!policy->is_tuned) pick.code = pj_site_add(site, policy, key, &loader, &event);
     else if (found || (found = pj_tuned_key_add(site, policy, key, &loader)))
-        pj_tuned_key_pick(found, site, policy, key, &loader, true, &pick);
-    if (pick.tuned) *call = (timed_call){pick.tuned, pick.turn, pj_clock()};
+        pj_tuned_key_pick(found, site, key, &loader, true, &pick, &event);
+    if (pick.timer) *call = (timed_call){pick.timer, pick.turn, pj_clock()};
     pj_restore_float_status(status);
-    return pick;
+    return (outcome){pick.code, event};
 }
 
 const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, void *const *arguments,
@@ -122,12 +128,13 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     if (pj_key_read(&key, &site->code, policy->omitted, arguments, NULL, NULL) &&
         pj_key_end(&key, policy)) {
         void *found = pj_site_find(site, &key);
-        if (found && !policy->is_tuned) {
-            variant = found;
-        } else if (!found || !pj_tuned_key_at_rest(found, &variant)) {
-            pj_pick pick = ask(unit, function, policy, &key, found, (timed_call *)call);
-            variant = pick.variant;
-            event = pick.event;
+        void *code = found;
+        if (found && (!policy->is_tuned || pj_autotuner_at_rest(found, &code))) {
+            variant = code;
+        } else {
+            outcome asked = ask(unit, function, policy, &key, found, (timed_call *)call);
+            variant = asked.variant;
+            event = asked.event;
         }
         if (!variant || !variant->code) fallback = pj_why_generic(site, policy, &key, found);
     }
@@ -140,6 +147,7 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
 void proteus_finish_v1(const proteus_call_v1 *call) {
     const timed_call *timed = (const timed_call *)call;
     uint64_t status = pj_float_status();
-    pj_tuned_key_report(timed->tuned, timed->turn, pj_clock() - timed->start);
+    pj_report_quietly(&(pj_pick){.timer = timed->timer, .turn = timed->turn},
+                      pj_clock() - timed->start);
     pj_restore_float_status(status);
 }

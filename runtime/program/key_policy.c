@@ -79,17 +79,15 @@ const pj_key_policy *pj_key_policy_renew(pj_site *site) {
     return policy;
 }
 
-static void take_fingerprints(const pj_site *site, const pj_key *key, uint64_t *fingerprints) {
+static void list_values(const pj_site *site, const pj_key *key, pj_bytes *values) {
     const uint64_t *words = key->words;
-    for (size_t i = 0; i < site->code.fold_count; i++) {
-        pj_bytes value = pj_key_value(&words, &site->code.folds[i]);
-        *fingerprints++ = pj_fingerprint(value.data, value.size);
-    }
+    for (size_t i = 0; i < site->code.fold_count; i++)
+        *values++ = pj_key_value(&words, &site->code.folds[i]);
     if (!site->is_kernel) return;
-    pj_sizes sizes;
-    memcpy(&sizes, words, sizeof sizes);
-    *fingerprints++ = pj_fingerprint(sizes.block, sizeof sizes.block);
-    for (int axis = 0; axis < 3; axis++) *fingerprints++ = sizes.grid[axis];
+    const pj_sizes *sizes = (const pj_sizes *)words;
+    *values++ = (pj_bytes){(const uint8_t *)sizes->block, sizeof sizes->block};
+    for (int axis = 0; axis < 3; axis++)
+        *values++ = (pj_bytes){(const uint8_t *)&sizes->grid[axis], sizeof *sizes->grid};
 }
 
 /* Nobody asked for a launch's shape or a guess to be folded, so those go without a word. */
@@ -114,20 +112,18 @@ static void note_changing(const pj_site *site, const pj_key_policy *policy) {
     }
 }
 
-pj_entry pj_key_policy_admit(pj_site *site, const pj_key_policy *policy, const pj_key *key) {
+pj_admission pj_key_policy_admit(pj_site *site, const pj_key_policy *policy, const pj_key *key) {
     const pj_key_policy *current = site->policy;
-    if (!current || (policy != current && policy != current->without_tables)) return PJ_REFUSED;
-    uint64_t *fingerprints = calloc(count_values(site) + 1, sizeof *fingerprints);
-    if (!fingerprints) return PJ_REFUSED;
-    take_fingerprints(site, key, fingerprints);
-    pj_admission admission = pj_watch_admit(&site->watch, fingerprints);
-    free(fingerprints);
+    if (!current || (policy != current && policy != current->without_tables)) return PJ_NO_ROOM;
+    pj_bytes *values = calloc(count_values(site) + 1, sizeof *values);
+    if (!values) return PJ_NO_ROOM;
+    list_values(site, key, values);
+    pj_admission admission = pj_watch_admit(&site->watch, values);
+    free(values);
     if (admission == PJ_CHANGING) {
         note_changing(site, current);
         warn_of_changing(site, current);
         site->settings_epoch = 0;
     }
-    return admission == PJ_EAGER_KEY ? PJ_ADMITTED_EAGERLY
-           : admission == PJ_NEW_KEY ? PJ_ADMITTED
-                                     : PJ_REFUSED;
+    return admission;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../engine/candidate.h"
+#include "../engine/watch.h"
 #include "key.h"
 #include "process.h"
 
@@ -31,11 +32,10 @@ struct pj_site;
 /* Null if memory ran out. */
 const pj_key_policy *pj_key_policy_renew(struct pj_site *site);
 
-typedef enum { PJ_REFUSED, PJ_ADMITTED, PJ_ADMITTED_EAGERLY } pj_entry;
-
 /* Whether a key that was not found may be added. If not, the call runs generic code. The caller
    holds the lock. */
-pj_entry pj_key_policy_admit(struct pj_site *site, const pj_key_policy *policy, const pj_key *key);
+pj_admission pj_key_policy_admit(struct pj_site *site, const pj_key_policy *policy,
+                                 const pj_key *key);
 
 /* Whether a candidate leaves this fold to run time. */
 bool pj_candidate_omits(pj_candidate candidate, const pj_fold *fold);

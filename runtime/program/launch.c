@@ -1,5 +1,7 @@
 #include "launch.h"
 
+#include <math.h>
+
 #include "../devices/cuda.h"
 #include "../devices/hip.h"
 #include "messages.h"
@@ -90,10 +92,15 @@ static bool read_key(pj_key *key, pj_placement *placement, const pj_key_policy *
            pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
 }
 
+typedef struct {
+    pj_pick pick;             /* its code is a pj_kernel_variant, or null for the generic kernel */
+    pj_event event, fallback; /* the latter is counted if the generic kernel runs */
+} outcome;
+
 /* Returns the key's autotuner, if it has one. Without `may_add`, a key that is new picks nothing.
  */
-static pj_tuned_key *pick_under(const pj_key_policy *policy, bool may_add, pj_placement *placement,
-                                const pj_launch_config *config, void **arguments, pj_pick *pick) {
+static pj_autotuner *pick_under(const pj_key_policy *policy, bool may_add, pj_placement *placement,
+                                const pj_launch_config *config, void **arguments, outcome *o) {
     pj_site *site = &placement->site;
     pj_key key;
     bool is_read = read_key(&key, placement, policy, config, arguments);
@@ -101,33 +108,32 @@ static pj_tuned_key *pick_under(const pj_key_policy *policy, bool may_add, pj_pl
     if (is_read && !found && may_add) {
         pj_loader loader = pj_placement_loader(placement);
         if (policy->is_tuned) found = pj_tuned_key_add(site, policy, &key, &loader);
-        else found = pj_site_add(site, policy, &key, &loader, &pick->event);
+        else found = pj_site_add(site, policy, &key, &loader, &o->event);
     }
     if (!policy->is_tuned) {
-        pick->variant = found;
-    } else if (found && !pj_tuned_key_at_rest(found, &pick->variant)) {
+        o->pick.code = found;
+    } else if (found && !pj_autotuner_at_rest(found, &o->pick.code)) {
         pj_loader loader = pj_placement_loader(placement);
-        pj_tuned_key_pick(found, site, policy, &key, &loader, !is_capturing(config->stream), pick);
+        pj_tuned_key_pick(found, site, &key, &loader, !is_capturing(config->stream), &o->pick,
+                          &o->event);
     }
-    bool is_generic = is_read && !(pick->variant && pick->variant->code);
-    pick->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
+    const pj_variant *variant = o->pick.code;
+    bool is_generic = is_read && !(variant && variant->code);
+    o->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
     pj_key_release(&key);
     return policy->is_tuned ? found : NULL;
 }
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
-static pj_pick pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments,
-                        bool is_captured) {
-    pj_pick pick = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
+static void pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments,
+                     bool is_captured, outcome *o) {
     const pj_key_policy *policy = pj_site_policy(&placement->site);
     if (is_captured && policy) policy = policy->for_graphs ?: policy;
     const pj_key_policy *plain = policy ? policy->without_tables : NULL;
-    if (!policy || (plain && pick_under(plain, false, placement, config, arguments, &pick)))
-        return pick;
-    pj_tuned_key *tuned = pick_under(policy, true, placement, config, arguments, &pick);
-    if (plain && tuned && !pick.tuned && pj_tuned_key_is_lost(tuned))
-        pick_under(plain, true, placement, config, arguments, &pick);
-    return pick;
+    if (!policy || (plain && pick_under(plain, false, placement, config, arguments, o))) return;
+    pj_autotuner *tuner = pick_under(policy, true, placement, config, arguments, o);
+    if (plain && tuner && !o->pick.timer && pj_autotuner_is_lost(tuner))
+        pick_under(plain, true, placement, config, arguments, o);
 }
 
 static bool is_set(const pj_launch_config *config, int id) {
@@ -153,25 +159,39 @@ static bool has_attributes(const pj_placement *placement, pj_kernel_variant *var
            (variant->max_shared >= 0 && is_set(config, PJ_LAUNCH_SHARED_MODE));
 }
 
-/* Blocks that wait for one another must all run at once if the generic kernel's would. CUDA refuses
-   a cooperative grid that does not, which is then for the generic kernel to report. */
-static bool stays_resident(const pj_placement *placement, pj_kernel_variant *variant,
-                           const pj_launch_config *config, bool is_cooperative) {
-    if (!variant->variant.may_wait && !is_cooperative) return true;
+typedef struct {
+    const pj_placement *placement;
+    pj_kernel_variant *variant;
+    unsigned threads;
+    size_t shared_bytes;
+} occupancy_question;
+
+static int blocks_that_fit(void *data, bool of_generic) {
+    const occupancy_question *q = data;
     pj_occupancy_query *ask = pj_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor;
+    if (!of_generic)
+        return pj_blocks_that_fit(&q->variant->occupancy, ask, q->variant->function, q->threads,
+                                  q->shared_bytes, 1);
+    return pj_blocks_that_fit(&q->variant->generic_occupancy,
+                              pj_driver.launch ? pj_hip_occupancy : ask, q->placement->generic,
+                              q->threads, q->shared_bytes, PJ_MOST_RESIDENT);
+}
+
+/* Open code has no generic kernel to compare with. */
+static bool can_serve(const pj_placement *placement, pj_kernel_variant *variant,
+                      const pj_launch_config *config, bool is_cooperative) {
     unsigned threads = config->block.x * config->block.y * config->block.z;
-    int special = pj_blocks_that_fit(&variant->occupancy, ask, variant->function, threads,
-                                     config->shared_bytes, 1);
-    int generic =
-        pj_blocks_that_fit(&variant->generic_occupancy, pj_driver.launch ? pj_hip_occupancy : ask,
-                           placement->generic, threads, config->shared_bytes, PJ_MOST_RESIDENT);
-    uint64_t blocks = (uint64_t)config->grid.x * config->grid.y * config->grid.z;
-    if (blocks > (uint64_t)generic * placement->multiprocessors) return !is_cooperative;
-    if (special >= generic) return true;
-    /* Clusters, and a launch's own share of the cache, leave room unused that these counts include.
-     */
-    return blocks <= (uint64_t)special * placement->multiprocessors && !variant->has_clusters &&
-           !is_set(config, PJ_LAUNCH_CLUSTER) && !is_set(config, PJ_LAUNCH_CARVEOUT);
+    if (!variant->variant.code || threads > (unsigned)variant->max_threads ||
+        !has_attributes(placement, variant, config))
+        return false;
+    if (!variant->variant.may_wait && !is_cooperative) return true;
+    pj_grid grid = {(uint64_t)config->grid.x * config->grid.y * config->grid.z, threads,
+                    placement->multiprocessors, is_cooperative,
+                    variant->has_clusters || is_set(config, PJ_LAUNCH_CLUSTER) ||
+                        is_set(config, PJ_LAUNCH_CARVEOUT)};
+    occupancy_question question = {placement, variant, threads, config->shared_bytes};
+    return pj_stays_resident(grid, blocks_that_fit, &question) ||
+           pj_is_open(placement->site.code.item);
 }
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
@@ -194,27 +214,20 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
         stream != PJ_NODE_STREAM && stream != PJ_LEGACY_STREAM && is_capturing(stream);
     if (is_captured && !pj_is_open(placement->site.code.item))
         return (pj_choice){.event = PJ_FALLBACK, .is_counted_later = pj_this->gate.captures > 0};
-    pj_pick pick = pick_for(placement, config, arguments, is_captured);
-    pj_kernel_variant *variant = (pj_kernel_variant *)pick.variant;
+    outcome o = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
+    pick_for(placement, config, arguments, is_captured, &o);
+    pj_kernel_variant *variant = o.pick.code;
+    /* An autotuner gives only loaded code. Any other key keeps its variant while the load waits. */
     if (variant && variant->variant.is_pending) pj_placement_retry(placement, variant);
-    if (variant && variant->variant.is_pending) {
-        pj_pick_postpone(&pick);
-        pick.fallback = PJ_FALLBACK;
-    } else if (variant &&
-               (!pick.variant->code ||
-                config->block.x * config->block.y * config->block.z >
-                    (unsigned)variant->max_threads ||
-                !has_attributes(placement, variant, config) ||
-                !(stays_resident(placement, variant, config, kind == PJ_COOPERATIVE_LAUNCH) ||
-                  pj_is_open(placement->site.code.item))))
-        pj_pick_forgo(&pick);
-    pj_choice choice = {.event = pick.fallback};
-    if (pick.variant)
-        choice = (pj_choice){.handle = pick.variant->code,
+    if (variant && variant->variant.is_pending) return fallback;
+    pj_choice choice = {.event = o.fallback};
+    if (variant && can_serve(placement, variant, config, kind == PJ_COOPERATIVE_LAUNCH))
+        choice = (pj_choice){.handle = variant->variant.code,
                              .function = variant->function,
-                             .event = pick.event,
-                             .counters = pick.variant->counters};
-    if (pick.tuned && (choice.sample = pj_tuned_key_sample(pick.tuned, pick.turn)))
+                             .event = o.event,
+                             .counters = variant->variant.counters};
+    else if (variant) pj_report_quietly(&o.pick, INFINITY);
+    if (o.pick.timer && (choice.sample = pj_pick_sample(&o.pick)))
         pj_cuda_sample_start(choice.sample, config->stream);
     return choice;
 }

@@ -37,7 +37,8 @@ static bool has_room(pj_site *site, const pj_key_policy *policy, const pj_key *k
                     "keeps changing, so it is better not folded",
                     site->counters->name, MOST_VARIANTS, PJ_TEXT(name));
     }
-    bool fine = !site->is_full && (!policy->is_watched || pj_key_policy_admit(site, policy, key));
+    bool fine = !site->is_full &&
+                (!policy->is_watched || pj_key_policy_admit(site, policy, key) <= PJ_NEW_KEY);
     pj_unlock();
     return fine;
 }

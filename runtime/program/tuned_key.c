@@ -1,6 +1,5 @@
 #include "tuned_key.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "../engine/verdict.h"
@@ -16,13 +15,15 @@
 /* Reading a table from the GPU drains the stream, which no event shows. */
 static const double TABLE_OVERHEAD = 15e-6;
 
-/* Tuning waits some launches after it orders, so that the compiles of several kernels overlap. */
-enum { TUNING_SLACK = 24 };
-
-/* After so many keys with no tuning result, a storm is likely, and a key's is read when it comes
- * again.
- */
-enum { MOST_FRUITLESS_READS = 6 };
+/* The host of one call. At the program's end it has only its `tuned`. */
+typedef struct {
+    pj_host host;
+    pj_tuned_key *tuned;
+    pj_site *site;
+    const pj_key *key;
+    const pj_loader *loader;
+    pj_event *event;
+} call;
 
 static pj_job job_for(const pj_site *site, const pj_key_policy *policy, const pj_key *key,
                       const pj_loader *loader) {
@@ -34,45 +35,10 @@ static pj_job job_for(const pj_site *site, const pj_key_policy *policy, const pj
                     .effort = policy->effort};
 }
 
-static pj_job result_job(const pj_tuned_key *tuned) {
-    return (pj_job){.target = tuned->target, .python = tuned->python};
-}
-
-static bool load_result(const pj_tuned_key *tuned, pj_tuning_result *result) {
-    pj_job job = result_job(tuned);
-    pj_stored stored = pj_cache_find_verdict(&job, &tuned->result_digest);
-    bool found = pj_result_read(result, stored.value.data, stored.value.size);
-    free(stored.memory);
-    return found;
-}
-
-static void note_settled(const pj_tuned_key *tuned) {
-    const pj_tuning_result *result = &tuned->search.result;
-    char winner[PJ_CANDIDATE_NAME_BYTES], reason[PJ_SENTENCE_BYTES];
-    pj_candidate_name(result->entries[result->best].candidate, winner);
-    pj_ranking_explain(&tuned->search, reason);
-    pj_timeline_add(PJ_SETTLED_EVENT, tuned->counters, NULL, 0, "%s%s%s: %s", winner,
-                    *tuned->constants ? " for " : "", tuned->constants, reason);
-}
-
-static void store_result(pj_tuned_key *tuned, bool is_ending) {
-    pj_tuning_result ours, stored;
-    pj_lock();
-    bool should = pj_search_should_store(&tuned->search, is_ending);
-    if (should) ours = tuned->search.result;
-    if (should && ours.is_settled) note_settled(tuned);
-    pj_unlock();
-    if (should) pj_timeline_announce();
-    if (!should || (load_result(tuned, &stored) && pj_result_outranks(&stored, &ours))) return;
-    pj_job job = result_job(tuned);
-    pj_cache_store_verdict(&job, &tuned->result_digest,
-                           (pj_bytes){(const uint8_t *)&ours, sizeof ours});
-}
-
 static bool name_result(pj_job_digest *digest, const pj_job *job, const char *model) {
     char *text;
     if (!pj_job_digest_of(job, digest) ||
-        asprintf(&text, PJ_VERDICT_FORMAT " %s %s", digest->hex, model) < 0)
+        asprintf(&text, PJ_RESULT_FORMAT " %s %s", digest->hex, model) < 0)
         return false;
     pj_digest_of(text, strlen(text), digest);
     free(text);
@@ -102,8 +68,7 @@ static void discard(pj_tuned_key *tuned) {
     free(tuned);
 }
 
-static pj_tuned_key *new_tuned(pj_site *site, const pj_job *job, const pj_traits *traits,
-                               const char *model) {
+static pj_tuned_key *new_tuned(pj_site *site, const pj_job *job, const char *model) {
     pj_tuned_key *tuned = calloc(1, sizeof *tuned);
     if (!tuned) return NULL;
     tuned->counters = site->counters;
@@ -112,15 +77,9 @@ static pj_tuned_key *new_tuned(pj_site *site, const pj_job *job, const pj_traits
     tuned->python = job->python ? strdup(job->python) : NULL;
     tuned->constants = pj_describe_constants(job, false);
     tuned->values = pj_describe_constants(job, true);
-    tuned->why_generic = PJ_WHY_BRIEF;
     if (!tuned->target || !tuned->constants || !tuned->values ||
         !name_result(&tuned->result_digest, job, model))
         return discard(tuned), NULL;
-    pj_tuning_result stored;
-    tuned->is_unread = site->keys_without_result >= MOST_FRUITLESS_READS && !traits->thorough;
-    bool is_found = !tuned->is_unread && load_result(tuned, &stored);
-    site->keys_without_result = is_found ? 0 : site->keys_without_result + 1;
-    pj_search_start(&tuned->search, traits, is_found ? &stored : NULL);
     return tuned;
 }
 
@@ -134,17 +93,23 @@ pj_tuned_key *pj_tuned_key_add(pj_site *site, const pj_key_policy *policy, const
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
         return PJ_ON_LARGE_STACK(pj_tuned_key_add, site, policy, key, loader);
     pj_caller caller = pj_enter();
-    pj_traits traits = traits_of(site, policy, key);
+    pj_autotuner_options options = {
+        traits_of(site, policy, key), .has_constants = true,
+        .has_generic = true,          .is_on_gpu = site->is_kernel,
+        .lock = &pj_this->lock,       .keys_without_result = &site->keys_without_result};
     pj_lock();
-    pj_entry entry = pj_key_policy_admit(site, policy, key);
-    traits.eager = entry == PJ_ADMITTED_EAGERLY;
-    traits.thorough = pj_settings_in_force()->mode == PJ_TUNE;
+    options.admission = pj_key_policy_admit(site, policy, key);
+    options.traits.thorough = pj_settings_in_force()->mode == PJ_TUNE;
     pj_unlock();
+    bool is_admitted = options.admission <= PJ_NEW_KEY;
     pj_job job = job_for(site, policy, key, loader);
     const char *model = loader->model ?: pj_cpu_model();
-    pj_tuned_key *made = entry ? new_tuned(site, &job, &traits, model) : NULL;
-    if (made) made->policy = policy;
-    if (made) pj_record(&job); /* another run may want it, though this one is too short to ask */
+    pj_tuned_key *made = is_admitted ? new_tuned(site, &job, model) : NULL;
+    if (made) {
+        pj_autotuner_init(&made->tuner, &options);
+        made->policy = policy;
+        pj_record(&job); /* another run may want it, though this one is too short to ask */
+    }
     pj_lock();
     pj_tuned_key *kept = pj_site_find(site, key);
     if (!kept && made &&
@@ -155,7 +120,7 @@ pj_tuned_key *pj_tuned_key_add(pj_site *site, const pj_key_policy *policy, const
     pj_unlock();
     if (made && made != kept) discard(made);
     if (site->is_kernel) pthread_once(&once, collect_at_exit);
-    if (!entry) pj_timeline_announce();
+    if (!is_admitted) pj_timeline_announce();
     pj_leave(caller);
     return kept;
 }
@@ -164,7 +129,7 @@ pj_event pj_why_generic_slowly(const pj_site *site, const pj_key_policy *policy,
                                const pj_key *key) {
     if (policy->candidate.constants == PJ_GENERIC) return pj_fallback_for(PJ_WHY_PINNED);
     const pj_tuned_key *found = pj_site_find(site, key);
-    if (found && policy->is_tuned) return pj_fallback_for(found->why_generic);
+    if (found && policy->is_tuned) return pj_fallback_for(found->tuner.why_generic);
     return pj_fallback_for(found || site->is_unreadable ? PJ_WHY_FAILED : PJ_WHY_CHANGING);
 }
 
@@ -175,18 +140,23 @@ bool pj_tuned_key_is_superseded(const pj_tuned_key *tuned) {
     return false;
 }
 
-void pj_tuned_key_deliver(pj_tuned_key *tuned, int index, const pj_binary *binary) {
+static void keep(pj_tuned_key *tuned, int index, const pj_binary *binary) {
+    pj_lock();
     tuned->binaries[index] = *binary;
-    pj_profile_name(binary->profile, tuned->search.result.entries[index].candidate);
-    if (binary->bytes.data) pj_search_built(&tuned->search, index, &binary->build);
-    else pj_search_failed(&tuned->search, index);
-    tuned->why_generic = pj_search_why_generic(&tuned->search);
+    pj_profile_name(binary->profile, tuned->tuner.search.result.entries[index].candidate);
+    pj_unlock();
 }
 
-/* Code that is in the caches is taken at once, or a kernel launched once a run would never run it.
- */
-static void build(pj_tuned_key *tuned, int index, pj_site *site, pj_job job) {
-    pj_candidate candidate = tuned->search.result.entries[index].candidate;
+void pj_tuned_key_deliver(pj_tuned_key *tuned, int index, const pj_binary *binary) {
+    keep(tuned, index, binary);
+    pj_autotuner_deliver(&tuned->tuner, index, binary->bytes.data ? &binary->build : NULL);
+}
+
+static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
+    const call *c = (call *)host;
+    pj_site *site = c->site;
+    pj_candidate candidate = c->tuned->tuner.search.result.entries[index].candidate;
+    pj_job job = job_for(site, c->tuned->policy, c->key, c->loader);
     char tuning[PJ_CANDIDATE_NAME_BYTES];
     bool omitted[site->code.fold_count + 1];
     pj_candidate_tuning(candidate, tuning);
@@ -200,124 +170,89 @@ static void build(pj_tuned_key *tuned, int index, pj_site *site, pj_job job) {
     pj_unlock();
     pj_binary binary = {0};
     pj_error error;
-    if (!pj_binary_at_hand(&job, site->counters, &binary)) {
-        if (!is_forbidden && pj_background_order(tuned, index, site, &job)) return;
-        if (is_forbidden && index == PJ_FOLDED_INDEX &&
-            !pj_binary_for(&job, site->counters, site->failure, &binary, &error))
-            pj_site_give_up(site, &error);
+    if (need == PJ_IF_CACHED) {
+        if (!pj_binary_at_hand(&job, site->counters, &binary)) return PJ_STEP_LATER;
+    } else if (!is_forbidden) {
+        if (pj_background_order(c->tuned, index, site, &job)) return PJ_STEP_LATER;
+    } else if (index == PJ_FOLDED_INDEX &&
+               !pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
+        pj_site_give_up(site, &error);
     }
+    keep(c->tuned, index, &binary);
+    *made = binary.build;
+    return binary.bytes.data ? PJ_STEP_DONE : PJ_STEP_FAILED;
+}
+
+static pj_step wait_for_builds(pj_host *host) {
     pj_lock();
-    pj_tuned_key_deliver(tuned, index, &binary);
-    pj_unlock();
-}
-
-static bool is_building(const pj_search *search) {
-    return memchr(search->readiness, PJ_BUILDING, sizeof search->readiness);
-}
-
-static void wait_if_tuning(const pj_search *search) {
-    while (search->traits.thorough && is_building(search))
+    while (pj_autotuner_is_building(&((call *)host)->tuned->tuner))
         pthread_cond_wait(&pj_this->changed, &pj_this->lock);
-}
-
-/* Nothing has been built or is being timed for the key, so its search can start again. */
-static void read_late(pj_tuned_key *tuned) {
-    pj_tuning_result stored;
-    pj_search *search = &tuned->search;
-    bool is_found = load_result(tuned, &stored);
-    pj_lock();
-    if (tuned->is_unread && is_found) {
-        pj_traits traits = search->traits;
-        pj_search_start(search, &traits, &stored);
-    }
-    tuned->is_unread = false;
     pj_unlock();
+    return PJ_STEP_DONE;
 }
 
-static pj_turn next_turn(pj_tuned_key *tuned, pj_site *site, const pj_job *job, bool can_time) {
-    pj_search *search = &tuned->search;
-    pj_lock();
-    uint64_t launches = search->result.launches;
-    if (launches >= tuned->waits_at) wait_if_tuning(search);
-    pj_stopwatch_collect(&tuned->stopwatch, search);
-    for (int index; (index = pj_search_wanted(search)) >= 0;) {
-        if (index == PJ_GENERIC_INDEX) {
-            pj_search_built(search, index, &(pj_build){0});
-            continue;
-        }
-        tuned->waits_at = launches + (launches < TUNING_SLACK ? launches : TUNING_SLACK);
-        pj_unlock();
-        build(tuned, index, site, *job);
-        pj_lock();
-    }
-    if (search->is_rare) wait_if_tuning(search);
-    pj_turn turn = pj_search_next(search, can_time);
-    tuned->why_generic = pj_search_why_generic(search);
-    if (search->traits.thorough && is_building(search)) pj_search_wake(search);
-    pj_unlock();
-    return turn;
-}
+static void unload(pj_host *host, void *variant) { ((call *)host)->loader->discard(variant); }
 
-static pj_variant *load(pj_tuned_key *tuned, int index, pj_site *site, const pj_loader *loader) {
+static pj_step load(pj_host *host, int index, pj_need need, void **code) {
+    (void)need;
+    const call *c = (call *)host;
     pj_error error;
-    pj_variant *loaded = pj_site_load(site, loader, &tuned->binaries[index], &error);
-    pj_variant *earlier = NULL;
-    if (!loaded) {
-        pj_report_failure(site->counters->name, error.text);
-        pj_lock();
-        pj_search_failed(&tuned->search, index);
-        tuned->why_generic = PJ_WHY_FAILED;
-        pj_unlock();
-    } else if (!atomic_compare_exchange_strong(&tuned->variants[index], &earlier, loaded)) {
-        loader->discard(loaded);
-    }
-    return earlier ?: loaded;
+    pj_variant *loaded = pj_site_load(c->site, c->loader, &c->tuned->binaries[index], &error);
+    if (!loaded) return pj_report_failure(c->site->counters->name, error.text), PJ_STEP_FAILED;
+    if (loaded->is_pending) return unload(host, loaded), PJ_STEP_LATER;
+    *code = loaded;
+    *c->event = PJ_OTHER_LAUNCH;
+    return PJ_STEP_DONE;
 }
 
-static void run_generic(pj_pick *pick, double seconds) {
-    if (pick->tuned) pj_tuned_key_report(pick->tuned, pick->turn, seconds);
-    pick->tuned = NULL;
-    pick->variant = NULL;
+static pj_step read_result(pj_host *host, pj_tuning_result *result) {
+    const pj_tuned_key *tuned = ((call *)host)->tuned;
+    pj_job job = {.target = tuned->target, .python = tuned->python};
+    pj_stored stored = pj_cache_find_verdict(&job, &tuned->result_digest);
+    bool found = pj_result_read(result, stored.value.data, stored.value.size);
+    free(stored.memory);
+    return found ? PJ_STEP_DONE : PJ_STEP_FAILED;
 }
 
-void pj_pick_forgo(pj_pick *pick) { run_generic(pick, INFINITY); }
+static pj_step write_result(pj_host *host, const pj_tuning_result *result) {
+    const pj_tuned_key *tuned = ((call *)host)->tuned;
+    pj_job job = {.target = tuned->target, .python = tuned->python};
+    pj_cache_store_verdict(&job, &tuned->result_digest,
+                           (pj_bytes){(const uint8_t *)result, sizeof *result});
+    return PJ_STEP_DONE;
+}
 
-void pj_pick_postpone(pj_pick *pick) { run_generic(pick, -1); }
+static pj_step note_settled(pj_host *host, const char *winner, const char *reason) {
+    const pj_tuned_key *tuned = ((call *)host)->tuned;
+    pj_lock();
+    pj_timeline_add(PJ_SETTLED_EVENT, tuned->counters, NULL, 0, "%s%s%s: %s", winner,
+                    *tuned->constants ? " for " : "", tuned->constants, reason);
+    pj_unlock();
+    pj_timeline_announce();
+    return PJ_STEP_DONE;
+}
 
-void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key_policy *policy,
-                       const pj_key *key, const pj_loader *loader, bool can_time, pj_pick *pick) {
+static pj_host new_host(void) {
+    return (pj_host){build,       wait_for_builds, load,         unload,
+                     read_result, write_result,    note_settled, &pj_this->gate.backoff};
+}
+
+void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
+                       const pj_loader *loader, bool can_time, pj_pick *pick, pj_event *event) {
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
-        return (void)PJ_ON_LARGE_STACK(pj_tuned_key_pick, tuned, site, policy, key, loader,
-                                       (void *)can_time, pick);
+        return (void)PJ_ON_LARGE_STACK(pj_tuned_key_pick, tuned, site, key, loader,
+                                       (void *)can_time, pick, event);
     pj_caller caller = pj_enter();
-    pj_job job = job_for(site, policy, key, loader);
-    if (tuned->is_unread) {
-        if (!atomic_exchange(&tuned->was_launched, true)) return pj_leave(caller);
-        read_late(tuned);
-    }
-    pj_turn turn = pick->turn = next_turn(tuned, site, &job, can_time);
-    pick->tuned = turn.purpose == PJ_UNTIMED ? NULL : tuned;
-    if (turn.index > PJ_GENERIC_INDEX && !(pick->variant = tuned->variants[turn.index])) {
-        pick->event = PJ_OTHER_LAUNCH;
-        if (!(pick->variant = load(tuned, turn.index, site, loader))) pj_pick_forgo(pick);
-    }
-    if (tuned->search.rest < 0) store_result(tuned, false);
+    call c = {new_host(), tuned, site, key, loader, event};
+    pj_autotuner_pick(&tuned->tuner, &c.host, can_time, pick);
     pj_leave(caller);
 }
 
-void pj_tuned_key_report(pj_tuned_key *tuned, pj_turn turn, double seconds) {
+void pj_report_quietly(pj_pick *pick, double seconds) {
+    if (!pick->timer) return;
     pj_caller caller = pj_enter();
-    pj_lock();
-    pj_search_report(&tuned->search, turn, seconds);
-    pj_unlock();
+    pj_pick_report(pick, seconds);
     pj_leave(caller);
-}
-
-pj_cuda_sample *pj_tuned_key_sample(pj_tuned_key *tuned, pj_turn turn) {
-    pj_lock();
-    pj_cuda_sample *sample = pj_stopwatch_add(&tuned->stopwatch, &tuned->search, turn);
-    pj_unlock();
-    return sample;
 }
 
 /* Only a copy that has launched a kernel has opened the driver. */
@@ -326,7 +261,7 @@ void pj_tuned_keys_collect(void) {
     pj_caller caller = pj_enter();
     pj_lock();
     for (pj_tuned_key *each = pj_this->oldest_tuned; each; each = each->newer)
-        pj_stopwatch_collect(&each->stopwatch, &each->search);
+        pj_autotuner_collect(&each->tuner);
     pj_unlock();
     pj_leave(caller);
 }
@@ -338,7 +273,7 @@ void pj_tuned_keys_conclude(void) {
     pj_tuned_key *last = pj_this->copies == 1 ? pj_this->newest_tuned : NULL;
     pj_unlock();
     for (pj_tuned_key *each = pj_this->oldest_tuned; last; each = each->newer) {
-        store_result(each, true);
+        pj_autotuner_conclude(&each->tuner, &(call){new_host(), .tuned = each}.host);
         if (each == last) break;
     }
 }

@@ -19,7 +19,6 @@
 #include "../devices/cuda.h"
 #include "../devices/image.h"
 #include "../engine/settings.h"
-#include "../engine/stopwatch.h"
 #include "../engine/watch.h"
 #include "../support/stack.h"
 #include "../support/table.h"
@@ -134,17 +133,6 @@ typedef struct Entry {
     struct Entry *generic;  /* what that gave */
 } Entry;
 
-typedef struct Autotuner {
-    PyObject_HEAD
-    pj_search state;
-    Entry *entries[PJ_MOST_CANDIDATES]; /* of the candidates that are ready */
-    Entry *stand_in;                    /* a quick build, which runs while none is */
-    pj_stopwatch stopwatch;
-    unsigned wishes;        /* a bit for each candidate that Python has yet to hear of */
-    bool has_news;          /* a compile has ended */
-    bool has_pending_loads; /* of candidates, which wait for the GPU to be idle */
-} Autotuner;
-
 typedef struct {
     enum { GUARD_ITEM, GUARD_ABSENT, GUARD_ATTRIBUTE, GUARD_TEST } kind;
     PyObject *holder, *name, *expected; /* a test's name is None, or a guards.CapturedArray */
@@ -168,7 +156,7 @@ typedef struct Plan {
 } Plan;
 
 extern PyTypeObject DispatcherType, LauncherType, PlanType, EntryType, ExecutableType;
-extern PyTypeObject SelectionType, WatchType;
+extern PyTypeObject AutotunerType, WatchType;
 
 /* module.c */
 extern struct pj_hooks {
@@ -237,8 +225,7 @@ extern pj_backoff pj_load_backoff;
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);
 PyObject *pj_load_cuda(PyObject *module, PyObject *args);
 
-/* search.c: for a launch that does not find its search at rest. The entry is borrowed. */
-Entry *pj_take_turn(Autotuner *tuner, void *stream, pj_turn *turn);
+/* autotuner.c */
 PyObject *pj_machine_model(PyObject *module, PyObject *args);
 
 /* stack.c. A launch needs room for a `call`, for 480 KiB of local arrays, and on a miss for the

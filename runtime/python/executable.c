@@ -119,7 +119,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     PyObject *find_generic = Py_None;
     int transient = false, fresh = false, fallback = false;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOYOp", names, &patches, &keep,
-                                     &ExecutableType, &executable, &SelectionType, &tuner, &fresh,
+                                     &ExecutableType, &executable, &AutotunerType, &tuner, &fresh,
                                      &fallback, &report, &open_log, &result, &counts, &find_generic,
                                      &transient))
         return NULL;
@@ -128,7 +128,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     Entry *entry = (Entry *)type->tp_alloc(type, 0);
     if (!entry) return NULL;
     entry->executable = (Executable *)Py_XNewRef(executable);
-    entry->tuner = (Autotuner *)Py_XNewRef(tuner);
+    entry->tuner = (struct Autotuner *)Py_XNewRef(tuner);
     entry->counts = Py_XNewRef(counts);
     entry->fallback = fallback;
     entry->patches = Py_NewRef(patches);

@@ -192,10 +192,10 @@ PyMODINIT_FUNC PyInit__runtime(void) {
 
     PyObject *module = PyModule_Create(&definition);
     PyTypeObject *types[] = {&DispatcherType, &LauncherType,  &PlanType, &EntryType,
-                             &ExecutableType, &SelectionType, &WatchType};
+                             &ExecutableType, &AutotunerType, &WatchType};
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
-    if (module && PyModule_AddStringConstant(module, "VERDICT_FORMAT", PJ_VERDICT_FORMAT) < 0)
+    if (module && PyModule_AddStringConstant(module, "RESULT_FORMAT", PJ_RESULT_FORMAT) < 0)
         Py_CLEAR(module);
     if (module && (PyModule_AddFunctions(module, pj_settings_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_cache_functions) < 0))

@@ -1,14 +1,14 @@
 /* Runs an entry: on the GPU, on the CPU's threads, or as a plain call. */
 #include "binding.h"
 
-#include "../engine/ranking.h"
+#include "autotuner.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
 
 /* One launch. `code` is the entry itself, or the candidate whose turn it is. */
 typedef struct {
     Entry *entry, *code;
-    pj_turn turn; /* untimed again once it has been reported */
+    pj_pick pick; /* only its timing is read */
 } run;
 
 /* dispatch/tallies.py reads these. */
@@ -25,29 +25,19 @@ static void count_launch(const run *r) {
         tally->launches++;
         tally->memory_hits += !code->fresh;
         if (code->fallback) {
-            const Autotuner *tuned = r->entry->tuner;
-            tally->fallbacks[tuned ? pj_search_why_generic(&tuned->state) : tally->reason]++;
+            const Autotuner *tuner = r->entry->tuner;
+            tally->fallbacks[tuner ? tuner->engine.why_generic : tally->reason]++;
         }
     }
     code->fresh = false;
 }
 
-static double start_clock(const run *r) { return r->turn.purpose == PJ_UNTIMED ? 0 : pj_clock(); }
+static double start_clock(const run *r) { return r->pick.timer ? pj_clock() : 0; }
 
 static double seconds_since(const run *r, double start) { return start_clock(r) - start; }
 
 static void report_turn(run *r, double seconds) {
-    if (r->turn.purpose == PJ_UNTIMED) return;
-    pj_search_report(&r->entry->tuner->state, r->turn, seconds);
-    r->turn.purpose = PJ_UNTIMED;
-}
-
-static pj_cuda_sample *sample_for(run *r) {
-    if (r->turn.purpose == PJ_UNTIMED) return NULL;
-    Autotuner *tuner = r->entry->tuner;
-    pj_cuda_sample *sample = pj_stopwatch_add(&tuner->stopwatch, &tuner->state, r->turn);
-    r->turn.purpose = PJ_UNTIMED;
-    return sample;
+    if (r->pick.timer) pj_pick_report(&r->pick, seconds);
 }
 
 /* The stream that the user named; else the first among the arrays' that is not the default. */
@@ -80,7 +70,7 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
 
     pj_error error;
     bool launched;
-    pj_cuda_sample *sample = sample_for(r);
+    pj_cuda_sample *sample = r->pick.timer ? pj_pick_sample(&r->pick) : NULL;
     Py_BEGIN_ALLOW_THREADS /* the driver blocks when its queue is full */
     launched =
         pj_cuda_launch(function, words, shape, stream, c->streams, c->stream_count, sample, &error);
@@ -165,42 +155,49 @@ static PyObject *call_function(run *r, call *c) {
     return report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
 }
 
-/* Blocks that wait for one another must all run at once if the generic kernel's would. Few grids
-   lie between the two limits, so the generic kernel is not built until one may. */
-static bool keep_resident(run *r, const pj_shape *shape) {
-    Entry *code = r->code;
-    pj_cuda_kernel *function = &code->executable->cuda;
-    const int64_t *grid = shape->grid, *block = shape->block;
-    int64_t blocks = grid[0] * grid[1] * grid[2],
-            each = (blocks - 1) / function->multiprocessors + 1;
-    if (each == 1 || each > PJ_MOST_RESIDENT ||
-        each * block[0] * block[1] * block[2] > PJ_MOST_RESIDENT_THREADS)
-        return true;
-    int64_t resident = pj_cuda_resident_blocks(function, shape, 1);
-    if (blocks <= resident && !function->has_clusters) return true; /* they leave room unused */
+typedef struct {
+    Entry *code;
+    const pj_shape *shape;
+} occupancy_question;
+
+/* 0 with an exception if the generic kernel cannot be built. */
+static int blocks_that_fit(void *data, bool of_generic) {
+    const occupancy_question *q = data;
+    Entry *code = q->code;
+    if (!of_generic) return pj_cuda_blocks_that_fit(&code->executable->cuda, q->shape, 1);
     if (!code->generic) {
         PyObject *found = PyObject_CallNoArgs(code->find_generic);
-        if (!found) return false;
+        if (!found) return 0;
         if (code->generic) Py_DECREF(found); /* another thread was faster */
         else code->generic = (Entry *)found;
     }
-    int64_t generic =
-        pj_cuda_resident_blocks(&code->generic->executable->cuda, shape, PJ_MOST_RESIDENT);
-    if (blocks <= generic && resident < generic) {
+    return pj_cuda_blocks_that_fit(&code->generic->executable->cuda, q->shape, PJ_MOST_RESIDENT);
+}
+
+static bool keep_resident(run *r, const pj_shape *shape) {
+    const pj_cuda_kernel *function = &r->code->executable->cuda;
+    const int64_t *size = shape->grid, *block = shape->block;
+    pj_grid grid = {size[0] * size[1] * size[2], block[0] * block[1] * block[2],
+                    function->multiprocessors, .leaves_room_unused = function->has_clusters};
+    if (!pj_stays_resident(grid, blocks_that_fit, &(occupancy_question){r->code, shape})) {
         report_turn(r, INFINITY);
-        r->code = code->generic;
+        r->code = r->code->generic;
     }
-    return true;
+    return !PyErr_Occurred();
 }
 
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
-    run r = {entry, entry, {.purpose = PJ_UNTIMED}};
+    run r;
+    r.entry = r.code = entry;
+    r.pick.timer = NULL;
     Autotuner *tuner = entry->tuner;
     if (tuner) {
-        int index = pj_search_at_rest(&tuner->state);
-        r.code =
-            index >= 0 ? tuner->entries[index] : pj_take_turn(tuner, pj_choose_stream(c), &r.turn);
-        if (!r.code) return NULL;
+        void *code;
+        if (!pj_autotuner_at_rest(&tuner->engine, &code) || !code) {
+            if (!pj_pick_entry(tuner, pj_choose_stream(c), &r.pick)) return NULL;
+            code = r.pick.code;
+        }
+        r.code = code;
     }
     if (!kernel->is_kernel) return call_function(&r, c);
     memcpy(&c->words[c->word_count], request->shape.extent, sizeof request->shape.extent);

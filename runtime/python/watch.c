@@ -16,26 +16,22 @@ static PyObject *watch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     return PyErr_NoMemory();
 }
 
-static PyObject *admit(Watch *self, PyObject *values) {
+static PyObject *admit(Watch *self, PyObject *args) {
     size_t count = self->watch.count;
-    if (!PyList_Check(values) || (size_t)PyList_GET_SIZE(values) != count)
-        return PyErr_Format(PyExc_TypeError, "expected a list of %zu values", count);
-    uint64_t fingerprints[count + 1];
-    fingerprints[count] = 0;
+    PyObject *list;
+    int folds_regardless;
+    if (!PyArg_ParseTuple(args, "O!p", &PyList_Type, &list, &folds_regardless)) return NULL;
+    pj_bytes values[count + 1];
+    values[count] = (pj_bytes){0};
     for (size_t i = 0; i < count; i++) {
-        char *bytes;
-        Py_ssize_t size;
-        if (PyBytes_AsStringAndSize(PyList_GET_ITEM(values, i), &bytes, &size) < 0) return NULL;
-        fingerprints[i] = pj_fingerprint(bytes, size);
+        PyObject *value = PyList_GetItem(list, i);
+        if (!value || !PyArg_Parse(value, "y#", &values[i].data, &values[i].size)) return NULL;
     }
-    pj_admission admission = pj_watch_admit(&self->watch, fingerprints);
+    self->watch.folds_regardless = folds_regardless;
+    pj_admission admission = pj_watch_admit(&self->watch, values);
     char changing[count + 1];
     for (size_t i = 0; i < count; i++) changing[i] = self->watch.values[i].is_changing;
-    static const char *const names[] = {[PJ_EAGER_KEY] = "eager",
-                                        [PJ_NEW_KEY] = "new",
-                                        [PJ_CHANGING] = "changing",
-                                        [PJ_NO_ROOM] = "no room"};
-    return Py_BuildValue("sy#", names[admission], changing, (Py_ssize_t)count);
+    return Py_BuildValue("iy#", admission, changing, (Py_ssize_t)count);
 }
 
 static void watch_dealloc(Watch *self) {
@@ -48,6 +44,6 @@ PyTypeObject WatchType = {
     .tp_basicsize = sizeof(Watch),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = watch_new,
-    .tp_methods = (PyMethodDef[]){{"admit", (PyCFunction)admit, METH_O, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"admit", (PyCFunction)admit, METH_VARARGS, NULL}, {0}},
     .tp_dealloc = (destructor)watch_dealloc,
 };

@@ -22,6 +22,7 @@ import proteus_py as pj
 from proteus_py.compiler.figures import LIMITS, occupancy
 from proteus_py.compiler.targets import PTX_VERSIONS
 from proteus_py.dispatch import dispatcher, events, specializations, tallies
+from proteus_py.dispatch.watcher import Admission
 
 
 @pj.function(specialize="modulus")
@@ -170,7 +171,7 @@ def test_a_pinned_generic_kernel_and_a_changing_value_say_so(monkeypatch):
     (event,) = (event for event in pj.stats().events if event.kind == "unfolded")
     assert "`modulus`" in event.text and event.text in pj.explain(rest)
     assert "same code as the generic kernel" in pj.stats().kernels["rest"].choices[-1].reason
-    monkeypatch.setattr(dispatcher, "admit", lambda *_: "no room")  # it takes 256 compiles
+    monkeypatch.setattr(dispatcher, "admit", lambda *_: Admission.NO_ROOM)  # it takes 256 compiles
     assert pj.function(specialize="n")(lambda n: -n)(3) == -3
     assert pj.stats().kernels["<lambda>"].fallback_reasons == {"changing": 1}
 

@@ -7,21 +7,25 @@ import pytest
 
 from proteus_py.core.candidate import Tuning, read_tuning
 
-EAGER, NEW, CHANGING, NO_ROOM = range(4)
+FIRST, EAGER, NEW, CHANGING, NO_ROOM = range(5)
+EARLY = [FIRST, EAGER, EAGER, EAGER]
 WATCHED_BYTES = 4 + 4 * 32
+
+
+class Bytes(c.Structure):
+    _fields_ = (("data", c.c_char_p), ("size", c.c_size_t))
 
 
 def watch(policy, launches, is_guessing=False):
     """Returns the positions of the values that were dropped, and what each new key got."""
     state, keys, dropped = (c.c_void_p * 8)(), {}, set()
-    policy.pj_fingerprint.restype = c.c_uint64
     for values in launches:
         if not state[0]:
             policy.pj_watch_start(state, c.c_size_t(len(values)), is_guessing)
         while (key := tuple(None if i in dropped else v for i, v in enumerate(values))) not in keys:
             texts = [repr(value).encode() for value in values]
-            prints = [policy.pj_fingerprint(text, c.c_size_t(len(text))) for text in texts]
-            admission = policy.pj_watch_admit(state, (c.c_uint64 * len(values))(*prints))
+            given = (Bytes * len(texts))(*((text, len(text)) for text in texts))
+            admission = policy.pj_watch_admit(state, given)
             if admission != CHANGING:
                 keys[key] = admission
             flags = c.string_at(state[0], WATCHED_BYTES * len(values))[::WATCHED_BYTES]
@@ -32,13 +36,13 @@ def watch(policy, launches, is_guessing=False):
 
 def test_only_the_value_that_keeps_changing_is_dropped(policy):
     dropped, keys = watch(policy, ((7, step / 8, step % 3) for step in range(10_000)))
-    assert dropped == {1} and keys == [EAGER] * 4 + [NEW] * (28 + 3)
+    assert dropped == {1} and keys == EARLY + [NEW] * (28 + 3)
 
 
 def test_values_that_come_in_turn_stay(policy):
     assert watch(policy, ((step % 30, 1) for step in range(1000))) == (
         set(),
-        [EAGER] * 4 + [NEW] * 26,
+        EARLY + [NEW] * 26,
     )
 
 
@@ -48,8 +52,13 @@ def test_many_combinations_cost_the_value_that_varies_most(policy):
 
 
 def test_the_keys_of_a_kernel_are_bounded(policy):
-    _, keys = watch(policy, itertools.product(range(2), repeat=14))
-    assert len(keys) - keys.count(NO_ROOM) == 256
+    dropped, keys = watch(policy, itertools.product(range(2), repeat=14))
+    assert 256 < len(keys) <= 256 + 14 and dropped == set(range(14)) and NO_ROOM not in keys
+
+
+def test_a_large_table_has_less_time_to_prove_that_it_stays(policy):
+    dropped, keys = watch(policy, ((str(step) * (6 << 20), step) for step in range(8)))
+    assert dropped == {0} and len(keys) == 8
 
 
 def test_a_guess_is_dropped_early_and_never_compiled_unmeasured(policy):
