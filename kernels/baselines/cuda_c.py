@@ -1,4 +1,4 @@
-"""Builds a file of CUDA C in two ways: generic by nvcc, and with constants pasted in by NVRTC.
+"""Builds a file of CUDA C: generic by nvcc, with constants pasted in by NVRTC, or annotated.
 
 A file starts each kernel with KERNEL and each device function with INLINE. FIXED marks a loop of
 a fixed count, to be unrolled always, and UNROLL one to be unrolled once the constants are known.
@@ -68,6 +68,25 @@ def paste(
             constants.append(f"constexpr {p.type} {p.name} = {_literal(value)};")
     head = f"KERNEL __launch_bounds__({threads}) {kernel}({', '.join(remaining)}) {{"
     return re.sub(_SIGNATURE.format(kernel), "\n".join([head, *constants]), source, flags=re.DOTALL)
+
+
+def annotate(
+    source: str, kernel: str, arguments: Mapping[str, Any], tables: Collection[str]
+) -> str:
+    """Marks a kernel's scalars and tables to be folded."""
+    marks = [
+        f"proteus::jit_array({p.name}, {value.size});"
+        if p.is_pointer
+        else f"proteus::jit_arg({p.name});"
+        for p, value in bind(source, kernel, arguments).items()
+        if p.name in tables or not p.is_pointer
+    ]
+    return re.sub(_SIGNATURE.format(kernel), "\n".join([r"\g<0>", *marks]), source, flags=re.DOTALL)
+
+
+def for_proteus(source: str) -> str:
+    """With no pragma on a loop whose count is folded."""
+    return f"#include <proteus/JitInterface.h>\n{_MACROS}#define UNROLL\n{source}"
 
 
 def by_nvcc(source: str, target: str, *flags: str) -> bytes:

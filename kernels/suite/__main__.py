@@ -21,6 +21,7 @@ PARTS = {
         "ms",
         (("nvcc", "generic"), ("nvcc", "folded"), ("nvcc", "ours"), ("NVRTC", "ours")),
     ),
+    "cuda": Part("Kernel", "ms", (("nvcc", "annotated"), ("ours", "annotated"))),
     "programs": Part("Whole program", "s", (("nvcc", "cold"), ("nvcc", "warm"))),
 }
 SERIES = {"generic": "Ours, generic", "NVRTC": "NVRTC, constants pasted", "ours": "Ours"}
@@ -29,7 +30,13 @@ SERIES = {"generic": "Ours, generic", "NVRTC": "NVRTC, constants pasted", "ours"
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m kernels.suite", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=PARTS,
+        default=[part for part in PARTS if part != "cuda"],
+        help="`cuda` times the CUDA sources annotated, and needs clang",
+    )
     parser.add_argument("--chart", type=Path, default=Path("suite.svg"), help="of kernel times")
     parser.add_argument("--seconds", type=float, default=2, help="of nvcc's whole programs")
     options = parser.parse_args()
@@ -82,7 +89,10 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
             built["NVRTC"] = rivals.nvrtc(case, target)
             built["generic"] = rivals.unspecialized(case)
             built["folded"] = rivals.folded(case, target)
+        if {"kernels", "cuda"}.intersection(options.parts):
             built["ours"] = rivals.specialized(case)
+        if "cuda" in options.parts:
+            built["annotated"] = rivals.annotated(case, target)
         return built
 
     with ThreadPoolExecutor() as pool:
@@ -93,6 +103,8 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
         _print_winners(cases)
         series = {label: speedups(times, "nvcc", rival) for rival, label in SERIES.items()}
         options.chart.write_text(chart(f"Kernel speed against nvcc -O3, on {gpu}", series))
+    if "cuda" in options.parts:
+        _print("cuda", times, cases)
     if "programs" in options.parts:
         programs = {
             case.title: program_time.measure(

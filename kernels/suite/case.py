@@ -20,13 +20,15 @@ class Launch:
     kernel: pj.Kernel
     grid: tuple[int, ...]
     block: tuple[int, ...]
+    parameters: tuple[str, ...] = ()  # of a kernel that is not written in Python
 
     @classmethod
     def over(cls, kernel: pj.Kernel, counts: tuple[int, ...], block: tuple[int, ...]) -> "Launch":
         return cls(kernel, tuple(-(-n // b) for n, b in zip(counts, block, strict=True)), block)
 
     def select(self, arguments: Arguments) -> list[Any]:
-        return [arguments[name] for name in inspect.signature(self.kernel.py_func).parameters]
+        names = self.parameters or inspect.signature(self.kernel.py_func).parameters
+        return [arguments[name] for name in names]
 
     def compile(self, arguments: Arguments, target: str) -> pj.Specialization:
         shape = {"grid": self.grid, "block": self.block, "target": target}

@@ -95,6 +95,26 @@ def pasted_source(case: Case) -> str:
     return source
 
 
+def annotated_source(case: Case) -> str:
+    source = case.source.read_text()
+    for launch in case.launches:
+        source = cuda_c.annotate(source, launch.kernel.__name__, case.arguments, case.tables)
+    return cuda_c.for_proteus(source)
+
+
+def annotated(case: Case, target: str) -> Kernels:
+    """The CUDA source that nvcc gets, through clang and then our passes."""
+    flags = [f"--offload-arch={target}", *["-ffast-math"] * case.fastmath]
+    loaded = pj.load(source=annotated_source(case), compiler="clang", flags=flags)
+    source, launches, scalars = case.source.read_text(), [], {}
+    for launch in case.launches:
+        bound = cuda_c.bind(source, launch.kernel.__name__, case.arguments)
+        scalars |= {p.name: value for p, value in bound.items() if not p.is_pointer}
+        names = tuple(p.name for p in bound)
+        launches.append(replace(launch, kernel=loaded[launch.kernel.__name__], parameters=names))
+    return Kernels(tuple(launches), {**_on_host(case, case.tables), **scalars})
+
+
 def _flags(case: Case) -> list[str]:
     return ["--use_fast_math"] * case.fastmath
 
