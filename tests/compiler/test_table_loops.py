@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
+from kernels.suite import rivals
 from kernels.suite.catalog import CASES
 
 
@@ -30,3 +31,14 @@ def test_a_table_is_unrolled_once_unless_it_is_huge(count, is_unrolled):
     ptx = iterate.compile(3, weights, np.zeros(256, np.float32), target="sm_90").ptx
     assert ("table" not in ptx) == is_unrolled
     assert ptx.count("mul.rn.f32") == count if is_unrolled else ptx.count("mul.rn.f32") < 100
+
+
+@pytest.mark.parametrize("name", ["tracking", "integrals", "matrices"])
+def test_annotated_cuda_has_its_tables_unrolled_as_python_does(name, clangxx, nvcc):
+    case = CASES[name](small=True)
+    loaded = rivals.annotated(case, "sm_90")
+    python = case.launches[0].compile(case.arguments, "sm_90")
+    cuda = loaded.launches[0].compile({**case.arguments, **loaded.on_host}, "sm_90")
+    assert cuda.constants.keys() >= set(case.tables)
+    assert cuda.stack_bytes <= python.stack_bytes <= 40  # libdevice's sine takes that much
+    assert cuda.ptx.count("ld.global") == python.ptx.count("ld.global")
