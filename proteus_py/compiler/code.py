@@ -54,6 +54,14 @@ def new_context(machine: Any, is_gpu: bool, name: str) -> Iterator[Context]:
             raise CompileError(f"LLVM refuses the IR of {name}: {error}") from None
 
 
+def _without_names(module: Module) -> Module:
+    """LLVM is quicker with numbered values, since it makes each name unique whenever it copies."""
+    for function in module.definitions:
+        for each in () if function.body else function.instructions():
+            each.name = ""
+    return module
+
+
 class Code:
     """It has the module in at least one of three forms: text, ours and llvmlite's."""
 
@@ -72,7 +80,7 @@ class Code:
 
     def _read_llvm(self) -> Any:
         if self._theirs is None:
-            text = print_module(self._ours) if self._ours else self._text
+            text = print_module(_without_names(self._ours)) if self._ours else self._text
             self._theirs, self._ours, self._text = self.context.parse(text), None, ""
         return self._theirs
 
@@ -99,9 +107,18 @@ class Code:
             self._theirs.close()
         self._ours, self._theirs, self._text = module, None, ""
 
-    def undefined(self, prefix: str = "") -> list[str]:
-        """The functions so named that it only declares. It converts nothing to find them."""
+    def has_function(self, name: str) -> bool:
+        """It converts nothing to find out."""
         if self._theirs is None:
+            return self.view.function(name) is not None
+        try:
+            return bool(self._theirs.get_function(name))
+        except NameError:
+            return False
+
+    def undefined(self, prefix: str = "") -> list[str]:
+        """The functions so named that it only declares."""
+        if self._ours or self._theirs is None:
             names = [each.name for each in self.view.functions if not each.is_defined]
         else:
             names = [each.name for each in self._theirs.functions if each.is_declaration]
@@ -111,8 +128,9 @@ class Code:
         """Lets the optimizer see all uses of each other definition, and remove it."""
         module = self.llvm
         for value in (*module.functions, *module.global_variables):
-            is_kept = value.name in exports or value.name.startswith("llvm.")
-            if not (is_kept or value.is_declaration or value.linkage in _NOT_EXPORTED):
+            if value.is_declaration or value.linkage in _NOT_EXPORTED:
+                continue
+            if (name := value.name) not in exports and not name.startswith("llvm."):
                 value.linkage = "internal"
 
     def copy(self) -> "Code":
@@ -135,4 +153,4 @@ class Code:
         manager.run(self.llvm, llvm.create_pass_builder(self.context.machine, tuning))
 
 
-_NOT_EXPORTED = (llvm.Linkage.private, llvm.Linkage.available_externally)
+_NOT_EXPORTED = (llvm.Linkage.internal, llvm.Linkage.private, llvm.Linkage.available_externally)

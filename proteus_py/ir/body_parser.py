@@ -24,16 +24,29 @@ class BodyParser(Reader):
         self._entry = f"%{sum(not each.name for each in function.parameters)}"
 
     def value(self, type_: Type) -> Value:
-        token = self.tokens[-1]
-        if known := self._defined.get(token) or self._literals.get((type_, token)):
-            self.tokens.pop()
+        token = self.tokens.pop()
+        return self._defined.get(token) or self._other(type_, token)
+
+    def _other(self, type_: Type, token: str) -> Value:
+        """A value that is not a local one defined already."""
+        if known := self._literals.get((type_, token)):
             return known
         if token[0] == "%" and type_ is not types.METADATA:
-            return self._await(self.tokens.pop(), type_)
+            return self._await(token, type_)
+        self.tokens.append(token)
         found = super().value(type_)
-        if isinstance(found, Literal) and found.spelling == token:
+        if token[0] == "@":
+            self._defined[token] = found
+        elif isinstance(found, Literal) and found.spelling == token:
             self._literals[type_, token] = found
         return found
+
+    def typed(self) -> Value:
+        tokens = self.tokens
+        if (known := self._defined.get(tokens[-2])) and tokens[-1] in types.BY_TEXT:
+            del tokens[-2:]
+            return known
+        return self.value(self.type())
 
     def _await(self, spelling: str, type_: Type) -> Value:
         if type_ is LABEL:
@@ -54,13 +67,13 @@ class BodyParser(Reader):
 
     def _operands(self) -> list[Value]:
         """Typed values, up to the first thing after a comma that is none."""
-        tokens, found = self.tokens, [self.value(self.type())]
+        tokens, found = self.tokens, [self.typed()]
         while tokens[-1] == ",":
             tokens.pop()
             if tokens[-1][0] == "!" or tokens[-1].isdigit() or tokens[-1] in ("align", "addrspace"):
                 tokens.append(",")
                 break
-            found.append(self.value(self.type()))
+            found.append(self.typed())
         return found
 
     def _binary(self, opcode: str) -> Instruction:
@@ -74,14 +87,14 @@ class BodyParser(Reader):
         return made
 
     def _cast(self, opcode: str) -> Instruction:
-        operand = self.value(self.type())
+        operand = self.typed()
         self.tokens.pop()
         return Instruction(opcode, self.type(), (operand,))
 
     def _load(self, opcode: str) -> Instruction:
         type_ = self.type()
         self.tokens.pop()
-        return Instruction(opcode, type_, (self.value(self.type()),))
+        return Instruction(opcode, type_, (self.typed(),))
 
     def _address(self, opcode: str) -> Instruction:
         element = self.type()
@@ -135,23 +148,27 @@ class BodyParser(Reader):
         return made
 
     def _call(self, opcode: str) -> Instruction:
-        tokens, tail, flags = self.tokens, "", tuple[str, ...]()
+        tokens, tail = self.tokens, ""
+        flags: tuple[str, ...] = ()
         if opcode not in ("call", "invoke"):
             tail, opcode, flags = opcode, tokens.pop(), self.flags()
         convention, result_attributes = self.result_prefix()
         type_ = self.signature()
-        callee, operands, attributes = self.value(PTR), list[Value](), list[Attributes]()
+        callee = self.value(PTR)
+        operands: list[Value] = []
+        attributes: list[Attributes] = []
         self.expect("(")
-        while not self.accept(")"):
-            if self.accept("..."):  # a musttail call passes on what its caller was given
-                tail += "..."
+        while tokens[-1] != ")":
+            if tokens[-1] == "...":  # a musttail call passes on what its caller was given
+                tail += tokens.pop()
                 continue
             own = self.type()
-            attributes.append(
-                NO_ATTRIBUTES if own is types.METADATA else self.argument_attributes()
-            )
+            is_bare = tokens[-1][0] == "%" or own is types.METADATA
+            attributes.append(NO_ATTRIBUTES if is_bare else self.argument_attributes())
             operands.append(self.value(own))
-            self.accept(",")
+            if tokens[-1] == ",":
+                tokens.pop()
+        tokens.pop()
         own_attributes, bundles = self._call_attributes(), self._bundles(operands)
         if opcode == "invoke":
             self.accept("\n")
@@ -253,7 +270,9 @@ class BodyParser(Reader):
             made = _PARSERS.get(token, BodyParser._unknown)(self, token)
             if flags:
                 made.flags = flags
-            if tokens[-1] != "\n":
+            if tokens[-1] == "\n":
+                tokens.pop()
+            else:
                 self._finish(made)
             if not blocks:
                 blocks.append(self._block(self._entry))

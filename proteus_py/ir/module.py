@@ -4,6 +4,7 @@ A unit of C++ may have thousands of functions, of which few matter. So each glob
 until one of its fields is read, and a function's body stays text until its blocks are.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -18,6 +19,11 @@ from .values import Composite, Constant, User, Value
 
 _TYPE_SUFFIXES = re.compile(r"(?:\.(?:(?:nx)?v\d+)?(?:[ifp]\d+|bf16|ppcf128))+$")
 _G = TypeVar("_G", bound="Global")
+
+
+@functools.lru_cache(maxsize=1024)
+def _intrinsic(name: str) -> str:
+    return _TYPE_SUFFIXES.sub("", name) if name.startswith("llvm.") else ""
 
 
 class Global(User, Constant):
@@ -190,7 +196,7 @@ class Function(Global):
     @property
     def intrinsic(self) -> str:
         """Its name with no types at the end, such as "llvm.smin"; empty for other functions."""
-        return _TYPE_SUFFIXES.sub("", self.name) if self.name.startswith("llvm.") else ""
+        return _intrinsic(self.name)
 
     @property
     def blocks(self) -> list[Block]:
@@ -225,6 +231,13 @@ class Function(Global):
         """False only if no instruction has this opcode, type, flag or callee, which lets a pass
         leave the body unparsed."""
         return word in self.body if self.body else bool(self._blocks)
+
+    def has_flag(self, flag: str) -> bool:
+        """Whether any instruction has this flag of fast math. The body is not parsed for it."""
+        if self.body and '"' not in self.body:
+            return f" {flag} " in self.body or " fast " in self.body
+        is_possible = self.mentions(flag) or self.mentions("fast")
+        return is_possible and any(flag in each.flags for each in self.instructions())
 
     def attachments(self, kind: str) -> list[str]:
         """That kind of metadata, of each instruction that has it. The body is not parsed for it."""

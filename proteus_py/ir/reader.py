@@ -99,11 +99,12 @@ class Reader:
         return types.function(result, parameters, self.accept("...") and self.accept(")"))
 
     def flags(self) -> tuple[str, ...]:
-        tokens, found = self.tokens, list[str]()
-        while tokens[-1] in FLAGS:
-            flag = take_attribute(tokens)[1] if tokens[-1] == "inrange" else tokens.pop()
-            found += FAST_MATH if flag == "fast" else [flag]
-        return tuple(found)
+        found: tuple[str, ...] = ()
+        tokens = self.tokens
+        while (flag := tokens[-1]) in FLAGS:
+            flag = take_attribute(tokens)[1] if flag == "inrange" else tokens.pop()
+            found += FAST_MATH if flag == "fast" else (flag,)
+        return found
 
     def group(self, name: str) -> Attributes:
         return _group(self.module.attribute_groups[name])
@@ -120,6 +121,8 @@ class Reader:
     def result_prefix(self) -> tuple[str, Attributes]:
         """The calling convention and the attributes that come before the type of a result."""
         tokens, convention, found = self.tokens, "", []
+        if tokens[-1] in BY_TEXT:
+            return convention, NO_ATTRIBUTES
         if tokens[-1].endswith("cc") or tokens[-1].startswith(_CONVENTIONS):
             convention = "" if tokens[-1][0] == "%" else tokens.pop()
         while not self.is_at_type():

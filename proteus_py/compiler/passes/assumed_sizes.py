@@ -95,7 +95,7 @@ class _Checker:
 
 def check_assumed_sizes(code: Code) -> None:
     """The procedure has been inlined. So is each callee that it passes such an array to."""
-    for depth in itertools.count() if code.undefined(ASSUMED_SIZE) else ():
+    for depth in itertools.count() if code.has_function(ASSUMED_SIZE) else ():
         code.run("always_inliner", "sroa", "global_dead_code_eliminate")
         module = code.ir
         calls = marker.calls() if (marker := module.function(ASSUMED_SIZE)) else []

@@ -13,12 +13,7 @@ from ..backends.interface import Backend, Product
 
 def has_contraction(module: Module) -> bool:
     """Whether the source was compiled with leave to fuse across statements."""
-    return any(
-        "contract" in each.flags
-        for function in module.definitions
-        if function.mentions(" contract ") or function.mentions(" fast ")
-        for each in function.instructions()
-    )
+    return any(function.has_flag("contract") for function in module.definitions)
 
 
 def _strict(flags: tuple[str, ...]) -> tuple[str, ...]:
@@ -93,7 +88,7 @@ def pin_fusions(
 ) -> None:
     """`contracts` is what `has_contraction` said of the source, before any library joined it."""
     for function in module.definitions:
-        if not any(map(function.mentions, ("fmul", " contract ", " fast "))):
+        if not (function.mentions("fmul") or function.has_flag("contract")):
             continue
         has_fma = backend.has_fma(function)
         for each in function.instructions():

@@ -28,7 +28,7 @@ def _is_only_requested(value: Value, requests: list[Call]) -> bool:
 
 
 def size_shared_arrays(code: Code) -> None:
-    if MARKER not in code.undefined(MARKER):
+    if not code.has_function(MARKER):
         return
     code.run("sroa", "instruction_combine", "sroa", "sccp")
     marker = code.ir.function(MARKER)
