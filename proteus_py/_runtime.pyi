@@ -36,8 +36,35 @@ class Dispatcher:
         self, launcher: Launcher | None, target: str, /, *arguments: Any, **keywords: Any
     ) -> Any: ...
 
-class Executable:
-    launches: int
+class Executable: ...
+
+# The members of an Event, with bytes for its texts.
+_Event = tuple[Any, ...]
+
+class Counters:
+    """Of all kernels of one name, or of one specialization. Times are those of time.monotonic."""
+
+    def __init__(self, kernel: bytes, /) -> None: ...
+    def add_event(self, kind: str, key: str | None, start: float, text: bytes, /) -> list[_Event]:
+        """Returns the events that listeners have not heard of."""
+
+    def add_profile(self, *arrival: object) -> tuple[Counters, list[_Event]]:
+        """Takes the members of a pj_arrival of runtime/engine/profiles.h."""
+
+    def loaded(self, start: float, /) -> None: ...
+    def launches(self) -> int: ...
+    def load_seconds(self) -> float: ...
+
+def stats_json(
+    program: bytes | None,
+    choices: list[tuple[Any, bytes, tuple[bytes, str], list[Counters]]],
+    warn: Callable[[bytes], None] | None,
+    /,
+) -> bytes: ...
+def trace_json(*trace: object) -> bytes:
+    """Takes the members of a pj_trace of runtime/engine/trace.h."""
+
+def reset_stats() -> None: ...
 
 class Plan:
     def __init__(
@@ -67,9 +94,10 @@ class Entry:
         report: Callable[[bytes], None] | None = None,
         open_log: Callable[[int], object] | None = None,
         result: object = None,
-        counts: bytearray = ...,
+        counters: Counters = ...,
         find_generic: Callable[[], Entry] | None = None,
         transient: bool = False,
+        reason: str = "unsuitable",
     ) -> None: ...
 
 RESULT_FORMAT: str

@@ -18,8 +18,6 @@ from ..core.errors import (
 from ..core.version import __version__
 from ..devices.device_array import DeviceArray, device_array, synchronize, to_device
 from ..devices.driver import is_available as gpu_available
-from ..dispatch.autotuner import Choice
-from ..dispatch.events import Event
 from ..dispatch.specialization import Specialization
 from ..frontend.language import (
     atomic,
@@ -50,9 +48,11 @@ from ..frontend.language import (
 from ..frontend.language.marks import Placeholder, jit_variable
 from ..frontend.library.compiling import debugging, in_kernel, refuse
 from ..frontend.types import BF16
+from ..inspection.choices import Choice
+from ..inspection.events import Event
 from .decorators import Function, Kernel, function, kernel
 from .settings import config, configure, wait
-from .statistics import Stats, explain, listen, read_stats, reset_stats, stats
+from .statistics import explain, listen, read_stats, reset_stats, stats
 
 # Every program pays for the import, so what few of them need is imported on first use.
 _DEFERRED = {
@@ -62,10 +62,12 @@ _DEFERRED = {
     "load": ".loading",
     "share_compiles": ".sharing",
     "Diff": "..inspection.comparison",
+    "Stats": "..inspection.stats",
 }
 
 if typing.TYPE_CHECKING:
     from ..inspection.comparison import Diff
+    from ..inspection.stats import Stats
     from .linking import Source, extern
     from .loading import Bundle, load
     from .sharing import share_compiles

@@ -12,12 +12,12 @@ from ..core.config import JIT_MODES
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.link_input import LinkInput
-from ..dispatch.autotuner import Choice
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.specialization import Specialization
 from ..frontend.routine import Options, Routine
 from ..frontend.signatures import signature_of
+from ..inspection.choices import Choice
 from .pickling import Packer, is_importable
 
 if TYPE_CHECKING:

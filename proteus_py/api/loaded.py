@@ -20,9 +20,9 @@ from ..dispatch.folding import shape_in
 from ..dispatch.jobs import check_overlap
 from ..dispatch.recipe import Recipe, make_plan, make_recipe
 from ..dispatch.signature import HOST, Call, read_signature
-from ..dispatch.tallies import tally_of
 from ..frontend.externs import NOT_DENSE
 from ..frontend.types import Array
+from ..inspection.counters import counters_of
 from ..loading import typed
 from ..loading.fallback import Fallback, Item
 from ..loading.images import check_driver
@@ -140,7 +140,8 @@ class _Loaded(_Decorated):
             report=report,
             open_log=functools.partial(Log, call.device, report) if logs else None,
             fallback=self._mode() != "off",
-            counts=tally_of(recipe.program.code.name).native,
+            counters=counters_of(recipe.program.code.name),
+            reason="precompiled",
         )
 
     def _relinked(self, inputs: tuple[LinkInput, ...]) -> Self:

@@ -13,9 +13,9 @@ from ..core import config as declared
 from ..core.errors import ConfigError
 from ..dispatch.autotuner import forget_tuners
 from ..dispatch.background import background
-from ..dispatch.events import timeline
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
+from ..inspection.events import timeline
 
 if TYPE_CHECKING:
     from ..core.config import Settings as _Attributes

@@ -101,15 +101,6 @@ def update(changes: dict[str, object]) -> None:
         _current = _snapshot()
 
 
-def rank() -> int | None:
-    """In a parallel job. runtime/program/stats_files.c asks the same launchers."""
-    launchers = (
-        "OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK PALS_RANKID FLUX_TASK_RANK RANK SLURM_PROCID"
-    )
-    texts = (os.environ.get(variable, "") for variable in launchers.split())
-    return next((int(t) for t in texts if t.isascii() and t.isdecimal() and len(t) < 10), None)
-
-
 def environment_for(**changes: object) -> dict[str, str]:
     """The variables of a child process in which these settings differ. None means the default."""
     variables = {VARIABLES[name]: str(changes[name] or "") for name in changes}

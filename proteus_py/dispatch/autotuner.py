@@ -13,8 +13,7 @@ import math
 import os
 import time
 import weakref
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from .. import _runtime
 from ..cache.disk import disk_cache
@@ -26,11 +25,13 @@ from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
 from ..core.effort import LOW, MEDIUM
 from ..core.errors import CompileError, LaunchError, ProteusError
+from ..inspection.choices import Choice
+from ..inspection.counters import constants_line
+from ..inspection.events import timeline
 from .background import background
 from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates
 from .entries import entry_for, generic_at_hand, may_overlap, most_threads
-from .events import constants_line, note_settled
 from .specialization import GpuBusyError, Specialization
 from .specializations import MOST_KEPT, find
 from .watcher import Admission
@@ -54,19 +55,6 @@ class _Need(enum.IntEnum):
     """A pj_need of runtime/engine/autotuner.h."""
 
     IF_CACHED, OPTIONAL, QUICKLY, NOW, LAST_RESORT = range(5)
-
-
-@dataclass(frozen=True)
-class Choice:
-    """How the candidates for one set of constants stand."""
-
-    constants: dict[str, Any]
-    settled: bool  #: nothing is timed any more
-    winner: str  #: so far
-    seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
-    outcomes: dict[str, str] = field(default_factory=dict)  #: such as "slower", for each candidate
-    reason: str = ""  #: why the winner runs
-    values: dict[str, str] = field(default_factory=dict)  #: the text of each constant
 
 
 class Autotuner(_runtime.Autotuner):
@@ -189,7 +177,8 @@ class Autotuner(_runtime.Autotuner):
             self._disk.store_verdict(self._key, result)
 
     def _note_settled(self, winner: str, reason: str) -> None:
-        note_settled(self.name, constants_line(self._candidates.folded.values), winner, reason)
+        constants = constants_line(self._candidates.folded.values)
+        timeline.add("settled", self.name, f"{winner}{constants and ' for ' + constants}: {reason}")
 
     def retire(self) -> None:
         """Its constants will not be asked for again, so it would never settle."""

@@ -17,23 +17,24 @@ from ..frontend.entry import Program
 from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.routine import Routine
 from ..frontend.signatures import signature_of
+from ..inspection.events import timeline
 from . import records
 from .autotuner import Autotuner, tuners
+from .background import background
 from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
 from .entries import generic_at_hand, generic_entry, may_overlap, preload_generic
-from .events import timeline
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
 from .specialization import GpuBusyError, Order, Specialization
 from .specializations import MOST_KEPT
-from .tallies import tally_of
 from .watcher import Admission
 from .watching import admit, unfit_guesses, watched
 
 _runtime.set_hooks(classify, global_names, arrays.stream_handle, driver.retain)
+timeline.note_failure = background.note_failure
 
 # Passed as the target of a compile, it asks for the one that a launch would have.
 FOLLOW_ARRAYS = ""
@@ -180,6 +181,7 @@ class Dispatcher(_runtime.Dispatcher):
             return {"tuner": tuner}, tables, program
         specialization, is_new = self._obtain(order)
         code: dict[str, Any] = {"fresh": is_new, "fallback": is_fallback}
+        code |= {"counters": specialization._counters, "reason": "pinned" if pin else "changing"}
         generic = generic_at_hand(candidates(), recipe.device) if overlaps else None
         try:
             code["executable"] = specialization._executable(recipe.device, stream if generic else 0)
@@ -187,6 +189,7 @@ class Dispatcher(_runtime.Dispatcher):
             assert generic
             code["executable"] = generic._executable(recipe.device)
             code |= {"fallback": True, "transient": True}
+            code |= {"counters": generic._counters, "reason": "unsuitable"}
             return code, tables + candidates().tables_to_copy(GENERIC), program
         if recipe.specializes and recipe.target != CPU and specialization._compiled.may_wait:
             code["find_generic"] = functools.partial(generic_entry, candidates(), recipe.device)
@@ -215,7 +218,4 @@ class Dispatcher(_runtime.Dispatcher):
             report=report,
             open_log=functools.partial(Log, recipe.device, report) if logs else None,
             result=program.result,
-            counts=tally_of(program.code.name).counts_for(
-                "unsuitable" if "transient" in code else "pinned" if self._pin() else "changing"
-            ),
         )

@@ -14,7 +14,6 @@ from .budget import obtain_within_budget
 from .candidates import Candidates, copy_tables
 from .specialization import Specialization
 from .specializations import find_loaded
-from .tallies import tally_of
 
 MOST_THREADS = 1024
 _FENCES = ("fence seq_cst", 'fence syncscope("device")')
@@ -45,7 +44,7 @@ def entry_for(
         fresh=is_fresh,
         patches=patches,
         keep=copies,
-        counts=tally_of(specialization.name).counts_for("unsuitable"),
+        counters=specialization._counters,
         fallback=candidates.is_fallback(name),
         find_generic=None
         if name == GENERIC

@@ -21,12 +21,12 @@ from ..frontend.guards import CapturedArray
 from ..frontend.language.marks import Vacancy
 from ..frontend.routine import Routine
 from ..frontend.types import Scalar, Static
+from ..inspection.front_end import lowered
 from . import folding as folds
 from .changing_globals import note_globals
 from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
-from .tallies import lowered
 from .watcher import Watcher
 
 _TO_GPU = "copy it there with pj.to_device, or mark a small table with pj.jit_variable"

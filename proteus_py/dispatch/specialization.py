@@ -2,9 +2,12 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import msgpack
 
 from .. import _runtime
 from ..cache.memory import MemoryCache
@@ -12,10 +15,11 @@ from ..compiler.targets import CPU
 from ..core.effort import effort_in
 from ..core.errors import ConfigError, ProteusError
 from ..core.job import Compiled, Job
+from ..core.packing import pack
 from ..frontend.sources import constant_text
+from ..inspection.counters import constants_line, counters_of, encoded_constants
+from ..inspection.events import timeline
 from .background import background
-from .events import constants_line, now, timeline
-from .tallies import Record
 
 if TYPE_CHECKING:
     from ..core.provenance import Provenance
@@ -71,7 +75,10 @@ class Order:
 class Specialization:
     """One kernel, compiled for one target and one set of constants."""
 
-    def __init__(self, order: Order, compiled: Compiled, origin: str) -> None:
+    def __init__(
+        self, order: Order, compiled: Compiled, origin: str, start: float, why: dict[str, Any]
+    ) -> None:
+        """`start` is when the search for it began, and `why` explains a compile."""
         job = order.job
         self.name = job.code.name
         self.key = order.key
@@ -93,34 +100,25 @@ class Specialization:
         self.occupancy = compiled.occupancy
         self.compile_seconds = compiled.seconds
         self.stages = dict(compiled.stages)  #: the seconds of each
-        self.load_seconds = 0.0  #: to compute the key, read the disk and load the code
         self._order, self._code, self._compiled = order, job.code, compiled
         self._serial = next(_serials)
         self._loaded: MemoryCache[int, _runtime.Executable] = MemoryCache()
-        self._record = Record(self, self._figures())
-
-    def _figures(self) -> dict[str, Any]:
-        same = "key target candidate effort origin compile_seconds calls registers spill_bytes"
-        return {name: getattr(self, name) for name in same.split()} | {
-            "constants": self._order.values,
-            "block": list(self.block or [None] * 3),
-            "grid": list(self.grid),
-            "stages": dict(self.stages),
-            "ir_bytes": len(self.ir) or None,
-            "ptx_bytes": len(self.ptx) if self.ptx else None,
-            "binary_bytes": len(self.binary),
-            "stack_bytes": self.stack_bytes,
-            "shared_bytes": None if self.target == CPU else self.shared_bytes,
-            "occupancy": self.occupancy,
-        }
-
-    def __del__(self) -> None:
-        if hasattr(self, "_record"):
-            self._record.update(self)
+        self._counters, self._events = counters_of(self.name).add_profile(
+            *(pack(compiled), self.key, msgpack.packb(why, unicode_errors="replace")),
+            *(origin == "disk", start, compiled.seconds, self.target, self.candidate, self.effort),
+            encoded_constants(order.values),
+            self.block or (0, 0, 0),
+            [size or 0 for size in self.grid],
+        )
 
     @property
     def launches(self) -> int:
-        return sum(executable.launches for executable in list(self._loaded.values.values()))
+        return self._counters.launches()
+
+    @property
+    def load_seconds(self) -> float:
+        """To compute the key, read the disk and load the code."""
+        return self._counters.load_seconds()
 
     def _texts(self) -> "Texts":
         from ..inspection.stages import Texts
@@ -154,11 +152,11 @@ class Specialization:
 
     def _executable(self, device: int, stream: int = 0) -> _runtime.Executable:
         """Given the stream of a launch that can do without it, it may raise GpuBusyError."""
-        start = now()
+        start = time.monotonic()
         with self._order.noting_failure(start):
             executable, is_new = self._loaded.get(device, lambda: self._load(device, stream))
         if is_new:
-            self.load_seconds += now() - start
+            self._counters.loaded(start)
         return executable
 
     def __repr__(self) -> str:

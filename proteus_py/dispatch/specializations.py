@@ -1,6 +1,7 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -14,9 +15,9 @@ from ..compiler.pool import compile_in_worker, start_worker
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled
-from .events import constants_line, in_range, now, timeline
+from ..inspection.events import in_range, timeline
+from ..inspection.front_end import sources_of
 from .specialization import Order, Specialization
-from .tallies import records, sources_of, tally_of
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.
 MOST_KEPT = 1024
@@ -34,28 +35,6 @@ def anticipate(target: str) -> None:
             start_worker(target)
 
 
-def _specialization(
-    order: Order, compiled: Compiled, origin: str, start: float, why: dict[str, Any]
-) -> Specialization:
-    specialization = Specialization(order, compiled, origin)
-    specialization.load_seconds = now() - start if origin == "disk" else 0.0
-    tally = tally_of(specialization.name)
-    tally.add(origin, compiled.seconds)
-    front_end, tally.unclaimed_seconds = tally.unclaimed_seconds, 0.0
-    specialization._record.fields |= why | {"front_end_seconds": front_end}
-    records.add(specialization._record)
-    return specialization
-
-
-def _announce(specialization: Specialization, start: float) -> None:
-    """With no lock of the caches held, since it runs the user's listeners."""
-    fields = specialization._record.fields
-    constants = constants_line(fields["constants"])
-    text = "; ".join(filter(None, (constants or specialization.candidate, fields.get("cause"))))
-    kind = "disk" if specialization.origin == "disk" else "compile"
-    timeline.add(kind, specialization.name, text, specialization.key, start)
-
-
 def find_loaded(order: Order, device: int) -> Specialization | None:
     found = _memory.values.get(order.key)
     return found if found and device in found._loaded.values else None
@@ -63,7 +42,7 @@ def find_loaded(order: Order, device: int) -> Specialization | None:
 
 def find(order: Order) -> Specialization | None:
     """Without compiling."""
-    start = now()
+    start = time.monotonic()
     if specialization := _memory.values.get(order.key):
         return specialization
     with in_range("load", order.job.code.name):
@@ -72,10 +51,10 @@ def find(order: Order) -> Specialization | None:
         return None
     record(order.job)
     found, is_new = _memory.get(
-        order.key, lambda: _specialization(order, compiled, "disk", start, {})
+        order.key, lambda: Specialization(order, compiled, "disk", start, {})
     )
     if is_new:
-        _announce(found, start)
+        timeline.announce(found._events)
     return found
 
 
@@ -83,7 +62,7 @@ def obtain(
     order: Order, in_background: bool = False, check: Callable[[], None] = lambda: None
 ) -> tuple[Specialization, bool]:
     """The specialization, and whether it was missing from memory. `check` may refuse a compile."""
-    start, job, disk = now(), order.job, disk_cache()
+    start, job, disk = time.monotonic(), order.job, disk_cache()
     name, why = job.code.name, dict[str, Any]()
 
     def compile_() -> Compiled:
@@ -112,12 +91,12 @@ def obtain(
             compiled, origin = peers.obtain(
                 disk, membership.ticket, order.key, compile_, name, job.target
             )
-        return _specialization(order, compiled, origin, start, why)
+        return Specialization(order, compiled, origin, start, why)
 
     with order.noting_failure(start):
         specialization, is_new = _memory.get(order.key, fetch)
-    if is_new:
-        _announce(specialization, start)
+    if is_new:  # listeners run with no lock of the caches held
+        timeline.announce(specialization._events)
     return specialization, is_new
 
 

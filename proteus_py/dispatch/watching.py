@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..cache.memory import MemoryCache
 from ..core.errors import CompileError
+from ..inspection.events import timeline
 from .background import warn
-from .events import timeline
 from .folding import BLOCK, GRID, MOST_GUESSED_BYTES, bytes_in, shape_in, table_in
 from .jobs import OVERLAPS_TABLE, launch_facts
 from .recipe import Recipe, program_for

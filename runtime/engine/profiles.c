@@ -10,10 +10,9 @@
 
 static pj_bytes text_in(pj_bytes map, const char *name) { return pj_contents(pj_field(map, name)); }
 
-static void print_axes(FILE *file, const char *name, const uint32_t *sizes) {
+static void print_axes(FILE *file, const char *name, const int64_t *sizes) {
     fprintf(file, ", \"%s\": [", name);
-    for (int axis = 0; axis < 3; axis++)
-        pj_print_size(file, axis ? ", " : "", sizes[axis] ? (int64_t)sizes[axis] : -1);
+    for (int axis = 0; axis < 3; axis++) pj_print_size(file, axis ? ", " : "", sizes[axis] ?: -1);
     fputc(']', file);
 }
 

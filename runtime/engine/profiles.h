@@ -34,7 +34,7 @@ typedef struct {
     double seconds; /* that a compile is counted as */
     const char *target, *candidate, *effort;
     const char *constants, *values; /* as one line, and as the members of a JSON object */
-    uint32_t block[3], grid[3];     /* 0 where they are not folded */
+    int64_t block[3], grid[3];      /* 0 where they are not folded */
 } pj_arrival;
 
 /* Counts a compile or a disk hit, and notes the event. Null if memory ran out. */

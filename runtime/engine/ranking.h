@@ -5,7 +5,7 @@
 
 #include "search.h"
 
-/* Why a launch runs generic code. proteus_py/dispatch/tallies.py has the same, in this order. */
+/* Why a launch runs generic code. */
 typedef enum {
     PJ_WHY_COMPILING,
     PJ_WHY_BRIEF,

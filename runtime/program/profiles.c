@@ -69,8 +69,8 @@ pj_profile *pj_profile_job(const pj_job *job, pj_counters *kernel, pj_arrival ar
     for (size_t i = 0; i < job->code->fold_count; i++) pj_key_value(&words, &job->code->folds[i]);
     pj_sizes sizes = {0};
     if (strcmp(job->target, "cpu") != 0) memcpy(&sizes, words, sizeof sizes);
-    memcpy(arrival.block, sizes.block, sizeof arrival.block);
-    memcpy(arrival.grid, sizes.grid, sizeof arrival.grid);
+    for (int axis = 0; axis < 3; axis++)
+        arrival.block[axis] = sizes.block[axis], arrival.grid[axis] = sizes.grid[axis];
     char *constants = pj_describe_constants(job, false), *values = pj_describe_constants(job, true);
     arrival.constants = constants ?: "";
     arrival.values = values ?: "";

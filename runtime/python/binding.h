@@ -18,6 +18,7 @@
 #include "../devices/cpu.h"
 #include "../devices/cuda.h"
 #include "../devices/image.h"
+#include "../engine/profiles.h"
 #include "../engine/settings.h"
 #include "../engine/watch.h"
 #include "../support/stack.h"
@@ -104,7 +105,6 @@ typedef struct {
 /* Compiled code, loaded. */
 typedef struct {
     PyObject_HEAD
-    unsigned long long launches;
     bool on_gpu, brief; /* a brief function keeps the GIL */
     bool may_wait;      /* a block may wait for another */
     pj_cuda_kernel cuda;
@@ -113,13 +113,21 @@ typedef struct {
     pj_image image;
 } Executable;
 
+/* Of all kernels of one name; or with a profile, of one specialization. */
+typedef struct {
+    PyObject_HEAD
+    pj_counters *counters;
+    pj_profile *profile;
+} Counters;
+
 /* What to run for one signature and one set of folded values: an executable, or whichever entry a
    search picks. */
 typedef struct Entry {
     PyObject_HEAD
     Executable *executable;
     struct Autotuner *tuner;
-    PyObject *counts;   /* NULL, or a bytearray: see run.c */
+    Counters *counters; /* of the executable's launches */
+    pj_reason reason;   /* of its fallbacks, unless an autotuner gives one */
     PyObject *patches;  /* bytes: pairs of a word's position and the value to give it */
     PyObject *keep;     /* what the patches point to */
     PyObject *report;   /* takes the records of a CPU run */
@@ -156,7 +164,7 @@ typedef struct Plan {
 } Plan;
 
 extern PyTypeObject DispatcherType, LauncherType, PlanType, EntryType, ExecutableType;
-extern PyTypeObject AutotunerType, WatchType;
+extern PyTypeObject AutotunerType, WatchType, CountersType;
 
 /* module.c */
 extern struct pj_hooks {
@@ -238,6 +246,9 @@ enum { LAUNCH_STACK_BYTES = 3 << 19 };
          : function(__VA_ARGS__))
 PyObject *pj_call_python_on_large_stack(void (*function)(void), const void *const arguments[8]);
 PyObject *pj_with_stack(PyObject *module, PyObject *const *args, Py_ssize_t count);
+
+/* stats.c */
+bool pj_add_stats(PyObject *module);
 
 /* run.c */
 void *pj_choose_stream(const call *c);

@@ -3,7 +3,6 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
-#include <structmember.h>
 
 static void *in_library(const char *library, const char *name) {
     void *handle = dlopen(library, RTLD_LAZY); /* never closed, since the code goes on using it */
@@ -106,30 +105,31 @@ PyTypeObject ExecutableType = {
     .tp_basicsize = sizeof(Executable),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)executable_dealloc,
-    .tp_members =
-        (PyMemberDef[]){{"launches", T_ULONGLONG, offsetof(Executable, launches), 0, NULL}, {0}},
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     static char *names[] = {"patches",      "keep",      "executable", "tuner",  "fresh",
-                            "fallback",     "report",    "open_log",   "result", "counts",
-                            "find_generic", "transient", NULL};
-    PyObject *patches, *keep, *executable = NULL, *tuner = NULL, *counts = NULL;
+                            "fallback",     "report",    "open_log",   "result", "counters",
+                            "find_generic", "transient", "reason",     NULL};
+    PyObject *patches, *keep, *executable = NULL, *tuner = NULL, *counters = NULL;
     PyObject *report = Py_None, *open_log = Py_None, *result = Py_None;
     PyObject *find_generic = Py_None;
+    const char *reason = pj_reason_names[PJ_WHY_UNSUITABLE];
     int transient = false, fresh = false, fallback = false;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOYOp", names, &patches, &keep,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOO!Ops", names, &patches, &keep,
                                      &ExecutableType, &executable, &AutotunerType, &tuner, &fresh,
-                                     &fallback, &report, &open_log, &result, &counts, &find_generic,
-                                     &transient))
+                                     &fallback, &report, &open_log, &result, &CountersType,
+                                     &counters, &find_generic, &transient, &reason))
         return NULL;
-    if (!executable == !tuner)
-        return PyErr_Format(PyExc_TypeError, "expected an executable or a tuner");
+    if (!executable == !tuner || !executable != !counters)
+        return PyErr_Format(PyExc_TypeError, "expected an executable with counters, or a tuner");
     Entry *entry = (Entry *)type->tp_alloc(type, 0);
     if (!entry) return NULL;
     entry->executable = (Executable *)Py_XNewRef(executable);
     entry->tuner = (struct Autotuner *)Py_XNewRef(tuner);
-    entry->counts = Py_XNewRef(counts);
+    entry->counters = (Counters *)Py_XNewRef(counters);
+    while (entry->reason < PJ_REASONS - 1 && strcmp(reason, pj_reason_names[entry->reason]) != 0)
+        entry->reason++;
     entry->fallback = fallback;
     entry->patches = Py_NewRef(patches);
     entry->keep = Py_NewRef(keep);
@@ -159,7 +159,7 @@ static void entry_dealloc(Entry *entry) {
                            (PyObject *)entry->tuner,
                            (PyObject *)entry->generic,
                            entry->find_generic,
-                           entry->counts,
+                           (PyObject *)entry->counters,
                            entry->patches,
                            entry->keep,
                            entry->report,

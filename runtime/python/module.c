@@ -200,5 +200,6 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     if (module && (PyModule_AddFunctions(module, pj_settings_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_cache_functions) < 0))
         Py_CLEAR(module);
+    if (module && !pj_add_stats(module)) Py_CLEAR(module);
     return module;
 }

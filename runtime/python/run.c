@@ -11,23 +11,16 @@ typedef struct {
     pj_pick pick; /* only its timing is read */
 } run;
 
-/* dispatch/tallies.py reads these. */
-typedef struct {
-    uint64_t reason; /* of the fallbacks that no autotuner decides on */
-    uint64_t launches, memory_hits, fallbacks[PJ_REASONS];
-} counts;
-
+/* The GIL keeps other threads from the shard. */
 static void count_launch(const run *r) {
     Entry *code = r->code;
-    code->executable->launches++;
-    if (code->counts) {
-        counts *tally = (counts *)PyByteArray_AS_STRING(code->counts);
-        tally->launches++;
-        tally->memory_hits += !code->fresh;
-        if (code->fallback) {
-            const Autotuner *tuner = r->entry->tuner;
-            tally->fallbacks[tuner ? tuner->engine.why_generic : tally->reason]++;
-        }
+    pj_shard *shard = &code->counters->counters->shared;
+    if (code->fallback) {
+        const Autotuner *tuner = r->entry->tuner;
+        pj_count_at(shard, pj_fallback_for(tuner ? tuner->engine.why_generic : code->reason), 1);
+        pj_count_at(shard, PJ_CACHED_FALLBACK, !code->fresh);
+    } else {
+        pj_count_at(shard, code->fresh ? PJ_OTHER_LAUNCH : PJ_MEMORY_HIT, 1);
     }
     code->fresh = false;
 }

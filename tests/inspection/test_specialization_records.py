@@ -1,5 +1,6 @@
 """What `pj.stats()` says of each specialization, and who is told."""
 
+import ctypes
 import gc
 import html.parser
 import json
@@ -8,9 +9,11 @@ import os
 import random
 import re
 import threading
+import time
+import weakref
 import zlib
-from collections import deque, namedtuple
-from dataclasses import dataclass
+from collections import namedtuple
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +24,9 @@ from toolchains import run
 import proteus_py as pj
 from proteus_py.compiler.figures import LIMITS, occupancy
 from proteus_py.compiler.targets import PTX_VERSIONS
-from proteus_py.dispatch import dispatcher, events, specializations, tallies
+from proteus_py.dispatch import dispatcher, specializations
 from proteus_py.dispatch.watcher import Admission
+from proteus_py.inspection.events import timeline
 
 
 @pj.function(specialize="modulus")
@@ -79,10 +83,11 @@ def test_constants_become_text_without_the_users_methods():
 def test_a_record_outlives_its_code():
     passing = pj.function(lambda x: x + 1)
     passing(1), passing(2)
+    code = weakref.ref(passing.specializations[0])
     del passing
     pj.configure(disk_cache=False)
     gc.collect()
-    assert tallies.records.kept[-1].live() is None and records("<lambda>")[0].launches == 2
+    assert code() is None and records("<lambda>")[0].launches == 2
 
 
 def test_a_gpus_record_has_what_the_assembler_reports():
@@ -232,15 +237,51 @@ def test_tables_of_one_size_are_told_apart_everywhere(tmp_path):
     assert read.to_dict() == stats.to_dict() and read.explain() == stats.explain()
 
 
-def test_only_the_latest_records_and_events_are_kept(monkeypatch):
-    monkeypatch.setattr(tallies.records, "kept", deque(maxlen=2))
-    monkeypatch.setattr(events.timeline, "events", deque(maxlen=2))
-    for modulus in 2, 3, 4:
-        rest(modulus, 20)
+def copies_of(code, numbers, name="rest"):
+    """Notes each as a compile, without the time of one."""
+    for number in numbers:
+        job = code._order.job
+        job = replace(job, code=replace(job.code, name=name.format(number)))
+        order = replace(code._order, job=job, _values={"modulus": str(number)})
+        pj.Specialization(order, code._compiled, "compiled", time.monotonic(), {})
+
+
+def test_only_the_latest_records_and_events_are_kept():
+    rest(7, 20), rest(7, 20)
+    (code,) = (each for each in rest.specializations if each.constants == {"modulus": 7})
+    copies_of(code, range(2048))
+    rest(7, 20)
     stats = pj.stats()
-    assert [record.constants["modulus"] for record in records()] == ["3", "4"]
-    assert (stats.compiles, stats.dropped) == (3, {"specializations": 1, "events": 2})
-    assert "compiled 1 more" in stats.explain()
+    assert [int(record.constants["modulus"]) for record in records()] == [*range(1024, 2048)]
+    assert (stats.compiles, stats.launches, code.launches) == (2049, 3, 3)
+    assert stats.dropped == {"specializations": 1025, "events": 2}
+    assert len(stats.events) == 2048 and "compiled 1025 more" in stats.explain()
+
+
+def test_kernels_with_new_names_do_not_pile_up():
+    class Usage(ctypes.Structure):
+        _fields_ = [(f"_{n}", ctypes.c_size_t) for n in range(10)]
+
+    usage = ctypes.CDLL(None).mallinfo2
+    usage.restype = Usage
+    rest(7, 20)
+    code = rest.specializations[-1]
+    copies_of(code, range(3000), "kernel{}")
+    before = usage()._7  # the bytes in use
+    copies_of(code, range(3000, 6000), "kernel{}")
+    assert usage()._7 - before < 3000 * 50
+    stats = pj.stats()
+    assert len(stats.kernels) < 2100 and stats.kernels["<others>"].compiles > 3900
+    assert sum(kernel.compiles for kernel in stats.kernels.values()) == stats.compiles == 6001
+    assert (stats.kernels["rest"].launches, stats.kernels["kernel5999"].compiles) == (1, 1)
+
+
+def test_a_long_text_is_cut_between_characters():
+    heard = []
+    with pj.listen(heard.append):
+        timeline.add("failure", "odd\0\udc80", "x" + "\xe9" * 600)
+    assert heard == pj.stats().events
+    assert (heard[0].kernel, heard[0].text) == ("odd??", "x" + "\xe9" * 499)
 
 
 class Page(html.parser.HTMLParser):

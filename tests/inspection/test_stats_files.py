@@ -12,7 +12,6 @@ from stats_schema import OBJECTS, checked
 from toolchains import ROOT, run, run_program
 
 import proteus_py as pj
-from proteus_py.dispatch.tallies import REASONS
 
 HERE = Path(__file__).parent
 
@@ -84,7 +83,9 @@ def test_both_runtimes_write_the_schema_name_files_by_rank_and_serve_a_profiler(
 def test_the_manual_explains_every_field_and_reason():
     page = (ROOT / "docs" / "inspection.md").read_text()
     names = {name for each in OBJECTS for name in each["properties"]}
-    assert {*names, *REASONS} <= set(re.findall(r"`([\w ]+)`", page))
+    source = (ROOT / "runtime" / "engine" / "counters.c").read_text()
+    reasons = re.findall(r'"(\w+)"', re.search(r"pj_reason_names.*?;", source, re.DOTALL)[0])
+    assert "lost" in reasons and {*names, *reasons} <= set(re.findall(r"`([\w ]+)`", page))
 
 
 def test_a_file_of_the_first_release_is_still_read():

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...api.statistics import COUNTS
 from ...core.candidate import FOLDED, GENERIC
 from ...core.errors import ConfigError
+from ...inspection.snapshot import COUNTS
 from ..progress import progress
 from .reading import FIGURES, read_stats
 

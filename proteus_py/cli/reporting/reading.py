@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from ...api.statistics import COUNTS, FORMAT_VERSION
 from ...core.errors import ConfigError
+from ...inspection.snapshot import COUNTS, FORMAT_VERSION
 
 FIGURES = (
     *("registers", "spill_bytes", "stack_bytes", "shared_bytes", "occupancy", "calls"),

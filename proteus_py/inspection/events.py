@@ -1,21 +1,15 @@
-"""The timeline of what the JIT does, and who is told of it. A launch that hits is no event."""
+"""Adds events to the engine's timeline, and tells listeners, the log and profilers of them."""
 
 import contextlib
 import sys
 import threading
-import time
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from .. import _runtime
 from ..core.errors import LaunchError
-from .background import background
+from .counters import counters_of, encoded
 
-MOST_EVENTS = 2048  # as in runtime/program/events.h
-STARTED, _CLOCK_AT_START = time.time(), time.monotonic()
-
-_LONGEST_TEXT = 1000
 _DEBUG, _INFO = 10, 20  # logging's, which takes long to import
 
 
@@ -29,26 +23,14 @@ class Event(NamedTuple):
     text: str
 
 
-def now() -> float:
-    return time.monotonic() - _CLOCK_AT_START
-
-
 @contextlib.contextmanager
 def in_range(what: str, kernel: str) -> Iterator[None]:
     """For a profiler that reads NVTX, if one is attached."""
-    _runtime.push_range(what, kernel.encode(errors="replace"))
+    _runtime.push_range(what, encoded(kernel))
     try:
         yield
     finally:
         _runtime.pop_range()
-
-
-def constants_line(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{name}={text}" for name, text in values.items())
-
-
-def note_settled(kernel: str, constants: str, winner: str, reason: str) -> None:
-    timeline.add("settled", kernel, f"{winner}{constants and ' for ' + constants}: {reason}")
 
 
 def _log(event: Event) -> None:
@@ -61,10 +43,10 @@ def _log(event: Event) -> None:
 
 
 class Timeline:
+    note_failure: Callable[[str, str], None]  # the dispatcher sets it, and shows the warning later
+
     def __init__(self) -> None:
         self.listeners: dict[object, Callable[[Event], object]] = {}
-        self.events: deque[Event] = deque(maxlen=MOST_EVENTS)
-        self.dropped = 0
         self._telling = threading.local()
 
     def refuse_listener(self, action: str) -> None:
@@ -73,26 +55,26 @@ class Timeline:
         if getattr(self._telling, "is_on", False):
             raise LaunchError(f"a listener cannot {action}; hand the event to another thread")
 
-    def reset(self) -> None:
-        self.events.clear()
-        self.dropped = 0
-
     def add(
-        self, kind: str, kernel: str, text: str, key: str | None = None, start: float | None = None
+        self, kind: str, kernel: str, text: str, key: str | None = None, start: float = 0.0
     ) -> None:
-        """An event that has just ended. Without a `start` it took no time."""
-        end, thread = now(), threading.get_native_id()
-        start = end if start is None else start
-        event = Event(kind, kernel, key, start, end - start, thread, text[:_LONGEST_TEXT])
-        self.dropped += len(self.events) == self.events.maxlen
-        self.events.append(event)
-        if (error := self._tell(_log, event)) is not None:
-            background.note_failure("the log", f"a handler of the log raised {error!r}")
-        for token, listener in self.listeners.copy().items():
-            error = self._tell(listener, event)
-            if error is not None and self.listeners.pop(token, None) is not None:
-                problem = f"a listener raised {error!r}, and is removed"
-                background.note_failure(f"the listener of {end}", problem)
+        """An event that has just ended. `start` is a time of time.monotonic, if it took any."""
+        self.announce(counters_of(kernel).add_event(kind, key, start, encoded(text)))
+
+    def announce(self, events: Iterable[tuple[Any, ...]]) -> None:
+        """Those that the engine has handed over."""
+        for members in events:
+            event = Event._make(
+                each.decode(errors="replace") if isinstance(each, bytes) else each
+                for each in members
+            )
+            if (error := self._tell(_log, event)) is not None:
+                self.note_failure("the log", f"a handler of the log raised {error!r}")
+            for token, listener in self.listeners.copy().items():
+                error = self._tell(listener, event)
+                if error is not None and self.listeners.pop(token, None) is not None:
+                    problem = f"a listener raised {error!r}, and is removed"
+                    self.note_failure(f"the listener of {event.start}", problem)
 
     def _tell(self, listener: Callable[[Event], object], event: Event) -> Exception | None:
         """What it raises must not fail a compile."""

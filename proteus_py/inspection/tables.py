@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..dispatch.events import constants_line
-from ..inspection.text_table import printable, text_table
-from .snapshots import SpecializationStats
-from .statistics import COUNTS, Stats
+from .counters import constants_line
+from .snapshot import COUNTS, Snapshot, SpecializationStats
+from .text_table import printable, text_table
 
 _WIDEST_CONSTANTS = 48
 
@@ -45,7 +44,7 @@ def _speedup(each: SpecializationStats) -> float | None:
     return each.generic_seconds / each.seconds if each.generic_seconds and each.seconds else None
 
 
-def rows_of(stats: Stats) -> list[dict[str, Any]]:
+def rows_of(stats: Snapshot) -> list[dict[str, Any]]:
     rows = []
     process = {name: getattr(stats.process, name, None) for name in ("host", "pid", "rank")}
     for name, kernel in stats.kernels.items():
@@ -59,7 +58,7 @@ def rows_of(stats: Stats) -> list[dict[str, Any]]:
     return rows
 
 
-def counts_in(stats: Stats) -> Table:
+def counts_in(stats: Snapshot) -> Table:
     rows = []
     for name, counts in [*stats.kernels.items(), ("total", stats)]:
         *numbers, seconds = (getattr(counts, column) for column in COUNTS)
@@ -88,7 +87,7 @@ _NUMBERS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 
-def specializations_in(stats: Stats) -> Table:
+def specializations_in(stats: Snapshot) -> Table:
     """A column of which nothing is known is left out."""
     rows = rows_of(stats)
     columns = {name: (name, show) for name, show in _WORDS.items()} | _NUMBERS

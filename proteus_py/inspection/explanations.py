@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from ..core.candidate import FOLDED
 from ..core.errors import ConfigError
-from ..dispatch.events import constants_line
-from ..inspection.text_table import printable
-from .snapshots import SpecializationStats
-from .statistics import KernelStats, Stats
+from .counters import constants_line
+from .snapshot import KernelStats, Snapshot, SpecializationStats
 from .tables import Text, duration
+from .text_table import printable
 
 _REASONS = {
     "compiling": "the specialization was still being compiled",
@@ -29,7 +28,7 @@ def _title(each: SpecializationStats) -> str:
     return f"{' with '.join(words)} for {each.target}"
 
 
-def _lines(name: str, kernel: KernelStats, stats: Stats) -> Iterator[str]:
+def _lines(name: str, kernel: KernelStats, stats: Snapshot) -> Iterator[str]:
     for each in kernel.specializations:
         if each.origin == "compiled":
             cause = f": {each.cause}" if each.cause else ""
@@ -54,7 +53,7 @@ def _lines(name: str, kernel: KernelStats, stats: Stats) -> Iterator[str]:
         yield f"{'saved' if saved >= 0 else 'lost'} {duration(abs(saved))}, net of compiling"
 
 
-def explanation(stats: Stats, kernel: object) -> Text:
+def explanation(stats: Snapshot, kernel: object) -> Text:
     wanted = kernel if isinstance(kernel, str | None) else getattr(kernel, "__name__", None)
     if kernel is not None and not isinstance(wanted, str):
         raise ConfigError(f"explain takes a kernel, a function or the name of one, not {kernel!r}")
