@@ -38,17 +38,22 @@ pj_totals pj_stats_totals(pj_stats *stats, const char *name) {
     return sum;
 }
 
+/* In whole nanoseconds, as the choice itself gives it. */
+static double seconds_of(const pj_tuning_result *result, int index) {
+    return (uint64_t)(pj_seconds_of(result, index) * 1e9 + 0.5) / 1e9;
+}
+
 /* Where several choices have measured one specialization, the newest speaks. */
 static void share_measurements(const pj_choice_stats *choice) {
     const pj_tuning_result *result = &choice->search->result;
     const pj_profile *generic = choice->profiles[PJ_GENERIC_INDEX];
-    double generic_seconds = pj_seconds_of(result, PJ_GENERIC_INDEX);
+    double generic_seconds = seconds_of(result, PJ_GENERIC_INDEX);
     for (int i = PJ_FOLDED_INDEX; i < result->count; i++) {
         pj_profile *profile = choice->profiles[i];
         if (!profile || profile == generic) continue;
         if (generic) memcpy(profile->generic_key, generic->key, sizeof generic->key);
-        if (!generic_seconds || !pj_seconds_of(result, i)) continue;
-        profile->seconds = pj_seconds_of(result, i);
+        if (!generic_seconds || !seconds_of(result, i)) continue;
+        profile->seconds = seconds_of(result, i);
         profile->generic_seconds = generic_seconds;
     }
 }

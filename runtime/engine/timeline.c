@@ -32,9 +32,6 @@ static pj_timeline_event *copy_of(pj_timeline_event event) {
     return *copy = event, copy;
 }
 
-/* The file has whole nanoseconds, and a listener gets the same numbers. */
-static double rounded(double seconds) { return (int64_t)(seconds * 1e9 + 0.5) / 1e9; }
-
 void pj_timeline_add(pj_event_kind kind, pj_counters *kernel, const char *key, double start,
                      const char *format, ...) {
     pj_stats *stats = kernel->stats;
@@ -48,9 +45,9 @@ void pj_timeline_add(pj_event_kind kind, pj_counters *kernel, const char *key, d
         text[cut] = '\0';
     }
     va_end(arguments);
-    pj_timeline_event *event = copy_of((pj_timeline_event){
-        pj_event_names[kind], kernel->name, key && *key ? key : NULL, text,
-        rounded((start ?: end) - stats->birth), rounded(seconds), syscall(SYS_gettid)});
+    pj_timeline_event *event = copy_of(
+        (pj_timeline_event){pj_event_names[kind], kernel->name, key && *key ? key : NULL, text,
+                            (start ?: end) - stats->birth, seconds, syscall(SYS_gettid)});
     if (!event) return;
     pj_stats_lock(stats);
     double *unclaimed = &kernel->front_end_seconds;

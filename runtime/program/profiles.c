@@ -6,16 +6,6 @@
 #include "../support/clock.h"
 #include "../support/json.h"
 
-/* With as few digits as tell it from its neighbours, and a point whatever the locale. */
-static void print_float(FILE *file, double number, bool is_single) {
-    char text[40];
-    for (int digits = 6; digits <= 17; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if ((is_single ? strtof(text, NULL) : strtod(text, NULL)) == number) break;
-    }
-    for (const char *at = text; *at; at++) fputc(*at == ',' ? '.' : *at, file);
-}
-
 static void print_value(FILE *file, const pj_fold *fold, pj_bytes value) {
     float single;
     double number;
@@ -25,9 +15,9 @@ static void print_value(FILE *file, const pj_fold *fold, pj_bytes value) {
         if (fold->is_signed) fprintf(file, "%" PRId64, (int64_t)(bits << spare) >> spare);
         else fprintf(file, "%" PRIu64, bits);
     } else if (fold->kind == PJ_FLOAT_FOLD && value.size == sizeof single) {
-        print_float(file, *(float *)memcpy(&single, value.data, value.size), true);
+        pj_print_float(file, *(float *)memcpy(&single, value.data, value.size), true, 6);
     } else if (fold->kind == PJ_FLOAT_FOLD && value.size == sizeof number) {
-        print_float(file, *(double *)memcpy(&number, value.data, value.size), false);
+        pj_print_float(file, *(double *)memcpy(&number, value.data, value.size), false, 6);
     } else {
         pj_job_digest digest;
         pj_digest_of(value.data, value.size, &digest);

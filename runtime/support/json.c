@@ -1,6 +1,8 @@
 #include "json.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* Of the character that starts here; 0 if there is none. */
 static size_t utf8_length(const uint8_t *at, size_t left) {
@@ -32,14 +34,21 @@ void pj_print_text(FILE *file, const char *before, pj_bytes text) {
     if (text.data) fputc('"', file);
 }
 
+void pj_print_float(FILE *file, double number, bool is_single, int fewest_digits) {
+    char text[40];
+    for (int digits = fewest_digits; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if ((is_single ? strtof(text, NULL) : strtod(text, NULL)) == number) break;
+    }
+    int whole = strspn(text, "+-0123456789aefin"); /* the locale's point follows, if any does */
+    const char *fraction = strpbrk(text + whole, "0123456789");
+    fprintf(file, "%.*s%s%s", whole, text, fraction ? "." : "", fraction ?: "");
+}
+
 void pj_print_real(FILE *file, const char *before, double number) {
-    enum { BILLION = 1000000000 };
-    double size = __builtin_fabs(number);
     fputs(before, file);
-    if (!(size < 1e10)) return (void)fputs("null", file);
-    uint64_t billionths = size * BILLION + 0.5;
-    fprintf(file, "%s%" PRIu64 ".%09" PRIu64, number < 0 ? "-" : "", billionths / BILLION,
-            billionths % BILLION);
+    if (__builtin_isfinite(number)) pj_print_float(file, number, false, 15);
+    else fputs("null", file);
 }
 
 void pj_print_size(FILE *file, const char *before, int64_t size) {
