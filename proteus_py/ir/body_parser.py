@@ -15,6 +15,12 @@ _ORDERINGS = frozenset(["unordered", "monotonic", "acquire", "release", "acq_rel
 _CONTINUATIONS = ("to", "cleanup", "catch", "filter")  # LLVM puts these on lines of their own
 
 
+def _resolve(stand_in: Value, made: Instruction) -> None:
+    """Unlike `replace_with`, this reaches a phi that uses itself."""
+    for user in stand_in.users:
+        user.replace_operand(stand_in, made)
+
+
 class BodyParser(Reader):
     def __init__(self, function: Function, text: str) -> None:
         super().__init__(function.module, text)
@@ -284,11 +290,11 @@ class BodyParser(Reader):
                     continue
                 defined[result] = made
                 if result in awaited:
-                    awaited.pop(result).replace_with(made)
+                    _resolve(awaited.pop(result), made)
         for result, made in untyped.items():
             stand_in = awaited.pop(result, Value(UNKNOWN))
             made.type = stand_in.type
-            stand_in.replace_with(made)
+            _resolve(stand_in, made)
         empty = [name for name, each in defined.items() if type(each) is Block and not each.first]
         if awaited or empty:
             raise ParseError(f"{min([*awaited, *empty])} is not defined")
