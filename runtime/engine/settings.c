@@ -156,11 +156,16 @@ static bool parse_layers(const char *text, void *place) {
     return fine && memcpy(place, parsed.cache_layers, sizeof parsed.cache_layers);
 }
 
+static bool parse_switch(const char *text, bool *place) {
+    for (unsigned i = 0; SWITCHES[i]; i++)
+        if (!strcasecmp(text, SWITCHES[i])) return *place = i % 2, true;
+    return false;
+}
+
 static bool parse_value(const pj_setting_type *type, const char *text, void *place) {
-    for (unsigned i = 0; type->words && type->words[i]; i++) {
-        if (type == &SWITCH && !strcasecmp(text, SWITCHES[i])) return *(bool *)place = i % 2, true;
+    if (type == &SWITCH) return parse_switch(text, place);
+    for (unsigned i = 0; type->words && type->words[i]; i++)
         if (!strcmp(text, type->words[i])) return *(unsigned *)place = i, true;
-    }
     switch (type->kept) {
     case PJ_AS_INTEGER: return parse_integer(text, type, place);
     case PJ_AS_SECONDS: return parse_seconds(text, place);
