@@ -61,6 +61,14 @@ static inline bool pj_key_read(pj_key *key, const pj_code *code, const bool *omi
     return true;
 }
 
+/* pj_key_append, with no call, for whole words. */
+static inline bool pj_key_append_words(pj_key *key, const void *words, size_t size) {
+    if (key->count + size / 8 > key->capacity) return pj_key_append(key, words, size);
+    memcpy(key->words + key->count, words, size);
+    key->count += size / 8;
+    return true;
+}
+
 static inline bool pj_key_end(pj_key *key, const void *policy) {
     if (key->count == key->capacity)
         return pj_key_append(key, &(const void *){policy}, sizeof policy);

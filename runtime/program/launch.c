@@ -89,7 +89,7 @@ static bool read_key(pj_key *key, pj_placement *placement, const pj_key_policy *
     for (int axis = 0; axis < 3; axis++)
         if (!reads[axis] || omits[1 + axis]) sizes.grid[axis] = 0;
     return pj_key_read(key, &site->code, policy->omitted, arguments, fetch, &source) &&
-           pj_key_append(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
+           pj_key_append_words(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
 }
 
 typedef struct {

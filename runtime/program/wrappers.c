@@ -48,8 +48,9 @@ static inline int issue(call launch, const void *function) {
 }
 
 /* If a specialization is refused, the generic kernel decides what the program sees. */
-static inline int run(pj_kernel *kernel, const void *function, call generic, call special,
-                      pj_launch_kind kind, void *default_stream) {
+static inline __attribute__((always_inline)) int run(pj_kernel *kernel, const void *function,
+                                                     call generic, call special,
+                                                     pj_launch_kind kind, void *default_stream) {
     pj_launch_config config = *generic.config;
     if (!config.stream) config.stream = default_stream;
     pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments);
@@ -63,8 +64,9 @@ static inline int run(pj_kernel *kernel, const void *function, call generic, cal
     return result;
 }
 
-static int launch(launcher *generic, launcher *special, pj_launch_kind kind, void *default_stream,
-                  LAUNCH_PARAMETERS) {
+static inline __attribute__((always_inline)) int launch(launcher *generic, launcher *special,
+                                                        pj_launch_kind kind, void *default_stream,
+                                                        LAUNCH_PARAMETERS) {
     pj_kernel *kernel = pj_kernel_at(function);
     pj_launch_config config = {grid, block, shared, stream, NULL, 0};
     if (!kernel) return issue((call){generic, NULL, &config, arguments}, function);

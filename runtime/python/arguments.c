@@ -94,7 +94,7 @@ static bool put_int(call *c, PyObject *number) {
     return value != -1 || !PyErr_Occurred();
 }
 
-static bool read_int(call *c, PyObject *number) {
+static inline bool read_int(call *c, PyObject *number) {
     if (!put_int(c, number)) return false;
     int64_t value = c->words[c->word_count - 1];
     c->tokens[c->token_count++] =
@@ -123,7 +123,7 @@ static bool read_numpy_scalar(call *c, PyObject *scalar) {
     return read;
 }
 
-static bool read_value(call *c, PyObject *value, int depth);
+static inline bool read_value(call *c, PyObject *value, int depth);
 
 /* Takes over a new reference, which is NULL after an error. */
 static bool read_new(call *c, PyObject *value, int depth) {
@@ -286,12 +286,8 @@ static bool read_classified(call *c, PyObject *value, PyObject *answer, int dept
     return pj_put_static(c, value);
 }
 
-static bool read_value(call *c, PyObject *value, int depth) {
+static __attribute__((noinline)) bool read_rarer_value(call *c, PyObject *value, int depth) {
     PyTypeObject *type = Py_TYPE(value);
-    if (!pj_make_room(c, 2)) return false;
-    if (type == &PyLong_Type) return read_int(c, value);
-    if (type == &PyFloat_Type) return read_float(c, PyFloat_AS_DOUBLE(value));
-    if (type == &PyArray_Type) return c->skips_arrays || pj_read_numpy(c, (PyArrayObject *)value);
     if (type == &PyBool_Type) {
         c->tokens[c->token_count++] = TAG_BOOL;
         c->words[c->word_count++] = value == Py_True;
@@ -314,6 +310,15 @@ static bool read_value(call *c, PyObject *value, int depth) {
         return read_items(c, value, (PyObject *)&PyTuple_Type, depth + 1);
     PyObject *answer = ask_once(&classes, pj_hooks.classify, (PyObject *)type);
     return answer && read_classified(c, value, answer, depth + 1);
+}
+
+static inline bool read_value(call *c, PyObject *value, int depth) {
+    PyTypeObject *type = Py_TYPE(value);
+    if (!pj_make_room(c, 2)) return false;
+    if (type == &PyLong_Type) return read_int(c, value);
+    if (type == &PyFloat_Type) return read_float(c, PyFloat_AS_DOUBLE(value));
+    if (type == &PyArray_Type) return c->skips_arrays || pj_read_numpy(c, (PyArrayObject *)value);
+    return read_rarer_value(c, value, depth);
 }
 
 /* Rewrites the pending error as a LaunchError that names the argument. */

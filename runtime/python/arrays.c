@@ -301,16 +301,16 @@ bool pj_read_exported(call *c, PyObject *array, PyObject *exporter) {
         Py_DECREF(export);
         return pj_put_static(c, array);
     }
-    PyObject *element, *shape, *strides, *stream, *owner;
-    unsigned long long pointer;
-    int read_only;
+    PyObject *pointer, *element, *itemsize, *shape, *strides, *device, *read_only, *stream, *owner;
     view v = {0};
-    bool read =
-        export && PyArg_ParseTuple(export, "KOLOOipOO", &pointer, &element, &v.itemsize, &shape,
-                                   &strides, &v.device, &read_only, &stream, &owner);
+    /* Parsing a format would take a fifth of the launch. */
+    bool read = export && PyArg_UnpackTuple(export, "export", 9, 9, &pointer, &element, &itemsize,
+                                            &shape, &strides, &device, &read_only, &stream, &owner);
     if (read) {
-        v.data = (void *)pointer;
-        v.read_only = read_only;
+        v.data = (void *)PyLong_AsUnsignedLongLongMask(pointer);
+        v.itemsize = PyLong_AsLongLong(itemsize);
+        v.device = PyLong_AsLong(device);
+        v.read_only = PyObject_IsTrue(read_only);
         if (PyLong_Check(element)) v.element = PyLong_AsLong(element);
         if (stream != Py_None) note_stream(c, PyLong_AsVoidPtr(stream));
         if (owner != Py_None && !c->borrowed) c->borrowed = PyList_New(0);

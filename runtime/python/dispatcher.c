@@ -106,8 +106,7 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
     Plan *plan = pj_find_plan(kernel, c, request, target);
     if (!plan) return NULL;
     PyObject *result;
-    if (!target && (plan->guard_count || c->increment_versions) &&
-        !prepare_writes(plan, c, request)) {
+    if (!target && int64_count(plan->written) && !prepare_writes(plan, c, request)) {
         result = NULL;
     } else if (plan->bypass != Py_None) {
         result = hand_over(plan, kernel, values, &request->shape);
@@ -134,16 +133,20 @@ static __attribute__((noinline)) PyObject *read_and_run(Dispatcher *kernel,
     return result;
 }
 
+static __attribute__((noinline)) PyObject *
+bind_and_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
+                  Py_ssize_t count, PyObject *keywords, PyObject *target) {
+    PyObject *bound[PyTuple_GET_SIZE(kernel->names) + 1];
+    if (!bind(kernel, bound, args, count, keywords)) return NULL;
+    return WITH_STACK(read_and_run, kernel, request, bound, target);
+}
+
 /* With a `target`, compiles for it and returns the specialization instead of running. */
 PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
                       Py_ssize_t count, PyObject *keywords, PyObject *target) {
     if (!kernel->names) return pj_raise("the kernel was not made by a decorator");
-    Py_ssize_t total = PyTuple_GET_SIZE(kernel->names);
-    PyObject *bound[total + 1];
-    if (keywords || count != total || count > kernel->positional) {
-        if (!bind(kernel, bound, args, count, keywords)) return NULL;
-        args = bound;
-    }
+    if (keywords || count != PyTuple_GET_SIZE(kernel->names) || count > kernel->positional)
+        return bind_and_dispatch(kernel, request, args, count, keywords, target);
     return WITH_STACK(read_and_run, kernel, request, args, target);
 }
 

@@ -121,7 +121,7 @@ static bool within_limits(const Plan *plan, const call *c) {
 
 /* The key's size in words, or 0 if a table is absurdly large: Python then refuses it. */
 static size_t key_words(const Plan *plan, const call *c) {
-    size_t count = 5 + int64_count(plan->folded);
+    size_t count = (plan->sizes ? 5 : 1) + int64_count(plan->folded);
     for (Py_ssize_t i = 0; i < int64_count(plan->tables); i++) {
         const array_place *array = &c->arrays[int64s(plan->tables)[i]];
         int64_t bytes = pj_array_bytes(&c->words[array->at], array->ndim, array->itemsize);
@@ -131,16 +131,7 @@ static size_t key_words(const Plan *plan, const call *c) {
     return count;
 }
 
-static void write_key(uint64_t *key, const Plan *plan, const call *c, const launch_request *request,
-                      int overlap) {
-    const int64_t *block = request->shape.block;
-    *key++ = overlap | request->counted << 2 | within_limits(plan, c) << 3 |
-             (c->device != HOST && pj_is_narrow(&request->shape)) << 4;
-    *key++ = plan->sizes & 1 ? block[0] | block[1] << 16 | block[2] << 32 : 0;
-    for (int axis = 0; axis < 3; axis++)
-        *key++ = plan->sizes & 2 << axis ? request->shape.grid[axis] : 0;
-    for (Py_ssize_t i = 0; i < int64_count(plan->folded); i++)
-        *key++ = c->words[int64s(plan->folded)[i]];
+static __attribute__((noinline)) void write_tables(uint64_t *key, const Plan *plan, const call *c) {
     for (Py_ssize_t i = 0; i < int64_count(plan->tables); i++) {
         const array_place *array = &c->arrays[int64s(plan->tables)[i]];
         const uint64_t *words = &c->words[array->at];
@@ -149,6 +140,21 @@ static void write_key(uint64_t *key, const Plan *plan, const call *c, const laun
         pj_copy_array((char *)key, words, array->ndim, array->itemsize);
         key += whole + 1;
     }
+}
+
+static inline void write_key(uint64_t *key, const Plan *plan, const call *c,
+                             const launch_request *request, int overlap) {
+    const int64_t *block = request->shape.block;
+    *key++ = overlap | request->counted << 2 | within_limits(plan, c) << 3 |
+             (c->device != HOST && pj_is_narrow(&request->shape)) << 4;
+    if (plan->sizes) {
+        *key++ = plan->sizes & 1 ? block[0] | block[1] << 16 | block[2] << 32 : 0;
+        for (int axis = 0; axis < 3; axis++)
+            *key++ = plan->sizes & 2 << axis ? request->shape.grid[axis] : 0;
+    }
+    for (Py_ssize_t i = 0; i < int64_count(plan->folded); i++)
+        *key++ = c->words[int64s(plan->folded)[i]];
+    if (int64_count(plan->tables)) write_tables(key, plan, c);
 }
 
 static PyObject *make_entry(Dispatcher *kernel, Plan *plan, const call *c,

@@ -28,7 +28,7 @@ static bool find_first_stack(void) {
     return true;
 }
 
-void pj_find_stack(void) {
+pj_stack pj_find_stack(void) {
     int before = errno;
     pthread_attr_t attributes;
     pj_current_stack = (pj_stack){.size = 1}; /* one that stays unknown is always low */
@@ -40,6 +40,7 @@ void pj_find_stack(void) {
         pthread_attr_destroy(&attributes);
     }
     errno = before;
+    return pj_current_stack;
 }
 
 static char *borrow(void) {

@@ -16,13 +16,14 @@ typedef struct {
 /* The stack that this thread is on. Its size is 0 until the first question. */
 extern _Thread_local pj_stack pj_current_stack;
 
-void pj_find_stack(void);
+pj_stack pj_find_stack(void); /* sets it too */
 
 /* A stack that is not the thread's own, such as a coroutine's, counts as low. */
 static inline bool pj_stack_is_low(size_t needed) {
-    if (!pj_current_stack.size) pj_find_stack();
-    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - pj_current_stack.low;
-    return left < needed || left > pj_current_stack.size;
+    pj_stack stack = pj_current_stack; /* in a shared library, each read is a call */
+    if (__builtin_expect(!stack.size, 0)) stack = pj_find_stack();
+    uintptr_t left = (uintptr_t)__builtin_frame_address(0) - stack.low;
+    return left < needed || left > stack.size;
 }
 
 /* Calls a function that takes up to 8 integers or pointers, and returns a pointer or nothing. The

@@ -46,7 +46,7 @@ static inline bool holds(const pj_row *row, const unsigned char *key, size_t siz
 
 static inline pj_row *row_of(const pj_table *table, const void *key, size_t size) {
     pj_row *row = table->latest;
-    if (!row || holds(row, key, size)) return row;
+    if (!row || (size > SHORT_KEY && holds(row, key, size))) return row;
     const pj_rows *rows = table->rows;
     uint64_t hash = hash_of(key, size);
     for (size_t i = hash;; i++) {
@@ -55,16 +55,27 @@ static inline pj_row *row_of(const pj_table *table, const void *key, size_t size
     }
 }
 
-void *pj_table_find(pj_table *table, const void *key, size_t size) {
+/* A launch usually ends here, with no call and so with no registers to save. */
+static inline pj_row *latest_if_short(const pj_table *table, const void *key, size_t size) {
+    pj_row *row = table->latest;
+    return row && size <= SHORT_KEY && size % 8 == 0 && holds(row, key, size) ? row : NULL;
+}
+
+static __attribute__((noinline)) void *search(const pj_table *table, const void *key, size_t size,
+                                              pj_row *_Atomic *latest) {
     pj_row *row = row_of(table, key, size);
-    if (!row) return NULL;
-    atomic_store_explicit(&table->latest, row, memory_order_release);
-    return row->value;
+    if (row && latest) atomic_store_explicit(latest, row, memory_order_release);
+    return row ? row->value : NULL;
+}
+
+void *pj_table_find(pj_table *table, const void *key, size_t size) {
+    const pj_row *row = latest_if_short(table, key, size);
+    return row ? row->value : search(table, key, size, &table->latest);
 }
 
 void *pj_table_peek(const pj_table *table, const void *key, size_t size) {
-    const pj_row *row = row_of(table, key, size);
-    return row ? row->value : NULL;
+    const pj_row *row = latest_if_short(table, key, size);
+    return row ? row->value : search(table, key, size, NULL);
 }
 
 static void place(pj_rows *rows, pj_row *row) {
