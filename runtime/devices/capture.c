@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "cuda.h"
-
 /* CUDA_KERNEL_NODE_PARAMS_v2 */
 typedef struct {
     void *function;
@@ -33,12 +31,15 @@ static struct {
 #define DECLARE(name, ...) int (*name)(__VA_ARGS__);
     GRAPH_FUNCTIONS(DECLARE)
     bool is_complete;
+    pj_driver_lookup *lookup; /* it is not used before the first capture */
 } driver;
+
+void pj_capture_start(pj_driver_lookup *lookup) { driver.lookup = lookup; }
 
 static void resolve(void) {
     pj_error ignored;
 #define RESOLVE(name, ...)                                                                         \
-    if (!(driver.name = pj_cuda_function(#name, &ignored))) return;
+    if (!(driver.name = driver.lookup(#name, &ignored))) return;
     GRAPH_FUNCTIONS(RESOLVE)
     driver.is_complete = true;
 }

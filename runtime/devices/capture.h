@@ -5,7 +5,11 @@
    node, and it runs as fast. */
 #pragma once
 
+#include "driver.h"
 #include "shape.h"
+
+/* Called once, when the driver is opened. */
+void pj_capture_start(pj_driver_lookup *lookup);
 
 /* Returns CUDA's result, or -1 if the driver cannot do this and the launch is still to be made. */
 int pj_capture_as_child(void *function, const pj_shape *shape, unsigned shared_bytes, void **extra,

@@ -139,7 +139,8 @@ static bool start_driver(pj_error *error) {
     if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
         return false;
     if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
-    pj_idle_start();
+    pj_idle_start(pj_cuda_function);
+    pj_capture_start(pj_cuda_function);
     pthread_atfork(NULL, NULL, refuse_after_fork);
     return true;
 }

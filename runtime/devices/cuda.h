@@ -4,13 +4,10 @@
 
 #include <stddef.h>
 
-#include "../support/error.h"
+#include "driver.h"
 #include "idle.h"
 #include "residency.h"
 #include "shape.h"
-
-/* The legacy default stream. Callers spell it so, never as 0, so that streams can be compared. */
-#define PJ_LEGACY_STREAM ((void *)1)
 
 typedef struct {
     void *function, *context;

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "cuda.h"
+#include "driver.h"
 
 enum { OLDEST = 60100000 }; /* 6.1 tells a kernel how much dynamic shared memory it has */
 enum { DEEPEST_PUSH = 16, CUDA_MULTIPROCESSORS = 16, CUDA_SHARED_OPT_IN = 97 };

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "../support/clock.h"
-#include "cuda.h"
 
 static const double FIRST_LIMIT = 0.2, SPINNING = 0.002; /* seconds */
 enum { MOST_TIMEOUTS = 5, PAUSE_FACTOR = 25 };
@@ -29,9 +28,9 @@ static struct {
     OPTIONAL_FUNCTIONS(DECLARE)
 } driver;
 
-void pj_idle_start(void) {
+void pj_idle_start(pj_driver_lookup *lookup) {
     pj_error ignored;
-#define RESOLVE(name, ...) driver.name = pj_cuda_function(#name, &ignored);
+#define RESOLVE(name, ...) driver.name = lookup(#name, &ignored);
     OPTIONAL_FUNCTIONS(RESOLVE)
 }
 

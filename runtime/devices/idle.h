@@ -6,10 +6,10 @@
    that has been seen idle, and every wait for that has a limit. */
 #pragma once
 
-#include <stdbool.h>
+#include "driver.h"
 
 /* Called once, when the driver is opened. */
-void pj_idle_start(void);
+void pj_idle_start(pj_driver_lookup *lookup);
 
 /* How long the next wait may last. A wait that runs out doubles the limit, since the queue may
    only be long, and is followed by a far longer time with no waits. All zeros is a new one. */

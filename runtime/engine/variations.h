@@ -1,7 +1,7 @@
 /* Which candidates are worth trying next. */
 #pragma once
 
-#include "search.h"
+#include "tuning_result.h"
 
 /* Adds the neighbours of the fastest specialization, likeliest first, up to `most` entries. */
 void pj_vary(pj_tuning_result *result, const pj_traits *traits, int most);

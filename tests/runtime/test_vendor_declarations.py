@@ -155,7 +155,9 @@ def test_the_drivers_symbols_signatures_and_constants(holds, cuda_home):
             (driver._RELAXED, "CU_STREAM_CAPTURE_MODE_RELAXED"),
         ]
     )
-    legacy = re.search(r"#define PJ_LEGACY_STREAM .*", (RUNTIME / "devices/cuda.h").read_text())[0]
+    legacy = re.search(r"#define PJ_LEGACY_STREAM .*", (RUNTIME / "devices/driver.h").read_text())[
+        0
+    ]
     holds(f"#include <cuda.h>\n{versions}{declared}{legacy}", claims, f"-I{cuda_home}/include")
 
 
