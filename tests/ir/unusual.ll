@@ -45,9 +45,10 @@ define i32 @jumps(i32 %0, ptr %"a b") {
     i32 -2, label %"odd label"
   ], !prof !2
 2:
+  %round = phi i32 [ 0, %1 ], [ %round, %2 ]
   indirectbr ptr %"a b", [label %there, label %2]
 there:
-  %n = phi i32 [ 0, %1 ], [ %n, %2 ], [ %m, %"odd label" ]
+  %n = phi i32 [ 0, %1 ], [ %round, %2 ], [ %m, %"odd label" ]
   ret i32 %n
 "odd label":
   %m = callbr i32 asm sideeffect "jmp ${1:l} # {%eax} @here", "=r,!i"() to label %done [label %there]
