@@ -5,6 +5,7 @@ import ctypes
 import itertools
 import operator
 import re
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -27,11 +28,16 @@ _ARITHMETIC = {
     "xor": operator.xor,
     "not": operator.invert,
     "neg": operator.neg,
-    "shl": operator.lshift,
-    "shr": operator.rshift,
-    "min": min,
-    "max": max,
+    "abs": abs,
+    "min": lambda a, b: b if a != a else min(a, b),
+    "max": lambda a, b: b if a != a else max(a, b),
+    "div": lambda a, b: int(Fraction(a, b)) if isinstance(a, int) else a / b,
+    "rem": lambda a, b: a - b * int(Fraction(a, b)),
+    "rcp": lambda a: 1 / a,
+    "sqrt": np.sqrt,
+    "copysign": lambda sign, a: np.copysign(a, sign),
 }
+_ROUNDINGS = {"rzi": np.trunc, "rni": np.rint, "rmi": np.floor, "rpi": np.ceil}
 
 
 def _bits(type_):
@@ -50,6 +56,16 @@ def _encode(value, type_):
     if type_ in _FLOATS:
         return int.from_bytes(np.array(value).astype(_FLOATS[type_]).tobytes(), "little")
     return _decode(int(value), type_)
+
+
+def _converted(value, words, type_):
+    """A float that becomes an integer saturates."""
+    if words[0] in _ROUNDINGS:
+        value = _ROUNDINGS[words[0]](value)
+    if isinstance(value, int) or type_ in _FLOATS:
+        return value
+    least = -(type_[0] == "s") << _bits(type_) - 1
+    return 0 if value != value else min(max(float(value), least), least + (1 << _bits(type_)) - 1)
 
 
 def _program(body):
@@ -110,16 +126,24 @@ class _Thread:
             for n, lane in enumerate(results):
                 self.set(lane, bits >> n * step, f"b{step}")
         elif name == "cvt":
-            self.set(result, self.get(sources[0], type_), types[0])
+            self.set(result, _converted(self.get(sources[0], type_), words, types[0]), types[0])
         elif name == "setp":
             values = [self.get(source, type_) for source in sources]
             is_unordered = any(value != value for value in values)
-            compare = getattr(operator, words[0][:2], lambda *_: False)
+            compare = getattr(operator, words[0][:2], lambda *_: words[0] == "num")
             self.set(
                 result, words[0][2:] in ("u", "n") if is_unordered else compare(*values), "pred"
             )
         elif name == "selp":
             self.set(result, self.get(sources[1 - self.get(sources[2], "pred")], raw), raw)
+        elif name in ("shl", "shr"):
+            value, count = self.get(sources[0], type_), min(self.get(sources[1], "u32"), 64)
+            self.set(result, value << count if name == "shl" else value >> count, type_)
+        elif name == "clz":
+            self.set(result, _bits(type_) - self.get(sources[0], type_).bit_length(), "u32")
+        elif name == "mul" and "hi" in words:
+            a, b = (self.get(source, type_) for source in sources)
+            self.set(result, a * b >> _bits(type_), type_)
         elif name == "prmt":
             low, high, picks = (self.get(source, "b32") for source in sources)
             data = (high << 32 | low).to_bytes(8, "little")
@@ -138,12 +162,49 @@ class _Thread:
             self.set(result, _ARITHMETIC[name](*values), wide)
 
 
+def _body(ptx, start):
+    depth, start = 0, ptx.index("{", start)
+    for brace in re.finditer("[{}]", ptx[start:]):
+        if not (depth := depth + (1 if brace[0] == "{" else -1)):
+            return ptx[start : start + brace.end()]
+
+
+def _function(ptx, name):
+    """The names of its parameters, and its program."""
+    header = re.search(rf"{re.escape(name)}\s*\([^{{;]*(?=\{{)", ptx)
+    return re.findall(r"[\w$]+_param_\d+", header[0]), _program(_body(ptx, header.end()))
+
+
+def _run(ptx, program, known):
+    (statements, labels, declared), at = program, 0
+    thread = _Thread(declared, known)
+    while True:
+        thread.blocks, guard, (name, *words), operands = statements[at]
+        at += 1
+        if guard and thread.get(guard.lstrip("!"), "pred") == guard.startswith("!"):
+            continue
+        if name == "ret":
+            return
+        if name == "bra":
+            at = labels[operands[0]]
+        elif name == "call":  # of a function that has a result
+            result, callee, *arguments = re.findall(r"[\w$]+", " ".join(operands))
+            names, inner = _function(ptx, callee)
+            passed = zip(["func_retval0", *names], [result, *arguments], strict=True)
+            _run(ptx, inner, known | {theirs: known[ours] for theirs, ours in passed})
+        else:
+            thread.step(name, words, operands[0], operands[1:])
+
+
+@np.errstate(all="ignore")
 def run_ptx(ptx, grid, block, parameters):
     """`parameters` are the bytes that the launch passed."""
     buffer, known, offset, memory = ctypes.create_string_buffer(parameters), {}, 0, []
+    start = ptx.index(".entry")
+    header, program = ptx[start : ptx.index("{", start)], _program(_body(ptx, start))
     for space, alignment, bits, name, count, values in _DECLARATION.findall(ptx):
         size = int(bits) // 8 * int(count or 1)
-        if space == "param":
+        if space == "param" and name in re.findall(r"[\w$]+", header):
             offset += -offset % int(alignment or size)
             known[name], offset = ctypes.addressof(buffer) + offset, offset + size
         else:
@@ -152,19 +213,7 @@ def run_ptx(ptx, grid, block, parameters):
             known[name] = ctypes.addressof(memory[-1]) + -ctypes.addressof(memory[-1]) % 64
             ctypes.memmove(known[name], contents, len(contents))
     assert offset == len(parameters)
-    statements, labels, declared = _program(ptx[ptx.index("{", ptx.index(".entry")) :])
     for index in itertools.product(*map(range, (*grid, *block))):
         sizes = {"ctaid": index[:3], "tid": index[3:], "nctaid": grid, "ntid": block}
         known |= {f"%{r}.{a}": v[n] for r, v in sizes.items() for n, a in enumerate("xyz")}
-        thread, at = _Thread(declared, known), 0
-        while True:
-            thread.blocks, guard, (name, *words), operands = statements[at]
-            at += 1
-            if guard and thread.get(guard.lstrip("!"), "pred") == guard.startswith("!"):
-                continue
-            if name == "ret":
-                break
-            if name == "bra":
-                at = labels[operands[0]]
-            else:
-                thread.step(name, words, operands[0], operands[1:])
+        _run(ptx, program, known)

@@ -27,6 +27,7 @@ from .passes.import_table import read_imports_from_table
 from .passes.linkage import check_references
 from .passes.math_calls import keep_math_calls
 from .passes.narrow_integers import narrow_integers
+from .passes.poison_guards import drop_poison_guards
 from .passes.share_neighbours import share_neighbours
 from .passes.share_strides import share_strides
 from .passes.shared_arrays import size_shared_arrays
@@ -101,6 +102,7 @@ STEPS = (
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),
     Step("prepare", lambda kernel, backend: backend.link_math(kernel.code, precise_sqrt=True)),
     Step("optimize", lambda kernel, _: optimize(kernel.code, kernel.has_tables, kernel.tuning)),
+    Step("optimize", lambda kernel, _: drop_poison_guards(kernel.code)),
     Step("optimize", _on_functions(share_neighbours), is_for_gpus=True),
     # The optimizer widens some clamps again.
     Step("optimize", _on_functions(narrow_integers), is_for_gpus=True),

@@ -28,6 +28,7 @@ from ..passes.inlining import allow_optimizing, force_inlining
 from ..passes.linkage import drop_lists, drop_locality
 from ..passes.math_calls import release_math, simplified_around_math
 from ..passes.pin_fusions import has_contraction, pin_fusions
+from ..passes.poison_guards import guard_poison
 from ..passes.pragmas import hold_pragmas, release_pragmas
 from ..passes.shared_arrays import hide_shared_arrays
 from ..targets import CPU, check_target, target_for
@@ -62,9 +63,8 @@ def _make_entry(module: Module, native: NativeCode) -> None:
             value.linkage = "available_externally"
 
 
-def _guard_floats(
-    module: Module, native: NativeCode, folds_any: bool, is_unoptimized: bool
-) -> None:
+def _guard(module: Module, native: NativeCode, folds_any: bool, is_unoptimized: bool) -> None:
+    guard_poison(module, native.is_kernel)
     if native.is_kernel or native.fastmath:
         return
     places = [fold.place for fold in native.folds if fold.place]
@@ -104,18 +104,19 @@ def settled(
     `folds_any` is for a caller that may fold what any pointer points to. Consumes `code`."""
     contracts, is_unoptimized = has_contraction(code.ir), allow_optimizing(code.ir)
     fusing = backend, contracts, native.fastmath, native.built_by_nvcc
-    if is_unoptimized and not native.is_kernel:  # even the source's own constants were not folded
+    guards_first = is_unoptimized and not native.is_kernel
+    if guards_first:  # even the source's own constants were not folded
         code.run("sroa")
         pin_fusions(code.ir, *fusing)
-        _guard_floats(code.ir, native, folds_any, is_unoptimized)
+        _guard(code.ir, native, folds_any, is_unoptimized)
     code.internalize([ENTRY])
     backend.link_math(code, native.precise_sqrt)
     code = simplified_around_math(code)
     pin_fusions(code.ir, *fusing)
     inlines = effort == HIGH and force_inlining(entry_of(code.ir), native.is_kernel)
     backend.settle_native(code.ir)
-    if not is_unoptimized:
-        _guard_floats(code.ir, native, folds_any, is_unoptimized)
+    if not guards_first:
+        _guard(code.ir, native, folds_any, is_unoptimized)
     if inlines:
         simplify(code)
     release_math(code.ir)

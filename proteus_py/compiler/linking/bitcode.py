@@ -18,6 +18,7 @@ from ..passes.float_guards import guard_floats
 from ..passes.inlining import allow_optimizing
 from ..passes.linkage import drop_lists, drop_locality
 from ..passes.pin_fusions import has_contraction, pin_fusions
+from ..passes.poison_guards import guard_poison
 from ..passes.pragmas import release_pragmas
 from ..targets import PTX_VERSIONS
 from ..toolchain import cuda_tools
@@ -190,6 +191,7 @@ def externals_of(kernel: KernelCode, backend: Backend, context: Context) -> Code
     if not backend.is_gpu:
         report_faults(code.ir)
     _settle(code, links.caller, backend)
+    guard_poison(code.ir, backend.is_gpu)
     return code
 
 

@@ -175,18 +175,6 @@ class _Guard:
         for each in dict.fromkeys(operands):
             self.hide([each], self._if(self._is_constant(each), self._is_in(each, classes)))
 
-    def hide_out_of_range(self) -> None:
-        """LLVM takes the integer for undefined, and removes whatever depends on it."""
-        (value,), bits = self._operation.operands, self._operation.type.scalar.bits
-        is_signed = self._operation.opcode == "fptosi"
-        end = 1 << bits - is_signed
-        tests = (
-            self._build.compare("ule", value, self._number(value.type, -end if is_signed else -2)),
-            self._build.compare("uge", value, self._number(value.type, end)),
-            *[self._is_in(value, _NEGATIVE)] * (not is_signed),
-        )
-        self.hide([value], self._if(self._is_constant(value), self._any(tests)))
-
     def hide_unusual_result(self) -> None:
         """It has the processor's own NaN, and raises an exception that the program may test."""
         operands = list(_inputs(self._operation))
@@ -243,11 +231,9 @@ def _guard(
     guard, classes = _Guard(module, each), _HIDDEN_CLASSES.get(name)
     if floats and floats[0].type.scalar is ir.types.DOUBLE:
         classes = classes or _HIDDEN_CLASSES_OF_DOUBLES.get(name.removeprefix("llvm."))
-    if name in ("fptosi", "fptoui"):
-        guard.hide_out_of_range()
-    elif not new or name in _MOVES:
+    if not new or name in _MOVES:
         return
-    elif folds_nothing and name in ("sitofp", "uitofp"):
+    if folds_nothing and name in ("sitofp", "uitofp"):
         guard.hide(inputs)
     elif folds_nothing and name == "fcmp":
         guard.hide_classes(possible, _NAN | _SUBNORMAL)

@@ -15,6 +15,7 @@ from ..analysis.effects import effects_of, is_outside_call
 from ..analysis.loops import Loop, find_loops
 from ..code import Code
 from ..optimizer import set_options
+from .poison_guards import is_hidden_zero
 
 # In LLVM's units, which are about instructions: for one loop, and for all in one round. They
 # are high since most of a loop that switches on its table goes, so what remains has its own limit.
@@ -46,6 +47,8 @@ def _table_indices(pointer: Value) -> list[Value] | None:
 
 
 def _differs_by_thread(each: Instruction) -> bool:
+    if each.opcode == "load" and is_hidden_zero(each.address):
+        return False
     is_register = each.operation.startswith(("llvm.nvvm.", "llvm.amdgcn."))
     return is_register or is_outside_call(each) or bool(effects_of(each))
 

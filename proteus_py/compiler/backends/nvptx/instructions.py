@@ -10,7 +10,7 @@ from ....ir.types import DOUBLE, FLOAT, I32, I64
 _FLOATS = {FLOAT: ("f32", "f"), DOUBLE: ("f64", "d")}
 _INTEGERS = {I32: "r", I64: "l"}
 _SIGNS = {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}
-_SHIFTS = {"shl": "shl.b64", "lshr": "shr.u64"}
+_SHIFTS = {"shl": "shl.b", "lshr": "shr.u"}
 
 
 def _conversion(each: Instruction, build: Builder) -> Value | None:
@@ -34,17 +34,25 @@ def _extended(value: Value, is_signed: bool = False) -> Value | None:
     return value.operands[0] if fits and value.operands[0].type is I32 else None
 
 
+def _has_wide_source(count: Value) -> bool:
+    count = _extended(count) or count
+    if isinstance(count, Instruction) and count.opcode == "trunc":
+        return True
+    return count.type.scalar is I64 and not isinstance(count, Constant)
+
+
 def _shift(each: Instruction, build: Builder) -> Value | None:
-    """LLVM 22 makes one instruction of `n < 64 ? x << n : 0`, which sees only 32 bits of n. In
-    assembly the shift is the same instruction, but its guard stays."""
-    value, count = each.operands
-    if each.type.scalar is not I64 or isinstance(count, Constant) or _extended(count):
+    """LLVM 22 makes one instruction of `n < 64 ? x << n : 0`, which sees only 32 bits of n, and so
+    too for an x of 32 bits. In assembly the shift is the same instruction, but its guard stays."""
+    (value, count), scalar = each.operands, each.type.scalar
+    if scalar not in _INTEGERS or not _has_wide_source(count):
         return None
-    if each.type is not I64:
-        mask = ir.Composite(each.type, "splat (", [ir.integer(I64, 63)], ")")
+    if each.type is not scalar:
+        mask = ir.Composite(each.type, "splat (", [ir.integer(scalar, scalar.bits - 1)], ")")
         return build.binary(each.opcode, value, build.binary("and", count, mask))
-    low = build.cast("trunc", count, I32)
-    return build.pure_assembly(f"{_SHIFTS[each.opcode]} $0, $1, $2;", "=l,l,r", I64, value, low)
+    low, register = build.cast("trunc", count, I32) if scalar is I64 else count, _INTEGERS[scalar]
+    code = f"{_SHIFTS[each.opcode]}{scalar.bits} $0, $1, $2;"
+    return build.pure_assembly(code, f"={register},{register},r", scalar, value, low)
 
 
 def _wide_product(each: Instruction, build: Builder) -> Value | None:
