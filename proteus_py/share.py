@@ -1,8 +1,7 @@
 """Starts the hub of a job. The job's first rank runs this file, with a socket as standard input.
 
-Programs built by any earlier release start it, so its name and its manners are fixed. Its argument
-is the name or address to listen on, and is empty for all of this host's. It writes one line to the
-socket: a ticket, or "!" and what went wrong. It ends when the socket closes.
+Its argument is the name or address to listen on, and is empty for all of this host's. It writes one
+line to the socket: a ticket, or "!" and what went wrong. It ends when the socket closes.
 """
 
 import contextlib

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -10,7 +11,6 @@ from programs import children
 from targets import Target
 
 import proteus_py as pj
-from proteus_py.compiler import pool
 from proteus_py.devices import driver
 
 # The user's settings reach neither the tests nor the programs that they start.
@@ -69,13 +69,19 @@ def cache_dir(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def workers(monkeypatch):
-    """Gives the test a pool of its own, and lists the processes in it."""
-    for name, value in vars(pool._Pool()).items():
-        monkeypatch.setattr(pool._pool, name, value)
+def workers():
+    """Starts the test with no worker, and lists the processes that it gets."""
+
+    def dismiss():
+        assert pj.wait(120)
+        pj._runtime.stop_workers(False)
+
+    dismiss()
     before = set(children())
     yield lambda: sorted(set(children()) - before)
-    pool._pool.stop()
+    for worker in set(children()) - before:
+        os.kill(worker, signal.SIGCONT)
+    dismiss()
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

@@ -8,16 +8,13 @@ import sys
 
 from toolchains import ROOT, run
 
-from proteus_py.compiler.protocol import receive, send
 from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.core.native import CType, Fold, NativeCode
-from proteus_py.core.packing import pack
+from proteus_py.core.packing import pack, unpack
+from proteus_py.worker.protocol import VERSION, Reply, Request, Storage
+from proteus_py.worker.server import read_message, write_message
 
-# Every program ever built holds this line.
-START = (
-    "import importlib.util as u,runpy;runpy.run_path(u.find_spec('proteus_py')"
-    ".origin.rpartition('/')[0]+'/serve.py',run_name='__main__')"
-)
+START = "import sys; from proteus_py.worker.server import main; main(sys.argv[1])"
 
 
 class Worker:
@@ -27,18 +24,20 @@ class Worker:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", START, target], stdin=theirs, stdout=theirs, cwd=ROOT
             )
-        self._pipe = self._socket.makefile("rwb", 0)
+        self._pipe = self._socket.makefile("rwb")
 
-    def ask(self, job, **more):
-        key = hashlib.sha256(pack(job)).hexdigest()
-        request = {"version": 2, "job": job, "key": key, "cache_dir": None, "cache_max_bytes": 0}
-        send(self._pipe, request | more)
-        return receive(self._pipe)
+    def send(self, message):
+        write_message(self._pipe, message)
+        return unpack(read_message(self._pipe), Reply)
+
+    def ask(self, job, version=VERSION, seconds=300, memory_bytes=1 << 32, **storage):
+        storage = Storage(**{"key": hashlib.sha256(pack(job)).hexdigest()} | storage)
+        return self.send(pack(Request(version, job, seconds, memory_bytes, storage=storage)))
 
     def compile(self, job):
         reply = self.ask(job)
-        assert reply["error"] is None, reply["error"]
-        return reply["compiled"]
+        assert reply.error is None, reply.error
+        return reply.compiled
 
     def __enter__(self):
         return self

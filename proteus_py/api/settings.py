@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Unpack
 
 from .. import _runtime
-from ..compiler.pool import wait_for_workers
 from ..core import config as declared
 from ..core.errors import ConfigError
 from ..dispatch.autotuner import forget_tuners
@@ -16,6 +15,7 @@ from ..dispatch.background import background
 from ..dispatch.specializations import forget_all
 from ..dispatch.watching import watchers
 from ..inspection.events import timeline
+from ..worker.client import wait_for_workers
 
 if TYPE_CHECKING:
     from ..core.config import Settings as _Attributes

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from .. import _runtime
-from ..compiler.pool import compile_in_worker
 from ..compiler.targets import CPU, best_for, check_gpus
 from ..compiler.toolchain import toolchain
 from ..core.config import settings
@@ -20,6 +19,7 @@ from ..core.job import AnyJob
 from ..core.native import NativeCode
 from ..core.packing import unpack
 from ..core.version import __version__
+from ..worker.client import compile_in_worker
 from .disk import DiskCache
 from .folder import Trust
 from .native_keys import job_digest, stored_key

@@ -30,7 +30,3 @@ def effort_in(tuning: str) -> str:
 def with_effort(tuning: str, effort: str) -> str:
     words = [word for word in tuning.split("+") if word and not word.startswith(_WORD)]
     return "+".join(words if effort in (AUTO, HIGH) else [*words, _WORD + effort])
-
-
-def below(effort: str) -> str | None:
-    return {HIGH: MEDIUM, MEDIUM: LOW}.get(effort)

@@ -19,7 +19,6 @@ from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..cache.recording import record
-from ..compiler.pool import stop_workers
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
@@ -28,6 +27,7 @@ from ..core.errors import CompileError, LaunchError, ProteusError
 from ..inspection.choices import Choice
 from ..inspection.counters import constants_line
 from ..inspection.events import timeline
+from ..worker.client import stop_workers
 from .background import background
 from .budget import at_effort, obtain_within_budget
 from .candidates import Candidates

@@ -1,22 +1,19 @@
-"""A build that passes `compile_timeout` or `compile_memory_bytes` gives way to a lower effort.
+"""Asks for the lower effort that a worker names when a build passes its budget.
 
 A note in the disk cache, under the job and the budget, keeps later runs from trying it again.
-runtime/program/budget.c does the same for a native program.
 """
 
 import hashlib
-import re
 from dataclasses import replace
 
 from ..cache.disk import disk_cache
 from ..core.config import settings
-from ..core.effort import below, effort_in, with_effort
+from ..core.effort import with_effort
 from ..core.errors import CacheError, CompileError
+from ..worker.client import OverBudgetError
 from .background import background
 from .specialization import Order, Specialization
 from .specializations import obtain
-
-_PASSED = re.compile(r"than (compile_timeout|compile_memory_bytes), ")
 
 _passed: dict[tuple[str | None, str], str] = {}  # the notes of this process, which may have no disk
 
@@ -30,48 +27,45 @@ def at_effort(order: Order, effort: str) -> Order:
     return replace(order, job=job, _key="")
 
 
-class _Note:
-    def __init__(self, order: Order) -> None:
-        now, self._disk = settings(), disk_cache()
-        about = f"over budget {order.key} {now.compile_timeout!r} {now.compile_memory_bytes}"
-        self._key = hashlib.sha256(about.encode()).hexdigest()
-
-    def read(self) -> str:
-        """The setting that the build passed, if it did."""
-        known = _passed.get((self._disk.folder, self._key))
-        return known or (self._disk.load_verdict(self._key) or b"").decode(errors="replace")
-
-    def write(self, setting: str) -> None:
-        _passed[self._disk.folder, self._key] = setting
-        self._disk.store_verdict(self._key, setting.encode())
+def _note_for(order: Order) -> str:
+    now = settings()
+    about = f"in place of {order.key} {now.compile_timeout} {now.compile_memory_bytes}"
+    return hashlib.sha256(about.encode()).hexdigest()
 
 
-def obtain_within_budget(order: Order, in_background: bool = False) -> tuple[Specialization, bool]:
+def _noted_effort(order: Order) -> str | None:
+    """None if the build is not known to pass the budget, and empty if no effort is left."""
+    disk, key = disk_cache(), _note_for(order)
+    stored = disk.load_verdict(key)
+    return _passed.get((disk.folder, key), None if stored is None else stored.decode())
+
+
+def obtain_within_budget(
+    order: Order, in_background: bool = False, warning: str = ""
+) -> tuple[Specialization, bool]:
     """As `obtain`. A launch with no lower effort left always tries, since it would fail anyway."""
-    lower, name = below(effort_in(order.job.tuning)), order.job.code.name
 
     def refuse_if_noted() -> None:
-        if (lower or in_background) and (setting := _Note(order).read()):
-            raise _PassedBefore(f"it has passed {setting} before; raise that to try again")
+        if (lower := _noted_effort(order)) or (lower is not None and in_background):
+            raise _PassedBefore("it has passed compile_timeout or compile_memory_bytes before")
 
     try:
-        return obtain(order, in_background, refuse_if_noted)
-    except (CacheError, _PassedBefore):  # as under forbid_compile
-        if not (lower and _Note(order).read()):
+        result = obtain(order, in_background, refuse_if_noted)
+    except (CacheError, _PassedBefore):  # the former under forbid_compile
+        if not (lower := _noted_effort(order)):
             raise
         return obtain_within_budget(at_effort(order, lower), in_background)
-    except CompileError as error:
-        if passed := _PASSED.search(str(error)):
-            _Note(order).write(passed[1])
-        if not (passed and lower):
+    except OverBudgetError as error:
+        disk, key, lower = disk_cache(), _note_for(order), error.over_budget.lower_effort
+        _passed[disk.folder, key] = lower
+        disk.store_verdict(key, lower.encode())
+        if not lower:
             raise
-        setting = passed[1]
-    result = obtain_within_budget(at_effort(order, lower), in_background)
-    background.note_failure(
-        f"the budget of {name}",
-        f"{name}: its build passed {setting}, so it is built with effort "
-        f"'{result[0].effort}', which may run slower; raise that setting to have the full build",
-    )
-    if not in_background:
-        background.show_failures()
+        return obtain_within_budget(
+            at_effort(order, lower), in_background, error.over_budget.warning
+        )
+    if warning:
+        background.note_failure(f"the budget of {order.job.code.name}", warning)
+        if not in_background:
+            background.show_failures()
     return result

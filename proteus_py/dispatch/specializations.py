@@ -11,12 +11,12 @@ from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..cache.recording import record
 from ..cluster import membership, peers
-from ..compiler.pool import compile_in_worker, start_worker
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import Compiled
 from ..inspection.events import in_range, timeline
 from ..inspection.front_end import sources_of
+from ..worker.client import compile_in_worker, start_worker
 from .specialization import Order, Specialization
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.
@@ -74,8 +74,6 @@ def obtain(
             from ..cache.history import explained  # which a warm start does not need
             from .traits import traits_of
 
-            if why:  # another worker has taken over
-                return
             traits = traits_of(job, order.values, order.candidate, sources_of(job.code))
             why.update(explained(disk, name, order.key, traits))
             provenance = order.provenance().packed()

@@ -5,13 +5,13 @@ import functools
 from dataclasses import replace
 
 from ..cache.disk import disk_cache
-from ..compiler.pool import compile_in_worker
 from ..compiler.targets import CPU, NVPTX, family_of, number_of
 from ..compiler.toolchain import toolchain
 from ..core.errors import CompileError, ConfigError
 from ..core.job import AnyJob, Compiled, Fact, Job, Shape
 from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED, Provenance
+from ..worker.client import compile_in_worker
 from .comparison import Diff, compare
 from .disassembly import disassemble
 

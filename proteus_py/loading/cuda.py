@@ -11,7 +11,6 @@ from dataclasses import replace
 from ..cache.disk import disk_cache
 from ..compiler.cuda_toolkit import toolkit_name
 from ..compiler.includes import gather
-from ..compiler.pool import compile_in_worker
 from ..compiler.targets import PTX_VERSIONS, check_gpus, number_of
 from ..compiler.toolchain import toolchain
 from ..core.cuda_kernel import CudaFeed, CudaFindings, CudaKernel, CudaSurvey
@@ -24,6 +23,7 @@ from ..frontend.arrays import note_write
 from ..frontend.emitter import Emitter
 from ..frontend.types import Array, Scalar, Static, Tuple, Type
 from ..frontend.values import NONE, Value, items_of
+from ..worker.client import compile_in_worker
 from .c_types import Slot, is_read_only, scalar_for, slots
 from .native import NativeFunction
 from .routines import link

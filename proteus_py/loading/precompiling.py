@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..compiler.pool import compile_in_worker
 from ..compiler.targets import family_of
 from ..core.bundle import TypedCode
 from ..core.config import settings
@@ -14,6 +13,7 @@ from ..core.job import Fact, Job, KernelCode, Parameter, Shape
 from ..core.precompiled import Precompiled
 from ..frontend import entry
 from ..frontend.types import Tuple
+from ..worker.client import compile_in_worker
 from . import typed
 from .fallback import Item, identity_of
 from .languages import native_function

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "messages.h"
-#include "worker.h"
+#include "process.h"
 
 /* A value that changes with every launch shows itself in this time, and saves its compiles. */
 static const double STORM_SECONDS = 0.015;
@@ -169,8 +169,7 @@ void pj_background_stop(void) {
     pj_lock();
     while (pj_wait_until(start + grace(start - pj_this->birth))) continue;
     is_stopping = true;
-    pj_workers_interrupt(&is_stopping);
-    pthread_cond_broadcast(&pj_this->changed);
+    pj_workers_interrupt(&pj_this->workers, &is_stopping);
     runner *each = runners;
     runners = NULL;
     pj_unlock();

@@ -1,5 +1,6 @@
 #include "binaries.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include <proteus/runtime.h>
@@ -7,7 +8,6 @@
 #include "../devices/nvtx.h"
 #include "../engine/stopwatch.h"
 #include "../engine/watch.h"
-#include "budget.h"
 #include "cache.h"
 #include "events.h"
 #include "messages.h"
@@ -55,19 +55,39 @@ static bool from_disk(const pj_job *job, const pj_job_digest *digest, pj_counter
     return true;
 }
 
+/* The note that a build has passed the budget is its worker's reply, which says what to ask for
+   instead. It holds only for the budget that it was made under. */
+static pj_job_digest note_for(const pj_job_digest *digest) {
+    char text[sizeof *digest + 64];
+    pj_lock();
+    const pj_settings *settings = pj_settings_in_force();
+    int size = snprintf(text, sizeof text, "in place of %s %" PRIu64 " %" PRIu64, digest->hex,
+                        settings->compile_milliseconds, settings->compile_memory_bytes);
+    pj_unlock();
+    pj_job_digest note;
+    pj_digest_of(text, size, &note);
+    return note;
+}
+
+typedef struct {
+    pj_effort effort; /* PJ_ANY_EFFORT if there is nothing else to ask for */
+    pj_error warning;
+} retry;
+
+static void read_failure(pj_bytes reply, retry *next, pj_error *error) {
+    pj_fail(error, "%.*s", PJ_TEXT(pj_contents(pj_field(reply, "error"))));
+    for (pj_effort each = PJ_MEDIUM; each <= PJ_LOW; each++)
+        if (pj_bytes_are(pj_lower_effort_in(reply), pj_effort_name(each))) next->effort = each;
+}
+
 static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
-                             pj_error *error) {
+                             retry *next, pj_error *error) {
     pj_bytes reply;
     pj_binary binary = {0};
-    pj_writer request = {0};
     double start = pj_clock();
-    pj_job_put_request(&request, job, digest);
     pj_range_push("compile", counters->name);
-    bool answered = request.failed
-                        ? pj_fail(error, "out of memory")
-                        : pj_worker_ask(job, (pj_bytes){request.data, request.size}, &reply, error);
+    bool answered = pj_worker_ask(job, digest, &reply, error);
     pj_range_pop();
-    free(request.data);
     if (!answered) {
         from_disk(job, digest, counters, true, &binary, error);
         return binary;
@@ -76,44 +96,40 @@ static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_
                           pj_field(reply, "why"), pj_integer(pj_field(reply, "from_disk"), false),
                           .start = start};
     pj_bytes warning = pj_contents(pj_field(reply, "warning"));
-    pj_bytes failure = pj_contents(pj_field(reply, "error"));
     if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));
-    if (failure.data) pj_fail(error, "%.*s", PJ_TEXT(failure));
+    if (pj_contents(pj_field(reply, "error")).data) read_failure(reply, next, error);
     else if (!(binary = binary_in(job, counters, arrival)).bytes.data)
         pj_fail(error, "the compile worker's reply holds no code");
+    if (pj_lower_effort_in(reply).data) {
+        pj_job_digest note = note_for(digest);
+        pj_cache_store_verdict(job, &note, reply);
+        warning = pj_contents(pj_field(pj_field(reply, "over_budget"), "warning"));
+        pj_fail(&next->warning, "%.*s", PJ_TEXT(warning));
+    }
     free((void *)reply.data);
     return binary;
 }
 
 static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
-                        const char *refusal, pj_error *error);
-
-static pj_binary with_less_effort(pj_job job, pj_counters *counters, const char *refusal,
-                                  pj_error *error) {
-    pj_job_digest digest;
-    if (!pj_budget_lower(&job) || !pj_job_digest_of(&job, &digest)) return (pj_binary){0};
-    return obtain(&job, &digest, counters, refusal, error);
-}
-
-static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_counters *counters,
-                        const char *refusal, pj_error *error) {
+                        const char *refusal, const char *warning, pj_error *error) {
     /* A job of the background was recorded when it was not at hand, and its library was loaded. */
     if (!job->is_cancelled) pj_record(job);
     pj_binary binary = {0};
-    if (!from_disk(job, digest, counters, refusal, &binary, error)) return binary;
-    if (!binary.bytes.data && pj_budget_was_passed(job, digest)) {
-        pj_fail(error, "it has passed compile_timeout or compile_memory_bytes at every effort");
-        return with_less_effort(*job, counters, refusal, error);
+    retry next = {0};
+    if (from_disk(job, digest, counters, refusal, &binary, error) && !binary.bytes.data) {
+        pj_job_digest key = note_for(digest);
+        pj_stored note = pj_cache_find_verdict(job, &key);
+        if (note.memory) read_failure(note.value, &next, error);
+        else if (refusal) pj_fail(error, "%s", refusal);
+        else binary = from_worker(job, digest, counters, &next, error);
+        free(note.memory);
     }
-    if (!binary.bytes.data && refusal) pj_fail(error, "%s", refusal);
-    else if (!binary.bytes.data) binary = from_worker(job, digest, counters, error);
-    if (!binary.bytes.data && !refusal && pj_budget_note(job, digest, error)) {
-        if ((binary = with_less_effort(*job, counters, refusal, error)).bytes.data)
-            pj_warn("%s passed compile_timeout or compile_memory_bytes, so it is built with less "
-                    "effort, which may run slower; raise them to have the full build",
-                    counters->name);
-    }
-    return binary;
+    if (binary.bytes.data && *warning) pj_warn("%s", warning);
+    pj_job lower = *job;
+    pj_job_digest key;
+    lower.effort = next.effort;
+    if (lower.effort <= job->effort || !pj_job_digest_of(&lower, &key)) return binary;
+    return obtain(&lower, &key, counters, refusal, next.warning.text, error);
 }
 
 static entry *entry_for(const pj_job_digest *digest) {
@@ -139,7 +155,7 @@ bool pj_binary_for(const pj_job *job, pj_counters *counters, const char *refusal
         pj_this->compiling++;
         pj_unlock();
         double start = pj_clock();
-        pj_binary made = obtain(job, &digest, counters, refusal, error);
+        pj_binary made = obtain(job, &digest, counters, refusal, "", error);
         pj_lock();
         bool has_failed = !made.bytes.data && !pj_job_is_cancelled(job);
         if (has_failed) pj_timeline_add(PJ_FAILURE_EVENT, counters, NULL, start, "%s", error->text);

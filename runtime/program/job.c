@@ -5,10 +5,6 @@
 
 #include "../devices/processor.h"
 #include "../engine/candidate.h"
-#include "cache.h"
-#include "process.h"
-
-enum { PROTOCOL_VERSION = 2 };
 
 static pj_processor processor;
 
@@ -23,7 +19,7 @@ static void put_axes(pj_writer *writer, const uint32_t *sizes) {
         else pj_put_nil(writer);
 }
 
-static void put_class(pj_writer *writer, const char *name, size_t field_count) {
+void pj_put_class(pj_writer *writer, const char *name, size_t field_count) {
     pj_put_map(writer, 1 + field_count);
     pj_put_text(writer, "");
     pj_put_text(writer, name);
@@ -32,7 +28,7 @@ static void put_class(pj_writer *writer, const char *name, size_t field_count) {
 /* proteus_py/cache/native_keys.py has to write the same bytes as this does with `for_digest`. */
 static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     const pj_code *code = job->code;
-    put_class(writer, "Job", 6);
+    pj_put_class(writer, "Job", 6);
     pj_put_text(writer, "code");
     if (for_digest) pj_put_binary(writer, (pj_bytes){code->digest, PJ_DIGEST_BYTES});
     else pj_put_raw(writer, code->item.data, code->item.size);
@@ -41,14 +37,14 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     const uint64_t *words = job->key->words;
     for (size_t i = 0; i < code->fold_count; i++) {
         pj_bytes value = pj_key_value(&words, &code->folds[i]);
-        put_class(writer, "Fact", 1);
+        pj_put_class(writer, "Fact", 1);
         pj_put_text(writer, "constant");
         pj_put_binary(writer, job->omitted[i] ? (pj_bytes){0} : value);
     }
     pj_sizes sizes = {0};
     if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
     pj_put_text(writer, "shape");
-    put_class(writer, "Shape", 2);
+    pj_put_class(writer, "Shape", 2);
     pj_put_text(writer, "block");
     if (!sizes.block[0]) pj_put_nil(writer);
     else put_axes(writer, sizes.block);
@@ -67,21 +63,14 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     else pj_put_array(writer, 0);
 }
 
-static pj_bytes processor_of(const pj_job *job) {
+pj_bytes pj_job_processor(const pj_job *job) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!is_for_cpu(job)) return pj_bytes_of("");
     pthread_once(&once, identify_processor);
     return (pj_bytes){(const uint8_t *)&processor, sizeof processor};
 }
 
-void pj_job_put_recorded(pj_writer *writer, const pj_job *job) {
-    pj_put_text(writer, "release");
-    pj_put_text(writer, PJ_VERSION);
-    pj_put_text(writer, "processor");
-    pj_put_binary(writer, processor_of(job));
-    pj_put_text(writer, "job");
-    put_job(writer, job, false);
-}
+void pj_job_put(pj_writer *writer, const pj_job *job) { put_job(writer, job, false); }
 
 void pj_digest_of(const void *data, size_t size, pj_job_digest *digest) {
     uint8_t bytes[PJ_DIGEST_BYTES];
@@ -93,28 +82,9 @@ bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest) {
     pj_writer writer = {0};
     pj_put_array(&writer, 3);
     pj_put_text(&writer, PJ_VERSION);
-    pj_put_binary(&writer, processor_of(job));
+    pj_put_binary(&writer, pj_job_processor(job));
     put_job(&writer, job, true);
     if (!writer.failed) pj_digest_of(writer.data, writer.size, digest);
     free(writer.data);
     return !writer.failed;
-}
-
-void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest) {
-    pj_put_map(writer, 6 + PJ_CACHE_FIELDS);
-    pj_put_text(writer, "ticket");
-    pj_lock();
-    pj_put_text(writer, pj_this->ticket);
-    pj_put_text(writer, "timeout");
-    pj_put_real(writer, pj_settings_in_force()->compile_milliseconds / 1e3);
-    pj_put_text(writer, "memory_bytes");
-    pj_put_number(writer, pj_settings_in_force()->compile_memory_bytes);
-    pj_unlock();
-    pj_put_text(writer, "version");
-    pj_put_number(writer, PROTOCOL_VERSION);
-    pj_put_text(writer, "job");
-    put_job(writer, job, false);
-    pj_put_text(writer, "key");
-    pj_put_text(writer, digest->hex);
-    pj_cache_put_fields(writer, job);
 }

@@ -1,4 +1,4 @@
-/* A Job (proteus_py/core/job.py): its key in the caches, and the request for it. */
+/* A Job (proteus_py/core/job.py), and its key in the caches. */
 #pragma once
 
 #include "../engine/effort.h"
@@ -27,10 +27,13 @@ typedef struct {
 
 void pj_digest_of(const void *data, size_t size, pj_job_digest *digest);
 
-/* As a RecordedJob's first three fields (proteus_py/cache/recording.py). */
-void pj_job_put_recorded(pj_writer *writer, const pj_job *job);
+/* Starts a value of a class that proteus_py/core/packing.py knows. */
+void pj_put_class(pj_writer *writer, const char *name, size_t field_count);
+
+void pj_job_put(pj_writer *writer, const pj_job *job);
+
+/* What tells this kind of CPU from others. It is empty for a GPU's job. */
+pj_bytes pj_job_processor(const pj_job *job);
 
 /* The disk cache adds the toolchain to it. False without memory. */
 bool pj_job_digest_of(const pj_job *job, pj_job_digest *digest);
-
-void pj_job_put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest);

@@ -13,7 +13,6 @@
 #include "binaries.h"
 #include "kernels.h"
 #include "stats.h"
-#include "worker.h"
 
 /* Copies that were built from other sources may lay the state out differently. */
 #define ANCHOR "proteus-py-" PJ_SOURCE_DIGEST
@@ -58,17 +57,13 @@ static void anchor(pj_process *process) {
 /* The lock is recursive, since before a fork every copy takes it. */
 static void make_lock(pj_process *process) {
     process->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&process->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    pj_init_condition(&process->changed);
 }
 
 static void start_afresh_in_child(void) {
     pj_caller caller = pj_enter();
     make_lock(pj_this);
-    pj_workers_dismiss(true);
+    pj_workers_leave_to_parent(&pj_this->workers);
     pj_binaries_abandon_pending();
     pj_background_abandon();
     pj_leave(caller);
@@ -80,6 +75,7 @@ static pj_process *create(void) {
     if (process) anchor(process);
     else process = &unshared;
     make_lock(process);
+    process->workers = (pj_workers){&process->lock, &process->changed, .are_hidden = true};
     pj_stats_start(&process->stats, &process->lock);
     process->birth = pj_clock();
     process->settings_epoch = 1;
@@ -106,7 +102,7 @@ static void conclude(void) {
     pj_kernels_withdraw();
     if (--pj_this->copies == 0) {
         pj_stats_write_file();
-        pj_workers_dismiss(false);
+        pj_workers_dismiss_idle(&pj_this->workers);
     }
     pj_unlock();
     pj_leave(caller);
@@ -128,8 +124,7 @@ void pj_unlock(void) { pthread_mutex_unlock(&pj_this->lock); }
 
 bool pj_wait_until(double deadline) {
     if (deadline <= pj_clock()) return false;
-    struct timespec time = {deadline, (deadline - (time_t)deadline) * 1e9};
-    pthread_cond_timedwait(&pj_this->changed, &pj_this->lock, &time);
+    pj_wait_for(&pj_this->changed, &pj_this->lock, deadline);
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include <proteus/runtime.h>
 
 #include "../engine/counters.h"
+#include "../engine/workers.h"
 #include "../support/table.h"
 #include "load_gate.h"
 #include "settings.h"
@@ -32,7 +33,7 @@ typedef struct {
     pj_table host_sites, binaries, warnings, toolchains;
     const struct pj_links *_Atomic links; /* in force; also read without the lock */
     const struct pj_links *newest_links;
-    struct pj_worker *workers;
+    pj_workers workers;
     struct pj_tuned_key *oldest_tuned, *newest_tuned;
     int compiling, orders; /* the latter are for the background, and may be waiting their turn */
     pj_stats stats;

@@ -25,10 +25,13 @@ static void put_builds(pj_writer *writer, const pj_code *code) {
 }
 
 static void put_payload(pj_writer *writer, const pj_job *job) {
-    pj_put_map(writer, 5);
-    pj_put_text(writer, "");
-    pj_put_text(writer, "RecordedJob");
-    pj_job_put_recorded(writer, job);
+    pj_put_class(writer, "RecordedJob", 4);
+    pj_put_text(writer, "release");
+    pj_put_text(writer, PJ_VERSION);
+    pj_put_text(writer, "processor");
+    pj_put_binary(writer, pj_job_processor(job));
+    pj_put_text(writer, "job");
+    pj_job_put(writer, job);
     pj_put_text(writer, "builds");
     put_builds(writer, job->code);
 }

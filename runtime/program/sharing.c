@@ -9,14 +9,13 @@
 
 #include <proteus/runtime.h>
 
-#include "detached.h"
 #include "../support/files.h"
+#include "../support/spawn.h"
 #include "process.h"
 #include "program.h"
 
 enum { START_SECONDS = 120 };
 
-/* Every release answers to this. */
 static const char START[] =
     "import importlib.util as u, os, runpy\n"
     "if found := u.find_spec('proteus_py'):\n"
@@ -54,7 +53,7 @@ static bool start_hub(const char *address, proteus_ticket *ticket, pj_error *err
     char *python = python_for_hub();
     char *command[] = {python, "-P", "-c", (char *)START, (char *)address, NULL};
     int failure = python && (ours | theirs | silence) >= 0
-                      ? pj_spawn_detached(command, theirs, silence, &(pid_t){0})
+                      ? pj_spawn(command, theirs, silence, true, &(pid_t){0})
                       : errno;
     close(theirs);
     close(silence);

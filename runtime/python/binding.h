@@ -228,6 +228,9 @@ extern pj_settings pj_python_settings;
 extern PyMethodDef pj_settings_functions[], pj_cache_functions[];
 PyObject *pj_raise_as(const char *name, const char *text); /* a class of core/errors.py */
 
+/* workers.c */
+extern PyMethodDef pj_worker_functions[];
+
 /* executable.c */
 extern pj_backoff pj_load_backoff;
 PyObject *pj_load_cpu(PyObject *module, PyObject *args);

@@ -198,7 +198,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
     if (module && PyModule_AddStringConstant(module, "RESULT_FORMAT", PJ_RESULT_FORMAT) < 0)
         Py_CLEAR(module);
     if (module && (PyModule_AddFunctions(module, pj_settings_functions) < 0 ||
-                   PyModule_AddFunctions(module, pj_cache_functions) < 0))
+                   PyModule_AddFunctions(module, pj_cache_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_worker_functions) < 0))
         Py_CLEAR(module);
     if (module && !pj_add_stats(module)) Py_CLEAR(module);
     return module;

@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from programs import run_program, write_program
+from toolchains import ROOT
 
 import proteus_py as pj
 from proteus_py.cli import main
-from proteus_py.compiler import pool
+from proteus_py.worker.client import wait_for_workers
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def stall(square, workers):
     (worker,) = workers()
     os.kill(worker, signal.SIGSTOP)
     assert square(3) == 9
-    while pool.wait_for_workers(0):
+    while wait_for_workers(0):
         time.sleep(0.005)
     return worker
 
@@ -166,15 +167,16 @@ def test_a_forked_child_compiles_what_its_parent_had_not(square, workers):
 def test_exit_keeps_finished_work_and_leaves_no_worker(tmp_path):
     program = write_program(
         tmp_path / "leaving.py",
-        """
+        f"""
         import signal
-        from proteus_py.compiler.pool import _pool
+        sys.path.append("{ROOT}/tests")
+        from programs import children
 
         square = pj.function(lambda n: n * n, specialize="n")
         square(2), pj.wait()
-        for worker in _pool._workers:
-            os.kill(worker._process.pid, signal.SIGSTOP)
-            print(worker._process.pid)
+        for worker in children():
+            os.kill(worker, signal.SIGSTOP)
+            print(worker)
         if sys.argv[1:]:
             square(3)
         """,

@@ -11,11 +11,11 @@ import pytest
 from toolchains import run
 
 import proteus_py as pj
-from proteus_py.compiler.pool import compile_in_worker
 from proteus_py.core.bundle import read_bundle
 from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.core.precompiled import Precompiled
 from proteus_py.devices import driver
+from proteus_py.worker.client import compile_in_worker
 
 ARCHITECTURES = ["sm_80", "sm_90", "sm_100"]
 KERNELS = ["smooth", "transpose", "saxpy", "affine", "reverse_weighted", "keep", "greet"]

@@ -14,15 +14,15 @@ POWERS = ROOT / "tests" / "deployment" / "sources" / "powers.c"
 
 # A worker whose builds at the highest effort pass the limit on memory. It counts its starts.
 FRUGAL = """#!{python}
-import runpy, sys
-from proteus_py.compiler import worker
+import sys
+from dataclasses import replace
+from proteus_py.worker import server
 open("{log}", "a").write("x")
-real = worker.compile_here
-worker.compile_here = lambda job, a, b, seconds, memory: real(
-    job, a, b, seconds, memory if "effort" in job.tuning else 1
+real = server.Server.compile
+server.Server.compile = lambda self, asked: real(
+    self, asked if "effort" in asked.job.tuning else replace(asked, compile_memory_bytes=1)
 )
-sys.argv[1:] = sys.argv[-1:]
-runpy.run_path("{root}/proteus_py/serve.py", run_name="__main__")
+server.main(sys.argv[-1])
 """
 
 REVERSE = """
@@ -64,10 +64,10 @@ def test_a_program_keys_its_code_by_the_effort_in_its_environment(powers, cache_
 
 def test_a_program_falls_to_a_lower_effort_once_and_then_starts_no_worker(powers, tmp_path):
     python, log = tmp_path / "python", tmp_path / "starts"
-    python.write_text(FRUGAL.format(python=sys.executable, log=log, root=ROOT))
+    python.write_text(FRUGAL.format(python=sys.executable, log=log))
     python.chmod(0o755)
     first, second = (run_program(powers, 39, PROTEUS_PYTHON=python) for _ in range(2))
-    assert "power passed compile_timeout or compile_memory_bytes" in first.stderr
+    assert "passed compile_memory_bytes, so it is built with effort 'medium'" in first.stderr
     assert (counts(first), counts(second), second.stderr) == ((1, 0, 0), (0, 1, 0), "")
     assert log.read_text() == "xx"
     assert counts(run_program(powers, 39, PROTEUS_COMPILE_TIMEOUT=1000)) == (1, 0, 0)

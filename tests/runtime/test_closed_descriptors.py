@@ -20,7 +20,7 @@ from proteus_py.core.descriptors import Descriptor, DescriptorLost
 PROGRAM = """
 import os, sys
 import proteus_py as pj
-from proteus_py.compiler import pool
+from proteus_py.worker.client import stop_workers
 
 @pj.function
 def first(x):
@@ -41,14 +41,14 @@ assert first(1) == 2
 if sys.argv[1] == "idle":
     become_daemon()
 elif sys.argv[1] == "compiling":
-    receive = pool.receive
-    pool.receive = lambda pipes: become_daemon() or receive(pipes)
+    ask = pj._runtime.ask_worker
+    pj._runtime.ask_worker = lambda *request: ask(*request[:-1], become_daemon)
 else:
     become_daemon()
     if child := os.fork():
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 assert second(1) == 3 and pj.stats().compiles == 2
-pool.stop_workers()
+stop_workers()
 assert [os.fstat(file.fileno()).st_size for file in files] == [0] * 16
 assert all(os.path.samestat(os.fstat(file.fileno()), os.stat(file.name)) for file in files)
 """

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from programs import run_program, write_program
+from toolchains import ROOT
 
 import proteus_py as pj
-from proteus_py.compiler import pool
 
 pytestmark = pytest.mark.usefixtures("workers")
 
@@ -23,8 +23,16 @@ def square():
 @pytest.fixture
 def before_a_reply(monkeypatch):
     """Has `act` called whenever a worker has been sent its job."""
-    receive = pool.receive
-    return lambda act: monkeypatch.setattr(pool, "receive", lambda p: (act(), receive(p))[1])
+    ask = pj._runtime.ask_worker
+
+    def arrange(act):
+        def ask_and_act(*arguments):
+            *request, meanwhile = arguments
+            return ask(*request, lambda: (meanwhile(), act()))
+
+        monkeypatch.setattr(pj._runtime, "ask_worker", ask_and_act)
+
+    return arrange
 
 
 @pytest.fixture
@@ -91,10 +99,11 @@ def test_threads_compile_each_job_once_on_no_more_workers_than_allowed(
 def test_a_worker_ends_with_a_program_that_is_killed(tmp_path):
     program = write_program(
         tmp_path / "killed.py",
-        """
-        from proteus_py.compiler.pool import _pool
+        f"""
+        sys.path.append("{ROOT}/tests")
+        from programs import children
         pj.function(lambda: 1)()
-        print(_pool._workers[0]._process.pid, flush=True)
+        print(*children(), flush=True)
         os._exit(0)
         """,
     )

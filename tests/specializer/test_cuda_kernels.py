@@ -80,7 +80,7 @@ def test_a_product_of_constants_is_still_fused(worker, job):
 
 
 def test_a_missing_device_function_is_named(worker, job):
-    assert "incomplete calls `absent`" in worker.ask(job("incomplete"))["error"]
+    assert "incomplete calls `absent`" in worker.ask(job("incomplete")).error
 
 
 def test_nvccs_fast_math_takes_the_approximate_functions(worker, job):

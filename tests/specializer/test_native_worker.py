@@ -1,11 +1,13 @@
 """The worker that native programs start."""
 
+import sys
 from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from native_jobs import Worker, job_for, value
+from toolchains import ROOT, run
 
 from proteus_py.cache.disk import DiskCache
 
@@ -25,8 +27,8 @@ def job():
 
 def test_it_stores_what_it_compiles(worker, job, tmp_path):
     reply = worker.ask(job, key=KEY, cache_dir=bytes(tmp_path), cache_max_bytes=1 << 20)
-    assert "ret i32 1234" in reply["compiled"].ir
-    assert DiskCache(tmp_path, 1 << 20).load(KEY) == reply["compiled"]
+    assert "ret i32 1234" in reply.compiled.ir
+    assert DiskCache(tmp_path, 1 << 20).load(KEY) == reply.compiled
 
 
 def test_it_keeps_the_cache_within_its_limit(worker, job, tmp_path):
@@ -39,13 +41,14 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(worker, job, tmp_pa
     (tmp_path / "file").touch()
     folder = tmp_path / "file" / "below"
     reply = worker.ask(job, cache_dir=str(folder), cache_max_bytes=1 << 20)
-    assert reply["compiled"] and str(folder) in reply["warning"]
+    assert reply.compiled and str(folder) in reply.warning
 
 
 def test_bad_requests_are_answered_and_it_goes_on(worker, job):
     thread_local = "@t = thread_local global i32 0\ndefine ptr @f() { ret ptr @t }"
     replies = {
-        "upgrade": worker.ask(job, version=3),
+        "build the program again": worker.ask(job, version=1),
+        "cannot read": worker.send(b"\x01"),
         "no key": worker.ask(job, key="short"),
         "is a host function": worker.ask(replace(job, target="sm_90")),
         "unknown target": worker.ask(replace(job, target="sm_12")),
@@ -56,8 +59,31 @@ def test_bad_requests_are_answered_and_it_goes_on(worker, job):
         "thread-local": worker.ask(job_of(thread_local)),
     }
     for words, reply in replies.items():
-        assert reply["compiled"] is None and words in reply["error"]
+        assert reply.compiled is reply.over_budget is None and words in reply.error
     assert worker.compile(job).binary.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("limit", "tuning", "setting", "lower"),
+    [
+        ({"seconds": 1e-9}, "", "compile_timeout", "medium"),
+        ({"memory_bytes": 1}, "registers=64+effort=medium", "compile_memory_bytes", "low"),
+        ({"memory_bytes": 1}, "effort=low", "compile_memory_bytes", ""),
+    ],
+)
+def test_past_its_budget_it_says_what_to_ask_for_instead_and_ends(
+    job, limit, tuning, setting, lower
+):
+    with Worker() as own:
+        reply = own.ask(replace(job, tuning=tuning), **limit)
+        own.process.wait(60)
+    assert (reply.compiled, reply.over_budget.lower_effort) == (None, lower)
+    assert setting in reply.error
+
+
+def test_a_program_of_release_0_1_is_told_to_build_again():
+    result = run(sys.executable, ROOT / "proteus_py" / "serve.py", "cpu", check=False)
+    assert (result.returncode, result.stdout) == (1, "") and "build it again" in result.stderr
 
 
 def test_it_starts_without_numpy_and_ends_with_its_input(job):

@@ -3,16 +3,16 @@
 import os
 import re
 
-from proteus_py import serve
-from proteus_py.compiler import protocol, worker
 from proteus_py.core.job import Compiled
+from proteus_py.worker.server import Server
 
 
 def listed(values):
     return "None" if values is None else ",".join(map(str, values))
 
 
-def describe(job, *_):
+def describe(_, request):
+    job = request.job
     if job.tuning == os.environ.get("FATAL_TUNING"):
         os.write(2, b"as arranged")
         os.abort()
@@ -29,7 +29,5 @@ def describe(job, *_):
     return Compiled(text.encode(), "", None, *figures, may_wait=may_wait)
 
 
-worker.compile_here = describe
-with open(0, "rb", 0) as requests, open(1, "wb", 0) as replies:
-    while True:
-        protocol.send(replies, serve._answer(protocol.receive(requests)))
+Server.compile = describe
+Server(os.fdopen(1, "wb")).serve()

@@ -1,10 +1,9 @@
-#include "detached.h"
+#include "spawn.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +22,7 @@ typedef struct {
     char **environment;
     char *stack;
     int channel, errors, result;
+    bool is_hidden;
     pid_t group;
 } request;
 
@@ -45,8 +45,8 @@ BARE int execute(void *data) {
     return 1;
 }
 
-/* It has its own table of files. It never executes a program, and only so can it end without a
-   signal to its parent. */
+/* It has its own table of files. For a hidden process it executes no program itself, since only so
+   can it end without a signal to its parent. */
 BARE int go_between(void *data) {
     request *wanted = data;
     syscall(SYS_dup3, wanted->channel, STDIN_FILENO, 0);
@@ -55,6 +55,7 @@ BARE int go_between(void *data) {
     if (syscall(CLOSE_RANGE, STDERR_FILENO + 1, ~0u, 0) != 0)
         for (int file = STDERR_FILENO + 1; file < MOST_FILES; file++) syscall(SYS_close, file);
     wanted->group = syscall(SYS_setsid); /* Ctrl-C is for the program, whose end ends the process */
+    if (!wanted->is_hidden) return execute(wanted);
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD;
     pid_t child = __clone(execute, wanted->stack + STACK_BYTES / 2, flags, wanted);
     if (child < 0) wanted->result = errno;
@@ -78,13 +79,14 @@ static const char *find_program(const char *name, char found[PATH_MAX]) {
     }
 }
 
-/* Profilers and sanitizers that were preloaded are meant for the program. */
-static char **inherited_environment(void) {
+/* Profilers and sanitizers that were preloaded must not notice a hidden process either. */
+static char **inherited_environment(bool is_hidden) {
     size_t count = 0, kept = 0;
     while (environ && environ[count]) count++;
     char **variables = calloc(count + 1, sizeof *variables);
     for (size_t i = 0; variables && i < count; i++)
-        if (strncmp(environ[i], "LD_PRELOAD=", 11) != 0) variables[kept++] = environ[i];
+        if (!is_hidden || strncmp(environ[i], "LD_PRELOAD=", 11) != 0)
+            variables[kept++] = environ[i];
     return variables;
 }
 
@@ -92,16 +94,22 @@ static void run_go_between(request *wanted) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before); /* no handler of the program's may run in it */
-    pid_t child = __clone(go_between, wanted->stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, wanted);
+    int flags = CLONE_VM | CLONE_VFORK | (wanted->is_hidden ? 0 : SIGCHLD);
+    pid_t child = __clone(go_between, wanted->stack + STACK_BYTES, flags, wanted);
     if (child < 0) wanted->result = errno;
-    else syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
+    else if (wanted->is_hidden || wanted->result) syscall(SYS_wait4, child, NULL, __WALL, NULL);
+    if (!wanted->is_hidden) wanted->group = child;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-int pj_spawn_detached(char *const *command, int channel, int errors, pid_t *group) {
+int pj_spawn(char *const *command, int channel, int errors, bool is_hidden, pid_t *group) {
     char found[PATH_MAX];
-    request wanted = {find_program(command[0], found), command, inherited_environment(),
-                      .channel = channel, .errors = errors};
+    request wanted = {find_program(command[0], found),
+                      command,
+                      inherited_environment(is_hidden),
+                      .channel = channel,
+                      .errors = errors,
+                      .is_hidden = is_hidden};
     wanted.stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (!wanted.program) wanted.result = ENOENT;

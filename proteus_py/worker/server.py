@@ -1,0 +1,125 @@
+"""The worker's entry point: it answers requests on its standard input until that closes.
+
+Its start is on the clock of the first launch, so the order of its imports matters.
+"""
+
+import contextlib
+import gc
+import os
+import select
+import sys
+import threading
+from typing import TYPE_CHECKING, BinaryIO, NoReturn
+
+from ..core.errors import CompileError, ProteusError
+
+if TYPE_CHECKING:
+    from ..core.job import Compiled
+    from .protocol import Reply, Request
+
+_OTHER_RELEASE = (
+    "this release of proteus-py cannot read the program's request; "
+    "build the program again with its proteus-cc"
+)
+
+
+def read_message(channel: BinaryIO) -> bytes:
+    """Empty if the other side has gone."""
+    size = int.from_bytes(channel.read(8), "little")
+    return data if len(data := channel.read(size)) == size else b""
+
+
+def write_message(channel: BinaryIO, data: bytes) -> None:
+    channel.write(len(data).to_bytes(8, "little") + data)
+    channel.flush()
+
+
+def _end_with_program() -> None:
+    """Ends the worker when its input closes, even in the middle of a compile."""
+    watch = select.poll()
+    watch.register(0, select.POLLHUP | select.POLLRDHUP)
+    watch.poll()
+    os._exit(0)
+
+
+def _tools_for(target: str) -> tuple[str, str]:
+    from ..compiler.toolchain import worker_tools  # a Python program has found them already
+
+    return worker_tools(target)
+
+
+def _load_compiler(target: str, tools: list[str]) -> None:
+    """While the first request is on its way. Its reply will tell of any failure."""
+    with contextlib.suppress(CompileError, ImportError, OSError):
+        linker, libraries = tools or _tools_for(target)
+        if linker:
+            from ..compiler.backends.nvptx.jitlink import start_linker
+
+            start_linker(linker, libraries)
+        from ..compiler import pipeline  # noqa: F401
+
+
+class Server:
+    def __init__(self, replies: BinaryIO) -> None:
+        self._replies = replies
+
+    def _send(self, reply: "Reply") -> None:
+        from ..core.packing import pack
+
+        with contextlib.suppress(ConnectionError):  # the next read ends the worker
+            write_message(self._replies, pack(reply))
+
+    def _give_up(self, reply: "Reply") -> NoReturn:
+        self._send(reply)
+        os._exit(1)
+
+    def compile(self, request: "Request") -> "Compiled":
+        from .budget import within_budget
+
+        tools = request.tools or _tools_for(request.job.target)
+        try:
+            from ..compiler.pipeline import compile_job
+        except (ImportError, OSError) as error:
+            from ..compiler.toolchain import NEEDS_LLVM
+
+            raise CompileError(f"{NEEDS_LLVM} ({str(error).splitlines()[0]})") from None
+        with within_budget(request, self._give_up):
+            return compile_job(request.job, *tools)
+
+    def _answer(self, message: bytes) -> "Reply":
+        from ..core.job import Job
+        from ..core.packing import unpack
+        from .protocol import VERSION, Reply, Request
+
+        try:
+            request = unpack(message, Request)
+        except ValueError:
+            return Reply(error=_OTHER_RELEASE)
+        if request.version != VERSION:
+            return Reply(error=_OTHER_RELEASE)
+        try:
+            if not (request.storage and isinstance(request.job, Job)):
+                return Reply(self.compile(request))
+            from .storage import obtain
+
+            return obtain(request.job, request.storage, lambda: self.compile(request))
+        except ProteusError as error:
+            return Reply(error=str(error))
+
+    def serve(self) -> NoReturn:
+        with contextlib.suppress(ConnectionError), open(0, "rb", closefd=False) as requests:
+            while message := read_message(requests):
+                self._send(self._answer(message))
+        os._exit(0)
+
+
+def main(target: str, *tools: str) -> NoReturn:
+    """The target is that of the first request. The caller has turned the collector off."""
+    server = Server(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)  # whatever a library prints must stay out of the replies
+    sys.setswitchinterval(1e-4)  # the linker's thread needs the GIL often, and only briefly
+    threading.Thread(target=_end_with_program, daemon=True).start()
+    _load_compiler(target, list(tools))
+    gc.freeze()
+    gc.enable()
+    server.serve()
