@@ -52,8 +52,8 @@ def race(
     """Median seconds for one run. The rivals take turns, so that a drift hits all alike."""
     for run in rivals.values():
         run()
-    laps = [[clock(run, count) / count for run in rivals.values()] for _ in range(rounds)]
-    return dict(zip(rivals, map(statistics.median, zip(*laps, strict=True)), strict=True))
+    samples = [[clock(run, count) / count for run in rivals.values()] for _ in range(rounds)]
+    return dict(zip(rivals, map(statistics.median, zip(*samples, strict=True)), strict=True))
 
 
 def check(name: str, result: Any, expected: Any, tolerance: float = 1e-5) -> None:

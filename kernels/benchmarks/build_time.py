@@ -35,14 +35,14 @@ def _row(name: str, command: list[str], output: Path) -> list[str]:
     command = [*command, "-c", "-o", str(output)]
     annotated = [*command, "-DANNOTATED"]
     builds = (annotated, [*PROTEUS_CC, *command], [*PROTEUS_CC, *annotated])
-    laps = [[_seconds(build) for build in builds] for _ in range(ROUNDS)]
+    samples = [[_seconds(build) for build in builds] for _ in range(ROUNDS)]
     if b"proteus-py bundle" not in output.read_bytes():
         raise SystemExit(f"{name}: the object holds no code to specialize")
 
     def ratio(build: int, clock: int) -> str:
-        return f"{statistics.median(lap[build][clock] / lap[0][clock] for lap in laps):.2f}"
+        return f"{statistics.median(s[build][clock] / s[0][clock] for s in samples):.2f}"
 
-    plain = statistics.median(lap[0][0] for lap in laps)
+    plain = statistics.median(sample[0][0] for sample in samples)
     return [name, f"{plain:.2f}", ratio(2, 0), ratio(2, 1), ratio(1, 0)]
 
 

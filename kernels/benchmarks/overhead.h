@@ -14,17 +14,17 @@ template <class Run> double nanoseconds_each(int count, Run run) {
     return time.count() / count;
 }
 
-// Prints the name and the two medians. `settle` runs between laps, off the clock.
+// Prints the name and the two medians. `settle` runs between samples, off the clock.
 template <class Plain, class Annotated, class Settle>
 void race(const char *name, int count, Plain plain, Annotated annotated, Settle settle) {
     const int rounds = 201;
-    std::vector<double> laps[2];
+    std::vector<double> samples[2];
     for (int round = 0; round < rounds; round++) {
-        laps[0].push_back(nanoseconds_each(count, plain));
+        samples[0].push_back(nanoseconds_each(count, plain));
         settle();
-        laps[1].push_back(nanoseconds_each(count, annotated));
+        samples[1].push_back(nanoseconds_each(count, annotated));
         settle();
     }
-    for (auto &times : laps) std::sort(times.begin(), times.end());
-    std::printf("%s\t%f\t%f\n", name, laps[0][rounds / 2], laps[1][rounds / 2]);
+    for (auto &times : samples) std::sort(times.begin(), times.end());
+    std::printf("%s\t%f\t%f\n", name, samples[0][rounds / 2], samples[1][rounds / 2]);
 }

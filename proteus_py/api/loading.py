@@ -134,17 +134,17 @@ def _to_fold(specialize: object, items: dict[str, Item], origin: str) -> dict[st
                 f"load: `specialize` names {key!r}, but {origin} has only {', '.join(items)}"
             )
         known = {name: _parameters(items[name]) for name in names}
-        for wish in given if isinstance(given, list | tuple) else [given]:
+        for asked in given if isinstance(given, list | tuple) else [given]:
             found = [
                 (name, parameter)
                 for name, parameters in known.items()
                 for number, parameter in enumerate(parameters, 1)
-                if type(wish) in (int, str) and wish in (number, parameter)
+                if type(asked) in (int, str) and asked in (number, parameter)
             ]
             if not found:
                 listed = ", ".join(f"{name}({', '.join(own)})" for name, own in known.items())
                 raise ConfigError(
-                    f"load: `specialize` names {wish!r}, which is no parameter of {listed}"
+                    f"load: `specialize` names {asked!r}, which is no parameter of {listed}"
                 )
             for name, parameter in found:
                 chosen[name].append(parameter)

@@ -3,6 +3,6 @@
 `signature` reads the call, `recipe` lowers the kernel for it, `jobs` says what is folded, and
 `specializations` finds or compiles the code. `dispatcher` joins them.
 
-Under "auto", `watching` says what is still folded, and a `tuner` has its `candidates` built in
+Under "auto", `watching` says what is still folded, and `autotuner` has the `candidates` built in
 the `background`.
 """

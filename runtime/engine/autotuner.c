@@ -90,9 +90,8 @@ static pj_step build(pj_autotuner *t, pj_host *host, int index, pj_need need) {
     return step;
 }
 
-/* `wanted` has a bit for each candidate that the search has asked for, and whose build has not
-   begun. Cached code is taken at once, or a kernel that is launched once a run would never run it.
- */
+/* Sets a bit of `wanted` for each candidate that the search asks for. Cached code is taken at once,
+   or a kernel that is launched once a run would never run it. */
 static bool take_wanted(pj_autotuner *t, pj_host *host, unsigned *wanted) {
     for (;;) {
         lock(t);
@@ -232,9 +231,7 @@ static bool start(pj_autotuner *t, pj_host *host) {
     bool is_cached = fold == PJ_STEP_DONE;
     bool leads = is_cached || (trusts_fold(t) && o->admission == PJ_FIRST_KEY && !is_stored);
     pj_traits traits = o->traits;
-    /* While the fold of a huge kernel is built in full, the generic kernel must not take its
-     * worker.
-     */
+    /* The generic kernel must not take the worker that a huge fold's full build needs. */
     traits.eager = o->admission <= PJ_EAGER_KEY && o->has_constants && !is_cached &&
                    !(leads && starts_quickly(t));
     lock(t);

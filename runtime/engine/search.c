@@ -106,8 +106,7 @@ static bool has_challenger(const pj_search *s) {
     return false;
 }
 
-/* Starts the next round when one has ended, or settles. A failed build leaves the tuning result
- * open. */
+/* Starts the next round when one has ended, or settles. A failed build leaves the result open. */
 static void advance(pj_search *s) {
     pj_tuning_result *v = &s->result;
     if (v->best == PJ_GENERIC_INDEX && v->times.count >= baseline_size(s) &&

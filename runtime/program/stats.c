@@ -22,8 +22,8 @@ static pj_stats_source gather(char program[PATH_MAX]) {
     for (const pj_tuned_key *each = pj_this->oldest_tuned; each; each = each->newer) count++;
     pj_choice_stats *choices = calloc(count, sizeof *choices), *next = choices;
     for (const pj_tuned_key *each = pj_this->oldest_tuned; each && next; each = each->newer) {
-        *next = (pj_choice_stats){each->counters, &each->search, each->constants, each->values,
-                                  .is_superseded = pj_tuned_key_is_superseded(each)};
+        *next = (pj_choice_stats){each->counters, &each->tuner.search, each->constants,
+                                  each->values, .is_superseded = pj_tuned_key_is_superseded(each)};
         for (int i = 0; i < PJ_MOST_CANDIDATES; i++) next->profiles[i] = each->binaries[i].profile;
         next++;
     }

@@ -7,10 +7,7 @@
 #include "site.h"
 
 typedef struct pj_tuned_key {
-    union {
-        pj_autotuner tuner; /* its code is pj_variants */
-        pj_search search;   /* the autotuner's first member */
-    };
+    pj_autotuner tuner; /* its code is pj_variants */
 
     /* Under the lock. */
     pj_binary binaries[PJ_MOST_CANDIDATES];
@@ -46,8 +43,7 @@ void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
 /* As pj_pick_report, with no effect that the program could see. */
 void pj_report_quietly(pj_pick *pick, double seconds);
 
-/* Whether it folds a value that has since turned out to keep changing, so that it will not run
- * again. The caller holds the lock. */
+/* Whether it folds a value that keeps changing, and will not run again. The lock is held. */
 bool pj_tuned_key_is_superseded(const pj_tuned_key *tuned);
 
 /* The end of a build. The binary has no bytes if it failed. The caller holds the lock. */
@@ -56,6 +52,5 @@ void pj_tuned_key_deliver(pj_tuned_key *tuned, int index, const pj_binary *binar
 /* Reads the samples that have ended, before CUDA destroys their events. */
 void pj_tuned_keys_collect(void);
 
-/* Before this copy of the library goes: gives its compiles their grace, and stores the tuning
- * results. */
+/* Before this copy of the library goes: gives its compiles their grace, and stores results. */
 void pj_tuned_keys_conclude(void);

@@ -19,7 +19,7 @@ Traits = struct(
     eager=c.c_bool,
     thorough=c.c_bool,
     block_threads=c.c_int,
-    toll=c.c_double,
+    overhead=c.c_double,
 )
 Build = struct(seconds=c.c_double, registers=c.c_int, no_loop=c.c_bool, fingerprint=c.c_uint64)
 Outcome = struct(seconds=c.c_double, timed=c.c_long, builds=c.c_long, grace=c.c_double)
@@ -63,9 +63,9 @@ class Kernel:
         sizes = c.c_long(launches), c.c_long(lag), c.c_bool(trusts)
         rest = Timer(time_of), Builder(build), c.byref(outcome), text, c.c_size_t(len(text))
         self.policy.simulate(c.byref(self.traits), self.stored, *sizes, *rest)
-        verdict = json.loads(b"{%s}" % text.value)
+        result = json.loads(b"{%s}" % text.value)
         counts = {name: getattr(outcome, name) for name in ("timed", "builds", "grace")}
-        return SimpleNamespace(**verdict, **counts, ran=ran, cost=outcome.seconds / ideal)
+        return SimpleNamespace(**result, **counts, ran=ran, cost=outcome.seconds / ideal)
 
 
 def outliers(rng):
@@ -211,7 +211,7 @@ def test_exit_waits_longer_only_for_a_compile_that_would_never_end_otherwise(pol
     assert [brief.run(1, keeps_builds=False).grace for _ in range(2)] == pytest.approx([0.04, 0])
 
 
-def test_a_failed_build_is_no_verdict(policy):
+def test_a_failed_build_settles_nothing(policy):
     kernel = Kernel(policy, {"folded": 0.5})
     kernel.broken = {"folded"}
     for run in [kernel.run(1000) for _ in range(6)]:
