@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.layout import dense_strides
-from .checks import require_storable
+from .checks import to_element
 from .convert import convert, index_operand
 from .emitter import Emitter
 from .library import operators as library
@@ -258,8 +258,7 @@ def store(e: Emitter, target: Value, value: Value) -> None:
         by_item = is_sequence(value) and isinstance(type_.element, Scalar)
         e.call(library.assign_items if by_item else library.fill, target, value)
     elif isinstance(type_.element, Scalar):
-        require_storable(e, value, type_.element)
-        parts = convert(e, value, type_.element).parts
+        parts = to_element(e, value, type_.element).parts
         for part, (at, stored, align) in zip(parts, _pieces(e, target), strict=True):
             e.ir.store(e.ir.zext(part, IR_TYPES[stored]), at, align=align)
     else:

@@ -1,10 +1,11 @@
-"""Fails where an integer does not fit: always where NumPy raises, and under debug where it warns.
+"""Fails where a number does not fit: always where NumPy raises, and under debug where it warns.
 
 A check is one comparison and a call that does not return, with no memory of its own, so that
-LLVM deletes all of it once it knows the range of the integer.
+LLVM deletes all of it once it knows the range of an integer.
 """
 
 import functools
+from collections.abc import Callable
 
 from . import ir
 from .convert import as_int, as_number, convert, has_type, real_operand, type_of
@@ -13,10 +14,20 @@ from .flow import Condition, both, either
 from .library import operators as library
 from .refusal import Refusal
 from .reports import fail_if
-from .types import F64, INT, Mixed, Scalar, options_of
-from .values import UNKNOWN, Operand, Value, i64, known
+from .types import INT, Mixed, Scalar, options_of
+from .values import IR_TYPES, UNKNOWN, Operand, Value, i64, known
 
 _WITH_OVERFLOW = {"+": "add", "-": "sub", "*": "mul"}
+_SIGNIFICANT_BITS = {"float": 24, "double": 53}
+NO_INTEGER = "OverflowError: a float is NaN or out of range for {}"
+
+
+def _fail_if(e: Emitter, holds: Operand, summary: str, text: Callable[..., str], of: Value) -> None:
+    """Only debug pays for the memory that takes the number to the message."""
+    if e.options.debug:
+        fail_if(e, holds, summary, text, of)
+    else:
+        fail_if(e, holds, summary)
 
 
 def _holds(type_: Scalar, other: Scalar) -> bool:
@@ -52,37 +63,52 @@ def require_fit(e: Emitter, value: Value, to: Scalar, any_integer: bool = False)
     else:
         tests = (e.ir.and_(has_type(e, value, o), _is_outside(e, bits, o, to)) for o in suspects)
         misfits = functools.reduce(e.ir.or_, tests)
-    summary = f"OverflowError: an integer is out of range for {to}"
-    if e.options.debug:
-        text = f"OverflowError: the integer {{}} is out of range for {to}".format
-        fail_if(e, misfits, summary, text, value)
-    else:
-        fail_if(e, misfits, summary)
+    text = f"OverflowError: the integer {{}} is out of range for {to}".format
+    _fail_if(e, misfits, f"OverflowError: an integer is out of range for {to}", text, value)
 
 
-def require_storable(e: Emitter, value: Value, element: Scalar) -> None:
-    """Only an unsigned array lets NumPy's own integers wrap."""
-    require_fit(e, value, element, any_integer=element.kind == "i")
-    watch_truncation(e, value, element)
+def fits_always(number: Value, to: Scalar) -> bool:
+    if isinstance(given := known(number), int):
+        return to.limits[0] <= given <= to.limits[1]
+    return all(option.is_integer and _holds(to, option) for option in options_of(number.type))
 
 
-def watch_truncation(e: Emitter, value: Value, to: Scalar) -> None:
-    """Under debug, it fails for a float that would saturate, and for a NaN."""
-    if not e.options.debug or to.kind not in "iu" or type_of(value).kind != "f":
-        return
-    whole = e.external("llvm.trunc.f64", "double", real_operand(e, value, F64))
+def beyond(e: Emitter, x: Operand, to: Scalar) -> tuple[Operand, Operand]:
+    """Whether a float's whole part is too low for a type, and too high. A NaN is both."""
     least, greatest = to.limits
-    is_below = e.ir.fcmp_unordered("<", whole, whole.type(float(least)))
-    is_above = e.ir.fcmp_ordered(">=", whole, whole.type(float(greatest + 1)))
+    # Where floats are more than 1 apart, none lies between the least integer and the one before.
+    is_dense = -least < 1 << _SIGNIFICANT_BITS[x.type]
+    order, limit = ("<=", least - 1) if is_dense else ("<", least)
+    is_low = e.ir.fcmp_unordered(order, x, x.type(float(limit)))
+    return is_low, e.ir.fcmp_unordered(">=", x, x.type(float(greatest + 1)))
+
+
+def _truncated(e: Emitter, number: Value, to: Scalar) -> Value:
+    x = real_operand(e, number, type_of(number))
     text = f"OverflowError: the float {{}} is out of range for {to}".format
-    summary = f"OverflowError: a float is out of range for {to}"
-    fail_if(e, e.ir.or_(is_below, is_above), summary, text, value)
+    _fail_if(e, e.ir.or_(*beyond(e, x, to)), NO_INTEGER.format(to), text, number)
+    cast = e.ir.fptosi if to.kind == "i" else e.ir.fptoui
+    return Value(to, (cast(x, IR_TYPES[to.parts[0]]),))
+
+
+def _may_not_truncate(e: Emitter, number: Value, to: Scalar) -> bool:
+    if not (e.is_checked and to.kind in "iu" and type_of(number).kind == "f"):
+        return False
+    given = known(number)
+    return given is UNKNOWN or not to.limits[0] - 1 < float(given) < to.limits[1] + 1
+
+
+def to_element(e: Emitter, number: Value, element: Scalar) -> Value:
+    """As a store converts. Only an unsigned array lets NumPy's own integers wrap."""
+    if _may_not_truncate(e, number, element):
+        return _truncated(e, number, element)
+    require_fit(e, number, element, any_integer=element.kind == "i")
+    return convert(e, number, element)
 
 
 def to_int(e: Emitter, number: Value) -> Value:
     """As int()."""
-    watch_truncation(e, number, INT)
-    return as_int(e, number)
+    return _truncated(e, number, INT) if _may_not_truncate(e, number, INT) else as_int(e, number)
 
 
 def _overflows(e: Emitter, symbol: str, x: Operand, y: Operand, type_: Scalar) -> Condition:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import UnionType
 from typing import Any
 
-from . import captured, flags, members, tuples
+from . import captured, clamps, flags, members, tuples
 from .annotations import expected_in
 from .arithmetic import OPERATORS, binary, unary
 from .arrays import element_if_0d
@@ -221,13 +221,29 @@ def spread(e: Emitter, nodes: list[ast.expr]) -> list[Value]:
     return values
 
 
-def _call(e: Emitter, node: ast.Call) -> Value:
-    callee, arguments, keywords = evaluate(e, node.func), spread(e, node.args), {}
+def _apply(e: Emitter, node: ast.Call, is_clamped: bool = False) -> clamps.Saturated:
+    callee = evaluate(e, node.func)
+    if clamps.is_extreme(known(callee)) and clamps.may_clamp(node):
+        return clamps.extreme(e, callee, [_clamped(e, argument) for argument in node.args])
+    arguments, keywords = spread(e, node.args), {}
     for keyword in node.keywords:
         if keyword.arg is None:
             raise Refusal("a kernel cannot pass `**` arguments", "name each one")
         keywords[keyword.arg] = evaluate(e, keyword.value)
-    return e.unit.call(e, callee, arguments, keywords)
+    if is_clamped and clamps.is_conversion(known(callee)) and len(arguments) == 1 and not keywords:
+        return clamps.converted(e, known(callee), element_if_0d(e, *arguments))
+    return clamps.Saturated(e.unit.call(e, callee, arguments, keywords))
+
+
+def _clamped(e: Emitter, node: ast.expr) -> clamps.Saturated:
+    """An argument of min() or max()."""
+    if not isinstance(node, ast.Call):
+        return clamps.Saturated(_operand(e, node))
+    outer = e.node
+    e.move_to(node)
+    number = _apply(e, node, is_clamped=True)
+    e.move_to(outer)
+    return number
 
 
 def _annotation_name(e: Emitter, name: str) -> object:
@@ -288,7 +304,7 @@ _LOWERINGS: dict[type, Callable[[Emitter, Any], Value]] = {
     ast.BoolOp: _boolean,
     ast.Compare: _compare,
     ast.IfExp: _conditional,
-    ast.Call: _call,
+    ast.Call: lambda e, node: clamps.exact(e, _apply(e, node)),
     ast.Lambda: inner_function,
     ast.NamedExpr: _walrus,
     ast.Slice: _slice,

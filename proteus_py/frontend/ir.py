@@ -218,6 +218,7 @@ class IRBuilder:
     fadd, fsub, fmul, fdiv = map(_binary, ("fadd", "fsub", "fmul", "fdiv"))
     trunc, zext, sext, fptrunc, fpext = map(_cast, ("trunc", "zext", "sext", "fptrunc", "fpext"))
     sitofp, uitofp, bitcast, ptrtoint = map(_cast, ("sitofp", "uitofp", "bitcast", "ptrtoint"))
+    fptosi, fptoui = map(_cast, ("fptosi", "fptoui"))
     icmp_signed, icmp_unsigned = _comparison("icmp", "s"), _comparison("icmp", "u")
     fcmp_ordered, fcmp_unordered = _comparison("fcmp", "o"), _comparison("fcmp", "u")
 

@@ -117,7 +117,9 @@ def fail(e: Emitter, summary: str, text: Callable[..., str] | None = None, *valu
     """Ends the current path. A GPU with no log prints only `summary`."""
     e.unit.logs |= e.user.options.debug
     record = _record(e, text or (lambda: summary), values, True)
-    e.external("proteus.fail", "void", *record, e.unit.constant(summary.encode() + b"\0"))
+    # The compiler takes one of the unit's constants for a table, which is worth unrolling for.
+    message = e.unit.module.constant(f"message.{len(e.unit.sites)}", summary.encode() + b"\0")
+    e.external("proteus.fail", "void", *record, message)
     e.ir.unreachable()
 
 

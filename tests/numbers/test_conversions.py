@@ -71,7 +71,7 @@ def test_literals_are_cast_as_run_time_values_are():
     tie, near = 2**53 + 2**29 + 1, 1 + 2.0**-8 + 2.0**-40
 
     def casts(n, x, big):
-        return pj.f32(n), pj.bf16(x), pj.f16(x), pj.i32(big), pj.u8(-big), int(big), n / 3
+        return pj.f32(n), pj.bf16(x), pj.f16(x), pj.i32(big), pj.u8(-big), pj.i64(big), n / 3
 
     expected = pj.function(casts)(tie, near, 1e30)
     assert repr(pj.function(lambda: casts(tie, near, 1e30))()) == repr(expected)

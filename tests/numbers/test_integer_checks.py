@@ -169,9 +169,6 @@ def test_a_check_of_the_thread_index_leaves_a_loop_vectorized():
         ("3 << n", "i2", 61, 62, "3 << 62 overflows int"),
         ("n + 2**63 + n", "i2", 2**62 - 1, 2**62, "overflows int"),
         ("a[1] = n; sum(a)", "i1", 123, 124, "overflows int8"),
-        ("int(n * 2.0**62)", "i1", -2, 2, "the float .* is out of range for int"),
-        ("a[0] = n + 0.5; a[0]", "u1", 255, 256, "the float 256.5 is out of range for uint8"),
-        ("math.floor(math.sqrt(n))", "u1", 5, -5, "the float nan is out of range for int"),
     ],
 )
 def test_debug_reports_overflow(code, dtype, good, bad, message):

@@ -160,8 +160,8 @@ def test_memory_that_was_never_written_reads_as_nan():
 def test_the_differences_from_python_hold():
     def differences(n, zero, x):
         errors = n // zero, 1 / zero, math.sqrt(-1.0), math.log(zero), (-8.0) ** 0.5
-        casts = int(1e30 * x), pj.u8(-x), round(math.nan * x), pj.i8(pj.i64(n + 200))
-        casts += (math.floor(math.inf),)
+        casts = pj.i64(1e30 * x), pj.u8(-x), pj.i32(math.nan * x), pj.i8(pj.i64(n + 200))
+        casts += (pj.i64(math.inf),)
         return n * n + 1, 1 << n, -n & ((1 << 64) - 1), errors, casts, math.sin(x)
 
     wrapped, shifted, masked, errors, casts, sine = returns(differences, 1 << 40, 0, np.float32(2))
@@ -198,7 +198,7 @@ def test_functions_of_numbers_give_the_bits_of_compiled_code(x):
         python = math.exp(x), math.log(x, 2), math.gamma(x), math.atan2(x, 1), math.frexp(x)
         numpy = np.tanh(x), np.arcsin(x), np.power(x, 0.3), np.maximum(x, 1), np.clip(x, 0, 1)
         own = pj.fma(x, x, 0.1), pj.rsqrt(x), round(x * 1.0, 1), divmod(x, 2), abs(complex(x, 1))
-        return python, numpy, own, math.gcd(int(x), 4), sum((x, 1, x)), math.ldexp(x, 3)
+        return python, numpy, own, math.gcd(pj.i64(x), 4), sum((x, 1, x)), math.ldexp(x, 3)
 
     returns(functions, x)
 
@@ -211,14 +211,14 @@ def test_python_numbers_are_weak_beside_bfloat16():
     assert (type(product), is_equal, rounded) == (pj.bf16, True, 1 + 2.0**-7)
 
 
-def test_stores_of_floats_saturate():
+def test_stores_of_floats_round_toward_zero():
     def store(out, n, x):
-        out[0], out[1], out[2:4] = n, x, (-x, math.nan)
+        out[0], out[1], out[2:4] = n, x, (-x, pj.i8(math.nan))
         out[4] += n
         out[5] -= x
 
-    out, *_ = agree(store, 1, 1, np.ones(6, np.int8), 44, 1e9)
-    assert list(out) == [44, 127, -128, 0, 45, -128]
+    out, *_ = agree(store, 1, 1, np.ones(6, np.int8), 44, 127.9)
+    assert list(out) == [44, 127, -127, 0, 45, -126]
 
 
 @pj.function
@@ -326,9 +326,9 @@ def test_functions_from_one_factory_keep_their_own_annotations():
 def test_records_are_views_with_attributes():
     def move(bodies):
         body = bodies[pj.grid(1)]
-        body.at[1] += 1e9
+        body.at[1] += 32766.5
         body.mass *= 2
-        body["id"] = body.mass * 1e9
+        body["id"] = body.mass * 127.9
         bodies[2] = ((1, 2), 3, 4.5)
 
     dtype = np.dtype([("at", "i2", 2), ("mass", "f4"), ("id", "u1")], align=True)

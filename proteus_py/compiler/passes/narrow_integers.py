@@ -31,6 +31,7 @@ _NEEDS: dict[str, tuple[Interval, ...]] = {
 }
 _READERS = ("icmp", "sitofp", "uitofp")  # their results are no wide integers
 _NARROWED = {*_NEEDS, *CLAMPS, "phi", "select", "getelementptr"}
+_FROM_FLOATS = ("fptosi", "llvm.fptosi.sat")
 _DEEPEST_CLAMP = 4
 
 
@@ -53,7 +54,7 @@ class _Narrowing:
             return True
         if not isinstance(operand, Instruction) or depth > _DEEPEST_CLAMP:
             return False
-        return operand.operation == "llvm.fptosi.sat" or self._can_clamp(operand, depth + 1)
+        return operand.operation in _FROM_FLOATS or self._can_clamp(operand, depth + 1)
 
     def _can_clamp(self, each: Instruction, depth: int = 0) -> bool:
         return each.operation in CLAMPS and all(
@@ -68,7 +69,7 @@ class _Narrowing:
         assert isinstance(operand, Instruction)
         if operand.operation in CLAMPS:
             return self._clamp(operand, build)
-        return build.intrinsic(operand.operation, I32, operand.operands[0])
+        return build.intrinsic("llvm.fptosi.sat", I32, operand.operands[0])
 
     def _clamp(self, each: Instruction, build: Builder) -> Value:
         """Saturating keeps the signed order and the sign, and so the unsigned order too."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..library import complexes, floats
 from . import numbers
+from .memory import element
 from .numbers import Dtype, cast, common_dtype, in_class_of, is_integer, is_weak, kind_of
 
 Function = Callable[..., Any]
@@ -102,6 +103,14 @@ def round_(number: Any, ndigits: Any = None) -> Any:
 def _rounded(function: Function, number: Any) -> Any:
     """To a Python int."""
     return numbers.convert(number if is_integer(number) else function(float(number)), int)
+
+
+def clamped(conversion: Function, usual: Function, *arguments: Any, **keywords: Any) -> Any:
+    """A conversion that is an argument of min() or max() takes any finite float."""
+    number = element(arguments[0]) if len(arguments) == 1 and not keywords else None
+    if kind_of(number) == "f" and math.isfinite(real := float(number or 0)):
+        return numbers.Unbounded(conversion(real))
+    return usual(*arguments, **keywords)
 
 
 def _construct(class_: type, *arguments: Any) -> Any:

@@ -28,7 +28,7 @@ def _converted(value: Any, dtype: Dtype, may_wrap: bool = False) -> Any:
         return array.reshape(value.shape) if isinstance(value, np.ndarray) else array
     if not may_wrap:
         numbers.require_fit(value, dtype, any_integer=dtype.kind == "i")
-        numbers.watch_truncation(value, dtype, dtype)
+        numbers.require_whole_fit(value, dtype, dtype)
     return numbers.cast(value, dtype)
 
 

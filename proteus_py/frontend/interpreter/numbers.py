@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..language.stub import interpreting
-
 Dtype = np.dtype[Any]
 
 _INT64, _UINT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
@@ -74,11 +72,26 @@ def require_fit(number: Any, to: Dtype, any_integer: bool = False) -> None:
             raise OverflowError(f"the integer {number} is out of range for {to}") from None
 
 
-def watch_truncation(number: Any, to: Dtype, name: object) -> None:
+def require_whole_fit(number: Any, to: Dtype, name: object) -> None:
+    """The whole part of a float must fit."""
     if to.kind in "iu" and kind_of(number) == "f":
         limits = np.iinfo(to)
-        if not limits.min - 1 < float(number) < limits.max + 1 and interpreting.is_watched():
+        if not limits.min - 1 < float(number) < limits.max + 1:
             raise OverflowError(f"the float {number} is out of range for {name}")
+
+
+class Unbounded(int):
+    """What a float converts to inside a clamp, where it need not fit."""
+
+
+def bounded(number: Any) -> Any:
+    return convert(float(number), int) if isinstance(number, Unbounded) else number
+
+
+def fits_always(number: Any) -> bool:
+    """Whether an int holds every number of its type."""
+    is_unsigned = isinstance(number, np.uint64) or is_large(number)
+    return isinstance(number, Unbounded) or (is_integer(number) and not is_unsigned)
 
 
 def cast(number: Any, to: Dtype) -> Any:
@@ -109,7 +122,7 @@ def convert(number: Any, class_: type) -> Any:
     if class_ is int and is_integer(number):
         return weak(int(number))
     if class_ is int:
-        watch_truncation(number, _INT64, "int")
+        require_whole_fit(number, _INT64, "int")
     require_fit(number, np.dtype(class_))
     result = cast(number, np.dtype(class_))
     return result if issubclass(class_, np.generic) else weak(result)

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any
 
 from ..annotations import expressions_in
+from ..clamps import may_clamp
 from ..joins import AFTER, BEFORE, RETURN, VALUE, Meeting, Point, point
 from ..source import Definition
 
@@ -74,6 +75,7 @@ class _Rewriter(ast.NodeTransformer):
     ) -> None:
         self._root, self._file, self._meetings, self._sites = root, file, meetings, sites
         self._functions: list[ast.FunctionDef] = []
+        self._around: dict[ast.expr, ast.expr] = {}  # of an argument, what may be min or max
 
     def _site(self, node: ast.stmt | ast.expr, moment: str) -> int | None:
         if (meetings := self._meetings.get(point(self._file, node, moment))) is None:
@@ -185,8 +187,13 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         """The call itself stays in this frame, which is where breakpoint() then stops."""
+        for argument in node.args if may_clamp(node) else ():
+            self._around[argument] = node.func
         self.generic_visit(node)
-        node.func = _call(node.func, "resolve", node.func)
+        if around := self._around.get(node):
+            node.func = _call(node.func, "resolve_within", copy.copy(around), node.func)
+        else:
+            node.func = _call(node.func, "resolve", node.func)
         return node
 
     def visit_Expr(self, node: ast.Expr) -> list[ast.stmt]:

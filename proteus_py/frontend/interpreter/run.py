@@ -20,6 +20,7 @@ import numpy as np
 from ...core.errors import LaunchError
 from ..annotations import evaluated, expected_types
 from ..carried import substitute
+from ..clamps import is_conversion, is_extreme
 from ..joins import RESULT, Meeting, Point
 from ..language.stub import Stub, interpreting
 from ..library import CHECKED, REPLACEMENTS
@@ -187,6 +188,14 @@ class Interpreter:
             return self._rewritten(routine.function, routine)
         return functions.find(target) or self._method(target, "__call__") or target
 
+    def resolve_within(self, around: Any, target: Any) -> Any:
+        """The same, where the result is an argument of `around`."""
+        usual = self.resolve(target)
+        if is_extreme(around) and is_conversion(target):
+            return functools.partial(functions.clamped, target, usual)
+        is_inner = is_extreme(around) and is_extreme(target)
+        return functools.partial(usual, is_clamped=True) if is_inner else usual
+
     def _method(self, value: Any, name: str) -> Function | None:
         member = _own(value, name)
         if _has_source(member) or hasattr(member, "_routine"):
@@ -242,15 +251,16 @@ class Interpreter:
         negates = name == "neg" or (name == "abs" and numbers.is_integer(value) and value < 0)
         return self._watched("-", 0, value, result) if negates else result
 
-    def _extreme(self, better: str, *items: Any, key: Any = None) -> Any:
+    def _extreme(self, better: str, *items: Any, key: Any = None, is_clamped: bool = False) -> Any:
         if not (items := tuple(items[0]) if len(items) == 1 else items):
             raise ValueError("min() and max() need at least one item")
-        first, *others = items
+        are_ints = all(numbers.fits_always(memory.element(item)) for item in items)
+        first, *others = items if are_ints else map(numbers.bounded, items)
         measure = self.resolve(key) if key else lambda item: item
         for other in others:
             wins = self.compare(better, measure(other), measure(first))
             first = numbers.meet(other, first) if wins else numbers.meet(first, other)
-        return first
+        return first if is_clamped else numbers.bounded(first)
 
     def item(self, owner: Any, index: Any) -> Any:
         if isinstance(owner, np.ndarray):
@@ -330,8 +340,7 @@ class Interpreter:
         count = self._routine.function.__code__.co_argcount
         names = self._routine.function.__code__.co_varnames[count:]
         keywords = dict(zip(names, arguments[count:], strict=False))
-        outer = getattr(interpreting, "perform", None), getattr(interpreting, "is_watched", None)
-        interpreting.is_watched = self._is_watched
+        outer = getattr(interpreting, "perform", None)
         interpreting.perform = functools.partial(self._perform, thread)
         try:
             with np.errstate(all="ignore"), showing_only(self._is_users):
@@ -342,7 +351,7 @@ class Interpreter:
         except Exception as error:
             raise self._failure(error, thread) from None
         finally:
-            interpreting.perform, interpreting.is_watched = outer
+            interpreting.perform = outer
 
     def run(self, arguments: Sequence[Any], launch: threads.Launch) -> Any:
         """`arguments` are in the order of the parameters, and all arrays in them are NumPy's."""

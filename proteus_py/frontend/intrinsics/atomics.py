@@ -5,7 +5,7 @@ import operator
 
 from .. import arrays
 from ..arithmetic import unary
-from ..checks import require_fit, require_storable
+from ..checks import require_fit, to_element
 from ..convert import convert, resize
 from ..emitter import Emitter
 from ..language import atomic
@@ -52,8 +52,7 @@ def _element(e: Emitter, name: str, array: Value, index: Value, kinds: str) -> t
 
 def _operands(e: Emitter, value: Value, element: Scalar) -> tuple[Operand, ...]:
     """As they are in memory, where a bool takes a byte."""
-    require_storable(e, value, element)
-    parts = convert(e, value, element).parts
+    parts = to_element(e, value, element).parts
     return (resize(e, parts[0], False, "i8"),) if element.kind == "b" else parts
 
 
@@ -70,7 +69,6 @@ def _update(name: str, e: Emitter, array: Value, index: Value, value: Value) -> 
         value = unary(e, "-", convert(e, value, element))
     if name in ("min", "max", "inc", "dec"):  # one that wrapped could win where it should lose
         require_fit(e, value, element, any_integer=True)
-        value = convert(e, value, element)
     operands = _operands(e, value, element)
     if element.bits == 16 and operation == "fadd":
         function = f"proteus.atomic.add.{'bf16' if element is BF16 else 'f16'}"
