@@ -35,7 +35,7 @@ def walk(a: float, b: float, dt: float, paths: int, starts: pj.Array, u: pj.Arra
 
     total = 0.0
     for path in range(paths):
-        state = scramble(pj.u64(i) * paths + path)
+        state = scramble(pj.u64(i * paths + path))
         x, y = starts[0, i], starts[1, i]
         before, integral = potential(x, y), 0.0
         while x * x * over_a2 + y * y * over_b2 < 1:

@@ -4,6 +4,9 @@
 Which way is a guess, and a bad one only leaves the interior short. The run itself is exact: each
 guard asks that a sum `x + ...` lie between two limits, which is solved for x in 128 bits. There
 the true sum is a 64-bit number, and so equals the sum that wraps.
+
+A check is a guard that is sure to pass. One that is the same for the whole row is made once, and
+leaves no interior if it fails.
 """
 
 import itertools
@@ -14,8 +17,9 @@ from .... import ir
 from ....ir import Block, Builder, Function, Instruction, Integer, Value
 from ....ir.types import I64, I128
 from ...analysis.effects import effects_of
-from ...analysis.intervals import Interval, whole, within
+from ...analysis.intervals import Interval, satisfying, whole, within
 from ...analysis.ranges import NEGATED, SWAPPED, Ranges, comparisons
+from .checks import checks_in
 
 _LEAST, _GREATEST = (ir.integer(I128, end) for end in whole(64))
 _WIDEST_EDGE = 8  # a comparison with a constant up to this is about the start of the row
@@ -73,6 +77,11 @@ class _Search:
         self._settled: dict[Instruction, _Settling] = {}
         self._outcomes: dict[Instruction, bool] = {}
         self._partial: set[Instruction] = set()
+        self._passing = {
+            test: outcome
+            for branch, passes_if in checks_in(thread)
+            for test, outcome in comparisons(branch.operands[0], passes_if)
+        }
         self._likely = dict(self._guesses())
 
     def _guesses(self) -> Iterator[tuple[Instruction, bool]]:
@@ -176,9 +185,25 @@ class _Search:
         else:
             is_less = order[0] == "l"
             outcome = not is_less if is_at_start else self._likely.get(each, is_less)
+            outcome = self._passing.get(each, outcome)
             self._require(total, sign + (order if outcome else NEGATED[order]), other)
+        self._settle(each, outcome)
+
+    def _settle(self, each: Instruction, outcome: bool) -> None:
         self._outcomes[each] = outcome
         self._settled[each] = lambda *_: ir.TRUE if outcome else ir.FALSE
+
+    def _always_passes(self, each: Instruction) -> bool:
+        """The ranges know the guards around a check, which the interior will have lost."""
+        a, b = (self._ranges.at(each, operand) for operand in each.operands)
+        sign, order = each.predicate[:-2], each.predicate[-2:]
+        failing = sign + (NEGATED[order] if self._passing[each] else order)
+        return bool(a and b and not satisfying(a, failing, b))
+
+    def _check_once(self, each: Instruction) -> None:
+        ends = (self._first, _GREATEST) if self._passing[each] else (_GREATEST, self._first)
+        self._first = self._build.select(self._fixed[each], *ends)
+        self._settle(each, self._passing[each])
 
     def _separate(self, each: Instruction) -> None:
         """LLVM writes `x < 64 and y < 64` as `x | y < 64`."""
@@ -199,8 +224,13 @@ class _Search:
 
     def _visit(self, each: Instruction) -> None:
         operation = each.operation
+        if each in self._passing and self._always_passes(each):
+            self._settle(each, self._passing[each])
+            return
         if self._can_hoist(each):
             self._hoist(each)
+            if each in self._passing:
+                self._check_once(each)
             return
         is_solvable = operation in ("add", "sub", "icmp", "llvm.usub.sat") or operation in _CLAMPS
         if not is_solvable or each.operands[0].type is not I64:
@@ -255,7 +285,9 @@ class _Search:
             assert isinstance(copy, Instruction)
             copy.substitute(settle(Builder.before(module, copy), *copy.operands))
         guards = {each for each, way in self._entry_guards() if self._outcomes.get(each) == way}
-        is_all_work = bool(self._settled) and self._settled.keys() <= guards - self._partial
+        # A thread that fails a check is the last, so it adds no work to the edges.
+        settled = self._settled.keys() - self._passing.keys()
+        is_all_work = bool(settled) and settled <= guards - self._partial
         return Interior(thread, self._first, self._last, is_all_work)
 
 

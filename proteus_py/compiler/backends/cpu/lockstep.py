@@ -4,16 +4,21 @@ LLVM vectorizes only innermost loops, and may not reorder a sum of floats, so a 
 in a loop would wait for each addition in turn. If all threads take the same branches, they can
 share the branches and whatever else does not depend on x. The rest is written out for each
 thread, in its own order, and LLVM packs the copies into vectors.
+
+Nor does LLVM vectorize a loop that a check may leave. Threads in step share the check's branch:
+all fail if one does, before any of them has used its value.
 """
 
+import functools
 from collections.abc import Set
 
-from ....ir import Builder, Function, Instruction, Value
+from ....ir import Builder, Function, Instruction, Module, Value
 from ....ir.types import DOUBLE, FLOAT
 from ...analysis.effects import Effects, effects_of, is_outside_call
 from ...analysis.loops import Loop, find_loops
 from ...analysis.ranges import Ranges
 from ...analysis.uniformity import uniformity
+from .checks import Check, checks_in, is_failure
 
 LANES = 8
 _MOST_INSTRUCTIONS = 400
@@ -22,7 +27,8 @@ _LONGEST_UNROLLED = 256  # LLVM may unroll a shorter loop, and then vectorize ac
 
 def _is_personal(each: Instruction) -> bool:
     """Whether threads must not share it, nor change its order."""
-    return is_outside_call(each) or bool(effects_of(each) & (Effects.STACK | Effects.ORDERED))
+    is_ordered = bool(effects_of(each) & (Effects.STACK | Effects.ORDERED))
+    return (is_outside_call(each) or is_ordered) and not is_failure(each)
 
 
 def _is_long_sum(loop: Loop, ranges: Ranges, varying: Set[Value]) -> bool:
@@ -32,13 +38,21 @@ def _is_long_sum(loop: Loop, ranges: Ranges, varying: Set[Value]) -> bool:
     )
 
 
-def _gains(thread: Function, varying: Set[Value]) -> bool:
+def _gains(thread: Function, varying: Set[Value], has_checks: bool) -> bool:
     ranges = Ranges(thread)
     loops = find_loops(ranges.dominance)
     # A loop that stores is better vectorized along its own counter.
-    return any(_is_long_sum(loop, ranges, varying) for loop in loops) and not any(
+    is_held_up = has_checks or any(_is_long_sum(loop, ranges, varying) for loop in loops)
+    return is_held_up and not any(
         each.opcode == "store" for loop in loops for block in loop.blocks for each in block
     )
+
+
+def _passed(check: Check, lanes: list[dict[Value, Value]], module: Module) -> Value:
+    """The condition with which all lanes go on together."""
+    build, opcode = Builder.before(module, check.branch), "and" if check.passes_if else "or"
+    own = (lane[check.branch.operands[0]] for lane in lanes)
+    return functools.reduce(functools.partial(build.binary, opcode), own)
 
 
 def run_in_lockstep(thread: Function) -> bool:
@@ -47,8 +61,10 @@ def run_in_lockstep(thread: Function) -> bool:
     x, instructions = thread.parameters[0], thread.instructions()
     if len(instructions) > _MOST_INSTRUCTIONS or any(map(_is_personal, instructions)):
         return False
-    found = uniformity(thread, [x])
-    if found.diverges or not _gains(thread, found.varying):
+    all_checks = checks_in(thread)
+    found = uniformity(thread, [x], agreed={check.branch for check in all_checks})
+    checks = [check for check in all_checks if check.branch.operands[0] in found.varying]
+    if found.diverges or not _gains(thread, found.varying, bool(checks)):
         return False
     build = Builder.at_entry(thread)
     lanes: list[dict[Value, Value]] = [
@@ -60,6 +76,8 @@ def run_in_lockstep(thread: Function) -> bool:
         lane[each] = each.block.insert(copy, before=each)
     for lane, _, copy in copies:
         copy.set_operands([lane.get(operand, operand) for operand in copy.operands])
+    for check in checks:
+        check.branch.set_operand(0, _passed(check, lanes, thread.module))
     for each in varying:
         each.erase()
     return True

@@ -8,6 +8,7 @@ from ....ir.types import I64, I128
 from ...analysis.dominators import dominance
 from ...analysis.effects import is_outside_call
 from ...analysis.loops import find_loops
+from .checks import is_failure
 from .interior import Interior, find_interior, is_whole_row
 from .lockstep import LANES, run_in_lockstep
 from .prefetch import PREFETCH_HINT
@@ -47,7 +48,8 @@ class _Row:
         self._accesses = module.metadata.add([], is_distinct=True)
         # Threads are independent, which the vectorizer may rely on unless they reuse a stack.
         self._is_independent = not any(
-            each.opcode == "alloca" or is_outside_call(each) for each in thread.instructions()
+            each.opcode == "alloca" or (is_outside_call(each) and not is_failure(each))
+            for each in thread.instructions()
         )
         self._has_many_rows = bool(thread.parameters[1].users)
 

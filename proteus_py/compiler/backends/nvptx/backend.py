@@ -22,6 +22,7 @@ from . import native_code, operations
 from .approximations import hide_operands
 from .directives import Bounds, with_directives
 from .errata import avoid_errata
+from .failures import defer_failures, share_failures
 from .instructions import select_instructions
 from .jitlink import linker_at
 from .libdevice import link_libdevice
@@ -69,9 +70,18 @@ class Nvptx(Backend):
     def fold_launch(self, module: ir.Module, shape: Shape) -> None:
         native_code.fold_launch(module, shape)
 
+    def prepare(self, kernel: Kernel) -> None:
+        tuning = kernel.tuning
+        unrolls = tuning.unroll != "less" and LEVELS[tuning.effort].most_unrolled is None
+        if not kernel.code.has_function("__assertfail"):
+            return
+        for function in kernel.code.ir.definitions:
+            defer_failures(function, unrolls)
+
     def finish(self, code: Code) -> None:
         for function in code.ir.definitions:
             select_instructions(function)
+            share_failures(function)
 
     def emit(self, kernel: Kernel) -> Compiled:
         text, tuning, declared = str(kernel.code), kernel.tuning, kernel.declared

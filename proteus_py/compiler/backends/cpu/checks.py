@@ -1,0 +1,27 @@
+"""Finds the checks in the code of a thread: the branches of which one side only fails."""
+
+from typing import NamedTuple
+
+from ....ir import Block, Call, Function, Instruction
+
+
+class Check(NamedTuple):
+    branch: Instruction
+    passes_if: bool  # the outcome of the condition with which the thread goes on
+
+
+def is_failure(each: Instruction | None) -> bool:
+    return isinstance(each, Call) and each.callee.name == "proteus_fail"
+
+
+def _only_fails(block: Block) -> bool:
+    return is_failure(block.first)
+
+
+def checks_in(thread: Function) -> list[Check]:
+    return [
+        Check(block.terminator, passes_if=_only_fails(sides[1]))
+        for block in thread.blocks
+        if block.terminator.opcode == "br"
+        and sorted(map(_only_fails, sides := block.successors)) == [False, True]
+    ]
