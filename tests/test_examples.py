@@ -11,7 +11,7 @@ from pages import PAGES
 from programs import run_program
 from toolchains import PATH, ROOT, require, run
 
-from proteus_py.cache.entries import VERDICT
+from proteus_py.cache.entries import RESULT
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if page.program(True) or page.steps(True)]
 FOR_A_GPU = [name for name in WITH_EXAMPLES if re.search(r"`\w+ gpu\n|gpu_avail", PAGES[name].text)]
@@ -58,13 +58,13 @@ def test_what_a_page_would_launch_on_a_gpu_compiles(name, tmp_path, fake_library
 
 
 @pytest.mark.parametrize("name", ["first-steps", "embedding", "loading"])
-def test_examples_hold_when_the_cache_has_code_but_no_verdict(name, tmp_path, cache_dir):
+def test_examples_hold_when_the_cache_has_code_but_no_tuning_result(name, tmp_path, cache_dir):
     if name in NEED_CLANG:
         require("clang++-22")
     program = tmp_path / "page.py"
     program.write_text(f"{PAGES[name].program()}pj.wait()\nprint('done')")
     assert run_program(program, PROTEUS_JIT="auto")[-1] == "done"
-    for path in list(cache_dir.rglob(f"*.{VERDICT}")):
+    for path in list(cache_dir.rglob(f"*.{RESULT}")):
         path.unlink()
     assert run_program(program, PROTEUS_JIT="auto")[-1] == "done"
 

@@ -126,7 +126,7 @@ def main() -> None:
         _print("compile", times, cases)
     if set(options.parts) != {"compile"}:
         with tempfile.TemporaryDirectory() as folder:
-            pj.configure(jit="tune", cache_dir=folder)  # no earlier verdict is taken on trust
+            pj.configure(jit="tune", cache_dir=folder)  # no earlier result is taken on trust
             _run_on_gpu(options, cases, gpu, target)
 
 

@@ -19,7 +19,7 @@ from ..core.job import Compiled
 from ..core.packing import pack
 from . import entries
 from .claims import Claim
-from .entries import CODE, VERDICT
+from .entries import CODE, RESULT
 from .eviction import make_room
 from .folder import Folder, Trust, open_folder
 
@@ -83,12 +83,12 @@ class DiskCache:
     def store(self, key: str, compiled: Compiled, name: str = "", target: str = "") -> None:
         self.write(key, CODE, compiled, name, target)
 
-    def load_verdict(self, key: str) -> bytes | None:
-        verdict: bytes | None = self.read(key, VERDICT)
-        return verdict
+    def load_result(self, key: str) -> bytes | None:
+        result: bytes | None = self.read(key, RESULT)
+        return result
 
-    def store_verdict(self, key: str, verdict: bytes) -> None:
-        self.write(key, VERDICT, verdict)
+    def store_result(self, key: str, result: bytes) -> None:
+        self.write(key, RESULT, result)
 
     def check_may_compile(self, name: str) -> None:
         if self._forbid_compile:

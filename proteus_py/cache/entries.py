@@ -7,15 +7,15 @@ from .. import _runtime
 from ..core.job import Compiled
 from ..core.packing import unpack
 
-CODE, VERDICT, TOOLCHAIN, HISTORY, CLAIM, TEMPORARY = "pjc", "pjv", "pjt", "pjh", "claim", "tmp"
-KINDS = {CODE: "code", VERDICT: "verdict", TOOLCHAIN: "toolchain", HISTORY: "history"}
+CODE, RESULT, TOOLCHAIN, HISTORY, CLAIM, TEMPORARY = "pjc", "pjv", "pjt", "pjh", "claim", "tmp"
+KINDS = {CODE: "code", RESULT: "verdict", TOOLCHAIN: "toolchain", HISTORY: "history"}
 TALLY = "proteus-py.tally"
 MOST_BYTES = 256 << 20
 
 SHARD_NAME = re.compile("[0-9a-f]{2}")
 FILE_NAME = re.compile(r"([0-9a-f]{64})\.(?:(pjc|pjv|pjt|pjh)|(?:[0-9a-f]{16}\.)?(?:claim|tmp))")
 
-_VALUES: dict[str, type] = {CODE: Compiled, VERDICT: bytes, TOOLCHAIN: dict, HISTORY: dict}
+_VALUES: dict[str, type] = {CODE: Compiled, RESULT: bytes, TOOLCHAIN: dict, HISTORY: dict}
 
 
 def members_of(payload: bytes | None, suffix: str) -> tuple[Any, ...] | None:

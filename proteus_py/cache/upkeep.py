@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from ..core.config import settings
 from ..core.errors import CacheError, ConfigError
 from . import eviction
-from .entries import CODE, KINDS, TALLY, TEMPORARY, VERDICT, decode
+from .entries import CODE, KINDS, RESULT, TALLY, TEMPORARY, decode
 from .eviction import File, Progress
 from .folder import Folder, Trust, open_folder
 
@@ -88,7 +88,7 @@ def info(folder: Place = None, *, progress: Progress | None = None) -> Info:
     return Info(
         _path(folder),
         sum(file.suffix == CODE for file in files),
-        sum(file.suffix == VERDICT for file in files),
+        sum(file.suffix == RESULT for file in files),
         sum(file.size for file in files),
         settings().cache_max_bytes,
         tuple(map(str, settings().cache_layers)),

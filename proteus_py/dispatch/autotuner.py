@@ -87,7 +87,7 @@ class Autotuner(_runtime.Autotuner):
 
     def prepare(self, stream: int) -> None:
         """Returns once some code can run."""
-        _live.add(self)
+        _live[self] = None
         self._prepare(stream)
 
     def _keep(self, index: int, name: str, built: Specialization) -> _Summary:
@@ -169,12 +169,12 @@ class Autotuner(_runtime.Autotuner):
 
     def _read_result(self) -> bytes | None:
         with contextlib.suppress(ProteusError):  # it is only measured again
-            return self._disk.load_verdict(self._key)
+            return self._disk.load_result(self._key)
         return None
 
     def _write_result(self, result: bytes) -> None:
         with contextlib.suppress(ProteusError):
-            self._disk.store_verdict(self._key, result)
+            self._disk.store_result(self._key, result)
 
     def _note_settled(self, winner: str, reason: str) -> None:
         constants = constants_line(self._candidates.folded.values)
@@ -182,7 +182,7 @@ class Autotuner(_runtime.Autotuner):
 
     def retire(self) -> None:
         """Its constants will not be asked for again, so it would never settle."""
-        _live.discard(self)
+        _live.pop(self, None)
 
     @property
     def choice(self) -> Choice | None:
@@ -192,39 +192,24 @@ class Autotuner(_runtime.Autotuner):
         return Choice(folded.constants, values=folded.values, **json.loads(self._ranking()))
 
 
-class _Live:
-    """The autotuners that are still in use, oldest first."""
-
-    def __init__(self) -> None:
-        self._members: weakref.WeakValueDictionary[int, Autotuner] = weakref.WeakValueDictionary()
-
-    def add(self, tuner: Autotuner) -> None:
-        self._members[id(tuner)] = tuner
-
-    def discard(self, tuner: Autotuner) -> None:
-        self._members.pop(id(tuner), None)
-
-    def __contains__(self, tuner: Autotuner) -> bool:
-        return id(tuner) in self._members
-
-    def all(self) -> list[Autotuner]:
-        return [tuner for each in self._members.valuerefs() if (tuner := each()) is not None]
-
-
-_live = _Live()
-live_tuners = _live.all
+_live: weakref.WeakKeyDictionary[Autotuner, None] = weakref.WeakKeyDictionary()
 tuners: MemoryCache[tuple[str, int, bool], Autotuner] = MemoryCache(MOST_KEPT)
 
 
+def live_tuners() -> list[Autotuner]:
+    """Those that are still in use, oldest first. Other threads may add more meanwhile."""
+    return [tuner for each in _live.keyrefs() if (tuner := each()) is not None]
+
+
 def _store_results() -> None:
-    for tuner in _live.all():
+    for tuner in live_tuners():
         tuner._conclude()
 
 
 def forget_tuners() -> None:
     _store_results()
     tuners.clear()
-    for tuner in _live.all():
+    for tuner in live_tuners():
         tuner.retire()
 
 
@@ -233,8 +218,8 @@ def finish() -> None:
     """At exit. Compiles get a moment to end, and what has ended is stored."""
     lifetime = time.monotonic() - _STARTED
     background.drop_deferred()
-    background.wait(max((tuner._grace(lifetime) for tuner in _live.all()), default=0))
-    for upgrade in (each for tuner in _live.all() for each in tuner._upgrades):
+    background.wait(max((tuner._grace(lifetime) for tuner in live_tuners()), default=0))
+    for upgrade in (each for tuner in live_tuners() for each in tuner._upgrades):
         with contextlib.suppress(ProteusError):  # it is only tried again
             upgrade.note_exit()
     background.close()
@@ -247,7 +232,7 @@ def finish() -> None:
 
 def _after_fork() -> None:
     """A child has neither the threads that compile nor the GPU's events."""
-    for tuner in _live.all():
+    for tuner in live_tuners():
         tuner._upgrades.clear()
         tuner._abandon()
 

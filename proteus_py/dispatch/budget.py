@@ -36,7 +36,7 @@ def _note_for(order: Order) -> str:
 def _noted_effort(order: Order) -> str | None:
     """None if the build is not known to pass the budget, and empty if no effort is left."""
     disk, key = disk_cache(), _note_for(order)
-    stored = disk.load_verdict(key)
+    stored = disk.load_result(key)
     return _passed.get((disk.folder, key), None if stored is None else stored.decode())
 
 
@@ -58,7 +58,7 @@ def obtain_within_budget(
     except OverBudgetError as error:
         disk, key, lower = disk_cache(), _note_for(order), error.over_budget.lower_effort
         _passed[disk.folder, key] = lower
-        disk.store_verdict(key, lower.encode())
+        disk.store_result(key, lower.encode())
         if not lower:
             raise
         return obtain_within_budget(

@@ -20,7 +20,7 @@ class Upgrade:
     def __init__(self, order: Order) -> None:
         self._name, self._disk, self._start = order.job.code.name, disk_cache(), time.monotonic()
         self._key = hashlib.sha256(f"unfinished {order.key}".encode()).hexdigest()
-        self._note = self._disk.load_verdict(self._key) or b""
+        self._note = self._disk.load_result(self._key) or b""
         self._has_begun = self._has_ended = False
 
     @property
@@ -39,12 +39,12 @@ class Upgrade:
         if self._has_ended:
             return
         if not self._too_short:
-            self._disk.store_verdict(self._key, b"%d" % (1e3 * (time.monotonic() - self._start)))
+            self._disk.store_result(self._key, b"%d" % (1e3 * (time.monotonic() - self._start)))
         elif self._has_begun:
             # Runs have grown longer, and the next may finish if it begins at once.
-            self._disk.store_verdict(self._key, b"0")
+            self._disk.store_result(self._key, b"0")
         elif not self._note.endswith(_TOLD):
-            self._disk.store_verdict(self._key, self._note + _TOLD)
+            self._disk.store_result(self._key, self._note + _TOLD)
             background.note_failure(
                 f"the upgrade of {self._name}",
                 f"{self._name} runs on its quick build, since this program ends before the full "

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "verdict.h"
-
 /* A thorough search goes on for some launches before it waits for its builds, so that those of
    several kernels overlap. */
 enum { LAUNCHES_BEFORE_WAIT = 24 };

@@ -1,7 +1,5 @@
 #include "ranking.h"
 
-#include "verdict.h"
-
 static const double CLEARLY_SLOWER = 1.05;
 
 static bool has_twin(const pj_tuning_result *v, int index) {

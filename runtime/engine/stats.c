@@ -8,7 +8,6 @@
 #include "../support/json.h"
 #include "identity.h"
 #include "timeline.h"
-#include "verdict.h"
 
 static void add_counts(pj_totals *sum, const pj_counters *counters) {
     uint64_t hits = pj_counted(counters, PJ_MEMORY_HIT);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "../engine/verdict.h"
 #include "../support/stack.h"
 #include "background.h"
 #include "cache.h"

@@ -2,8 +2,6 @@
 
 #include <structmember.h>
 
-#include "../engine/verdict.h"
-
 /* The host of one call. Each of its functions calls the method of the same name. */
 typedef struct {
     pj_host host;

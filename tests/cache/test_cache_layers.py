@@ -57,9 +57,9 @@ def test_forbidding_compiles_proves_a_cache_warm(program, warm):
     assert len(code_files(warm)) == 1
 
 
-def test_a_verdict_of_this_site_outranks_that_of_a_layer(tmp_path, cache_dir):
-    DiskCache(tmp_path / "layer", 1 << 20).store_verdict(key_of(1), b"shipped")
+def test_a_tuning_result_of_this_site_outranks_that_of_a_layer(tmp_path, cache_dir):
+    DiskCache(tmp_path / "layer", 1 << 20).store_result(key_of(1), b"shipped")
     disk = DiskCache(cache_dir, 1 << 20, [tmp_path / "layer"])
-    assert (disk.load_verdict(key_of(1)), disk.load(key_of(1))) == (b"shipped", None)
-    disk.store_verdict(key_of(1), b"measured")
-    assert disk.load_verdict(key_of(1)) == b"measured"
+    assert (disk.load_result(key_of(1)), disk.load(key_of(1))) == (b"shipped", None)
+    disk.store_result(key_of(1), b"measured")
+    assert disk.load_result(key_of(1)) == b"measured"

@@ -63,8 +63,8 @@ def test_a_use_saves_an_entry_and_a_wrong_clock_does_not(filled):
     assert numbers_in(filled) == [1, 2, 3, 9, 10]
 
 
-def test_verdicts_are_evicted_like_code(filled):
-    DiskCache(filled, 1 << 30).store_verdict(key_of(0), b"generic")
+def test_tuning_results_are_evicted_like_code(filled):
+    DiskCache(filled, 1 << 30).store_result(key_of(0), b"generic")
     age(path_of(filled, 0, "pjv"), 99 * DAY)
     DiskCache(filled, 30_000).store(key_of(10), code_of(10))
     assert pj.cache.info().verdicts == 0

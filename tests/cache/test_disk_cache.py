@@ -120,16 +120,16 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(cache_dir):
 
 def test_an_entry_appears_whole_or_not_at_all(cache_dir):
     disk, key = DiskCache(cache_dir, 1 << 20), "0" * 64
-    disk.store_verdict(key, b"old")
+    disk.store_result(key, b"old")
     (path,) = cache_dir.glob("*/*")
     with path.open("rb") as reader:
         old = path.read_bytes()
-        disk.store_verdict(key, b"newer")
+        disk.store_result(key, b"newer")
         assert reader.read() == old != path.read_bytes()
     path.unlink()
     (path / "obstacle").mkdir(parents=True)
     with pytest.warns(pj.ProteusWarning, match="Directory not empty"):
-        disk.store_verdict(key, b"newest")
+        disk.store_result(key, b"newest")
     assert list(cache_dir.glob("*/*")) == [path]
 
 

@@ -85,7 +85,7 @@ def test_the_key_for_a_gpu_changes_with_each_of_its_tools(tmp_path, monkeypatch,
     assert os.fsencode(paths[tool]) in [path for path, *_ in toolchain.fingerprints("sm_90")]
 
 
-def test_native_verdicts_are_entries_like_any_other(clang, sources, tmp_path, cache_dir):
+def test_native_tuning_results_are_entries_like_any_other(clang, sources, tmp_path, cache_dir):
     flags = ("-D_GNU_SOURCE", "-I", ROOT / "runtime" / "program")
     proteus_cc(clang, *flags, sources / "verdicts.c", "-o", tmp_path / "verdicts")
     disk, digest = DiskCache(cache_dir, 1 << 20), key_of(1)
@@ -95,8 +95,8 @@ def test_native_verdicts_are_entries_like_any_other(clang, sources, tmp_path, ca
         result = run(tmp_path / "verdicts", sys.executable, digest, *new, **variables)
         return result.stdout + result.stderr
 
-    assert (verdict(), verdict("folded"), disk.load_verdict(key)) == ("", "folded", b"folded")
-    disk.store_verdict(key, b"generic")
+    assert (verdict(), verdict("folded"), disk.load_result(key)) == ("", "folded", b"folded")
+    disk.store_result(key, b"generic")
     (path,) = cache_dir.glob("*/*.pjv")
     assert (verdict(), pj.cache.info().verdicts) == ("generic", 1)
     path.write_bytes(path.read_bytes()[:-1] + b"x")

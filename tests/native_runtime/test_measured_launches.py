@@ -61,20 +61,20 @@ def test_a_register_cap_can_win_where_the_fold_loses(play):
     assert "n=3" in (last := play(CAP_WINS, 1).last) and last.endswith("registers=128")
 
 
-def test_a_verdict_holds_for_one_model_of_gpu(play):
+def test_a_tuning_result_holds_for_one_model_of_gpu(play):
     play(FOLD_WINS)
     assert play(FOLD_WINS, 1).events == 0
     assert play(FOLD_LOSES, MODEL="Another").choice["winner"] == "generic"
     assert play(FOLD_WINS, 1).choice["winner"] == "folded"
 
 
-def test_a_key_that_follows_many_fleeting_ones_finds_its_verdict_at_its_second_launch(play):
+def test_a_key_that_follows_many_fleeting_ones_finds_its_tuning_result_at_its_second_launch(play):
     play(FOLD_WINS)
     run = play(FOLD_WINS, 2, "late_key")
     assert run.first == "generic" and run.last.startswith("n=3 ")
 
 
-def test_a_damaged_verdict_is_measured_again(play, cache_dir):
+def test_a_damaged_tuning_result_is_measured_again(play, cache_dir):
     play(FOLD_WINS)
     for path in cache_dir.glob("*/*.pjv"):
         path.write_bytes(path.read_bytes()[:-1])

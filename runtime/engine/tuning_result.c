@@ -1,4 +1,4 @@
-#include "verdict.h"
+#include "tuning_result.h"
 
 #include <inttypes.h>
 #include <pthread.h>
