@@ -21,6 +21,7 @@ from .guards import (
     is_fixed,
     watch,
     watch_attribute,
+    watch_class,
     watch_test,
     watched_builtin,
     watched_item,
@@ -75,6 +76,16 @@ def watch_function(e: Emitter, function: FunctionType) -> None:
         watched_item(e, defaults, name)
 
 
+def _watch_fields(e: Emitter, record: object) -> None:
+    """object.__setattr__ changes even a frozen dataclass."""
+    names = field_names(type(record))
+    if all(getattr(record, name) is getattr(record, name) for name in names):
+        for name in names:
+            watch_attribute(e, record, name)
+    else:  # a descriptor makes a new object each time
+        watch(e, id(record), lambda: _snapshot(record))
+
+
 def capture(e: Emitter, value: Any, name: str, path: str = "") -> Value:
     """A Python object as a constant. An explanation calls it `path`, or else `name`."""
     if not e.definition.is_ours:
@@ -95,6 +106,7 @@ def _constant(e: Emitter, value: Any, name: str) -> Value:
 
 def _capture(e: Emitter, value: Any, name: str) -> Value:
     class_ = type(value)
+    watch_class(e, value)
     if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
         return _array(e, value, name)
     if isinstance(value, np.void) and value.dtype.names:
@@ -111,6 +123,8 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if isinstance(value, tuple | list | set | frozenset):
         kind = class_ if field_names(class_) else tuple
         return make_tuple((_constant(e, item, name) for item in value), kind)
+    if is_frozen_dataclass(class_):
+        _watch_fields(e, value)
     if is_frozen_dataclass(class_) or class_ is range or class_ is slice:
         return make_tuple(
             (_constant(e, getattr(value, n), name) for n in field_names(class_)), class_

@@ -95,6 +95,12 @@ def watched_answer(e: Emitter, question: Callable[..., object], *objects: object
     return answer
 
 
+def watch_class(e: Emitter, value: object) -> None:
+    """Python lets an object of the user's be given another class."""
+    if not (isinstance(value, _IMMUTABLE) or _is_library_class(type(value))):
+        watch_attribute(e, value, "__class__")
+
+
 def watch_member(e: Emitter, class_: type, name: str) -> None:
     """A notebook's user may give a class another method."""
     if not _is_library_class(class_):
