@@ -140,7 +140,7 @@ class Specialization:
     def _load(self, device: int, stream: int) -> _runtime.Executable:
         code, compiled = self._code, self._compiled
         if self.target == CPU:
-            sizes = (compiled.shared_bytes, code.stack_bytes)
+            sizes = (compiled.shared_bytes, max(code.stack_bytes, compiled.stack_bytes or 0))
             return _runtime.load_cpu(
                 self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
             )

@@ -4,6 +4,7 @@ That IR is the code of one thread, and names no target. The back end supplies a 
 and the `proteus.*` functions that it calls.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -73,6 +74,19 @@ def _known(job: Job) -> Iterator[Known]:
             is_table = parameter.type == "ptr"
             where = Where.COPY if is_table else Where.VALUE
             yield Known(number, where, fact.constant, is_table=is_table)
+
+
+def _local_bytes(module: ir.Module) -> int:
+    """The stack that the locals of all functions take together, as far as their sizes are fixed."""
+    layout = ir.DataLayout(module)
+    return sum(
+        layout.size(each.element) * math.prod(getattr(n, "value", 1) for n in each.operands)
+        + each.align
+        for function in module.definitions
+        if function.mentions("alloca")
+        for each in function.instructions()
+        if each.opcode == "alloca"
+    )
 
 
 class PythonImporter(Importer):
@@ -145,6 +159,8 @@ class PythonImporter(Importer):
         # On a GPU, a callee may have shared memory of its own.
         if not (is_mixed and kernel.code.context.is_gpu):
             compiled = replace(compiled, shared_bytes=shared_layout(self._job)[1])
+        if is_mixed and code.blockwise and not kernel.code.context.is_gpu:
+            compiled = replace(compiled, stack_bytes=_local_bytes(kernel.code.view))
         names = [each.name for each in kernel.code.view.functions] if is_mixed else []
         calls = sum(not name.startswith(("llvm.", "proteus_")) for name in names) > 1
         brief = code.is_function and not compiled.has_loops and not calls
