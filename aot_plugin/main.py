@@ -56,11 +56,11 @@ def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     if os.path.basename(words[0]) == "proteus-cc" and words[1:]:
         _run(words[1:], defines)
     elif words[0] == "--bundle":
-        from .bundling import write_bundle_file
+        from .driver.bundling import write_bundle_file
 
         write_bundle_file(words[1:])
     elif words[0].partition("=")[0] == "--auto":
-        from .command import GUESS_ALL, GUESS_KERNELS
+        from .toolchain.command import GUESS_ALL, GUESS_KERNELS
 
         define = {"--auto": GUESS_KERNELS, "--auto=all": GUESS_ALL}.get(words[0])
         if not define or not words[1:] or words[1].startswith("-"):
@@ -72,7 +72,7 @@ def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     elif words[0].startswith("-"):
         print(_answer(words[0]))
     else:
-        from .wrapper import wrap
+        from .driver.wrapper import wrap
 
         wrap(words, defines)
 

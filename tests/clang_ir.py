@@ -2,8 +2,8 @@
 
 import toolchains
 
-from aot_plugin.extraction import CLANG_FLAGS
-from aot_plugin.extraction.unit import extract
+from aot_plugin.extraction import CLANG_FLAGS, functions
+from proteus_py.ir import parse_module
 
 HEADER = "#include <proteus/JitInterface.h>\n"
 JIT = '-DJIT(...)=__attribute__((annotate("jit", ##__VA_ARGS__)))'
@@ -23,6 +23,10 @@ def ir_of(source, *flags, language="c++", base=CLANG_FLAGS):
     options = [*_LANGUAGES[language], f"-I{toolchains.INCLUDE}", JIT, "-O2", *base, *flags]
     text = f'{HEADER}#line 1 "app.src"\n{source}'
     return toolchains.run(clang, *options, "-S", "-emit-llvm", "-", "-o-", input=text).stdout
+
+
+def extract(text, *linked, **options):
+    return functions.extract(parse_module(text), *linked, **options)
 
 
 def by_name(extracted):

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from proteus_py import ir
 from proteus_py.core.errors import ProteusError
 from proteus_py.core.native import Declined, NativeCode
 
-from ..clang import find_clang
 from ..messages import BuildError, unreadable, warn_placed
-from ..unit import Unit
-from . import is_relocatable
-from .linking import DevicePart, as_built, device_part, pack_parts
+from ..sources.unit import Unit
+from ..toolchain.clang import find_clang
+from .device_link import DevicePart, as_built, device_part, pack_parts
 from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, refusal, variables_in
 from .nvcc import Plan, nvcc_side_run, plan_of
 from .objects import is_elf
@@ -25,7 +25,7 @@ from .registration import Variant, register
 from .side_run import NoDeviceCode, SideRun, clang_side_runs, device_ir
 
 if TYPE_CHECKING:
-    from ..extraction.unit import Extracted
+    from ..extraction.functions import Extracted
 
 # A build system already fills the machine, and each run takes as much memory as a compile.
 _SIDE_RUNS_AT_ONCE = 2
@@ -37,16 +37,15 @@ class _Device:
     """What the side run found for one architecture."""
 
     run: SideRun
-    ir: str
+    module: ir.Module
     kernels: tuple["Extracted", ...]
 
 
 def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool) -> _Device:
-    ir = device_ir(run, unit.scratch)
+    module = device_ir(run, unit.scratch)
     if not is_annotated:
-        return _Device(run, ir, ())
-    from ..extraction.ir_text import Module
-    from ..extraction.unit import extract
+        return _Device(run, module, ())
+    from ..extraction.functions import extract
     from .attributes import directives_in_ir
 
     def with_modes(found: "Extracted") -> "Extracted":
@@ -54,15 +53,15 @@ def _read_device(run: SideRun, unit: Unit, is_annotated: bool, standalone: bool)
         return replace(found, code=code and as_built(code, run))
 
     try:
-        declared = directives_in_ir(Module(ir)) if standalone else {}
+        declared = directives_in_ir(module) if standalone else {}
         kernels = extract(
-            ir, standalone=standalone, guess=lambda _: unit.is_guessed, declared=unit.declared()
+            module, standalone=standalone, guess=lambda _: unit.is_guessed, declared=unit.declared()
         )
     except ProteusError:
         raise
     except Exception as fault:
         raise NoDeviceCode(unreadable(fault)) from None
-    return _Device(run, ir, tuple(map(with_modes, kernels)))
+    return _Device(run, module, tuple(map(with_modes, kernels)))
 
 
 class _Embedding:
@@ -70,7 +69,7 @@ class _Embedding:
 
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.is_relocatable = is_relocatable(unit.command)
+        self.is_relocatable = unit.command.is_relocatable
         # A file without annotations is here only for the kernels of others that may call it.
         self.is_annotated = not self.is_relocatable or unit.is_annotated
         self.clang = unit.command.compiler[-1]
@@ -116,9 +115,9 @@ class _Embedding:
         matcher: Matcher
         if self.plan:
             passes = self.plan.passes
-            matcher = NvccMatcher(passes, passes[index], device.ir, self.unit.scratch)
+            matcher = NvccMatcher(passes, passes[index], device.module, self.unit.scratch)
         else:
-            matcher = ClangMatcher(elf, device.ir)
+            matcher = ClangMatcher(elf, device.module)
 
         waiting, directives = {}, {}
         for found in device.kernels:
@@ -133,11 +132,11 @@ class _Embedding:
         if not self.is_relocatable:
             return
 
-        variables: dict[str, Address | None] = dict.fromkeys(variables_in(device.ir))
+        variables: dict[str, Address | None] = dict.fromkeys(variables_in(device.module))
         for symbol in variables:
             with suppress(Unmatched):
                 variables[symbol] = replace(matcher.variable(symbol), owner=owner)
-        part = device_part(device.run, device.ir, waiting, variables, matcher.captures)
+        part = device_part(device.run, device.module, waiting, variables, matcher.captures)
         part = replace(part, directives=directives)
         if part.defines or waiting:
             self.parts.append(part)
@@ -174,6 +173,7 @@ class _Embedding:
 
 
 def embed_kernels(unit: Unit, output: Path, build: Callable[[Sequence[str]], None]) -> None:
+    """`build` runs the user's compiler with some more flags, and leaves the object at `output`."""
     embedding = _Embedding(unit)
     pool = ThreadPoolExecutor(_SIDE_RUNS_AT_ONCE)
     try:
@@ -196,6 +196,7 @@ def _for_own_gpus(unit: Unit) -> Unit:
 
 
 def device_code(unit: Unit) -> list[NativeCode]:
+    """The kernels of a file for a bundle, for each architecture of a command of clang's."""
     try:
         runs = clang_side_runs(_for_own_gpus(unit), standalone=True)
         devices = [_read_device(run, unit, is_annotated=True, standalone=True) for run in runs]

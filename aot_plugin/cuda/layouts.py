@@ -10,18 +10,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
-from proteus_py.core.ir_syntax import spelled
+from proteus_py import ir
 
 from ..extraction.debug_info import DebugInfo
-from ..extraction.ir_text import Module, references
-from ..unit import marked_path
+from ..sources.unit import marked_path
 
 # For each file and line, the members of the lambdas that start there, in nvcc's order.
 Captures = Mapping[str, Sequence[Sequence[str]]]
 
-_TYPE_FIELDS = re.compile(r"\b(?:baseType|elements|templateParams|types?|var|value): (!\d+)")
-_DESCRIBED = re.compile(r"#dbg_\w+\(.*?, (!\d+), !DIExpression|^(?:define |@).* !dbg (!\d+)", re.M)
-_STRUCT = re.compile(r'%"?(?:struct|class|union)\.(?:[^"\n]*?::)?(\w+)(?=[.", )])')
+_TYPE_FIELDS = ("baseType", "elements", "templateParams", "type", "types", "var", "value")
+_DESCRIBING = ("DISubprogram", "DILocalVariable", "DIGlobalVariableExpression")
+_STRUCT = re.compile(r'%"?(?:struct|class|union)\.(?:.*?::)?(\w+)(?:[.", )]|$)')
 _HOLDERS = {f"DW_TAG_{tag}" for tag in ("member", "pointer_type", "reference_type", "array_type")}
 
 
@@ -55,40 +54,36 @@ def _reached(start: Iterable[str], step: Callable[[str], set[str]]) -> set[str]:
 
 
 class Layouts:
-    def __init__(self, module: Module, captures: Captures) -> None:
+    def __init__(self, module: ir.Module, captures: Captures) -> None:
         self._module, self._debug, self._captures = module, DebugInfo(module), captures
-        self._uses, self._parts = cache(self._symbols_in), cache(self._nodes_in)
-        self._names, self._is_doubtful = cache(self._types_in), cache(self._may_differ)
+        self._metadata, self._parts = module.metadata, cache(self._nodes_in)
+        self._named, self._is_unportable = cache(self._named_by), cache(self._may_differ)
 
-    def _text(self, symbol: str) -> str:
-        if function := self._module.functions.get(symbol):
-            return "\n".join(function.lines)
-        return self._module.lines[self._module.variable_lines[symbol]]
-
-    def _symbols_in(self, symbol: str) -> set[str]:
-        return {used for used, _ in references(self._text(symbol))}
-
-    def _types_in(self, symbol: str) -> tuple[set[str], set[str]]:
-        """The nodes of debug info that it leads to, and the names of the structs in its IR."""
-        text = self._text(symbol)
-        return set(map("".join, _DESCRIBED.findall(text))), set(_STRUCT.findall(text))
+    def _named_by(self, symbol: str) -> tuple[set[str], set[str], set[str]]:
+        """The globals that it uses, the nodes that describe it, and the structs in its IR."""
+        names = ir.names_in(self._module.symbol(symbol))
+        return (
+            {ir.syntax.unquoted(name[1:]) for name in names if name[0] == "@"},
+            {name for name in names if name[0] == "!" and self._metadata.kind(name) in _DESCRIBING},
+            {n[1] for name in names if name in self._module.types and (n := _STRUCT.match(name))},
+        )
 
     def _nodes_in(self, node: str) -> set[str]:
-        metadata = self._module.metadata
-        text = metadata.get(node, "")
-        if text.startswith("!{"):  # a class's methods count only where they are called
-            items = re.findall(r"!\d+", text)
-            return {item for item in items if "!DISubprogram(" not in metadata.get(item, "")}
-        owner = self._debug.fields(node).get("scope", "") if "!DISubprogram(" in text else ""
-        is_method = "!DICompositeType(" in metadata.get(owner, "")
-        return {*_TYPE_FIELDS.findall(text), *[owner] * is_method}
+        metadata = self._metadata
+        if not (kind := metadata.kind(node)):  # a class's methods count only where they are called
+            items = (item for item in metadata.operands(node) if item in metadata)
+            return {item for item in items if metadata.kind(item) != "DISubprogram"}
+        fields = self._debug.fields(node)
+        owner = fields.get("scope", "") if kind == "DISubprogram" else ""
+        types = (fields[name] for name in _TYPE_FIELDS if fields.get(name) in metadata)
+        return {*types, *[owner] * (metadata.kind(owner) == "DICompositeType")}
 
     @cached_property
     def _cast_to(self) -> dict[str, set[str]]:
         """The structs in casts, by name. Debug info lists them only for the whole file."""
         debug, found = self._debug, defaultdict(set)
-        for unit in self._module.node_items("!llvm.dbg.cu"):
-            for type_ in self._module.node_items(debug.fields(unit).get("retainedTypes", "")):
+        for unit in self._metadata.operands("!llvm.dbg.cu"):
+            for type_ in self._metadata.operands(debug.fields(unit).get("retainedTypes", "")):
                 struct = debug.bare(debug.pointee(type_) or type_)
                 found[debug.fields(struct).get("name", "").partition("<")[0]].add(struct)
         return found
@@ -101,9 +96,9 @@ class Layouts:
         return debug.fields(debug.bare(fields.get("baseType", ""))).get("name") == "long double"
 
     def _types_of(self, kernel: str) -> set[str]:
-        named = [self._names(symbol) for symbol in _reached([spelled(kernel)], self._uses)]
-        nodes = _reached((node for described, _ in named for node in described), self._parts)
-        for name in set[str]().union(*(structs for _, structs in named)):
+        named = list(map(self._named, _reached([kernel], lambda symbol: self._named(symbol)[0])))
+        nodes = _reached((node for _, described, _ in named for node in described), self._parts)
+        for name in set[str]().union(*(structs for _, _, structs in named)):
             if nodes.isdisjoint(cast := self._cast_to.get(name, set())):
                 nodes |= _reached(cast, self._parts)
         return nodes
@@ -125,16 +120,17 @@ class Layouts:
     def difference(self, kernel: str) -> str | None:
         """Why the kernel with this symbol has to stay generic, if it does."""
         debug, nodes = self._debug, self._types_of(kernel)
-        doubtful = sorted(filter(self._is_doubtful, nodes))
-        if not all(map(debug.is_closure, doubtful)):
+        unportable = sorted(filter(self._is_unportable, nodes))
+        if not all(map(debug.is_closure, unportable)):
             return (
                 "it can reach a long double in memory, which has 16 bytes for nvcc and 8 for "
                 "clang. Use double"
             )
-        own = debug.fields(self._module.functions[spelled(kernel)].subprogram or "")
+        function = self._module.function(kernel)
+        own = debug.fields(function.subprogram if function else "")
         given = _reached([own.get("type", ""), own.get("templateParams", "")], self._parts)
-        others = list(map(self._members, doubtful))
-        for closure in doubtful:
+        others = list(map(self._members, unportable))
+        for closure in unportable:
             is_own = closure not in given and debug.fields(closure).get("scope") in nodes
             if not self._is_alike(closure, others, is_own):
                 return (

@@ -11,8 +11,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..options import group_options
-from ..unit import marked_path
+from ..sources.unit import marked_path
+from ..toolchain.options import group_options
 from .side_run import output_of, remapped
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"([ \d]*)$', re.MULTILINE)

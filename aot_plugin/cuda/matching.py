@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from proteus_py import ir
 from proteus_py.core.directives import unknown_directive
-from proteus_py.core.ir_syntax import unescape
 from proteus_py.core.packing import packable
 
 from .nvcc import DevicePass
@@ -21,15 +21,13 @@ from .objects import sections
 from .side_run import NoDeviceCode, output_of
 
 if TYPE_CHECKING:
-    from ..extraction.unit import Extracted
+    from ..extraction.functions import Extracted
     from .layouts import Captures
 
 # With relocatable device code, both compilers make static names unique to their file.
 _FILE_TAG = re.compile(r"__(intern|static)__[0-9a-f]+$")
 _NVCC_FILE_TAG = re.compile(r"__nv_static_(\d+)_")
-_GLOBAL = re.compile(r'^(?:define [^@\n]*)?@(?:"([^"]*)"|([-\w$.]+))(?:\(| = )', re.MULTILINE)
-_EXTERN = re.compile(r'^@"?([^" ]+)"? = external ', re.MULTILINE)
-_VARIABLE = re.compile(r'^@"?([^" ]+)"? = (?!external )[\w ]*addrspace\([14]\)', re.MULTILINE)
+_GLOBAL_AND_CONSTANT_MEMORY = (1, 4)
 
 
 class Unmatched(Exception):
@@ -58,9 +56,14 @@ class Matcher(Protocol):
     def variable(self, symbol: str) -> Address: ...
 
 
-def variables_in(ir: str) -> list[str]:
-    """Those that the IR defines in global or constant memory."""
-    return [unescape(symbol) for symbol in _VARIABLE.findall(ir)]
+def variables_in(module: ir.Module) -> list[str]:
+    """Those that it defines in global or constant memory."""
+    variables = (each for each in module.variables if not _is_external(each))
+    return [v.name for v in variables if v.type.address_space in _GLOBAL_AND_CONSTANT_MEMORY]
+
+
+def _is_external(variable: ir.Variable | None) -> bool:
+    return variable is not None and variable.linkage == "external" and not variable.is_defined
 
 
 def _demangle(symbols: Iterable[str], scratch: Path) -> dict[str, str]:
@@ -95,7 +98,7 @@ class ClangMatcher:
 
     captures: "Captures | None" = None
 
-    def __init__(self, elf: bytes, ir: str) -> None:
+    def __init__(self, elf: bytes, module: ir.Module) -> None:
         strings = [
             os.fsdecode(string)
             for name, data in sections(elf)
@@ -103,7 +106,7 @@ class ClangMatcher:
             for string in data.split(b"\0")
         ]
         self._registered = {_FILE_TAG.sub("", string): string for string in strings}
-        self._external = set(map(unescape, _EXTERN.findall(ir)))
+        self._module = module
         self._has_entries = b"\0.offloading.entry." in elf
 
     def _address(self, name: str) -> Address:
@@ -118,7 +121,7 @@ class ClangMatcher:
         return ""
 
     def variable(self, symbol: str) -> Address:
-        if symbol in self._external:
+        if _is_external(self._module.variable(symbol)):
             return Address(symbol, "linked")
         if name := self._registered.get(_FILE_TAG.sub("", symbol)):
             return self._address(name)
@@ -146,8 +149,9 @@ def refusal(found: "Extracted", name: str, reason: Unmatched) -> str:
 class NvccMatcher:
     """Compares demangled names with those that nvcc registers, which it left in its own files."""
 
-    def __init__(self, passes: Sequence[DevicePass], device: DevicePass, ir: str, scratch: Path):
-        from ..extraction.ir_text import Module
+    def __init__(
+        self, passes: Sequence[DevicePass], device: DevicePass, module: ir.Module, scratch: Path
+    ):
         from .attributes import directives_in_ir, directives_in_ptx
         from .layouts import Layouts, captures_in
 
@@ -162,19 +166,18 @@ class NvccMatcher:
             ptx = kept(device, "-o") if device.value("-o").endswith(".ptx") else ""
         except (OSError, ValueError):
             raise NoDeviceCode("nvcc did not leave the list of its kernels") from None
-        module = Module(ir)
         self.captures: Captures | None = captures
         self._layouts = Layouts(module, captures)
         self._in_ptx, self._in_ir = directives_in_ptx(ptx), directives_in_ir(module)
         kernels = re.findall(r"__cudaRegisterEntry\([^;]*, (\w+), [^,;]*\);", stubs)
         variables = re.findall(r"__cudaRegisterVariable\(\w+, __shadow_var\((\w+),", stubs)
-        ours = {unescape(quoted or bare) for quoted, bare in _GLOBAL.findall(ir)}
+        ours = {each.name for each in (*module.definitions, *module.variables)}
         ours = {symbol for symbol in ours if re.fullmatch(r"[\w$]+", symbol)}
         self._names = _demangle({*kernels, *variables, *ours}, scratch)
         self._kernels = _by_name(kernels, self._names)
         self._variables = _by_name(variables, self._names)
         self._ours = _by_name(ours, self._names)
-        self._external = set(_EXTERN.findall(ir))
+        self._module = module
 
     def _match(self, symbol: str, theirs: dict[str, set[str]]) -> str | None:
         name = self._names.get(symbol, "")
@@ -210,7 +213,7 @@ class NvccMatcher:
         return directives
 
     def variable(self, symbol: str) -> Address:
-        if symbol in self._external:
+        if _is_external(self._module.variable(symbol)):
             return Address(symbol, "linked")
         if name := self._match(symbol, self._variables):
             return Address(name)

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..command import flatten
-from ..options import group_options
-from ..unit import Unit
+from ..sources.unit import Unit
+from ..toolchain.command import flatten
+from ..toolchain.options import group_options
 from .macros import nvcc_view
 from .side_run import (
     KEEP_ATTRIBUTES,

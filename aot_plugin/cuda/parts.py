@@ -1,4 +1,4 @@
-"""Finds what relocatable objects carry for the link: see linking.py. Every link runs this."""
+"""Finds what relocatable objects carry for the link: see device_link.py. Every link runs this."""
 
 import mmap
 import os

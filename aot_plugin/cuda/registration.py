@@ -10,7 +10,7 @@ from pathlib import Path
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import Declined, NativeCode
 
-from ..unit import Unit
+from ..sources.unit import Unit
 from .matching import Address
 from .parts import WAITING, framed
 from .side_run import output_of

@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..command import flatten
+from proteus_py import ir
+
 from ..extraction import CLANG_FLAGS
 from ..installation import CLANG_CUDA_FLAGS
-from ..options import split_words
-from ..unit import Unit
+from ..sources.unit import Unit
+from ..toolchain.command import flatten
+from ..toolchain.options import split_words
 
 # These would write files beside the user's, or instrument the code for a library that is not there.
 _SIDE_EFFECTS = re.compile(
@@ -116,18 +118,19 @@ def clang_side_runs(unit: Unit, standalone: bool = False) -> list[SideRun]:
     return runs
 
 
-def _with_statics_joined(ir: str) -> str:
+def _join_statics(module: ir.Module) -> None:
     """In relocatable code clang tags a static variable once it sees that host code uses it. Device
     code that came earlier in the file is left with the name that has no tag and no definition."""
-    for name, tag in re.findall(r"^@(\w+)(__static__[0-9a-f]+) = ", ir, re.MULTILINE):
-        ir = re.sub(rf"(?m)^@{name} = external .*\n", "", ir)
-        ir = re.sub(rf"@{name}(?![\w.$])", f"@{name}{tag}", ir)
-    return ir
+    for variable in module.variables:
+        tagged = re.fullmatch(r"(\w+)__static__[0-9a-f]+", variable.name)
+        if tagged and (untagged := module.variable(tagged[1])) and not untagged.is_defined:
+            module.merge(untagged, variable.name)
 
 
-def device_ir(run: SideRun, scratch: Path) -> str:
+def device_ir(run: SideRun, scratch: Path) -> ir.Module:
     path = scratch / f"device.{run.architecture}.ll"
     output_of(
         [*run.words, "-o", os.fspath(path)], f"clang cannot compile it for {run.architecture}"
     )
-    return _with_statics_joined(path.read_text("latin-1"))
+    _join_statics(module := ir.parse_module(path.read_text("latin-1")))
+    return module

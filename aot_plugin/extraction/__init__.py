@@ -1,7 +1,7 @@
 """From clang's IR of a translation unit to the code of its annotated functions.
 
-`unit.extract` is the way in, and `dispatch.add_dispatch` rewrites a host unit. This module holds
-what is needed before them, and imports neither, so that a file with no annotation loads no LLVM.
+`functions.extract` is the way in, and `dispatch.add_dispatch` rewrites a host unit. This module
+holds what is needed before them, so that a file with no annotation loads no LLVM.
 """
 
 import re

@@ -8,41 +8,27 @@ addresses at the call, and a kernel's launch compares the allocations.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, cached_property
 
 from proteus_py import ir
+from proteus_py.compiler.analysis.addresses import Addresses
+from proteus_py.compiler.analysis.effects import may_write_through, written_memory
 from proteus_py.core.native import CType, Fold
 
-from .excerpt import SYMBOL, Excerpt
-from .intervals import Arithmetic, Interval, Intervals, Term, Unbounded, bits_of, constant, steps_of
-from .ir_text import Function, Module
+from .excerpt import Excerpt
+from .runtime_bounds import Arithmetic, Interval, Intervals, Term, Unbounded, bits_of, constant
+from .stub import Stub, copied_type
+from .writes import DERIVING, FILLS, MayChange
 
 _MOST_CALLS = 300  # that are followed; their number can grow exponentially with their depth
 _PRIVATE_SPACES = (3, 5)  # a GPU's shared and local memory
-_DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze")
-_HARMLESS_CALLS = frozenset(
-    [
-        "printf",
-        "vprintf",
-        "fprintf",
-        "puts",
-        "fputs",
-        "putchar",
-        "fputc",
-        "fwrite",
-        "fflush",
-        "free",
-    ]
-) | {"malloc", "calloc", "aligned_alloc", "__assertfail", "__cxa_allocate_exception"}
+_HARMLESS_CALLS = {
+    *("printf", "vprintf", "fprintf", "puts", "fputs", "putchar", "fputc", "fwrite", "fflush"),
+    *("malloc", "calloc", "aligned_alloc", "free", "__assertfail", "__cxa_allocate_exception"),
+}
 _HARMLESS_FAMILIES = (
-    "__ockl_printf",
-    "__ockl_fprintf",
-    "llvm.lifetime",
-    "llvm.assume",
-    "llvm.prefetch",
-    "llvm.stack",
-    "_Zn",
-    "_Zd",
+    *("__ockl_printf", "__ockl_fprintf", "_Zn", "_Zd"),
+    *("llvm.lifetime", "llvm.assume", "llvm.prefetch", "llvm.stack"),
 )
 _SELF_CONTAINED = ("llvm.", "__nv_", "__ocml_", "__ockl_", "__mul", "__div", "__proteus_")
 # What alias analysis calls the types that can hold no other.
@@ -52,10 +38,6 @@ _KINDS = {
 }
 
 _Kind = tuple[str, int]  # "float", "int" or "pointer", and a size
-
-
-class MayChange(Exception):
-    """The text says how."""
 
 
 @dataclass(eq=False)
@@ -97,7 +79,7 @@ class _Write:
                 continue
             if isinstance(value, ir.Parameter) and (given := frame.argument(value)):
                 waiting.append(given)
-            elif isinstance(value, ir.User) and opcode in (*_DERIVING, "phi", "select"):
+            elif isinstance(value, ir.User) and opcode in DERIVING:
                 waiting += [(frame, v) for v in value.operands if v.type.kind == "pointer"]
             elif isinstance(value, ir.Call) and "__proteus_shared" in value.callee.name:
                 waiting.append((frame, value.arguments[0]))
@@ -140,35 +122,22 @@ def _kinds_in(type_: CType) -> frozenset[_Kind] | None:
     return frozenset([(kind, type_.size)]) if is_known else None
 
 
-def _written_memory(call: ir.Call) -> tuple[bool, bool]:
-    """Whether it may write through its arguments, and whether it may write elsewhere."""
-    declared = getattr(call.callee, "attributes", ir.NO_ATTRIBUTES)
-    effects = (declared + call.attributes).get("memory", "readwrite")
-    modes = {
-        place.strip(): "write" in mode
-        for place, _, mode in (part.rpartition(":") for part in effects.split(","))
-    }
-    elsewhere = modes.get("", False)
-    return modes.get("argmem", elsewhere), elsewhere
-
-
 class Aliases:
     def __init__(
-        self, simplified: Module, function: Function, excerpt: Excerpt, is_fortran: bool = False
+        self, entry: ir.Function, stub: Stub, excerpt: Excerpt, is_fortran: bool = False
     ) -> None:
-        """`function` is the one in the unit, whose arguments the stub has."""
-        self._module, self._is_fortran = ir.parse_module("\n".join(simplified.lines)), is_fortran
-        self._arguments = [argument.name for argument in function.header.arguments]
+        """`entry` is the excerpt's, simplified. The checks go into the stub."""
+        self._module, self._stub, self._is_fortran = entry.module, stub, is_fortran
         self._variables = {ours: theirs for theirs, ours in excerpt.imports.items()}
-        self._layout, self.math = ir.DataLayout(self._module), Arithmetic()
-        entry = self._module.function(SYMBOL)
-        assert entry
+        self._layout, self._pointers = ir.DataLayout(self._module), Addresses(self._module)
+        self.math = Arithmetic(stub.build)
+        self._read = cache(lambda type_, *at: stub.build.load(type_, stub.address_in(*at), 1))
         self._entry, self._calls = _Frame(entry), 0
         self._obstacles: list[str] = []  # what may change any memory
         self._writes = list(self._writes_in(self._entry))
         self._intervals: dict[_Frame, Intervals] = {}
         self._loaded: list[_Region] = []  # the bounds rest on what these held at the call
-        self._checked: list[str] = []
+        self._checked: set[ir.Value] = {ir.TRUE}
 
     def _kind(self, access: ir.Instruction) -> _Kind | None:
         metadata = self._module.metadata
@@ -194,11 +163,11 @@ class Aliases:
     def _writes_by(self, frame: _Frame, call: ir.Call) -> Iterator[_Write]:
         callee = call.callee
         name = callee.name if isinstance(callee, ir.Function) else ""
-        through_arguments, elsewhere = _written_memory(call)
+        through_arguments, elsewhere = written_memory(call)
         is_last = call.next is not None and call.next.opcode == "unreachable"
         if is_last or name in _HARMLESS_CALLS or name.startswith(_HARMLESS_FAMILIES):
             return
-        if name.startswith(("llvm.memcpy", "llvm.memmove", "llvm.memset")):
+        if name.startswith(FILLS):
             yield _Write(frame, call.arguments[0], call.arguments[2])
             return
         if isinstance(callee, ir.Function) and callee.is_defined:
@@ -218,14 +187,8 @@ class Aliases:
             elsewhere = bool(callee.code) and "{memory}" in callee.constraints and not is_device
         if elsewhere and not name.startswith(_SELF_CONTAINED):
             self._obstacles.append("calls code that cannot be seen from this file")
-        declared = [each.attributes for each in getattr(callee, "parameters", ())]
         for number, argument in enumerate(call.arguments if through_arguments else ()):
-            said = {*call.argument_attributes[number], *(declared[number:] or [()])[0]}
-            if argument.type.scalar.kind == "pointer" and not said & {
-                "readonly",
-                "readnone",
-                "byval",
-            }:
+            if argument.type.scalar.kind == "pointer" and may_write_through(call, number):
                 yield _Write(frame, argument, None)
 
     def _may_reach(self, write: _Write, region: _Region) -> bool:
@@ -247,12 +210,17 @@ class Aliases:
             )
         return self._intervals[frame].of(value)
 
-    def _name_in_stub(self, value: ir.Value) -> str:
+    def _in_stub(self, value: ir.Value) -> ir.Value:
         if value in (own := self._entry.function.parameters):
-            return self._arguments[own.index(value)]
-        if isinstance(value, ir.Variable) and value.spelling in self._variables:
-            return self._variables[value.spelling]
+            return self._stub.parameters[own.index(value)]
+        if isinstance(value, ir.Variable) and value.name in self._variables:
+            return self._stub.module.globals[self._variables[value.name]]
         raise Unbounded
+
+    def _base_and_offset(self, pointer: ir.Value) -> tuple[ir.Value, int]:
+        if not (found := self._pointers.fixed(pointer)):
+            raise Unbounded
+        return found
 
     def _leaf(self, frame: _Frame, value: ir.Value) -> Interval:
         if isinstance(value, ir.Parameter) and frame.caller:
@@ -260,22 +228,19 @@ class Aliases:
                 raise Unbounded
             return self._of(*given)
         if not isinstance(value, ir.Instruction):
-            return self.math.given(value.type.text, self._name_in_stub(value))
-        root, offset = steps_of(self._layout, value.address)
+            return self.math.given(self._in_stub(value))
+        root, offset = self._base_and_offset(value.address)
         while isinstance(root, ir.Parameter) and (given := frame.argument(root)):
-            frame, (root, more) = given[0], steps_of(self._layout, given[1])
+            frame, (root, more) = given[0], self._base_and_offset(given[1])
             offset += more
-        name, size = self._name_in_stub(root), bits_of(value.type) // 8
+        pointer, size = self._in_stub(root), bits_of(value.type) // 8
         if not value.is_plain_access or not self._is_readable(value, root, offset + size):
             raise Unbounded
-        emit, kind = self.math.emit, self._kind(value)
-        # What is absent is not used, so any bytes will do in its place.
-        at = emit(f"getelementptr i8, ptr {name}, i64 {offset}")
-        at = emit(f"select i1 {emit(f'icmp eq ptr {name}, null')}, ptr @proteus.unit, ptr {at}")
-        start = self.math.add(self.math.given("ptr", name), constant(offset))
+        kind, start = self._kind(value), self.math.add(self.math.given(pointer), constant(offset))
         addresses = self._bytes_at(start, constant(size))
         self._loaded.append(_Region(root, frozenset([kind]) if kind else None, addresses))
-        return self.math.given(value.type.text, emit(f"load {value.type}, ptr {at}, align 1"))
+        # What is absent is not used, so any bytes will do in its place.
+        return self.math.given(self._read(value.type, pointer, offset))
 
     def _is_readable(self, load: ir.Instruction, root: ir.Value, end: int) -> bool:
         """Whether the stub may read what the function perhaps would not have."""
@@ -304,33 +269,38 @@ class Aliases:
                         raise
         assert region.addresses
         for low, high in map(self.math.union, filter(None, extents.values())):
-            below = self.math.at_most(Term(high.name, high.number + 1), region.addresses.low)
-            above = self.math.at_most(region.addresses.high, Term(low.name, low.number - 1))
-            self.math.conditions.append(self.math.emit(f"or i1 {below}, {above}"))
+            below = self.math.at_most(Term(high.value, high.number + 1), region.addresses.low)
+            above = self.math.at_most(region.addresses.high, Term(low.value, low.number - 1))
+            self.math.conditions.append(self.math.binary("or", below, above))
 
-    def protect_place(self, fold: Fold, slot: str, count_slot: str) -> None:
-        """For Fortran, whose stub gives the runtime the value and its count at these addresses."""
+    def protect_place(self, fold: Fold) -> None:
+        """For Fortran, whose stub has the addresses of the value and its count."""
         math, own = self.math, self._entry.function.parameters
+        passed, load = self._stub.passed, self._stub.build.load
         assert fold.place
         name = fold.place.root
         if not (root := own[name] if isinstance(name, int) else self._module.variable(name)):
             return
-        start = math.given("ptr", math.emit(f"load ptr, ptr {slot}") if fold.indirect else slot)
+        slot = passed[fold.argument]
+        start = math.given(load(ir.types.PTR, slot) if fold.indirect else slot)
         count = constant(fold.count)
         if fold.count_argument >= 0:
-            count = math.given("i64", math.emit(f"load i64, ptr {count_slot}"))
+            count = math.given(load(ir.types.I64, passed[fold.count_argument]))
         addresses = self._bytes_at(start, math.scale(count, fold.type.size))
         self._check(_Region(root, None, addresses, is_folded=True))
 
     def _bytes_at(self, start: Interval, size: Interval) -> Interval:
-        return self.math.add(start, Interval(Term(""), self.math.add(size, constant(-1)).high))
+        return self.math.add(start, Interval(Term(None), self.math.add(size, constant(-1)).high))
 
     def _check(self, region: _Region) -> None:
         try:
             self._keep_apart(region)
             for loaded in self._loaded:  # which grows meanwhile
                 self._keep_apart(loaded)
-            self._checked += self.math.conditions
+            for condition in self.math.conditions:
+                if condition not in self._checked:
+                    self._checked.add(condition)
+                    self._stub.may_fold = self.math.binary("and", self._stub.may_fold, condition)
         finally:
             # The next region may use none of these bounds, and then needs none of their conditions.
             self._intervals, self._loaded, self.math.conditions = {}, [], []
@@ -351,14 +321,8 @@ class Aliases:
         """The argument of a kernel that holds this pointer, and its offset there."""
         own, offset = self._entry.function.parameters, 0
         if isinstance(root, ir.Instruction) and root.opcode == "load":
-            root = root.address
-            while True:
-                root, step = steps_of(self._layout, root)
-                offset += step
-                if not (isinstance(root, ir.Instruction) and root.opcode == "addrspacecast"):
-                    break
-                root = root.operands[0]
-            if not {"byval", "byref"}.intersection(getattr(root, "attributes", ())):
+            root, offset = self._base_and_offset(root.address)
+            if not (isinstance(root, ir.Parameter) and copied_type(root)):
                 raise Unbounded
         if root not in own:
             raise Unbounded
@@ -382,9 +346,3 @@ class Aliases:
                 self._check(region)
             return fold
         raise MayChange("the function writes to memory that may be the same")
-
-    def check(self) -> tuple[tuple[str, ...], str]:
-        """Lines for the stub, and the value that is true if the call leaves the folds alone."""
-        conditions = [each for each in dict.fromkeys(self._checked) if each != "true"]
-        is_safe = reduce(lambda a, b: self.math.emit(f"and i1 {a}, {b}"), conditions, "true")
-        return tuple(self.math.lines) if conditions else (), is_safe

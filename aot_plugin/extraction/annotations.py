@@ -2,39 +2,58 @@
 
 import json
 import os
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from proteus_py import ir
 from proteus_py.core.errors import CompileError
-from proteus_py.core.ir_syntax import split_list, unescape, value_of
 
 from . import Declared
 from .debug_info import DebugInfo, Location
-from .ir_text import Module, references
-
-_TABLE = "@llvm.global.annotations"
 
 
-@dataclass(frozen=True)
-class Annotation:
+class Annotation(NamedTuple):
     location: Location
     indices: tuple[int, ...]  # of parameters, counted from 1
     is_lost: bool = False  # clang dropped it, and the source does not tell enough to restore it
 
 
-def _string(module: Module, operand: str) -> str | None:
-    for symbol, _ in references(operand):
-        if symbol in module.variable_lines:
-            text = re.fullmatch(r'c"(.*)\\00"', module.variable(symbol).initializer)
-            return unescape(text[1]) if text else None
-    return None
+def _pointee(pointer: ir.Value) -> ir.Value | None:
+    variable = next(ir.globals_in(pointer), None)
+    return variable.initializer if isinstance(variable, ir.Variable) else None
 
 
-def _index(module: Module, operand: str, location: Location) -> int:
-    if re.fullmatch(r"i\d+ -?\d+", operand):
-        return int(value_of(operand))
-    text = _string(module, operand)
+def _string(pointer: ir.Value) -> str | None:
+    data = text.data if isinstance(text := _pointee(pointer), ir.Literal) else None
+    return data[:-1].decode(errors="replace") if data and data[-1] == 0 else None
+
+
+def _fields(value: ir.Value | None) -> Sequence[ir.Value]:
+    """Those of a constant struct, or the elements of an array of structs."""
+    if isinstance(value, ir.Composite):
+        return value.operands
+    return [ir.literal(type_, "0") for type_ in value.type.elements] if value else ()
+
+
+def annotation_table(
+    module: ir.Module,
+) -> Iterator[tuple[ir.Global, str, Location, Sequence[ir.Value]]]:
+    """The subject, text, place and arguments of each annotation."""
+    table = module.variable("llvm.global.annotations")
+    for subject, text, file, line, arguments in map(_fields, _fields(table and table.initializer)):
+        location = Location(_string(file) or "<unknown>", int(line.spelling))
+        yield (
+            next(ir.globals_in(subject)),
+            _string(text) or "",
+            location,
+            _fields(_pointee(arguments)),
+        )
+
+
+def _index(argument: ir.Value, location: Location) -> int:
+    if isinstance(argument, ir.Integer) and argument.type is not ir.types.I1:
+        return argument.value
+    text = _string(argument)
     try:
         index = json.loads(text or "")["arg"]
     except (ValueError, KeyError, TypeError):
@@ -48,36 +67,21 @@ def _index(module: Module, operand: str, location: Location) -> int:
     return index
 
 
-def _indices(module: Module, operand: str, location: Location) -> tuple[int, ...]:
-    for symbol, _ in references(operand):
-        values = module.variable(symbol).initializer
-        if values == "zeroinitializer":
-            return (0,)
-        return tuple(_index(module, item, location) for item in split_list(values, 1)[0])
-    return ()
-
-
-def find_annotations(module: Module) -> dict[str, Annotation]:
-    """Several on one function add up."""
-    if _TABLE not in module.variable_lines:
-        return {}
+def find_annotations(module: ir.Module) -> dict[str, Annotation]:
+    """By each function's symbol. Several on one function add up."""
     annotations: dict[str, Annotation] = {}
-    for entry in split_list(module.variable(_TABLE).initializer, 1)[0]:
-        subject, text, file, line, arguments = split_list(entry, entry.index("} {") + 3)[0]
-        symbol = references(subject)[0][0]
-        if symbol not in module.functions or _string(module, text) != "jit":
-            continue
-        location = Location(_string(module, file) or "<unknown>", int(value_of(line)))
-        earlier = annotations[symbol].indices if symbol in annotations else ()
-        indices = {*earlier, *_indices(module, arguments, location)}
-        annotations[symbol] = Annotation(location, tuple(sorted(indices)))
+    for subject, text, location, arguments in annotation_table(module):
+        if isinstance(subject, ir.Function) and text == "jit":
+            earlier = annotations[subject.name].indices if subject.name in annotations else ()
+            indices = {*earlier, *(_index(each, location) for each in arguments)}
+            annotations[subject.name] = Annotation(location, tuple(sorted(indices)))
     return annotations
 
 
 def restore_annotations(
     annotations: dict[str, Annotation],
     declared: Sequence[Declared],
-    module: Module,
+    module: ir.Module,
     debug: DebugInfo,
 ) -> None:
     """Adds those that are in the source and that clang has left out of the IR."""
@@ -85,12 +89,12 @@ def restore_annotations(
         # Flags such as -fdebug-prefix-map change the folders that debug info names.
         places = {(os.path.basename(file), line) for file, line in definitions}
         candidates = {}
-        for symbol, function in module.functions.items() if places else ():
-            if function.subprogram and (name in symbol or name.startswith("operator")):
+        for function in module.functions if places else ():
+            if (name in function.name or name.startswith("operator")) and function.subprogram:
                 at, own = debug.location(function.subprogram), debug.fields(function.subprogram)
                 is_named = f"{own.get('name')}<".startswith(f"{name}<")
                 if is_named and (os.path.basename(at.file), at.line) in places:
-                    candidates[symbol] = at
+                    candidates[function.name] = at
         if indices is not None and len(definitions) == 1:
             for symbol, at in candidates.items():
                 kept = annotations.get(symbol, Annotation(at, ()))

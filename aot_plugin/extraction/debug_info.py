@@ -3,14 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
-from proteus_py.core.ir_syntax import unescape
+from proteus_py import ir
 from proteus_py.core.native import CType
 
-from .ir_text import Module
-
-_FIELD = re.compile(r'(\w+): (?:"([^"]*)"|([^,)]*))')
 _PLACE_IN_NAME = re.compile(r"\((lambda|(?:unnamed|anonymous)(?: \w+)?) at .*?:\d+:\d+\)")
 _SUGAR = {f"DW_TAG_{tag}" for tag in ("typedef", "template_alias")} | {
     f"DW_TAG_{tag}_type" for tag in ("const", "volatile", "restrict", "atomic")
@@ -20,6 +18,7 @@ _POINTERS = {
     "DW_TAG_reference_type": "reference",
     "DW_TAG_rvalue_reference_type": "reference",
 }
+_STRINGS = ("name", "filename", "directory")
 _STRUCTS = ("DW_TAG_structure_type", "DW_TAG_class_type")
 _ENCODINGS = {
     "DW_ATE_boolean": "bool",
@@ -33,8 +32,7 @@ _ENCODINGS = {
 VOID = "null"
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     file: str
     line: int
 
@@ -42,8 +40,7 @@ class Location:
         return f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     name: str  # empty for a base class
     offset: int
     type: str
@@ -54,15 +51,16 @@ class Member:
 class DebugInfo:
     """A type or a scope is named by its node, such as "!12"."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: ir.Module) -> None:
+        self._metadata = module.metadata
         self._fields: dict[str, dict[str, str]] = {}
         self._c_types: dict[tuple[str, bool], CType] = {}
 
     def fields(self, node: str) -> dict[str, str]:
         if node not in self._fields:
-            found = _FIELD.findall(self._module.metadata.get(node, ""))
-            self._fields[node] = {key: word or unescape(text) for key, text, word in found}
+            self._fields[node] = fields = self._metadata.fields(node)
+            for key in fields.keys() & _STRINGS:
+                fields[key] = ir.syntax.unquoted_bytes(fields[key]).decode(errors="replace")
         return self._fields[node]
 
     def location(self, node: str) -> Location:
@@ -88,7 +86,7 @@ class DebugInfo:
     def signature(self, subprogram: str) -> list[str]:
         """The result's type, and then each parameter's."""
         types = self.fields(self.fields(subprogram).get("type", VOID)).get("types", VOID)
-        return self._module.node_items(types) or [VOID]
+        return self._metadata.operands(types) or [VOID]
 
     def sugar(self, type_: str) -> Iterator[dict[str, str]]:
         """The typedefs and qualifiers around a type, from the outside in."""
@@ -127,8 +125,8 @@ class DebugInfo:
         if struct.get("tag") not in _STRUCTS:
             return []
         members = []
-        for node in self._module.node_items(struct.get("elements", VOID)):
-            if not self._module.metadata[node].startswith("!DIDerivedType"):
+        for node in self._metadata.operands(struct.get("elements", VOID)):
+            if self._metadata.kind(node) != "DIDerivedType":
                 continue
             fields = self.fields(node)
             flags, start = fields.get("flags", ""), int(fields.get("offset", 0))
@@ -149,7 +147,7 @@ class DebugInfo:
 
     def parameter_names(self, subprogram: str) -> dict[int, str]:
         """By position, counted from 0. Optimized code keeps these when it loses its variables."""
-        nodes = self._module.node_items(self.fields(subprogram).get("retainedNodes", VOID))
+        nodes = self._metadata.operands(self.fields(subprogram).get("retainedNodes", VOID))
         variables = [fields for fields in map(self.fields, nodes) if "arg" in fields]
         return {int(fields["arg"]) - 1: fields.get("name", "") for fields in variables}
 

@@ -1,27 +1,24 @@
-"""Whether a kernel can run from a module of its own, apart from the rest of the program."""
+"""Whether a kernel can run from a module of its own, and what it reads of its launch."""
 
-import re
 from collections.abc import Container
 
-from proteus_py.core.ir_syntax import NAME
+from proteus_py import ir
 
-from .ir_text import Module, references
-from .undescribed import source_name
+from .without_debug_info import source_name
 
-_PROVIDED = ("@llvm.", "@__nv_", "@__nvvm_", "@__ocml_", "@__ockl_", "@__atomic_work_item_fence")
-_OF_THE_DRIVER = {"@vprintf", "@__assertfail", "@malloc", "@free"}
-_INDIRECT_CALL = re.compile(rf'^  (?:%{NAME} = )?(?:\w*tail )?call [^@"\n]*? %{NAME}\(', re.M)
+_PROVIDED = ("llvm.", "__nv_", "__nvvm_", "__ocml_", "__ockl_", "__atomic_work_item_fence")
+_OF_THE_DRIVER = {"vprintf", "__assertfail", "malloc", "free"}
 
 
-def undefined_on_device(excerpt: Module) -> list[str]:
+def undefined_on_device(excerpt: ir.Module) -> list[str]:
     return [
-        symbol
-        for symbol, function in excerpt.functions.items()
-        if not (function.is_defined or symbol.startswith(_PROVIDED) or symbol in _OF_THE_DRIVER)
+        each.name
+        for each in excerpt.functions
+        if not (each.is_defined or each.name.startswith(_PROVIDED) or each.name in _OF_THE_DRIVER)
     ]
 
 
-def obstacle_on_device(excerpt: Module, externals: Container[str] = ()) -> str | None:
+def obstacle_on_device(excerpt: ir.Module, externals: Container[str] = ()) -> str | None:
     """`externals` are left to link inputs."""
     for symbol in undefined_on_device(excerpt):
         if symbol not in externals:
@@ -29,11 +26,11 @@ def obstacle_on_device(excerpt: Module, externals: Container[str] = ()) -> str |
                 f"it calls '{source_name(symbol)}', which this file does not define; put the "
                 "definition in a header"
             )
-    uses = [use for function in excerpt.functions.values() for use in function.references]
-    for symbol in excerpt.variable_lines:
-        uses += references(excerpt.variable(symbol).initializer)
-    has_address = any(symbol in excerpt.functions and not is_call for symbol, is_call in uses)
-    if has_address or any(_INDIRECT_CALL.search(f.body) for f in excerpt.functions.values()):
+    functions = excerpt.definitions
+    addressed = [used for f in functions for used, is_call in f.direct_uses() if not is_call]
+    addressed += [used for variable in excerpt.variables for used in variable.references()]
+    has_address = any(isinstance(each, ir.Function) for each in addressed)
+    if has_address or any(each.has_indirect_call for each in functions):
         return (
             "it uses a function pointer or a virtual call, and the address of a device function "
             "holds only in the module that defines it"
@@ -41,13 +38,25 @@ def obstacle_on_device(excerpt: Module, externals: Container[str] = ()) -> str |
     return None
 
 
-def reads_block(excerpt: str) -> bool:
-    return bool(re.search(r"ntid\.|@__ockl_get_(?:local|global)_size", excerpt))
-
-
-def reads_grid(excerpt: str, axis: str) -> bool:
-    """HIP's functions take the axis as an argument, which may not be a constant yet."""
-    by_hip = rf"call .*@__ockl_get_(?:num_groups|global_size)\(i32[a-z ]* (?:%|{'xyz'.index(axis)})"
-    return f"nctaid.{axis}" in excerpt or (
-        "@__ockl_" in excerpt and bool(re.search(by_hip, excerpt))
+def _reads_register(excerpt: ir.Module, register: str) -> bool:
+    """By an intrinsic, or in inline assembly."""
+    return any(register in name for name in excerpt.globals) or any(
+        isinstance(each, ir.Call)
+        and isinstance(each.callee, ir.InlineAssembly)
+        and register in each.callee.code
+        for function in excerpt.definitions
+        for each in function.search(register)
     )
+
+
+def reads_block(excerpt: ir.Module) -> bool:
+    by_hip = excerpt.globals.keys() & {"__ockl_get_local_size", "__ockl_get_global_size"}
+    return bool(by_hip) or _reads_register(excerpt, "ntid.")
+
+
+def reads_grid(excerpt: ir.Module, axis: int) -> bool:
+    """HIP's functions take the axis as an argument, which may not be a constant yet."""
+    by_hip = map(excerpt.function, ("__ockl_get_num_groups", "__ockl_get_global_size"))
+    asked = [call.arguments[0] for each in by_hip if each for call in each.calls()]
+    may_be_asked = any(not isinstance(each, ir.Integer) or each.value == axis for each in asked)
+    return may_be_asked or _reads_register(excerpt, f"nctaid.{'xyz'[axis]}")

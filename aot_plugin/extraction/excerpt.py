@@ -2,287 +2,301 @@
 
 What has state or an identity stays the program's own, and becomes an import. The rest is copied
 under names that say nothing of the unit, so that an edit elsewhere leaves the excerpt as it was.
+Few bodies are parsed on the way, since a function may use thousands of others.
 """
 
 import re
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Container
+from typing import NamedTuple
 
-from proteus_py.core.ir_syntax import plain_name
+from proteus_py import ir
 
-from .ir_text import OPENMP_REGION, Function, Module, Variable, names_in, references, rename
-from .layout import size_of
-from .metadata import module_flags, nodes_used_by, without_debug_attachments
 from .names import source_names
-from .placeholders import is_placeholder
 from .writes import is_only_read
 
 SYMBOL = "pj_generic"
+OPENMP_REGION = ".omp_outlined"  # in the name of a function that clang made of a parallel region
 
 _LARGEST_COPY = 1 << 16  # of a constant that the program has too; each job would carry it
-_INTERPOSABLE = {"weak", "linkonce", "common", "extern_weak"}
-_LOCAL = {"private", "internal"}
-_KEEPS_ITS_NAME = ("@llvm.", "@__nv_", "@__proteus_shared_array")
+_INTERPOSABLE = ("weak", "linkonce", "common", "extern_weak")
+_BOUND_LOCALLY = {"dso_local", "hidden", "protected"}
+_KEEPS_ITS_NAME = ("llvm.", "__nv_", "__proteus_shared_array")
 _BUILTIN_VARIABLES = ("%struct.__cuda_builtin_", "%struct.__hip_builtin_", '%"struct.__HIP_Coord')
-_ZERO = re.compile(r"zeroinitializer|null|undef|0|0\.0+e\+00")
-_CLASS_TABLES = re.compile(r'@"?_ZT[VTCIS]')
+_CLASS_TABLES = ("_ZTV", "_ZTT", "_ZTC", "_ZTI", "_ZTS")
 # These name the source file, or count into the program's profile.
-_DROPPED_CALLS = re.compile(r"^  call void @llvm\.(?:var\.annotation|instrprof\.).*\n", re.M)
-_FIELD_ANNOTATIONS = re.compile(r"call ptr @llvm\.ptr\.annotation[\w.]*\((ptr [^,]+),.*")
-_SOURCE_OFFSETS = re.compile(r", !srcloc !\d+")
-_TYPE_IDENTITIES = re.compile(r'_ZTS[^"]*')
-_FLAGS_OF_THE_LINK = re.compile(r'!"(?:PIE Level|direct-access|Code Model|SDK Version|Semantic)')
+_DROPPED_CALLS = ("llvm.var.annotation", "llvm.ptr.annotation", "llvm.instrprof.")
+_FLAGS_OF_THE_LINK = ("PIE Level", "direct-access", "Code Model", "SDK Version", "Semantic")
+_MANGLED_TYPE = re.compile(r'_ZTS[^"]*')
+_PLACEHOLDER = "proteus_unlinked_"
+_SHARED_MEMORY = 3
+_ANY_BYTES = ir.types.array(0, ir.types.I8)
 
 
 class Unspecializable(Exception):
     """The function has to stay generic. The text says why, and follows "because"."""
 
 
-@dataclass(frozen=True)
-class Excerpt:
+class Excerpt(NamedTuple):
     text: str
     imports: dict[str, str]  # from the unit's symbol to the excerpt's
     names: tuple[tuple[str, str], ...]  # as in a NativeCode
 
+    def parsed(self) -> ir.Module:
+        """Each call gives a new module, which the caller may edit."""
+        return ir.parse_module(self.text)
 
-def obstacle_to_copying(module: Module, function: Function) -> str | None:
-    if "indirectbr " in function.body or "blockaddress(" in function.body:
-        return "it takes the address of a label"
-    if module.has_attribute(function, "presplitcoroutine"):
+
+def entry_of(excerpt: ir.Module) -> ir.Function:
+    entry = excerpt.function(SYMBOL)
+    assert entry
+    return entry
+
+
+def is_device(module: ir.Module) -> bool:
+    return module.triple.startswith(("nvptx", "amdgcn"))
+
+
+def is_placeholder(function: ir.Function) -> bool:
+    """Whether <proteus/link.h> leaves it for a link input to define."""
+    marker = function.module.function(_PLACEHOLDER)
+    return marker is not None and (marker, True) in function.direct_uses()
+
+
+def _has_label(value: ir.Value) -> bool:
+    return isinstance(value, ir.Composite) and (
+        value.opening == "blockaddress(" or any(map(_has_label, value.operands))
+    )
+
+
+def obstacle_to_copying(function: ir.Function) -> str | None:
+    for each in function.search("indirectbr", "blockaddress"):
+        if each.opcode == "indirectbr" or any(map(_has_label, each.operands)):
+            return "it takes the address of a label"
+    if "presplitcoroutine" in function.attributes:
         return "it is a coroutine"
-    if module.has_attribute(function, "naked"):
-        return "it is naked"
-    return None
+    return "it is naked" if "naked" in function.attributes else None
 
 
-def _may_be_replaced(module: Module, function: Function) -> bool:
-    """Whether the linker or the loader can put another body behind the calls of this one."""
-    linkage = set(function.header.linkage)
-    if linkage & _INTERPOSABLE:
-        return True
-    if linkage:  # it is local, or all of its definitions are the same
-        return False
-    # Of a shared library's other functions, clang assumes that it may inline what it sees.
-    flags = (module.metadata[flag] for flag in module_flags(module))
-    is_semantic = any('!"SemanticInterposition", i32 1' in flag for flag in flags)
-    return is_semantic or module.has_attribute(function, "noinline")
+def _drop_source_annotations(function: ir.Function) -> None:
+    for each in function.search(*_DROPPED_CALLS):
+        if each.operation.startswith(_DROPPED_CALLS):
+            each.replace_with(each.operands[0])  # a field's annotation returns its address
+            each.erase()
 
 
-def _clean_body(function: Function) -> str:
-    body = _SOURCE_OFFSETS.sub("", without_debug_attachments(function.body))
-    return _FIELD_ANNOTATIONS.sub(r"getelementptr i8, \1, i64 0", _DROPPED_CALLS.sub("", body))
+def _number_type_identities(metadata: ir.Metadata) -> None:
+    """Alias analysis names a local class after its place among the others in the unit."""
+    numbers: dict[str, int] = {}
+
+    def numbered(name: re.Match[str]) -> str:
+        return f"type {numbers.setdefault(name[0], len(numbers))}"
+
+    for node in metadata:
+        metadata.set_operands(
+            node, [_MANGLED_TYPE.sub(numbered, o) for o in metadata.operands(node)]
+        )
 
 
-def _header(function: Function, keyword: str, is_definition: bool) -> str:
-    header = function.header
-    arguments = [argument.text for argument in header.arguments] + ["..."] * header.is_variadic
-    wanted = r"#\d+| personality ptr @\S+" if is_definition else r"#\d+"
-    rest = " ".join(re.findall(wanted, header.rest))
-    return f"{keyword} {header.result} {function.symbol}({', '.join(arguments)}) {rest}"
+def _read_by_calls(variable: ir.Variable) -> ir.Function:
+    """A thread-local variable has an address in each thread, so its import is a function."""
+    module, users = variable.module, variable.users
+    variable.erase()
+    accessor = module.declare(variable.name, ir.types.PTR, [], "nounwind willreturn memory(none)")
+    accessor.result_attributes += "nonnull"
+    for user in users:
+        if not isinstance(user, ir.Instruction) or user.opcode == "phi":
+            raise Unspecializable(f"of the way it uses the thread-local variable '{variable.name}'")
+        address = ir.Builder.before(module, user).call(accessor)
+        if isinstance(user, ir.Call) and user.operation == "llvm.threadlocal.address":
+            address.result_attributes = user.result_attributes
+            user.substitute(address)
+        else:
+            user.replace_operand(variable, address)
+    return accessor
 
 
-class _Cutter:
-    def __init__(
-        self, module: Module, entry: Function, dispatched: Container[str], standalone: bool
-    ) -> None:
-        self._module, self._entry, self._dispatched = module, entry, dispatched
-        self._standalone = standalone
+class _Copier:
+    def __init__(self, entry: ir.Function, dispatched: Container[str], standalone: bool) -> None:
+        self._unit, self._dispatched, self._standalone = entry.module, dispatched, standalone
+        self._is_device, self._layout = is_device(self._unit), ir.DataLayout(self._unit)
         # Only a host function that runs inside its program shares its constants and functions.
-        self._copies_all = standalone or module.is_device
-        self._order = [entry.symbol]
-        self._addressed: set[str] = set()  # used other than by a call
-        self._bodies: dict[str, str] = {}
-        self._imports: list[str] = []
+        self._copies_all = standalone or self._is_device
+        self._is_interposed = self._unit.metadata.flag("SemanticInterposition") == "i32 1"
+        self._module = ir.Subset(self._unit)
+        self._entry = self._module.symbol(entry.name)
+        self._addressed: set[ir.Global] = set()  # used other than by a call
+        self._copied: set[ir.Global] = set()  # with their bodies or values
 
-    def _visit(self, text: str) -> None:
-        for symbol, is_call in references(text):
-            if not is_call:
-                self._addressed.add(symbol)
-            if symbol not in self._bodies:
-                self._bodies[symbol] = ""
-                self._order.append(symbol)
+    def _may_be_replaced(self, function: ir.Function) -> bool:
+        """Whether the linker or the loader can put another body behind the calls of this one."""
+        if function.linkage != "external" or _BOUND_LOCALLY.intersection(function.qualifiers):
+            return function.linkage in _INTERPOSABLE
+        # Of a shared library's other functions, clang assumes that it may inline what it sees.
+        return self._is_interposed or "noinline" in function.attributes
 
-    def _calls_entry(self, function: Function) -> bool:
+    def _calls_entry(self, function: ir.Function) -> bool:
         seen, pending = set(), [function]
         while pending:
-            for symbol, _ in pending.pop().references:
-                if symbol in self._module.functions and symbol not in seen:
-                    seen.add(symbol)
-                    pending.append(self._module.functions[symbol])
-        return self._entry.symbol in seen
+            for used, _ in pending.pop().direct_uses():
+                if isinstance(used, ir.Function) and used.name not in seen:
+                    seen.add(used.name)
+                    pending.append(used)
+        return self._entry.name in seen
 
-    def _has_usable_body(self, function: Function) -> bool:
-        if function is not self._entry and is_placeholder(function):
+    def _has_usable_body(self, function: ir.Function) -> bool:
+        original = self._unit.function(function.name)
+        if function is self._entry:
+            return True
+        if not original or not original.is_defined or is_placeholder(original):
             return False
-        if function is self._entry or self._copies_all:
-            return function.is_defined
-        if not function.is_defined or _may_be_replaced(self._module, function):
-            return False
+        if self._copies_all:
+            return True
         # An annotated callee has specializations of its own, unless each level of a recursion
         # would then ask for a new one.
-        if function.symbol in self._dispatched and not self._calls_entry(function):
+        if function.name in self._dispatched and not self._calls_entry(original):
             return False
-        return obstacle_to_copying(self._module, function) is None
+        return not self._may_be_replaced(function) and not obstacle_to_copying(function)
 
-    def _has_usable_value(self, symbol: str, variable: Variable) -> bool:
-        if not variable.initializer or variable.kind == "ifunc" or variable.is_thread_local:
+    def _has_usable_value(self, variable: ir.Variable) -> bool:
+        value = variable.initializer
+        if not value or variable.kind == "ifunc" or variable.is_thread_local:
             return False
         if variable.kind == "alias":
             return self._copies_all
         # With no program around it, nothing can replace a value that the source gives.
-        is_given = self._standalone and not _ZERO.fullmatch(variable.initializer)
+        is_given = self._standalone and not ir.is_zero(value) and value.spelling != "undef"
         if "externally_initialized" in variable.qualifiers and not is_given:
             return False
         if self._copies_all:
-            is_private = is_given or bool(_LOCAL.intersection(variable.linkage))
-            is_fixed = variable.kind == "constant" or variable.address_space == "addrspace(3) "
-            return is_fixed or (is_private and is_only_read(self._module, symbol))
+            if variable.kind == "constant" or variable.type.address_space == _SHARED_MEMORY:
+                return True
+            is_private = is_given or variable.is_local
+            return is_private and is_only_read(self._unit.globals[variable.name])
         return (
             variable.kind == "constant"
-            and size_of(self._module, variable.type) <= _LARGEST_COPY
-            and not _INTERPOSABLE.intersection(variable.linkage)
-            and not _CLASS_TABLES.match(symbol)  # which would bring every virtual function along
-            and variable.type != "%struct.ident_t"  # OpenMP's record of a line in the source
+            and self._layout.size(variable.value_type) <= _LARGEST_COPY
+            and variable.linkage not in _INTERPOSABLE
+            and not variable.name.startswith(_CLASS_TABLES)  # they lead to every virtual function
+            and variable.value_type.text != "%struct.ident_t"  # OpenMP's record of a source line
         )
 
-    def _read_thread_locals_by_calls(self, body: str) -> str:
-        """Their addresses differ between threads, so the import is a function that gives one."""
-        module = self._module
-        variables = {symbol for symbol, _ in references(body) if symbol in module.variable_lines}
-        per_thread = {symbol for symbol in variables if module.variable(symbol).is_thread_local}
-        if not per_thread:
-            return body
-        lines = []
-        for number, line in enumerate(body.split("\n")):
-            used = sorted(per_thread.intersection(names_in(line)))
-            line = re.sub(r"@llvm\.threadlocal\.address\.p0\(ptr [^@]*(@.*)\)", r"\1()", line)
-            for index, symbol in enumerate(s for s in used if f"{s}()" not in line):
-                if re.search(rf"= phi |(?:getelementptr[\w ]*|ptrtoint) \([^)]*{symbol}", line):
-                    name = plain_name(symbol)
-                    raise Unspecializable(f"of the way it uses the thread-local variable '{name}'")
-                lines.append(f"  %thread.{number}.{index} = call ptr {symbol}()")
-                line = rename(line, {symbol: f"%thread.{number}.{index}"})
-            lines.append(line)
-        return "\n".join(lines)
+    def _explore(self) -> list[ir.Global]:
+        """Returns all that the excerpt names, in the order in which it is reached."""
+        order, seen = [self._entry], {self._entry}
+        for value in order:
+            if isinstance(value, ir.Function) and self._has_usable_body(value):
+                _drop_source_annotations(value)
+                uses = [(value.personality, False)] if value.personality else []
+                uses += value.direct_uses()
+            elif isinstance(value, ir.Variable) and self._has_usable_value(value):
+                uses = [(used, False) for used in value.references()]
+            else:
+                continue
+            self._copied.add(value)
+            self._addressed.update(used for used, is_call in uses if not is_call)
+            order += dict.fromkeys(used for used, _ in uses if used not in seen)
+            seen.update(used for used, _ in uses)
+        return order
 
-    def _explore(self) -> None:
-        self._bodies[self._entry.symbol] = ""
-        for symbol in self._order:
-            if function := self._module.functions.get(symbol):
-                if self._has_usable_body(function):
-                    self._bodies[symbol] = self._read_thread_locals_by_calls(_clean_body(function))
-                    self._visit(_header(function, "define", True))
-            elif self._has_usable_value(symbol, variable := self._module.variable(symbol)):
-                self._bodies[symbol] = variable.initializer
-            self._visit(self._bodies[symbol])
-
-    def _function_text(self, function: Function) -> str:
-        symbol, body = function.symbol, self._bodies[function.symbol]
-        if not body:
-            if not self._module.is_device and not symbol.startswith("@llvm."):
-                self._imports.append(symbol)
-            is_weak = "extern_weak" in function.header.linkage
-            return _header(function, "declare extern_weak" if is_weak else "declare", False)
-        keyword = "define internal"
+    def _relink_function(self, function: ir.Function) -> bool:
+        """Gives it its linkage in the excerpt, and returns whether it is an import."""
+        personality, is_weak = function.personality, function.linkage == "extern_weak"
+        function.roles = ("personality",) if personality else ()
+        function.set_operands([personality] if personality else [])
+        function.options = {}
+        if function not in self._copied:
+            function.drop_body()
+            function.linkage = "extern_weak" if is_weak else "external"
+            return not self._is_device and not function.intrinsic
         if function is self._entry:
-            keyword = "define"
-        elif symbol in self._addressed and not (self._copies_all or OPENMP_REGION in symbol):
-            # This lets the optimizer inline the body, while the address stays the program's.
-            keyword = "define available_externally"
-            self._imports.append(symbol)
-        return f"{_header(function, keyword, True)} {{\n{body}"
+            function.linkage = "external"
+        elif function not in self._addressed or self._copies_all or OPENMP_REGION in function.name:
+            function.linkage = "internal"
+        else:  # this lets the optimizer inline the body, while the address stays the program's
+            function.linkage = "available_externally"
+        return function.linkage == "available_externally"
 
-    def _variable_text(self, symbol: str) -> str:
-        variable, value = self._module.variable(symbol), self._bodies[symbol]
-        space, type_, kind = variable.address_space, variable.type, variable.kind
-        is_shared = space == "addrspace(3) "
-        if variable.is_thread_local:
-            self._imports.append(symbol)
-            return f"declare nonnull ptr {symbol}() nounwind willreturn memory(none)"
-        if type_.startswith(_BUILTIN_VARIABLES):
-            value = "zeroinitializer"  # threadIdx and its kin have no storage, only methods
-        if kind == "alias" and value:
-            return f"{symbol} = internal alias [0 x i8], {value}"
-        if kind in ("alias", "ifunc"):
-            type_, kind = "[0 x i8]", "global"
-        if not (self._copies_all and (value or is_shared)):
-            self._imports.append(symbol)
-        if not value:
-            linkage = "extern_weak" if "extern_weak" in variable.linkage else "external"
-            kind = "global" if self._module.is_device else kind
-        elif self._copies_all:
-            linkage, kind = "internal", "global" if is_shared else "constant"
+    def _relink_variable(self, variable: ir.Variable) -> bool:
+        """The same for a variable."""
+        is_shared, is_weak = (
+            variable.type.address_space == _SHARED_MEMORY,
+            variable.linkage == "extern_weak",
+        )
+        variable.options = {key: text for key, text in variable.options.items() if key == "align"}
+        variable.attributes = ir.NO_ATTRIBUTES
+        if variable.value_type.text.startswith(_BUILTIN_VARIABLES):
+            # threadIdx and its kin have no storage, only methods.
+            variable.initializer = ir.literal(variable.value_type, "zeroinitializer")
+        elif variable not in self._copied:
+            variable.initializer = None
+        if variable.kind in ("alias", "ifunc"):
+            variable.value_type = _ANY_BYTES
+            variable.kind = "alias" if variable.initializer else "global"
+        if not variable.initializer:
+            variable.linkage = "extern_weak" if is_weak else "external"
+            variable.kind = "global" if self._is_device else variable.kind
+        elif not self._copies_all:
+            variable.linkage = "available_externally"
         else:
-            linkage = "available_externally"
-        return f"{symbol} = {linkage} {space}{kind} {type_} {value}{variable.alignment}"
+            variable.linkage = "internal"
+            if variable.kind != "alias":
+                variable.kind = "global" if is_shared else "constant"
+        return not (self._copies_all and (variable.initializer or is_shared))
 
-    def _names(self) -> dict[str, str]:
-        names = {}
-        for symbol in self._order:
-            function = self._module.functions.get(symbol)
-            variable = None if function else self._module.variable(symbol)
-            if symbol in self._imports:
-                linkage = function.header.linkage if function else variable and variable.linkage
-                is_public = not _LOCAL.intersection(linkage or ()) and not symbol.startswith('@"')
-                # The optimizer knows the C library by its names.
-                if not is_public or (variable and variable.is_thread_local):
-                    names[symbol] = f"@pj_import_{self._imports.index(symbol)}"
-            elif not symbol.startswith(_KEEPS_ITS_NAME) and (variable or self._bodies[symbol]):
-                names[symbol] = f"@pj_{'f' if function else 'v'}{len(names)}"
-        return names
+    def _keep_own_address(self, name: str) -> None:
+        """Calls stay inside the specialization, but the function's address is the program's."""
+        users = self._entry.users
+        address = self._module.add(ir.Variable(name, _ANY_BYTES))
+        for user in users:
+            is_call = isinstance(user, ir.Call) and user.callee is self._entry
+            user.replace_operand(self._entry, address)
+            if is_call:
+                user.set_operand(-1, self._entry)
 
     def cut(self) -> Excerpt:
-        self._explore()
-        functions, entry = self._module.functions, self._entry.symbol
-        parts = [
-            self._function_text(functions[symbol])
-            if symbol in functions
-            else self._variable_text(symbol)
-            for symbol in self._order
-        ]
-        has_own_address = entry in self._addressed and not self._copies_all
-        if has_own_address:
-            self._imports.append(entry)
-        names = self._names()
-        known = source_names({symbol: name for symbol, name in names.items() if symbol != entry})
-        if has_own_address:
-            parts.append(f"{entry} = external global [0 x i8]")
-        else:
-            names[entry] = f"@{SYMBOL}"
-        text = _complete(self._module, "\n".join(parts))
-        types = (name for name in dict.fromkeys(names_in(text)) if name in self._module.types)
-        names.update((name, f"%pj_t{index}") for index, name in enumerate(types))
-        imports = {symbol: names.get(symbol, symbol) for symbol in self._imports}
-        return Excerpt(rename(text, names, {entry: f"@{SYMBOL}"}), imports, known)
+        module, entry, order = self._module, self._entry, self._explore()
+        module.keep(order)
+        ir.strip_debug_info(module, also=("srcloc",), named=["!llvm.errno.tbaa"])
+        for flag in module.metadata.flags():
+            if flag.startswith(_FLAGS_OF_THE_LINK):
+                module.metadata.set_flag(flag, None)
+        _number_type_identities(module.metadata)
 
+        # The optimizer knows the C library by its names, so public imports keep theirs.
+        public = {v.name for v in order if not v.is_local and v.spelling == f"@{v.name}"}
+        imported = []
+        for value in order:
+            if isinstance(value, ir.Variable) and value.is_thread_local:
+                public.discard(value.name)
+                imported.append(_read_by_calls(value).name)
+                continue
+            value.qualifiers, value.metadata = (), []
+            if isinstance(value, ir.Function):
+                imported += [value.name] * self._relink_function(value)
+            elif isinstance(value, ir.Variable):
+                imported += [value.name] * self._relink_variable(value)
+        imported += [entry.name] * (entry in self._addressed and not self._copies_all)
+        imports = {s: s if s in public else f"pj_import_{n}" for n, s in enumerate(imported)}
 
-def _numbered() -> Callable[[re.Match[str]], str]:
-    numbers: dict[str, int] = {}
-    return lambda found: f"type {numbers.setdefault(found[0], len(numbers))}"
-
-
-def _complete(module: Module, code: str) -> str:
-    """Adds the target, types, attributes and metadata that the code refers to."""
-    flags = [f for f in module_flags(module) if not _FLAGS_OF_THE_LINK.search(module.metadata[f])]
-    named = [f"!llvm.module.flags = !{{{', '.join(flags)}}}"]
-    named += [f"{n} = {module.metadata[n]}" for n in ("!llvm.errno.tbaa",) if n in module.metadata]
-    # Alias analysis names a local class after its place among the others in the unit.
-    nodes = "\n".join(nodes_used_by(module, "\n".join([code, *named])))
-    nodes = _TYPE_IDENTITIES.sub(_numbered(), nodes)
-    groups = dict.fromkeys(re.findall(r'"[^"]*"|(#\d+)', code))
-    attributes = [f"attributes {g} = {{ {module.attributes[g]} }}" for g in groups if g]
-    types = [name for name in dict.fromkeys(names_in(code)) if name in module.types]
-    for name in types:
-        types += [
-            inner for inner in dict.fromkeys(names_in(module.types[name])) if inner not in types
-        ]
-    definitions = [f"{name} = type {module.types[name]}" for name in types]
-    return "\n".join([*module.target, *definitions, code, *attributes, *named, nodes])
+        names: dict[str, str] = {}
+        for value in order:
+            is_variable = isinstance(value, ir.Variable)
+            if value.name in imports:
+                names |= {} if value.name in public else {value.name: imports[value.name]}
+            elif (is_variable or value in self._copied) and not value.name.startswith(
+                _KEEPS_ITS_NAME
+            ):
+                names[value.name] = f"pj_{'v' if is_variable else 'f'}{len(names)}"
+        names.pop(own := entry.name, None)
+        module.rename({module.globals[old]: new for old, new in names.items()} | {entry: SYMBOL})
+        if own in imports:
+            self._keep_own_address(imports[own])
+        return Excerpt(module.print("pj_t"), imports, source_names(names))
 
 
 def cut_out(
-    module: Module, entry: Function, dispatched: Container[str], standalone: bool = False
+    entry: ir.Function, dispatched: Container[str] = (), standalone: bool = False
 ) -> Excerpt:
     """`dispatched` are the unit's annotated functions that are called through their stubs.
     A `standalone` excerpt will run with no program, so it imports only what it cannot copy."""
-    return _Cutter(module, entry, dispatched, standalone).cut()
+    return _Copier(entry, dispatched, standalone).cut()

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from proteus_py.core.errors import CompileError
 from proteus_py.core.native import CType, Fold
 
-from .aliasing import Aliases, MayChange
 from .annotations import Annotation
 from .debug_info import DebugInfo, Location
 from .lambdas import Lambdas
 from .parameters import Factor, Marker, Parameter, Piece, Place
-from .writes import Writes
+from .writes import MayChange, Writes
 
 _X87_BYTES = 10
 _NUMBERS = ("bool", "int", "uint", "float")
@@ -73,10 +72,11 @@ class Folds:
         debug: DebugInfo,
         has_x87: bool,
         writes_through: Callable[[int], Writes],
-        aliases: Callable[[], Aliases] | None,
+        protected: Callable[[Fold], Fold],
     ) -> None:
+        """`protected` adds the checks that a fold of memory needs, or raises MayChange."""
         self._name, self._debug, self._has_x87 = name, debug, has_x87
-        self._writes_through, self._aliases = writes_through, aliases
+        self._writes_through, self._protected = writes_through, protected
         self.folds: list[Fold] = []
         self.warnings: list[str] = []
 
@@ -107,8 +107,8 @@ class Folds:
                 self._warn(location, f"'{fold.name}'", f"{reason} to it")
                 return
             try:
-                if self._aliases and not (is_immutable or is_copy):
-                    fold = self._aliases().protected(fold)
+                if not (is_immutable or is_copy):
+                    fold = self._protected(fold)
             except MayChange as change:
                 remedy = "if it never changes during the call, declare the parameter __restrict"
                 self._warn(location, f"'{fold.name}'", f"{change}; {remedy}")
@@ -159,7 +159,7 @@ class Folds:
                 self._warn(location, f"'{parameter.name}'", reason)
             self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
 
-    def add_guessed(self, parameter: Parameter, mattering: set[tuple[int, int]]) -> None:
+    def add_guessed(self, parameter: Parameter, worthwhile: set[tuple[int, int]]) -> None:
         """Folds the numbers in a parameter that is passed by value, if they are among these
         arguments and offsets."""
         end = 0  # bit-fields share their bytes
@@ -168,8 +168,8 @@ class Folds:
                 offset = value.offset - piece.offset
                 is_inside = not piece.indirect and 0 <= offset <= piece.size - value.type.size
                 # A small struct may arrive as one integer.
-                matters = (piece.argument, offset) in mattering or (
-                    piece.size <= 8 and (piece.argument, 0) in mattering
+                matters = (piece.argument, offset) in worthwhile or (
+                    piece.size <= 8 and (piece.argument, 0) in worthwhile
                 )
                 if is_inside and matters and value.offset >= end:
                     end = value.offset + value.type.size

@@ -1,19 +1,19 @@
 """Closures with jit_variable captures, and the functions that receive them."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+from proteus_py.ir import Function, Module
 
 from .debug_info import VOID, DebugInfo, Member
-from .ir_text import OPENMP_REGION, Function, Module
+from .excerpt import OPENMP_REGION, is_device
 
 _MARK = "proteus_jit_variable"
-_TRACE = re.compile(r'@"?_ZN7proteus6detail10registeredI')
+_TRACE = "_ZN7proteus6detail10registeredI"
 
 
-@dataclass(frozen=True)
-class Nested:
+class Nested(NamedTuple):
     """A closure inside a value."""
 
     path: tuple[str, ...]
@@ -21,8 +21,7 @@ class Nested:
     type: str
 
 
-@dataclass(frozen=True)
-class Closure:
+class Closure(NamedTuple):
     """Where a lambda is in the source."""
 
     file: str
@@ -32,6 +31,7 @@ class Closure:
 class Lambdas:
     def __init__(self, module: Module, debug: DebugInfo, annotated: set[str]) -> None:
         self._module, self._debug, self._annotated = module, debug, annotated
+        self._is_device = is_device(module)
         self._nested: dict[str, list[Nested]] = {}
 
     def within(self, type_: str) -> list[Nested]:
@@ -54,7 +54,7 @@ class Lambdas:
         fields = self._debug.fields(self._debug.bare(parameter_type))
         is_this = is_this or "DIFlagObjectPointer" in fields.get("flags", "")
         is_followed = is_this or "reference" in fields.get("tag", "")
-        if is_followed and "baseType" in fields and not self._module.is_device:
+        if is_followed and "baseType" in fields and not self._is_device:
             return self.within(fields["baseType"])
         return self.within(parameter_type)
 
@@ -71,30 +71,30 @@ class Lambdas:
         return Closure(location.file, location.line)
 
     @cached_property
-    def _suspects(self) -> dict[str, Function]:
+    def _candidates(self) -> dict[str, Function]:
         """Only a template or a lambda can take a closure, and its name then spells the closure's.
         That spares reading the debug info of most of a large unit."""
         return {
-            symbol: function
-            for symbol, function in self._module.functions.items()
-            if ("Ul" in symbol or "$_" in symbol) and function.is_defined and function.subprogram
+            each.name: each
+            for each in self._module.definitions
+            if ("Ul" in each.name or "$_" in each.name) and each.subprogram
         }
 
     def closure_of(self, function: Function) -> str | None:
         """The closure whose call operator this is."""
-        fields = self._debug.fields(function.subprogram or VOID)
+        fields = self._debug.fields(function.subprogram)
         scope = fields.get("scope", VOID)
         is_body = fields.get("name", "").startswith("operator()") and self._debug.is_closure(scope)
         return scope if is_body else None
 
     def _parameter_types(self, function: Function) -> list[str]:
-        return self._debug.signature(function.subprogram or VOID)[1:]
+        return self._debug.signature(function.subprogram)[1:]
 
     @cached_property
     def _bodies(self) -> dict[str, list[Function]]:
         bodies: dict[str, list[Function]] = {}
-        for function in self._suspects.values():
-            if "cl" in function.symbol and (closure := self.closure_of(function)):
+        for function in self._candidates.values():
+            if "cl" in function.name and (closure := self.closure_of(function)):
                 bodies.setdefault(closure, []).append(function)
         return bodies
 
@@ -110,29 +110,30 @@ class Lambdas:
     @cached_property
     def _registered(self) -> set[str]:
         """On a GPU these are worth a specialization with no capture, for the launch shape."""
-        traces = [f for symbol, f in self._suspects.items() if _TRACE.match(symbol)]
+        traces = [f for symbol, f in self._candidates.items() if symbol.startswith(_TRACE)]
         pointees = [self._debug.pointee(self._parameter_types(trace)[0]) for trace in traces]
         return {self._debug.bare(pointee or VOID) for pointee in pointees} | {
             closure
             for closure, bodies in self._bodies.items()
-            if any(body.symbol in self._annotated for body in bodies)
+            if any(body.name in self._annotated for body in bodies)
         }
 
     def _received(self, function: Function) -> Iterator[str]:
         for type_ in self._parameter_types(function):
             for nested in self.received_as(type_):
-                is_registered = self._module.is_device and nested.type in self._registered
+                is_registered = self._is_device and nested.type in self._registered
                 if is_registered or self.captures(nested.type):
                     yield nested.type
 
     def _callees(self, function: Function) -> set[str]:
         reached, pending = set(), [function]
         while pending:
-            for symbol, is_call in pending.pop().references:
+            for used, is_call in pending.pop().direct_uses():
+                symbol = used.name
                 runs = is_call or OPENMP_REGION in symbol
-                if runs and symbol in self._suspects and symbol not in reached:
+                if runs and symbol in self._candidates and symbol not in reached:
                     reached.add(symbol)
-                    pending.append(self._suspects[symbol])
+                    pending.append(self._candidates[symbol])
         return reached
 
     def receivers(self) -> list[Function]:
@@ -141,19 +142,19 @@ class Lambdas:
         On the host they are the outermost that take the closure and call it. The loop is then
         inside the specialization, rather than a dispatch inside the loop.
         """
-        if self._module.is_device:
-            return [f for f in self._suspects.values() if f.is_kernel and any(self._received(f))]
+        if self._is_device:
+            return [f for f in self._candidates.values() if f.is_kernel and any(self._received(f))]
         marked = {closure for closure in self._bodies if self.captures(closure)}
         callers: dict[str, set[str]] = {}
-        for function in self._suspects.values() if marked else ():
+        for function in self._candidates.values() if marked else ():
             closures = marked.intersection(self._received(function))
-            bodies = {body.symbol for closure in closures for body in self._bodies[closure]}
-            if bodies and OPENMP_REGION not in function.symbol:
+            bodies = {body.name for closure in closures for body in self._bodies[closure]}
+            if bodies and OPENMP_REGION not in function.name:
                 callees = self._callees(function)
-                if bodies & (callees | {function.symbol}):
-                    callers[function.symbol] = callees
+                if bodies & (callees | {function.name}):
+                    callers[function.name] = callees
         return [
-            self._module.functions[symbol]
+            self._candidates[symbol]
             for symbol, callees in callers.items()
             if not any(symbol in inner and outer not in callees for outer, inner in callers.items())
         ]

@@ -1,13 +1,11 @@
 """What extraction needs LLVM itself for."""
 
-import re
 from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
+from proteus_py import ir
 from proteus_py.core.errors import CompileError
-
-from .ir_text import Module
 
 
 def _parse(text: str) -> llvm.ModuleRef:
@@ -25,7 +23,7 @@ def to_bitcode(text: str) -> bytes:
     return bitcode
 
 
-def link(texts: Sequence[str]) -> str:
+def link(texts: Sequence[str]) -> ir.Module:
     context = llvm.create_context()
     try:
         first, *others = (llvm.parse_assembly(text, context) for text in texts)
@@ -36,20 +34,21 @@ def link(texts: Sequence[str]) -> str:
             f"LLVM cannot join their device code ({str(error).strip()}); compile the files with "
             "the same math flags"
         ) from None
-    return str(first)
+    return ir.parse_module(str(first))
 
 
-def simplify(text: str) -> Module:
+def simplify(excerpt: ir.Module) -> ir.Module:
     """The code with its calls inlined and its variables in registers, to see what it really does.
-    It is only looked at: the specializer does best from code that no pass has touched."""
-    groups = re.compile(r"^attributes .*", re.M)
-    module = _parse(
-        groups.sub(lambda g: re.sub(r" (?:noinline|optnone)\b", " mustprogress", g[0]), text)
-    )
+    It is only looked at: the specializer does best from code that no pass has touched.
+    `excerpt` is changed too, and its functions' headers must not have been parsed."""
+    for name, text in excerpt.attribute_groups.items():
+        kept = ir.Attributes.parse(text) - ("noinline", "optnone")
+        excerpt.attribute_groups[name] = kept.text or "mustprogress"  # a group cannot be empty
+    module = _parse(ir.print_module(excerpt))
     llvm.initialize_all_targets()
     machine = llvm.Target.from_triple(module.triple).create_target_machine()
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
-    return Module(str(module))
+    return ir.parse_module(str(module))

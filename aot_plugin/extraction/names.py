@@ -7,8 +7,6 @@ and template arguments.
 import re
 from collections.abc import Mapping
 
-from proteus_py.core.ir_syntax import plain_name
-
 _MOST_NAMES = 256
 _START = re.compile(r"_Z(?:N[rVKRO]*)?(St)?")
 _LENGTH = re.compile(r"L?([0-9]+)")
@@ -28,6 +26,6 @@ def _in_source(symbol: str) -> str:
 
 def source_names(renamed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """From the unit's symbols and the excerpt's, the excerpt's and the source's."""
-    pairs = ((plain_name(ours), _in_source(plain_name(theirs))) for theirs, ours in renamed.items())
+    pairs = ((ours, _in_source(theirs)) for theirs, ours in renamed.items())
     kept = [(ours, name) for ours, name in pairs if re.fullmatch(r"(?!__|\d)[\w:]+", name)]
     return tuple(kept[:_MOST_NAMES])

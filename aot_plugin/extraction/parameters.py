@@ -6,20 +6,19 @@ that clang wrote to put each parameter together again, and then the code that fe
 
 import re
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from proteus_py.core.ir_syntax import NAME, plain_name, value_of
+from proteus_py import ir
 
 from .debug_info import DebugInfo, Location
-from .ir_text import Function, Instruction, Module, parse_instruction
-from .layout import constant_offset, size_of
-from .undescribed import c_type_of
+from .stub import argument_size, copied_type
+from .without_debug_info import c_type_of
 
-_MARKER = re.compile(r'@"?(?:_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$)')
+_MARKER = re.compile(r"_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$")
 _LARGEST_CONSTANT = 1 << 16
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """The bytes of a parameter that one IR argument carries."""
 
     argument: int
@@ -28,8 +27,7 @@ class Piece:
     indirect: bool = False  # the argument points to them, and is not `byval`
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     name: str
     type: str
     is_implicit: bool  # such as `this`
@@ -41,15 +39,14 @@ class Address:
     """An offset into a variable, and then one more for each pointer that is followed. A number
     that is loaded from an address is written as if it were a pointer."""
 
-    root: str
+    root: ir.Value
     offsets: tuple[int, ...] = (0,)
 
     def moved(self, offset: int) -> "Address":
         return Address(self.root, (*self.offsets[:-1], self.offsets[-1] + offset))
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """An address whose variable is a parameter."""
 
     parameter: Parameter
@@ -109,42 +106,32 @@ def marker_kind(symbol: str) -> str | None:
     return (found[1] or found[2]) if found else None
 
 
-def _can_return_without(function: Function, line_number: int) -> bool:
-    successors: dict[str, list[str]] = {"": []}
-    block = avoided = ""
-    for number, line in enumerate(function.lines):
-        if label := re.match(rf"({NAME}):", line):
-            block = label[1]
-            successors[block] = []
-        successors[block] += re.findall(rf"label %({NAME})", line)
-        if line.startswith("  ret "):
-            successors[block].append("%return")
-        if number == line_number:
-            avoided = block
-    reached, pending = {avoided}, [""]
+def _can_return_without(function: ir.Function, avoided: ir.Block) -> bool:
+    reached, pending = {avoided}, [function.blocks[0]]
     while pending:
         if (block := pending.pop()) not in reached:
+            if block.terminator.opcode == "ret":
+                return True
             reached.add(block)
-            pending += successors.get(block, [])
-    return "%return" in reached
+            pending += block.successors
+    return False
 
 
 class _Trace:
     """Runs the instructions in the order of the text. What is stored twice, or is given to a
     function that might store to it, is unknown from then on."""
 
-    def __init__(self, module: Module, debug: DebugInfo, function: Function) -> None:
-        self._module, self._debug, self._function = module, debug, function
-        self._arguments = {a.name: (i, a) for i, a in enumerate(function.header.arguments)}
-        self._values: dict[str, _Known] = {a: Address(a) for a in self._arguments}
+    def __init__(self, layout: ir.DataLayout, debug: DebugInfo, function: ir.Function) -> None:
+        self._layout, self._debug, self._function = layout, debug, function
+        self._arguments: dict[ir.Value, int] = {p: i for i, p in enumerate(function.parameters)}
+        self._values: dict[ir.Value, _Known] = {a: Address(a) for a in self._arguments}
         self._memory: dict[Address, _Known] = {}
-        self._unknown: set[str] = set()
-        self.parameters: dict[str, Parameter] = {}  # by the root of their address
+        self._unknown: set[ir.Value] = set()
+        self.parameters: dict[ir.Value, Parameter] = {}  # by the root of their address
         self.markers: list[Marker] = []
 
-    def _value(self, operand: str) -> _Known:
-        word = value_of(operand)
-        return int(word) if re.fullmatch(r"-?\d+", word) else self._values.get(word)
+    def _value(self, operand: ir.Value) -> _Known:
+        return operand.value if isinstance(operand, ir.Integer) else self._values.get(operand)
 
     def _place(self, value: _Known) -> Place | None:
         if isinstance(value, Address) and value.root in self.parameters:
@@ -180,14 +167,15 @@ class _Trace:
                 if address.root == source.root:
                     self._memory[to.moved(address.offsets[0] - source.offsets[0])] = value
 
-    def _piece(self, name: str, offset: int, in_memory_size: int | None) -> Piece:
-        index, argument = self._arguments[name]
-        if in_memory_size is not None and not argument.byval:
+    def _piece(self, root: ir.Value, offset: int, in_memory_size: int | None) -> Piece:
+        argument = self._function.parameters[index := self._arguments[root]]
+        if in_memory_size is not None and not copied_type(argument):
             return Piece(index, offset, in_memory_size, indirect=True)
-        return Piece(index, offset, size_of(self._module, argument.byval or argument.type))
+        return Piece(index, offset, argument_size(self._layout, argument))
 
-    def _declare(self, storage: str, variable: str, expression: str) -> None:
-        fields, address = self._debug.fields(variable), self._value(storage)
+    def _declare(self, record: ir.Unknown) -> None:
+        variable, expression = record.described
+        fields, address = self._debug.fields(variable), self._value(record.operands[0])
         if "DW_OP_deref" in expression:
             address = self._load(address)
         if "arg" not in fields or not isinstance(address, Address):
@@ -206,98 +194,91 @@ class _Trace:
             tuple(pieces),
         )
 
-    def _mark(self, kind: str, operands: list[str], line_number: int) -> None:
-        subject, *others, size = map(self._value, operands)
+    def _mark(self, kind: str, call: ir.Call) -> None:
+        subject, *others, size = map(self._value, call.arguments)
         if kind == "arg" and isinstance(subject, Address) and not self._place(subject):
             copied = self._load(subject)  # a local or a temporary may be a parameter's copy
             if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
                 subject = Address(copied.root, copied.offsets[:-1])
         count = others[0] if others else 1
         factors = tuple((self._place(factor.source), factor) for factor in _factors(count))
-        place = re.search(r"!dbg (!\d+)", self._function.lines[line_number])
         self.markers.append(
             Marker(
                 kind,
-                self._debug.location(place[1] if place else ""),
+                self._debug.location(call.metadata.get("dbg", "")),
                 self._place(subject),
                 size if isinstance(size, int) else None,
                 count if isinstance(count, int) else factors,
-                _can_return_without(self._function, line_number),
+                _can_return_without(self._function, call.block),
             )
         )
 
-    def _call(self, callee: str, operands: list[str], line_number: int) -> None:
-        values = [self._value(operand) for operand in operands]
-        if kind := marker_kind(callee):
-            self._mark(kind, operands, line_number)
-        elif callee.startswith("@llvm.memcpy."):
+    def _call(self, call: ir.Call) -> None:
+        values = [self._value(argument) for argument in call.arguments]
+        if kind := marker_kind(call.callee.name):
+            self._mark(kind, call)
+        elif call.operation.startswith("llvm.memcpy"):
             if isinstance(values[0], Address) and isinstance(values[1], Address):
                 self._copy(values[0], values[1])
             else:
                 self._let_go(values[0])
-        elif not callee.startswith("@llvm.lifetime."):
+        elif not call.operation.startswith("llvm.lifetime."):
             for value in values:
                 self._let_go(value)
 
-    def step(self, instruction: Instruction, line_number: int) -> None:
-        opcode, operands = instruction.opcode, instruction.operands
-        value: _Known = None
+    def step(self, each: ir.Instruction) -> None:
+        opcode, operands = each.opcode, each.operands
         if opcode == "alloca":
-            value = Address(instruction.result or "")
+            self._values[each] = Address(each)
         elif opcode == "load":
-            value = self._load(self._value(operands[1]))
+            self._values[each] = self._load(self._value(each.address))
         elif opcode == "store":
-            self._store(self._value(operands[1]), self._value(operands[0]))
+            self._store(self._value(each.address), self._value(operands[0]))
         elif opcode in ("zext", "sext", "addrspacecast"):
-            value = self._value(operands[0].rpartition(" to ")[0])
+            self._values[each] = self._value(operands[0])
         elif opcode in ("add", "sub", "mul", "shl"):
-            value = _computed(opcode, *map(self._value, operands))
-        elif opcode == "getelementptr":
-            base, offset = self._value(operands[1]), constant_offset(self._module, operands)
-            if isinstance(base, Address) and offset is not None:
-                value = base.moved(offset)
-        elif opcode == "#dbg_declare":
-            self._declare(*operands[:3])
-        elif opcode == "call":
-            self._call(instruction.callee or "", operands, line_number)
-        if instruction.result:
-            self._values[instruction.result] = value
+            self._values[each] = _computed(opcode, *map(self._value, operands))
+        elif opcode == "getelementptr" and isinstance(base := self._value(each.address), Address):
+            offset, scaled = self._layout.steps(each)
+            self._values[each] = None if scaled else base.moved(offset)
+        elif isinstance(each, ir.Unknown) and opcode == "#dbg_declare" and operands:
+            self._declare(each)
+        elif isinstance(each, ir.Call):
+            self._call(each)
 
 
-def _one_for_each_argument(module: Module, debug: DebugInfo, function: Function) -> list[Parameter]:
+def _one_for_each_argument(
+    layout: ir.DataLayout, debug: DebugInfo, function: ir.Function
+) -> list[Parameter]:
     """For code that was optimized, or has no debug info. It is exact for a kernel, and for any
     function whose parameters are scalars."""
-    arguments = [(i, a) for i, a in enumerate(function.header.arguments) if " sret(" not in a.text]
-    described = debug.signature(function.subprogram or "")[1:]
-    names = debug.parameter_names(function.subprogram or "")
+    arguments = [(i, a) for i, a in enumerate(function.parameters) if "sret" not in a.attributes]
+    described = debug.signature(function.subprogram)[1:]
+    names = debug.parameter_names(function.subprogram)
     if len(described) != len(arguments):
         described, names = [], {}
     parameters = []
     for position, (index, argument) in enumerate(arguments):
-        type_ = argument.byval or argument.type
-        written = "" if argument.name[1].isdigit() else plain_name(argument.name)
+        written = argument.name and ir.syntax.unquoted(argument.name)
         name = names.get(position) or written or f"argument {position + 1}"
-        undescribed = c_type_of(module, type_, argument.text)
+        undescribed = c_type_of(layout, copied_type(argument) or argument.type, argument.attributes)
         node = described[position] if described else debug.node_for(undescribed)
-        piece = Piece(index, 0, size_of(module, type_))
-        parameters.append(Parameter(name, node, name == "this", (piece,)))
+        parameters.append(
+            Parameter(name, node, name == "this", (Piece(index, 0, undescribed.size),))
+        )
     return parameters
 
 
 def trace_parameters(
-    module: Module, debug: DebugInfo, function: Function
+    layout: ir.DataLayout, debug: DebugInfo, function: ir.Function
 ) -> tuple[list[Parameter], list[Marker]]:
-    trace = _Trace(module, debug, function)
-    markers = {symbol for symbol, _ in function.references if marker_kind(symbol)}
-    last = 0
-    for number, line in enumerate(function.lines):
-        declared = re.match(r"    #dbg_declare\(.*?, (!\d+),", line)
-        if (declared and "arg" in debug.fields(declared[1])) or any(m in line for m in markers):
-            last = number
-    for number in range(1, last + 1):
-        if instruction := parse_instruction(function.lines[number]):
-            trace.step(instruction, number)
+    # A copy is parsed, so that the unit's own body can be printed as the text that it is.
+    copy = ir.Subset(function.module).symbol(function.name)
+    assert isinstance(copy, ir.Function)
+    trace = _Trace(layout, debug, copy)
+    for each in copy.instructions():
+        trace.step(each)
     parameters = list(trace.parameters.values())
-    if not parameters or len(parameters) < len(debug.signature(function.subprogram or "")) - 1:
-        parameters = _one_for_each_argument(module, debug, function)
+    if not parameters or len(parameters) < len(debug.signature(function.subprogram)) - 1:
+        parameters = _one_for_each_argument(layout, debug, function)
     return parameters, trace.markers

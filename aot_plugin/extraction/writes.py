@@ -1,178 +1,138 @@
 """Which bytes a function may change through a pointer."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from proteus_py.core.ir_syntax import leading_type
+from proteus_py import ir
+from proteus_py.compiler.analysis.effects import argument_attributes, may_write_through
 
-from .ir_text import Function, Instruction, Module, names_in, parse_instruction
-from .layout import constant_offset, size_of
+DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze", "phi", "select")
+COPIES = ("llvm.memcpy", "llvm.memmove")
+FILLS = (*COPIES, "llvm.memset")
 
 _EVERYWHERE = 1 << 62
-_DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze", "phi", "select")
+_MOST_OFFSETS = 8  # of one pointer; a loop or a recursion would otherwise move it without end
 # CUDA's headers write __ldg for some types as assembly.
-_PTX_LOAD = re.compile(r' asm (?:sideeffect )?"ld\.[^;"]*;\s*"')
-_HARMLESS = ("load", "icmp")
+_PTX_LOAD = re.compile(r"ld\.[^;]*;\s*")
 
 
-@dataclass(frozen=True)
-class Read:
-    function: Function
+class MayChange(Exception):
+    """Folded memory may change during a call. The text says how."""
+
+
+class Read(NamedTuple):
     offset: int | None
     size: int
-    pointer: str | None  # the result, if it is one pointer from a known offset
+    pointer: ir.Value | None  # the result, if it is one pointer from a known offset
 
     def overlaps(self, start: int, end: int) -> bool:
         return self.offset is None or (start < self.offset + self.size and self.offset < end)
 
 
-@dataclass
+def _length(call: ir.Call) -> int:
+    length = call.arguments[2]
+    return length.value if isinstance(length, ir.Integer) and length.value >= 0 else _EVERYWHERE
+
+
+def _is_among(value: ir.Value, opcodes: tuple[str, ...]) -> bool:
+    return isinstance(value, ir.Instruction | ir.Expression) and value.opcode in opcodes
+
+
 class Writes:
-    ranges: list[tuple[int, int]] = field(default_factory=list)  # start and end
-    escapes: bool = False  # code that cannot be seen may get the pointer
-    reads: list[Read] = field(default_factory=list)  # of what may be a pointer itself
+    """Follows the uses of some pointers, into the functions that receive them. It is precise only
+    for optimized code, where no pointer is kept in a local variable."""
+
+    def __init__(
+        self,
+        module: ir.Module,
+        pointers: Iterable[ir.Value],
+        offset: int | None = 0,
+        outermost: ir.Function | None = None,
+    ) -> None:
+        """An offset of None is one that varies. The `outermost` function may return a pointer,
+        since what its caller does comes after the call."""
+        self.ranges: list[tuple[int, int]] = []  # start and end
+        self.escapes = False  # code that cannot be seen may get the pointer
+        self.reads: list[Read] = []  # of what may be a pointer itself
+        self._layout, self._outermost = ir.DataLayout(module), outermost
+        self._pending = [(pointer, offset) for pointer in pointers]
+        seen = defaultdict[ir.Value, set[int | None]](set)
+        while self._pending:
+            pointer, offset = self._pending.pop()
+            offset = offset if len(seen[pointer]) < _MOST_OFFSETS else None
+            if seen[pointer].isdisjoint((offset, None)):
+                seen[pointer].add(offset)
+                for user in pointer.users:
+                    self._use(user, pointer, offset)
 
     def overlap(self, start: int, end: int | None) -> bool:
         return any(start < high and (end is None or low < end) for low, high in self.ranges)
 
+    def _write(self, offset: int | None, size: int) -> None:
+        self.ranges.append(
+            (-_EVERYWHERE, _EVERYWHERE) if offset is None else (offset, offset + size)
+        )
 
-class _Search:
-    def __init__(self, module: Module, outermost: Function | None = None) -> None:
-        self._module, self._outermost = module, outermost
-        self._entered: set[tuple[str, str, int | None]] = set()
-        self.writes = Writes()
-
-    def _derive(self, instructions: list[Instruction], offsets: dict[str, int | None]) -> None:
-        """Adds each pointer that is made from one in `offsets`. None is an offset that varies."""
-        changed = True
-        while changed:
-            changed = False
-            for instruction in instructions:
-                if instruction.opcode not in _DERIVING or not instruction.result:
-                    continue
-                text = " ".join(instruction.operands)
-                sources = {offsets[name] for name in names_in(text) if name in offsets}
-                if not sources:
-                    continue
-                offset = sources.pop() if len(sources) == 1 else None
-                if offset is not None and instruction.opcode == "getelementptr":
-                    step = constant_offset(self._module, instruction.operands)
-                    offset = None if step is None else offset + step
-                if offsets.get(instruction.result, offset) != offset:
-                    offset = None
-                if offsets.get(instruction.result, "new") != offset:
-                    offsets[instruction.result], changed = offset, True
-
-    def _write(self, offset: int | None, size: int = _EVERYWHERE) -> None:
-        unbounded = (-_EVERYWHERE, _EVERYWHERE)
-        self.writes.ranges.append(unbounded if offset is None else (offset, offset + size))
-
-    def _pass(self, call: Instruction, position: int, offset: int | None) -> None:
-        callee = self._module.functions.get(call.callee or "")
-        if " byval(" in call.operands[position] or _PTX_LOAD.search(call.operands[position]):
+    def _pass(self, call: ir.Call, position: int, offset: int | None) -> None:
+        callee, attributes = call.callee, argument_attributes(call, position)
+        if "byval" in attributes or call.operation == "llvm.assume":
             return
-        if not callee:
-            self.writes.escapes = True
-            return
-        declared = callee.header.arguments[position : position + 1]
-        if callee.is_defined and declared:
-            # One that calls itself with a moved pointer would otherwise be entered without end.
-            again = sum(entered[0] == callee.symbol for entered in self._entered) > 8
-            self.enter(callee, declared[0].name, None if again else offset)
-        elif re.match(r"@llvm\.mem(cpy|move|set)\.", callee.symbol) and position == 0:
-            size = call.operands[2].rpartition(" ")[2]
-            self._write(offset, int(size) if size.isdigit() else _EVERYWHERE)
+        if not isinstance(callee, ir.Function):
+            is_load = isinstance(callee, ir.InlineAssembly) and _PTX_LOAD.fullmatch(callee.code)
+            self.escapes |= not is_load
+        elif callee.is_defined and position < len(callee.parameters):
+            self._pending.append((callee.parameters[position], offset))
+        elif call.operation.startswith(FILLS) and position == 0:
+            self._write(offset, _length(call))
+        elif call.operation.startswith(COPIES):
+            self.reads.append(Read(offset, _length(call), None))
         else:
-            said = " ".join([call.operands[position], *(argument.text for argument in declared)])
-            effects = self._module.attributes_of(callee)
-            reads = re.search(r"readonly|readnone", said) or re.search(
-                r"memory\((?:argmem: )?(?:read|none)\)", effects
-            )
-            keeps = "captures(none)" not in said and not callee.symbol.startswith("@llvm.")
-            self.writes.escapes |= callee.symbol != "@llvm.assume" and (keeps or not reads)
+            keeps = attributes.get("captures") != "none" and not callee.intrinsic
+            self.escapes |= keeps or may_write_through(call, position)
 
-    def _use(self, instruction: Instruction, position: int, offset: int | None) -> None:
-        if instruction.opcode == "call":
-            self._pass(instruction, position, offset)
-        elif instruction.opcode == "store" and position == 1:
-            stored = re.sub(r"^(?:atomic |volatile )*", "", instruction.operands[0])
-            self._write(offset, size_of(self._module, leading_type(stored)))
-        elif instruction.opcode in ("atomicrmw", "cmpxchg") and position == 0:
-            self._write(offset, size_of(self._module, leading_type(instruction.operands[1])))
-        else:
-            self.writes.escapes = True
+    def _load(self, load: ir.Instruction, offset: int | None) -> None:
+        scalar, size = load.type.scalar, self._layout.size(load.type)
+        if scalar.kind != "float" and not (scalar.kind == "integer" and scalar.bits < 64):
+            is_pointer = load.type is ir.types.PTR and offset is not None
+            self.reads.append(Read(offset, size, load if is_pointer else None))
 
-    def _note_read(
-        self, function: Function, instruction: Instruction, offsets: dict[str, int | None]
-    ) -> None:
-        operands, pointer = instruction.operands, None
-        if instruction.opcode == "load":
-            type_ = leading_type(re.sub(r"^(?:atomic |volatile )*", "", operands[0]))
-            size = size_of(self._module, type_) if re.search(r"ptr|i64|i128|%", type_) else 0
-            pointer = instruction.result if type_ == "ptr" else None
-        elif re.match(r"@llvm\.mem(cpy|move)\.", instruction.callee or ""):
-            length = operands[2].rpartition(" ")[2]
-            size = int(length) if length.isdigit() else _EVERYWHERE
-        else:
-            return
-        for offset in (offsets[name] for name in names_in(operands[1]) if size and name in offsets):
-            self.writes.reads.append(
-                Read(function, offset, size, None if offset is None else pointer)
-            )
-
-    def enter(self, function: Function, pointer: str, offset: int | None) -> None:
-        if (function.symbol, pointer, offset) in self._entered:
-            return
-        self._entered.add((function.symbol, pointer, offset))
-        instructions = [i for i in map(parse_instruction, function.body.split("\n")) if i]
-        offsets = {pointer: offset}
-        self._derive(instructions, offsets)
-        for instruction in instructions:
-            self._note_read(function, instruction, offsets)
-            if instruction.opcode in _DERIVING + _HARMLESS:
-                continue
-            if instruction.opcode == "ptrtoint" and _only_measures(instructions, instruction):
-                continue
-            if instruction.opcode == "ret" and function is self._outermost:
-                continue  # what the caller does comes after the call
-            for position, operand in enumerate(instruction.operands):
-                for name in names_in(operand):
-                    if name in offsets:
-                        self._use(instruction, position, offsets[name])
+    def _use(self, user: ir.User, pointer: ir.Value, offset: int | None) -> None:
+        if not isinstance(user, ir.Instruction | ir.Expression):
+            if isinstance(user, ir.Composite):
+                self._pending.append((user, None))
+            else:  # a variable holds the pointer, unless it is a list such as llvm.used
+                self.escapes |= not user.name.startswith("llvm.")
+        elif user.opcode in DERIVING:
+            step, scaled = self._layout.steps(user) if user.opcode == "getelementptr" else (0, [])
+            self._pending.append((user, None if offset is None or scaled else offset + step))
+        elif user.opcode == "ptrtoint":  # a loop takes distances, and compares them
+            self.escapes |= not all(_is_among(each, ("sub", "icmp")) for each in user.users)
+        elif isinstance(user, ir.Expression):
+            self.escapes = True
+        elif isinstance(user, ir.Call):
+            for position, argument in enumerate(user.arguments):
+                if argument is pointer:
+                    self._pass(user, position, offset)
+        elif user.opcode == "load":
+            self._load(user, offset)
+        elif user.opcode in ("store", "atomicrmw", "cmpxchg"):
+            stored = user.operands[:1] if user.opcode == "store" else user.operands[1:]
+            self.escapes |= pointer in stored
+            if user.address is pointer:
+                self._write(offset, self._layout.size(stored[0].type))
+        elif user.opcode == "ret":
+            self.escapes |= not self._outermost or user.block not in self._outermost.blocks
+        elif not (isinstance(user, ir.Unknown) and user.is_debug_record):
+            self.escapes |= user.opcode != "icmp"
 
 
-def _only_measures(instructions: list[Instruction], cast: Instruction) -> bool:
-    """Whether a pointer becomes a number only for a distance or a comparison, as in a loop."""
-    users = [i for i in instructions if cast.result in names_in(" ".join(i.operands))]
-    return all(user.opcode in ("sub", "icmp") for user in users)
+def writes_through(function: ir.Function, argument: int) -> Writes:
+    outermost = None if function.users else function
+    return Writes(function.module, [function.parameters[argument]], 0, outermost)
 
 
-def writes_through(module: Module, function: Function, argument: int) -> Writes:
-    """Precise only for optimized code, where no pointer is kept in a local variable."""
-    is_called = any(
-        use[0] == function.symbol for f in module.functions.values() for use in f.references
-    )
-    search = _Search(module, None if is_called else function)
-    search.enter(function, function.header.arguments[argument].name, 0)
-    return search.writes
-
-
-def writes_from(module: Module, starts: Iterable[tuple[Function, str, int | None]]) -> Writes:
-    """Each start is a function, a pointer in it, and that pointer's offset if it is known."""
-    search = _Search(module)
-    for start in starts:
-        search.enter(*start)
-    return search.writes
-
-
-def is_only_read(module: Module, variable: str) -> bool:
-    if any(
-        variable in module.lines[number][len(symbol) :]
-        for symbol, number in module.variable_lines.items()
-        if not symbol.startswith("@llvm.")
-    ):
-        return False
-    users = (function for function in module.functions.values() if variable in function.body)
-    writes = writes_from(module, ((function, variable, None) for function in users))
+def is_only_read(variable: ir.Global) -> bool:
+    writes = Writes(variable.module, [variable], None)
     return not (writes.ranges or writes.escapes)

@@ -5,18 +5,18 @@ array. So the start of the procedure, which evaluates them, is copied into a fun
 That takes a number before the procedure's arguments, and returns the bound which has that number.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
+from proteus_py import ir
 from proteus_py.core.fortran import LENGTH, Procedure
-from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import CType, NativeCode, NativeParameter
 from proteus_py.core.packing import pack
 
 from ..extraction import llvm
 from ..extraction.excerpt import SYMBOL, cut_out
-from ..extraction.ir_text import Module, rename
 from .hlfir import Operation, Subprogram
+from .procedures import Exported, export_imports
 
 _INDEX = CType("int", 8, "integer(8)")
 _NEEDS_NO_CHECK = ("fir.unboxchar", "arith.constant")  # an assumed length, and a fixed one
@@ -65,11 +65,12 @@ class Bounds:
             ]
         return "\n".join([*lines, "return %which : i64", "  }", ""])
 
-    def completed(self, module: Module, exported: Callable[[str], str]) -> NativeCode:
+    def completed(self, module: ir.Module, exported: Exported) -> NativeCode:
         """The procedure's code, with the function that flang has compiled into `module`."""
-        function = module.functions[spelled(self._symbol)]
-        excerpt = cut_out(module, function, ())
-        names = {ours: spelled(exported(plain_name(s))) for s, ours in excerpt.imports.items()}
+        function = module.function(self._symbol)
+        assert function
+        excerpt = cut_out(function)
+        imports = export_imports(copy := excerpt.parsed(), excerpt, exported)
         # The procedure's arguments may start with the address of its result.
         shift = 1 - self._code.parameters[0].pieces[0][0]
         parameters = [
@@ -80,12 +81,12 @@ class Bounds:
             name=self._code.name,
             symbol=SYMBOL,
             is_kernel=False,
-            bitcode=llvm.to_bitcode(rename(excerpt.text, names)),
+            bitcode=llvm.to_bitcode(ir.print_module(copy)),
             parameters=(NativeParameter("which", _INDEX, ((0, 0, False),)), *parameters),
             result=_INDEX,
             argument_sizes=(),
             folds=(),
-            imports=tuple(map(plain_name, names.values())),
+            imports=imports,
         )
         computed = tuple((number, axis) for _, number, axis, _ in self.wanted)
         procedure = replace(self._procedure, computed=computed, bounds=pack(code))

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..command import Command, flatten
 from ..messages import BuildError
+from ..toolchain.command import Command, flatten
 
 _DIRECTIVE = re.compile(r"(?:\s*!|[c*])\$proteus(?![\w$])(.*)", re.IGNORECASE)
 _INCLUDE = re.compile(r"""\s*(#\s*)?include\s*["'<](.*?)["'>]""", re.IGNORECASE)

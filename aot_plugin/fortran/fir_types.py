@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from proteus_py.core.fortran import dimension_word
-from proteus_py.core.ir_syntax import split
 from proteus_py.core.native import CType
 
 # Each has its size and its kind.
@@ -20,6 +19,25 @@ _REALS = {
 }
 _ADDRESSES = {"ref": "ref", "llvm_ptr": "ref", "ptr": "pointer", "heap": "allocatable"}
 _ADDENDUM_BYTES = 16  # after the descriptor of a derived type
+# A quoted string is matched whole, so that nothing in it counts.
+_MARKS = {mark: re.compile(rf'"[^"]*"|[][(){{}}<>{mark}]') for mark in ", "}
+
+
+def split_list(text: str, start: int = 0, separator: str = ",") -> tuple[list[str], int]:
+    """The items of HLFIR from `start` to the bracket that closes them, and where that is."""
+    items, depth, end = [], 0, len(text)
+    for found in _MARKS[separator].finditer(text, start):
+        depth += (found[0] in "([{<") - (found[0] in ")]}>")
+        if depth < 0:
+            end = found.start()
+            break
+        if found[0] == separator and depth == 0:
+            items.append(text[start : found.start()].strip())
+            start = found.end()
+    last = text[start:end].strip()
+    return [*items, last] if last else items, end
+
+
 NUMBERS = ("int", "uint", "float", "bool")
 
 
@@ -76,7 +94,7 @@ def _derived(text: str) -> Type:
     name = "type({})".format(re.split(r"[^\w$]", text)[0].rpartition("T")[2])
     if not found:  # it is within itself, is empty, or has a length parameter
         return Type("opaque", None, name=name)
-    members = (member.partition(":") for member in split(found[2]))
+    members = (member.partition(":") for member in split_list(found[2])[0])
     return _record(name, [(member, _component(type_)) for member, _, type_ in members])
 
 
@@ -116,7 +134,7 @@ def parse_type(text: str) -> Type:
         size, kind = _REALS[text]
         return Type("float", size, size, f"real({kind})")
     head, _, rest = text.removeprefix("!fir.").partition("<")
-    first, *others = split(rest[:-1]) or [""]
+    first, *others = split_list(rest[:-1])[0] or [""]
     if head == "logical":
         return Type("bool", int(first), int(first), f"logical({first})")
     if head == "complex":

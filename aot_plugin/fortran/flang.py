@@ -7,9 +7,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import programs
-from ..jobs import Job
 from ..messages import BuildError, CompilerFailed
+from ..toolchain import programs
+from ..toolchain.jobs import Job
 
 # HLFIR changes from one release to the next.
 VERSION = 22

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from proteus_py.core.ir_syntax import split_list, unescape
+from proteus_py.ir.syntax import unquoted
 
-from .fir_types import Type, parse_type
+from .fir_types import Type, parse_type, split_list
 
 MARKERS = {
     "_QMproteusPproteus_jit": "value",
@@ -70,7 +70,7 @@ class Operation:
 
 def _location(text: str) -> tuple[str, int]:
     found = _LOCATION.search(text)
-    return (unescape(found[1]), int(found[2])) if found else ("", 0)
+    return (unquoted(f'"{found[1]}"'), int(found[2])) if found else ("", 0)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from proteus_py.core.fortran import Dummy, Procedure
 from proteus_py.core.native import CType, NativeParameter
 
-from .changes import Changes
 from .hlfir import Subprogram
+from .modifications import Modifications
 from .variables import Formula, Scope, Variable, variables_in
 
 _INTENTS = ("in", "out", "inout")
@@ -51,7 +51,7 @@ def _obstacle(variable: Variable) -> str | None:
     return None
 
 
-def _dummy(variable: Variable, changes: Changes, folded: str) -> Dummy:
+def _dummy(variable: Variable, modifications: Modifications, folded: str) -> Dummy:
     intent = next((each for each in _INTENTS if f"intent_{each}" in variable.attributes), "")
     intent = "in" if "value" in variable.attributes else intent
     formulas = variable.type.extents if variable.descriptor else variable.extents
@@ -63,13 +63,17 @@ def _dummy(variable: Variable, changes: Changes, folded: str) -> Dummy:
         ),
         "optional" in variable.attributes,
         "contiguous" in variable.attributes,
-        intent != "in" and (bool(intent) or changes.may_be_written(variable)),
+        intent != "in" and (bool(intent) or modifications.may_be_written(variable)),
         folded,
     )
 
 
 def describe(
-    subprogram: Subprogram, scope: Scope, changes: Changes, folded: set[str], argument_count: int
+    subprogram: Subprogram,
+    scope: Scope,
+    modifications: Modifications,
+    folded: set[str],
+    argument_count: int,
 ) -> tuple[tuple[NativeParameter, ...], CType, Procedure]:
     """Its parameters, its result and the rest. `folded` are the names of its folds."""
 
@@ -97,7 +101,7 @@ def describe(
         element = variable.type.element
         c_type = replace(element.c_type, name=element.name)
         parameters.append(NativeParameter(name, c_type, tuple(pieces)))
-        dummy = _dummy(variable, changes, "value" if has_value else "shape" * has_shape)
+        dummy = _dummy(variable, modifications, "value" if has_value else "shape" * has_shape)
         dummies.append(replace(dummy, is_assumed_size=_is_assumed_size(subprogram, len(dummies))))
     returned = result.c_type if result else _VOID
     return tuple(parameters), returned, Procedure(tuple(dummies))

@@ -3,13 +3,11 @@
 At run time it is a chain of products. Given both operands, LLVM would call pow in its place.
 """
 
-import re
-
-_DECLARATION = re.compile(r"^declare (\w+) @llvm\.powi\.(\w+)\.i32\(.*", re.MULTILINE)
+from proteus_py import ir
 
 # This is the order of products in libgcc and compiler-rt, and of LLVM's for a constant exponent.
 _DEFINITION = """\
-define internal {type} @pj_power.{suffix}({type} %x, i32 %n) alwaysinline nounwind memory(none) {{
+define internal {type} @{name}({type} %x, i32 %n) alwaysinline nounwind memory(none) {{
 start:
   %magnitude = call i32 @llvm.abs.i32(i32 %n, i1 false)
   br label %step
@@ -40,10 +38,11 @@ _ONES = {
 }
 
 
-def with_fixed_powers(text: str) -> str:
-    for type_, suffix in _DECLARATION.findall(text):
-        if one := _ONES.get(type_):
-            call = rf"(= call (?:contract )?{type_} )@llvm\.powi\.{suffix}\.i32\("
-            text = re.sub(call, rf"\1@pj_power.{suffix}(", text)
-            text += "\n" + _DEFINITION.format(type=type_, suffix=suffix, one=one)
-    return text
+def fix_powers(module: ir.Module) -> None:
+    for powi in [each for each in module.functions if each.intrinsic == "llvm.powi"]:
+        if (one := _ONES.get(powi.result.text)) and powi.parameters[1].type is ir.types.I32:
+            name = f"pj_power.f{powi.result.bits}"
+            ir.parse_into(module, _DEFINITION.format(type=powi.result, name=name, one=one))
+            for call in powi.calls():
+                if call.flags in ((), ("contract",)):
+                    call.callee = module.symbol(name)

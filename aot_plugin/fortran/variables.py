@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from proteus_py import ir
 from proteus_py.core.fortran import EXTENT, dimension_word
 from proteus_py.core.places import Place
 
 from ..extraction.excerpt import Unspecializable
-from ..extraction.ir_text import Function
+from ..extraction.stub import copied_type
 from .fir_types import Type, parse_type
 from .hlfir import Operation, Subprogram
 
@@ -38,7 +39,7 @@ class Variable:
         return "intent_in" in self.attributes
 
     @property
-    def unsteadiness(self) -> str | None:
+    def volatility(self) -> str | None:
         """The attribute that lets it change where that cannot be seen."""
         return next((a for a in ("pointer", *_UNSTEADY) if a in self.attributes), None)
 
@@ -87,26 +88,28 @@ def _stored(variable: Variable, place: Place | None, type_: Type) -> Variable:
     return replace(variable, type=inner, place=data, attributes=attributes, descriptor=descriptor)
 
 
-def _ir_arguments(subprogram: Subprogram, function: Function) -> list[tuple[int, ...]]:
+def _ir_arguments(subprogram: Subprogram, function: ir.Function) -> list[tuple[int, ...]]:
     """Those that carry each of HLFIR's. The lengths of strings come after them all."""
-    declared = function.header.arguments
-    position = int(bool(subprogram.result) and function.header.result_type == "void")
+    declared = function.parameters
+    position = int(bool(subprogram.result) and function.result is ir.types.VOID)
     found = []
     for argument in subprogram.arguments:
         count = 1
         is_aggregate = argument.type.kind in ("complex", "record") and argument.type.is_plain
-        if is_aggregate and position < len(declared) and not declared[position].byval:
-            is_split = declared[position].type[0] not in "{[%"
+        if is_aggregate and position < len(declared) and not copied_type(declared[position]):
+            is_split = declared[position].type.kind not in ("struct", "array", "named")
             count = -(-(argument.type.size or 0) // 8) if is_split else 1
         found.append(tuple(range(position, position + count)))
         position += count
-    if position > len(declared) or any(extra.type != "i64" for extra in declared[position:]):
+    if position > len(declared) or any(
+        extra.type is not ir.types.I64 for extra in declared[position:]
+    ):
         raise Unspecializable("its arguments arrive in a way that proteus-cc does not know")
     return found
 
 
 class Scope:
-    def __init__(self, subprogram: Subprogram, function: Function) -> None:
+    def __init__(self, subprogram: Subprogram, function: ir.Function) -> None:
         self._subprogram = subprogram
         self.ir_arguments = _ir_arguments(subprogram, function)
 

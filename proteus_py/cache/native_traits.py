@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import re
 
+from .. import ir
 from ..compiler.toolchain import toolchain
 from ..core.code_digest import code_digest
-from ..core.ir_syntax import NAME, plain_name
 from ..core.job import Job
 from ..core.native import NativeCode
 from ..core.packing import pack
@@ -15,10 +14,12 @@ from .history import CODE, build_traits, digest, launch_traits
 
 _KNOWN = ("code", "facts", "shape", "target", "tuning")  # any other field is an option
 _OPTIONS = "architecture fastmath precise_sqrt precise_division built_by_nvcc max_registers"
-_NUMBERED = re.compile(r"[#!][0-9]+|[@%]pj_[a-z_]+[0-9]+")
-_DEFINITION = re.compile(
-    rf"^(?:define [^@\n]*@({NAME}).*\n(?:[^}}].*\n|\n)*|@({NAME}) = (?!external).*)", re.MULTILINE
-)
+
+
+def _is_numbered(token: str) -> bool:
+    """Whether it is an attribute group, a metadata node or a name that extraction made up."""
+    is_made_up = token.startswith(("@pj_", "%pj_")) and token[-1].isdigit()
+    return is_made_up or (token[0] in "#!" and token[1:].isdigit())
 
 
 @functools.lru_cache(maxsize=16)
@@ -32,15 +33,15 @@ def _parts(code: NativeCode) -> dict[str, str]:
             text = str(module)
     names = {name: name for name in code.imports if not name.startswith("pj_")} | dict(code.names)
     parts: dict[str, str] = {}
-    for found in _DEFINITION.finditer(text):
-        symbol = plain_name(f"@{found[1] or found[2]}")
+    for symbol, value in ir.parse_module(text).globals.items():
         if symbol == code.symbol:
             trait = f"source {code.name}"
-        elif symbol in names:
-            trait = f"{'callee' if found[1] else 'global'} {names[symbol]}"
+        elif symbol in names and value.is_defined:
+            trait = f"{'callee' if isinstance(value, ir.Function) else 'global'} {names[symbol]}"
         else:
             continue
-        plain = _NUMBERED.sub(lambda each: names.get(each[0][1:], ""), found[0])
+        tokens = ir.syntax.tokenize(ir.print_global(value))
+        plain = " ".join(names.get(each[1:], "") if _is_numbered(each) else each for each in tokens)
         parts[trait] = f"<{digest(parts.get(trait, '') + plain)}>"
     return parts
 

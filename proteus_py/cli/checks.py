@@ -213,7 +213,7 @@ def _rocm() -> str:
 def _c_program() -> str:
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         Path(folder, "trial.c").write_text(_C_SOURCE)
-        clang = os.path.abspath(_from_aot_step("clang", "find_clang", ""))
+        clang = os.path.abspath(_from_aot_step("toolchain.clang", "find_clang", ""))
         words = ["-m", "aot_plugin", clang, "-O2", "trial.c", "-o", "trial"]
         stats = Path(folder, "stats.json")
         changes = {**_PLAIN, "cache_dir": f"{folder}/cache", "cache_layers": None}
@@ -265,7 +265,7 @@ CHECKS = {
     "nvrtc": Check(_nvrtc, _wheel(cuda_toolkit.NEEDS_NVRTC), ("cubin",), WARNING),
     "library": Check(lambda: _from_aot_step("installation", "library"), _REINSTALL),
     "clang": _compiler(
-        "clang", "find_clang", "apt install clang-22, for annotated C, C++ and CUDA"
+        "toolchain.clang", "find_clang", "apt install clang-22, for annotated C, C++ and CUDA"
     ),
     "proteus-cc": Check(
         _c_program, "see that clang alone can link a program", ("cpu", "library", "clang"), WARNING

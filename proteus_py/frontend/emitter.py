@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..core import abi
-from ..core.ir_syntax import quoted
 from . import ir
 from .library import CHECKED
 from .products import Products
@@ -184,6 +183,8 @@ def describe(unit: Unit, function: ir.Function, place: Place) -> str | None:
     if not unit.line_info:
         return None
     note, named = unit.module.note, unit.module.named_notes
+    from ..ir.syntax import quoted  # few kernels have line info, and the model is slow to import
+
     folder, name = map(quoted, os.path.split(os.fsencode(place.file).decode(errors="replace")))
     file = note(f"!DIFile(directory: {folder}, filename: {name})")
     if not named:

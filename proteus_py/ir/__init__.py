@@ -14,11 +14,14 @@ LLVM stays the verifier, the optimizer and the code generator.
 from . import syntax, types
 from .attributes import NO_ATTRIBUTES, Attributes
 from .builder import Builder
+from .debug_info import emit_no_debug_info, strip_debug_info
 from .instructions import FAST_MATH, FLOAT_BINARY, INTEGER_BINARY, Block, Call, Instruction, Unknown
 from .layout import DataLayout
+from .metadata import Metadata
 from .module import Function, Global, Module, Parameter, Variable, globals_in
 from .parser import parse_into, parse_module, parse_type
-from .printer import print_function, print_module
+from .printer import names_in, print_global, print_module
+from .subset import Subset
 from .syntax import ParseError
 from .types import Type
 from .values import (
@@ -63,24 +66,29 @@ __all__ = [
     "Instruction",
     "Integer",
     "Literal",
+    "Metadata",
     "Module",
     "Parameter",
     "ParseError",
+    "Subset",
     "Type",
     "Unknown",
     "User",
     "Value",
     "Variable",
     "byte_string",
+    "emit_no_debug_info",
     "globals_in",
     "integer",
     "is_zero",
     "literal",
+    "names_in",
     "parse_into",
     "parse_module",
     "parse_type",
-    "print_function",
+    "print_global",
     "print_module",
+    "strip_debug_info",
     "syntax",
     "types",
 ]

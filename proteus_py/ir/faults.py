@@ -3,8 +3,6 @@
 from .builder import Builder
 from .instructions import Block, Call, Instruction
 from .module import Function, Module, Variable
-from .parser import parse_module
-from .printer import print_module
 from .types import I1, PTR, VOID
 from .values import Integer, Literal, Value, byte_string, integer
 
@@ -94,11 +92,6 @@ def _report_ending(module: Module, call: Call, reason: str) -> None:
     Builder.before(module, call).call(_fault(module), _reason(module, reason))
 
 
-def may_fault(text: str) -> bool:
-    """False if `report_faults` would leave this IR as it is."""
-    return any(word in text for word in (*_DIVISIONS, *_ENDINGS))
-
-
 def report_faults(module: Module) -> None:
     """It must run before the optimizer, which takes a division by zero for unreachable code."""
     for function in module.definitions:
@@ -116,10 +109,3 @@ def report_faults(module: Module) -> None:
     if any(word in name for name in module.globals for word in _THREADS):
         for call in fault.calls():
             Builder.before(module, call).intrinsic("llvm.trap", VOID)
-
-
-def with_faults_reported(text: str) -> str:
-    if not may_fault(text):
-        return text
-    report_faults(module := parse_module(text))
-    return print_module(module) + "\n"

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Self
 
 from .attributes import NO_ATTRIBUTES, Attributes
+from .metadata import Metadata
 from .types import I8, LABEL, Type
 from .values import User, Value
 
@@ -141,6 +142,12 @@ class Unknown(Instruction):
     @property
     def is_debug_record(self) -> bool:
         return self.opcode[0] == "#"
+
+    @property
+    def described(self) -> tuple[str, list[str]]:
+        """Of a record such as #dbg_declare: the variable's node, and its expression's words."""
+        _, variable, expression, *_ = Metadata().operands(self.template)
+        return variable, Metadata().operands(expression)
 
 
 class Block(Value):

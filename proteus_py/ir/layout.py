@@ -7,6 +7,8 @@ from .types import PTR, Type, pointer, struct
 from .values import Expression, Integer, Value
 
 _DEFAULTS = "p0:64:64-i1:8-i8:8-i16:16-i32:32-i64:32-f16:16-f32:32-f64:64-f128:128"
+# A module that names no layout gets its target's later, and all of ours agree on these.
+_OF_64_BIT_TARGETS = "i64:64-i128:128-f80:128"
 
 
 def _round_up(size: int, alignment: int) -> int:
@@ -20,7 +22,7 @@ class DataLayout:
         self._types = module.types
         self._rules: dict[str, list[int]] = {}
         self.stack_pointer = PTR  # the type of an alloca
-        for rule in f"{_DEFAULTS}-{module.data_layout}".split("-"):
+        for rule in f"{_DEFAULTS}-{module.data_layout or _OF_64_BIT_TARGETS}".split("-"):
             name, *numbers = rule.split(":")
             if name.startswith("A"):
                 self.stack_pointer = pointer(int(name[1:]))

@@ -1,8 +1,12 @@
 """A module's metadata. Nodes stay text, and are taken apart only on request."""
 
+import re
 from collections.abc import Iterable
 
 from .syntax import join, take_item, tokenize, unquoted
+
+_FIELD = re.compile(r'(\w+): ("[^"]*"|![A-Za-z]*[({][^)}]*[)}]|[^,)]*)')
+_FLAT_TUPLE = re.compile(r'(?:distinct )?!\{((?:!"[^",]*"|[^"(\[{<}])*+)\}')
 
 
 class Metadata(dict[str, str]):
@@ -25,11 +29,13 @@ class Metadata(dict[str, str]):
     def kind(self, node: str) -> str:
         """ "DIFile" and the like for debug info, and "" for anything else."""
         text = self.get(node, node).removeprefix("distinct ")
-        return text[1 : text.index("(")] if text[0] == "!" and text[1].isalpha() else ""
+        return text[1 : text.index("(")] if text[:1] == "!" and text[1].isalpha() else ""
 
     def operands(self, node: str) -> list[str]:
         """Those of a tuple, or the fields of debug info. A name that is not defined has none."""
-        tokens, found = tokenize(self.get(node, node)), []
+        if flat := _FLAT_TUPLE.fullmatch(text := self.get(node, node)):
+            return flat[1].split(", ") if flat[1] else []
+        tokens, found = tokenize(text), []
         while tokens and tokens.pop() not in "({":
             pass
         while tokens and (item := take_item(tokens)):
@@ -38,7 +44,14 @@ class Metadata(dict[str, str]):
         return found
 
     def fields(self, node: str) -> dict[str, str]:
-        return dict(each.partition(": ")[::2] for each in self.operands(node))
+        """Those of debug info. A string keeps its quotes."""
+        return dict(_FIELD.findall(self.get(node, node)))
+
+    def set_field(self, name: str, field: str, value: str) -> None:
+        """Replaces one that the node has."""
+        self[name] = _FIELD.sub(
+            lambda found: f"{field}: {value}" if found[1] == field else found[0], self[name]
+        )
 
     def set_operands(self, name: str, operands: Iterable[str]) -> None:
         self[name] = "distinct " * self.get(name, "").startswith("distinct") + _tuple(operands)

@@ -11,13 +11,21 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .attributes import NO_ATTRIBUTES, Attributes
-from .instructions import Block, Call, Instruction
+from .instructions import Block, Call, Instruction, Unknown
 from .metadata import Metadata
-from .syntax import references, spelled, unquoted, with_references_renamed
+from .syntax import (
+    global_uses,
+    has_indirect_call,
+    references,
+    spelled,
+    unquoted,
+    with_references_renamed,
+)
 from .types import PTR, VOID, Type, pointer
 from .values import Composite, Constant, User, Value
 
 _TYPE_SUFFIXES = re.compile(r"(?:\.(?:(?:nx)?v\d+)?(?:[ifp]\d+|bf16|ppcf128))+$")
+_SUBPROGRAM = re.compile(r' !dbg (![0-9]+)[^"]*$')
 _G = TypeVar("_G", bound="Global")
 
 
@@ -215,7 +223,29 @@ class Function(Global):
 
     @property
     def is_kernel(self) -> bool:
+        if self.text and "_kernel " not in self.text:
+            return False
         return self.convention in ("ptx_kernel", "amdgpu_kernel")
+
+    @property
+    def is_strong(self) -> bool:
+        """Whether it is the program's one definition of its symbol. Most functions of C++ are not,
+        and their headers are not parsed for it."""
+        if self.text.startswith(("define linkonce_odr ", "define internal ")):
+            return False
+        return self.is_defined and self.linkage == "external"
+
+    @property
+    def personality(self) -> Global | None:
+        given = dict(zip(self.roles, self.operands, strict=True)).get("personality")
+        return next(globals_in(given), None) if given else None
+
+    @property
+    def subprogram(self) -> str:
+        """The node of its debug info, or "". The header is not parsed for it."""
+        if self.text:
+            return found[1] if (found := _SUBPROGRAM.search(self.text)) else ""
+        return dict(self.metadata).get("dbg", "")
 
     @property
     def size(self) -> int:
@@ -238,6 +268,10 @@ class Function(Global):
             return f" {flag} " in self.body or " fast " in self.body
         is_possible = self.mentions(flag) or self.mentions("fast")
         return is_possible and any(flag in each.flags for each in self.instructions())
+
+    def search(self, *words: str) -> list[Instruction]:
+        """Its instructions, or none if it `mentions` none of the words."""
+        return self.instructions() if any(map(self.mentions, words)) else []
 
     def attachments(self, kind: str) -> list[str]:
         """That kind of metadata, of each instruction that has it. The body is not parsed for it."""
@@ -265,6 +299,28 @@ class Function(Global):
             for used in globals_in(operand)
         ]
 
+    def direct_uses(self) -> list[tuple[Global, bool]]:
+        """Each global that its code uses, with whether that use is a call of it. One that is both
+        called and addressed comes twice. The body is not parsed for it."""
+        if self.body:
+            return [(self.module.symbol(name), called) for name, called in global_uses(self.body)]
+        found: list[tuple[Global, bool]] = []
+        for each in self.instructions():
+            operands = () if isinstance(each, Unknown) and each.is_debug_record else each.operands
+            if isinstance(each, Call) and isinstance(each.callee, Global):
+                found.append((each.callee, True))
+                operands = operands[:-1]
+            found += ((used, False) for operand in operands for used in globals_in(operand))
+        return list(dict.fromkeys(found))
+
+    @property
+    def has_indirect_call(self) -> bool:
+        """The body is not parsed for it."""
+        if self.body:
+            return has_indirect_call(self.body)
+        calls = (each for each in self.instructions() if isinstance(each, Call))
+        return not all(isinstance(call.callee, Constant) for call in calls)
+
     def references(self) -> list[Global]:
         return list(dict.fromkeys([*super().references(), *self.uses()]))
 
@@ -283,6 +339,19 @@ class Function(Global):
     def erase(self) -> None:
         self.drop_body()
         super().erase()
+
+    def move_body(self, name: str) -> "Function":
+        """Adds a function with the same header, which takes the body, parsed or not, and the
+        parameters. This one keeps its uses, and is left to get new parameters and blocks."""
+        self.parse()
+        moved = Function.__new__(Function)
+        own = {"name": name, "spelling": spelled(name), "_users": {}, "operands": ()}
+        vars(moved).update(vars(self), **own, options={**self.options}, metadata=[*self.metadata])
+        moved.set_operands(self.operands)
+        for each in moved.parameters:
+            each.parsed_for = moved
+        self.body, self._blocks, self.parameters = "", [], []
+        return self.module.add(moved)
 
     def clone(
         self, name: str, replaced: Mapping[Value, Value] = MappingProxyType({})

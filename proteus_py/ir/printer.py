@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from .attributes import Attributes
 from .instructions import FLOAT_BINARY, INTEGER_BINARY, Call, Instruction, Unknown
 from .module import Function, Global, Module, Variable
-from .syntax import quoted
+from .syntax import quoted, references
 from .types import VOID
 from .values import CASTS, Expression, Value
 
@@ -64,20 +64,20 @@ def _name_values(function: Function) -> None:
         value.spelling = "%" + name
 
 
-class _Printer:
+class Printer:
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._groups = {text: name for name, text in module.attribute_groups.items()}
-        self._all_groups = dict(module.attribute_groups)
+        self._group_names = {text: name for name, text in module.attribute_groups.items()}
+        self.groups = dict(module.attribute_groups)  # with those that printing has added
         self._unused = (
             f"#{n}" for n in itertools.count() if f"#{n}" not in module.attribute_groups
         )
 
     def _group(self, attributes: Attributes) -> str:
-        if (text := attributes.text) and text not in self._groups:
-            self._groups[text] = name = next(self._unused)
-            self._all_groups[name] = text
-        return text and self._groups[text]
+        if (text := attributes.text) and text not in self._group_names:
+            self._group_names[text] = name = next(self._unused)
+            self.groups[name] = text
+        return text and self._group_names[text]
 
     def _call(self, call: Call) -> str:
         operands = iter(call.operands)
@@ -184,6 +184,13 @@ class _Printer:
         listed = ", ".join([definition, *_options(variable), *attachments])
         return _words(listed, self._group(variable.attributes))
 
+    def definition(self, value: Global) -> str:
+        """Or its declaration. An intrinsic that was never declared has none."""
+        if isinstance(value, Variable):
+            return value.text or self._variable(value)
+        assert isinstance(value, Function)
+        return "" if value.is_implicit else "\n".join(self.function(value))
+
     def lines(self) -> Iterator[str]:
         module = self._module
         for name, text in (
@@ -196,11 +203,11 @@ class _Printer:
         yield from (f"module asm {quoted(line)}" for line in module.assembly)
         yield from (f"{name} = type {fields}" for name, fields in module.types.items())
         yield from (f"{name} = comdat {kind}" for name, kind in module.comdats.items())
-        yield from (each.text or self._variable(each) for each in module.variables)
+        yield from map(self.definition, module.variables)
         for function in module.functions:
             if not function.is_implicit:
                 yield from self.function(function)
-        yield from (f"attributes {name} = {{ {text} }}" for name, text in self._all_groups.items())
+        yield from (f"attributes {name} = {{ {text} }}" for name, text in self.groups.items())
         yield from (f"{name} = {text}" for name, text in module.metadata.items())
         yield ""
 
@@ -210,9 +217,15 @@ def _options(value: Global) -> list[str]:
 
 
 def print_module(module: Module) -> str:
-    return "\n".join(_Printer(module).lines())
+    return "\n".join(Printer(module).lines())
 
 
-def print_function(function: Function) -> str:
-    """For messages and tests: its attributes are left as the number of a group."""
-    return "\n".join(_Printer(getattr(function, "module", Module())).function(function))
+def print_global(value: Global) -> str:
+    """Its definition alone, in which attributes are the number of a group."""
+    return Printer(getattr(value, "module", None) or Module()).definition(value)
+
+
+def names_in(value: Global) -> set[str]:
+    """The globals, types, local values and metadata nodes in its definition, as that spells them.
+    Nothing is parsed for it."""
+    return set(references(print_global(value)))

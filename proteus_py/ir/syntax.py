@@ -1,13 +1,22 @@
 """The tokens of LLVM's assembly language, and how it spells names and strings."""
 
+import functools
 import re
 from collections.abc import Iterable, Mapping
 
 _NAME = r'(?:[-\w$.]+|"[^"]*")'
-_TOKEN = re.compile(r'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{}<>"=;]+|[^\r])')
 _COMMENT = re.compile(";.*")
+# A table may have millions of numbers, so a long array of them is one token, and then a literal.
+_NUMBERS = r"\[\w+ [-\w.+]+(?:, \w+ [-\w.+]+){63,}+\]"
+_TOKEN = re.compile(
+    rf'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{{}}<>"=;]+|{_NUMBERS}|[^\r])'
+)
 # A string is matched whole, and comes back empty, so that nothing in it counts as a name.
 _REFERENCE = re.compile(rf'([%@]{_NAME}|![0-9]+)|"[^"]*"')
+_GLOBAL_USE = re.compile(rf'"[^"]*"|#dbg_.*|@({_NAME})(\(?)')
+_INDIRECT_CALL = re.compile(rf'"[^"]*"|%{_NAME}(\()')
+_NODE = re.compile(r'"[^"]*"|(![0-9]+)')
+_GROUP = re.compile(r'"[^"]*"|(#[0-9]+)')
 _FLOW = re.compile(rf"\n(define) |\n({_NAME}):|label %({_NAME})")
 _PLAIN_NAME = re.compile(r"[-a-zA-Z._][-\w.]*|[0-9]+", re.ASCII)
 _ESCAPE = re.compile(rb"\\(\\|[0-9A-Fa-f]{2})")
@@ -65,6 +74,27 @@ def join(tokens: Iterable[str]) -> str:
 def references(text: str) -> list[str]:
     """The globals, named types, local values and metadata nodes in a text, as it spells them."""
     return [name for name in _REFERENCE.findall(text) if name]
+
+
+def nodes_in(text: str) -> list[str]:
+    """The metadata nodes, each once."""
+    return [name for name in dict.fromkeys(_NODE.findall(text)) if name]
+
+
+def groups_in(text: str) -> list[str]:
+    """The attribute groups, each once."""
+    return [name for name in dict.fromkeys(_GROUP.findall(text)) if name]
+
+
+@functools.lru_cache(maxsize=8192)  # a unit's kernels share most of their callees
+def global_uses(body: str) -> list[tuple[str, bool]]:
+    """Each global's name with whether it is called there, leaving out debug records."""
+    uses = dict.fromkeys(_GLOBAL_USE.findall(body))
+    return [(unquoted(name), bool(call)) for name, call in uses if name]
+
+
+def has_indirect_call(body: str) -> bool:
+    return any(_INDIRECT_CALL.findall(body))
 
 
 def has_backward_branch(module: str) -> bool:

@@ -44,10 +44,11 @@ class Type:
 
 def _type(text: str, kind: Kind, elements: Sequence[Type] = (), **sizes: int) -> Type:
     if (known := BY_TEXT.get(text)) is None:
-        known = BY_TEXT[text] = Type(text, kind)
-        known.elements = tuple(elements)
+        made = Type(text, kind)
+        made.elements = tuple(elements)
         for name, size in sizes.items():
-            setattr(known, name, size)
+            setattr(made, name, size)
+        known = BY_TEXT.setdefault(text, made)  # another thread may have made it meanwhile
     return known
 
 

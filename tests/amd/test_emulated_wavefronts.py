@@ -12,7 +12,7 @@ from toolchains import run
 
 import proteus_py as pj
 from proteus_py import warp
-from proteus_py.core.ir_syntax import closing, leading_type, split
+from proteus_py.ir import parse_module
 
 pytestmark = pytest.mark.own_process
 
@@ -24,7 +24,7 @@ def for_this_cpu(ir, offsets):
     ir = ir.replace("addrspacecast", "bitcast").replace('"=s,0,s"', '"=r,0,r"')
     ir = ir.replace("external global [0 x i8]", "global [1024 x i8] zeroinitializer")
     entry = re.search(r"define .*(@pj_\w+)\(", ir)
-    types = map(leading_type, split(ir[entry.end() : closing(ir, entry.end() - 1)]))
+    types = [each.type.text for each in parse_module(ir).function(entry[1][1:]).parameters]
     loads, operands = "", []
     for type_, at in zip(types, offsets, strict=False):
         loads += f"%at{at} = getelementptr i8, ptr %all, i64 {at}\n"

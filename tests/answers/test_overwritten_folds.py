@@ -5,6 +5,8 @@ from clang_ir import extracted_from, fold_names
 from plain_builds import compare
 from toolchains import require
 
+from proteus_py import ir
+
 # Each writes to `y`, and then reads `w` again. `n` is 4, and `m` is 2.
 WRITES = {
     "up": "for (int i = 1; i < n; i++) y[i] = w[i] + w[i - 1];",
@@ -132,7 +134,7 @@ def test_what_no_check_can_protect_is_not_folded(marked, names, reason):
 
 @pytest.mark.parametrize("name", ["promised", "apart", "typed", "printed", "local"])
 def test_what_is_provably_left_alone_needs_no_check(marked, name):
-    assert (fold_names(marked[name]), marked[name].may_fold) == (["w"], "true")
+    assert (fold_names(marked[name]), marked[name].stub.may_fold) == (["w"], ir.TRUE)
 
 
 def test_a_kernel_lists_the_pointers_that_its_launch_must_compare():

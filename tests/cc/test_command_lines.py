@@ -5,8 +5,8 @@ import shlex
 import pytest
 from toolchains import run, script
 
-from aot_plugin.command import Input, flatten, parse_command
-from aot_plugin.options import split_words
+from aot_plugin.toolchain.command import Input, flatten, parse_command
+from aot_plugin.toolchain.options import split_words
 
 
 def parse(line):

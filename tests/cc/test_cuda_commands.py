@@ -65,7 +65,7 @@ def test_files_whose_ir_cannot_be_joined_still_link(caller_and_callee):
 
 
 def test_a_fault_in_extracting_kernels_costs_a_warning_and_not_the_build(caller_and_callee):
-    broken = "from aot_plugin.extraction import unit; unit.extract = lambda *_, **_options: [][0]"
+    broken = "import aot_plugin.extraction.functions as f; f.extract = lambda *_, **_options: [][0]"
     line = [sys.executable, "-c", f"{broken}; import aot_plugin.__main__", *caller_and_callee]
     proteus_cc(*caller_and_callee, "-c", "caller.cu", "callee.cu")
     for inputs in (["caller.o", "callee.o"], ["-c", "caller.cu"]):

@@ -7,8 +7,8 @@ import pytest
 from toolchains import INCLUDE, PROTEUS_CC, proteus_cc, require, run, run_program, script
 
 import proteus_py as pj
-from aot_plugin.command import Input
-from aot_plugin.scanning import shows_annotation
+from aot_plugin.sources.preprocessing import shows_annotation
+from aot_plugin.toolchain.command import Input
 
 ANNOTATED = """\
 int printf(const char *, ...);
@@ -49,7 +49,7 @@ def test_a_file_with_no_annotation_gives_the_same_bytes_and_loads_no_library(cla
     run(clang, "-g", "-isystem", INCLUDE, "-c", "main.cpp", "-o", "expected.o")
     imports = proteus_cc(clang, "-g", "-c", "main.cpp", PYTHONPROFILEIMPORTTIME=1).stderr
     assert (tmp_path / "main.o").read_bytes() == (tmp_path / "expected.o").read_bytes()
-    assert "aot_plugin.wrapper" in imports
+    assert "aot_plugin.driver.wrapper" in imports
     assert not any(name in imports for name in ("numpy", "llvmlite", "msgpack"))
 
     run(clang, "main.o", "-o", "expected")
@@ -261,7 +261,7 @@ def test_instrumented_or_foreign_code_stays_generic_with_one_warning(clang, tmp_
 
 
 def test_a_fault_in_extraction_costs_a_warning_and_not_the_build(clang):
-    broken = "from aot_plugin.extraction import unit; unit.extract = lambda text, **_options: [][0]"
+    broken = "import aot_plugin.extraction.functions as f; f.extract = lambda *_, **_options: [][0]"
     main = "import aot_plugin.__main__"
     result = run(sys.executable, "-c", f"{broken}; {main}", clang, "app.c")
     assert result.stderr.startswith("app.c:3: warning: ")

@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from clang_ir import by_name, extracted_from, fold_names, ir_of
+from clang_ir import by_name, extract, extracted_from, fold_names, ir_of
 
-from aot_plugin.extraction.unit import extract
 from proteus_py import CompileError
 
 

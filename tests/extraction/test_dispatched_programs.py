@@ -7,7 +7,8 @@ from clang_ir import ir_of
 from toolchains import INCLUDE, proteus_cc, run, run_program
 
 from aot_plugin.extraction.dispatch import add_dispatch
-from aot_plugin.extraction.unit import extract
+from aot_plugin.extraction.functions import extract
+from proteus_py import ir
 
 AWKWARD = Path(__file__).parent / "programs" / "awkward.cpp"
 
@@ -44,8 +45,11 @@ def test_debug_info_is_kept_only_for_those_who_asked(clang, keep):
         for (int i = 0; i < n; i++) n -= text[i];
         return n;
     }"""
-    ir = ir_of(source, language="c")
-    rewritten = add_dispatch(ir, extract(ir), keep)
+    module = ir.parse_module(ir_of(source, language="c"))
+    add_dispatch(module, extract(module))
+    if not keep:
+        ir.strip_debug_info(module)
+    rewritten = ir.print_module(module)
     assembly = run(clang, "-O2", "-S", "-x", "ir", "-", "-o-", input=rewritten)
     assert assembly.stderr == ""
     assert (".debug_info" in assembly.stdout) is keep

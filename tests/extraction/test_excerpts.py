@@ -3,9 +3,7 @@
 import re
 
 import pytest
-from clang_ir import by_name, extracted_from, fold_names, ir_of, text_of
-
-from aot_plugin.extraction.unit import extract
+from clang_ir import by_name, extract, extracted_from, fold_names, ir_of, text_of
 
 KERNEL = """
 struct Pair { int a; float b; };

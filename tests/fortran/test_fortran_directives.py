@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from aot_plugin.command import parse_command
 from aot_plugin.fortran.directives import Marks
 from aot_plugin.messages import BuildError
+from aot_plugin.toolchain.command import parse_command
 
 
 def directives(name, text, *flags, compiler="flang"):

@@ -86,6 +86,16 @@ class Addresses:
             address = self._known[step] = Address(address.base, offset)
         return address
 
+    def fixed(self, pointer: Value) -> tuple[Value, int] | None:
+        """The base and the offset, through changes of address space, if the offset is constant."""
+        offset = 0
+        while not (address := self.of(pointer)).terms:
+            base, offset = address.base, offset + address.constant
+            if not isinstance(base, Instruction | Expression) or base.opcode != "addrspacecast":
+                return base, offset
+            pointer = base.operands[0]
+        return None
+
 
 def derived_pointers(bases: Iterable[Value], is_certain: bool = False) -> list[Value]:
     """The bases, and the pointers that may be computed from them. With `is_certain`, those that

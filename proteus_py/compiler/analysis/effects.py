@@ -2,7 +2,7 @@
 
 import enum
 
-from ...ir import Attributes, Call, Function, InlineAssembly, Instruction, Unknown
+from ...ir import NO_ATTRIBUTES, Attributes, Call, Function, InlineAssembly, Instruction, Unknown
 
 
 class Effects(enum.Flag):
@@ -48,6 +48,28 @@ def _of_call(call: Call) -> Effects:
     if "convergent" in attributes or "willreturn" not in attributes:
         memory |= Effects.ORDERED
     return memory | Effects.STACK | Effects.ORDERED if memory and not callee.intrinsic else memory
+
+
+def written_memory(call: Call) -> tuple[bool, bool]:
+    """Whether it may write through its arguments, and whether to other memory of the program."""
+    declared = call.callee.attributes if isinstance(call.callee, Function) else NO_ATTRIBUTES
+    clauses = (declared + call.attributes).get("memory", "readwrite").split(", ")
+    modes = {place: "write" in mode for place, _, mode in (c.rpartition(": ") for c in clauses)}
+    elsewhere = modes.get("", False)
+    return modes.get("argmem", elsewhere), elsewhere
+
+
+def argument_attributes(call: Call, number: int) -> Attributes:
+    """Those that the call gives the argument, with those of the callee's parameter."""
+    declared = call.callee.parameters if isinstance(call.callee, Function) else []
+    own = call.argument_attributes[number]
+    return declared[number].attributes + own if number < len(declared) else own
+
+
+def may_write_through(call: Call, number: int) -> bool:
+    """Whether it may write to what that argument points to."""
+    is_read = argument_attributes(call, number) & ("readonly", "readnone", "byval")
+    return not is_read and written_memory(call)[0]
 
 
 def effects_of(each: Instruction) -> Effects:

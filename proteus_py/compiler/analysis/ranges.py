@@ -70,14 +70,14 @@ def _counted(phi: Instruction, step: Instruction, bounds: Sequence[_Bound]) -> I
 
 
 def comparisons(
-    condition: Value, outcome: bool, depth: int = 0
+    condition: Value, outcome: bool, with_pointers: bool = False, depth: int = 0
 ) -> Iterator[tuple[Instruction, bool]]:
     """The comparisons of integers whose outcome follows from that of the condition."""
     if not isinstance(condition, Instruction) or depth > _DEEPEST_CONDITION:
         return
     opcode, operands = condition.opcode, condition.operands
     parts, opposite = [], FALSE if outcome else TRUE
-    if opcode == "icmp" and operands[0].type.kind == "integer":
+    if opcode == "icmp" and (with_pointers or operands[0].type.kind == "integer"):
         yield condition, outcome
     elif opcode == ("and" if outcome else "or"):
         parts = [(operand, outcome) for operand in operands]
@@ -88,7 +88,7 @@ def comparisons(
         took_first = second is opposite
         parts = [(choice, took_first), (first if took_first else second, outcome)]
     for part, known in parts:
-        yield from comparisons(part, known, depth + 1)
+        yield from comparisons(part, known, with_pointers, depth + 1)
 
 
 def _implied(condition: Value, outcome: bool) -> Iterator[_Bound]:

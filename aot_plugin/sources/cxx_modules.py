@@ -8,8 +8,8 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from .command import PRECOMPILED, Command, Input, flatten
-from .scanning import preprocessed
+from ..toolchain.command import PRECOMPILED, Command, Input, flatten
+from .preprocessing import preprocessed
 
 # A module stores each identifier that it uses as plain text. A false match costs only time.
 _IDENTIFIERS = (b"annotate\0", b"annotate__\0", b"proteus\0")

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from .command import PRECOMPILED, Command, Input, flatten
+from ..toolchain.command import PRECOMPILED, Command, Input, flatten
 
 STANDARD_INPUT = ("-", "/dev/stdin")
 

@@ -17,23 +17,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from proteus_py.core.ir_syntax import plain_name, spelled
+from proteus_py import ir
 from proteus_py.core.native import NativeCode
-from proteus_py.ir.faults import with_faults_reported
+from proteus_py.ir.faults import report_faults
 
-from .. import installation, programs
-from ..command import Command, Input, flatten, parse_command
-from ..extraction.ir_text import Module
-from ..jobs import plan_jobs
+from .. import installation
 from ..messages import BuildError, warn_placed
-from ..scanning import STANDARD_INPUT
+from ..sources.preprocessing import STANDARD_INPUT
+from ..toolchain import programs
+from ..toolchain.command import Command, Input, flatten, parse_command
+from ..toolchain.jobs import plan_jobs
 from .bounds import Bounds
 from .directives import Marks
 from .flang import Compile, compile_in, find_flang
 from .hlfir import read_subprograms
-from .unit import Exported, Unit, without_markers
+from .procedures import Exported, Unit, without_markers
 
-_LOCAL = {"internal", "private"}
 _FOR_THE_LINK = ("-l", "-L", "-Wl,", "-Xlinker")
 _FOR_CLANG = ("--offload-arch", "--cuda-", "-std=c", "-std=gnu")
 
@@ -104,22 +103,15 @@ def _plan(command: Command, source: str, scratch: Path) -> Compile:
 class _Source:
     step: Compile
     scratch: Path
-    module: Module
+    text: str  # its IR
     hlfir: str
     marks: Marks
-
-    @property
-    def ir(self) -> str:
-        return "\n".join(self.module.lines)
 
     @cached_property
     def definitions(self) -> dict[str, bool]:
         """Whether each is the unit's alone."""
-        module = self.module
-        linkages = {s: f.header.linkage for s, f in module.functions.items() if f.is_defined}
-        variables = {symbol: module.variable(symbol) for symbol in module.variable_lines}
-        linkages |= {s: each.linkage for s, each in variables.items() if each.initializer}
-        return {plain_name(s): bool(_LOCAL.intersection(own)) for s, own in linkages.items()}
+        values = ir.parse_module(self.text).globals.values()
+        return {each.name: each.is_local for each in values if each.is_defined}
 
 
 def _read(command: Command, path: str, stdin: bytes, scratch: Path) -> _Source:
@@ -131,8 +123,8 @@ def _read(command: Command, path: str, stdin: bytes, scratch: Path) -> _Source:
     if not os.path.isfile(path):
         raise BuildError(f"{path}: error: there is no such file")
     step = _plan(command, path, scratch)
-    module = Module(without_markers(step.ir(scratch)))
-    return _Source(step, scratch, module, step.hlfir(scratch), Marks(command, path))
+    ir_text = without_markers(step.ir(scratch))
+    return _Source(step, scratch, ir_text, step.hlfir(scratch), Marks(command, path))
 
 
 def _with_bounds(codes: list[NativeCode], source: _Source, exported: Exported) -> list[NativeCode]:
@@ -141,7 +133,8 @@ def _with_bounds(codes: list[NativeCode], source: _Source, exported: Exported) -
     if not (added := "".join(each.hlfir() for each in bounds if each.wanted)):
         return codes
     before, brace, after = source.hlfir.rpartition("\n}")
-    module = Module(source.step.ir_of(f"{before}\n{added}{brace}{after}", source.scratch))
+    edited = f"{before}\n{added}{brace}{after}"
+    module = ir.parse_module(source.step.ir_of(edited, source.scratch))
     pairs = zip(bounds, codes, strict=True)
     return [each.completed(module, exported) if each.wanted else code for each, code in pairs]
 
@@ -153,7 +146,7 @@ class _Library:
         texts = [
             _UNWINDING,
             *flags,
-            *(f"{source.ir}{source.marks.directives}" for source in sources),
+            *(f"{source.text}{source.marks.directives}" for source in sources),
         ]
         self.name = "pj_" + hashlib.sha256(os.fsencode("\0".join(texts))).hexdigest()[:24]
         self._exports: dict[tuple[int | None, str], str] = {}  # by the source, for a local symbol
@@ -171,11 +164,11 @@ class _Library:
     def link(self, scratch: Path) -> bytes:
         words = [*self._command.compiler, "-shared", "-o", str(output := scratch / "library.so")]
         for number, source in enumerate(self._sources):
-            own = ((s, name) for (owner, s), name in self._exports.items() if owner == number)
-            # A variable with no name, as OpenMP's are, has a number, which is not to be quoted.
-            targets = ((f"@{s}" if s.isdecimal() else spelled(s), name) for s, name in own)
-            aliases = (f"@{name} = alias i8, ptr {target}\n" for target, name in targets)
-            source.step.finish("".join([with_faults_reported(source.ir), *aliases]), source.scratch)
+            report_faults(module := ir.parse_module(source.text))
+            for (owner, symbol), name in self._exports.items():
+                if owner == number:
+                    module.add(ir.Variable(name, ir.types.I8, module.globals[symbol], "alias"))
+            source.step.finish(ir.print_module(module), source.scratch)
             words.append(source.step.output)
         (unwinding := scratch / "unwinding.ll").write_text(_UNWINDING)
         words.append(str(unwinding))
@@ -227,7 +220,7 @@ def procedures_in(
         _check_module_files(scratch)
     library, codes = _Library(command, sources, flags), []
     for number, source in enumerate(sources):
-        unit = Unit(source.ir, source.hlfir, source.marks.directives)
+        unit = Unit(source.text, source.hlfir, source.marks.directives)
         items = unit.extract(exported := partial(library.export, number))
         codes += _with_bounds([item.code for item in items if item.code], source, exported)
         library.roots += (item.symbol for item in items)

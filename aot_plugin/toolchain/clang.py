@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from .messages import BuildError
+from ..messages import BuildError
 
 # llvmlite reads the IR of its own LLVM and of earlier ones.
 NEWEST = 22

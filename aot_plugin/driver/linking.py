@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from . import installation, programs
-from .command import Family
-from .cuda.parts import WAITING
+from .. import installation
+from ..cuda.parts import WAITING
+from ..toolchain import programs
+from ..toolchain.command import Family
 
 
 def link_with_parts(
@@ -14,7 +15,7 @@ def link_with_parts(
     import tempfile
     from pathlib import Path
 
-    from .cuda.linking import link_kernels
+    from ..cuda.device_link import link_kernels
 
     with tempfile.TemporaryDirectory(prefix="proteus-cc-") as scratch:
         library = installation.library()

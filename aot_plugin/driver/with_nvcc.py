@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import programs
-from .command import Command, Input, flatten
-from .cuda import embed_kernels
-from .cuda.parts import find_parts
+from ..cuda.embedding import embed_kernels
+from ..cuda.parts import find_parts
+from ..messages import warn
+from ..sources.unit import Unit
+from ..toolchain import programs
+from ..toolchain.command import Command, Input, flatten
+from ..toolchain.options import Option
 from .linking import link_with_parts
-from .messages import warn
-from .options import Option
-from .unit import Unit
 
 _DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MF", "-MT")
 _AFTER_COMPILING = ("-link", "-lib", "-dlink", "-r", "-run", "-run-args", "--run-args")

@@ -8,14 +8,14 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
-from .. import programs
-from ..command import Command
 from ..cuda.parts import find_parts
-from ..jobs import plan_jobs
-from ..linking import link_with_parts
+from ..fortran.directives import Marks
+from ..fortran.flang import VERSION, Compile, compile_in, version_in
 from ..messages import BuildError, unreadable, warn, warn_placed
-from .directives import Marks
-from .flang import VERSION, Compile, compile_in, version_in
+from ..toolchain import programs
+from ..toolchain.command import Command
+from ..toolchain.jobs import plan_jobs
+from .linking import link_with_parts
 
 
 def _stays_generic(marks: Marks, reason: str) -> None:
@@ -23,14 +23,17 @@ def _stays_generic(marks: Marks, reason: str) -> None:
 
 
 def _compile(step: Compile, marks: Marks, scratch: Path) -> None:
-    ir, hlfir = step.ir(scratch), step.hlfir(scratch)
-    from ..extraction.dispatch import add_dispatch
-    from .unit import Unit, without_markers
+    text, hlfir = step.ir(scratch), step.hlfir(scratch)
+    from proteus_py import ir
 
-    ir = without_markers(ir)
+    from ..extraction.dispatch import add_dispatch
+    from ..fortran.procedures import Unit, without_markers
+
+    text = without_markers(text)
     try:
-        unit = Unit(ir, hlfir, marks.directives)
-        ir = add_dispatch(ir, unit.extract(), keep_debug_info=True)
+        unit = Unit(text, hlfir, marks.directives)
+        add_dispatch(unit.module, unit.extract())
+        text = ir.print_module(unit.module)
     except BuildError:
         raise
     except Exception as fault:
@@ -38,7 +41,7 @@ def _compile(step: Compile, marks: Marks, scratch: Path) -> None:
     else:
         for message in dict.fromkeys(unit.warnings):
             warn_placed(message)
-    step.finish(ir, scratch)
+    step.finish(text, scratch)
 
 
 def _obstacle(command: Command) -> str | None:
@@ -66,7 +69,7 @@ def build_fortran(words: Sequence[str], command: Command, marked: dict[str, Mark
             programs.run(words)
             return
         # LLVM loads while flang parses.
-        Thread(target=import_module, args=(".unit", __package__)).start()
+        Thread(target=import_module, args=("aot_plugin.fortran.procedures",)).start()
         print(plan.diagnostics, end="", file=sys.stderr, flush=True)
         for job in plan.jobs:
             if command.has("-v"):

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from proteus_py.core.snapshot import Snapshot, digest_of, names_in, stamp_of
 
-from .command import Command, flatten
-from .options import split_words
+from ..toolchain.command import Command, flatten
+from ..toolchain.options import split_words
 
 _DIRECTIVE = re.compile(r"(?im)^[ \t]*(?:#|include\b)(?:\\\r?\n|.)*")
 _HEADER = re.compile(r"""(?<=["'])[^"'\n]+(?=["'])|(?<=<)[^<>\s]+(?=>)""")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from . import fortran
 from .options import Option, expand_response_files, group_options
 
 Family = Literal["clang", "flang", "nvcc", "gcc", "other"]
@@ -21,6 +20,8 @@ Stage = Literal["query", "assembly", "object", "archive", "link"]
 GUESS_KERNELS, GUESS_ALL = "-DPROTEUS_AUTO=1", "-DPROTEUS_AUTO=2"
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
+# As in proteus_py.core.fortran, which every command would otherwise have to load.
+_FORTRAN_SUFFIXES = (".f", ".for", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
 _LANGUAGES = {
     ".c": "c",
     ".i": "cpp-output",
@@ -32,10 +33,11 @@ _LANGUAGES = {
     ".iim": "c++-module-cpp-output",
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX"), "c++"),
     **dict.fromkeys((".h", ".H", ".hh", ".hpp", ".hxx"), "c++-header"),
-    **dict.fromkeys(fortran.SUFFIXES, "f95"),
+    **dict.fromkeys((*_FORTRAN_SUFFIXES, *map(str.upper, _FORTRAN_SUFFIXES)), "f95"),
 }
 PRECOMPILED = ("pcm", "ast")
 _PREPROCESSED = ("cpp-output", "c++-cpp-output", "c++-module-cpp-output")
+FORTRAN_LANGUAGES = ("f95", "f95-cpp-input", "f77", "f77-cpp-input", "fortran")  # the last is ours
 SOURCE_LANGUAGES = ("c", "c++", "c++-module", "cuda", "hip", *_PREPROCESSED, *PRECOMPILED)
 
 _QUERIES = ("-E", "-M", "-MM", "-###", "--version", "--help", "-fsyntax-only")
@@ -44,6 +46,9 @@ _NVCC_OUTPUTS = ("cuda", "cubin", "fatbin", "ptx", "optix-ir", "ltoir", "dryrun"
 _NVCC_QUERIES = (*_QUERIES, "-V", "-h", *(d + name for name in _NVCC_OUTPUTS for d in ("-", "--")))
 _STAGES: dict[str, Stage] = {"-S": "assembly", "-c": "object", "-dc": "object", "-dw": "object"}
 _STAGES |= {"-r": "archive", "-lib": "archive", "-dlink": "archive"}
+_RELOCATABLE = re.compile(
+    r"-dc|-f(no-)?(gpu|cuda)-rdc|--?(rdc|relocatable-device-code)=(true|false)"
+)
 _TARGET = re.compile(r"--?target=")
 _PROCESSOR = re.compile(r"((?:aarch64|arm|i.86|mips|p(?:ower)?pc|riscv|s390|wasm|x86)\w*)-\w+-")
 _DEPENDENCIES = ("-MD", "-MMD", "-MP", "-MG", "-MV", "-MF", "-MT", "-MQ", "-MJ")
@@ -73,7 +78,7 @@ class Command:
 
     @property
     def fortran_sources(self) -> list[Input]:
-        return [part for part in self.inputs if part.language in fortran.LANGUAGES]
+        return [part for part in self.inputs if part.language in FORTRAN_LANGUAGES]
 
     @property
     def options(self) -> list[Option]:
@@ -98,6 +103,12 @@ class Command:
         name = said[-1].partition("=")[2] if said else os.path.basename(self.compiler[-1])
         named = _PROCESSOR.match(name)
         return self.has("-m32", "-mx32") or bool(named and named[1] != os.uname().machine)
+
+    @property
+    def is_relocatable(self) -> bool:
+        """Whether its device code may call that of other files."""
+        said = [word for word in map("=".join, self.options) if _RELOCATABLE.fullmatch(word)]
+        return bool(said) and not said[-1].startswith("-fno-") and not said[-1].endswith("false")
 
     @property
     def guesses_host_functions(self) -> bool:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from proteus_py.core.errors import ProteusError
 
-from . import programs
-from .extraction import CC1_FLAGS
-from .jobs import Job
-from .messages import unreadable, warn_placed
-from .unit import Unit
+from ..extraction import CC1_FLAGS
+from ..messages import unreadable, warn_placed
+from ..sources.unit import Unit
+from ..toolchain import programs
+from ..toolchain.jobs import Job
 
 # LLVM's passes add these checks and counters, so specialized code would lack them.
 _INSTRUMENTED = ("address", "hwaddress", "memory", "thread", "dataflow", "safe-stack", "type")
@@ -66,20 +66,25 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
         programs.run(job.words, stdin)
         return
 
-    ir = unit.scratch / "host.ll"
+    path = unit.scratch / "host.ll"
     with ThreadPoolExecutor(1) as pool:
         declared = pool.submit(unit.declared)
-        programs.run(_front_end(job, ir), stdin)
-    from .extraction.dispatch import add_dispatch
-    from .extraction.metadata import with_lines_for_remarks_only
-    from .extraction.unit import extract
+        programs.run(_front_end(job, path), stdin)
+    from proteus_py import ir
 
-    text = ir.read_text("latin-1")
-    asked, needs_lines = _has(job, "-debug-info-kind="), _has(job, *_NEED_LINES)
+    from ..extraction.dispatch import add_dispatch
+    from ..extraction.functions import extract
+
     try:
-        guesses = unit.command.guesses_host_functions
-        functions = extract(text, guess=lambda _: guesses, declared=declared.result())
-        text = add_dispatch(text, functions, keep_debug_info=asked or needs_lines)
+        module, guesses = (
+            ir.parse_module(path.read_text("latin-1")),
+            unit.command.guesses_host_functions,
+        )
+        functions = extract(module, guess=lambda _: guesses, declared=declared.result())
+        add_dispatch(module, functions)
+        if not _has(job, "-debug-info-kind="):  # only extraction wanted it
+            (ir.emit_no_debug_info if _has(job, *_NEED_LINES) else ir.strip_debug_info)(module)
+        text = ir.print_module(module)
     except ProteusError:
         raise
     except Exception as fault:
@@ -88,7 +93,5 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
         return
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
-    if needs_lines and not asked:
-        text = with_lines_for_remarks_only(text)
-    ir.write_text(text, "latin-1")
-    programs.run(_back_end(job, ir))
+    path.write_text(text, "latin-1")
+    programs.run(_back_end(job, path))

@@ -5,7 +5,6 @@ program is known, such a kernel is extracted with the IR of the files that it ca
 by one more object, to which the others pass on the addresses that they learn.
 """
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from proteus_py import ir
 from proteus_py.core.errors import ProteusError
-from proteus_py.core.ir_syntax import NAME
 from proteus_py.core.native import Declined, NativeCode
 from proteus_py.core.packing import pack, packable, unpack
 
-from ..clang import find_clang
 from ..messages import BuildError, unreadable, warn_placed
+from ..toolchain.clang import find_clang
 from .matching import Address, Unmatched, refusal, unregistered
 from .registration import Variant, registration_object
 from .side_run import NoDeviceCode, SideRun
@@ -27,8 +26,6 @@ from .side_run import NoDeviceCode, SideRun
 if TYPE_CHECKING:
     from .layouts import Captures, Layouts
 
-_DEFINED = re.compile(rf"^define (?!internal|private|linkonce|weak|available)[^@]*@({NAME})", re.M)
-_DECLARED = re.compile(rf"^declare [^@]*@({NAME})", re.M)
 _STAY_GENERIC = "kernels that call other files stay generic"
 
 
@@ -49,19 +46,20 @@ class DevicePart:
     directives: dict[str, str] = field(default_factory=dict)  # of the waiting kernels
 
     @property
-    def ir(self) -> str:
+    def text(self) -> str:
         return zlib.decompress(self.compressed_ir).decode("latin-1")
 
 
 def device_part(
     run: SideRun,
-    ir: str,
+    module: ir.Module,
     waiting: dict[str, Address],
     variables: dict[str, Address | None],
     captures: "Captures | None",
 ) -> DevicePart:
-    compressed = zlib.compress(ir.encode("latin-1"), 1)
-    defines, declares = (tuple(pattern.findall(ir)) for pattern in (_DEFINED, _DECLARED))
+    compressed = zlib.compress(ir.print_module(module).encode("latin-1"), 1)
+    defines = tuple(each.name for each in module.definitions if each.is_strong)
+    declares = tuple(each.name for each in module.functions if not each.is_defined)
     contents = (compressed, defines, declares, waiting, variables, captures)
     return DevicePart(run.architecture, run.modes, *contents, run.max_registers)
 
@@ -106,7 +104,6 @@ def _variable(symbol: str, parts: Sequence[DevicePart]) -> Address:
 def _layouts(parts: Sequence[DevicePart]) -> "Layouts | None":
     """None if clang built them all."""
     from ..extraction import llvm
-    from ..extraction.ir_text import Module
     from .layouts import Layouts
 
     if all(part.captures is None for part in parts):
@@ -115,18 +112,18 @@ def _layouts(parts: Sequence[DevicePart]) -> "Layouts | None":
     for part in parts:
         for line, closures in (part.captures or {}).items():
             captures[line] += closures
-    return Layouts(Module(llvm.link([part.ir for part in parts])), captures)
+    return Layouts(llvm.link([part.text for part in parts]), captures)
 
 
 def _completed(
     part: DevicePart, parts: Sequence[DevicePart], warnings: list[str], declined: list[Declined]
 ) -> Iterator[tuple[Address, Variant]]:
-    from ..extraction.unit import extract
+    from ..extraction.functions import extract
 
     called = _called_by(part, parts)
-    own, others = part.ir, [other.ir for other in called]
+    own, others = part.text, [other.text for other in called]
     try:
-        kernels = extract(own, others, guess=part.waiting.__contains__)
+        kernels = extract(ir.parse_module(own), others, guess=part.waiting.__contains__)
         layouts = _layouts([part, *called])
     except Exception as fault:  # a wrong annotation would have ended the file's own compile
         reason = fault if isinstance(fault, ProteusError) else unreadable(fault)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from .messages import CompilerFailed
+from ..messages import CompilerFailed
 
 
 def run(words: Sequence[str], stdin: bytes | None = None) -> None:

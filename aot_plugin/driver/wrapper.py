@@ -8,19 +8,19 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from . import installation, programs
-from .command import Command, Input, flatten, parse_command
-from .cuda import is_relocatable
-from .cuda.parts import find_parts
-from .extraction import may_be_annotated
+from .. import installation
+from ..cuda.parts import find_parts
+from ..extraction import may_be_annotated
+from ..messages import BuildError
+from ..sources.cxx_modules import annotated_modules
+from ..sources.preprocessing import STANDARD_INPUT, preprocessed, shows_annotation
+from ..toolchain import programs
+from ..toolchain.command import Command, Input, flatten, parse_command
 from .linking import link_with_parts
-from .messages import BuildError
-from .modules import annotated_modules
-from .scanning import STANDARD_INPUT, preprocessed, shows_annotation
 
 if TYPE_CHECKING:
-    from .fortran.directives import Marks
-    from .unit import Unit
+    from ..fortran.directives import Marks
+    from ..sources.unit import Unit
 
 _PREPROCESSED = ("c", "c++", "cuda", "hip", "c-header", "c++-header", "c++-module")
 _HEADER_UNITS = ("c++-user-header", "c++-system-header", "c++-header-unit-header")
@@ -75,7 +75,7 @@ def _build(
     import tempfile
     from pathlib import Path
 
-    from .unit import Unit
+    from ..sources.unit import Unit
 
     with tempfile.TemporaryDirectory(prefix="proteus-cc-") as folder:
         units = [
@@ -101,7 +101,7 @@ def _build(
 def _marked_fortran(command: Command) -> dict[str, "Marks"]:
     if command.stage == "query" or not command.fortran_sources:
         return {}
-    from .fortran.directives import Marks
+    from ..fortran.directives import Marks
 
     found = {source.path: Marks(command, source.path) for source in command.fortran_sources}
     return {path: marks for path, marks in found.items() if marks.first_place}
@@ -130,11 +130,11 @@ def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
             may_be_annotated(text)
             or annotated_modules(command, source, text)
             or command.guesses_in(source)
-            or (is_cuda and is_relocatable(command))
+            or (is_cuda and command.is_relocatable)
         ):
             texts[source] = text
     if marked := _marked_fortran(command):
-        from .fortran.building import build_fortran
+        from .with_flang import build_fortran
 
         build_fortran(words, command, marked)
     elif texts:

@@ -6,13 +6,13 @@ bits, where nothing wraps round, and hold if all of the `conditions` do.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 from proteus_py import ir
+from proteus_py.compiler.analysis.ranges import NEGATED, SWAPPED, comparisons
+from proteus_py.ir.types import I64, I128, PTR
 
-_SWAPPED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
-_NEGATED = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 _NO_WRAP = {"nsw", "nuw", "inbounds", "nusw"}
 
 
@@ -23,7 +23,7 @@ class Unbounded(Exception):
 class Term(NamedTuple):
     """A value of the stub, if any, plus a number."""
 
-    name: str
+    value: ir.Value | None
     number: int = 0
 
 
@@ -39,74 +39,60 @@ class _Count(NamedTuple):
 
 
 def constant(number: int) -> Interval:
-    return Interval(Term("", number), Term("", number))
+    return Interval(Term(None, number), Term(None, number))
 
 
 def bits_of(type_: ir.Type) -> int:
-    if type_ is not ir.types.PTR and not (type_.kind == "integer" and type_.bits <= 64):
+    if type_ is not PTR and not (type_.kind == "integer" and type_.bits <= 64):
         raise Unbounded
     return type_.bits or 64
 
 
-def steps_of(layout: ir.DataLayout, value: ir.Value) -> tuple[ir.Value, int]:
-    """The pointer that a constant number of bytes is added to, and that number."""
-    offset = 0
-    while isinstance(value, ir.Instruction | ir.Expression) and value.opcode == "getelementptr":
-        step, scaled = layout.steps(value)
-        if scaled:
-            break
-        value, offset = value.operands[0], offset + step
-    return value, offset
-
-
 class Arithmetic:
-    """Writes the lines of the stub. LLVM removes those that end up unused."""
+    """Writes instructions of the stub, and each of them only once."""
 
-    def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self.conditions: list[str] = []
+    def __init__(self, build: ir.Builder) -> None:
+        self.binary, self._cast = cache(build.binary), cache(build.cast)
+        self._compare, self._select = cache(build.compare), cache(build.select)
+        self.conditions: list[ir.Value] = []
 
-    @property
-    def lines(self) -> list[str]:
-        return [f"  {name} = {operation}" for operation, name in self._names.items()]
+    def _computed(self, term: Term) -> ir.Value:
+        if term.value and term.number:
+            return self.binary("add", term.value, term.number, "nsw")
+        return term.value or ir.integer(I128, term.number)
 
-    def emit(self, operation: str) -> str:
-        return self._names.setdefault(operation, f"%proteus.bound{len(self._names)}")
+    def _wide(self, value: ir.Value) -> ir.Value:
+        return self._cast("ptrtoint" if value.type is PTR else "sext", value, I128)
 
-    def _text(self, term: Term) -> str:
-        if term.name and term.number:
-            return self.emit(f"add nsw i128 {term.name}, {term.number}")
-        return term.name or str(term.number)
+    def _narrow(self, value: Interval) -> list[ir.Value]:
+        return [self._cast("trunc", self._computed(t), I64) for t in self.require_fit(value, 64)]
 
-    def given(self, type_: str, value: str) -> Interval:
-        cast = "ptrtoint" if type_ == "ptr" else "sext"
-        term = Term(self.emit(f"{cast} {type_} {value} to i128"))
-        return Interval(term, term)
+    def given(self, value: ir.Value) -> Interval:
+        return Interval(term := Term(self._wide(value)), term)
 
-    def at_most(self, a: Term, b: Term) -> str:
-        if a.name == b.name:
-            return "true" if a.number <= b.number else "false"
-        return self.emit(f"icmp sle i128 {self._text(a)}, {self._text(b)}")
+    def at_most(self, a: Term, b: Term) -> ir.Value:
+        if a.value is b.value:
+            return ir.TRUE if a.number <= b.number else ir.FALSE
+        return self._compare("sle", self._computed(a), self._computed(b))
 
     def require_natural(self, value: Interval) -> Interval:
-        self.conditions.append(self.at_most(Term(""), value.low))
+        self.conditions.append(self.at_most(Term(None), value.low))
         return value
 
     def require_fit(self, value: Interval, bits: int) -> Interval:
-        self.conditions.append(self.at_most(Term("", -(1 << bits - 1)), value.low))
-        self.conditions.append(self.at_most(value.high, Term("", (1 << bits - 1) - 1)))
+        self.conditions.append(self.at_most(Term(None, -(1 << bits - 1)), value.low))
+        self.conditions.append(self.at_most(value.high, Term(None, (1 << bits - 1) - 1)))
         return value
 
     def extreme(self, which: str, terms: Iterable[Term]) -> Term:
         """`which` is "min" or "max"."""
-        best: dict[str, int] = {}
-        for name, number in terms:
-            best[name] = (min if which == "min" else max)(number, best.get(name, number))
+        best: dict[ir.Value | None, int] = {}
+        for value, number in terms:
+            best[value] = (min if which == "min" else max)(number, best.get(value, number))
 
         def choose(a: Term, b: Term) -> Term:
             first, second = (a, b) if which == "min" else (b, a)
-            test, x, y = self.at_most(a, b), self._text(first), self._text(second)
-            return Term(self.emit(f"select i1 {test}, i128 {x}, i128 {y}"))
+            return Term(self._select(self.at_most(a, b), *map(self._computed, (first, second))))
 
         return reduce(choose, map(Term._make, best.items()))
 
@@ -116,16 +102,16 @@ class Arithmetic:
 
     def add(self, first: Interval, second: Interval) -> Interval:
         def one(a: Term, b: Term) -> Term:
-            both = a.name and b.name and self.emit(f"add i128 {a.name}, {b.name}")
-            return Term(both or a.name or b.name, a.number + b.number)
+            both = a.value and b.value and self.binary("add", a.value, b.value)
+            return Term(both or a.value or b.value, a.number + b.number)
 
         return Interval(*map(one, first, second))
 
     def scale(self, value: Interval, factor: int) -> Interval:
         def one(a: Term) -> Term:
-            if factor in (0, 1) or not a.name:
-                return Term(a.name * bool(factor), a.number * factor)
-            return Term(self.emit(f"mul i128 {a.name}, {factor}"), a.number * factor)
+            if factor in (0, 1) or not a.value:
+                return Term(a.value if factor else None, a.number * factor)
+            return Term(self.binary("mul", a.value, factor), a.number * factor)
 
         return Interval(*map(one, value if factor >= 0 else reversed(value)))
 
@@ -133,24 +119,19 @@ class Arithmetic:
         for a, b in ((first, second), (second, first)):
             if (factor := number_of(b)) is not None:
                 return self.scale(a, factor)
-        x, y = ([self._narrow(term) for term in self.require_fit(v, 64)] for v in (first, second))
-        wide = [[self.given("i64", each).low.name for each in side] for side in (x, y)]
-        products = [Term(self.emit(f"mul i128 {a}, {b}")) for a in wide[0] for b in wide[1]]
+        x, y = ([*map(self._wide, self._narrow(side))] for side in (first, second))
+        products = [Term(self.binary("mul", a, b)) for a in x for b in y]
         return self.union(Interval(each, each) for each in products)
-
-    def _narrow(self, term: Term) -> str:
-        return self.emit(f"trunc i128 {self._text(term)} to i64")
 
     def divide(self, opcode: str, value: Interval, by: int) -> Interval:
         """`opcode` is sdiv or ashr, and `by` is positive."""
-        terms = map(self._narrow, self.require_fit(value, 64))
         return Interval(
-            *(self.given("i64", self.emit(f"{opcode} i64 {t}, {by}")).low for t in terms)
+            *(Term(self._wide(self.binary(opcode, n, by))) for n in self._narrow(value))
         )
 
 
 def number_of(value: Interval) -> int | None:
-    return value.low.number if value.low == value.high and not value.low.name else None
+    return value.low.number if value.low == value.high and not value.low.value else None
 
 
 class Intervals:
@@ -214,16 +195,18 @@ class Intervals:
         if first is None:
             raise Unbounded
         if operation == "and" and number >= 0:
-            return Interval(Term(""), Term("", number))
+            return Interval(Term(None), Term(None, number))
         if operation == "zext" and first.type.bits <= 16:
-            return Interval(Term(""), Term("", (1 << first.type.bits) - 1))
+            return Interval(Term(None), Term(None, (1 << first.type.bits) - 1))
         if operation in ("urem", "srem") and second:
             most = math.add(math.require_natural(self.of(second)), constant(-1))
             with suppress(Unbounded):
                 if operation == "srem":  # it has the sign of the first operand
-                    return Interval(math.extreme("min", [Term(""), self.of(first).low]), most.high)
+                    return Interval(
+                        math.extreme("min", [Term(None), self.of(first).low]), most.high
+                    )
             return Interval(
-                Term("") if operation == "urem" else math.scale(most, -1).low, most.high
+                Term(None) if operation == "urem" else math.scale(most, -1).low, most.high
             )
         value = self.of(first)
         is_unsigned = operation in ("zext", "udiv", "lshr", "llvm.umin", "llvm.umax")
@@ -240,7 +223,9 @@ class Intervals:
         if operation == "xor" and second is ir.integer(each.type, -1):
             return math.add(math.scale(value, -1), constant(-1))
         if operation == "and" and isinstance(second, ir.Integer):  # it clears at most these bits
-            return math.require_fit(math.add(value, Interval(Term("", number + 1), Term(""))), bits)
+            return math.require_fit(
+                math.add(value, Interval(Term(None, number + 1), Term(None))), bits
+            )
         if operation == "shl" and number >= 0:
             value = math.scale(value, 1 << number)
         elif operation == "mul" and second:
@@ -265,7 +250,7 @@ class Intervals:
         first, (rounds, counter, counted) = self.of(start, base), self._repeats(phi.block, latch)
         if counter is phi and not base:  # this is tighter where the start or the end varies
             return math.require_fit(counted, bits_of(phi.type))
-        found = math.add(first, math.multiply(Interval(Term(""), rounds), step))
+        found = math.add(first, math.multiply(Interval(Term(None), rounds), step))
         return found if base else math.require_fit(found, bits_of(phi.type))
 
     def _repeats(self, header: ir.Block, latch: ir.Block) -> _Count:
@@ -314,22 +299,13 @@ class Intervals:
             values = Interval(start.low, math.extreme("max", [start.high, final.high]))
         else:
             values = Interval(math.extreme("min", [start.low, final.low]), start.high)
-        return _Count(math.extreme("max", [Term(""), most]), phi, values)
+        return _Count(math.extreme("max", [Term(None), most]), phi, values)
 
 
 def _tests(condition: ir.Value, outcome: bool) -> Iterator[tuple[str, ir.Value, ir.Value]]:
     """The comparisons that hold where a condition has this outcome, each in both directions."""
-    if not isinstance(condition, ir.Instruction):
-        return
-    operands = condition.operands
-    if condition.opcode == "icmp":
-        sign, relation = condition.predicate[:-2], condition.predicate[-2:]
-        relation = relation if outcome else _NEGATED[relation]
-        yield sign + relation, operands[0], operands[1]
-        yield sign + _SWAPPED[relation], operands[1], operands[0]
-    is_logical = condition.opcode == "select" and (
-        operands[2] is ir.FALSE if outcome else operands[1] is ir.TRUE
-    )
-    if is_logical or condition.opcode == ("and" if outcome else "or"):
-        for operand in operands:
-            yield from _tests(operand, outcome)
+    for test, holds in comparisons(condition, outcome, with_pointers=True):
+        (a, b), sign, relation = test.operands, test.predicate[:-2], test.predicate[-2:]
+        relation = relation if holds else NEGATED[relation]
+        yield sign + relation, a, b
+        yield sign + SWAPPED[relation], b, a

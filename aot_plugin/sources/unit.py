@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .command import Command, Input
+from ..extraction import ANNOTATION, HEADER_END, Declared, may_be_annotated
+from ..messages import warn
+from ..toolchain.command import Command, Input
+from .cxx_modules import annotated_modules, preprocessed_interface
 from .declarations import Head
-from .extraction import ANNOTATION, HEADER_END, Declared, may_be_annotated
-from .messages import warn
-from .modules import annotated_modules, preprocessed_interface
-from .scanning import preprocessed
+from .preprocessing import preprocessed
 
 _MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
 _ANNOTATION = re.compile(ANNOTATION)

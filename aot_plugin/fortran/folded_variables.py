@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from proteus_py.core.fortran import EXTENT, LOWER_BOUND, STRIDE
-from proteus_py.core.ir_syntax import plain_name, spelled
 from proteus_py.core.native import CType, Fold
 from proteus_py.core.places import Place
 
 from ..extraction import llvm
 from ..extraction.aliasing import Aliases
-from ..extraction.dispatch import address_of_argument
-from ..extraction.excerpt import Excerpt
+from ..extraction.excerpt import Excerpt, entry_of
 from ..extraction.folds import padding_of
-from ..extraction.ir_text import Function
-from .changes import Changes
+from ..extraction.stub import Stub
 from .fir_types import NUMBERS
-from .readings import Readings
+from .modifications import Modifications
+from .stub_loads import StubLoads
 from .variables import Variable, variables_in
 
 
@@ -24,10 +22,9 @@ class Unfoldable(Exception):
 
 
 class Folds:
-    def __init__(self, function: Function, excerpt: Excerpt, changes: Changes) -> None:
-        self._arguments, self._imports = function.header.arguments, excerpt.imports
-        self._function, self._excerpt, self._changes = function, excerpt, changes
-        self.readings = Readings(self._arguments)
+    def __init__(self, stub: Stub, excerpt: Excerpt, modifications: Modifications) -> None:
+        self._stub, self._excerpt, self._modifications = stub, excerpt, modifications
+        self.loads = StubLoads(stub)
         self.folds: list[Fold] = []
 
     def _is_new(self, variable: Variable) -> bool:
@@ -37,7 +34,7 @@ class Folds:
                 "it has no value yet when the procedure is called; name an argument, or a variable "
                 "of a module, a COMMON block or the host"
             )
-        if reason := self._changes.obstacle(variable):
+        if reason := self._modifications.obstacle(variable):
             raise Unfoldable(reason)
         return all(fold.name != variable.name for fold in self.folds)
 
@@ -46,9 +43,9 @@ class Folds:
         assert variable.place
         root = variable.place.root
         if isinstance(root, str):
-            if spelled(root) not in self._imports:
+            if root not in self._excerpt.imports:
                 raise Unfoldable("only a marked procedure that it calls uses it; name it there")
-            root = plain_name(self._imports[spelled(root)])
+            root = self._excerpt.imports[root]
         padding, place = padding_of(type_, True), replace(variable.place, root=root)
         return Fold(variable.name, type_, argument, padding=padding, place=place)
 
@@ -72,9 +69,9 @@ class Folds:
         if not variable.descriptor and None in variable.extents:
             raise Unfoldable("its size is not known at the call; declare it with its extents")
         if variable.place and element.size and type_.size != 0:
-            fold = self._read(variable, element.c_type, self.readings.pointer(variable.place))
+            fold = self._read(variable, element.c_type, self.loads.pointer(variable.place))
             if type_.size is None or variable.descriptor:
-                fold = replace(fold, count_argument=self.readings.count(variable), count_bytes=8)
+                fold = replace(fold, count_argument=self.loads.count(variable), count_bytes=8)
             else:
                 fold = replace(fold, count=type_.size // element.size)
             self.folds.append(replace(fold, indirect=True))
@@ -88,7 +85,7 @@ class Folds:
         elif not variable.place:
             self._by_value(variable)
         elif type_.kind in NUMBERS:
-            argument = self.readings.number(variable.place, type_.size or 0)
+            argument = self.loads.number(variable.place, type_.size or 0)
             self.folds.append(self._read(variable, type_.c_type, argument))
         else:
             self._table(variable)
@@ -127,7 +124,7 @@ class Folds:
         name, place = f"present({variable.name})", variable.place
         is_own = place and isinstance(place.root, int) and "host_assoc" not in variable.attributes
         if place and is_own and all(fold.name != name for fold in self.folds):
-            argument = self.readings.presence(int(place.root))
+            argument = self.loads.presence(int(place.root))
             self.folds.append(Fold(name, CType("bool", 1), argument, place=Place(place.root, ())))
 
     def add(self, what: str, variable: Variable) -> None:
@@ -141,15 +138,12 @@ class Folds:
         else:
             self._shape(variable, what == "shape")
 
-    def check_of_overlap(self) -> tuple[tuple[str, ...], str]:
+    def check_overlap(self) -> None:
         """Programs do pass one variable under two names, though the standard forbids it. They
         cannot so pass a descriptor, or whether an argument is present."""
         values = [fold for fold in self.folds if fold.place and "(" not in fold.name]
-        if not values:
-            return (), "true"
-        simplified = llvm.simplify(self._excerpt.text)
-        aliases = Aliases(simplified, self._function, self._excerpt, is_fortran=True)
-        for fold in values:
-            slots = map(address_of_argument, (fold.argument, fold.count_argument))
-            aliases.protect_place(fold, *slots)
-        return aliases.check()
+        if values:
+            entry = entry_of(llvm.simplify(self._excerpt.parsed()))
+            aliases = Aliases(entry, self._stub, self._excerpt, is_fortran=True)
+            for fold in values:
+                aliases.protect_place(fold)

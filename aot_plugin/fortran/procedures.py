@@ -7,42 +7,52 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from proteus_py.core.ir_syntax import plain_name, spelled
+from proteus_py import ir
 from proteus_py.core.native import CType, NativeCode
 
 from ..extraction import llvm
-from ..extraction.excerpt import SYMBOL, Unspecializable, cut_out, obstacle_to_copying
-from ..extraction.ir_text import Function, Module, rename
-from ..extraction.layout import size_of
-from ..extraction.unit import FAST_MATH, Extracted, uses_floats
-from .changes import Changes, Members
+from ..extraction.excerpt import SYMBOL, Excerpt, Unspecializable, cut_out, obstacle_to_copying
+from ..extraction.floats import float_modes
+from ..extraction.functions import Extracted
+from ..extraction.stub import Stub, argument_size
 from .directives import Directive
-from .folds import Folds, Unfoldable
+from .folded_variables import Folds, Unfoldable
 from .hlfir import MARKERS, Subprogram, read_subprograms
 from .interface import describe
-from .powers import with_fixed_powers
+from .modifications import Members, Modifications
+from .powers import fix_powers
 from .variables import Scope, Variable
 
 # Gives the name under which a bundle's library has a symbol of the unit.
 Exported = Callable[[str], str]
 
-_MARKER_CALLS = re.compile(rf"^  call void @(?:{'|'.join(MARKERS)})\(.*\n", re.MULTILINE)
-_LITERALS = re.compile(r"^(@_QQcl\S+ = )(?:linkonce|internal) constant (.*?)(?:, comdat)?$", re.M)
+
+def without_markers(text: str) -> str:
+    module = ir.parse_module(text)
+    for marker in filter(None, map(module.function, MARKERS)):
+        for call in marker.calls():
+            call.erase()
+    return ir.print_module(module)
 
 
-def without_markers(ir: str) -> str:
-    return _MARKER_CALLS.sub("", ir)
+def export_imports(module: ir.Module, excerpt: Excerpt, exported: Exported) -> tuple[str, ...]:
+    """Gives the imports of the parsed excerpt their names in the library, and returns those."""
+    names = {module.globals[ours]: exported(theirs) for theirs, ours in excerpt.imports.items()}
+    module.rename(names)
+    return tuple(names.values())
 
 
-def _with_own_literals(ir: str) -> str:
+def _make_literals_private(module: ir.Module) -> None:
     """A literal's symbol spells it out. The one that ends in a null is the source's path, for
     the messages of the runtime: it stays the program's own, and so out of the cache key."""
-
-    def own(found: re.Match[str]) -> str:
-        is_path = found[2].endswith('\\00"')
-        return f"{found[1]}private {'global i8 0' if is_path else 'constant ' + found[2]}"
-
-    return _LITERALS.sub(own, ir)
+    for each in module.variables:
+        if each.name.startswith("_QQcl") and each.kind == "constant" and each.is_defined:
+            each.linkage = "private"
+            if isinstance(text := each.initializer, ir.Literal) and (text.data or b"").endswith(
+                b"\0"
+            ):
+                each.kind, each.value_type = "global", ir.types.I8
+                each.initializer = ir.integer(ir.types.I8, 0)
 
 
 def _in_source(names: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -53,9 +63,11 @@ def _in_source(names: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
 
 
 class Unit:
-    def __init__(self, ir: str, hlfir: str, directives: Sequence[Directive]) -> None:
-        """`ir` is without its markers."""
-        self._module = Module(_with_own_literals(ir))
+    def __init__(self, text: str, hlfir: str, directives: Sequence[Directive]) -> None:
+        """`text` is the IR without its markers."""
+        self.module = ir.parse_module(text)  # the stubs are for this one
+        _make_literals_private(copy := ir.parse_module(text))
+        self._functions = {each.name: each for each in copy.functions}  # to cut excerpts from
         self._subprograms = read_subprograms(hlfir)
         self.warnings: list[str] = []
         marked: dict[Subprogram, list[Directive]] = {each: [] for each in self._subprograms}
@@ -83,20 +95,20 @@ class Unit:
         """In the IR, where an external procedure has lost its prefix."""
         name = subprogram.symbol
         names = [f"{name[3:]}_", name[3:]] if name.startswith("_QP") else []
-        return next((s for s in map(spelled, names) if s in self._module.functions), spelled(name))
+        return next((each for each in names if each in self._functions), name)
 
-    def _changes(self, subprogram: Subprogram, function: Function) -> Changes:
+    def _modifications(self, subprogram: Subprogram, function: ir.Function) -> Modifications:
         reached = [subprogram]
         for caller in reached:
             symbols = caller.references
             reached += [s for s in self._subprograms if s.symbol in symbols and s not in reached]
         harmful = {
-            plain_name(self._symbol(each))
+            self._symbol(each)
             for each in self._subprograms
             if not (each.is_pure or each.is_the_compilers)
         }
         has_objects = any(each.gives_objects_to_runtime for each in reached)
-        return Changes(cut_out(self._module, function, ()), self._members, harmful, has_objects)
+        return Modifications(cut_out(function), self._members, harmful, has_objects)
 
     @cached_property
     def _members(self) -> Members:
@@ -127,17 +139,21 @@ class Unit:
                     yield call.place, what, scope.operand(call, position) or lack
 
     def _extract(
-        self, subprogram: Subprogram, function: Function, exported: Exported | None
+        self, subprogram: Subprogram, function: ir.Function, exported: Exported | None
     ) -> Extracted:
-        module, name = self._module, subprogram.name
+        name, own = subprogram.name, self.module.function(function.name)
+        assert own
         if subprogram.symbol == "_QQmain":
             raise Unspecializable("it runs only once; mark the procedures that it calls")
-        if obstacle := obstacle_to_copying(module, function):
+        if obstacle := obstacle_to_copying(function):
             raise Unspecializable(obstacle)
-        scope, changes = Scope(subprogram, function), self._changes(subprogram, function)
+        scope, modifications = (
+            Scope(subprogram, function),
+            self._modifications(subprogram, function),
+        )
         dispatched = () if exported else set(map(self._symbol, self._marked))
-        excerpt = cut_out(module, function, dispatched)
-        folds = Folds(function, excerpt, changes)
+        excerpt, stub = cut_out(function, dispatched), Stub(own)
+        folds = Folds(stub, excerpt, modifications)
         for place, what, variable in self._requests(subprogram, scope):
             if isinstance(variable, str):
                 self.warnings.append(f"{place}: {variable}")
@@ -147,46 +163,40 @@ class Unit:
             except Unfoldable as reason:
                 subject = f"'{variable.name}'" if what == "value" else f"{what}({variable.name})"
                 self.warnings.append(f"{place}: {subject} is not folded in {name}: {reason}")
-        arguments = function.header.arguments
-        names = {
-            ours: spelled(exported(plain_name(theirs)))
-            for theirs, ours in excerpt.imports.items()
-            if exported
-        }
+        arguments, layout, copy = function.parameters, ir.DataLayout(self.module), excerpt.parsed()
+        fastmath, uses_floats = float_modes(copy)
+        imports = export_imports(copy, excerpt, exported) if exported else excerpt.imports.values()
+        fix_powers(copy)
         code = NativeCode(
             name=name,
             symbol=SYMBOL,
             is_kernel=False,
-            bitcode=llvm.to_bitcode(with_fixed_powers(rename(excerpt.text, names))),
+            bitcode=llvm.to_bitcode(ir.print_module(copy)),
             parameters=(),
             result=CType("void", 0, "void"),
-            argument_sizes=(
-                *(size_of(module, argument.byval or argument.type) for argument in arguments),
-                *folds.readings.sizes,
-            ),
+            argument_sizes=(*(argument_size(layout, p) for p in arguments), *folds.loads.sizes),
             folds=tuple(folds.folds),
-            imports=tuple(plain_name(names.get(s, s)) for s in excerpt.imports.values()),
+            imports=tuple(imports),
             names=tuple(_in_source(excerpt.names)),
-            fastmath=bool(FAST_MATH.search(excerpt.text)),
-            uses_floats=uses_floats(excerpt.text),
+            fastmath=fastmath,
+            uses_floats=uses_floats,
         )
         if exported:
             folded = {fold.name for fold in code.folds}
             parameters, result, procedure = describe(
-                subprogram, scope, changes, folded, len(arguments)
+                subprogram, scope, modifications, folded, len(arguments)
             )
             code = replace(code, parameters=parameters, result=result, procedure=procedure)
+        else:
+            folds.check_overlap()
         file, line, _ = subprogram.span
-        check, may_fold = ((), "true") if exported else folds.check_of_overlap()
-        symbol, imports = plain_name(function.symbol), tuple(map(plain_name, excerpt.imports))
-        lines = (*folds.readings.lines, *check)
-        return Extracted(symbol, code, imports, file, line, readings=lines, may_fold=may_fold)
+        return Extracted(function.name, code, tuple(excerpt.imports), file, line, stub=stub)
 
     def extract(self, exported: Exported | None = None) -> list[Extracted]:
         """`exported` is for a bundle."""
         found = []
         for subprogram in self._marked:
-            function = self._module.functions[self._symbol(subprogram)]
+            function = self._functions[self._symbol(subprogram)]
             calls = subprogram.operations("fir.call")
             marks = (call.place for call in calls if "@_QMproteusP" in call.text)
             subject = f"{next(map(str, (*self._marked[subprogram], *marks)))}: {subprogram.name}"

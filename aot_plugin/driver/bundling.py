@@ -11,23 +11,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from proteus_py import ir
 from proteus_py.core.bundle import write_bundle
 from proteus_py.core.native import NativeCode
 from proteus_py.core.packing import pack
 from proteus_py.core.snapshot import SNAPSHOT_FLAG
 
-from . import fortran, installation, programs
-from .clang import find_clang
-from .command import Command, Input, flatten, parse_command
-from .dependencies import Dependencies
-from .extraction import CLANG_FLAGS, Declared
-from .extraction.unit import extract
-from .messages import BuildError, warn_placed
-from .scanning import STANDARD_INPUT
-from .unit import Unit
+from .. import installation
+from ..extraction import CLANG_FLAGS, Declared
+from ..extraction.functions import extract
+from ..messages import BuildError, warn_placed
+from ..sources.dependencies import Dependencies
+from ..sources.preprocessing import STANDARD_INPUT
+from ..sources.unit import Unit
+from ..toolchain import programs
+from ..toolchain.clang import find_clang
+from ..toolchain.command import FORTRAN_LANGUAGES, Command, Input, flatten, parse_command
 
 _DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
-_LANGUAGES = ("c", "c++", "cuda", "hip", *fortran.LANGUAGES)
+_LANGUAGES = ("c", "c++", "cuda", "hip", *FORTRAN_LANGUAGES)
 _ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch")
 _OLDEST_GPU = ("--offload-arch=sm_75",)  # clang's own default is one that CUDA 13 has dropped
 _UNNAMED = "<source>"
@@ -62,7 +64,8 @@ def _read_ir(path: str) -> str:
 def _code_in(ir_text: str, declared: Sequence[Declared] | None = None) -> list[NativeCode]:
     """IR that has no source counts as annotated throughout."""
     is_bare = declared is None
-    functions = extract(ir_text, unannotated=is_bare, standalone=True, declared=declared or ())
+    module = ir.parse_module(ir_text)
+    functions = extract(module, unannotated=is_bare, standalone=True, declared=declared or ())
     for message in dict.fromkeys(m for function in functions for m in function.warnings):
         warn_placed(message)
     return [function.code for function in functions if function.code]
@@ -77,18 +80,18 @@ def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> It
         raise BuildError(f"{source.path}: error: there is no such file")
     words = [*command.compiler, *flatten(command.options), "-x", source.language, source.path]
     if source.language in ("cuda", "hip"):
-        from .cuda import device_code
+        from ..cuda.embedding import device_code
 
         named = [o[-1] for o in command.options if o[0].startswith(_ARCHITECTURE)]
         if source.language == "cuda" and all("gfx" in name for name in named):
             command = replace(command, parts=(*command.parts, _OLDEST_GPU))
         yield from device_code(Unit(command, source, scratch))
         return
-    ir = scratch / "host.ll"
+    path = scratch / "host.ll"
     with ThreadPoolExecutor(1) as pool:
         declared = pool.submit(Unit(command, source, scratch).declared)
-        programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(ir)])
-    yield from _code_in(ir.read_text("latin-1"), declared.result())
+        programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(path)])
+    yield from _code_in(path.read_text("latin-1"), declared.result())
 
 
 def _write_dependencies(
@@ -159,10 +162,10 @@ def _write_bundle(
                 f"{source.path}: error: not a C, C++, CUDA, HIP, Fortran, .ll or .bc file"
             )
 
-    in_fortran = [source for source in inputs if source.language in fortran.LANGUAGES]
+    in_fortran = [source for source in inputs if source.language in FORTRAN_LANGUAGES]
     codes, read = list[NativeCode](), list[str]()
     if in_fortran:
-        from .fortran.bundling import procedures_in
+        from ..fortran.library import procedures_in
 
         codes, read = procedures_in(in_fortran, words[1:], stdin, scratch)
     others = [source for source in inputs if source not in in_fortran]

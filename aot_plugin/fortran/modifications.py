@@ -1,22 +1,19 @@
 """Whether a procedure may change a variable before it returns."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from functools import cached_property
 
-from proteus_py.core.ir_syntax import plain_name, spelled
-from proteus_py.core.places import Place, through_locals
+from proteus_py import ir
+from proteus_py.core.places import Place
 
 from ..extraction import llvm
-from ..extraction.excerpt import SYMBOL, Excerpt
-from ..extraction.ir_text import Function, Module, parse_instruction
-from ..extraction.writes import Writes, writes_from
+from ..extraction.excerpt import Excerpt, entry_of
+from ..extraction.writes import Writes
 from .variables import Variable
 
 # The offset and size of each variable that some procedure has in a COMMON block or an EQUIVALENCE.
 Members = dict[str, set[tuple[int, int]]]
-
-_Start = tuple[Function, str, int | None]  # a pointer in a function, and its offset
 
 # These neither wait for another thread nor run a task.
 _UNSYNCHRONIZED = re.compile(
@@ -28,7 +25,7 @@ _WRITTEN = "the procedure writes to it"
 _ESCAPES = "it is passed to code that cannot be seen, which may write to it"
 
 
-class Changes:
+class Modifications:
     def __init__(
         self, excerpt: Excerpt, members: Members, harmful: Container[str], has_objects: bool
     ) -> None:
@@ -38,22 +35,19 @@ class Changes:
         self._harmful, self._has_objects = harmful, has_objects
 
     def _symbol(self, root: str) -> str:
-        return self._excerpt.imports.get(spelled(root), "")
+        return self._excerpt.imports.get(root, "")
 
     @cached_property
-    def _module(self) -> Module:
+    def _module(self) -> ir.Module:
         """Each part of a block becomes a variable, so that a(i) is known not to reach the next."""
-        text, parts = self._excerpt.text, set()
-
-        def part(found: re.Match[str]) -> str:
-            parts.add(name := f"{found[1]}.at.{found[2]}")
-            return name
-
-        for block in filter(None, map(self._symbol, self._members)):
-            step = rf"getelementptr(?: \w+)* \(i8, ptr ({re.escape(block)}), i64 (\d+)\)"
-            text = re.sub(step, part, text)
-        declarations = (f"{name} = external global [0 x i8]" for name in sorted(parts))
-        return llvm.simplify("\n".join([text, *declarations]))
+        module = self._excerpt.parsed()
+        for block in filter(None, (module.variable(self._symbol(name)) for name in self._members)):
+            for step in block.users:
+                if isinstance(step, ir.Expression) and step.element is ir.types.I8:
+                    name = f"{block.name}.at.{step.operands[1].spelling}"
+                    part = ir.Variable(name, ir.types.array(0, ir.types.I8))
+                    step.replace_with(module.variable(name) or module.add(part))
+        return llvm.simplify(module)
 
     def _risk_in_calling(self, name: str) -> str | None:
         if _UNSYNCHRONIZED.match(name):
@@ -75,71 +69,52 @@ class Changes:
     def _risk(self) -> str | None:
         """What the procedure does that may change any variable that is not an argument."""
         own = {theirs: ours for ours, theirs in self._excerpt.imports.items()}
-        for function in self._module.functions.values():
-            for call in filter(None, map(parse_instruction, function.lines[1:])):
-                if call.opcode != "call" or not call.callee:
-                    continue
-                if call.callee[0] == "%":
-                    return "calls a procedure argument, pointer or binding, which may write to it"
-                callee = self._module.functions.get(call.callee)
-                if callee and callee.is_defined:
-                    continue
-                if risk := self._risk_in_calling(plain_name(own.get(call.callee, call.callee))):
+        for function in self._module.definitions:
+            if function.has_indirect_call:
+                return "calls a procedure argument, pointer or binding, which may write to it"
+            for used, is_call in function.direct_uses():
+                is_unseen = is_call and not used.is_defined
+                if is_unseen and (risk := self._risk_in_calling(own.get(used.name, used.name))):
                     return risk
         return None
 
-    def _uses(self, symbol: str) -> list[_Start]:
-        starts: list[_Start] = []
-        for function in self._module.functions.values():
-            if symbol in function.body:
-                first, lines = through_locals(function.lines[1:], symbol, "%proteus.root")
-                steps = (f"  {line}" for line in first[1:])
-                edited = Function(function.symbol, [function.lines[0], *steps, *lines], 0)
-                starts += [(edited, "%proteus.root", 0), (edited, symbol, None)]
-        return starts
-
-    def _of_block(self, place: Place, size: int) -> Sequence[Writes]:
-        """For each part that may reach the place. What is written in one may be anywhere in it."""
+    def _of_block(self, place: Place, size: int) -> Writes:
+        """Through the parts that may reach the place. A write to one may be anywhere in it."""
         block, start = self._symbol(str(place.root)), place.offsets[0]
         touching = [
             range(offset, offset + length)
             for offset, length in self._members[str(place.root)]
             if offset < start + size and start < offset + length
         ]
-        offsets = {
-            symbol: int(symbol[len(block) + len(".at.") :] or 0)
-            for symbol in self._module.variable_lines
-            if symbol == block or symbol.startswith(f"{block}.at.")
-        }
-        return [
-            writes_from(self._module, [(f, pointer, None) for f, pointer, _ in self._uses(symbol)])
-            for symbol, offset in offsets.items()
-            if any(offset in span for span in touching)
+        parts = [
+            each
+            for each in self._module.variables
+            for name, _, offset in [each.name.partition(".at.")]
+            if name == block and any(int(offset or 0) in span for span in touching)
         ]
+        return Writes(self._module, parts, None)
 
     def _found(self, place: Place, size: int | None) -> str | None:
         """Each pointer on the way has to stay the same, and so do the bytes at the end."""
         if place.root in self._members:
-            found = (
-                self._of_block(place, size or 1) if len(place.offsets) == 1 else [Writes([], True)]
-            )
-            if any(writes.ranges for writes in found):
-                return _WRITTEN
-            return _ESCAPES if any(writes.escapes for writes in found) else None
-        if isinstance(place.root, str):
-            starts = self._uses(self._symbol(place.root))
-        else:
-            entry = self._module.functions[f"@{SYMBOL}"]
-            starts = [(entry, entry.header.arguments[place.root].name, 0)]
+            if len(place.offsets) != 1:
+                return _ESCAPES
+            writes = self._of_block(place, size or 1)
+            return _WRITTEN if writes.ranges else _ESCAPES if writes.escapes else None
+        starts: list[ir.Value]
+        if isinstance(place.root, int):
+            starts = [entry_of(self._module).parameters[place.root]]
+        else:  # simplifying may have removed the last use of the variable
+            starts = [*filter(None, [self._module.variable(self._symbol(place.root))])]
         escapes = False
         for offset in place.offsets[:-1]:
-            writes = writes_from(self._module, starts)
+            writes = Writes(self._module, starts)
             if writes.overlap(offset, offset + 8):
                 return _WRITTEN
             reads = [read for read in writes.reads if read.overlaps(offset, offset + 8)]
             escapes |= writes.escapes or not all(read.pointer for read in reads)
-            starts = [(read.function, read.pointer, 0) for read in reads if read.pointer]
-        writes, start = writes_from(self._module, starts), place.offsets[-1]
+            starts = [read.pointer for read in reads if read.pointer]
+        writes, start = Writes(self._module, starts), place.offsets[-1]
         if writes.overlap(start, size and start + size):
             return _WRITTEN
         return _ESCAPES if escapes or writes.escapes else None
@@ -153,7 +128,7 @@ class Changes:
             return None
         if isinstance(variable.place.root, str) and not self._symbol(variable.place.root):
             return "the procedure does not use it"
-        if attribute := variable.unsteadiness:
+        if attribute := variable.volatility:
             return f"it has the {attribute} attribute, so it may change by another route"
         found = self._found(variable.place, variable.type.size)
         if found == _WRITTEN or variable.is_read_only:

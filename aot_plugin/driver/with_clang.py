@@ -12,15 +12,14 @@ from importlib import import_module
 from pathlib import Path
 from threading import Thread
 
-from . import programs
-from .clang import check_version, is_readable, version_in
-from .cuda import embed_kernels
-from .cuda.parts import find_parts
+from ..cuda.parts import find_parts
+from ..messages import warn
+from ..sources.unit import Unit
+from ..toolchain import programs
+from ..toolchain.clang import check_version, is_readable, version_in
+from ..toolchain.jobs import Job, plan_jobs
 from .host import compile_host
-from .jobs import Job, plan_jobs
 from .linking import link_with_parts
-from .messages import warn
-from .unit import Unit
 
 
 def _count_jobs(jobs: Sequence[Job]) -> int:
@@ -57,6 +56,8 @@ def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | N
             warn(unit.first_place, "kernels stay generic unless a file is compiled to an object")
         build()
     else:
+        from ..cuda.embedding import embed_kernels
+
         embed_kernels(unit, Path(output), build)
 
 
@@ -71,7 +72,7 @@ def build_with_clang(
     direct = words[len(command.compiler) - 1 :]  # a launcher's cache knows nothing of our part
     if any(unit.is_annotated for unit in units):
         # LLVM loads while clang plans and parses.
-        Thread(target=import_module, args=(".extraction.dispatch", __package__)).start()
+        Thread(target=import_module, args=("aot_plugin.extraction.dispatch",)).start()
     plan = plan_jobs(direct, scratch)
     if not plan.jobs:
         programs.run(words, stdin)

@@ -1,0 +1,1 @@
+"""What can be told of a C, C++ or CUDA source before it is compiled."""
