@@ -24,7 +24,6 @@ from ..frontend.types import Scalar, Static
 from ..inspection.front_end import lowered
 from . import folding as folds
 from .changing_globals import note_globals
-from .relevance import parameters_that_matter
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
 from .watcher import Watcher
@@ -209,7 +208,9 @@ def _guess(
     arguments: Sequence[Argument], program: entry.Program, call: Call, target: str
 ) -> list[str]:
     """The names for `specialize` that could gain something, should their values stay the same."""
-    offsets, names = parameters_that_matter(program.code), []
+    from ..compiler.analysis.worth_folding import offsets_worth_folding  # it loads the IR model
+
+    offsets, names = offsets_worth_folding(program.code), []
     for leaf in leaves_of(arguments):
         matters = any(p.offset in offsets for p in leaf.parameters if p.type != "ptr")
         if leaf.array is None:

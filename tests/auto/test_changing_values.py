@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
+from proteus_py.compiler.analysis.worth_folding import offsets_worth_folding
 from proteus_py.dispatch import dispatcher, specializations
-from proteus_py.dispatch.relevance import parameters_that_matter
 
 
 def mix(step, power, table, out):
@@ -131,7 +131,7 @@ def test_a_value_matters_if_it_decides_divides_or_feeds_a_function():
             out[0] = stored
 
     code = uses.compile(1, np.uint32(1), True, 1.0, np.uint32(1), 1.0, 1.0, 1, np.zeros(1))._code
-    offsets = parameters_that_matter(code)
+    offsets = offsets_worth_folding(code)
     names = {p.name for p in code.parameters if p.offset in offsets and "." not in p.name}
     assert names == {"count", "divisor", "mode", "angle"}
 

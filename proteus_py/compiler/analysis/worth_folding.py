@@ -8,7 +8,9 @@ same as a parameter does.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...ir import Call, Function, Instruction, Parameter, Value
+from ...core import abi
+from ...core.job import KernelCode
+from ...ir import Call, Function, Instruction, Parameter, Value, parse_module
 from .addresses import Addresses
 
 _GAINING = {
@@ -67,3 +69,10 @@ def worth_folding(function: Function) -> set[tuple[int, int]]:
             if isinstance(base, Parameter) and base in copies:
                 found.add((numbers[base], offset))
     return found
+
+
+def offsets_worth_folding(code: KernelCode) -> set[int]:
+    """The same for the parameters of a Python kernel, which follow one of its body's own."""
+    body = parse_module(code.ir).function(abi.BODY)
+    assert body
+    return {code.parameters[number - 1].offset for number, _ in worth_folding(body) if number}
