@@ -159,7 +159,7 @@ def load_cuda(
     name: str,
     device: int,
     parameter_bytes: int,
-    extra_shared_bytes: int,
+    geometry: tuple[Any, ...],  # the fields of a Geometry
     adapt: None,
     may_wait: bool,
     stream: int,
@@ -171,7 +171,7 @@ def load_cuda(
     name: str,
     device: int,
     parameter_bytes: int,
-    extra_shared_bytes: int,
+    geometry: tuple[Any, ...],  # the fields of a Geometry
     adapt: Callable[[bytes], bytes] | None = None,
     may_wait: bool = False,
     /,

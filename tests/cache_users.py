@@ -23,7 +23,7 @@ def key_of(number):
 
 
 def code_of(number, size=100):
-    return Compiled(str(number).encode().ljust(size), "", None, None, None, 0, 0, False, 0.0)
+    return Compiled(str(number).encode().ljust(size), "")
 
 
 def code_files(folder):

@@ -51,7 +51,7 @@ def _item_text(item: object, stage: str | None) -> tuple[str, str] | None:
         return ("unoptimized", item.ir) if stage in (None, "unoptimized") else None
     if isinstance(item, Precompiled):
         ptx = None if family_of(item.target) is AMDGPU else ptx_of(item)
-        compiled = Compiled(item.cubin, "", ptx, None, None, 0, 0, False, 0.0)
+        compiled = Compiled(item.cubin, "", ptx)
         texts = Texts(item.name, item.target, compiled, None)
     elif isinstance(item, NativeCode) and item.bitcode:
         if not item.is_kernel and stage in ("ptx", "sass"):

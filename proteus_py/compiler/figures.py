@@ -82,12 +82,10 @@ def may_wait(compiled: Compiled) -> bool:
     return not compiled.ir or (has_loops and bool(_SIGNAL_IN_IR.search(compiled.ir)))
 
 
-def with_figures(
-    compiled: Compiled, target: str, block: Sequence[int] | None, stages: dict[str, float]
-) -> Compiled:
+def with_figures(compiled: Compiled, target: str, stages: dict[str, float]) -> Compiled:
     resident = None
-    if block and compiled.registers is not None:
-        resident = occupancy(target, math.prod(block), compiled.registers, compiled.shared_bytes)
+    if (threads := math.prod(compiled.geometry.block)) and compiled.registers is not None:
+        resident = occupancy(target, threads, compiled.registers, compiled.shared_bytes)
     calls = len(_CALL.findall(compiled.ir)) if compiled.ir else None
     waits = compiled.registers is None or may_wait(compiled)
     return replace(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..core.candidate import Tuning
-from ..core.job import Shape
+from ..core.job import Geometry, Shape
 from ..core.native import NativeCode
 from .code import Code
 from .linking.links import Links
@@ -33,6 +33,7 @@ class Kernel:
     entry: str  # the symbol that is launched
     known: list[Known]
     shape: Shape
+    geometry: Geometry  # a pass that remaps threads changes it
     tuning: Tuning
     fastmath: bool = False
 
@@ -45,5 +46,4 @@ class Kernel:
     links: Links | None = None  # where to find the functions that no part defines
     declared: Declared = field(default_factory=Declared)
     line_info: bool = False
-    extra_shared_bytes: int = 0  # of static shared arrays that lie in dynamic shared memory
     has_tables: bool = False  # a folded table is read in a way that only more unrolling resolves

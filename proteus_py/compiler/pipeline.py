@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.effort import HIGH, LOW
-from ..core.job import AnyJob, Compiled, Job
+from ..core.job import AnyJob, Compiled, Geometry, Job
 from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED
 from ..ir import Function
@@ -121,7 +121,9 @@ def _compile(importer: Importer, backend: Backend) -> Compiled:
             if following is None or following.stage != step.stage:
                 end_stage(step.stage, kernel.code)
         compiled = backend.emit(kernel)
-        compiled = replace(compiled, has_loops=has_backward_branch(compiled.ir))
+        compiled = replace(
+            compiled, geometry=kernel.geometry, has_loops=has_backward_branch(compiled.ir)
+        )
         return importer.completed(compiled, kernel)
 
 
@@ -136,7 +138,7 @@ def _compile_any(job: "Job[Any]", linker: str, libraries: str) -> Compiled:
     else:
         from .cuda.stages import compile_cuda  # only NVIDIA's compiler reads CUDA source and LTO IR
 
-        return compile_cuda(job, linker, libraries)
+        return replace(compile_cuda(job, linker, libraries), geometry=Geometry.of(job.shape))
     return _compile(importer, backend_for(importer.target, linker, libraries))
 
 
@@ -153,6 +155,6 @@ def compile_job(job: "AnyJob | CudaSurvey", linker: str, libraries: str) -> Comp
     job = replace(job, tuning="") if wants_text else job
     with timing_stages(keeps_texts=wants_text) as stages:
         compiled = _compile_any(job, linker, libraries)
-    compiled = with_figures(compiled, job.target, job.shape.block, stages.seconds)
+    compiled = with_figures(compiled, job.target, stages.seconds)
     text = stages.texts["fold"] if wants_text else compiled.ir
     return replace(compiled, ir=text, seconds=time.perf_counter() - start)

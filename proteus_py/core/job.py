@@ -114,14 +114,31 @@ AnyJob: TypeAlias = Job[KernelCode | NativeCode]
 
 @packable
 @dataclass(frozen=True)
+class Geometry:
+    """How a GPU's code has to be launched. A size of 0 is left to the launch. Code whose blocks may
+    wait for each other must not differ from the launch, on whose sizes its residency is judged."""
+
+    grid: tuple[int, ...] = (0, 0, 0)
+    block: tuple[int, ...] = (0, 0, 0)
+    extra_shared_bytes: int = 0  # of static arrays that lie in dynamic shared memory
+
+    @staticmethod
+    def of(shape: Shape, extra_shared_bytes: int = 0) -> "Geometry":
+        """For code that keeps the launch's threads as they are."""
+        grid = tuple(size or 0 for size in shape.grid)
+        return Geometry(grid, shape.block or (0, 0, 0), extra_shared_bytes)
+
+
+@packable
+@dataclass(frozen=True)
 class Compiled:
     binary: bytes  # a cubin, PTX for a GPU newer than the toolchain, or an object for this CPU
     ir: str
     ptx: str | None = None
     registers: int | None = None
     spill_bytes: int | None = None
-    shared_bytes: int = 0
-    extra_shared_bytes: int = 0  # the part of shared_bytes that a launch has to ask for
+    shared_bytes: int = 0  # with the geometry's extra ones
+    geometry: Geometry = Geometry()
     brief: bool = False  # it has no loop
     seconds: float = 0.0
     has_loops: bool = True  # once it is optimized

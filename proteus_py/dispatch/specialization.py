@@ -144,8 +144,8 @@ class Specialization:
             return _runtime.load_cpu(
                 self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
             )
-        sizes = (code.parameter_bytes, compiled.extra_shared_bytes)
-        given = (self.binary, code.symbol, device, *sizes, None, compiled.may_wait, stream)
+        launch = (code.parameter_bytes, tuple(vars(compiled.geometry).values()))
+        given = (self.binary, code.symbol, device, *launch, None, compiled.may_wait, stream)
         if (loaded := _runtime.load_cuda(*given)) is None:
             raise GpuBusyError
         return loaded

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import astuple
 
 from .. import _runtime
 from ..cache.memory import MemoryCache
 from ..compiler.targets import best_for
 from ..core.bundle import TypedCode
 from ..core.errors import CompileError
-from ..core.job import KernelCode
+from ..core.job import Geometry, KernelCode
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
 from ..dispatch.signature import Argument
@@ -78,7 +79,10 @@ class Fallback:
 
         def load() -> _runtime.Executable:
             adapt = adapter_for(pairs, leaves[-1].words.stop if leaves else 0)
-            sizes = build.parameter_bytes, build.extra_shared_bytes
+            sizes = (
+                build.parameter_bytes,
+                astuple(Geometry(extra_shared_bytes=build.extra_shared_bytes)),
+            )
             image = images.image_for(build, target)
             return _runtime.load_cuda(image, build.entry, device, *sizes, adapt)
 

@@ -54,7 +54,7 @@ def _precompiled(item: Item, code: KernelCode, target: str) -> Precompiled | Non
         registers=compiled.registers or 0,
         spill_bytes=compiled.spill_bytes or 0,
         shared_bytes=compiled.shared_bytes,
-        extra_shared_bytes=compiled.extra_shared_bytes,
+        extra_shared_bytes=compiled.geometry.extra_shared_bytes,
     )
 
 

@@ -116,6 +116,6 @@ def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) 
         bundle = _run([*words, f"{SNAPSHOT_FLAG}{snapshot}"], Path(folder, "bundle"), source)
         if snapshot.exists():
             inputs = ",".join([*compilers, base64.b64encode(snapshot.read_bytes()).decode()])
-            entry = Compiled(bundle, inputs, None, None, None, 0, 0, False, 0.0)
+            entry = Compiled(bundle, inputs)
             disk.store(key, entry, "pj.load", "bundle")
     return bundle

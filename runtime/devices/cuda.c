@@ -364,17 +364,27 @@ bool pj_cuda_sample_read(pj_cuda_sample *sample, double *seconds) {
     return result != ERROR_NOT_READY;
 }
 
+static pj_shape shape_for(const pj_cuda_kernel *kernel, const pj_shape *asked) {
+    const pj_geometry *own = &kernel->geometry;
+    pj_shape shape = {.shared_bytes = asked->shared_bytes + own->extra_shared_bytes};
+    for (int axis = 0; axis < 3; axis++) {
+        shape.grid[axis] = own->grid[axis] ?: asked->grid[axis];
+        shape.block[axis] = own->block[axis] ?: asked->block[axis];
+    }
+    return shape;
+}
+
 static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
                     pj_error *error) {
-    const int64_t *grid = shape->grid, *block = shape->block;
-    int64_t shared = kernel->shared_bytes + shape->shared_bytes;
+    pj_shape own = shape_for(kernel, shape);
+    const int64_t *grid = own.grid, *block = own.block, shared = own.shared_bytes;
     if (shared > kernel->shared_opt_in && !opt_in_to_shared(kernel, shared, error)) return false;
     if (is_hip && grid[0] * block[0] > UINT32_MAX)
         return pj_fail(error,
                        "an AMD GPU runs fewer than 2^32 threads along x; loop in the kernel");
     void *extra[] = {PARAMETER_BUFFER, parameters, PARAMETER_SIZE, &kernel->parameter_bytes, NULL};
     int result = stream != PJ_LEGACY_STREAM && state_of(stream) == CAPTURED
-                     ? pj_capture_as_child(kernel->function, shape, shared, extra, stream)
+                     ? pj_capture_as_child(kernel->function, &own, shared, extra, stream)
                      : -1;
     if (result < 0)
         result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
@@ -442,10 +452,10 @@ static int ask_occupancy(int *blocks, void *kernel, int threads, size_t shared_b
 }
 
 int pj_cuda_blocks_that_fit(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise) {
-    const int64_t *block = shape->block;
+    pj_shape own = shape_for(kernel, shape);
     return pj_blocks_that_fit(&kernel->occupancy, ask_occupancy, kernel,
-                              block[0] * block[1] * block[2],
-                              kernel->shared_bytes + shape->shared_bytes, otherwise);
+                              own.block[0] * own.block[1] * own.block[2], own.shared_bytes,
+                              otherwise);
 }
 
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {

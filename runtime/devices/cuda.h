@@ -15,7 +15,7 @@ typedef struct {
     int device, multiprocessors;
     pj_occupancy occupancy;
     size_t parameter_bytes;
-    int64_t shared_bytes;  /* static shared memory too large to be anything but dynamic */
+    pj_geometry geometry;
     int64_t shared_opt_in; /* the most dynamic shared memory it may be launched with so far */
 } pj_cuda_kernel;
 
@@ -57,9 +57,9 @@ bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error);
    has been reset this fails, since code and memory are gone and their addresses are used again. */
 bool pj_cuda_context(int device, void **context, pj_error *error);
 
-/* Fills in `kernel`, whose device and sizes are set. The module is never unloaded, since a CUDA
-   graph may still refer to it. If `is_idle`, as pj_cuda_await_idle has found, its stack is reserved
-   too. */
+/* Fills in `kernel`, whose device, sizes and geometry are set. The module is never unloaded, since
+   a CUDA graph may still refer to it. If `is_idle`, as pj_cuda_await_idle has found, its stack is
+   reserved too. */
 bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, bool is_idle,
                   pj_error *error);
 

@@ -8,3 +8,9 @@ typedef struct {
     int64_t extent[3];    /* threads that run on each axis: grid * block, or a forall's count */
     int64_t shared_bytes; /* dynamic shared memory */
 } pj_shape;
+
+/* How a GPU's code has to be launched: a Geometry of proteus_py/core/job.py. */
+typedef struct {
+    uint32_t grid[3], block[3]; /* 0 leaves that size to the launch */
+    uint32_t extra_shared_bytes;
+} pj_geometry;

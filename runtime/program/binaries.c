@@ -22,6 +22,18 @@ typedef struct {
     char *failure;
 } entry;
 
+static pj_geometry read_geometry(pj_bytes packed) {
+    pj_geometry read = {.extra_shared_bytes =
+                            pj_integer(pj_field(packed, "extra_shared_bytes"), 0)};
+    pj_elements grid = pj_array(pj_field(packed, "grid")),
+                block = pj_array(pj_field(packed, "block"));
+    for (int axis = 0; axis < 3; axis++) {
+        read.grid[axis] = pj_integer(pj_take(&grid), 0);
+        read.block[axis] = pj_integer(pj_take(&block), 0);
+    }
+    return read;
+}
+
 /* The copy is aligned for the loaders, and leaves the IR and PTX behind. */
 static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival arrival) {
     pj_bytes compiled = arrival.compiled, code = pj_contents(pj_field(compiled, "binary"));
@@ -35,6 +47,7 @@ static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival 
     };
     return (pj_binary){{memcpy(copy, code.data, code.size), code.size},
                        .may_wait = pj_integer(pj_field(compiled, "may_wait"), true),
+                       .geometry = read_geometry(pj_field(compiled, "geometry")),
                        .build = build,
                        .profile = pj_profile_job(job, counters, arrival)};
 }

@@ -2,6 +2,7 @@
    many threads, GPUs and libraries ask. */
 #pragma once
 
+#include "../devices/shape.h"
 #include "../engine/search.h"
 #include "job.h"
 #include "stats.h"
@@ -10,6 +11,7 @@ typedef struct pj_binary {
     pj_bytes bytes; /* they stay for the life of the process */
     bool is_new;    /* to this process */
     bool may_wait;
+    pj_geometry geometry;
     pj_build build;
     struct pj_profile *profile; /* or null */
 } pj_binary;

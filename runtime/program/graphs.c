@@ -31,10 +31,13 @@ static bool specialize_node(void *runnable, void *node) {
     for (size_t i = 0; i < sizeof asked / sizeof *asked; i++)
         config.attribute_count +=
             read_attribute(node, asked[i], &attributes[config.attribute_count]);
+    pj_launch_config own = config;
     pj_choice choice =
-        pj_launch_choose(kernel, &config, pj_launch_kind_of(&config), launch->arguments);
+        pj_launch_choose(kernel, &config, pj_launch_kind_of(&config), launch->arguments, &own);
     found = (pj_driver_node){found.node, NULL, NULL};
     found.node.function = choice.function;
+    found.node.grid = own.grid, found.node.block = own.block;
+    found.node.shared_bytes = own.shared_bytes;
     bool is_set = choice.handle &&
                   (runnable ? pj_driver.cuGraphExecKernelNodeSetParams_v2(runnable, node, &found)
                             : pj_driver.cuGraphKernelNodeSetParams_v2(node, &found)) == 0;

@@ -194,8 +194,18 @@ static bool can_serve(const pj_placement *placement, pj_kernel_variant *variant,
            pj_is_open(placement->site.code.item);
 }
 
+static pj_dim3 sizes_or(const uint32_t *own, pj_dim3 asked) {
+    return (pj_dim3){own[0] ?: asked.x, own[1] ?: asked.y, own[2] ?: asked.z};
+}
+
+static void take_geometry(pj_launch_config *config, const pj_geometry *own) {
+    config->grid = sizes_or(own->grid, config->grid);
+    config->block = sizes_or(own->block, config->block);
+    config->shared_bytes += own->extra_shared_bytes;
+}
+
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
-                           void **arguments) {
+                           void **arguments, pj_launch_config *special) {
     const pj_choice fallback = {.event = PJ_FALLBACK};
     if (!kernel->counters && !first_launch(kernel)) return fallback;
     if (!pj_this->specializing &&
@@ -221,7 +231,8 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
     if (variant && variant->variant.is_pending) pj_placement_retry(placement, variant);
     if (variant && variant->variant.is_pending) return fallback;
     pj_choice choice = {.event = o.fallback};
-    if (variant && can_serve(placement, variant, config, kind == PJ_COOPERATIVE_LAUNCH))
+    if (variant) take_geometry(special, &variant->variant.geometry);
+    if (variant && can_serve(placement, variant, special, kind == PJ_COOPERATIVE_LAUNCH))
         choice = (pj_choice){.handle = variant->variant.code,
                              .function = variant->function,
                              .event = o.event,

@@ -22,8 +22,9 @@ typedef struct {
     pj_counters *counters;  /* of the specialization */
 } pj_choice;
 
+/* `special` comes as a copy of the launch, and gets the geometry of the specialization. */
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
-                           void **arguments);
+                           void **arguments, pj_launch_config *special);
 
 /* Counts the launch, as the kernel's own if `counters` is null. `refusal` is the error that the
    chosen specialization got, if the generic kernel then got none. */

@@ -54,7 +54,7 @@ pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, const pj_binary
                          pj_error *error) {
     double start = pj_clock();
     pj_variant *loaded = loader->load(site, binary->bytes, loader->data, error);
-    if (loaded) loaded->may_wait = binary->may_wait;
+    if (loaded) loaded->may_wait = binary->may_wait, loaded->geometry = binary->geometry;
     if (loaded) loaded->counters = pj_profile_loaded(binary->profile, site->counters, start);
     else pj_timeline_add(PJ_FAILURE_EVENT, site->counters, NULL, start, "%s", error->text);
     pj_timeline_announce();

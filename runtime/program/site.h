@@ -1,6 +1,7 @@
 /* One function in one place (the host, or one CUDA context), with its specializations there. */
 #pragma once
 
+#include "../devices/shape.h"
 #include "../engine/watch.h"
 #include "../support/table.h"
 #include "job.h"
@@ -13,6 +14,7 @@ typedef struct {
     pj_counters *counters; /* of its launches */
     _Atomic bool is_pending; /* its load waits for the GPU to be idle */
     bool may_wait;           /* a block of the kernel may wait for another */
+    pj_geometry geometry;
 } pj_variant;
 
 typedef struct pj_site {

@@ -12,7 +12,8 @@ static const char START[] =
     "import gc, sys\n"
     "gc.disable()\n"
     "try: from proteus_py.worker.server import main\n"
-    "except ModuleNotFoundError: sys.exit('proteus-py is not installed for ' + sys.executable)\n"
+    "except ModuleNotFoundError:\n"
+    "    sys.exit('this release of proteus-py is not installed for ' + sys.executable)\n"
     "main(sys.argv[1])";
 
 static void put_request(pj_writer *writer, const pj_job *job, const pj_job_digest *digest,

@@ -51,9 +51,10 @@ static inline int issue(call launch, const void *function) {
 static inline __attribute__((always_inline)) int run(pj_kernel *kernel, const void *function,
                                                      call generic, call special,
                                                      pj_launch_kind kind, void *default_stream) {
-    pj_launch_config config = *generic.config;
+    pj_launch_config config = *generic.config, own = config;
+    special.config = &own;
     if (!config.stream) config.stream = default_stream;
-    pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments);
+    pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments, &own);
     int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
     if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);

@@ -72,10 +72,12 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_ssize_t size, parameter_bytes;
     int device, may_wait = false;
     unsigned long long stream = 0;
-    long long shared_bytes;
+    pj_geometry geometry;
+    uint32_t *grid = geometry.grid, *block = geometry.block;
     PyObject *adapt = Py_None;
-    if (!PyArg_ParseTuple(args, "y#sinL|OpK", &cubin, &size, &name, &device, &parameter_bytes,
-                          &shared_bytes, &adapt, &may_wait, &stream))
+    if (!PyArg_ParseTuple(args, "y#sin((III)(III)I)|OpK", &cubin, &size, &name, &device,
+                          &parameter_bytes, grid, grid + 1, grid + 2, block, block + 1, block + 2,
+                          &geometry.extra_shared_bytes, &adapt, &may_wait, &stream))
         return NULL;
     pj_progress progress = stream ? await_idle(device, (void *)stream) : PJ_UNKNOWN;
     if (progress == PJ_BUSY) Py_RETURN_NONE;
@@ -85,7 +87,7 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     self->may_wait = may_wait;
     self->adapt = adapt == Py_None ? NULL : Py_NewRef(adapt);
     self->cuda = (pj_cuda_kernel){
-        .device = device, .parameter_bytes = parameter_bytes, .shared_bytes = shared_bytes};
+        .device = device, .parameter_bytes = parameter_bytes, .geometry = geometry};
     pj_error error;
     PyThreadState *state = progress == PJ_DONE ? NULL : PyEval_SaveThread();
     bool loaded = pj_cuda_load(&self->cuda, cubin, name, progress == PJ_DONE, &error);

@@ -64,7 +64,7 @@ def start():
 
 
 def code(binary):
-    return Compiled(binary, "", None, None, None, 0, 0, False, 0.0)
+    return Compiled(binary, "")
 
 
 def ask(ticket, key, binary):

@@ -26,6 +26,11 @@ def test_every_form_of_launch_keeps_its_arguments_and_stream(play):
     assert play("forms") == (9, 2, 0)
 
 
+def test_a_specialization_is_launched_with_its_own_geometry(play):
+    pinned = {"PROTEUS_JIT": "auto", "PROTEUS_CANDIDATE": "folded"}
+    assert play("geometry", ["CUDA refused to launch"], **pinned)[1] == 1
+
+
 def test_each_gpu_gets_the_code_that_matches_its_generic_kernel(play):
     warning = "filter runs unspecialized: CUDA runs its build for compute_80"
     assert play("gpus", [warning]) == (7, 3, 2)

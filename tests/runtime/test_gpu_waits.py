@@ -94,7 +94,7 @@ def test_a_kernel_that_cannot_wait_needs_no_generic_kernel(fake_driver):
     ],
 )
 def test_waiting_takes_a_loop_and_a_signal(ptx, expected):
-    assert may_wait(Compiled(b"", "", ptx, 8, 0, 0, 0, False, 0.0)) is expected
+    assert may_wait(Compiled(b"", "", ptx, 8)) is expected
 
 
 @pytest.mark.own_process

@@ -11,7 +11,7 @@ from ...core.candidate import read_tuning
 from ...core.directives import true_sizes
 from ...core.effort import HIGH
 from ...core.errors import CompileError
-from ...core.job import Compiled, Fact, Job, Shape
+from ...core.job import Compiled, Fact, Geometry, Job, Shape
 from ...core.native import ENTRY, Fold, NativeCode
 from ...core.provenance import native_provenance
 from ...ir import Function, Module
@@ -165,6 +165,7 @@ class ClangImporter(Importer):
             ENTRY,
             list(_known(entry_of(code.ir), native, job.facts)),
             Shape(*true_sizes(native.directives, job.shape.block, job.shape.grid)),
+            Geometry.of(job.shape),
             tuning,
             fastmath=native.fastmath,
             imports=native.imports,

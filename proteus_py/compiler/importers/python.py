@@ -13,7 +13,7 @@ from ...core import abi
 from ...core.candidate import read_tuning
 from ...core.directives import with_true_shape
 from ...core.errors import CompileError
-from ...core.job import Compiled, Job
+from ...core.job import Compiled, Geometry, Job
 from ..backends.arguments import shared_layout
 from ..backends.interface import Backend
 from ..code import Code, Context
@@ -97,6 +97,7 @@ class PythonImporter(Importer):
         built = {build.architecture for builds in loaded.values() for build in builds}
         self.name, self.target = job.code.name, target_for(built, job.target)
         self._job, self._natives = replace(job, target=self.target), {}
+        self._launched = job.shape  # a kernel's attributes may give its threads another
         if loaded:
             from .hosted import choose  # most workers never need it
 
@@ -139,6 +140,7 @@ class PythonImporter(Importer):
             code.symbol,
             known,
             job.shape,
+            Geometry.of(self._launched, backend.extra_shared_bytes(job)),
             tuning,
             fastmath=code.fastmath or any(each.fastmath for each in self._natives.values()),
             parts=parts,
@@ -146,7 +148,6 @@ class PythonImporter(Importer):
             links=links_of(code),
             declared=Declared.of(self._hosted) if self._hosted else Declared(),
             line_info=code.line_info,
-            extra_shared_bytes=backend.extra_shared_bytes(job),
         )
 
     def completed(self, compiled: Compiled, kernel: Kernel) -> Compiled:
@@ -164,4 +165,4 @@ class PythonImporter(Importer):
         names = [each.name for each in kernel.code.view.functions] if is_mixed else []
         calls = sum(not name.startswith(("llvm.", "proteus_")) for name in names) > 1
         brief = code.is_function and not compiled.has_loops and not calls
-        return replace(compiled, extra_shared_bytes=kernel.extra_shared_bytes, brief=brief)
+        return replace(compiled, brief=brief)

@@ -3,7 +3,7 @@
 import os
 import re
 
-from proteus_py.core.job import Compiled
+from proteus_py.core.job import Compiled, Geometry
 from proteus_py.worker.server import Server
 
 
@@ -24,9 +24,12 @@ def describe(_, request):
     words += [f"block={listed(job.shape.block)}", f"grid={listed(job.shape.grid)}", job.target]
     text = f"{' '.join(words)} from {code.architecture} {job.tuning or 'plain'}\0"
     cap = re.search(r"registers=(\d+)", job.tuning)
-    figures = (int(cap[1]) if cap else 151, 0, 0, 0, False, 0.01)
+    registers = int(cap[1]) if cap else 151
+    geometry = Geometry((2, 0, 3), (128, 0, 0), 16) if "n=555" in text else Geometry.of(job.shape)
     may_wait = code.name == "counting" and "n=777" not in text
-    return Compiled(text.encode(), "", None, *figures, may_wait=may_wait)
+    return Compiled(
+        text.encode(), "", None, registers, 0, 0, geometry, seconds=0.01, may_wait=may_wait
+    )
 
 
 Server.compile = describe

@@ -265,7 +265,10 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *f
 
 CUresult cuGraphKernelNodeSetParams(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *given) {
     ((fake_launch *)node)->function = (fake_function *)given->func;
-    return ((fake_launch *)node)->node.kernelParams = given->kernelParams, 0;
+    struct cudaKernelNodeParams *own = &((fake_launch *)node)->node;
+    own->gridDim = (dim3){given->gridDimX, given->gridDimY, given->gridDimZ};
+    own->blockDim = (dim3){given->blockDimX, given->blockDimY, given->blockDimZ};
+    return own->kernelParams = given->kernelParams, 0;
 }
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec runnable, CUgraphNode node,

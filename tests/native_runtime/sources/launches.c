@@ -258,6 +258,27 @@ static void graphs(void) {
     assert(replays(runnable, "generic") && !fake_capture_is_broken);
 }
 
+static bool is_remapped(struct cudaKernelNodeParams node, unsigned rows) {
+    return node.gridDim.x == 2 && node.gridDim.y == rows && node.gridDim.z == 3 &&
+           node.blockDim.x == 128 && node.blockDim.y == 1;
+}
+
+/* The worker gives this value a geometry of its own. */
+static void geometry(void) {
+    n = 555;
+    void **arguments = ARGUMENTS;
+    assert(!cudaLaunchKernel(&scale, (dim3){8, 5, 1}, X(32), arguments, 100, NULL) && ran("n=555"));
+    assert(is_remapped(fake_last()->node, 5) && fake_last()->node.sharedMemBytes == 116);
+    cudaLaunchConfig_t config = {X(8), X(32), 0, STREAM(0), NULL, 0};
+    assert(!cudaLaunchKernelExC(&config, &scale, arguments) && is_remapped(fake_last()->node, 1));
+    assert(config.gridDim.x == 8 && fake_last()->stream == STREAM(0));
+    cudaGraphExec_t runnable;
+    assert(!cudaGraphInstantiate(&runnable, graph_of(&scale, arguments), 0));
+    assert(replays(runnable, "n=555") && is_remapped(((fake_launch *)runnable)->node, 1));
+    fake_refuses_specializations = true;
+    assert(runs(&scale, "generic") && fake_last()->node.blockDim.x == 32);
+}
+
 static void beside_a_capture(void) {
     cudaGraph_t graph;
     assert(runs(&scale, "n=3"));
@@ -385,6 +406,7 @@ int main(int count, char **words) {
     SCENARIO(arrays);
     SCENARIO(overlaps);
     SCENARIO(graphs);
+    SCENARIO(geometry);
     SCENARIO(beside_a_capture);
     SCENARIO(waiter);
     SCENARIO(residency);

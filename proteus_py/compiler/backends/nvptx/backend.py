@@ -91,7 +91,7 @@ class Nvptx(Backend):
             from ...linking.device import complete  # most workers never need it
 
             ptx, cubins = complete(ptx, text, kernel.links, self.target, kernel.fastmath)
-        if kernel.extra_shared_bytes and ptx.count(".extern .shared") > 1:
+        if kernel.geometry.extra_shared_bytes and ptx.count(".extern .shared") > 1:
             raise CompileError(
                 f"{kernel.name} has over 48 KiB of shared arrays, which lie where the code that it "
                 "calls takes its `extern __shared__` array to be; pass that code a pj.shared_array "
