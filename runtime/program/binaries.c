@@ -115,7 +115,7 @@ static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_
         pj_fail(error, "the compile worker's reply holds no code");
     if (pj_lower_effort_in(reply).data) {
         pj_job_digest note = note_for(digest);
-        pj_cache_store_verdict(job, &note, reply);
+        pj_cache_store_result(job, &note, reply);
         warning = pj_contents(pj_field(pj_field(reply, "over_budget"), "warning"));
         pj_fail(&next->warning, "%.*s", PJ_TEXT(warning));
     }
@@ -131,7 +131,7 @@ static pj_binary obtain(const pj_job *job, const pj_job_digest *digest, pj_count
     retry next = {0};
     if (from_disk(job, digest, counters, refusal, &binary, error) && !binary.bytes.data) {
         pj_job_digest key = note_for(digest);
-        pj_stored note = pj_cache_find_verdict(job, &key);
+        pj_stored note = pj_cache_find_result(job, &key);
         if (note.memory) read_failure(note.value, &next, error);
         else if (refusal) pj_fail(error, "%s", refusal);
         else binary = from_worker(job, digest, counters, &next, error);

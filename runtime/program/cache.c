@@ -139,14 +139,14 @@ bool pj_cache_find(const pj_job *job, const pj_job_digest *digest, bool no_worke
 }
 
 /* An unsafe folder is reported when code is looked for. */
-pj_stored pj_cache_find_verdict(const pj_job *job, const pj_job_digest *digest) {
+pj_stored pj_cache_find_result(const pj_job *job, const pj_job_digest *digest) {
     pj_stored found;
     pj_error error;
     find(job, digest, false, false, &found, &error);
     return found;
 }
 
-void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes result) {
+void pj_cache_store_result(const pj_job *job, const pj_job_digest *digest, pj_bytes result) {
     view now = view_for(job);
     toolchains known;
     pj_error error;

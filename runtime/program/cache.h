@@ -17,8 +17,8 @@ bool pj_cache_find(const pj_job *job, const pj_job_digest *digest, bool no_worke
 
 /* A tuning result is any bytes. Of `job` only the target and the Python count: they give the
    toolchain. A problem with the cache costs one warning. */
-pj_stored pj_cache_find_verdict(const pj_job *job, const pj_job_digest *digest);
-void pj_cache_store_verdict(const pj_job *job, const pj_job_digest *digest, pj_bytes result);
+pj_stored pj_cache_find_result(const pj_job *job, const pj_job_digest *digest);
+void pj_cache_store_result(const pj_job *job, const pj_job_digest *digest, pj_bytes result);
 
 /* Adds to a request's map all that a worker has to know of the cache. */
 enum { PJ_CACHE_FIELDS = 7 };

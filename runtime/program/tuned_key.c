@@ -207,7 +207,7 @@ static pj_step load(pj_host *host, int index, pj_need need, void **code) {
 static pj_step read_result(pj_host *host, pj_tuning_result *result) {
     const pj_tuned_key *tuned = ((call *)host)->tuned;
     pj_job job = {.target = tuned->target, .python = tuned->python};
-    pj_stored stored = pj_cache_find_verdict(&job, &tuned->result_digest);
+    pj_stored stored = pj_cache_find_result(&job, &tuned->result_digest);
     bool found = pj_result_read(result, stored.value.data, stored.value.size);
     free(stored.memory);
     return found ? PJ_STEP_DONE : PJ_STEP_FAILED;
@@ -216,8 +216,8 @@ static pj_step read_result(pj_host *host, pj_tuning_result *result) {
 static pj_step write_result(pj_host *host, const pj_tuning_result *result) {
     const pj_tuned_key *tuned = ((call *)host)->tuned;
     pj_job job = {.target = tuned->target, .python = tuned->python};
-    pj_cache_store_verdict(&job, &tuned->result_digest,
-                           (pj_bytes){(const uint8_t *)result, sizeof *result});
+    pj_cache_store_result(&job, &tuned->result_digest,
+                          (pj_bytes){(const uint8_t *)result, sizeof *result});
     return PJ_STEP_DONE;
 }
 
