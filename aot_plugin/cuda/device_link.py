@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from proteus_py import ir
 from proteus_py.core.errors import ProteusError
 from proteus_py.core.native import Declined, NativeCode
-from proteus_py.core.packing import pack, packable, unpack
+from proteus_py.core.packable import packable
+from proteus_py.core.packing import pack, unpack
 
 from ..messages import BuildError, unreadable, warn_placed
 from ..toolchain.clang import find_clang

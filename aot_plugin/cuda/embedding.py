@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from proteus_py import ir
+from proteus_py.core.elf import is_readable_elf
 from proteus_py.core.errors import ProteusError
 from proteus_py.core.native import Declined, NativeCode
 
@@ -20,7 +21,6 @@ from ..toolchain.clang import find_clang
 from .device_link import DevicePart, as_built, device_part, pack_parts
 from .matching import Address, ClangMatcher, Matcher, NvccMatcher, Unmatched, refusal, variables_in
 from .nvcc import Plan, nvcc_side_run, plan_of
-from .objects import is_elf
 from .registration import Variant, register
 from .side_run import NoDeviceCode, SideRun, clang_side_runs, device_ir
 
@@ -110,7 +110,7 @@ class _Embedding:
     def add(self, index: int, device: _Device, elf: bytes, owner: str) -> None:
         if not device.kernels and not self.is_relocatable:
             return
-        if not is_elf(elf) or b"\0.gnu.lto_" in elf:
+        if not is_readable_elf(elf) or b"\0.gnu.lto_" in elf:
             raise NoDeviceCode("its host code is left to the linker. Compile it without -flto")
         matcher: Matcher
         if self.plan:

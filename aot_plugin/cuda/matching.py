@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from proteus_py import ir
 from proteus_py.core.directives import unknown_directive
-from proteus_py.core.packing import packable
+from proteus_py.core.elf import Elf
+from proteus_py.core.packable import packable
 
 from .nvcc import DevicePass
-from .objects import sections
 from .side_run import NoDeviceCode, output_of
 
 if TYPE_CHECKING:
@@ -101,9 +101,9 @@ class ClangMatcher:
     def __init__(self, elf: bytes, module: ir.Module) -> None:
         strings = [
             os.fsdecode(string)
-            for name, data in sections(elf)
-            if name.startswith((".rodata.str", ".llvm.rodata.offloading"))
-            for string in data.split(b"\0")
+            for section in Elf(elf).sections()
+            if section.name.startswith((".rodata.str", ".llvm.rodata.offloading"))
+            for string in section.body.split(b"\0")
         ]
         self._registered = {_FILE_TAG.sub("", string): string for string in strings}
         self._module = module

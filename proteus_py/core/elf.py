@@ -18,7 +18,7 @@ _RELOCATIONS = {4: "<12xI8x", 9: "<12xI"}  # by type of section, where each has 
 _ELSEWHERE = 0xFFFF
 
 
-def is_readable(data: bytes) -> bool:
+def is_readable_elf(data: bytes) -> bool:
     return data.startswith(MAGIC + b"\2\1")
 
 

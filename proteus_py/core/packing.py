@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 import msgpack
 
 from .packable import CLASSES
-from .packable import packable as packable
 
 _T = TypeVar("_T")
 
