@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 _serials = itertools.count()
 
+# Asking whether a GPU is idle ends any capture that a library has begun on it. So that is asked
+# only of the GPUs that have been given code which can wait for a kernel, or signal one.
+_SIGNALS = ("atom.", "\tred.", "membar.", "fence.", ".volatile", ".release", ".relaxed")
+_signalled: set[int] = set()
+
 
 class GpuBusyError(Exception):
     """Code cannot be loaded now without the risk of a deadlock. runtime/devices/idle.h says why."""
@@ -145,6 +150,9 @@ class Specialization:
                 self.binary, code.symbol, code.blockwise, compiled.brief, *sizes
             )
         launch = (code.parameter_bytes, tuple(vars(compiled.geometry).values()))
+        if compiled.may_wait or any(word in (compiled.ptx or "") for word in _SIGNALS):
+            _signalled.add(device)
+        stream = stream if device in _signalled else 0
         given = (self.binary, code.symbol, device, *launch, None, compiled.may_wait, stream)
         if (loaded := _runtime.load_cuda(*given)) is None:
             raise GpuBusyError

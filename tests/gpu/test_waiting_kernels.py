@@ -91,6 +91,27 @@ def test_a_captured_launch_cannot_be_edited_but_can_be_captured_again(cuda):
     assert [each.launches for each in fill.specializations] == [1, 1]
 
 
+@pytest.mark.parametrize("mode", ["always", "auto"])
+def test_a_load_leaves_a_capture_of_another_stream_alone(cuda, mode):
+    @pj.kernel(specialize="value", jit=mode)
+    def fill(value, out):
+        out[pj.grid(1)] = value
+
+    ours, theirs, out = new_stream(), new_stream(), Unordered(np.zeros(2))
+    fill[1, 2, ours](1, out)
+    pj.synchronize()
+    with driver.on_device(0):
+        relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        driver.call("cuStreamBeginCapture", theirs, relaxed)
+        for _ in range(2000):
+            fill[1, 2, ours](2, out)
+            driver.call("cuStreamSynchronize", ours)
+            pj.wait()
+        driver.call("cuStreamEndCapture", theirs)  # it raises if the capture was invalidated
+    assert out.array.to_host().tolist() == [2, 2]
+    assert any(s.launches for s in fill.specializations if s.constants == {"value": 2})
+
+
 def test_a_reset_is_reported(cuda):
     state = pj.to_device(np.ones(2, np.int32))
     consume[1, 1](state)

@@ -26,6 +26,7 @@ def test_code_is_loaded_only_into_an_idle_gpu(fake_driver, mode):
     @pj.kernel(specialize=["value", "table"], jit=mode)
     def fill(value, table, out):
         out[pj.grid(1)] = value + table[0]
+        pj.thread_fence()
 
     def folded_launches():
         return sum(s.launches for s in fill.specializations if s.constants.get("value") == 2)
@@ -49,6 +50,21 @@ def test_code_is_loaded_only_into_an_idle_gpu(fake_driver, mode):
             break
         time.sleep(0.001)
     assert folded_launches()
+
+
+@pytest.mark.own_process
+def test_a_load_leaves_a_capture_of_another_stream_alone(fake_driver):
+    @pj.kernel(specialize="value")
+    def fill(value, out):
+        out[pj.grid(1)] = value
+
+    out = pj.device_array(32)
+    fill[1, 32, STREAM](1, out)
+    fake_driver.set(capturing=STREAM + 16)
+    fill[1, 32, STREAM](2, out)
+    fake_driver.set(capturing=0)
+    assert not fake_driver.calls("capture broken")
+    assert launches_of(fill, {"value": 2}) == 1
 
 
 @pytest.mark.own_process
