@@ -24,7 +24,7 @@ target_link_libraries(proteus_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB binding CONFIGURE_DEPENDS runtime/python/*.c)
 Python_add_library(_runtime MODULE WITH_SOABI ${binding})
-target_link_libraries(_runtime PRIVATE proteus_core Python::NumPy)
+target_link_libraries(_runtime PRIVATE proteus_core Python::NumPy m)
 install(TARGETS _runtime DESTINATION proteus_py)
 install(FILES docs/stats.schema.json DESTINATION proteus_py)
 

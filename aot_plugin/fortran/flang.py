@@ -65,6 +65,8 @@ class Compile:
     def _front_end(self, action: str, output: Path, *flags: str) -> list[str]:
         kept = [w for w in self._options if not w.startswith(_OF_THE_BACK_END)]
         kept[kept.index(str(self.job.action))] = action
+        if [w for w in kept if w.startswith("-O")][-1:] in ([], ["-O0"]):
+            kept.append("-ffp-contract=off")  # this build fuses nothing, and its IR must say so
         return [*kept, *flags, "-o", str(output), *self.job.words[-3:]]
 
     def ir(self, scratch: Path) -> str:

@@ -20,10 +20,12 @@ from .figures import with_figures
 from .importers.interface import Importer
 from .importers.python import PythonImporter
 from .kernel import Kernel
-from .optimizer import inline_marked, optimize, tidy
+from .optimizer import inline_marked, tidy
 from .passes.assumed_sizes import check_assumed_sizes
+from .passes.float_guards import hide_from_libm
 from .passes.fold_values import fold_values
 from .passes.import_table import read_imports_from_table
+from .passes.late_constants import optimize_exactly
 from .passes.linkage import check_references
 from .passes.math_calls import keep_math_calls
 from .passes.narrow_integers import narrow_integers
@@ -77,6 +79,11 @@ def _unroll_table_loops(kernel: Kernel, _: Backend) -> None:
         kernel.has_tables = not unroll_table_loops(kernel.code)
 
 
+def _keep_own_libm(kernel: Kernel, _: Backend) -> None:
+    for function in kernel.code.ir.definitions if kernel.tuning.own_libm else ():
+        hide_from_libm(function)
+
+
 def _keep_math_calls(kernel: Kernel, _: Backend) -> None:
     if kernel.tuning.effort == LOW and not kernel.fastmath:  # a callee would not flush denormals
         keep_math_calls(kernel.code.ir)
@@ -98,10 +105,11 @@ STEPS = (
     Step("prepare", _on_functions(share_strides), is_for_gpus=True),
     Step("prepare", _on_functions(narrow_integers), is_for_gpus=True),
     Step("prepare", _unroll_table_loops, is_for_gpus=True),
+    Step("prepare", _keep_own_libm),
     Step("prepare", _keep_math_calls, is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),
     Step("prepare", lambda kernel, backend: backend.link_math(kernel.code, precise_sqrt=True)),
-    Step("optimize", lambda kernel, _: optimize(kernel.code, kernel.has_tables, kernel.tuning)),
+    Step("optimize", lambda kernel, _: optimize_exactly(kernel)),
     Step("optimize", lambda kernel, _: drop_poison_guards(kernel.code)),
     Step("optimize", _on_functions(share_neighbours), is_for_gpus=True),
     # The optimizer widens some clamps again.

@@ -21,6 +21,7 @@ class Tuning:
     blocks: int = 0  # how many must fit on one multiprocessor
     unroll: str = ""
     unswitch: bool = False  # copies a loop for each way that a condition from outside it can go
+    own_libm: bool = False  # no choice: the program's `sin` and its kin are not the system's
     effort: str = HIGH
 
 

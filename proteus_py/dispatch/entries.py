@@ -8,7 +8,7 @@ from .. import _runtime
 from ..compiler.targets import CPU
 from ..core.candidate import GENERIC
 from ..core.errors import ProteusError
-from ..core.job import Job
+from ..core.job import Compiled, Job
 from ..devices import driver
 from .budget import obtain_within_budget
 from .candidates import Candidates, copy_tables
@@ -30,6 +30,14 @@ def may_overlap(job: Job, stream: int) -> bool:
     if job.target == CPU:
         return False
     return stream != driver.LEGACY_STREAM or any(fence in job.code.ir for fence in _FENCES)
+
+
+def may_need_generic(job: Job, compiled: Compiled) -> bool:
+    """A launch may need a grid that stays resident, and a call of C another rounding mode."""
+    if job.target != CPU:
+        return compiled.may_wait
+    loaded = (builds[0] for builds in job.code.linked if not isinstance(builds, str))
+    return any(each.uses_floats for each in loaded)
 
 
 def entry_for(

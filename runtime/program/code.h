@@ -42,7 +42,8 @@ typedef struct {
     pj_fold *folds;
     size_t fold_count;
     bool reads_grid[3];
-    bool is_guessed;  /* proteus-cc chose its folds */
+    bool is_guessed; /* proteus-cc chose its folds */
+    bool calls_own_libm;
     bool uses_floats; /* in a way that depends on the thread's modes */
     const proteus_unit_v1 *unit;
     const void *generic; /* the same for all builds of a kernel */

@@ -16,12 +16,13 @@ static inline void pj_set_float_status(uint64_t status) {
     __asm__ volatile("ldmxcsr %0" : : "m"((uint32_t){status}) : "memory");
 }
 
-/* Whether results are rounded to nearest at full precision, and subnormals are kept. */
+/* Whether results are rounded to nearest at full precision, subnormals are kept, and no exception
+   traps. The spare lanes of a vector, or a branch that became a select, may raise any. */
 static inline bool pj_has_default_float_modes(void) {
-    enum { SSE_MODES = 0xE040, X87_MODES = 0xF00, X87_DEFAULT = 0x300 };
+    enum { SSE_MODES = 0xFFC0, SSE_DEFAULT = 0x1F80, X87_MODES = 0xF3F, X87_DEFAULT = 0x33F };
     uint16_t x87;
     __asm__ volatile("fnstcw %0" : "=m"(x87));
-    return !(pj_float_status() & SSE_MODES) && (x87 & X87_MODES) == X87_DEFAULT;
+    return (pj_float_status() & SSE_MODES) == SSE_DEFAULT && (x87 & X87_MODES) == X87_DEFAULT;
 }
 
 #else
@@ -36,10 +37,9 @@ static inline void pj_set_float_status(uint64_t status) {
 }
 
 static inline bool pj_has_default_float_modes(void) {
-    enum { TRAPS = 0x9F00 };
     uint64_t control;
     __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    return !(control & ~(uint64_t)TRAPS);
+    return !control;
 }
 #endif
 

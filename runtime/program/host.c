@@ -59,6 +59,9 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
         pj_error error;
         bool readable = pj_code_read(&site->code, unit, index, &error);
         site->is_unreadable = !readable;
+        site->code.calls_own_libm =
+            readable && site->code.uses_floats &&
+            pj_calls_own_libm(site->code.imports, unit->functions[index].imports);
         if ((site->counters = pj_counters_named(site->code.name)))
             kept = share(site, &unit->functions[index]);
         if (kept && !readable && pj_this->specializing)

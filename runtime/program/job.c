@@ -54,6 +54,7 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     pj_put_text(writer, job->target);
     char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
     int size = sprintf(tuning, "%s", job->tuning ?: "");
+    if (code->calls_own_libm) size += sprintf(tuning + size, "%sown_libm", size ? "+" : "");
     if (job->effort > PJ_HIGH)
         sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
     pj_put_text(writer, "tuning");

@@ -38,11 +38,29 @@ static void *support_routine(const char *name) {
     return dlsym(RTLD_DEFAULT, name) ?: standard;
 }
 
-static void *resolve(const char *name, void *data) {
-    imports known = *(const imports *)data;
+static const void *const *import_named(const char *name, imports known) {
     for (; known.names.count; known.addresses++)
-        if (pj_bytes_are(pj_contents(pj_take(&known.names)), name)) return (void *)*known.addresses;
-    return support_routine(name);
+        if (pj_bytes_are(pj_contents(pj_take(&known.names)), name)) return known.addresses;
+    return NULL;
+}
+
+static void *resolve(const char *name, void *data) {
+    const void *const *import = import_named(name, *(const imports *)data);
+    return import ? (void *)*import : support_routine(name);
+}
+
+bool pj_calls_own_libm(pj_elements names, const void *const *addresses) {
+    /* Those that compiler/passes/float_guards.py lets LLVM compute. */
+    static const char *const folded[] = {"sin",  "cos",  "tan", "asin", "acos", "atan",  "sinh",
+                                         "cosh", "tanh", "exp", "log",  "log2", "log10", "atan2"};
+    bool is_own = false;
+    for (size_t i = 0; !is_own && i < sizeof folded / sizeof *folded; i++) {
+        const void *const *import = import_named(folded[i], (imports){names, addresses});
+        const void *address = import ? *import : dlsym(RTLD_DEFAULT, folded[i]);
+        is_own = address && address != in_library(LIBM_SO, folded[i]);
+    }
+    dlerror();
+    return is_own;
 }
 
 /* An exception may start in the program's unwinder or in libstdc++'s, and a thread's cancellation

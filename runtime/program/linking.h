@@ -8,4 +8,7 @@
 bool pj_link(pj_image *image, pj_bytes object, pj_elements names, const void *const *addresses,
              pj_error *error);
 
+/* Whether functions such as `sin` are other than the system's, which a worker would fold with. */
+bool pj_calls_own_libm(pj_elements names, const void *const *addresses);
+
 void pj_unlink(pj_image *image);

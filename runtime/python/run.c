@@ -1,6 +1,8 @@
 /* Runs an entry: on the GPU, on the CPU's threads, or as a plain call. */
 #include "binding.h"
 
+#include <fenv.h>
+
 #include "autotuner.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
@@ -133,7 +135,22 @@ static PyObject *make_result(PyObject *how, void *bits) {
                                  PyLong_AsSsize_t(PyTuple_GET_ITEM(how, 0)));
 }
 
+/* Null with an exception if it cannot be built. */
+static Entry *generic_of(Entry *code) {
+    if (!code->generic) {
+        PyObject *found = PyObject_CallNoArgs(code->find_generic);
+        if (!found) return NULL;
+        if (code->generic) Py_DECREF(found); /* another thread was faster */
+        else code->generic = (Entry *)found;
+    }
+    return code->generic;
+}
+
 static PyObject *call_function(run *r, call *c) {
+    if (r->code->find_generic != Py_None && fegetround() != FE_TONEAREST) {
+        report_turn(r, -1); /* the constants were rounded to nearest */
+        if (!(r->code = generic_of(r->code))) return NULL;
+    }
     Executable *executable = r->code->executable;
     _Alignas(16) char result[8 * MAX_RESULT_WORDS];
     pj_log log = {0};
@@ -158,12 +175,7 @@ static int blocks_that_fit(void *data, bool of_generic) {
     const occupancy_question *q = data;
     Entry *code = q->code;
     if (!of_generic) return pj_cuda_blocks_that_fit(&code->executable->cuda, q->shape, 1);
-    if (!code->generic) {
-        PyObject *found = PyObject_CallNoArgs(code->find_generic);
-        if (!found) return 0;
-        if (code->generic) Py_DECREF(found); /* another thread was faster */
-        else code->generic = (Entry *)found;
-    }
+    if (!generic_of(code)) return 0;
     return pj_cuda_blocks_that_fit(&code->generic->executable->cuda, q->shape, PJ_MOST_RESIDENT);
 }
 

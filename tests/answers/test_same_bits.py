@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 from plain_builds import compare
-from toolchains import require, run
+from toolchains import proteus_cc, require, run, run_program
 
 import proteus_py as pj
 
@@ -117,6 +117,47 @@ def test_folded_edge_values_give_the_plain_bits(tmp_path, clang, flags, types):
     ] * len(types)
 
 
+def test_what_only_the_last_unrolling_would_fold_gives_the_plain_bits(tmp_path, clang):
+    functions = """JIT(1, 2) void f(int n, double a, double *out) {
+        double x = a;
+        for (int i = 0; i < n; i++) out[i] = x = x * x - x;
+    }
+    JIT(1, 2) void g(int n, double a, double *out) {
+        for (int i = 0; i < n; i++) out[i] = sin(i - a) / (i - a);
+    }"""
+    main = """void f(int, double, double *), g(int, double, double *);
+    int main(void) {
+        for (int n = 10; n < 120; n += 45) {
+            double out[2][120];
+            f(n, 3, out[0]), g(n, 3, out[1]);
+            for (int i = 0; i < n; i++) show("f", out[0] + i, 8), show("g", out[1] + i, 8);
+        }
+    }"""
+    stats = compare(tmp_path, clang, {"f.c": HEADER + functions, "main.c": HEADER + main}, "-O2")
+    assert [each["compiles"] for each in stats.values()] == [3, 3]
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-O2 -fno-math-errno"])
+def test_a_program_keeps_its_own_libm(tmp_path, clang, flags):
+    function = "JIT(1, 2) double f(double a, int n) { return sin(a) * log(a) + n; }"
+    main = """double f(double, int);
+    double sin(double x) { return x / 2; }
+    int main(void) { printf("%a\\n", f(3, 1)); }"""
+    sources = {"f.c": HEADER + function, "main.c": HEADER + main}
+    (stats,) = compare(tmp_path, clang, sources, *flags.split()).values()
+    assert (stats["compiles"], stats["fallbacks"]) == (1, 0)
+
+
+def test_the_systems_libm_is_folded(tmp_path, clang):
+    function = "JIT(1) int f(double a) { return __builtin_constant_p(sin(a) > 0.5); }"
+    main = 'int f(double); int main(void) { printf("%d", f(3)); }'
+    for name, text in ("f.c", function), ("main.c", main):
+        (tmp_path / name).write_text(HEADER + text)
+    flags = "-O2", "-fno-math-errno"
+    proteus_cc(clang, *flags, "f.c", "main.c", "-lm", "-o", "f", cwd=tmp_path)
+    assert run_program(tmp_path / "f").stdout == "1"
+
+
 MODES = """
 void round_up(void);
 JIT(1, 2) double third(double a, int n) { return a / n + rint(a * 2.5); }
@@ -128,6 +169,7 @@ JIT(1) int flagged(double a, volatile double *out) {
     *out = a / 3;
     return fetestexcept(FE_INEXACT);
 }
+JIT(1) void pairs(int n, float *x) { for (int i = 0; i < n; i++) x[i] /= x[i + n]; }
 JIT(1) double mean(int n, const double *x, double *sums) {
     sums[0] = sums[1] = 0;
     for (int i = 0; i < n; i++) sums[0] += x[i], sums[1] += 1;
@@ -139,6 +181,8 @@ MODES_MAIN = """
 double third(double, int), tiny(double), own(double), callees(double);
 double mean(int, double *, double *);
 int whole(int), flagged(double, volatile double *);
+int feenableexcept(int), fedisableexcept(int);
+void pairs(int, float *);
 void round_up(void) { fesetround(FE_UPWARD); }
 int main(void) {
     int modes[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
@@ -149,6 +193,10 @@ int main(void) {
     fesetround(FE_TONEAREST), printf("%a %a\\n", tiny(1e-10), mean(0, out, out));
     feclearexcept(FE_ALL_EXCEPT), printf("%d\\n", flagged(1, out));
     feclearexcept(FE_ALL_EXCEPT), whole(8), printf("%d\\n", fetestexcept(FE_ALL_EXCEPT));
+    float quotients[] = {1, 2, 4, 8};
+    feclearexcept(FE_ALL_EXCEPT), pairs(2, quotients);
+    feclearexcept(FE_ALL_EXCEPT), feenableexcept(FE_INVALID | FE_DIVBYZERO), pairs(2, quotients);
+    fedisableexcept(FE_ALL_EXCEPT), printf("%a\\n", quotients[1]);
     _mm_setcsr(_mm_getcsr() | 0x8040), printf("%a\\n", tiny(1e-10));
 }
 """
@@ -162,6 +210,7 @@ def test_modes_and_flags_hold_whoever_sets_them(tmp_path, clang):
     assert {name: counts for name, counts in generic.items() if counts} == {
         "third": [3],
         "tiny": [1],
+        "pairs": [1],
     }
     assert all(each["compiles"] for each in stats.values())
 
@@ -182,6 +231,54 @@ def test_fortran_gives_the_plain_bits(tmp_path):
     assert (stats["compiles"], stats["fallbacks"]) == (len(pairs), 0)
 
 
+SUMS = {
+    "f.f90": """subroutine f(a, n, x) bind(c)
+        real(8), value :: a
+        integer, value :: n
+        real(8) :: x(n), t
+        !$proteus jit(a, n)
+        do i = 1, n
+          t = x(i) * x(i)
+          x(i) = a * x(i) - t * 0.3d0 + a * a
+          if (i > 5) x(i) = x(i) + t
+        end do
+        end""",
+    "f.c": """__attribute__((annotate("jit", 1, 2))) void f(double a, int n, double *x) {
+        for (int i = 0; i < n; i++) x[i] = a * x[i] - x[i] * x[i] * 0.3 + a * a;
+    }""",
+}
+SUMS_MAIN = {
+    "main.f90": """interface
+        subroutine f(a, n, x) bind(c)
+          real(8), value :: a
+          integer, value :: n
+          real(8) :: x(n)
+        end
+        end interface
+        real(8) :: x(37) = [(1d0 / i, i = 1, 37)]
+        call f(0.1d0, 37, x)
+        print '(z17)', x
+        end""",
+    "main.c": HEADER
+    + """void f(double, int, double *);
+    int main(void) {
+        double x[37];
+        for (int i = 0; i < 37; i++) x[i] = 1.0 / (i + 1);
+        f(0.1, 37, x), show("x", x, sizeof x);
+    }""",
+}
+
+
+@on_x86
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(("compiler", "suffix"), [("flang-22", "f90"), ("clang-22", "c")])
+def test_products_fuse_where_the_plain_build_fuses_them(tmp_path, compiler, suffix, level):
+    sources = {name: (SUMS | SUMS_MAIN)[name] for name in (f"f.{suffix}", f"main.{suffix}")}
+    flags = level, "-march=native", "-ffp-contract=fast"
+    (stats,) = compare(tmp_path, require(compiler), sources, *flags).values()
+    assert (stats["compiles"], stats["fallbacks"]) == (1, 0)
+
+
 def test_a_loaded_function_gives_the_plain_bits(tmp_path, clang):
     source = tmp_path / "f.c"
     source.write_text("""#include <math.h>
@@ -196,3 +293,17 @@ def test_a_loaded_function_gives_the_plain_bits(tmp_path, clang):
         loaded(*pair, actual)
         assert actual.tobytes() == expected.tobytes()
     assert pj.stats().compiles == 3
+
+
+@on_x86
+def test_a_loaded_function_rounds_as_its_caller_does(clang):
+    source = '__attribute__((annotate("jit", 1))) double third(double a) { return a / 3; }'
+    third, libm, upward = pj.load(source=source).third, ctypes.CDLL("libm.so.6"), 0x800
+    nearest = third(1.0)
+    libm.fesetround(upward)
+    try:
+        above = third(1.0)
+    finally:
+        libm.fesetround(0)
+    assert (nearest, above, third(1.0)) == (1 / 3, np.nextafter(1 / 3, 1), 1 / 3)
+    assert pj.stats().fallbacks == 1

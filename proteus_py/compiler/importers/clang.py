@@ -27,7 +27,7 @@ from ..passes.import_table import declare_imports
 from ..passes.inlining import allow_optimizing, force_inlining
 from ..passes.linkage import drop_lists, drop_locality
 from ..passes.math_calls import release_math, simplified_around_math
-from ..passes.pin_fusions import has_contraction, pin_fusions
+from ..passes.pin_fusions import has_contraction, keep_unoptimized_apart, pin_fusions
 from ..passes.poison_guards import guard_poison
 from ..passes.pragmas import hold_pragmas, release_pragmas
 from ..passes.shared_arrays import hide_shared_arrays
@@ -102,6 +102,8 @@ def settled(
 ) -> Code:
     """Brings what `read_native` gave to a form that has the same answers whatever is folded.
     `folds_any` is for a caller that may fold what any pointer points to. Consumes `code`."""
+    if not native.is_kernel:
+        keep_unoptimized_apart(code.ir)
     contracts, is_unoptimized = has_contraction(code.ir), allow_optimizing(code.ir)
     fusing = backend, contracts, native.fastmath, native.built_by_nvcc
     guards_first = is_unoptimized and not native.is_kernel

@@ -34,7 +34,7 @@ _HIDDEN_CLASSES = {
     )
     for name in names.split()
 } | {"fneg": _NAN, **dict.fromkeys(("sqrt", "sqrtf"), _UNUSUAL | _NEGATIVE)}
-# LLVM computes these with the same libm, but only for doubles.
+# LLVM computes these with the system's libm, but only for doubles.
 _HIDDEN_CLASSES_OF_DOUBLES = {
     name: classes
     for names, classes in (
@@ -52,7 +52,7 @@ _KNOWN_EFFECTS = ("memory", "nofree", "noreturn")  # LLVM gives the C library on
 
 _FLOAT_TYPES = ("half", "float", "double", "x86_fp80", "fp128")
 _PURE = "nounwind willreturn memory(none) speculatable"
-_HIDDEN_ZERO, _WIDEST_VECTOR = "pj_hidden_zero", 256
+HIDDEN_ZERO, _WIDEST_VECTOR = "pj_hidden_zero", 256
 
 
 def _is_float(value: ir.Value) -> bool:
@@ -154,10 +154,10 @@ class _Guard:
 
     def _hidden(self, value: ir.Value) -> ir.Value:
         """Unlike assembly, a load and an `xor` can be taken out of a loop, and vectorized."""
-        if not (zero := self._module.variable(_HIDDEN_ZERO)):
+        if not (zero := self._module.variable(HIDDEN_ZERO)):
             room = ir.types.array(_WIDEST_VECTOR, I8)
             zeros = ir.literal(room, "zeroinitializer")
-            zero = self._module.add(ir.Variable(_HIDDEN_ZERO, room, zeros, "constant", "internal"))
+            zero = self._module.add(ir.Variable(HIDDEN_ZERO, room, zeros, "constant", "internal"))
             zero.qualifiers = ("externally_initialized",)
         bits = value.type.with_scalar(ir.types.integer(value.type.scalar.bits))
         same = self._build.binary(
@@ -280,3 +280,10 @@ def guard_floats(
             if _is_float(each) or any(map(_is_float, each.operands)):
                 _restore_subtraction(each)
                 _guard(module, each, constants, is_unoptimized, folds_nothing)
+
+
+def hide_from_libm(function: ir.Function) -> None:
+    """For a program that is linked to a libm of its own."""
+    for each in function.instructions():
+        if _library_name(each).removeprefix("llvm.") in _HIDDEN_CLASSES_OF_DOUBLES:
+            _Guard(function.module, each).hide(filter(_is_float, _inputs(each)))

@@ -20,6 +20,14 @@ def _strict(flags: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(flag for flag in flags if flag != "contract")
 
 
+def keep_unoptimized_apart(module: Module) -> None:
+    """With -O0, a CPU's back end makes no use of the leave to fuse."""
+    for function in module.definitions:
+        for each in function.instructions() if "optnone" in function.attributes else ():
+            if each.opcode == "fmul":
+                each.flags = _strict(each.flags)
+
+
 def _is_fusible(each: Instruction) -> bool:
     return each.type.scalar.bits <= types.DOUBLE.bits
 

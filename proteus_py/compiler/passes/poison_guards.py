@@ -7,7 +7,7 @@ makes poison, and deletes whatever depends on that. So such an operand `x` becom
 its guard or stays hidden, and the guards of all other operands are dropped after the optimizer.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ... import ir
 from ...ir import Builder, Constant, Instruction, Module, Value
@@ -52,19 +52,29 @@ def _is_undefined(each: Instruction, operand: Value, build: Builder) -> Value:
     )
 
 
+def guarded(
+    value: Value, build: Builder, is_hidden: Callable[[Value, Value], Value], space: int = 0
+) -> Value:
+    """The same value. `is_hidden` is given its bits and the zero."""
+    type_ = value.type.with_scalar(ir.types.integer(value.type.scalar.bits))
+    name, nothing = f"{_ZERO}{type_.count}x{type_.scalar}", ir.literal(type_, "zeroinitializer")
+    if not (variable := build.module.variable(name)):
+        variable = build.module.add(
+            ir.Variable(name, type_, nothing, "constant", "internal", space)
+        )
+        variable.qualifiers = ("externally_initialized",)
+    bits, zero = build.cast("bitcast", value, type_), build.load(type_, variable)
+    mask = build.select(is_hidden(bits, zero), zero, nothing)
+    return build.cast("bitcast", build.binary("xor", bits, mask), value.type)
+
+
 def _guard(module: Module, each: Instruction, address_space: int) -> None:
     position = int(each.opcode in _SECOND_MATTERS)
     operand, build = each.operands[position], Builder.before(module, each)
     if isinstance(operand, Constant) or (each.opcode == "call" and each.operands[1] is ir.FALSE):
         return
-    type_ = operand.type.with_scalar(ir.types.integer(operand.type.scalar.bits))
-    name, nothing = f"{_ZERO}{type_.count}x{type_.scalar}", ir.literal(type_, "zeroinitializer")
-    if not (zero := module.variable(name)):
-        zero = module.add(ir.Variable(name, type_, nothing, "constant", "internal", address_space))
-        zero.qualifiers = ("externally_initialized",)
-    mask = build.select(_is_undefined(each, operand, build), build.load(type_, zero), nothing)
-    guarded = build.binary("xor", build.cast("bitcast", operand, type_), mask)
-    each.set_operand(position, build.cast("bitcast", guarded, operand.type))
+    is_undefined = _is_undefined(each, operand, build)
+    each.set_operand(position, guarded(operand, build, lambda *_: is_undefined, address_space))
 
 
 def guard_poison(module: Module, is_gpu: bool) -> None:
@@ -92,7 +102,7 @@ def _is_zero_test(condition: Value, value: Value, predicate: str) -> bool:
 
 def drop_poison_guards(code: Code) -> None:
     """One that the optimizer has disguised stays, and costs an instruction or two."""
-    if not any(each.name.startswith(_ZERO) for each in code.llvm.global_variables):
+    if not any(map(is_hidden_zero, code.view.variables)):
         return
     zeros = filter(is_hidden_zero, code.ir.variables)
     for select, other in dict(each for zero in zeros for each in _selects(zero)).items():
@@ -100,7 +110,9 @@ def drop_poison_guards(code: Code) -> None:
         if ir.is_zero(other):
             for user in select.users:
                 if isinstance(user, Instruction) and user.opcode == "xor":
-                    user.substitute(user.operands[user.operands[0] is select])
+                    value = user.operands[user.operands[0] is select]
+                    if not isinstance(value, Constant):
+                        user.substitute(value)
         elif _is_zero_test(condition, other, "ne" if first is other else "eq"):
             select.substitute(other)  # LLVM writes the guard of a divisor as `x == 0 ? zero : x`
     code.run("dead_code_elimination", "global_dead_code_eliminate")
