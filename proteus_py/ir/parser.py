@@ -11,7 +11,15 @@ from .body_parser import BodyParser
 from .instructions import Block
 from .module import Function, Global, Module, Parameter, Variable
 from .reader import Reader
-from .syntax import GLOBAL_NAME, ParseError, join, take_group, take_item, unquoted
+from .syntax import (
+    GLOBAL_NAME,
+    ParseError,
+    join,
+    take_group,
+    take_item,
+    tokenize_variable,
+    unquoted,
+)
 from .types import Type
 
 _LINKAGES = frozenset(
@@ -112,7 +120,9 @@ def _guarded(value: Global, parse: Callable[[], list[Block] | None]) -> list[Blo
 
 
 def _parse_variable(variable: Variable, text: str) -> None:
-    _guarded(variable, lambda: _HeaderParser(variable.module, text).variable(variable))
+    parser = _HeaderParser(variable.module, "")
+    parser.tokens = tokenize_variable(text)
+    _guarded(variable, lambda: parser.variable(variable))
 
 
 def _parse_header(function: Function, text: str) -> None:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 
 _NAME = r'(?:[-\w$.]+|"[^"]*")'
 _COMMENT = re.compile(";.*")
-# A table may have millions of numbers, so a long array of them is one token, and then a literal.
-_NUMBERS = r"\[\w+ [-\w.+]+(?:, \w+ [-\w.+]+){63,}+\]"
-_TOKEN = re.compile(
-    rf'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{{}}<>"=;]+|{_NUMBERS}|[^\r])'
-)
+_TOKEN = re.compile(r'[ \t]*+(?:;.*+)?+([%@!$c]?"[^"]*":?|[^\s,()\[\]{}<>"=;]+|[^\r])')
+# The value of an array of up to three dimensions that names no global, or else a string.
+_DATA = r'(?:[^][@"]++|"[^"]*+"|{})*+'
+_ROW = rf"\[{_DATA.format('(?!)')}\]"
+_PLANE = rf"\[{_DATA.format(_ROW)}\]"
+_TABLE = rf'"[^"]*"|(\[(?![0-9]+ x ){_DATA.format(_PLANE)}\])'
 # A string is matched whole, and comes back empty, so that nothing in it counts as a name.
 _REFERENCE = re.compile(rf'([%@]{_NAME}|![0-9]+)|"[^"]*"')
 _GLOBAL_USE = re.compile(rf'"[^"]*"|#dbg_.*|@({_NAME})(\(?)')
@@ -44,6 +45,18 @@ def tokenize(text: str) -> list[str]:
         tokens = list(filter(None, text.split(" ")))
     tokens.reverse()
     return tokens
+
+
+def tokenize_variable(text: str) -> list[str]:
+    """A table may have millions of elements, so in a long line it is one token."""
+    if len(text) < 1000:
+        return tokenize(text)
+    tokens, start = list[str](), 0
+    for found in re.finditer(_TABLE, text):
+        if found[1]:
+            tokens += [*tokenize(text[start : found.start()])[:0:-1], found[1]]
+            start = found.end()
+    return tokenize(text[start:]) + tokens[::-1]
 
 
 def take_group(tokens: list[str]) -> list[str]:

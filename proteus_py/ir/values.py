@@ -66,8 +66,8 @@ class Constant(Value):
 
 
 class Literal(Constant):
-    """A constant with no parts: a number, a string, a long array of numbers, `null`, `undef`, or a
-    piece of metadata. `literal` makes them, and gives the same object for the same constant."""
+    """A constant with no parts: a number, a string, a large table of plain data, `null`, `undef`,
+    or a piece of metadata. `literal` makes them, and gives one object for each constant."""
 
     def __init__(self, type_: Type, spelling: str) -> None:
         self.type, self.spelling = type_, spelling

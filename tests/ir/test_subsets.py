@@ -10,7 +10,7 @@ UNIT = f"""
 %struct.Outer = type {{ %struct.Inner, i64 }}
 %struct.Unused = type {{ i8 }}
 @text = constant [10 x i8] c"a, !dbg !3"
-@table = constant [100 x i32] [{", ".join(f"i32 {n}" for n in range(100))}]
+@table = constant [200 x i32] [{", ".join(f"i32 {n}" for n in range(200))}]
 @state = global %struct.Outer zeroinitializer
 
 define i32 @f(i32 %n, ptr %g) #0 !dbg !3 {{
@@ -86,9 +86,27 @@ def test_a_subset_has_only_what_it_uses_and_leaves_the_whole_alone(module):
     text = subset.print("t")
     assert f.body, "it was parsed"
     assert "%t0 = type { %t1, i64 }" in by_llvm(text)
-    assert "i32 99]" in text
+    assert "i32 199]" in text
     assert not [word for word in ("struct", "cold", "@other", "@f") if word in text]
     assert ir.print_module(module) == before
+
+
+@pytest.mark.parametrize(
+    ("type_", "element", "is_plain"),
+    [
+        ("i32", "7", True),
+        ('%"a [b"', '{ i8 1, [2 x i8] c"]@" }', True),
+        ("[1 x [2 x float]]", "[[2 x float] [float 1.0, float 2.0]]", True),
+        ("{ [1 x i8], ptr }", "{ [1 x i8] [i8 1], ptr @t }", False),
+    ],
+)
+def test_a_large_table_stays_text_unless_it_names_a_global(type_, element, is_plain):
+    value = ", ".join([f"{type_} {element}"] * 200)
+    text = f'%"a [b" = type {{ i8, [2 x i8] }}\n@t = global [200 x {type_}] [{value}], align 64'
+    table = (module := ir.parse_module(text)).variable("t")
+    assert isinstance(table.initializer, ir.Literal) is is_plain
+    assert table.references() == [table] * (not is_plain)
+    assert by_llvm(ir.print_module(module)) == by_llvm(text)
 
 
 def test_a_body_moves_and_the_uses_stay(module):
