@@ -82,8 +82,11 @@ def compile_host(job: Job, unit: Unit, stdin: bytes | None) -> None:
         )
         functions = extract(module, guess=lambda _: guesses, declared=declared.result())
         add_dispatch(module, functions)
-        if not _has(job, "-debug-info-kind="):  # only extraction wanted it
-            (ir.emit_no_debug_info if _has(job, *_NEED_LINES) else ir.strip_debug_info)(module)
+        has_debug_info = _has(job, "-debug-info-kind=")  # or else only extraction asked for it
+        if not has_debug_info and _has(job, *_NEED_LINES):
+            ir.emit_no_debug_info(module)
+        elif not has_debug_info:
+            ir.strip_debug_info(module)
         text = ir.print_module(module)
     except ProteusError:
         raise

@@ -11,8 +11,6 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..core.ir_syntax import byte_string
-
 _ORDERS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
@@ -144,7 +142,8 @@ class Module:
 
     def constant(self, name: str, contents: bytes) -> Operand:
         address = Operand(POINTER, f'@"{name}"')
-        value = byte_string(contents)
+        escaped = "\\" + contents.hex("\\") if contents else ""
+        value = f'[{len(contents)} x i8] c"{escaped}"'
         self.globals[name] = f"{address.text} = private unnamed_addr constant {value}, align 16"
         return address
 
