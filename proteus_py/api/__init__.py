@@ -47,7 +47,7 @@ from ..frontend.language import (
 )
 from ..frontend.language.marks import Placeholder, jit_variable
 from ..frontend.library.compiling import debugging, in_kernel, refuse
-from ..frontend.types import BF16
+from ..frontend.model.types import BF16
 from ..inspection.choices import Choice
 from ..inspection.events import Event
 from .decorators import Function, Kernel, function, kernel
@@ -75,7 +75,7 @@ if typing.TYPE_CHECKING:
     Array: typing.Any  # no generic class could take the rank in `Array[f32, 2]`
     bf16: typing.Any
 else:
-    from ..frontend.annotations import Array
+    from ..frontend.source.annotations import Array
 
     # A type checker that saw this would take any misspelled name.
     def __getattr__(name):

@@ -15,8 +15,8 @@ from ..core.link_input import LinkInput
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.specialization import Specialization
-from ..frontend.routine import Options, Routine
-from ..frontend.signatures import signature_of
+from ..frontend.source.routine import Options, Routine
+from ..frontend.source.signatures import signature_of
 from ..inspection.choices import Choice
 from .pickling import Packer, is_importable
 

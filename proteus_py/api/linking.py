@@ -12,10 +12,10 @@ from typing import Any, overload
 from ..core.errors import CompileError, ConfigError
 from ..core.link_input import BITCODE, CUDA, LLVM_IR, PTX, LinkInput, origins
 from ..core.link_kinds import kind_of
-from ..frontend.annotations import Array, expected_types
-from ..frontend.externs import Extern
-from ..frontend.signatures import annotations_of, signature_of
-from ..frontend.types import F32, F64, FLOAT, Scalar
+from ..frontend.calls.externs import Extern
+from ..frontend.model.types import F32, F64, FLOAT, Scalar
+from ..frontend.source.annotations import Array, expected_types
+from ..frontend.source.signatures import annotations_of, signature_of
 
 _LANGUAGES = {"c": "c", "c++": "c++", "cuda": CUDA, "ptx": PTX, "llvm": LLVM_IR}
 _SUFFIXES = {".c": "c", ".cu": CUDA, ".cuh": CUDA, ".ptx": PTX, ".ll": LLVM_IR}

@@ -20,8 +20,8 @@ from ..dispatch.folding import shape_in
 from ..dispatch.jobs import check_overlap
 from ..dispatch.recipe import Recipe, make_plan, make_recipe
 from ..dispatch.signature import HOST, Call, read_signature
-from ..frontend.externs import NOT_DENSE
-from ..frontend.types import Array
+from ..frontend.calls.externs import NOT_DENSE
+from ..frontend.model.types import Array
 from ..inspection.counters import counters_of
 from ..loading import typed
 from ..loading.fallback import Fallback, Item

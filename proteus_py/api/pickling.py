@@ -18,9 +18,9 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..frontend.refusal import Refusal
-from ..frontend.routine import Routine
-from ..frontend.signatures import annotations_of
-from ..frontend.source import Definition
+from ..frontend.source.definitions import Definition
+from ..frontend.source.routine import Routine
+from ..frontend.source.signatures import annotations_of
 
 _ATTRIBUTES = (
     *("__name__", "__qualname__", "__module__", "__doc__"),

@@ -15,7 +15,7 @@ from ..core.effort import AUTO, effort_in, with_effort
 from ..core.job import Job
 from ..devices import driver
 from ..frontend.entry import Program
-from ..frontend.types import Scalar
+from ..frontend.model.types import Scalar
 from .folding import constants_in, shape_in, table_in, value_in
 from .jobs import make_job
 from .recipe import Recipe

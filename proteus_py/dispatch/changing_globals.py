@@ -7,7 +7,7 @@ compiling, and a constant condition decides types, so the answer could change in
 import weakref
 from collections.abc import Mapping
 
-from ..frontend.routine import Routine
+from ..frontend.source.routine import Routine
 from .background import warn
 
 # More than someone who tries out values by hand is likely to make.

@@ -15,8 +15,8 @@ from ..devices import arrays, driver
 from ..devices.log import Log
 from ..frontend.entry import Program
 from ..frontend.interpreter.debugger import admit_debuggers
-from ..frontend.routine import Routine
-from ..frontend.signatures import signature_of
+from ..frontend.source.routine import Routine
+from ..frontend.source.signatures import signature_of
 from ..inspection.events import timeline
 from . import records
 from .autotuner import Autotuner, tuners

@@ -10,11 +10,11 @@ import numpy as np
 
 from .. import _runtime
 from ..core.errors import LaunchError
-from ..frontend import types
-from ..frontend.captured import MAX_CONSTANT_BYTES
-from ..frontend.reports import composite, rebuild
-from ..frontend.routine import Closure, Method
-from ..frontend.types import Array, Scalar, Tuple
+from ..frontend.captures.captured import MAX_CONSTANT_BYTES
+from ..frontend.emission.print_and_fail import composite, rebuild
+from ..frontend.model import types
+from ..frontend.model.types import Array, Scalar, Tuple
+from ..frontend.source.routine import Closure, Method
 from .signature import HOST, Argument, Call
 
 # In `specialize`, it stands for "auto".

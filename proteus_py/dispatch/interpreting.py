@@ -14,16 +14,16 @@ import numpy as np
 from .. import _runtime
 from ..core.errors import LaunchError
 from ..devices import arrays, driver
-from ..frontend import joins
-from ..frontend.carried import carried_by, carrying
-from ..frontend.excerpts import Excerpt
+from ..frontend.captures.copies import carried_by, carrying
+from ..frontend.emission import joins
+from ..frontend.emission.print_and_fail import composite
 from ..frontend.interpreter.run import Interpreter
 from ..frontend.interpreter.settling import items_of
 from ..frontend.interpreter.threads import Launch
 from ..frontend.language.marks import unmarked
-from ..frontend.reports import composite
-from ..frontend.routine import Closure, Method
-from ..frontend.types import Array, Tuple
+from ..frontend.model.types import Array, Tuple
+from ..frontend.source.excerpts import Excerpt
+from ..frontend.source.routine import Closure, Method
 from .classify import AS_CUPY, AS_EXCHANGED, classify
 from .recipe import Recipe, int64s, program_for
 from .signature import HOST, Argument

@@ -10,7 +10,7 @@ from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
 from ..core.layout import dense_strides
 from ..frontend.entry import Program
-from ..frontend.types import Array
+from ..frontend.model.types import Array
 from .folding import shape_in, table_in
 from .recipe import Recipe, leaves_of
 from .signature import ALIGNED, NARROW, UNIT_FIRST, UNIT_LAST, Argument, Call

@@ -15,12 +15,13 @@ from ..compiler.targets import CPU, check_target, stand_in_for
 from ..core.config import settings
 from ..core.errors import CompileError, LaunchError
 from ..devices import driver
-from ..frontend import entry, types
-from ..frontend.annotations import admits, expected_types
-from ..frontend.guards import CapturedArray
+from ..frontend import entry
+from ..frontend.emission.guards import CapturedArray
 from ..frontend.language.marks import Vacancy
-from ..frontend.routine import Routine
-from ..frontend.types import Scalar, Static
+from ..frontend.model import types
+from ..frontend.model.types import Scalar, Static
+from ..frontend.source.annotations import admits, expected_types
+from ..frontend.source.routine import Routine
 from ..inspection.front_end import lowered
 from . import folding as folds
 from .changing_globals import note_globals

@@ -11,15 +11,15 @@ import numpy as np
 
 from ..core.errors import LaunchError
 from ..core.job import Parameter
-from ..frontend import types
-from ..frontend.arrays import Element, element_of
-from ..frontend.closures import default_names
+from ..frontend.captures.closures import default_names
 from ..frontend.language.marks import vacancy
+from ..frontend.model import types
+from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type
+from ..frontend.model.values import field_names
+from ..frontend.operations.arrays import Element, element_of
 from ..frontend.refusal import Refusal
-from ..frontend.routine import Closure, Method
-from ..frontend.source import find_definition, read_lines
-from ..frontend.types import Array, Member, Scalar, Static, Tuple, Type
-from ..frontend.values import field_names
+from ..frontend.source.definitions import find_definition, read_lines
+from ..frontend.source.routine import Closure, Method
 from .classify import global_names
 
 BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, TUPLE, ENUM, CLOSURE, STATIC, UNBOUND = range(11)

@@ -16,7 +16,7 @@ from ..core.effort import effort_in
 from ..core.errors import ConfigError, ProteusError
 from ..core.job import Compiled, Job
 from ..core.packing import pack
-from ..frontend.sources import constant_text
+from ..frontend.captures.fingerprints import constant_text
 from ..inspection.counters import constants_line, counters_of, encoded_constants
 from ..inspection.events import timeline
 from .background import background

@@ -8,16 +8,16 @@ from typing import Any
 from ..compiler.toolchain import llvmlite_package
 from ..core import abi
 from ..core.job import KernelCode, Parameter
-from . import ir
-from .calls import call
-from .emitter import Guard, Lowered, Site, Unit, define, describe, locate
-from .functions import invoke, lower_function
+from .calls.callees import call
+from .calls.functions import invoke, lower_function
+from .captures.fingerprints import sources_of
+from .emission.emitter import Guard, Lowered, Site, Unit, define, describe, locate
+from .emission.print_and_fail import rebuild, require_plain, store_words
+from .model import ir
+from .model.types import LARGE_INT, Scalar, Static, Tuple, Type
+from .model.values import IR_TYPES, Value, i64, items_of
 from .refusal import Place, Refusal
-from .reports import rebuild, require_plain, store_words
-from .routine import Closure, Routine
-from .sources import sources_of
-from .types import LARGE_INT, Scalar, Static, Tuple, Type
-from .values import IR_TYPES, Value, i64, items_of
+from .source.routine import Closure, Routine
 
 _MAX_RESULT_WORDS = 512  # as in runtime/python/run.c
 _MAX_STACK_BYTES = 480 << 10  # CUDA gives a thread 512 KiB, spills included

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ..core.errors import LaunchError
 from ..core.native import CType
-from ..frontend import types
-from ..frontend.types import Array, Member, Scalar, Static, Tuple, Type
-from ..frontend.values import field_names
+from ..frontend.model import types
+from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type
+from ..frontend.model.values import field_names
 
 _BY_NAME = {
     "__half": types.F16,

@@ -18,11 +18,11 @@ from ..core.cuda_source import CudaSource
 from ..core.errors import CompileError, ConfigError, LaunchError, ProteusWarning
 from ..core.native import CType
 from ..core.packing import pack, unpack
-from ..frontend import types
-from ..frontend.arrays import note_write
-from ..frontend.emitter import Emitter
-from ..frontend.types import Array, Scalar, Static, Tuple, Type
-from ..frontend.values import NONE, Value, items_of
+from ..frontend.emission.emitter import Emitter
+from ..frontend.model import types
+from ..frontend.model.types import Array, Scalar, Static, Tuple, Type
+from ..frontend.model.values import NONE, Value, items_of
+from ..frontend.operations.arrays import note_write
 from ..worker.client import compile_in_worker
 from .c_types import Slot, is_read_only, scalar_for, slots
 from .native import NativeFunction

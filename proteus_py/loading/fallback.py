@@ -14,8 +14,8 @@ from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
 from ..dispatch.signature import Argument
 from ..frontend.entry import Program
-from ..frontend.routine import Routine
-from ..frontend.values import NONE
+from ..frontend.model.values import NONE
+from ..frontend.source.routine import Routine
 from . import images, typed
 from .native import NativeFunction
 from .words import Pair, adapter_for

@@ -11,15 +11,15 @@ from ..core.fortran import LENGTH, Dummy
 from ..core.native import CType, NativeCode
 from ..core.packing import unpack
 from ..dispatch.signature import Argument
-from ..frontend import types
-from ..frontend.arrays import load, note_write, shape_of
-from ..frontend.convert import as_number, convert
-from ..frontend.emitter import Emitter
+from ..frontend.emission.conversions import as_number, convert
+from ..frontend.emission.emitter import Emitter
+from ..frontend.emission.print_and_fail import fail_if
+from ..frontend.model import types
+from ..frontend.model.types import Array, Scalar, Static, Type
+from ..frontend.model.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
+from ..frontend.operations.arrays import load, note_write, shape_of
 from ..frontend.refusal import Refusal
-from ..frontend.reports import fail_if
-from ..frontend.routine import Routine
-from ..frontend.types import Array, Scalar, Static, Type
-from ..frontend.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
+from ..frontend.source.routine import Routine
 from . import fortran_arrays as arrays
 from .c_types import Slot, holds, scalar_for, slots
 from .fortran_libraries import open_library

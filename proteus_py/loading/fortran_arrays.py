@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from ..core.fortran import ASSUMED_SIZE, EXTENT, LOWER_BOUND, STRIDE, dimension_word
 from ..core.native import CType
-from ..frontend.arrays import array_type, axes_of, shape_of, view
-from ..frontend.emitter import Emitter
+from ..frontend.emission.emitter import Emitter
+from ..frontend.emission.print_and_fail import fail_if
 from ..frontend.library import operators as library
-from ..frontend.reports import fail_if
-from ..frontend.values import IR_TYPES, Operand, Value, i64, integer, make_tuple
+from ..frontend.model.values import IR_TYPES, Operand, Value, i64, integer, make_tuple
+from ..frontend.operations.arrays import array_type, axes_of, shape_of, view
 
 _CFI_VERSION = 20240719
 _TYPE_CODES = {

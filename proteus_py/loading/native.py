@@ -9,16 +9,16 @@ from ..core import abi
 from ..core.errors import LaunchError
 from ..core.native import CType, NativeCode
 from ..dispatch.signature import HOST, UNIT_LAST, Argument
-from ..frontend import types
-from ..frontend.arrays import note_write
-from ..frontend.convert import as_number, convert
-from ..frontend.emitter import Emitter
-from ..frontend.externs import require_dense
+from ..frontend.calls.externs import require_dense
+from ..frontend.emission.conversions import as_number, convert
+from ..frontend.emission.emitter import Emitter
+from ..frontend.emission.print_and_fail import fail_if
+from ..frontend.model import types
+from ..frontend.model.types import Array, Scalar, Tuple, Type
+from ..frontend.model.values import IR_TYPES, NONE, Operand, Value, items_of, make_tuple
+from ..frontend.operations.arrays import note_write
 from ..frontend.refusal import Refusal
-from ..frontend.reports import fail_if
-from ..frontend.routine import Routine
-from ..frontend.types import Array, Scalar, Tuple, Type
-from ..frontend.values import IR_TYPES, NONE, Operand, Value, items_of, make_tuple
+from ..frontend.source.routine import Routine
 from .c_types import Slot, flat_slots, is_read_only, members, scalar_for, slots, spelled
 from .routines import identifiers, link, stand_in
 from .words import Pair

@@ -12,7 +12,7 @@ from ..core.errors import CompileError, ProteusWarning
 from ..core.job import Fact, Job, KernelCode, Parameter, Shape
 from ..core.precompiled import Precompiled
 from ..frontend import entry
-from ..frontend.types import Tuple
+from ..frontend.model.types import Tuple
 from ..worker.client import compile_in_worker
 from . import typed
 from .fallback import Item, identity_of

@@ -13,11 +13,11 @@ from typing import Any
 from ..core.bundle import TypedCode
 from ..core.link_input import LinkInput
 from ..core.native import NativeCode
-from ..frontend.emitter import Emitter
-from ..frontend.externs import inputs_in_force, symbol_for
+from ..frontend.calls.externs import inputs_in_force, symbol_for
+from ..frontend.emission.emitter import Emitter
 from ..frontend.intrinsics.registry import INTRINSICS
-from ..frontend.routine import Routine
-from ..frontend.values import Value
+from ..frontend.model.values import Value
+from ..frontend.source.routine import Routine
 
 Lowering = Callable[[Emitter, Sequence[Value]], Value]
 

@@ -15,16 +15,18 @@ from ..core.bundle import TypedCode, TypedSite
 from ..core.effort import is_effort
 from ..core.errors import CompileError
 from ..core.job import Parameter
-from ..frontend import annotations, entry, types
-from ..frontend.arrays import element_of, note_write
-from ..frontend.convert import as_number, convert
-from ..frontend.emitter import Emitter, Site
+from ..frontend import entry
+from ..frontend.emission.conversions import as_number, convert
+from ..frontend.emission.emitter import Emitter, Site
+from ..frontend.emission.print_and_fail import composite
+from ..frontend.model import types
+from ..frontend.model.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
+from ..frontend.model.values import IR_TYPES, Value, make_tuple
+from ..frontend.operations.arrays import element_of, note_write
 from ..frontend.refusal import Place, Refusal
-from ..frontend.reports import composite
-from ..frontend.routine import Options, Routine
-from ..frontend.signatures import signature_of
-from ..frontend.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
-from ..frontend.values import IR_TYPES, Value, make_tuple
+from ..frontend.source import annotations
+from ..frontend.source.routine import Options, Routine
+from ..frontend.source.signatures import signature_of
 from .routines import link, stand_in, with_externals
 
 _SCALARS = {s.name: s for s in vars(types).values() if isinstance(s, Scalar)}

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..core.abi import TRAILER_BYTES
 from ..dispatch.signature import Argument
-from ..frontend import types
-from ..frontend.types import Member, Scalar, Type
+from ..frontend.model import types
+from ..frontend.model.types import Member, Scalar, Type
 
 Adapter = Callable[[bytes], bytes]
 

@@ -20,7 +20,7 @@ enum {
     AS_PLACEHOLDER
 };
 
-/* The items of what the hook `global_names` answers, and of a frontend.excerpts.Usage. */
+/* The items of what the hook `global_names` answers, and of a Usage of excerpts.py. */
 enum { KEYWORD_NAMES, GLOBAL_NAMES, CELL_USAGES, GLOBAL_USAGES, RECEIVER_USAGE, IS_BUILT_IN };
 enum { USAGE_KIND, USAGE_IS_KEYED, USAGE_PARTS, USAGE_FETCH };
 

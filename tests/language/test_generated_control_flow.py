@@ -6,7 +6,7 @@ import random
 import pytest
 from plain_python import agree
 
-from proteus_py.frontend import statements
+from proteus_py.frontend.syntax import statements
 
 
 def condition(rng, names):

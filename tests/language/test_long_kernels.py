@@ -8,8 +8,9 @@ import pytest
 
 import proteus_py as pj
 from proteus_py.core.job import Parameter
-from proteus_py.frontend import entry, types
-from proteus_py.frontend.routine import Routine
+from proteus_py.frontend import entry
+from proteus_py.frontend.model import types
+from proteus_py.frontend.source.routine import Routine
 
 
 def new_variables_and_branches(n):

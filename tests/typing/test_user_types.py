@@ -12,7 +12,7 @@ from toolchains import ROOT, run
 from proteus_py.api import options
 from proteus_py.core.config import JIT_MODES, Settings
 from proteus_py.core.effort import AUTO, LEVELS
-from proteus_py.frontend.routine import Options
+from proteus_py.frontend.source.routine import Options
 
 PROGRAM = Path(__file__).with_name("program.py")
 

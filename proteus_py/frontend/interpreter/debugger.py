@@ -8,10 +8,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ...core.config import settings
-from ..emitter import Emitter
+from ..emission.emitter import Emitter
 from ..intrinsics.registry import INTRINSICS, lowers
+from ..model.values import NONE, Value
 from ..refusal import Refusal
-from ..values import NONE, Value
 
 _admitted: list[object] = []  # kept, since intrinsics are found by their ids
 

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import Any
 
-from ..annotations import expressions_in
-from ..clamps import may_clamp
-from ..joins import AFTER, BEFORE, RETURN, VALUE, Meeting, Point, point
-from ..source import Definition
+from ..emission.joins import AFTER, BEFORE, RETURN, VALUE, Meeting, Point, point
+from ..operations.clamps import may_clamp
+from ..source.annotations import expressions_in
+from ..source.definitions import Definition
 
 # The constant that holds the place of the object whose methods the new code calls.
 _MEANING = "\0the interpreter"

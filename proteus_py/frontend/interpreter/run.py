@@ -18,17 +18,17 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import LaunchError
-from ..annotations import evaluated, expected_types
-from ..carried import substitute
-from ..clamps import is_conversion, is_extreme
-from ..joins import RESULT, Meeting, Point
+from ..captures.copies import substitute
+from ..emission.joins import RESULT, Meeting, Point
 from ..language.stub import Stub, interpreting
 from ..library import CHECKED, REPLACEMENTS
 from ..library.compiling import in_kernel
+from ..model.types import Scalar
+from ..operations.clamps import is_conversion, is_extreme
 from ..refusal import Place
-from ..routine import Routine
-from ..source import Definition
-from ..types import Scalar
+from ..source.annotations import evaluated, expected_types
+from ..source.definitions import Definition
+from ..source.routine import Routine
 from . import functions, memory, numbers, threads
 from .debugger import filtered, is_debugger, showing_only
 from .rewrite import BINARY_OPERATORS, is_rewritten, rewrite

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..joins import Meeting
-from ..reports import composite
-from ..types import Array, Scalar, Static, Tuple, Type, number_type, options_of
-from ..values import field_names
+from ..emission.joins import Meeting
+from ..emission.print_and_fail import composite
+from ..model.types import Array, Scalar, Static, Tuple, Type, number_type, options_of
+from ..model.values import field_names
 from . import numbers
 
 

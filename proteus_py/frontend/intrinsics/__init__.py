@@ -4,8 +4,8 @@ import functools
 
 from ..library import REPLACEMENTS, integers
 from ..library import builtins as _routines
-from ..types import scalar_named_by
-from ..values import static
+from ..model.types import scalar_named_by
+from ..model.values import static
 from . import (
     atomics,
     bits,

@@ -3,16 +3,16 @@
 import functools
 import operator
 
-from .. import arrays
-from ..arithmetic import unary
-from ..checks import require_fit, to_element
-from ..convert import convert, resize
-from ..emitter import Emitter
+from ..emission.conversions import convert, resize
+from ..emission.emitter import Emitter
 from ..language import atomic
 from ..library import atomics as library
+from ..model.types import BF16, Local, Scalar
+from ..model.values import IR_TYPES, NONE, Operand, Value, static
+from ..operations import arrays
+from ..operations.arithmetic import unary
+from ..operations.overflow import require_fit, to_element
 from ..refusal import Refusal
-from ..types import BF16, Local, Scalar
-from ..values import IR_TYPES, NONE, Operand, Value, static
 from .registry import lowers
 
 _ORDER = 'syncscope("device") monotonic'

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import language
-from ..arithmetic import binary
-from ..checks import require_fit
-from ..convert import convert, resize, type_of
-from ..emitter import Emitter
-from ..flow import for_each_type
+from ..emission.conversions import convert, resize, type_of
+from ..emission.emitter import Emitter
+from ..emission.flow import for_each_type
+from ..model.types import INT, U8, Scalar, promote
+from ..model.values import NEVER_POISON, Operand, Value, known, static
+from ..operations.arithmetic import binary
+from ..operations.overflow import require_fit
 from ..refusal import Refusal
-from ..types import INT, U8, Scalar, promote
-from ..values import NEVER_POISON, Operand, Value, known, static
 from .builtins import absolute
 from .registry import lowers
 

@@ -7,20 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import arrays, members
-from ..arithmetic import OPERATORS, library_math, llvm_math, unary
-from ..checks import to_int
-from ..comparisons import COMPARISONS, compare
-from ..convert import as_int, convert, exact_index, real, real_operand, type_of
-from ..emitter import Emitter
-from ..expressions import operate, operate_on
-from ..flow import for_each_type, negate, select, truth
-from ..guards import own_method
+from ..emission.conversions import as_int, convert, exact_index, real, real_operand, type_of
+from ..emission.emitter import Emitter
+from ..emission.flow import for_each_type, negate, select, truth
+from ..emission.guards import own_method
+from ..emission.print_and_fail import fail_if, show
 from ..library import builtins as library
 from ..library import ranges
-from ..refusal import Refusal
-from ..reports import fail_if, show
-from ..types import (
+from ..model.types import (
     BOOL,
     INT,
     LARGE_INT,
@@ -33,7 +27,7 @@ from ..types import (
     component,
     options_of,
 )
-from ..values import (
+from ..model.values import (
     NEVER_POISON,
     NONE,
     UNKNOWN,
@@ -48,6 +42,13 @@ from ..values import (
     static,
     wrap,
 )
+from ..operations import arrays
+from ..operations.arithmetic import OPERATORS, library_math, llvm_math, unary
+from ..operations.comparisons import COMPARISONS, compare
+from ..operations.overflow import to_int
+from ..refusal import Refusal
+from ..syntax import members
+from ..syntax.expressions import operate, operate_on
 from .registry import lowers
 
 _SPACE, _NEWLINE = static(" "), static("\n")

@@ -5,15 +5,15 @@ import operator
 
 import numpy as np
 
-from ..arithmetic import make_complex
-from ..arrays import Element, element_of
-from ..checks import require_fit, to_int
-from ..convert import as_int, as_number, convert, exact_index, type_of
-from ..emitter import Emitter
-from ..flow import for_each_type, truth
+from ..emission.conversions import as_int, as_number, convert, exact_index, type_of
+from ..emission.emitter import Emitter
+from ..emission.flow import for_each_type, truth
+from ..model.types import INT, WEAK, Scalar, strong
+from ..model.values import IR_TYPES, UNKNOWN, Value, boolean, known, require_known, static
+from ..operations.arithmetic import make_complex
+from ..operations.arrays import Element, element_of
+from ..operations.overflow import require_fit, to_int
 from ..refusal import Refusal
-from ..types import INT, WEAK, Scalar, strong
-from ..values import IR_TYPES, UNKNOWN, Value, boolean, known, require_known, static
 from .registry import lowers
 
 _ZERO = static(0)

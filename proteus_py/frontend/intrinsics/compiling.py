@@ -2,14 +2,14 @@
 
 import dataclasses
 
-from ..convert import convert, may_be_large, narrowed, widened
-from ..emitter import Emitter
+from ..emission.conversions import convert, may_be_large, narrowed, widened
+from ..emission.emitter import Emitter
+from ..emission.print_and_fail import fail_if
 from ..language import random
 from ..library import compiling
+from ..model.types import INT
+from ..model.values import Value, known, require_known, static
 from ..refusal import Refusal
-from ..reports import fail_if
-from ..types import INT
-from ..values import Value, known, require_known, static
 from .registry import lowers
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..convert import type_of
-from ..emitter import Emitter
+from ..emission.conversions import type_of
+from ..emission.emitter import Emitter
+from ..model.types import BF16, Array, Scalar, options_of, promote, strong
+from ..model.values import Value, require_known, static
 from ..refusal import Refusal
-from ..types import BF16, Array, Scalar, options_of, promote, strong
-from ..values import Value, require_known, static
 from .casts import element_named_by
 from .registry import lowers
 

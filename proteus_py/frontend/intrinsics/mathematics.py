@@ -8,15 +8,22 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import language
-from ..arithmetic import binary, library_math, llvm_math, make_complex
-from ..checks import to_int
-from ..convert import complex_parts, convert, index_operand, real, real_operand, type_of
-from ..emitter import Emitter
-from ..flow import for_each_type
+from ..emission.conversions import (
+    complex_parts,
+    convert,
+    index_operand,
+    real,
+    real_operand,
+    type_of,
+)
+from ..emission.emitter import Emitter
+from ..emission.flow import for_each_type
 from ..library import complexes, floats
+from ..model.types import BF16, BOOL, C64, C128, COMPLEX, F16, F32, F64, FLOAT, INT, Scalar, promote
+from ..model.values import Value, boolean, is_sequence, items_of, known, make_tuple, static, wrap
+from ..operations.arithmetic import binary, library_math, llvm_math, make_complex
+from ..operations.overflow import to_int
 from ..refusal import Refusal
-from ..types import BF16, BOOL, C64, C128, COMPLEX, F16, F32, F64, FLOAT, INT, Scalar, promote
-from ..values import Value, boolean, is_sequence, items_of, known, make_tuple, static, wrap
 from .registry import lowers
 
 # Of an Emitter and numbers of one type, which is float32, float64 or the complex of one.

@@ -6,18 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.abi import shared_offset
-from .. import arrays, language
-from ..arithmetic import binary
-from ..checks import require_fit
-from ..convert import index_operand
-from ..emitter import Emitter
-from ..flow import negate, truth
+from .. import language
+from ..emission.conversions import index_operand
+from ..emission.emitter import Emitter
+from ..emission.flow import negate, truth
+from ..emission.print_and_fail import fail_if
 from ..library import operators as library
-from ..members import attribute
-from ..refusal import Refusal
-from ..reports import fail_if
-from ..types import INT, Array, Local
-from ..values import (
+from ..model.types import INT, Array, Local
+from ..model.values import (
     IR_TYPES,
     UNKNOWN,
     Value,
@@ -29,6 +25,11 @@ from ..values import (
     make_tuple,
     static,
 )
+from ..operations import arrays
+from ..operations.arithmetic import binary
+from ..operations.overflow import require_fit
+from ..refusal import Refusal
+from ..syntax.members import attribute
 from .casts import element_named_by
 from .registry import lowers
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from .. import language
-from ..emitter import Emitter
+from ..emission.emitter import Emitter
 from ..language.marks import Vacancy, jit_variable
+from ..model.types import Static, Tuple, Type
+from ..model.values import Value, is_sequence, items_of, known, make_tuple
 from ..refusal import Refusal
-from ..types import Static, Tuple, Type
-from ..values import Value, is_sequence, items_of, known, make_tuple
 from .registry import lowers
 
 

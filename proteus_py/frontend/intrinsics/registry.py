@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..emitter import Emitter
+from ..emission.emitter import Emitter
 from ..language.stub import Stub
+from ..model.values import Value, static
 from ..refusal import Refusal
-from ..values import Value, static
 
 Lowering = Callable[..., Value]  # of an Emitter, and the call's arguments as Values
 Intrinsic = Callable[[Emitter, Sequence[Value], dict[str, Value]], Value]

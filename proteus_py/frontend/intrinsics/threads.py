@@ -3,14 +3,14 @@
 import functools
 
 from .. import language
-from ..comparisons import compare
-from ..convert import convert, resize
-from ..emitter import Emitter
-from ..flow import negate, truth
-from ..members import size_along
+from ..emission.conversions import convert, resize
+from ..emission.emitter import Emitter
+from ..emission.flow import negate, truth
+from ..model.types import BOOL, INT
+from ..model.values import NONE, Operand, Value, boolean, make_tuple, require_known, static
+from ..operations.comparisons import compare
 from ..refusal import Refusal
-from ..types import BOOL, INT
-from ..values import NONE, Operand, Value, boolean, make_tuple, require_known, static
+from ..syntax.members import size_along
 from .registry import lowers
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arithmetic import binary, unary
-from ..checks import require_fit
-from ..comparisons import compare
-from ..convert import convert, type_of
-from ..emitter import Emitter
-from ..flow import for_each_type, truth
+from ..emission.conversions import convert, type_of
+from ..emission.emitter import Emitter
+from ..emission.flow import for_each_type, truth
 from ..library import builtins, integers, scalars
+from ..model.types import BF16, BOOL, BOOL_, F16, F32, INT, Scalar, promote, scalar_of
+from ..model.values import Value, boolean, is_sequence, items_of, make_tuple, static
+from ..operations.arithmetic import binary, unary
+from ..operations.comparisons import compare
+from ..operations.overflow import require_fit
 from ..refusal import Refusal
-from ..types import BF16, BOOL, BOOL_, F16, F32, INT, Scalar, promote, scalar_of
-from ..values import Value, boolean, is_sequence, items_of, make_tuple, static
 from .builtins import absolute
 from .mathematics import ON_COMPLEXES, ON_REALS, Build, power, routine
 from .registry import lowers

@@ -2,12 +2,12 @@
 
 import functools
 
-from ..convert import coerce, convert, index_operand, real, resize, type_of
-from ..emitter import Emitter
+from ..emission.conversions import coerce, convert, index_operand, real, resize, type_of
+from ..emission.emitter import Emitter
 from ..language import warp
+from ..model.types import FLOAT, U32, at_run_time, strong
+from ..model.values import IR_TYPES, NONE, Operand, Value, boolean, i32, i64, integer
 from ..refusal import Refusal
-from ..types import FLOAT, U32, at_run_time, strong
-from ..values import IR_TYPES, NONE, Operand, Value, boolean, i32, i64, integer
 from .registry import lowers
 from .threads import together, vote
 

@@ -1,0 +1,1 @@
+"""Lowers calls, and the functions that they reach."""

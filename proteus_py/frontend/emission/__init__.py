@@ -1,0 +1,1 @@
+"""The state of lowering, and the steps that all lowerings share."""

@@ -1,0 +1,1 @@
+"""Lowers operators and indexing on numbers, flags, tuples and arrays."""

@@ -1,0 +1,1 @@
+"""Reads a Python function: its syntax tree, scopes, signature and annotations."""

@@ -1,0 +1,1 @@
+"""Walks statements and expressions."""
