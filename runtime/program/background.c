@@ -5,6 +5,7 @@
 
 #include "messages.h"
 #include "process.h"
+#include "settings.h"
 
 /* A value that changes with every launch shows itself in this time, and saves its compiles. */
 static const double STORM_SECONDS = 0.015;
@@ -12,7 +13,7 @@ static const double STORM_SECONDS = 0.015;
 typedef struct order {
     struct order *next;
     bool is_taken;
-    pj_tuned_key *tuned;
+    pj_client client;
     int index;
     pj_site *site;
     pj_job job;
@@ -34,11 +35,11 @@ static runner *runners;
 static _Atomic bool is_stopping;
 
 /* The code is copied, since another library may hold it and be unloaded meanwhile. */
-static order *new_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_job *job) {
+static order *new_order(pj_client client, int index, pj_site *site, const pj_job *job) {
     size_t key_bytes = job->key->count * sizeof *job->key->words, code_bytes = job->code->item.size;
     order *made = calloc(1, sizeof *made + key_bytes + code_bytes + job->code->fold_count);
     if (!made) return NULL;
-    *made = (order){.tuned = tuned, .index = index, .site = site, .code = *job->code};
+    *made = (order){.client = client, .index = index, .site = site, .code = *job->code};
     uint8_t *code = (uint8_t *)made->copies + key_bytes;
     made->key.words = memcpy(made->copies, job->key->words, key_bytes);
     made->key.count = job->key->count;
@@ -46,8 +47,8 @@ static order *new_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_
     made->job = (pj_job){
         .code = &made->code,
         .key = &made->key,
-        .target = tuned->target,
-        .python = tuned->python,
+        .target = job->target,
+        .python = job->python,
         .omitted = memcpy(code + code_bytes, job->omitted, job->code->fold_count),
         .tuning = strcpy(made->tuning, job->tuning),
         .is_cancelled = &is_stopping,
@@ -70,8 +71,8 @@ static void close_order(order *done, const pj_binary *binary) {
     order **link = &orders;
     while (*link != done) link = &(*link)->next;
     *link = done->next;
-    if (binary) pj_tuned_key_deliver(done->tuned, done->index, binary);
-    else pj_autotuner_cancel(&done->tuned->tuner, done->index);
+    if (binary) done->client.deliver(done->client.key, done->index, binary);
+    else pj_autotuner_cancel(done->client.tuner, done->index);
     free(done);
     pj_this->orders--;
     pthread_cond_broadcast(&pj_this->changed);
@@ -81,7 +82,7 @@ static void explain(const order *failed, const pj_error *error) {
     if (failed->index == PJ_FOLDED_INDEX) return pj_site_give_up(failed->site, error);
     if (failed->site->failure) return;
     char name[PJ_CANDIDATE_NAME_BYTES];
-    pj_candidate_name(failed->tuned->tuner.search.result.entries[failed->index].candidate, name);
+    pj_candidate_name(failed->client.tuner->search.result.entries[failed->index].candidate, name);
     pj_warn("%s goes without the candidate %s: %s", failed->site->counters->name, name,
             error->text);
 }
@@ -91,7 +92,7 @@ static void *serve(void *data) {
     pj_lock();
     while (!is_stopping && pj_wait_until(start + STORM_SECONDS)) continue;
     for (order *taken; (taken = take_order());) {
-        if (pj_tuned_key_is_superseded(taken->tuned)) {
+        if (taken->client.is_superseded(taken->client.key)) {
             close_order(taken, NULL);
             continue;
         }
@@ -139,8 +140,8 @@ static void start_runner(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-bool pj_background_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_job *job) {
-    order *made = new_order(tuned, index, site, job);
+bool pj_background_order(pj_client client, int index, pj_site *site, const pj_job *job) {
+    order *made = new_order(client, index, site, job);
     if (!made) return false;
     pj_lock();
     if (!is_stopping && reap_runners() < pj_settings_in_force()->compile_threads) start_runner();
@@ -158,7 +159,7 @@ bool pj_background_order(pj_tuned_key *tuned, int index, pj_site *site, const pj
 static double grace(double lifetime) {
     double longest = 0;
     for (const order *each = orders; each; each = each->next) {
-        double seconds = pj_autotuner_grace(&each->tuned->tuner, lifetime);
+        double seconds = pj_autotuner_grace(each->client.tuner, lifetime);
         if (seconds > longest) longest = seconds;
     }
     return longest;

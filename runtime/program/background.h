@@ -2,10 +2,21 @@
    to end before its code is unloaded. A thread only waits for a worker, and ends with the queue. */
 #pragma once
 
-#include "tuned_key.h"
+#include "../engine/autotuner.h"
+#include "binaries.h"
+#include "site.h"
 
-/* Takes a copy of the job, and later calls pj_tuned_key_deliver. False if no thread can start. */
-bool pj_background_order(pj_tuned_key *tuned, int index, pj_site *site, const pj_job *job);
+/* Who waits for a compile. Its functions are called with the lock held. */
+struct pj_tuned_key;
+typedef struct {
+    struct pj_tuned_key *key;
+    pj_autotuner *tuner;
+    bool (*is_superseded)(const struct pj_tuned_key *key);
+    void (*deliver)(struct pj_tuned_key *key, int index, const pj_binary *binary);
+} pj_client;
+
+/* Takes a copy of the job, but not of its target and its Python. False if no thread can start. */
+bool pj_background_order(pj_client client, int index, pj_site *site, const pj_job *job);
 
 /* Waits as long as the autotuners allow, and then stops the compiles and the threads. */
 void pj_background_stop(void);

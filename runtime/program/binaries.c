@@ -9,11 +9,12 @@
 #include "../engine/stopwatch.h"
 #include "../engine/watch.h"
 #include "cache.h"
-#include "events.h"
+#include "job_profile.h"
+#include "listener.h"
 #include "messages.h"
 #include "process.h"
-#include "profiles.h"
 #include "recording.h"
+#include "settings.h"
 #include "worker.h"
 
 typedef struct {

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "../devices/shape.h"
+#include "../engine/counters.h"
 #include "../engine/search.h"
 #include "job.h"
-#include "stats.h"
 
 typedef struct pj_binary {
     pj_bytes bytes; /* they stay for the life of the process */

@@ -8,6 +8,7 @@
 #include "cache_toolchain.h"
 #include "messages.h"
 #include "process.h"
+#include "settings.h"
 
 enum { MOST_FOLDERS = PJ_MOST_LAYERS + 1 };
 

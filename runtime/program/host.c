@@ -1,10 +1,11 @@
 /* Calls of annotated host functions. */
 #include <stdlib.h>
 
+#include "failures.h"
+#include "settings.h"
 #include "tuned_key.h"
 #include "float_state.h"
 #include "linking.h"
-#include "messages.h"
 #include "process.h"
 #include "site.h"
 

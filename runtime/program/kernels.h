@@ -1,9 +1,9 @@
 /* The annotated kernels of the process, by whatever a launch names them with. */
 #pragma once
 
+#include "../engine/counters.h"
 #include "../support/table.h"
 #include "program.h"
-#include "stats.h"
 
 typedef struct pj_kernel {
     const void *stub;

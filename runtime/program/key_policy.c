@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-#include "events.h"
+#include "../engine/timeline.h"
+#include "links.h"
 #include "messages.h"
-#include "site.h"
+#include "settings.h"
 
 bool pj_candidate_omits(pj_candidate candidate, const pj_fold *fold) {
     return candidate.constants == PJ_SHAPE || candidate.constants == PJ_GENERIC ||

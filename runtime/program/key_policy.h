@@ -5,6 +5,7 @@
 #include "../engine/watch.h"
 #include "key.h"
 #include "process.h"
+#include "site_state.h"
 
 /* After its folds, a kernel has these values: the block, and the three axes of the grid. */
 enum { PJ_SHAPE_VALUES = 4 };
@@ -27,15 +28,12 @@ typedef struct pj_key_policy {
 /* Code that is open cannot fall back on its generic form. With this many, it stops folding. */
 enum { PJ_MOST_OPEN_VARIANTS = 16 };
 
-struct pj_site;
-
 /* Null if memory ran out. */
-const pj_key_policy *pj_key_policy_renew(struct pj_site *site);
+const pj_key_policy *pj_key_policy_renew(pj_site *site);
 
 /* Whether a key that was not found may be added. If not, the call runs generic code. The caller
    holds the lock. */
-pj_admission pj_key_policy_admit(struct pj_site *site, const pj_key_policy *policy,
-                                 const pj_key *key);
+pj_admission pj_key_policy_admit(pj_site *site, const pj_key_policy *policy, const pj_key *key);
 
 /* Whether a candidate leaves this fold to run time. */
 bool pj_candidate_omits(pj_candidate candidate, const pj_fold *fold);

@@ -4,9 +4,10 @@
 
 #include "../devices/cuda.h"
 #include "../devices/hip.h"
-#include "messages.h"
+#include "failures.h"
 #include "placement.h"
 #include "process.h"
+#include "settings.h"
 
 enum { DEEPEST_BLOCK = 64, TALLEST_GRID = 65535 };
 

@@ -10,8 +10,8 @@
 #include <proteus/link.h>
 
 #include "../support/files.h"
-#include "job.h"
-#include "messages.h"
+#include "../support/sha256.h"
+#include "failures.h"
 #include "process.h"
 
 enum { MOST_BYTES = 1 << 30 };
@@ -34,10 +34,11 @@ void pj_links_put(pj_writer *writer, const pj_links *links) {
 /* A worker knows an input by its digest. */
 static void name_files(const pj_links *links, pj_error *error) {
     for (; links; links = links->rest) {
-        pj_job_digest digest;
+        uint8_t digest[PJ_DIGEST_BYTES];
         char label[32];
-        pj_digest_of(links->data, links->size, &digest);
-        int length = sprintf(label, "<input %.8s>", digest.hex);
+        pj_sha256(links->data, links->size, digest);
+        int length =
+            sprintf(label, "<input %02x%02x%02x%02x>", digest[0], digest[1], digest[2], digest[3]);
         for (size_t start = 0; links->name && start < strlen(error->text);) {
             pj_error before = *error;
             const char *found = strstr(before.text + start, label);

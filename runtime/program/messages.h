@@ -1,14 +1,12 @@
 /* What the runtime says on standard error. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Warns, unless the same has been said. */
 __attribute__((format(printf, 1, 2), cold)) void pj_warn(const char *format, ...);
 
-/* `name` cannot be specialized. Under `always` or `forbid_compile` that ends the program, since
-   neither a call nor a <<<>>> launch has a way to fail. Otherwise it is one warning for each
-   reason. */
-__attribute__((cold)) void pj_report_failure(const char *name, const char *reason);
+void pj_say(const char *level, const char *text);
 
-/* `need` says why generic code will not do, and begins with a comma. */
-__attribute__((cold, noreturn)) void pj_end_program(const char *name, const char *need,
-                                                    const char *reason);
+/* True the first time that it is asked of a text. */
+bool pj_is_news(const char *text);

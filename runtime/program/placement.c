@@ -5,6 +5,7 @@
 
 #include "../devices/cuda.h"
 #include "../devices/hip.h"
+#include "failures.h"
 #include "messages.h"
 #include "process.h"
 

@@ -8,11 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../support/clock.h"
 #include "../support/stack.h"
-#include "background.h"
-#include "binaries.h"
-#include "kernels.h"
-#include "stats.h"
 
 /* Copies that were built from other sources may lay the state out differently. */
 #define ANCHOR "proteus-py-" PJ_SOURCE_DIGEST
@@ -63,9 +60,7 @@ static void make_lock(pj_process *process) {
 static void start_afresh_in_child(void) {
     pj_caller caller = pj_enter();
     make_lock(pj_this);
-    pj_workers_leave_to_parent(&pj_this->workers);
-    pj_binaries_abandon_pending();
-    pj_background_abandon();
+    pj_on_fork_in_child();
     pj_leave(caller);
 }
 
@@ -95,23 +90,10 @@ static void attach(void) {
 
 __attribute__((constructor(101))) static void attach_once(void) { pthread_once(&once, attach); }
 
-static void conclude(void) {
-    pj_caller caller = pj_enter();
-    pj_tuned_keys_conclude();
-    pj_lock();
-    pj_kernels_withdraw();
-    if (--pj_this->copies == 0) {
-        pj_stats_write_file();
-        pj_workers_dismiss_idle(&pj_this->workers);
-    }
-    pj_unlock();
-    pj_leave(caller);
-}
-
 /* With this priority it follows the destructors of the program. Any thread may call exit. */
 __attribute__((destructor(101))) static void detach(void) {
-    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES)) PJ_ON_LARGE_STACK(conclude, NULL);
-    else conclude();
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES)) PJ_ON_LARGE_STACK(pj_on_unload, NULL);
+    else pj_on_unload();
     pj_release_stacks();
 }
 
@@ -121,6 +103,13 @@ void pj_lock(void) {
 }
 
 void pj_unlock(void) { pthread_mutex_unlock(&pj_this->lock); }
+
+pj_counters *pj_counters_named(pj_bytes name) {
+    pj_lock();
+    pj_counters *counters = pj_kernel_counters(&pj_this->stats, name);
+    pj_unlock();
+    return counters;
+}
 
 bool pj_wait_until(double deadline) {
     if (deadline <= pj_clock()) return false;

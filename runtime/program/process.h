@@ -8,10 +8,10 @@
 #include <proteus/runtime.h>
 
 #include "../engine/counters.h"
+#include "../engine/settings.h"
 #include "../engine/workers.h"
 #include "../support/table.h"
 #include "load_gate.h"
-#include "settings.h"
 
 typedef struct {
     /* What cached calls read without the lock. */
@@ -47,6 +47,14 @@ extern __attribute__((visibility("hidden"))) pj_process *pj_this;
 
 void pj_lock(void);
 void pj_unlock(void);
+
+/* A function's counters, which are never freed. Null if memory ran out. */
+pj_counters *pj_counters_named(pj_bytes name);
+
+/* These concern every part of the library, so lifecycle.c and stats.c define them. */
+void pj_on_fork_in_child(void);
+void pj_on_unload(void);        /* of this copy, which exit does too */
+void pj_stats_write_file(void); /* the caller holds the lock */
 
 /* Waits for a change, with the lock held once. False if it is past this time of pj_clock. */
 bool pj_wait_until(double deadline);

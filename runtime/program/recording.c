@@ -10,6 +10,7 @@
 #include "../support/files.h"
 #include "messages.h"
 #include "process.h"
+#include "settings.h"
 
 static const char HEADER[] = "proteus-py recording 1\n";
 

@@ -13,6 +13,7 @@
 #include "../support/spawn.h"
 #include "process.h"
 #include "program.h"
+#include "settings.h"
 
 enum { START_SECONDS = 120 };
 

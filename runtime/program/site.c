@@ -5,10 +5,11 @@
 #include "binaries.h"
 #include "../engine/stopwatch.h"
 #include "../support/stack.h"
-#include "events.h"
+#include "failures.h"
+#include "job_profile.h"
+#include "listener.h"
 #include "messages.h"
 #include "process.h"
-#include "profiles.h"
 
 /* Loaded code is never dropped, since a thread or a graph may be running it. */
 enum { MOST_VARIANTS = 1024 };

@@ -1,12 +1,9 @@
-/* One function in one place (the host, or one CUDA context), with its specializations there. */
+/* Finds, makes and loads a site's specializations. */
 #pragma once
 
 #include "../devices/shape.h"
-#include "../engine/watch.h"
-#include "../support/table.h"
 #include "job.h"
 #include "key_policy.h"
-#include "stats.h"
 
 /* The start of every loaded specialization. */
 typedef struct {
@@ -16,23 +13,6 @@ typedef struct {
     bool may_wait;           /* a block of the kernel may wait for another */
     pj_geometry geometry;
 } pj_variant;
-
-typedef struct pj_site {
-    pj_code code;
-    pj_counters *counters;
-    pj_table variants; /* or autotuners, as the key policy that ends the key says */
-    const pj_key_policy *_Atomic policy;
-    _Atomic unsigned settings_epoch; /* that the key policy is for, or 0 */
-    bool is_kernel, is_unreadable;
-    _Atomic bool is_full;
-    _Atomic unsigned keys_without_result; /* the latest, in a row */
-    char *_Atomic failure; /* once a compile has failed, only the disk cache is asked */
-
-    /* Under the lock. */
-    const pj_key_policy *newest_policy;
-    pj_watch watch;
-    uint64_t *newest_key;
-} pj_site;
 
 /* How a target turns machine code into a variant. It is not stored, since any copy of the library
    may serve a site. */

@@ -1,5 +1,4 @@
-#include "stats.h"
-
+/* The stats of a native program. */
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,14 +6,8 @@
 #include "../engine/stats_files.h"
 #include "messages.h"
 #include "process.h"
+#include "settings.h"
 #include "tuned_key.h"
-
-pj_counters *pj_counters_named(pj_bytes name) {
-    pj_lock();
-    pj_counters *counters = pj_kernel_counters(&pj_this->stats, name);
-    pj_unlock();
-    return counters;
-}
 
 /* The caller holds the lock, and frees the choices. */
 static pj_stats_source gather(char program[PATH_MAX]) {

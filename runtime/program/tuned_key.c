@@ -5,11 +5,11 @@
 #include "../support/stack.h"
 #include "background.h"
 #include "cache.h"
-#include "choices.h"
-#include "events.h"
-#include "messages.h"
-#include "profiles.h"
+#include "failures.h"
+#include "job_profile.h"
+#include "listener.h"
 #include "recording.h"
+#include "settings.h"
 
 /* Reading a table from the GPU drains the stream, which no event shows. */
 static const double TABLE_OVERHEAD = 15e-6;
@@ -146,7 +146,8 @@ static void keep(pj_tuned_key *tuned, int index, const pj_binary *binary) {
     pj_unlock();
 }
 
-void pj_tuned_key_deliver(pj_tuned_key *tuned, int index, const pj_binary *binary) {
+/* The binary has no bytes if its build failed. */
+static void deliver(pj_tuned_key *tuned, int index, const pj_binary *binary) {
     keep(tuned, index, binary);
     pj_autotuner_deliver(&tuned->tuner, index, binary->bytes.data ? &binary->build : NULL);
 }
@@ -172,7 +173,10 @@ static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
     if (need == PJ_IF_CACHED) {
         if (!pj_binary_at_hand(&job, site->counters, &binary)) return PJ_STEP_LATER;
     } else if (!is_forbidden) {
-        if (pj_background_order(c->tuned, index, site, &job)) return PJ_STEP_LATER;
+        pj_client client = {c->tuned, &c->tuned->tuner, pj_tuned_key_is_superseded, deliver};
+        job.target = c->tuned->target; /* these outlive the call */
+        job.python = c->tuned->python;
+        if (pj_background_order(client, index, site, &job)) return PJ_STEP_LATER;
     } else if (index == PJ_FOLDED_INDEX &&
                !pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
         pj_site_give_up(site, &error);

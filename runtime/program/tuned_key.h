@@ -46,9 +46,6 @@ void pj_report_quietly(pj_pick *pick, double seconds);
 /* Whether it folds a value that keeps changing, and will not run again. The lock is held. */
 bool pj_tuned_key_is_superseded(const pj_tuned_key *tuned);
 
-/* The end of a build. The binary has no bytes if it failed. The caller holds the lock. */
-void pj_tuned_key_deliver(pj_tuned_key *tuned, int index, const pj_binary *binary);
-
 /* Reads the samples that have ended, before CUDA destroys their events. */
 void pj_tuned_keys_collect(void);
 

@@ -5,6 +5,7 @@
 
 #include "cache.h"
 #include "process.h"
+#include "settings.h"
 
 enum { PROTOCOL_VERSION = 2 };
 

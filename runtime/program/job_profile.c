@@ -1,4 +1,4 @@
-#include "profiles.h"
+#include "job_profile.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "events.h"
+#include "listener.h"
 
 #include <stdlib.h>
 

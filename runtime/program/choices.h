@@ -1,4 +1,0 @@
-/* What the stats say of the autotuners. */
-#pragma once
-
-#include "profiles.h"

@@ -1,0 +1,25 @@
+/* What each part of the library does at a fork and at the end. process.c says when. */
+#include "background.h"
+#include "binaries.h"
+#include "kernels.h"
+#include "process.h"
+#include "tuned_key.h"
+
+void pj_on_fork_in_child(void) {
+    pj_workers_leave_to_parent(&pj_this->workers);
+    pj_binaries_abandon_pending();
+    pj_background_abandon();
+}
+
+void pj_on_unload(void) {
+    pj_caller caller = pj_enter();
+    pj_tuned_keys_conclude();
+    pj_lock();
+    pj_kernels_withdraw();
+    if (--pj_this->copies == 0) {
+        pj_stats_write_file();
+        pj_workers_dismiss_idle(&pj_this->workers);
+    }
+    pj_unlock();
+    pj_leave(caller);
+}
