@@ -97,6 +97,7 @@ ON_FLOATS = [
     Operation("-a", "-a", lambda a, b, w: -a),
     Operation("a != b", "a != b", lambda a, b, w: a != b),
     Operation("a < b ? a : b", "a if a < b else b", lambda a, b, w: a if a < b else b),
+    Operation("a > b ? a : b", "a if a > b else b", lambda a, b, w: a if a > b else b),
     Operation("copysign((f64)a, -1.)", "np.copysign(a, -1)", lambda a, b, w: -abs(a)),
     Operation("sqrt((f64)a)", "np.sqrt(a)", lambda a, b, w: np.sqrt(a)),
     Operation("floor((f64)a)", "np.floor(a)", lambda a, b, w: np.floor(a)),
@@ -206,7 +207,8 @@ class Case:
             self.scalars += [p, q]
             self.tables.append(table)
 
-    def check(self, tables):
+    def check(self, tables, may_swap_zeros=False):
+        """NVRTC makes `min` or `max` of a choice with a constant, and they order the zeros."""
         for place, (name, table) in enumerate(zip(TYPES, tables, strict=True)):
             p, q = (np.full(self.n, each) for each in self.scalars[2 + 2 * place :][:2])
             operands = dict(zip("pqxy", (p, q, *self.tables[place][:2]), strict=True))
@@ -217,7 +219,10 @@ class Case:
                 for number, each in enumerate(operations_on(name)):
                     expected = np.array([_expected(name, number, *pair) for pair in pairs])
                     what = f"{name} {each.python}, of {FORMS[form]}"
-                    assert_same_bits(results[form, number], expected, what, a, b)
+                    actual = results[form, number]
+                    if may_swap_zeros and " if " in each.python:
+                        actual = np.where((a == 0) & (b == 0) & (actual == 0), expected, actual)
+                    assert_same_bits(actual, expected, what, a, b)
 
 
 MOST_VALUES = max(len(values_of(name)) for name in TYPES)

@@ -3,6 +3,7 @@ the instructions of kernels that copy and combine numbers, and fails on any othe
 
 import ctypes
 import itertools
+import math
 import operator
 import re
 from fractions import Fraction
@@ -29,8 +30,8 @@ _ARITHMETIC = {
     "not": operator.invert,
     "neg": operator.neg,
     "abs": abs,
-    "min": lambda a, b: b if a != a else min(a, b),
-    "max": lambda a, b: b if a != a else max(a, b),
+    "min": lambda a, b: b if a != a else min(a, b, key=_order),
+    "max": lambda a, b: b if a != a else max(a, b, key=_order),
     "div": lambda a, b: int(Fraction(a, b)) if isinstance(a, int) else a / b,
     "rem": lambda a, b: a - b * int(Fraction(a, b)),
     "rcp": lambda a: 1 / a,
@@ -38,6 +39,11 @@ _ARITHMETIC = {
     "copysign": lambda sign, a: np.copysign(a, sign),
 }
 _ROUNDINGS = {"rzi": np.trunc, "rni": np.rint, "rmi": np.floor, "rpi": np.ceil}
+
+
+def _order(number):
+    """-0.0 is less than 0.0."""
+    return number, math.copysign(1, number)
 
 
 def _bits(type_):

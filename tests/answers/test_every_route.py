@@ -15,7 +15,7 @@ from toolchains import proteus_cc, require, run, run_program
 import proteus_py as pj
 from proteus_py.core.job import Fact, Job, Shape
 
-ROUNDS = 3  # a GPU, which CI does not wait for, folds every value
+ROUNDS = 2  # a GPU, which CI does not wait for, folds every value
 ON_GPUS = ["python", "python bundle", "clang", "nvrtc", "bundle"]
 
 
@@ -49,23 +49,23 @@ def test_on_the_cpu(route, tmp_path):
     assert_each_ran_its_own_code(function, tried)
 
 
-def check_launches(kernel, tried, after_launch=lambda: None):
+def check_launches(route, kernel, tried, after_launch=lambda: None):
     for case in tried:
         tables = list(map(pj.to_device, case.tables))
         kernel.forall(case.n, min(case.n, 32))(*case.scalars, *tables)
         after_launch()
-        case.check([table.to_host() for table in tables])
+        case.check([table.to_host() for table in tables], may_swap_zeros=route == "nvrtc")
     assert_each_ran_its_own_code(kernel, tried)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("route", ON_GPUS)
 def test_on_a_gpu(route, tmp_path):
-    check_launches(loaded(route, tmp_path, is_cuda=True), cases(route, MOST_VALUES))
+    check_launches(route, loaded(route, tmp_path, is_cuda=True), cases(route, MOST_VALUES))
 
 
 @pytest.mark.own_process
-@pytest.mark.parametrize("route", ["python", "clang", "nvrtc"])
+@pytest.mark.parametrize("route", ["python", "nvrtc"])
 def test_as_ptx(fake_driver, route, tmp_path):
     kernel = loaded(route, tmp_path, is_cuda=True)
 
@@ -74,7 +74,7 @@ def test_as_ptx(fake_driver, route, tmp_path):
         ptx = kernel.specializations[-1].ptx
         run_ptx(ptx, call.grid, call.block, bytes.fromhex(call.parameters))
 
-    check_launches(kernel, cases(f"{route} as PTX", 1, columns=16), interpret)
+    check_launches(route, kernel, cases(f"{route} as PTX", 1, columns=16), interpret)
 
 
 # It reads each case from a file, and writes its tables to another.

@@ -1,5 +1,6 @@
 """What C leaves undefined gives the processor's result when it is folded, as at run time."""
 
+import itertools
 import re
 import signal
 
@@ -95,6 +96,18 @@ def check_clamped_results(launch):
     assert kernel.specializations[0].constants["n"] == 64
 
 
+def check_signs_of_zeros(launch):
+    @pj.kernel(specialize="b")
+    def choose(b, x):
+        a, whole = x[0], float(int(x[0]))
+        x[0], x[1], x[2] = a if a < b else b, a if a > b else b, b if a >= b else a
+        x[3], x[4] = a if a < whole else whole, a if a <= b else b
+
+    for b, a in itertools.product([0.0, -0.0], repeat=2):
+        launch(choose, b, x := pj.to_device(np.full(5, a)))
+        assert x.to_host().tobytes() == np.array([b, b, b, 0.0, a]).tobytes()
+
+
 def check_linked_guards(launch, clang, folder):
     (folder / "guarded.cu").write_text("#define __device__ __attribute__((device))" + GUARDED)
     device = ["--cuda-device-only", "-nocudainc", "-nocudalib", "--offload-arch=sm_75", "-fgpu-rdc"]
@@ -120,20 +133,22 @@ def check_linked_guards(launch, clang, folder):
 
 
 @pytest.mark.own_process
-def test_the_ptx_of_shifts_and_conversions_is_right(fake_driver, clangxx, tmp_path):
+def test_the_ptx_of_shifts_conversions_and_choices_is_right(fake_driver, clangxx, tmp_path):
     def launch(kernel, *arguments):
         kernel[1, 1](*arguments)
-        (call,), (code,) = fake_driver.calls("launch"), kernel.specializations
+        (call,), code = fake_driver.calls("launch"), kernel.specializations[-1]
         run_ptx(code.ptx, call.grid, call.block, bytes.fromhex(call.parameters))
 
     check_clamped_results(launch)
+    check_signs_of_zeros(launch)
     check_linked_guards(launch, clangxx, tmp_path)
 
 
 @pytest.mark.gpu
-def test_shifts_and_conversions_are_right_on_a_gpu(clangxx, tmp_path):
+def test_shifts_conversions_and_choices_are_right_on_a_gpu(clangxx, tmp_path):
     def launch(kernel, *arguments):
         kernel[1, 1](*arguments)
 
     check_clamped_results(launch)
+    check_signs_of_zeros(launch)
     check_linked_guards(launch, clangxx, tmp_path)

@@ -10,6 +10,7 @@ from ....ir.types import DOUBLE, FLOAT, I32, I64
 _FLOATS = {FLOAT: ("f32", "f"), DOUBLE: ("f64", "d")}
 _INTEGERS = {I32: "r", I64: "l"}
 _SIGNS = {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}
+_ZEROS = ("0.000000e+00", "-0.000000e+00")
 _SHIFTS = {"shl": "shl.b", "lshr": "shr.u"}
 
 
@@ -63,9 +64,31 @@ def _wide_product(each: Instruction, build: Builder) -> Value | None:
     return build.pure_assembly("mul.wide.s32 $0, $1, $2;", "=l,r,r", I64, a, b)
 
 
+def _choice(each: Instruction, build: Builder) -> Value | None:
+    """LLVM 22 makes `min` of `x < y ? x : y`, which of two zeros gives -0.0 in place of y."""
+    test, *arms = each.operands
+    if each.type not in _FLOATS or "nsz" in each.flags or not isinstance(test, Instruction):
+        return None
+    if test.opcode != "fcmp" or test.predicate[1:] not in ("lt", "le", "gt", "ge"):
+        return None
+    compared, chosen = (
+        [_ZEROS[0] if x.spelling in _ZEROS and isinstance(x, Constant) else x for x in pair]
+        for pair in (test.operands, arms)
+    )
+    if set(compared) != set(chosen) or any(isinstance(x, Constant) for x in chosen):
+        return None
+    is_min = (test.predicate[1] == "l") == (compared == chosen)
+    if arms[test.predicate[2] == "t"].spelling == _ZEROS[is_min]:  # the instruction's own choice
+        return None
+    type_, register = _FLOATS[each.type]
+    constraints = f"={register},{register},{register},b"
+    return build.pure_assembly(f"selp.{type_} $0, $1, $2, $3;", constraints, each.type, *arms, test)
+
+
 _SELECTORS = {
     **dict.fromkeys(_SIGNS, _conversion),
     **dict.fromkeys(_SHIFTS, _shift),
+    "select": _choice,
     "mul": _wide_product,
 }
 
