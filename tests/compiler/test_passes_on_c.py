@@ -53,10 +53,12 @@ class Program:
     """Arithmetic that could overflow is unsigned, or on numbers that are too small to."""
 
     def __init__(self, seed):
-        self.random, self.names = random.Random(seed), ["a", "b", "c", "d"]
+        self.random, self.names = random.Random(seed), ["a", "b", "c", "d", "e"]
         self.text = f"""void f{seed}(long a, int b, unsigned c, unsigned long d, char *memory,
                                      long *out) {{
             unsigned count = 0;
+            volatile signed char hidden = 127 - (d & 3);
+            signed char e = hidden;
             long stride = c & 15, unset;
             if (c > 5) unset = a & 255;
             {self.statements(7, depth=2)}
@@ -105,6 +107,7 @@ class Program:
 
     def neighbours(self):
         read, (x, y) = self.random.choice(READS), self.random.choices(self.names, k=2)
+        x = self.random.choice([x, "e"])  # LLVM adds to it in 8 bits, where it wraps
         steps = [self.random.choices(range(4), k=2) for _ in range(5)]
         return "".join(f"PUT({read.format(self.index(x, i), self.index(y, j))});" for i, j in steps)
 
