@@ -6,6 +6,7 @@ import sys
 import amd_gpus
 import fake_cuda
 import pytest
+import round_trip
 import toolchains
 from programs import children
 from targets import Target
@@ -58,7 +59,8 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path, monkeypatch):
-    """Each test starts with empty caches, the same settings and stats at zero."""
+    """Each test starts with empty caches, the same settings and stats at zero. All the IR that it
+    leaves in its cache must pass through our parser and printer unchanged."""
     folder = tmp_path / "cache"
     monkeypatch.setenv("PROTEUS_CACHE_DIR", str(folder))
     before = pj.config.to_dict()
@@ -66,6 +68,7 @@ def cache_dir(tmp_path, monkeypatch):
     pj.reset_stats()
     yield folder
     pj.configure(**before)
+    round_trip.check_cache(folder)
 
 
 @pytest.fixture
