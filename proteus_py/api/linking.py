@@ -78,7 +78,7 @@ def _built(data: bytes, name: str, path: str | None, source: Source | None) -> L
 
         return LinkInput(BITCODE, bitcode_of(text, path, kind or "c++", flags))
     if kind == CUDA:
-        from ..compiler.includes import gather
+        from ..compiler.cuda.includes import gather
 
         whole = gather(text, path, flags)
         return LinkInput(CUDA, whole.text.encode(), whole.headers, whole.options)

@@ -19,9 +19,10 @@ from ..api.loading import load
 from ..cache import upkeep
 from ..cache.disk import disk_cache
 from ..cache.folder import open_folder
-from ..compiler import cuda_toolkit, toolchain
+from ..compiler import toolchain
 from ..compiler.backends.amdgpu.rocm import rocm_files
 from ..compiler.backends.nvptx.jitlink import UPGRADE, JitLink
+from ..compiler.cuda import toolkit as cuda_toolkit
 from ..compiler.cuda.survey import linker_lag
 from ..compiler.targets import AMDGPU, CPU, family_of
 from ..core.config import VARIABLES, environment_for, settings, update

@@ -16,7 +16,6 @@ from ..ir import Function
 from ..ir.syntax import has_backward_branch
 from .backends.interface import Backend, backend_for
 from .code import new_context
-from .figures import with_figures
 from .importers.interface import Importer
 from .importers.python import PythonImporter
 from .kernel import Kernel
@@ -34,6 +33,7 @@ from .passes.share_neighbours import share_neighbours
 from .passes.share_strides import share_strides
 from .passes.shared_arrays import size_shared_arrays
 from .passes.unroll_table_loops import is_table, unroll_table_loops
+from .resource_usage import with_resource_usage
 from .stage_timer import end_stage, timing_stages
 from .targets import stand_in_for
 
@@ -163,6 +163,6 @@ def compile_job(job: "AnyJob | CudaSurvey", linker: str, libraries: str) -> Comp
     job = replace(job, tuning="") if wants_text else job
     with timing_stages(keeps_texts=wants_text) as stages:
         compiled = _compile_any(job, linker, libraries)
-    compiled = with_figures(compiled, job.target, stages.seconds)
+    compiled = with_resource_usage(compiled, job.target, stages.seconds)
     text = stages.texts["fold"] if wants_text else compiled.ir
     return replace(compiled, ir=text, seconds=time.perf_counter() - start)

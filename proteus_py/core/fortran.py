@@ -16,7 +16,7 @@ DESCRIPTOR_BYTES = DIMENSION_BYTES = 24
 LOWER_BOUND, EXTENT, STRIDE = 0, 8, 16
 
 LENGTH = -1  # in place of an axis, for a string
-ASSUMED_SIZE = "assumed_size"  # see compiler/native/assumed_sizes.py
+ASSUMED_SIZE = "assumed_size"  # see compiler/passes/assumed_sizes.py
 
 
 def dimension_word(axis: int, word: int) -> int:

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..cache.disk import disk_cache
-from ..compiler.cuda_toolkit import toolkit_name
-from ..compiler.includes import gather
+from ..compiler.cuda.includes import gather
+from ..compiler.cuda.toolkit import toolkit_name
 from ..compiler.targets import PTX_VERSIONS, check_gpus, number_of
 from ..compiler.toolchain import toolchain
 from ..core.cuda_kernel import CudaFeed, CudaFindings, CudaKernel, CudaSurvey

@@ -70,7 +70,7 @@ def _from_cuda(path: str | None, contents: bytes, options: Options) -> Sequence[
         words, given, compiled = _clang_input(path, contents, "cuda", options)
         if stored := stored_bundle(words, compiled):
             return read_bundle(stored, origin)
-    from ..compiler.includes import gather
+    from ..compiler.cuda.includes import gather
     from .cuda import kernels_of_source
 
     source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)

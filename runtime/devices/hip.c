@@ -109,7 +109,7 @@ static int pop_context(intptr_t *context) {
 }
 
 /* A trap would make HIP end the process, so a Python kernel that fails and has no log writes here.
-   compiler/amd/operations.py has its side. */
+   The AMDGPU back end has its side. */
 enum { MAILBOX_FULL = 2 };
 static struct mailbox {
     _Atomic int state;

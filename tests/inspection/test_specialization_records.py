@@ -22,7 +22,7 @@ from stats_schema import checked
 from toolchains import run
 
 import proteus_py as pj
-from proteus_py.compiler.figures import LIMITS, occupancy
+from proteus_py.compiler.resource_usage import LIMITS, occupancy
 from proteus_py.compiler.targets import PTX_VERSIONS
 from proteus_py.dispatch import dispatcher, specializations
 from proteus_py.dispatch.watcher import Admission

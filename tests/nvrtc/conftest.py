@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from toolchains import ROOT
 
-from proteus_py.compiler.cuda_toolkit import find_toolkit
-from proteus_py.compiler.includes import gather
-from proteus_py.compiler.nvrtc import translate
+from proteus_py.compiler.cuda.includes import gather
+from proteus_py.compiler.cuda.nvrtc import translate
+from proteus_py.compiler.cuda.toolkit import find_toolkit
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 from fake_cuda import words
 
 import proteus_py as pj
-from proteus_py.compiler.figures import may_wait
+from proteus_py.compiler.resource_usage import may_wait
 from proteus_py.core.job import Compiled
 from proteus_py.dispatch.autotuner import forget_tuners
 

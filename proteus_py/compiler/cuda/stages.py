@@ -19,18 +19,18 @@ from ...core.packing import pack
 from ..backends.nvptx.directives import Bounds, with_directives
 from ..backends.nvptx.errata import avoid_errata
 from ..backends.nvptx.jitlink import TOO_NEW, JitLink, linker_at
-from ..cuda_toolkit import find_toolkit
 from ..levels import LEVELS
-from ..nvrtc import translate
 from ..stage_timer import end_stage
 from ..targets import CPU, PTX_VERSIONS, best_for
 from .entry_point import call_of, entry_point
 from .marks import IGNORING
 from .names import demangled
+from .nvrtc import translate
 from .ptx import COMPILERS_OWN, SYMBOL, Addresses, functions_in, has_loop, reached_from
 from .splice import Splice
 from .survey import as_input, directives_for, find_kernels, with_prelude
 from .tensor_maps import check_tensor_maps
+from .toolkit import find_toolkit
 
 # Every kernel becomes a function that the entry point can call. Its bounds return in the PTX.
 _AS_FUNCTIONS = (

@@ -13,14 +13,14 @@ from ...core.link_input import LTO_IR, LinkInput
 from ...core.link_kinds import kind_of
 from ...core.native import CType, NativeParameter
 from ..backends.nvptx.jitlink import TOO_NEW, UPGRADE, JitLink
-from ..cuda_toolkit import find_toolkit
-from ..nvrtc import Rejected, Translated, translate
 from ..targets import PTX_VERSIONS
 from . import marks
 from .dwarf import DebugInfo
 from .host_code import code_of, scopes_at, without_host_code
 from .names import signature_of
+from .nvrtc import Rejected, Translated, translate
 from .ptx import Addresses, Function, Parameter, functions_in, inlined_size, reached_from
+from .toolkit import find_toolkit
 
 _PRELUDE = "<proteus>"
 _LEFT_TO_LINK = re.compile(

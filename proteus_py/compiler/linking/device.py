@@ -209,8 +209,8 @@ def _can_join(given: LinkInput) -> bool:
 def lto_partners(kernel: str, links: Links, target: str) -> list[LinkInput]:
     """For a kernel that is LTO IR, and alone gives this PTX: the inputs to optimize with it, as LTO
     IR. There are none unless all that it needs can be had so. `complete` sees to the rest."""
-    from ..cuda_toolkit import find_toolkit
-    from ..nvrtc import translate
+    from ..cuda.nvrtc import translate
+    from ..cuda.toolkit import find_toolkit
 
     units = _Resolution(_requests(kernel, "", links), target).units
     symbols = [symbol for unit in units.values() for symbol in unit.defines]

@@ -110,8 +110,8 @@ def source_of(given: LinkInput) -> CudaSource:
 
 def _of_source(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
     """The name of a template's instance gives away the types of an `extern "C"` function."""
-    from ..cuda_toolkit import find_toolkit
-    from ..nvrtc import translate
+    from ..cuda.nvrtc import translate
+    from ..cuda.toolkit import find_toolkit
 
     source = source_of(given)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ....core.candidate import Tuning
 from ....core.directives import read_directives, sizes_in
 from ....core.effort import HIGH
-from ...figures import most_registers
+from ...resource_usage import most_registers
 
 _ENTRY = re.compile(r"(\.entry [\w$]+\([^)]*\))([^{]*)\{")
 _VERSION_8 = re.compile(r"^\.version 8\.\d+", re.MULTILINE)

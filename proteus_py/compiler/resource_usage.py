@@ -82,7 +82,7 @@ def may_wait(compiled: Compiled) -> bool:
     return not compiled.ir or (has_loops and bool(_SIGNAL_IN_IR.search(compiled.ir)))
 
 
-def with_figures(compiled: Compiled, target: str, stages: dict[str, float]) -> Compiled:
+def with_resource_usage(compiled: Compiled, target: str, stages: dict[str, float]) -> Compiled:
     resident = None
     if (threads := math.prod(compiled.geometry.block)) and compiled.registers is not None:
         resident = occupancy(target, threads, compiled.registers, compiled.shared_bytes)

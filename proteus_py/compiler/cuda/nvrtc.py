@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.cuda_source import NOWHERE, CudaSource
-from ..core.errors import CompileError
-from .cuda_headers import STANDARD_HEADERS
-from .cuda_toolkit import NEEDS_NVRTC, Toolkit
+from ...core.cuda_source import NOWHERE, CudaSource
+from ...core.errors import CompileError
+from .headers import STANDARD_HEADERS
 from .includes import UNKNOWN_HEADER
+from .toolkit import NEEDS_NVRTC, Toolkit
 
 _MOST_LOG = 6000
 _FOR_HEADERS = (

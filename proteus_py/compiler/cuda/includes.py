@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from ..core.cuda_source import NOWHERE, CudaSource
-from ..core.errors import CompileError
-from .cuda_headers import INTERFACE
+from ...core.cuda_source import NOWHERE, CudaSource
+from ...core.errors import CompileError
+from .headers import INTERFACE
 
 _HEADER = r'"[^"\n]+"|<[^>\n]+>'
 _GAP = r"(?:[ \t]|\\\r?\n|/\*.*?\*/)*"

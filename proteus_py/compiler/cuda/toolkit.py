@@ -4,8 +4,8 @@ import functools
 import os
 from dataclasses import dataclass
 
-from ..core.errors import CompileError
-from .toolchain import _digest, _fingerprint, _in_wheel
+from ...core.errors import CompileError
+from ..toolchain import _digest, _fingerprint, _in_wheel
 
 NEEDS_NVRTC = "compiling CUDA source needs NVRTC: pip install 'nvidia-cuda-nvrtc>=13,<14'"
 
