@@ -110,6 +110,7 @@ class Server:
         with contextlib.suppress(ConnectionError), open(0, "rb", closefd=False) as requests:
             while message := read_message(requests):
                 self._send(self._answer(message))
+                gc.collect()  # during a compile it would walk the IR again and again
         os._exit(0)
 
 
@@ -121,5 +122,4 @@ def main(target: str, *tools: str) -> NoReturn:
     threading.Thread(target=_end_with_program, daemon=True).start()
     _load_compiler(target, list(tools))
     gc.freeze()
-    gc.enable()
     server.serve()
