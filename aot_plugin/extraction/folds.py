@@ -156,6 +156,8 @@ class Folds:
             self._require_copyable(location, parameter.name, parameter.type)
             if not parameter.pieces and 1 in _filled(type_, self._has_x87):
                 reason = "it arrives as another type, as in a definition with no prototype"
+                if type_.kind == "array":  # only a vector is passed by value
+                    reason = "a vector of three elements has padding; give it four"
                 self._warn(location, f"'{parameter.name}'", reason)
             self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
 

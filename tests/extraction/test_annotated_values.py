@@ -254,3 +254,11 @@ def test_a_parameter_that_arrives_promoted_is_reported():
     item = extracted_from(source, "-w", language="c")["f"]
     assert fold_names(item) == ["n"]
     assert "'x' is not folded in f: it arrives as another type" in item.warnings[0]
+
+
+def test_a_vector_of_three_is_refused_for_its_padding():
+    source = """
+    typedef float Three __attribute__((ext_vector_type(3)));
+    JIT(1, 2) float f(int n, Three v) { return n * v.x; }"""
+    item = extracted_from(source, "--target=x86_64-linux-gnu")["f"]
+    assert "'v' is not folded in f: a vector of three elements has padding" in item.warnings[0]
