@@ -17,7 +17,8 @@ def normal(text):
     """As LLVM prints it. The order of a block's predecessors follows that of its use list."""
     parse = parse_assembly if isinstance(text, str) else parse_bitcode
     with llvm.create_context() as context, parse(text, context) as module:
-        return [line.partition("  ; preds = ")[0].rstrip() for line in str(module).split("\n")]
+        lines = [line for line in str(module).split("\n") if not line.startswith("; ModuleID")]
+    return [line.partition("  ; preds = ")[0].rstrip() for line in lines]
 
 
 def parsed_whole(text):

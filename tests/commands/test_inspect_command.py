@@ -81,7 +81,8 @@ def test_a_program_is_diffed_from_what_it_left_in_the_cache(built, command, tmp_
     diffs = json.loads(command("inspect", built / "app", "--diff", "ir", "--json").out)
     by_title = {diff["titles"][1]: diff["operations"] for diff in diffs}
     assert set(by_title) == {"n=3", "n=5", "by=-77"}
-    assert (by_title["n=3"]["fmul"][1], by_title["n=5"]["fmul"][1]) == (2, 4)
+    # The product with 1 stays, since in the plain build it quiets a signalling NaN.
+    assert (by_title["n=3"]["fmul"][1], by_title["n=5"]["fmul"][1]) == (3, 5)
     assert by_title["n=3"]["br"][0] > 0 == by_title["n=3"]["br"][1]
     shown = command("inspect", built / "app", "--name", "scaled", "--diff", "unoptimized").out
     assert re.search(r"(?m)^\+.*-77", shown) and "power" not in shown

@@ -250,7 +250,7 @@ def test_a_worker_gets_every_signal_whatever_the_program_ignores(host, tmp_path)
 @pytest.mark.parametrize("jit", ["auto", "always"])
 @pytest.mark.parametrize("scenario", ["float_traps", "float_flags"])
 def test_no_floating_point_exception_reaches_the_program(host, scenario, jit):
-    assert counts(run_program(host, scenario, PROTEUS_JIT=jit), "launches") == (600,)
+    assert counts(run_program(host, scenario, PROTEUS_JIT=jit), "launches") == (800,)
 
 
 def test_the_program_may_close_and_reuse_every_descriptor(host, tmp_path):

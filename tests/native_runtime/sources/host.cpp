@@ -151,6 +151,8 @@ static void floating_point(bool traps) {
     int enabled = fegetexcept();
     for (double limit : {DBL_MAX, DBL_MIN, 2.0})
         for (int i = 0; i < 200; i++) CHECK(least(limit, 0) == 0 && proteus_wait(-1));
+    // With traps on, only a function that has no floats is specialized.
+    for (int i = 0; i < 200; i++) CHECK(scale(2, 3) == 6 && proteus_wait(-1));
     CHECK(proteus_stats(nullptr).compiles > 0 && proteus_stats_json(nullptr, 0) > 0);
     CHECK(!fetestexcept(watched) && fegetexcept() == enabled);
 }
