@@ -18,7 +18,8 @@ find_package(Threads REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 # What the extension and the library for native programs share. It knows of neither.
-file(GLOB shared CONFIGURE_DEPENDS runtime/support/*.c runtime/devices/*.c runtime/engine/*.c)
+file(GLOB_RECURSE shared CONFIGURE_DEPENDS
+     runtime/support/*.c runtime/devices/*.c runtime/engine/*.c)
 add_library(proteus_core OBJECT ${shared})
 target_link_libraries(proteus_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 

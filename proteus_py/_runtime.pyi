@@ -49,7 +49,7 @@ class Counters:
         """Returns the events that listeners have not heard of."""
 
     def add_profile(self, *arrival: object) -> tuple[Counters, list[_Event]]:
-        """Takes the members of a pj_arrival of runtime/engine/profiles.h."""
+        """Takes the members of a pj_arrival of runtime/engine/stats/profiles.h."""
 
     def loaded(self, start: float, /) -> None: ...
     def launches(self) -> int: ...
@@ -62,7 +62,7 @@ def stats_json(
     /,
 ) -> bytes: ...
 def trace_json(*trace: object) -> bytes:
-    """Takes the members of a pj_trace of runtime/engine/trace.h."""
+    """Takes the members of a pj_trace of runtime/engine/stats/trace.h."""
 
 def reset_stats() -> None: ...
 

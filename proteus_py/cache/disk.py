@@ -1,7 +1,7 @@
 """The disk cache: read-only layers, and one folder that is written.
 
-runtime/engine/cache.c reads and writes the entries. A folder that is not safe raises CacheError,
-and one that cannot be used costs one warning.
+runtime/engine/cache/cache.c reads and writes the entries. A folder that is not safe raises
+CacheError, and one that cannot be used costs one warning.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""The names of the cache's files, and their values. runtime/engine/cache_entry.h has the format."""
+"""The names of the cache's files, and their values.
+
+runtime/engine/cache/cache_entry.h has the format.
+"""
 
 import re
 from typing import Any

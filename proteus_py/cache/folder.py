@@ -1,6 +1,6 @@
 """A cache folder or one of its subfolders, held open for one operation.
 
-runtime/engine/cache_folder.c checks who may have written it, and reads and writes its files.
+runtime/engine/cache/cache_folder.c checks who may have written it, and reads and writes its files.
 """
 
 import contextlib

@@ -2,8 +2,8 @@
 
 The program digests the job, and the key is the digest of that and of the toolchain's name. A worker
 leaves that name in the cache, in a note for the Python that runs it. The note has fingerprints of
-the toolchain's files, by which the program (runtime/program/cache_toolchain.c) sees an upgrade. A
-second copy, for no Python at all, serves machines that cannot compile.
+the toolchain's files, by which the program (runtime/program/builds/cache_toolchain.c) sees an
+upgrade. A second copy, for no Python at all, serves machines that cannot compile.
 """
 
 import hashlib
@@ -21,7 +21,10 @@ from .entries import TOOLCHAIN
 
 
 def job_digest(job: AnyJob, build: bytes, release: str, processor: bytes) -> str:
-    """As runtime/program/job.c takes it. `build` is the job's code, packed as in the program."""
+    """As runtime/program/builds/job.c takes it.
+
+    `build` is the job's code, packed as in the program.
+    """
     fields = {
         "": "Job",
         "code": code_digest(build),

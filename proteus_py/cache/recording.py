@@ -2,8 +2,8 @@
 
 A recording is a folder with one file for each job: a header, the SHA-256 of the rest, and a
 RecordedJob in msgpack. The checksum is also the file's name, so that any number of ranks can record
-into one folder, and two recordings merge by copying. runtime/program/recording.c writes the same
-format.
+into one folder, and two recordings merge by copying. runtime/program/builds/recording.c writes the
+same format.
 
 Every later release reads these files. A field may be added with a default, here or in a Job; none
 may be removed or change its meaning.

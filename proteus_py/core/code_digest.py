@@ -1,4 +1,4 @@
-"""What stands for a native function in a key. runtime/program/code.c computes the same."""
+"""What stands for a native function in a key. runtime/program/keys/code.c computes the same."""
 
 import hashlib
 

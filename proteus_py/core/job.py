@@ -93,7 +93,7 @@ else:
 @packable
 @dataclass(frozen=True)
 class Job(Generic[_Code]):
-    """All that a compile depends on. runtime/program/job.c writes those of a native program."""
+    """All that a compile depends on. runtime/program/builds/job.c writes a native program's."""
 
     code: _Code
     facts: tuple[Fact, ...]

@@ -26,7 +26,7 @@ class LinkInput:
 
     @property
     def label(self) -> str:
-        """What a worker calls it. runtime/program/links.c computes the same."""
+        """What a worker calls it. runtime/program/keys/links.c computes the same."""
         import hashlib  # which most workers never load
 
         return f"<input {hashlib.sha256(self.data).hexdigest()[:8]}>"

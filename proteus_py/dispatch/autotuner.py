@@ -1,4 +1,4 @@
-"""Python's host for the autotuner of runtime/engine/autotuner.h, under `jit="auto"`.
+"""Python's host for the autotuner of runtime/engine/autotuner/autotuner.h, under `jit="auto"`.
 
 The engine decides what to build, load and run, and when. It calls the methods here to have it done.
 """
@@ -39,7 +39,7 @@ from .watcher import Admission
 if TYPE_CHECKING:
     from .upgrade import Upgrade
 
-_QUICK_INDEX = 16  # as in runtime/engine/autotuner.h
+_QUICK_INDEX = 16  # as in runtime/engine/autotuner/autotuner.h
 _FIRST = (GENERIC, FOLDED)  # the candidates that every search begins with
 _FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
 _PAUSE_SECONDS = 0.03
@@ -52,7 +52,7 @@ _Summary = tuple[float, int, int, bool, bytes] | Literal[False]
 
 
 class _Need(enum.IntEnum):
-    """A pj_need of runtime/engine/autotuner.h."""
+    """A pj_need of runtime/engine/autotuner/autotuner.h."""
 
     IF_CACHED, OPTIONAL, QUICKLY, NOW, LAST_RESORT = range(5)
 

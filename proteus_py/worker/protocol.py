@@ -1,7 +1,7 @@
 """What a program and a worker say to each other: a Request, and then a Reply.
 
 Each is packed as in `core/packing.py`, after its length in 8 bytes, little-endian. The C runtime
-writes and reads the fields by name, in runtime/program/worker.c and binaries.c.
+writes and reads the fields by name, in runtime/program/builds/worker.c and binaries.c.
 """
 
 from dataclasses import dataclass, field

@@ -1,8 +1,9 @@
 # The library that annotated programs link. It goes beside proteus-cc, with the list of the
 # functions that the linker has to wrap.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 get_filename_component(root "${CMAKE_CURRENT_SOURCE_DIR}/../.." ABSOLUTE)
-file(GLOB digested CONFIGURE_DEPENDS *.[ch] ../support/*.[ch] ../devices/*.[ch] ../engine/*.[ch])
+file(GLOB_RECURSE digested CONFIGURE_DEPENDS
+     *.[ch] ../support/*.[ch] ../devices/*.[ch] ../engine/*.[ch])
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested})
 
 set(digest "${version}")
@@ -10,12 +11,13 @@ foreach(file IN LISTS digested)
   file(SHA256 "${file}" part)
   string(SHA256 digest "${digest}${part}")
 endforeach()
-set_source_files_properties(process.c PROPERTIES COMPILE_DEFINITIONS PJ_SOURCE_DIGEST="${digest}")
+set_source_files_properties(process/process.c
+                            PROPERTIES COMPILE_DEFINITIONS PJ_SOURCE_DIGEST="${digest}")
 
 add_library(proteus STATIC ${sources} $<TARGET_OBJECTS:proteus_core>)
 target_include_directories(proteus PRIVATE "${root}/aot_plugin/include")
 
-file(STRINGS wrappers.c wrapped REGEX "^WRAP\\(")
+file(STRINGS gpu/wrappers.c wrapped REGEX "^WRAP\\(")
 list(TRANSFORM wrapped REPLACE "^WRAP\\(([A-Za-z_]+).*" "\\1\n")
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/wrapped.txt" ${wrapped})
 

@@ -1,9 +1,9 @@
 /* What each part of the library does at a fork and at the end. process.c says when. */
-#include "background.h"
-#include "binaries.h"
-#include "kernels.h"
-#include "process.h"
-#include "tuned_key.h"
+#include "sites/background.h"
+#include "builds/binaries.h"
+#include "gpu/kernels.h"
+#include "process/process.h"
+#include "sites/tuned_key.h"
 
 void pj_on_fork_in_child(void) {
     pj_workers_leave_to_parent(&pj_this->workers);

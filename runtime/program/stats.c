@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../engine/stats_files.h"
-#include "messages.h"
-#include "process.h"
-#include "settings.h"
-#include "tuned_key.h"
+#include "../engine/stats/stats_files.h"
+#include "process/messages.h"
+#include "process/process.h"
+#include "process/settings.h"
+#include "sites/tuned_key.h"
 
 /* The caller holds the lock, and frees the choices. */
 static pj_stats_source gather(char program[PATH_MAX]) {

@@ -4,7 +4,7 @@
 
 #include "binding.h"
 
-#include "../engine/autotuner.h"
+#include "../engine/autotuner/autotuner.h"
 
 typedef struct Autotuner {
     PyObject_HEAD

@@ -18,7 +18,7 @@
 #include "../devices/cpu.h"
 #include "../devices/cuda.h"
 #include "../devices/image.h"
-#include "../engine/profiles.h"
+#include "../engine/stats/profiles.h"
 #include "../engine/settings.h"
 #include "../engine/watch.h"
 #include "../support/stack.h"

@@ -1,8 +1,8 @@
-/* engine/cache.h, for proteus_py/cache. A file system may be slow, so the GIL is released. */
+/* engine/cache/cache.h, for proteus_py/cache. A file system may be slow, so the GIL is released. */
 #include "binding.h"
 
-#include "../engine/cache.h"
-#include "../engine/cache_entry.h"
+#include "../engine/cache/cache.h"
+#include "../engine/cache/cache_entry.h"
 
 /* Taking the GIL back leaves errno as it is. */
 #define WITHOUT_GIL(result, call)                                                                  \

@@ -5,7 +5,7 @@
 #include "../devices/nvtx.h"
 #include "../devices/pool.h"
 #include "../devices/processor.h"
-#include "../engine/tuning_result.h"
+#include "../engine/autotuner/tuning_result.h"
 
 struct pj_hooks pj_hooks;
 struct pj_names pj_names;

@@ -1,8 +1,8 @@
 /* Binds the engine's stats, which the GIL guards. Texts arrive as bytes. */
 #include "autotuner.h"
 
-#include "../engine/stats_files.h"
-#include "../engine/trace.h"
+#include "../engine/stats/stats_files.h"
+#include "../engine/stats/trace.h"
 
 static pj_stats stats;
 

@@ -9,7 +9,8 @@ from toolchains import ROOT, run
 def policy(tmp_path_factory):
     """runtime/engine and simulation.c, as a library."""
     library = tmp_path_factory.mktemp("policy") / "policy.so"
-    names = ("candidate", "evidence", "search", "variations", "tuning_result", "watch")
+    search = ("evidence", "search", "variations", "tuning_result")
+    names = ("candidate", "watch", *(f"autotuner/{name}" for name in search))
     sources = [ROOT / "runtime" / "engine" / f"{name}.c" for name in names]
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT / 'runtime'}"]
     run("cc", *flags, *sources, Path(__file__).with_name("simulation.c"), "-o", library)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/search.h"
+#include "engine/autotuner/search.h"
 
 /* Negative seconds are lost. A build that takes a negative number of launches fails. */
 typedef double timer(const char *candidate, long launch);

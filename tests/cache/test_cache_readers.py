@@ -82,7 +82,7 @@ def sealed(item, **changes):
 def accepts(sources, tmp_path_factory):
     """Runs a native reader under AddressSanitizer and UndefinedBehaviorSanitizer."""
     folder, runtime = tmp_path_factory.mktemp("readers"), ROOT / "runtime" / "program"
-    names = ("../engine/cache_entry", "code", "../support/msgpack", "../support/sha256")
+    names = ("../engine/cache/cache_entry", "keys/code", "../support/msgpack", "../support/sha256")
     files = [runtime / f"{name}.c" for name in names]
     flags = ("-D_GNU_SOURCE", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     run("cc", *flags, "-I", runtime, sources / "readers.c", *files, "-o", folder / "readers")

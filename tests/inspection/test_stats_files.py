@@ -83,7 +83,7 @@ def test_both_runtimes_write_the_schema_name_files_by_rank_and_serve_a_profiler(
 def test_the_manual_explains_every_field_and_reason():
     page = (ROOT / "docs" / "inspection.md").read_text()
     names = {name for each in OBJECTS for name in each["properties"]}
-    source = (ROOT / "runtime" / "engine" / "counters.c").read_text()
+    source = (ROOT / "runtime" / "engine" / "stats" / "counters.c").read_text()
     reasons = re.findall(r'"(\w+)"', re.search(r"pj_reason_names.*?;", source, re.DOTALL)[0])
     assert "lost" in reasons and {*names, *reasons} <= set(re.findall(r"`([\w ]+)`", page))
 

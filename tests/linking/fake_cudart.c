@@ -5,7 +5,7 @@
 #undef cuFuncGetAttribute
 
 #define CUDART_VERSION 13000 /* so that it declares no function of the runtime */
-#include "../../runtime/program/cuda_api.h"
+#include "../../runtime/program/gpu/cuda_api.h"
 
 enum { PARAMETERS = 3, NOT_SUPPORTED = 801 };
 

@@ -177,8 +177,8 @@ def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
 
 
 def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
-    header = RUNTIME / "program/cuda_api.h"
-    text, wrappers = header.read_text(), (RUNTIME / "program/wrappers.c").read_text()
+    header = RUNTIME / "program/gpu/cuda_api.h"
+    text, wrappers = header.read_text(), (RUNTIME / "program/gpu/wrappers.c").read_text()
     versions, claims = signatures(text)
     claims += constants(re.sub(r"enum { PJ_FUNCTION_SHARED_MODE.*", "", text), NATIVE_CONSTANTS)
     claims += equal([("PJ_PER_THREAD_STREAM", "cudaStreamPerThread")])

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../engine/cache_entry.h"
-#include "code.h"
+#include "../engine/cache/cache_entry.h"
+#include "keys/code.h"
 
 static volatile uint8_t sink;
 

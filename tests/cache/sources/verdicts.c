@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache.h"
+#include "builds/cache.h"
 
 int main(int count, char **words) {
     pj_job job = {.target = "cpu", .python = words[1]};

@@ -1,0 +1,50 @@
+/* Finds, makes and loads a site's specializations. */
+#pragma once
+
+#include "../../devices/shape.h"
+#include "../builds/job.h"
+#include "../keys/key_policy.h"
+
+/* The start of every loaded specialization. */
+typedef struct {
+    const void *code;      /* a function or a kernel's handle; null where generic code has to run */
+    pj_counters *counters; /* of its launches */
+    _Atomic bool is_pending; /* its load waits for the GPU to be idle */
+    bool may_wait;           /* a block of the kernel may wait for another */
+    pj_geometry geometry;
+} pj_variant;
+
+/* How a target turns machine code into a variant. It is not stored, since any copy of the library
+   may serve a site. */
+typedef struct {
+    const char *target, *python;
+    const char *model; /* of a GPU */
+    pj_variant *(*load)(pj_site *site, pj_bytes binary, const void *data, pj_error *error);
+    void (*discard)(pj_variant *variant); /* if another thread was faster */
+    const void *data;
+} pj_loader;
+
+/* Null if memory ran out. */
+static inline const pj_key_policy *pj_site_policy(pj_site *site) {
+    return site->settings_epoch == pj_this->settings_epoch ? site->policy
+                                                           : pj_key_policy_renew(site);
+}
+
+static inline void *pj_site_find(const pj_site *site, const pj_key *key) {
+    return pj_table_peek(&site->variants, key->words, key->count * sizeof *key->words);
+}
+
+/* Makes the variant for a key that was not found, under a key policy that is not tuned; null means
+   generic code. Unless this process had its machine code already, `event` becomes PJ_OTHER_LAUNCH.
+ */
+pj_variant *pj_site_add(pj_site *site, const pj_key_policy *policy, const pj_key *key,
+                        const pj_loader *loader, pj_event *event);
+
+struct pj_binary;
+
+/* Null if it fails, which becomes an event. */
+pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, const struct pj_binary *binary,
+                         pj_error *error);
+
+/* Reports that its full fold cannot be built, and stops its compiles. */
+void pj_site_give_up(pj_site *site, const pj_error *error);
