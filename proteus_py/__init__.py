@@ -13,6 +13,8 @@ else:
     from importlib import import_module as _import_module
     from importlib.machinery import PathFinder as _PathFinder
 
+    _import_module(".core.at_exit", __name__)
+
     def _extension():
         try:
             return _import_module("._runtime", __name__)

@@ -1,6 +1,5 @@
 """What the JIT has done in this process. What only a reader needs is imported when one asks."""
 
-import atexit
 import contextlib
 import json
 import os
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from .. import _runtime
+from ..core import at_exit
 from ..core.config import settings
 from ..core.effort import LEVELS
 from ..core.errors import ConfigError, ProteusWarning
@@ -101,4 +101,4 @@ def _write_at_exit() -> None:
             _document(_choices(), _warn)
 
 
-atexit.register(_write_at_exit)
+at_exit.register(_write_at_exit)

@@ -3,7 +3,6 @@
 The engine decides what to build, load and run, and when. It calls the methods here to have it done.
 """
 
-import atexit
 import contextlib
 import enum
 import functools
@@ -20,6 +19,7 @@ from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..cache.recording import record
 from ..compiler.targets import CPU
+from ..core import at_exit
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
 from ..core.effort import LOW, MEDIUM
@@ -237,5 +237,5 @@ def _after_fork() -> None:
         tuner._abandon()
 
 
-atexit.register(finish)
+at_exit.register(finish)
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,5 @@
 """Hands a Python program's jobs to workers, through runtime/engine/workers.c."""
 
-import atexit
 import os
 import sys
 import time
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from .. import _runtime
 from ..compiler.toolchain import llvmlite_package, worker_tools
+from ..core import at_exit
 from ..core.config import settings
 from ..core.errors import CompileError
 from ..core.job import AnyJob, Compiled
@@ -95,4 +95,4 @@ def stop_workers() -> None:
     _runtime.stop_workers(True)
 
 
-atexit.register(stop_workers)
+at_exit.register(stop_workers)
