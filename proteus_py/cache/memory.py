@@ -16,12 +16,12 @@ class MemoryCache(Generic[_K, _V]):
         """Beyond `most` values, the one that was made first is forgotten."""
         self.values: OrderedDict[_K, _V] = OrderedDict()
         self._most = most
-        self._locks: dict[_K, threading.Lock] = {}
+        self._locks: dict[_K, threading.RLock] = {}
         _caches.add(self)
 
     def get(self, key: _K, make: Callable[[], _V]) -> tuple[_V, bool]:
         """The value, and whether this call made it."""
-        with self._locks.setdefault(key, threading.Lock()):
+        with self._locks.setdefault(key, threading.RLock()):  # a signal handler may ask too
             values = self.values
             if (value := values.get(key)) is not None:
                 return value, False

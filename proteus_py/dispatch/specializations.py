@@ -1,6 +1,7 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,6 +24,7 @@ from .specialization import Order, Specialization
 MOST_KEPT = 1024
 
 _memory: MemoryCache[str, Specialization] = MemoryCache(MOST_KEPT)
+_thread = threading.local()
 
 
 def anticipate(target: str) -> None:
@@ -91,8 +93,26 @@ def obtain(
             )
         return Specialization(order, compiled, origin, start, why)
 
+    def fetch_alone() -> tuple[Specialization, bool]:
+        """For a signal handler or a finalizer. The call that it has interrupted may hold this key's
+        lock and claim, or what their holder waits for."""
+        if found := _memory.values.get(order.key):
+            return found, False
+        record(job)
+        origin = "disk" if (compiled := disk.load(order.key)) else "compiled"
+        if not compiled:
+            disk.check_may_compile(name)
+            disk.store(order.key, compiled := compile_(), name, job.target)
+        made = _memory.values[order.key] = Specialization(order, compiled, origin, start, why)
+        return made, True
+
+    is_nested = getattr(_thread, "is_obtaining", False)
     with order.noting_failure(start):
-        specialization, is_new = _memory.get(order.key, fetch)
+        try:
+            _thread.is_obtaining = True
+            specialization, is_new = fetch_alone() if is_nested else _memory.get(order.key, fetch)
+        finally:
+            _thread.is_obtaining = is_nested
     if is_new:  # listeners run with no lock of the caches held
         timeline.announce(specialization._events)
     return specialization, is_new

@@ -9,6 +9,9 @@ static pthread_cond_t changed;
 static pj_workers workers = {&mutex, &changed, .are_hidden = false};
 static _Atomic bool is_ending;
 
+/* A signal handler may ask during its thread's request, whose worker it cannot wait for. */
+static _Thread_local int unfinished_requests;
+
 static void lock(void) { pthread_mutex_lock(&mutex); }
 static void unlock(void) { pthread_mutex_unlock(&mutex); }
 
@@ -76,8 +79,10 @@ static PyObject *ask_worker(PyObject *Py_UNUSED(module), PyObject *args) {
     request.is_cancelled = in_background ? &is_ending : NULL;
     pj_bytes reply;
     pj_error error;
+    request.most_workers += unfinished_requests++;
     self.thread = PyEval_SaveThread();
     bool answered = pj_workers_ask(&workers, &request, &reply, &error);
+    unfinished_requests--;
     PyEval_RestoreThread(self.thread);
     free((void *)request.command);
     if (!answered) return PyErr_Occurred() ? NULL : pj_raise_as("CompileError", error.text);
