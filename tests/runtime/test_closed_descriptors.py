@@ -18,7 +18,7 @@ from proteus_py.cluster import peers
 from proteus_py.core.descriptors import Descriptor, DescriptorLost
 
 PROGRAM = """
-import os, sys
+import os, sys, warnings
 import proteus_py as pj
 from proteus_py.worker.client import stop_workers
 
@@ -45,6 +45,8 @@ elif sys.argv[1] == "compiling":
     pj._runtime.ask_worker = lambda *request: ask(*request[:-1], become_daemon)
 else:
     become_daemon()
+    # A thread of the compile may still be ending, which Python 3.12 and later count at a fork.
+    warnings.filterwarnings("ignore", ".*is multi-threaded", DeprecationWarning)
     if child := os.fork():
         sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 assert second(1) == 3 and pj.stats().compiles == 2
