@@ -125,7 +125,9 @@ static void print_process(FILE *file, const pj_stats_source *source) {
     pj_print_size(file, ", \"rank\": ", self.rank);
     pj_print_text(file, ", \"program\": ", pj_bytes_of(source->program));
     pj_print_real(file, ", \"started\": ", source->stats->started);
-    pj_print_real(file, ", \"seconds\": ", pj_clock() - source->stats->birth);
+    /* With a fixed number of decimals, a caller can ask for the length first, and then the text. */
+    unsigned long long age = (pj_clock() - source->stats->birth) * 1e9;
+    fprintf(file, ", \"seconds\": %llu.%09llu", age / 1000000000, age % 1000000000);
     fputs("},\n  \"caches\": [", file);
     const char *const *layer = settings->cache_layers, *separator = "";
     for (; settings->disk_cache && *layer; separator = ", ")

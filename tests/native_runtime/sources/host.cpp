@@ -264,7 +264,13 @@ static void stats() {
     proteus_counts counts = proteus_stats("scale");
     CHECK(counts.launches == 2 && counts.memory_hits == 1 && counts.compiles == 1);
     CHECK(counts.compile_seconds > 0 && proteus_stats("mixed").launches == 0);
-    std::string text(proteus_stats_json(nullptr, 0) + 1, '\0');
+    size_t length = proteus_stats_json(nullptr, 0), changes = 0;
+    for (int i = 0; i < 200; i++) {
+        size_t before = length;
+        changes += (length = proteus_stats_json(nullptr, 0)) != before;
+    }
+    CHECK(changes <= 1); // the process's age may gain a digit
+    std::string text(length + 2, '\0');
     proteus_stats_json(&text[0], text.size());
     std::fputs(text.c_str(), stdout);
 }
