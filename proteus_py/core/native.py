@@ -101,6 +101,8 @@ class NativeCode:
     directives: str = ""  # PTX for a kernel's attributes. They override those in the bitcode
     cache_options: tuple[str, ...] = ()  # ptxas's -dlcm and its kin, if they were given
     uses_floats: bool = False  # then a call is specialized only in the default floating-point modes
+    # A kernel that the user's compiler built has that PTX, compressed by zlib, and no bitcode.
+    ptx: bytes = b""
 
 
 @packable
