@@ -71,6 +71,26 @@ class Fold:
 
 @packable
 @dataclass(frozen=True)
+class MachineCode:
+    """What the user's assembler made of one kernel."""
+
+    architecture: int  # such as 90
+    code: bytes  # compressed by zlib
+    literals: bytes = b""  # the bank of constants that the assembler filled
+    helpers: tuple[tuple[int, int], ...] = ()  # the start and size of each of its own subroutines
+
+
+@packable
+@dataclass(frozen=True)
+class Reference:
+    """How the user's kernel rounds, which its PTX leaves partly to the assembler."""
+
+    may_fuse: bool = True  # ptxas's --fmad
+    machine_code: tuple[MachineCode, ...] = ()  # none if the assembler had no choice, or never ran
+
+
+@packable
+@dataclass(frozen=True)
 class NativeCode:
     """One function with all that it calls. It holds no path, line or time, so that its digest
     changes only with what it computes."""
@@ -103,6 +123,7 @@ class NativeCode:
     uses_floats: bool = False  # then a call is specialized only in the default floating-point modes
     # A kernel that the user's compiler built has that PTX, compressed by zlib, and no bitcode.
     ptx: bytes = b""
+    reference: Reference = Reference()
 
 
 @packable
