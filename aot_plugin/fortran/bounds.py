@@ -5,6 +5,7 @@ array. So the start of the procedure, which evaluates them, is copied into a fun
 That takes a number before the procedure's arguments, and returns the bound which has that number.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,7 +20,11 @@ from .hlfir import Operation, Subprogram
 from .procedures import Exported, export_imports
 
 _INDEX = CType("int", 8, "integer(8)")
-_NEEDS_NO_CHECK = ("fir.unboxchar", "arith.constant")  # an assumed length, and a fixed one
+_NEEDS_NO_CHECK = (
+    "fir.unboxchar",
+    "fir.box_elesize",
+    "arith.constant",
+)  # an assumed length, and a fixed one
 
 
 def _bounds(
@@ -38,9 +43,11 @@ def _bounds(
             for axis in range(len(dummy.extents) - dummy.is_assumed_size):
                 if not dummy.extents[axis]:
                     yield declaration, number, axis, f"{extents[axis]} : (index)"
-        elif " typeparams " in declaration.text and shape.name not in _NEEDS_NO_CHECK:
-            type_ = shape.text.partition(" loc(")[0].split()[-1]
-            yield declaration, number, LENGTH, f"{declaration.operands[1]} : ({type_})"
+        if found := re.search(r" typeparams (%[\w#]+)", declaration.text):
+            length = subprogram.source_of(declaration, declaration.operands.index(found[1]))
+            if length and length.name not in _NEEDS_NO_CHECK:
+                type_ = length.text.partition(" loc(")[0].split()[-1]
+                yield declaration, number, LENGTH, f"{found[1]} : ({type_})"
 
 
 class Bounds:

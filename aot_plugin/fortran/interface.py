@@ -40,8 +40,8 @@ def _obstacle(variable: Variable) -> str | None:
     if kind := {"pointer", "allocatable"} & variable.attributes:
         return f"has the {min(kind)} attribute"
     if element.kind == "character":
-        is_text = variable.type is element and not descriptor and element.alignment == 1
-        return None if is_text and variable.place else "is not one string of the default kind"
+        is_text = element.alignment == 1 and (variable.type is not element or not descriptor)
+        return None if is_text and variable.place else "is not a string of the default kind"
     if descriptor and descriptor.type.name == "class":
         return "is polymorphic"
     if not element.is_plain:

@@ -16,7 +16,7 @@ from ..frontend.language.marks import vacancy
 from ..frontend.model import types
 from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type
 from ..frontend.model.values import field_names
-from ..frontend.operations.arrays import Element, element_of
+from ..frontend.operations.arrays import Element, element_of, string_record
 from ..frontend.refusal import Refusal
 from ..frontend.source.definitions import find_definition, read_lines
 from ..frontend.source.routine import Closure, Method
@@ -108,7 +108,8 @@ class _Reader:
         number = token >> 8 & 0xFF
         if number == _BFLOAT16:
             return types.BF16
-        return element_of(self._object() if number == _OTHER else _DTYPES[number])
+        dtype = self._object() if number == _OTHER else _DTYPES[number]
+        return string_record(dtype.itemsize) if dtype.kind == "S" else element_of(dtype)
 
     def _array(self, token: int) -> Array:
         element, alignment = self._element(token), 1 << (token >> 32 & 0xF)

@@ -17,10 +17,11 @@ from ..frontend.emission.print_and_fail import fail_if
 from ..frontend.model import types
 from ..frontend.model.types import Array, Scalar, Static, Type
 from ..frontend.model.values import IR_TYPES, NONE, Operand, Value, i64, make_tuple
-from ..frontend.operations.arrays import load, note_write, shape_of
+from ..frontend.operations.arrays import array_type, load, note_write, shape_of
 from ..frontend.refusal import Refusal
 from ..frontend.source.routine import Routine
 from . import fortran_arrays as arrays
+from . import fortran_strings as strings
 from .c_types import Slot, holds, scalar_for, slots
 from .fortran_libraries import open_library
 from .native import Demands, NativeFunction, limits_of, piece_for
@@ -89,12 +90,26 @@ def _check_array(parameter: _Parameter, given: Type) -> None:
     raise LaunchError(f"`{parameter.name}` is declared as {parameter}, but is {given}; {remedy}")
 
 
+def _check_strings(parameter: _Parameter, given: Type) -> None:
+    rank, declared = len(parameter.dummy.extents), parameter.type.size
+    if isinstance(given, Array) and given.ndim == rank and strings.is_strings(given):
+        is_padded = given.itemsize < declared and not parameter.dummy.is_written
+        if declared in (0, given.itemsize) or is_padded:
+            return
+    raise LaunchError(
+        f"`{parameter.name}` is declared as {parameter}, but is {given}; "
+        f"pass a {rank}-dimensional array of the dtype 'S{declared or ''}'"
+    )
+
+
 def _slots_of(parameter: _Parameter, given: Type) -> list[Slot]:
     """Those of a number or a struct, and none of anything else. Raises LaunchError for a misfit."""
     name, dummy = parameter.name, parameter.dummy
     if _is_absent(given) and dummy.is_optional:
         return []
-    if parameter.is_string:
+    if parameter.is_string and dummy.extents:
+        _check_strings(parameter, given)
+    elif parameter.is_string:
         is_bytes = isinstance(given, Array) and given.ndim == 1 and given.element is types.U8
         is_text = isinstance(given, Static) and isinstance(given.value, str)
         is_output = dummy.intent in ("out", "inout")
@@ -184,7 +199,7 @@ class FortranProcedure(NativeFunction):
                 note_write(e, value)
             if parameter.dummy.is_assumed_size:
                 return arrays.checked_address(e, parameter.name, value)
-            if parameter.is_string:
+            if parameter.is_string and not parameter.dummy.extents:
                 arrays.check_order(e, parameter.name, value)
                 _check_length(e, parameter, value, i64(parameter.type.size))
             is_plain = parameter.dummy.passing == "reference"
@@ -248,16 +263,20 @@ class FortranProcedure(NativeFunction):
             ) from None
         open_library(self._procedure)
         known, copied, extents = self._integers(e, values), [], {}
+        texts: dict[_Parameter, Value] = {}
         for parameter in self._given:
             name, value = parameter.name, values[parameter.name]
             if parameter.dummy.extents and isinstance(value.type, Array):
                 extents[name] = [arrays.evaluate(e, f, known) for f in parameter.dummy.extents]
                 self._check_formulas(e, parameter, value, extents[name])
-                if parameter.needs_order and parameter.folds_contents:
+                if parameter.is_string:
+                    texts[parameter] = value
+                elif parameter.needs_order and parameter.folds_contents:
                     copied.append(name)
                 elif parameter.needs_order:
                     arrays.check_order(e, name, value)
         values |= {name: arrays.copy_in_order(e, values[name]) for name in copied}
+        values |= {p.name: strings.copy_in(e, given, p.type.size) for p, given in texts.items()}
 
         addresses = [self._address(e, p, values.get(p.name)) for p in self._all]
         images = []
@@ -273,7 +292,10 @@ class FortranProcedure(NativeFunction):
         self._check_computed(e, values, extents, images)
         result = e.allocate(self._code.result.size + 16)
         stopped = e.external(link(e, self._builds), "i1", *images, result)
-        for name in copied:
+        for parameter, given in texts.items():
+            if parameter.dummy.is_written:
+                strings.copy_out(e, given, values[parameter.name])
+        for name in [*copied, *(parameter.name for parameter in texts)]:
             e.external("free", "void", values[name].first)
         fail_if(e, stopped, _STOPPED)
         return self._results(e, result, addresses, values)
@@ -314,12 +336,15 @@ def _string(e: Emitter, text: bytes, is_written: bool) -> Operand:
 
 def _length_of(parameter: _Parameter, string: Value) -> Operand:
     is_bytes = isinstance(string.type, Array)
+    if is_bytes and parameter.dummy.extents:
+        return i64(array_type(string).itemsize)
     return shape_of(string)[0] if is_bytes else i64(len(_text_of(parameter, string)))
 
 
 def _check_length(e: Emitter, parameter: _Parameter, string: Value, declared: Operand) -> None:
-    is_short = e.ir.icmp_signed("<", _length_of(parameter, string), declared)
-    fail_if(e, is_short, f"`{parameter.name}` is shorter than its declared length")
+    test, fault = ("!=", "does not have") if parameter.dummy.extents else ("<", "is shorter than")
+    is_wrong = e.ir.icmp_signed(test, _length_of(parameter, string), declared)
+    fail_if(e, is_wrong, f"`{parameter.name}` {fault} its declared length")
 
 
 def _text_of(parameter: _Parameter, value: Value) -> bytes:

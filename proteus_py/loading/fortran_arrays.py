@@ -9,10 +9,12 @@ from ..core.native import CType
 from ..frontend.emission.emitter import Emitter
 from ..frontend.emission.print_and_fail import fail_if
 from ..frontend.library import operators as library
+from ..frontend.model.types import Array
 from ..frontend.model.values import IR_TYPES, Operand, Value, i64, integer, make_tuple
 from ..frontend.operations.arrays import array_type, axes_of, shape_of, view
 
 _CFI_VERSION = 20240719
+_CHARACTER = 40
 _TYPE_CODES = {
     **{f"integer({1 << n})": 7 + n for n in range(4)},
     **{f"unsigned({1 << n})": 45 + n for n in range(4)},
@@ -67,13 +69,19 @@ def check_extents(e: Emitter, name: str, array: Value, wanted: Sequence[Operand 
     )
 
 
-def _dense_axes(e: Emitter, array: Value) -> tuple[list[tuple[Operand, Operand]], Operand]:
-    """Its extents with the strides of Fortran's order, and its bytes."""
-    axes, size = [], i64(array_type(array).itemsize)
-    for extent in shape_of(array):
+def _axes_in_order(
+    e: Emitter, itemsize: int, shape: Sequence[Operand]
+) -> tuple[list[tuple[Operand, Operand]], Operand]:
+    """The extents with the strides of Fortran's order, and the bytes of such an array."""
+    axes, size = [], i64(itemsize)
+    for extent in shape:
         axes.append((extent, size))
         size = e.ir.mul(size, extent)
     return axes, size
+
+
+def _dense_axes(e: Emitter, array: Value) -> tuple[list[tuple[Operand, Operand]], Operand]:
+    return _axes_in_order(e, array_type(array).itemsize, shape_of(array))
 
 
 def check_order(e: Emitter, name: str, array: Value) -> None:
@@ -92,12 +100,17 @@ def checked_address(e: Emitter, name: str, array: Value) -> Operand:
     return e.external(ASSUMED_SIZE, "ptr", array.first, size, text)
 
 
-def copy_in_order(e: Emitter, array: Value) -> Value:
-    """On the heap. A folded table is in C's order, and then the optimizer removes the copy."""
-    axes, size = _dense_axes(e, array)
-    memory = e.external("malloc", "ptr", e.ir.add(size, i64(1)))
+def allocate_in_order(e: Emitter, type_: Array, shape: Sequence[Operand]) -> Value:
+    """Zeros, on the heap."""
+    axes, size = _axes_in_order(e, type_.itemsize, shape)
+    memory = e.external("calloc", "ptr", e.ir.add(size, i64(1)), i64(1))
     fail_if(e, e.ir.icmp_unsigned("==", memory, IR_TYPES["ptr"](None)), "out of memory")
-    copy = view(replace(array_type(array), origins=frozenset()), memory, axes)
+    return view(replace(type_, origins=frozenset()), memory, axes)
+
+
+def copy_in_order(e: Emitter, array: Value) -> Value:
+    """A folded table is in C's order, and then the optimizer removes the copy."""
+    copy = allocate_in_order(e, array_type(array), shape_of(array))
     e.call(library.copy, copy, array)
     return copy
 
@@ -105,8 +118,9 @@ def copy_in_order(e: Emitter, array: Value) -> Value:
 def descriptor_of(e: Emitter, array: Value, element: CType) -> Operand:
     rank = array_type(array).ndim
     memory = e.allocate(dimension_word(rank, 0))
-    tags = struct.pack("iBBxx", _CFI_VERSION, rank, _TYPE_CODES[element.name])
-    words = {0: array.first, 8: i64(element.size), 16: i64(int.from_bytes(tags, "little"))}
+    code = _CHARACTER if element.name.startswith("character") else _TYPE_CODES[element.name]
+    tags, size = struct.pack("iBBxx", _CFI_VERSION, rank, code), array_type(array).itemsize
+    words = {0: array.first, 8: i64(size), 16: i64(int.from_bytes(tags, "little"))}
     for axis, (extent, stride) in enumerate(axes_of(array)):
         for word, value in ((LOWER_BOUND, i64(1)), (EXTENT, extent), (STRIDE, stride)):
             words[dimension_word(axis, word)] = value

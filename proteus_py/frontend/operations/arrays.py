@@ -60,6 +60,11 @@ def element_of(dtype: np.dtype[Any]) -> Element:
     raise Refusal(f"kernels have no type for the dtype {dtype}", "use a number type or a record")
 
 
+def string_record(length: int) -> np.dtype[Any]:
+    """What an element of NumPy's dtype `S` is to compiled code."""
+    return np.dtype([("bytes", np.uint8, (length,))])
+
+
 def array_type(value: Value) -> Array:
     if not isinstance(value.type, Array):
         raise Refusal(f"expected an array, not {value.type}", "pass an array there")
