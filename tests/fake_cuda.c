@@ -198,6 +198,30 @@ int cuLaunchKernel(function *kernel, unsigned gx, unsigned gy, unsigned gz, unsi
                   (handle)kernel, gx, gy, gz, bx, by, bz, shared, stream, hex);
 }
 
+typedef struct {
+    unsigned grid[3], block[3], shared;
+    handle stream;
+    int *attributes;
+    unsigned attribute_count;
+} launch_config;
+
+int cuLaunchKernelEx(const launch_config *c, function *kernel, void **each, void **extra) {
+    if (c->attribute_count != 1 || c->attributes[0] != 2) return INVALID_VALUE;
+    if (c->grid[0] > 1000) return 720;
+    record("cooperate", "\"value\": %d", c->attributes[2]);
+    return cuLaunchKernel(kernel, c->grid[0], c->grid[1], c->grid[2], c->block[0], c->block[1],
+                          c->block[2], c->shared, c->stream, each, extra);
+}
+
+/* Each module gets fresh memory for any name in its image. */
+int cuModuleGetGlobal_v2(void **address, size_t *size, const char *image, const char *name) {
+    NEEDS_CONTEXT;
+    const Elf64_Ehdr *header = (const void *)image;
+    if (!memmem(image, header->e_shoff, name, strlen(name) + 1)) return NOT_FOUND;
+    *address = calloc(*size = 1 << 16, 1);
+    return record("variable", "\"name\": \"%s\", \"address\": %zu", name, (handle)*address);
+}
+
 int cuStreamIsCapturing(handle stream, int *status) {
     NEEDS_CONTEXT;
     if (fake_capturing && fake_capture_blocks && stream == 1) return CAPTURE_IMPLICIT;

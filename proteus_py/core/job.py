@@ -121,6 +121,7 @@ class Geometry:
     grid: tuple[int, ...] = (0, 0, 0)
     block: tuple[int, ...] = (0, 0, 0)
     extra_shared_bytes: int = 0  # of static arrays that lie in dynamic shared memory
+    is_cooperative: bool = False  # it synchronizes its whole grid
 
     @staticmethod
     def of(shape: Shape, extra_shared_bytes: int = 0) -> "Geometry":

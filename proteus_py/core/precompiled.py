@@ -26,3 +26,4 @@ class Precompiled:
     spill_bytes: int
     shared_bytes: int
     extra_shared_bytes: int  # the part of shared_bytes that a launch has to ask for
+    is_cooperative: bool = False

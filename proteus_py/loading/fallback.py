@@ -79,10 +79,10 @@ class Fallback:
 
         def load() -> _runtime.Executable:
             adapt = adapter_for(pairs, leaves[-1].words.stop if leaves else 0)
-            sizes = (
-                build.parameter_bytes,
-                astuple(Geometry(extra_shared_bytes=build.extra_shared_bytes)),
+            geometry = Geometry(
+                extra_shared_bytes=build.extra_shared_bytes, is_cooperative=build.is_cooperative
             )
+            sizes = build.parameter_bytes, astuple(geometry)
             image = images.image_for(build, target)
             return _runtime.load_cuda(image, build.entry, device, *sizes, adapt)
 

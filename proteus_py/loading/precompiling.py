@@ -55,6 +55,7 @@ def _precompiled(item: Item, code: KernelCode, target: str) -> Precompiled | Non
         spill_bytes=compiled.spill_bytes or 0,
         shared_bytes=compiled.shared_bytes,
         extra_shared_bytes=compiled.geometry.extra_shared_bytes,
+        is_cooperative=compiled.geometry.is_cooperative,
     )
 
 

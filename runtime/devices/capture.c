@@ -44,7 +44,7 @@ static void resolve(void) {
     driver.is_complete = true;
 }
 
-int pj_capture_as_child(void *function, const pj_shape *shape, unsigned shared_bytes, void **extra,
+int pj_capture_as_child(void *function, const pj_shape *shape, bool is_cooperative, void **extra,
                         void *stream) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, resolve);
@@ -53,7 +53,7 @@ int pj_capture_as_child(void *function, const pj_shape *shape, unsigned shared_b
     kernel_node kernel = {function,
                           {grid[0], grid[1], grid[2]},
                           {block[0], block[1], block[2]},
-                          shared_bytes,
+                          shape->shared_bytes,
                           .extra = extra};
     attribute_value priority = {0};
     void *child, *graph, *node, *const *earlier;
@@ -62,6 +62,9 @@ int pj_capture_as_child(void *function, const pj_shape *shape, unsigned shared_b
     int status, result = driver.cuGraphCreate(&child, 0);
     if (result) return result;
     result = driver.cuGraphAddKernelNode_v2(&node, child, NULL, 0, &kernel);
+    if (!result && is_cooperative)
+        result = driver.cuGraphKernelNodeSetAttribute(node, PJ_ATTRIBUTE_COOPERATIVE,
+                                                      &(attribute_value){{1}});
     /* A captured kernel has its stream's priority. */
     if (!result && !driver.cuStreamGetPriority(stream, priority.words) && priority.words[0])
         result = driver.cuGraphKernelNodeSetAttribute(node, NODE_PRIORITY, &priority);

@@ -12,5 +12,5 @@
 void pj_capture_start(pj_driver_lookup *lookup);
 
 /* Returns CUDA's result, or -1 if the driver cannot do this and the launch is still to be made. */
-int pj_capture_as_child(void *function, const pj_shape *shape, unsigned shared_bytes, void **extra,
+int pj_capture_as_child(void *function, const pj_shape *shape, bool is_cooperative, void **extra,
                         void *stream);

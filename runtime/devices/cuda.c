@@ -18,6 +18,7 @@ enum {
     ERROR_NOT_INITIALIZED = 3,
     ERROR_NOT_READY = 600,
     ERROR_OUT_OF_RESOURCES = 701,
+    ERROR_COOPERATIVE_TOO_LARGE = 720,
     ERROR_CAPTURE_IMPLICIT = 906,
     DEVICE_MULTIPROCESSORS = 16,
     DEVICE_MAJOR = 75,
@@ -262,10 +263,10 @@ bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, b
         return false;
     /* A kernel's first launch may come while a graph is being captured. */
     int mode = relax_capture(), opt_in = 0, cluster_width = 0;
-    void *module, *popped;
+    void *popped;
     bool loaded =
-        CALL(cuModuleLoadData, &module, cubin) &&
-        CALL(cuModuleGetFunction, &kernel->function, module, name) &&
+        CALL(cuModuleLoadData, &kernel->module, cubin) &&
+        CALL(cuModuleGetFunction, &kernel->function, kernel->module, name) &&
         CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function) &&
         CALL(cuDeviceGetAttribute, &kernel->multiprocessors, DEVICE_MULTIPROCESSORS,
              kernel->device);
@@ -374,6 +375,42 @@ static pj_shape shape_for(const pj_cuda_kernel *kernel, const pj_shape *asked) {
     return shape;
 }
 
+/* CUlaunchConfig */
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    struct launch_attribute {
+        int id;
+        _Alignas(8) int value[16];
+    } *attributes;
+    unsigned attribute_count;
+} launch_config;
+
+static int launch_cooperatively(void *function, const pj_shape *shape, void *stream, void **extra) {
+    pj_error ignored;
+    int (*launch)(const launch_config *, void *, void **, void **) =
+        pj_cuda_function("cuLaunchKernelEx", &ignored);
+    const int64_t *grid = shape->grid, *block = shape->block;
+    launch_config config = {{grid[0], grid[1], grid[2]},
+                            {block[0], block[1], block[2]},
+                            shape->shared_bytes,
+                            stream,
+                            &(struct launch_attribute){PJ_ATTRIBUTE_COOPERATIVE, {1}},
+                            1};
+    return launch ? launch(&config, function, NULL, extra) : -1;
+}
+
+static bool refuse_large_grid(const pj_cuda_kernel *kernel, const pj_shape *shape,
+                              pj_error *error) {
+    int each = 0, threads = shape->block[0] * shape->block[1] * shape->block[2];
+    driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel->function, threads,
+                                                       shape->shared_bytes);
+    return pj_fail(error,
+                   "it synchronizes its grid, so all blocks must run at once, and this GPU holds "
+                   "%d of them",
+                   each * kernel->multiprocessors);
+}
+
 static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
                     pj_error *error) {
     pj_shape own = shape_for(kernel, shape);
@@ -383,10 +420,14 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
         return pj_fail(error,
                        "an AMD GPU runs fewer than 2^32 threads along x; loop in the kernel");
     void *extra[] = {PARAMETER_BUFFER, parameters, PARAMETER_SIZE, &kernel->parameter_bytes, NULL};
+    bool is_cooperative = kernel->geometry.is_cooperative;
     int result = stream != PJ_LEGACY_STREAM && state_of(stream) == CAPTURED
-                     ? pj_capture_as_child(kernel->function, &own, shared, extra, stream)
+                     ? pj_capture_as_child(kernel->function, &own, is_cooperative, extra, stream)
                      : -1;
-    if (result < 0)
+    if (result < 0 && is_cooperative)
+        result = launch_cooperatively(kernel->function, &own, stream, extra);
+    if (result == ERROR_COOPERATIVE_TOO_LARGE) return refuse_large_grid(kernel, &own, error);
+    if (result < 0 && !is_cooperative)
         result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
                                        block[1], block[2], shared, stream, NULL, extra);
     int most;

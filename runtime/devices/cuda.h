@@ -10,7 +10,7 @@
 #include "shape.h"
 
 typedef struct {
-    void *function, *context;
+    void *module, *function, *context;
     bool has_clusters;
     int device, multiprocessors;
     pj_occupancy occupancy;

@@ -13,4 +13,5 @@ typedef struct {
 typedef struct {
     uint32_t grid[3], block[3]; /* 0 leaves that size to the launch */
     uint32_t extra_shared_bytes;
+    int is_cooperative;
 } pj_geometry;

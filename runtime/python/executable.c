@@ -75,9 +75,10 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_geometry geometry;
     uint32_t *grid = geometry.grid, *block = geometry.block;
     PyObject *adapt = Py_None;
-    if (!PyArg_ParseTuple(args, "y#sin((III)(III)I)|OpK", &cubin, &size, &name, &device,
+    if (!PyArg_ParseTuple(args, "y#sin((III)(III)Ip)|OpK", &cubin, &size, &name, &device,
                           &parameter_bytes, grid, grid + 1, grid + 2, block, block + 1, block + 2,
-                          &geometry.extra_shared_bytes, &adapt, &may_wait, &stream))
+                          &geometry.extra_shared_bytes, &geometry.is_cooperative, &adapt, &may_wait,
+                          &stream))
         return NULL;
     pj_progress progress = stream ? await_idle(device, (void *)stream) : PJ_UNKNOWN;
     if (progress == PJ_BUSY) Py_RETURN_NONE;
@@ -102,11 +103,19 @@ static void executable_dealloc(Executable *self) {
     PyObject_Free(self);
 }
 
+static PyObject *executable_module(Executable *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromVoidPtr(self->on_gpu ? self->cuda.module : NULL);
+}
+
+static PyGetSetDef executable_attributes[] = {{.name = "module", .get = (getter)executable_module},
+                                              {0}};
+
 PyTypeObject ExecutableType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "proteus_py._runtime.Executable",
     .tp_basicsize = sizeof(Executable),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)executable_dealloc,
+    .tp_getset = executable_attributes,
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
