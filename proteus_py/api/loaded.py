@@ -8,8 +8,7 @@ from typing import Any, Self
 from .. import _runtime
 from ..compiler.toolchain import toolchain
 from ..core.bundle import TypedCode
-from ..core.errors import CompileError, LaunchError, ProteusWarning
-from ..core.layout import dense_strides
+from ..core.errors import CompileError, ProteusWarning
 from ..core.link_input import LinkInput
 from ..core.precompiled import Precompiled
 from ..devices import driver
@@ -20,14 +19,12 @@ from ..dispatch.folding import shape_in
 from ..dispatch.jobs import check_overlap
 from ..dispatch.recipe import Recipe, make_plan, make_recipe
 from ..dispatch.signature import HOST, Call, read_signature
-from ..frontend.calls.externs import NOT_DENSE
-from ..frontend.model.types import Array
 from ..inspection.counters import counters_of
 from ..loading import typed
 from ..loading.fallback import Fallback, Item
 from ..loading.images import check_driver
 from ..loading.languages import native_function
-from ..loading.native import Demands
+from ..loading.native import Demands, check_contiguous
 from ..loading.routines import relinked, set_interpreted
 from .decorators import Function, Kernel, _Decorated
 
@@ -102,12 +99,9 @@ class _Loaded(_Decorated):
     def _check(self, recipe: Recipe, call: Call) -> None:
         super()._check(recipe, call)
         for array in self._demands(call).maybe_sparse:
-            assert isinstance(array.type, Array)
             shape = shape_in(call, array)
             strides = call.integers(array.word + 1 + len(shape), len(shape))
-            axes = zip(shape, strides, dense_strides(shape, array.type.itemsize), strict=True)
-            if all(shape) and any(n > 1 and stride != dense for n, stride, dense in axes):
-                raise LaunchError(NOT_DENSE.format(array.path))
+            check_contiguous(array, shape, strides)
 
     def _entry(
         self, plan: _runtime.Plan, described: tuple[Any, ...], overlap: int, stream: int

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..cache.disk import disk_cache
-from ..compiler.cuda.includes import gather
+from ..compiler.cuda.flags import read_flags
 from ..compiler.cuda.toolkit import toolkit_name
 from ..compiler.targets import PTX_VERSIONS, check_gpus, number_of
 from ..compiler.toolchain import toolchain
@@ -30,7 +30,6 @@ from .routines import link
 
 # Parameters and marks are the same on every GPU, so one that has most features stands for all.
 _SURVEYED = "sm_90"
-_ARCHITECTURE = re.compile(r"(?<!\S)--?[\w-]*arch(?:itecture)?[= ](?:sm|compute)_(\w+)")
 _AT_LINK_TIME = re.compile(
     r"--?(use_fast_math|maxrregcount=\d+|(fmad|ftz|prec-div|prec-sqrt)=(true|false))"
 )
@@ -54,7 +53,7 @@ def _findings(name: str, survey: CudaSurvey) -> CudaFindings:
 
 
 def _architecture_in(flags: Sequence[str]) -> str | None:
-    named = check_gpus(f"sm_{number}" for number in _ARCHITECTURE.findall(" ".join(flags)))
+    named = check_gpus(read_flags(flags).architectures)
     return max(named, key=number_of, default=None)
 
 
@@ -75,7 +74,7 @@ def kernels_of_source(
 
 
 def kernels_of_lto_ir(lto_ir: bytes, name: str, flags: Sequence[str]) -> list[CudaKernel]:
-    options = gather("", None, flags).options
+    options = read_flags(flags).options
     if late := [option for option in options if not _AT_LINK_TIME.fullmatch(option)]:
         raise ConfigError(
             f"load: {name} is LTO IR, so it is too late for {late[0]}; it takes only -arch, "

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from ..core import abi
 from ..core.errors import LaunchError
+from ..core.layout import dense_strides
 from ..core.native import CType, NativeCode
 from ..dispatch.signature import HOST, UNIT_LAST, Argument
-from ..frontend.calls.externs import require_dense
+from ..frontend.calls.externs import NOT_DENSE, require_dense
 from ..frontend.emission.conversions import as_number, convert
 from ..frontend.emission.emitter import Emitter
 from ..frontend.emission.print_and_fail import fail_if
@@ -50,6 +51,27 @@ def limits_of(piece: Argument, slot: Slot) -> list[tuple[Argument, Scalar]]:
     wanted, is_wide = scalar_for(slot.type), piece.type.parts == ("i64",)
     is_checked = is_wide and piece.type is not types.U64
     return [(piece, wanted)] if wanted and wanted.is_integer and is_checked else []
+
+
+def check_contiguous(array: Argument, shape: Sequence[int], strides: Sequence[int]) -> None:
+    """A kernel is given the memory of a GPU's array as it lies, in C's order or in Fortran's."""
+    assert isinstance(array.type, Array)
+    itemsize = array.type.itemsize
+
+    def has_order(step: int) -> bool:
+        extents = tuple(shape[::step])
+        axes = zip(extents, strides[::step], dense_strides(extents, itemsize), strict=True)
+        return all(extent == 1 or stride == dense for extent, stride, dense in axes)
+
+    if not all(shape) or has_order(1):
+        return
+    if not has_order(-1):
+        raise LaunchError(NOT_DENSE.format(array.path))
+    if array.device == HOST:  # it would be copied to the GPU in C's order
+        raise LaunchError(
+            f"`{array.path}` is on the host, and in Fortran's order; to give the kernel its "
+            f"memory as it lies, pass {array.path}.T or a copy on the GPU"
+        )
 
 
 def _flat_type(type_: CType) -> Type:
@@ -130,8 +152,8 @@ class NativeFunction:
                         is_folded = is_folded or piece.array is None or is_table
                     own += [piece] if is_folded else []
                     limits += limits_of(piece, slot)
-                    if isinstance(piece.type, Array) and not is_folded and self._code.is_kernel:
-                        is_dense = piece.type.ndim == 1 and piece.token & UNIT_LAST
+                    if isinstance(piece.type, Array) and self._code.is_kernel:
+                        is_dense = piece.type.ndim == 1 and (is_folded or piece.token & UNIT_LAST)
                         sparse += [] if is_dense else [piece]
             is_whole = own and len(own) == len(argument.leaves)
             folded += [argument.path] if is_whole else [piece.path for piece in own]

@@ -3,10 +3,12 @@
 It has the device functions of the C library built in, and CCCL has much of the C++ library.
 """
 
+from collections.abc import Iterable
+
 INTERFACE = "proteus/JitInterface.h"
 
 # CCCL has these under the same name, in `cuda::std`.
-_OF_CCCL = "bit tuple type_traits utility"
+_OF_CCCL = "bit concepts optional ratio span tuple type_traits utility variant"
 # Of these only a few names go into `std`. With all of CCCL's there, `using namespace std` would
 # make each math function ambiguous.
 _NAMES_OF_CCCL = {
@@ -23,14 +25,24 @@ _NAMES_OF_CCCL = {
             *(f"{k}{8 << n}" for k in ("", "_fast", "_least") for n in range(4)),
         ]
     ),
+    "functional": """bit_and bit_not bit_or bit_xor cref divides equal_to greater greater_equal
+    invoke less less_equal logical_and logical_not logical_or minus modulus multiplies negate
+    not_equal_to plus ref reference_wrapper""",
+    "iterator": "advance begin distance end iterator_traits next prev reverse_iterator size",
     "limits": "numeric_limits",
+    "numeric": "accumulate exclusive_scan gcd inclusive_scan inner_product iota lcm partial_sum",
 }
 _OF_C = {"limits.h": "climits", "stddef.h": "cstddef", "stdint.h": "cstdint"}
+_OF_C |= {"inttypes.h": "cstdint", "cinttypes": "cstdint"}
 # What device code can use of these is built in. The rest serves host code, which is left out.
-_EMPTY = """assert.h cassert ctype.h errno.h getopt.h inttypes.h stdbool.h stdio.h stdlib.h string.h
-sys/time.h time.h unistd.h cctype chrono cinttypes cstdio cstring ctime fstream
-functional iomanip iostream iterator map memory numeric random set sstream stdexcept string
-unordered_map vector cuda_runtime_api.h device_launch_parameters.h"""
+_EMPTY = """assert.h ctype.h errno.h fcntl.h getopt.h malloc.h memory.h omp.h pthread.h stdarg.h
+stdbool.h stdio.h stdlib.h string.h strings.h sys/stat.h sys/time.h sys/types.h time.h unistd.h
+bitset cassert cctype cerrno chrono cstdarg cstdio cstring ctime deque exception filesystem fstream
+initializer_list iomanip ios iosfwd iostream istream list map memory mutex new ostream queue random
+set sstream stack stdexcept string string_view thread typeinfo unordered_map unordered_set vector
+cuda_runtime_api.h cuda_profiler_api.h device_functions.h device_launch_parameters.h
+math_functions.h"""
+_BUILT_IN = "free malloc memcpy memset printf ptrdiff_t size_t"
 
 _FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp
 exp2 expm1 fabs fdim floor fma fmax fmin fmod frexp hypot isfinite isinf isnan ldexp lgamma llrint
@@ -50,16 +62,25 @@ _NUMBERS = {
     "M_2_SQRTPI": "1.1283791670955126",
     "M_SQRT2": "1.4142135623730951",
     "M_SQRT1_2": "0.7071067811865476",
-    "INFINITY": "__builtin_huge_valf()",
-    "HUGE_VAL": "__builtin_huge_val()",
-    "NAN": '__builtin_nanf("")',
+    "INFINITY": "__builtin_bit_cast(float, 0x7f800000)",
+    "HUGE_VALF": "__builtin_bit_cast(float, 0x7f800000)",
+    "HUGE_VAL": "__builtin_bit_cast(double, 0x7ff0000000000000)",
+    "NAN": "__builtin_bit_cast(float, 0x7fc00000)",
+    "MAXFLOAT": "3.4028234663852886e38f",
 }
 _FLOATS = {
+    "FLT_RADIX": "2",
+    "FLT_DIG": "6",
     "FLT_MANT_DIG": "24",
+    "FLT_MIN_EXP": "(-125)",
+    "FLT_MAX_EXP": "128",
     "FLT_EPSILON": "1.1920928955078125e-7f",
     "FLT_MIN": "1.1754943508222875e-38f",
     "FLT_MAX": "3.4028234663852886e38f",
+    "DBL_DIG": "15",
     "DBL_MANT_DIG": "53",
+    "DBL_MIN_EXP": "(-1021)",
+    "DBL_MAX_EXP": "1024",
     "DBL_EPSILON": "2.220446049250313e-16",
     "DBL_MIN": "2.2250738585072014e-308",
     "DBL_MAX": "1.7976931348623157e308",
@@ -70,9 +91,12 @@ def _macros(values: dict[str, str]) -> str:
     return "".join(f"#ifndef {name}\n#define {name} {values[name]}\n#endif\n" for name in values)
 
 
-_MATH = _macros(_NUMBERS) + "".join(
-    f"namespace std {{ using ::{name}; }}\n" for name in _FUNCTIONS.split()
-)
+def _in_std(names: Iterable[str], scope: str = "") -> str:
+    return f"namespace std {{ {' '.join(f'using {scope}::{name};' for name in names)} }}\n"
+
+
+_OF_FLOATS = [f"{n}f" for n in _FUNCTIONS.split() if not n.startswith(("abs", "is", "signbit"))]
+_MATH = _macros(_NUMBERS) + _in_std([*_FUNCTIONS.split(), *_OF_FLOATS])
 
 # The part of aot_plugin/include's header that has a meaning in a kernel which Python launches.
 _INTERFACE = """
@@ -98,8 +122,8 @@ _ALIAS = "namespace cuda { namespace std {} } namespace std { using namespace ::
 
 
 def _with_names(header: str) -> str:
-    names = " ".join(f"using ::cuda::std::{name};" for name in _NAMES_OF_CCCL[header].split())
-    return f"#include <cuda/std/{header}>\nnamespace std {{ {names} }}"
+    names = _NAMES_OF_CCCL[header].split()
+    return f"#include <cuda/std/{header}>\n{_in_std(names, '::cuda::std')}"
 
 
 _OF_COMPLEX = (
@@ -114,18 +138,36 @@ _ALGORITHM = "".join(
     f"namespace std {{ template <class T> __device__ constexpr const T &{name}"
     f"(const T &a, const T &b) {{ return {takes_b} ? b : a; }} }}\n"
     for name, takes_b in [("min", "b < a"), ("max", "a < b")]
+) + (
+    "namespace std { template <class T> __device__ constexpr const T &clamp"
+    "(const T &x, const T &low, const T &high) { return min(max(x, low), high); } }\n"
+    "#include <utility>"
+)
+# CuPy's own header is an old copy of Thrust's, with these names at file scope.
+_CUPY_COMPLEX = (
+    "#include <thrust/complex.h>\n"
+    + " ".join(
+        f"using thrust::{name};"
+        for name in f"complex arg conj norm polar proj {_OF_COMPLEX}".split()
+    )
+    + "".join(
+        f"\ntemplate <class T> __device__ T {part}(const complex<T> &z) {{ return z.{part}(); }}"
+        for part in ("real", "imag")
+    )
 )
 
 STANDARD_HEADERS = {
     name: f"#pragma once\n{text}\n"
     for name, text in {
-        **dict.fromkeys(_EMPTY.split(), "namespace std { using ::size_t; using ::printf; }"),
+        **dict.fromkeys(_EMPTY.split(), _in_std(_BUILT_IN.split())),
         **{name: f"#include <{other}>" for name, other in _OF_C.items()},
         **{name: f"#include <cuda/std/{name}>\n{_ALIAS}" for name in _OF_CCCL.split()},
         **{name: _with_names(name) for name in _NAMES_OF_CCCL},
         "algorithm": _ALGORITHM,
         "complex": _COMPLEX,
-        "cstdlib": "namespace std { using ::size_t; using ::abs; }",
+        "cstdlib": _in_std([*_BUILT_IN.split(), "abs", "labs", "llabs"]),
+        "cupy/complex.cuh": _CUPY_COMPLEX,
+        "thrust/detail/complex/stream.h": "",  # it prints to the host's streams
         "float.h": _macros(_FLOATS),
         "cfloat": "#include <float.h>",
         "math.h": _MATH,
@@ -136,4 +178,14 @@ STANDARD_HEADERS = {
         INTERFACE: _INTERFACE,
         "proteus/link.h": "#define PROTEUS_EXTERN ;",
     }.items()
+}
+
+_LIMITS = [f"{t}_{end}" for t in ("CHAR", "SHRT", "INT", "LONG", "LLONG") for end in ("MIN", "MAX")]
+# nvcc declares these names in every file. They are supplied only where they are found missing,
+# since source that was written for NVRTC often declares them itself.
+IMPLIED_HEADERS = {
+    **dict.fromkeys(_NUMBERS, "math.h"),
+    **dict.fromkeys(_FLOATS, "float.h"),
+    **dict.fromkeys([*_LIMITS, *(f"U{name}" for name in _LIMITS)], "limits.h"),
+    **dict.fromkeys(_NAMES_OF_CCCL["cstdint"].split(), "stdint.h"),
 }

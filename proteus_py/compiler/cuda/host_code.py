@@ -5,15 +5,18 @@ messages still point into the user's file.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ...core.cuda_source import CudaSource
+from .headers import IMPLIED_HEADERS
 
 _COMPLAINT = re.compile(
     r"^(.*)\((\d+)\): error: (?:(A (?:function|namespace scope variable) .*host.* in JIT mode)"
     r'|namespace "std" has no member|identifier "\w+" is undefined).*\n  (.*)\n  ([ \t]*)\^',
     re.MULTILINE,
 )
+_UNDEFINED = re.compile(r'error: identifier "(\w+)" is undefined')
 _DIRECTIVE = r"^[ \t]*#(?:\\\n|[^\n])*"
 _NOT_CODE = re.compile(
     rf"{_DIRECTIVE}|//[^\n]*|/\*.*?\*/"
@@ -97,3 +100,25 @@ def without_host_code(source: CudaSource, log: str) -> CudaSource:
 
     headers = tuple((name, cleaned(name, text)) for name, text in source.headers)
     return replace(source, text=cleaned(source.name, source.text), headers=headers)
+
+
+def host_code_used(logs: Sequence[str]) -> str:
+    """A note on what was taken out after the earlier logs, and the last one finds missing."""
+    errors = "\n".join(re.findall(r"error: .*", logs[-1]))
+    notes = [
+        f"\n{file}({line}): `{name[0]}` is host code, so a kernel cannot use it; mark it __device__"
+        for log in logs[:-1]
+        for file, line, is_host, quoted, indent in _COMPLAINT.findall(log)
+        if is_host and (name := re.match(r"\w+", quoted[len(indent) :]))
+        if re.search(rf'["(:]{name[0]}\b', errors)
+    ]
+    return "".join(dict.fromkeys(notes))
+
+
+def with_implied_headers(source: CudaSource, log: str) -> CudaSource:
+    """With those that nvcc includes in every file, as far as the log finds their names missing."""
+    headers = filter(None, map(IMPLIED_HEADERS.get, _UNDEFINED.findall(log)))
+    options = dict.fromkeys(f"--pre-include={header}" for header in headers)
+    return replace(
+        source, options=(*(o for o in options if o not in source.options), *source.options)
+    )

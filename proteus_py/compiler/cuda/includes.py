@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ...core.cuda_source import NOWHERE, CudaSource
 from ...core.errors import CompileError
+from .flags import Flags, read_flags
 from .headers import INTERFACE
 
+_OF_TOOLKIT = "cuda_runtime_api.h"
 _HEADER = r'"[^"\n]+"|<[^>\n]+>'
 _GAP = r"(?:[ \t]|\\\r?\n|/\*.*?\*/)*"
 _INCLUDE = re.compile(
@@ -26,13 +28,6 @@ UNKNOWN_HEADER = "proteus_cannot_tell_the_header"
 # NVRTC would open what these name, if it is a whole path, and the key would not hold it.
 _UNNAMED = re.compile(r'^[ \t]*#[ \t]*(?=import|include(?![ \t]*["<]))', re.MULTILINE)
 _REFUSAL = "#error for NVRTC, name the header itself, in quotes or angle brackets: #"
-_VALUED = {"-I": "-I", "-isystem": "-I", "--include-path": "-I", "-include": "-include"}
-_VALUED |= {"--pre-include": "-include", "-D": "-D", "-U": "-U", "-arch": "-arch"}
-_SPELLINGS = {"-ffast-math": "--use_fast_math", "-ffp-contract=off": "--fmad=false"}
-# NVRTC always optimizes, and the target is the launch's.
-_IGNORED = re.compile(
-    r"-O[0-3s]?|-W.*|-[gw]|--disable-warnings|--cuda-path=.*|-fPIC|--?expt-.*|--?(offload-|cuda-gpu-)?arch=.*|--gpu-architecture=.*"
-)
 
 
 def read_text(path: str) -> str:
@@ -41,21 +36,6 @@ def read_text(path: str) -> str:
             return file.read()
     except (OSError, ValueError) as error:
         raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-
-
-def _sorted_flags(flags: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
-    """The folders of headers, the headers to include first, and NVRTC's options."""
-    found: dict[str, list[str]] = {"-I": [], "-include": [], "-arch": [], "": []}
-    words = iter(flags)
-    for word in words:
-        flag = max((flag for flag in _VALUED if word.startswith(flag)), key=len, default=None)
-        if flag:
-            value = word.removeprefix(flag).removeprefix("=") or next(words, "")
-            kind = _VALUED[flag]
-            found[kind if kind in found else ""].append(value if kind in found else kind + value)
-        elif not _IGNORED.fullmatch(word):
-            found[""].append(_SPELLINGS.get(word, word.replace("-std=gnu", "-std=c")))
-    return found["-I"], found["-include"], found[""]
 
 
 class _Macros:
@@ -82,25 +62,24 @@ class _Macros:
 
 def gather(text: str, path: str | None = None, flags: Sequence[str] = ()) -> CudaSource:
     """`text` is that of the file at `path`, if it has one. `flags` are clang's or nvcc's."""
-    read = functools.cache(read_text)
-    given = (o[2:].replace("=", " ", 1) for o in _sorted_flags(flags)[2] if o.startswith("-D"))
+    read, parsed = functools.cache(read_text), read_flags(flags)
+    given = (o[2:].replace("=", " ", 1) for o in parsed.options if o.startswith("-D"))
     texts = dict.fromkeys([*(f"#define {macro}" for macro in given), text])
     # A macro may name a header, which may define more of them.
     while True:
         count, macros = len(texts), _Macros(texts)
-        source, paths = _gathered(text, path, flags, macros, read)
+        source, paths = _gathered(text, path, parsed, macros, read)
         texts |= dict.fromkeys(map(read, paths))
         if len(texts) == count:
             return source
 
 
 def _gathered(
-    text: str, path: str | None, flags: Sequence[str], macros: _Macros, read: Callable[[str], str]
+    text: str, path: str | None, flags: Flags, macros: _Macros, read: Callable[[str], str]
 ) -> tuple[CudaSource, list[str]]:
     """Also returns the paths of the headers."""
-    folders, first, options = _sorted_flags(flags)
     # CUDA's own headers are the toolkit's business.
-    folders = [f for f in folders if not os.path.exists(os.path.join(f, "cuda_runtime_api.h"))]
+    folders = [f for f in flags.folders if not os.path.exists(os.path.join(f, _OF_TOOLKIT))]
     home = os.path.dirname(path or "") or "."
     names: dict[str, str] = {}  # by real path
     waiting: list[tuple[str, str]] = []
@@ -149,9 +128,11 @@ def _gathered(
         is_tested = any(name in contents for name in macros.tests)
         return tests.sub(lambda match: tested(match, beside), contents) if is_tested else contents
 
-    options += ["--pre-include=" + spelling(f'"{name}"', ".")[1:-1] for name in first]
+    first = ["--pre-include=" + spelling(f'"{name}"', ".")[1:-1] for name in flags.first]
     text = redirected(text, home)
     # The list grows while it is walked.
     headers = [(name, redirected(read(at), os.path.dirname(at))) for name, at in waiting]
     name = os.path.basename(path).encode(errors="replace").decode() if path else "<source>"
-    return CudaSource(name, text, tuple(headers), tuple(options)), [at for _, at in waiting]
+    return CudaSource(name, text, tuple(headers), (*flags.options, *first)), [
+        at for _, at in waiting
+    ]

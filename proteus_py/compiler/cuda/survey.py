@@ -16,7 +16,7 @@ from ..backends.nvptx.jitlink import TOO_NEW, UPGRADE, JitLink
 from ..targets import PTX_VERSIONS
 from . import marks
 from .dwarf import DebugInfo
-from .host_code import code_of, scopes_at, without_host_code
+from .host_code import code_of, host_code_used, scopes_at, with_implied_headers, without_host_code
 from .names import signature_of
 from .nvrtc import Rejected, Translated, translate
 from .ptx import Addresses, Function, Parameter, functions_in, inlined_size, reached_from
@@ -97,7 +97,7 @@ def _expression(symbol: str, source: CudaSource) -> str:
 
 def _debug_build(survey: CudaSurvey) -> tuple[CudaSource, Translated]:
     assert survey.source
-    source = marks.with_markers(survey.source)
+    source, logs = marks.with_markers(survey.source), []
     while True:
         try:
             return source, translate(
@@ -109,9 +109,11 @@ def _debug_build(survey: CudaSurvey) -> tuple[CudaSource, Translated]:
                 names=survey.instantiate,
             )
         except Rejected as error:
-            if (cleaned := without_host_code(source, error.log)) == source:
-                raise
-            source = cleaned
+            logs.append(error.log)
+            mended = with_implied_headers(source, error.log)
+            if mended == source and (mended := without_host_code(source, error.log)) == source:
+                raise Rejected(source.name, error.log + host_code_used(logs)) from None
+            source = mended
 
 
 def _annotations(source: CudaSource, kernels: Sequence[CudaKernel], target: str) -> dict[int, str]:

@@ -19,7 +19,8 @@ class Toolkit:
     headers: tuple[str, ...]  # folders; there may be none
 
 
-def _header_folders() -> tuple[str, ...]:
+def header_folders() -> tuple[str, ...]:
+    """CUDA's, and then CCCL's."""
     found = _in_wheel("include/cuda_fp16.h")
     if found:
         top = os.path.dirname(found)
@@ -44,7 +45,7 @@ def find_toolkit() -> Toolkit:
             nvrtc = str(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
         except (ImportError, RuntimeError, OSError) as error:
             raise CompileError(f"{NEEDS_NVRTC} ({error})") from None
-    return Toolkit(nvrtc, _header_folders())
+    return Toolkit(nvrtc, header_folders())
 
 
 @functools.cache
