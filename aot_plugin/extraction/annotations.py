@@ -53,7 +53,11 @@ def annotation_table(
 def _index(argument: ir.Value, location: Location) -> int:
     if isinstance(argument, ir.Integer) and argument.type is not ir.types.I1:
         return argument.value
-    text = _string(argument)
+    return index_in(_string(argument), location)
+
+
+def index_in(text: str | None, location: Location) -> int:
+    """Of an argument that is no integer. It has no text unless it is a string."""
     try:
         index = json.loads(text or "")["arg"]
     except (ValueError, KeyError, TypeError):

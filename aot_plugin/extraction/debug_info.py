@@ -106,6 +106,10 @@ class DebugInfo:
         fields = self.fields(self.bare(type_))
         return fields.get("baseType", VOID) if fields.get("tag") in _POINTERS else None
 
+    def element(self, type_: str) -> str | None:
+        fields = self.fields(self.bare(type_))
+        return fields["baseType"] if fields.get("tag") == "DW_TAG_array_type" else None
+
     def is_closure(self, type_: str) -> bool:
         fields = self.fields(type_)
         return fields.get("tag") == "DW_TAG_class_type" and "name" not in fields

@@ -1,66 +1,38 @@
 """Turns what the user asked to fold into the bytes that each launch reads."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Protocol
 
 from proteus_py.core.errors import CompileError
 from proteus_py.core.native import CType, Fold
 
 from .annotations import Annotation
-from .debug_info import DebugInfo, Location
+from .debug_info import Location, Member
 from .lambdas import Lambdas
 from .parameters import Factor, Marker, Parameter, Piece, Place
-from .writes import MayChange, Writes
+from .values import Value, filled, numbers_in, padding_of, parts_of
+from .writes import MayChange
 
-_X87_BYTES = 10
-_NUMBERS = ("bool", "int", "uint", "float")
 _MOST_GUESSES = 32
 
 
-@dataclass(frozen=True)
-class _Value:
-    name: str
-    type: CType
-    offset: int
+class Types(Protocol):
+    """The source's types, each named by a node. They come from debug info, or from nvcc's C."""
+
+    def c_type(self, type_: str) -> CType: ...
+    def is_trivially_copyable(self, type_: str) -> bool: ...
+    def pointee(self, type_: str) -> str | None: ...
+    def element(self, type_: str) -> str | None: ...
+    def members(self, type_: str) -> Iterable[Member]: ...
 
 
-def _parts(value: _Value) -> Iterator[_Value]:
-    for name, offset, type_ in value.type.fields:
-        yield _Value(f"{value.name}.{name}", type_, value.offset + offset)
-    element = value.type.element
-    if value.type.kind == "array" and element and element.size:
-        for index in range(value.type.size // element.size):
-            yield _Value(f"{value.name}[{index}]", element, value.offset + index * element.size)
+class Writes(Protocol):
+    """What the function does through one pointer."""
 
+    escapes: bool
 
-def _numbers_in(value: _Value) -> Iterator[_Value]:
-    if value.type.kind in _NUMBERS and value.type.size <= 8:
-        yield value
-    for part in _parts(value):
-        yield from _numbers_in(part)
-
-
-def _filled(type_: CType, has_x87: bool) -> bytes:
-    """For each byte, whether it holds part of the value."""
-    if type_.kind == "array" and type_.element and type_.element.size:
-        return _filled(type_.element, has_x87) * (type_.size // type_.element.size)
-    if type_.kind == "struct":
-        filled = bytearray(type_.size)
-        for _, offset, member in type_.fields:
-            for index, holds in enumerate(_filled(member, has_x87), offset):
-                filled[index] |= holds
-        return bytes(filled)
-    size = _X87_BYTES if has_x87 and type_.name == "long double" else type_.size
-    return (b"\1" * size).ljust(type_.size, b"\0")
-
-
-def padding_of(type_: CType, has_x87: bool) -> tuple[tuple[int, int], ...]:
-    filled, runs, start = _filled(type_, has_x87) + b"\1", [], 0
-    while (start := filled.find(0, start)) >= 0:
-        end = filled.index(1, start)
-        runs.append((start, end - start))
-        start = end
-    return tuple(runs)
+    def overlap(self, start: int, end: int | None) -> bool: ...
 
 
 class Folds:
@@ -69,7 +41,7 @@ class Folds:
     def __init__(
         self,
         name: str,
-        debug: DebugInfo,
+        debug: Types,
         has_x87: bool,
         writes_through: Callable[[int], Writes],
         protected: Callable[[Fold], Fold],
@@ -118,8 +90,8 @@ class Folds:
         if not is_empty and all(replace(other, name=fold.name) != fold for other in self.folds):
             self.folds.append(fold)
 
-    def _add_own(
-        self, value: _Value, pieces: tuple[Piece, ...], location: Location, is_immutable: bool
+    def add_own(
+        self, value: Value, pieces: tuple[Piece, ...], location: Location, is_immutable: bool
     ) -> None:
         """Folds bytes of a parameter itself, in parts where they arrive in several arguments."""
         start, end = value.offset, value.offset + value.type.size
@@ -127,8 +99,8 @@ class Folds:
         for piece in touched:
             low, high = max(start, piece.offset), min(end, piece.offset + piece.size)
             if (low, high) != (start, end) and value.type.kind in ("struct", "array"):
-                for part in _parts(value):
-                    self._add_own(part, pieces, location, is_immutable)
+                for part in parts_of(value):
+                    self.add_own(part, pieces, location, is_immutable)
                 return
             type_ = value.type if (low, high) == (start, end) else CType("opaque", high - low)
             name = value.name if low == start else f"{value.name}+{low - start}"
@@ -154,18 +126,18 @@ class Folds:
                     f"put proteus::jit_object({parameter.name}) in the body"
                 )
             self._require_copyable(location, parameter.name, parameter.type)
-            if not parameter.pieces and 1 in _filled(type_, self._has_x87):
+            if not parameter.pieces and 1 in filled(type_, self._has_x87):
                 reason = "it arrives as another type, as in a definition with no prototype"
                 if type_.kind == "array":  # only a vector is passed by value
                     reason = "a vector of three elements has padding; give it four"
                 self._warn(location, f"'{parameter.name}'", reason)
-            self._add_own(_Value(parameter.name, type_, 0), parameter.pieces, location, False)
+            self.add_own(Value(parameter.name, type_, 0), parameter.pieces, location, False)
 
     def add_guessed(self, parameter: Parameter, worthwhile: set[tuple[int, int]]) -> None:
         """Folds the numbers in a parameter that is passed by value, if they are among these
         arguments and offsets."""
         end = 0  # bit-fields share their bytes
-        for value in _numbers_in(_Value(parameter.name, self._debug.c_type(parameter.type), 0)):
+        for value in numbers_in(Value(parameter.name, self._debug.c_type(parameter.type), 0)):
             for piece in parameter.pieces:
                 offset = value.offset - piece.offset
                 is_inside = not piece.indirect and 0 <= offset <= piece.size - value.type.size
@@ -184,12 +156,12 @@ class Folds:
             is_immutable = not lambdas.is_mutable(closure.type)
             path = closure.path if parameter.is_implicit else (parameter.name, *closure.path)
             for capture in lambdas.captures(closure.type):
-                name, location = ".".join((*path, capture.name)), self._debug.location(capture.node)
+                name, location = ".".join((*path, capture.name)), lambdas.location(capture)
                 self._require_copyable(location, name, capture.type)
                 type_ = self._debug.c_type(capture.type)
-                value = _Value(name, type_, closure.offset + capture.offset)
+                value = Value(name, type_, closure.offset + capture.offset)
                 if not is_pointer:
-                    self._add_own(value, parameter.pieces, location, is_immutable)
+                    self.add_own(value, parameter.pieces, location, is_immutable)
                 for piece in parameter.pieces if is_pointer else ():
                     fold = Fold(name, type_, piece.argument, value.offset, indirect=True)
                     self._add(fold, location, is_immutable)
@@ -206,12 +178,11 @@ class Folds:
                 found = self._find(inner, member.type, offset - member.offset, size)
                 if found[1]:
                     return found
-        fields = self._debug.fields(self._debug.bare(type_))
-        if fields.get("tag") == "DW_TAG_array_type" and size:
-            return self._find(name, fields["baseType"], offset % size, size)
+        if (element := self._debug.element(type_)) and size:
+            return self._find(name, element, offset % size, size)
         return name, None
 
-    def _subject(self, marker: Marker, place: Place, size: int) -> _Value:
+    def _subject(self, marker: Marker, place: Place, size: int) -> Value:
         name, type_ = place.parameter.name, place.parameter.type
         if len(place.offsets) > 1:
             name, pointer = self._find(name, type_, place.offsets[0], None)
@@ -222,9 +193,9 @@ class Folds:
         name, found = self._find(name, type_, 0 if is_element else offset, size)
         name = name or place.parameter.name
         if found is None:
-            return _Value(name, CType("opaque", size), offset)
+            return Value(name, CType("opaque", size), offset)
         self._require_copyable(marker.location, name, found)
-        return _Value(name, self._debug.c_type(found), offset)
+        return Value(name, self._debug.c_type(found), offset)
 
     def _count_factors(
         self, product: tuple[tuple[Place | None, Factor], ...]
@@ -254,7 +225,7 @@ class Folds:
                 array = CType("array", max(count, 0) * marker.size, element=value.type)
                 value = replace(value, type=array)
             if isinstance(count, int):
-                self._add_own(value, place.parameter.pieces, location, False)
+                self.add_own(value, place.parameter.pieces, location, False)
             else:
                 self._warn(location, subject, "it is held by value; use jit_arg for all of it")
             return

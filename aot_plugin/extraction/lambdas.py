@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proteus_py.ir import Function, Module
 
-from .debug_info import VOID, DebugInfo, Member
+from .debug_info import VOID, DebugInfo, Location, Member
 from .excerpt import OPENMP_REGION, is_device
 
 _MARK = "proteus_jit_variable"
@@ -65,6 +65,9 @@ class Lambdas:
             for member in self._debug.members(closure)
             if any(fields.get("name") == _MARK for fields in self._debug.sugar(member.type))
         ]
+
+    def location(self, capture: Member) -> Location:
+        return self._debug.location(capture.node)
 
     def layout(self, closure: str) -> Closure:
         location = self._debug.location(closure)

@@ -5,6 +5,7 @@ that clang wrote to put each parameter together again, and then the code that fe
 """
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from .debug_info import DebugInfo, Location
 from .stub import argument_size, copied_type
 from .without_debug_info import c_type_of
 
-_MARKER = re.compile(r"_ZN7proteus\d+jit_(arg|array|object)I|proteus_note_(\w+)_$")
+MARKER_SYMBOLS = r"_ZN7proteus\d+jit_(arg|array|object)I"
+_MARKER = re.compile(rf"{MARKER_SYMBOLS}|proteus_note_(\w+)_$")
 _LARGEST_CONSTANT = 1 << 16
 
 
@@ -39,7 +41,7 @@ class Address:
     """An offset into a variable, and then one more for each pointer that is followed. A number
     that is loaded from an address is written as if it were a pointer."""
 
-    root: ir.Value
+    root: Hashable
     offsets: tuple[int, ...] = (0,)
 
     def moved(self, offset: int) -> "Address":
@@ -63,21 +65,21 @@ class Factor:
 
 
 # What the trace knows of a value. A tuple is the product of its factors.
-_Known = Address | int | tuple[Factor, ...] | None
+Known = Address | int | tuple[Factor, ...] | None
 
 
-def _factors(value: _Known) -> tuple[Factor, ...]:
+def factors_of(value: Known) -> tuple[Factor, ...]:
     return (Factor(value),) if isinstance(value, Address) else value if type(value) is tuple else ()
 
 
-def _computed(opcode: str, left: _Known, right: _Known) -> _Known:
+def computed(opcode: str, left: Known, right: Known) -> Known:
     """Enough for lengths such as 2 * r + 1 and rows * (columns + 1)."""
     if isinstance(left, int) and opcode in ("add", "mul"):
         left, right = right, left
-    if not (factors := _factors(left)):
+    if not (factors := factors_of(left)):
         return None
     if not isinstance(right, int):
-        return factors + _factors(right) if opcode == "mul" and right else None
+        return factors + factors_of(right) if opcode == "mul" and right else None
     first, *rest = factors
     if opcode in ("add", "sub"):
         first = replace(first, shift=first.shift + (right if opcode == "add" else -right))
@@ -123,35 +125,35 @@ class _Trace:
 
     def __init__(self, layout: ir.DataLayout, debug: DebugInfo, function: ir.Function) -> None:
         self._layout, self._debug, self._function = layout, debug, function
-        self._arguments: dict[ir.Value, int] = {p: i for i, p in enumerate(function.parameters)}
-        self._values: dict[ir.Value, _Known] = {a: Address(a) for a in self._arguments}
-        self._memory: dict[Address, _Known] = {}
-        self._unknown: set[ir.Value] = set()
-        self.parameters: dict[ir.Value, Parameter] = {}  # by the root of their address
+        self._arguments: dict[Hashable, int] = {p: i for i, p in enumerate(function.parameters)}
+        self._values: dict[ir.Value, Known] = {p: Address(p) for p in function.parameters}
+        self._memory: dict[Address, Known] = {}
+        self._unknown: set[Hashable] = set()
+        self.parameters: dict[Hashable, Parameter] = {}  # by the root of their address
         self.markers: list[Marker] = []
 
-    def _value(self, operand: ir.Value) -> _Known:
+    def _value(self, operand: ir.Value) -> Known:
         return operand.value if isinstance(operand, ir.Integer) else self._values.get(operand)
 
-    def _place(self, value: _Known) -> Place | None:
+    def _place(self, value: Known) -> Place | None:
         if isinstance(value, Address) and value.root in self.parameters:
             return Place(self.parameters[value.root], value.offsets)
         return None
 
-    def _load(self, address: _Known) -> _Known:
+    def _load(self, address: Known) -> Known:
         if not isinstance(address, Address) or address.root in self._unknown:
             return None
         if address in self._memory or address.root not in self.parameters:
             return self._memory.get(address)
         return Address(address.root, (*address.offsets, 0))
 
-    def _store(self, address: _Known, value: _Known) -> None:
+    def _store(self, address: Known, value: Known) -> None:
         if isinstance(address, Address):
             is_first = address not in self._memory and address.root not in self.parameters
             self._memory[address] = value if is_first else None
         self._let_go(value)
 
-    def _let_go(self, value: _Known) -> None:
+    def _let_go(self, value: Known) -> None:
         if isinstance(value, Address) and len(value.offsets) == 1:
             is_variable = value.root in self.parameters or value.root not in self._arguments
             if is_variable:
@@ -167,7 +169,7 @@ class _Trace:
                 if address.root == source.root:
                     self._memory[to.moved(address.offsets[0] - source.offsets[0])] = value
 
-    def _piece(self, root: ir.Value, offset: int, in_memory_size: int | None) -> Piece:
+    def _piece(self, root: Hashable, offset: int, in_memory_size: int | None) -> Piece:
         argument = self._function.parameters[index := self._arguments[root]]
         if in_memory_size is not None and not copied_type(argument):
             return Piece(index, offset, in_memory_size, indirect=True)
@@ -201,7 +203,7 @@ class _Trace:
             if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
                 subject = Address(copied.root, copied.offsets[:-1])
         count = others[0] if others else 1
-        factors = tuple((self._place(factor.source), factor) for factor in _factors(count))
+        factors = tuple((self._place(factor.source), factor) for factor in factors_of(count))
         self.markers.append(
             Marker(
                 kind,
@@ -237,7 +239,7 @@ class _Trace:
         elif opcode in ("zext", "sext", "addrspacecast"):
             self._values[each] = self._value(operands[0])
         elif opcode in ("add", "sub", "mul", "shl"):
-            self._values[each] = _computed(opcode, *map(self._value, operands))
+            self._values[each] = computed(opcode, *map(self._value, operands))
         elif opcode == "getelementptr" and isinstance(base := self._value(each.address), Address):
             offset, scaled = self._layout.steps(each)
             self._values[each] = None if scaled else base.moved(offset)

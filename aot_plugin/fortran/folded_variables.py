@@ -9,8 +9,8 @@ from proteus_py.core.places import Place
 from ..extraction import llvm
 from ..extraction.aliasing import Aliases
 from ..extraction.excerpt import Excerpt, entry_of
-from ..extraction.folds import padding_of
 from ..extraction.stub import Stub
+from ..extraction.values import padding_of
 from .fir_types import NUMBERS
 from .modifications import Modifications
 from .stub_loads import StubLoads

@@ -11,22 +11,14 @@ from ..messages import warn
 from ..toolchain.command import Command, Input
 from .cxx_modules import annotated_modules, preprocessed_interface
 from .declarations import Head
+from .line_markers import file_and_line
+from .line_markers import marked_path as marked_path
 from .preprocessing import preprocessed
 
-_MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:\\.|[^"\\])*)".*\n', re.MULTILINE)
 _ANNOTATION = re.compile(ANNOTATION)
 _KERNEL = re.compile(r"__attribute__\s*\(\(\s*global\b|\b__global__\b")
 _FOR_DEVICE = re.compile(rf"{_KERNEL.pattern}|__attribute__\s*\(\(\s*device\b|\b__device__\b")
 _CALL = re.compile(r"jit_(?:arg|array|object|variable)\b|register_lambda|proteus_note_")
-
-
-def marked_path(name: str) -> str:
-    """The path that a line marker spells with escapes."""
-
-    def byte(escape: re.Match[bytes]) -> bytes:
-        return bytes([int(escape[1], 8)]) if escape[1] else escape[2]
-
-    return os.fsdecode(re.sub(rb"\\(?:([0-7]{3})|(.))", byte, os.fsencode(name)))
 
 
 @dataclass(frozen=True)
@@ -62,12 +54,7 @@ class Unit:
         return self.command.guesses_in(self.source)
 
     def _file_and_line(self, position: int) -> tuple[str, int]:
-        text, start = self.preprocessed, position
-        while (start := text.rfind("\n#", 0, start)) >= 0 and not _MARKER.match(text, start + 1):
-            pass
-        marker = _MARKER.match(text, start + 1)
-        name, line = (marked_path(marker[2]), int(marker[1])) if marker else (self.source.path, 1)
-        return name, line + text.count("\n", marker.end() if marker else 0, position)
+        return file_and_line(self.preprocessed, position, self.source.path)
 
     def place(self, position: int) -> str:
         """The file and line of a position in the preprocessed text."""
