@@ -31,6 +31,11 @@ install(FILES docs/stats.schema.json DESTINATION proteus_py)
 
 add_subdirectory(runtime/program)
 
+# proteus-cc preloads this into wrappers and build tools.
+add_library(proteus-cc MODULE aot_plugin/driver/interceptor.c)
+target_link_libraries(proteus-cc PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS proteus-cc DESTINATION aot_plugin/lib)
+
 # With this, find_package(proteus) works wherever the environment is active.
 if(SKBUILD)
   install(DIRECTORY aot_plugin/cmake/ DESTINATION "${SKBUILD_DATA_DIR}/share/cmake/proteus")

@@ -33,6 +33,10 @@ def library() -> str:
     return _built("libproteus.a")
 
 
+def interceptor() -> str:
+    return _built("libproteus-cc.so")
+
+
 def for_linker(path: str, is_nvcc: bool) -> list[str]:
     """As a plain input it would be compiled in the language of an earlier -x."""
     return ["-Xlinker", f'"{path}"' if is_nvcc else path]

@@ -7,15 +7,21 @@ import sys
 from collections.abc import Sequence
 
 from . import installation
+from .driver.interception import is_wrapper, leave_interception, run_wrapper
 from .messages import BuildError, CompilerFailed
+from .toolchain.command import GUESSES
+from .toolchain.names import is_for_launcher
+from .toolchain.programs import become
 
 USAGE = """\
 usage: proteus-cc [--auto | --auto=all] COMPILER [ARGUMENT...]
+       proteus-cc [--auto | --auto=all] WRAPPER-OR-BUILD-TOOL [ARGUMENT...]
        proteus-cc --bundle OUTPUT [FLAG...] INPUT...
        proteus-cc --include-dir | --cmake-dir | --fortran-module | --libs | --version | --help
 
 Runs a compile or link command of clang, flang or nvcc, and makes the annotated functions and
-kernels specialize at run time. Everything else passes through.
+kernels specialize at run time. Everything else passes through. Before mpicxx, nvcc_wrapper, make,
+pip or any other program, it does that for each compiler that the program starts.
 
   --auto         also specialize the kernels that have no annotation, for the arguments that
                  matter and stay the same; with =all, public host functions that have a loop too
@@ -51,6 +57,17 @@ def _answer(question: str) -> str:
     )
 
 
+def _build(words: Sequence[str], defines: Sequence[str]) -> None:
+    if is_for_launcher(words):
+        become(words)
+    elif is_wrapper(words):
+        run_wrapper(words, defines)
+    else:
+        from .driver.wrapper import wrap
+
+        wrap(words, defines)
+
+
 def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     # A project that calls add_proteus may have proteus-cc in its compiler's name too.
     if os.path.basename(words[0]) == "proteus-cc" and words[1:]:
@@ -60,9 +77,7 @@ def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
 
         write_bundle_file(words[1:])
     elif words[0].partition("=")[0] == "--auto":
-        from .toolchain.command import GUESS_ALL, GUESS_KERNELS
-
-        define = {"--auto": GUESS_KERNELS, "--auto=all": GUESS_ALL}.get(words[0])
+        define = GUESSES.get(words[0])
         if not define or not words[1:] or words[1].startswith("-"):
             raise BuildError(
                 "--auto or --auto=all stands right before the compiler, as in "
@@ -72,9 +87,7 @@ def _run(words: Sequence[str], defines: Sequence[str] = ()) -> None:
     elif words[0].startswith("-"):
         print(_answer(words[0]))
     else:
-        from .driver.wrapper import wrap
-
-        wrap(words, defines)
+        _build(words, defines)
 
 
 def main() -> int:
@@ -86,6 +99,7 @@ def main() -> int:
 
     # Build tools stop a compile with this, and the scratch folder has to go.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    leave_interception()
     try:
         _run(sys.argv[1:])
     except CompilerFailed as failure:

@@ -32,12 +32,34 @@ function(_proteus_add_launcher target property)
     return()
   endif()
   # A compiler cache has to stand next to the compiler, and proteus-cc knows those.
-  if(launcher MATCHES "(ccache|distcc|icecc)$")
+  if(launcher MATCHES "(ccache|buildcache|distcc|icecc)$")
     list(INSERT launcher -1 "${PROTEUS_CC}")
   else()
     list(APPEND launcher "${PROTEUS_CC}")
   endif()
   set_property(TARGET ${target} PROPERTY ${property} "${launcher}")
+endfunction()
+
+# A rule's launcher stands before all others, and may put another compiler in place of the one that
+# follows, as kokkos_launch_compiler does. So proteus-cc goes before it. The target's own property
+# hides that of its directory, and that the global one.
+function(_proteus_rule_launcher target property result)
+  get_property(launcher TARGET ${target} PROPERTY ${property})
+  get_property(directory TARGET ${target} PROPERTY SOURCE_DIR)
+  while(directory AND NOT launcher)
+    get_property(launcher DIRECTORY "${directory}" PROPERTY ${property})
+    get_property(directory DIRECTORY "${directory}" PROPERTY PARENT_DIRECTORY)
+  endwhile()
+  if(NOT launcher)
+    get_property(launcher GLOBAL PROPERTY ${property})
+  endif()
+  set(${result} "${launcher}" PARENT_SCOPE)
+endfunction()
+
+function(_proteus_precede_rule target property launcher)
+  if(NOT launcher MATCHES "proteus-cc")
+    set_property(TARGET ${target} PROPERTY ${property} "\"${PROTEUS_CC}\" ${launcher}")
+  endif()
 endfunction()
 
 function(add_proteus target)
@@ -50,23 +72,28 @@ function(add_proteus target)
       "${target} compiles nothing; call add_proteus on the targets that include its headers")
   endif()
 
-  foreach(language C CXX CUDA Fortran)
-    _proteus_add_launcher(${target} ${language}_COMPILER_LAUNCHER)
-  endforeach()
+  _proteus_rule_launcher(${target} RULE_LAUNCH_COMPILE launch_compile)
+  if(launch_compile)
+    _proteus_precede_rule(${target} RULE_LAUNCH_COMPILE "${launch_compile}")
+  else()
+    foreach(language C CXX CUDA Fortran)
+      _proteus_add_launcher(${target} ${language}_COMPILER_LAUNCHER)
+    endforeach()
+  endif()
   # Ninja preprocesses Fortran apart, which drops the directives. proteus-cc goes back to the
   # source for them, and needs the macros to tell which of them count.
   set(CMAKE_Fortran_COMPILE_WITH_DEFINES ON PARENT_SCOPE)
 
   # Kernels that call the device functions of other files are completed by the link.
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  if("CUDA" IN_LIST languages AND NOT type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
-    get_property(launch_link TARGET ${target} PROPERTY RULE_LAUNCH_LINK)
-    if(CMAKE_VERSION VERSION_GREATER_EQUAL 4.1)
+  # Under a wrapper such as nvcc_wrapper, C++ sources have kernels too.
+  if(NOT type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
+    _proteus_rule_launcher(${target} RULE_LAUNCH_LINK launch_link)
+    if(CMAKE_VERSION VERSION_GREATER_EQUAL 4.1 AND NOT launch_link)
       foreach(language C CXX CUDA)
         _proteus_add_launcher(${target} ${language}_LINKER_LAUNCHER)
       endforeach()
-    elseif(NOT launch_link MATCHES "proteus-cc")
-      set_property(TARGET ${target} PROPERTY RULE_LAUNCH_LINK "${launch_link} \"${PROTEUS_CC}\"")
+    else()
+      _proteus_precede_rule(${target} RULE_LAUNCH_LINK "${launch_link}")
     endif()
   endif()
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from .names import count_launchers
 from .options import Option, expand_response_files, group_options
 
 Family = Literal["clang", "flang", "nvcc", "gcc", "other"]
@@ -18,11 +19,11 @@ Stage = Literal["query", "assembly", "object", "archive", "link"]
 
 # What `--auto` and `--auto=all` become, so that a compiler cache tells such objects from others.
 GUESS_KERNELS, GUESS_ALL = "-DPROTEUS_AUTO=1", "-DPROTEUS_AUTO=2"
+GUESSES = {"--auto": GUESS_KERNELS, "--auto=all": GUESS_ALL}
 
-_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 # As in proteus_py.core.fortran, which every command would otherwise have to load.
 _FORTRAN_SUFFIXES = (".f", ".for", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
-_LANGUAGES = {
+LANGUAGES = {
     ".c": "c",
     ".i": "cpp-output",
     ".ii": "c++-cpp-output",
@@ -158,9 +159,7 @@ def _family(compiler: str) -> Family:
 
 def parse_command(words: Sequence[str]) -> Command:
     """`words` start with the compiler. Raises OSError if that cannot be run."""
-    count = 1
-    while count < len(words) and os.path.basename(words[count - 1]) in _LAUNCHERS:
-        count += 1
+    count = count_launchers(words) + 1
     family = _family(words[count - 1])
     is_nvcc = family == "nvcc"
     options = list(group_options(expand_response_files(words[count:], is_nvcc), is_nvcc))
@@ -175,7 +174,7 @@ def parse_command(words: Sequence[str]) -> Command:
         if option[0]:
             parts.append(option)
             continue
-        language = _LANGUAGES.get(os.path.splitext(option[1])[1], "")
+        language = LANGUAGES.get(os.path.splitext(option[1])[1], "")
         if chosen != "none":
             language = "cuda" if chosen == "cu" else chosen
         elif is_cxx and language == "c":

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -14,6 +14,19 @@ from ..messages import CompilerFailed
 def run(words: Sequence[str], stdin: bytes | None = None) -> None:
     # Descriptors stay open for make's job server.
     if status := subprocess.run(words, input=stdin, close_fds=False).returncode:
+        raise CompilerFailed(status)
+
+
+def supervise(words: Sequence[str], environment: Mapping[str, str]) -> None:
+    """For a program with children of its own: if we are stopped, it gets the time to stop them."""
+    with subprocess.Popen(words, env=environment, close_fds=False) as process:
+        try:
+            status = process.wait()
+        except BaseException:
+            process.terminate()
+            process.wait()
+            raise
+    if status:
         raise CompilerFailed(status)
 
 
