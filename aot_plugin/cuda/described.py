@@ -1,10 +1,11 @@
 """What the source says of each kernel that nvcc compiled: its names, and what it asks to fold.
 
 All of it comes from files that nvcc's own build kept. Only for a file with an `annotate` attribute
-does nvcc's front end run once more.
+does nvcc's front end run once more, and only for one with a `shared_array` all of cicc.
 """
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,17 +13,21 @@ from typing import TYPE_CHECKING
 
 from proteus_py import ptx
 from proteus_py.core.demangling import kernel_name
-from proteus_py.core.native import CType, Fold, NativeParameter
+from proteus_py.core.native import CType, Fold, Formula, NativeParameter
+from proteus_py.ptx.shared_sizes import REQUEST, requested_sizes
 
 from ..extraction import may_be_annotated
 from ..extraction.values import Value, values_at
-from .front_end import lowered_again, lowered_path, preprocessed_path
+from .front_end import lowered_again, lowered_path, preprocessed_path, ptx_again
 from .lowered.declarations import Declarations
 from .lowered.kernels import declared_kernel
 from .lowered.source import Source
 
 if TYPE_CHECKING:
     from .requests import Requests
+
+_SHARED_ARRAY = "_ZN7proteus12shared_arrayI"
+_ITS_HELPER = re.compile(r"\b__proteus_shared_array\s*\(void[^{]*\{")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Described:
     is_asked: bool = False  # it is annotated, or receives a marked or registered object
     is_guessed: bool = False  # it receives a registered object with no marks, whose values may fold
     warnings: tuple[str, ...] = ()  # each begins with a file and a line
+    shared_sizes: tuple[tuple[str, Formula], ...] = ()  # as in a NativeCode
 
 
 def _requests(
@@ -55,6 +61,13 @@ def _requests(
     return Requests(source, declarations, module, found)
 
 
+def _with_shared_requests(cicc: Sequence[str], scratch: Path) -> ptx.Module:
+    text = os.fsdecode(Path(preprocessed_path(cicc)).read_bytes())
+    request = f'asm volatile("{REQUEST} %0, %1;" :: "l"(storage), "l"(bytes));'
+    marked = _ITS_HELPER.sub(lambda head: head[0] + request, text, count=1)
+    return ptx.parse_module(ptx_again(cicc, marked, scratch))
+
+
 def describe(cicc: Sequence[str], module: ptx.Module, scratch: Path) -> dict[str, Described]:
     """Every kernel of `module`, which this command of nvcc's has made, by its symbol. The first
     also has the warnings that concern no kernel.
@@ -64,6 +77,7 @@ def describe(cicc: Sequence[str], module: ptx.Module, scratch: Path) -> dict[str
     source = Source(lowered_path(cicc))
     declarations, found = Declarations(source), dict[str, Described]()
     requests = _requests(cicc, source, declarations, module, scratch)
+    marked = _with_shared_requests(cicc, scratch) if _SHARED_ARRAY in source.text else None
     for kernel in module.kernels:
         declared = declared_kernel(source, declarations, kernel)
         parameters = tuple(
@@ -81,6 +95,8 @@ def describe(cicc: Sequence[str], module: ptx.Module, scratch: Path) -> dict[str
                 is_guessed=request.is_guessed,
                 warnings=warnings + request.warnings,
             )
+        if marked and kernel.name in marked.functions:
+            described = replace(described, shared_sizes=requested_sizes(marked, kernel.name))
         found[kernel.name] = described
     return found
 

@@ -42,3 +42,7 @@ def run_again(cicc: Sequence[str], text: str, flags: Sequence[str], scratch: Pat
 
 def lowered_again(cicc: Sequence[str], text: str, scratch: Path) -> Source:
     return Source(run_again(cicc, text, ["--device-syntax-only"], scratch) / _LOWERED.lstrip("-"))
+
+
+def ptx_again(cicc: Sequence[str], text: str, scratch: Path) -> str:
+    return (run_again(cicc, text, [], scratch) / "o").read_text("latin-1")

@@ -91,6 +91,16 @@ class Reference:
 
 @packable
 @dataclass(frozen=True)
+class Formula:
+    """An integer that a kernel computes from its arguments and its launch."""
+
+    operation: str  # an instruction or a special register of PTX, "number" or "parameter"
+    operands: "tuple[Formula, ...]" = ()
+    numbers: tuple[int, ...] = ()  # a number's value, or a parameter's number, offset and size
+
+
+@packable
+@dataclass(frozen=True)
 class NativeCode:
     """One function with all that it calls. It holds no path, line or time, so that its digest
     changes only with what it computes."""
@@ -124,6 +134,8 @@ class NativeCode:
     # A kernel that the user's compiler built has that PTX, compressed by zlib, and no bitcode.
     ptx: bytes = b""
     reference: Reference = Reference()
+    # Each request of a `shared_array` in the PTX: the variable, and its size in bytes.
+    shared_sizes: tuple[tuple[str, Formula], ...] = ()
 
 
 @packable

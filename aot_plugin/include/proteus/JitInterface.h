@@ -35,8 +35,9 @@ extern "C" void proteus_disable(void) __attribute__((weak));
 #endif
 
 /* Where `bytes` folds to a constant, the specializer gives `storage` that size. */
-extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage, size_t) noexcept {
-    return storage;
+extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage,
+                                                                 size_t bytes) noexcept {
+    return static_cast<void>(bytes), storage;
 }
 
 namespace proteus {
@@ -87,7 +88,8 @@ PROTEUS_ANYWHERE_ constexpr typename detail::marked<T>::proteus_jit_variable jit
     return value;
 }
 
-/* Returns the lambda. Any kernel that receives it is specialized, annotated or not. */
+/* Returns the lambda or functor. Any kernel that receives it is specialized, annotated or not.
+   Under nvcc, if it has no jit_variable, those of its values that stay the same are folded. */
 #ifdef __NVCC__
 #pragma nv_exec_check_disable
 #endif
@@ -106,6 +108,21 @@ PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
 #else
     alignas(T) static thread_local unsigned char storage[MAXN * sizeof(T)];
     return static_cast<void>(n), static_cast<T *>(static_cast<void *>(storage));
+#endif
+}
+
+/* Whether this number or pointer is a constant in the code that is running, as a folded one is. It
+   stands for __builtin_constant_p, which nvcc does not allow in device code. */
+template <typename T> PROTEUS_ANYWHERE_ inline bool is_constant(T value) noexcept {
+#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+    static_assert(sizeof(T) <= 8, "is_constant takes a number or a pointer");
+    unsigned words[2] = {0, 0}, answer;
+    memcpy(words, &value, sizeof value);
+    /* The result is 0 for any input. The specializer knows the instruction by its constants. */
+    asm("lop3.b32 %0, %1, 0x70726f74, 0x65757321, 0;" : "=r"(answer) : "r"(words[0] ^ words[1]));
+    return answer;
+#else
+    return __builtin_constant_p(value);
 #endif
 }
 
