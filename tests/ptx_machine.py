@@ -4,6 +4,7 @@ the instructions of kernels that copy and combine numbers, and fails on any othe
 import ctypes
 import itertools
 import math
+import mmap
 import operator
 import re
 from fractions import Fraction
@@ -11,6 +12,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 
+_MAP_32BIT = 0x40
 _FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 _TYPE = re.compile(r"[busf]\d+|bf16|pred")
 _DECLARATION = re.compile(
@@ -215,8 +217,9 @@ def run_ptx(ptx, grid, block, parameters):
             known[name], offset = ctypes.addressof(buffer) + offset, offset + size
         else:
             contents = bytes(int(value) % 256 for value in values.split(",") if value)
-            memory.append(ctypes.create_string_buffer(size + 64))
-            known[name] = ctypes.addressof(memory[-1]) + -ctypes.addressof(memory[-1]) % 64
+            # Local and shared addresses have 32 bits.
+            memory.append(mmap.mmap(-1, size + 64, mmap.MAP_PRIVATE | _MAP_32BIT))
+            known[name] = ctypes.addressof(ctypes.c_char.from_buffer(memory[-1]))
             ctypes.memmove(known[name], contents, len(contents))
     assert offset == len(parameters)
     for index in itertools.product(*map(range, (*grid, *block))):

@@ -137,8 +137,12 @@ def _compile(importer: Importer, backend: Backend) -> Compiled:
 
 def _compile_any(job: "Job[Any]", linker: str, libraries: str) -> Compiled:
     importer: Importer
-    if isinstance(job.code, NativeCode):
-        from .importers.clang import ClangImporter  # most workers need only one importer
+    if isinstance(job.code, NativeCode) and job.code.ptx:
+        from .importers.ptx.importer import PtxImporter  # most workers need only one importer
+
+        importer = PtxImporter(job)
+    elif isinstance(job.code, NativeCode):
+        from .importers.clang import ClangImporter
 
         importer = ClangImporter(job)
     elif all(isinstance(each, str) or each[0].bitcode for each in job.code.linked):

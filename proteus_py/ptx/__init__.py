@@ -10,8 +10,18 @@ It knows the grammar and not the instructions, so it reads those of later releas
 body is parsed when it is first asked for.
 """
 
-from .module import Function, Module
-from .operands import Address, Displaced, Group, Negated, Number, Operand, ParseError, names_in
+from .module import Declared, Function, Module
+from .operands import (
+    Address,
+    Displaced,
+    Group,
+    Negated,
+    Number,
+    Operand,
+    ParseError,
+    names_in,
+    renamed,
+)
 from .parser import parse_module
 from .statements import (
     Brace,
@@ -27,6 +37,7 @@ from .statements import (
 __all__ = [
     "Address",
     "Brace",
+    "Declared",
     "Directive",
     "Displaced",
     "Function",
@@ -44,4 +55,5 @@ __all__ = [
     "bits_of",
     "names_in",
     "parse_module",
+    "renamed",
 ]

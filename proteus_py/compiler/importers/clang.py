@@ -4,24 +4,15 @@ The generic code is simplified first, much as in the program's own build. That s
 rounds, and leaves plain loads in the entry point in place of C++'s layers of closures and copies.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-
-from ...core.candidate import read_tuning
-from ...core.directives import true_sizes
 from ...core.effort import HIGH
 from ...core.errors import CompileError
-from ...core.job import Compiled, Fact, Geometry, Job, Shape
-from ...core.native import ENTRY, Fold, NativeCode
-from ...core.provenance import native_provenance
-from ...ir import Function, Module
+from ...core.native import ENTRY, NativeCode
+from ...ir import Module
 from ..backends.interface import Backend
 from ..code import Code, Context
-from ..kernel import Declared, Kernel
-from ..linking.links import links_of
+from ..kernel import Kernel
 from ..optimizer import simplify
 from ..passes.float_guards import guard_floats
-from ..passes.fold_values import Known, Where
 from ..passes.half_overflows import keep_half_overflows
 from ..passes.import_table import declare_imports
 from ..passes.inlining import allow_optimizing, force_inlining
@@ -31,20 +22,9 @@ from ..passes.pin_fusions import has_contraction, keep_unoptimized_apart, pin_fu
 from ..passes.poison_guards import guard_poison
 from ..passes.pragmas import hold_pragmas, release_pragmas
 from ..passes.shared_arrays import hide_shared_arrays
-from ..targets import CPU, check_target, target_for
-from .interface import Importer
-
-
-def check_kind(code: NativeCode, target: str) -> None:
-    if code.is_kernel == (check_target(target) == CPU):
-        kind = "a CUDA kernel" if code.is_kernel else "a host function"
-        raise CompileError(f"{code.name} is {kind}, and cannot be compiled for {target}")
-
-
-def entry_of(module: Module) -> Function:
-    entry = module.function(ENTRY)
-    assert entry
-    return entry
+from .native import NativeImporter
+from .native import check_kind as check_kind
+from .native import entry_of as entry_of
 
 
 def _make_entry(module: Module, native: NativeCode) -> None:
@@ -80,6 +60,8 @@ def read_native(native: NativeCode, backend: Backend, context: Context) -> Code:
     code = Code(context, native.bitcode)
     if (triple := code.llvm.triple).partition("-")[0] != context.machine.triple.partition("-")[0]:
         raise CompileError(f"{native.name} was built for {triple}; build it again")
+    if native.is_kernel:
+        code.llvm.data_layout = str(context.machine.target_data)
     if native.link or native.externals:
         from ..linking.bitcode import link_inputs
 
@@ -126,54 +108,7 @@ def settled(
     return code
 
 
-def _is_table(fold: Fold) -> bool:
-    return fold.count != 1 or fold.count_argument >= 0 or fold.type.kind in ("struct", "array")
-
-
-def _known(entry: Function, native: NativeCode, facts: Sequence[Fact]) -> Iterator[Known]:
-    for fold, fact in zip(native.folds, facts, strict=True):
-        if not fold.place and not 0 <= fold.argument < len(entry.parameters):
-            raise CompileError(f"{native.name} has no argument for `{fold.name}`; build it again")
-        if not (value := fact.constant):
-            continue
-        if fold.place and not fold.place.offsets:
-            yield Known(fold.place.root, Where.PRESENCE, value)
-        elif fold.place:
-            *path, offset = fold.place.offsets
-            yield Known(fold.place.root, Where.MEMORY, value, offset, tuple(path), _is_table(fold))
-        else:
-            is_struct = entry.parameters[fold.argument].attributes & ("byval", "byref")
-            where = Where.MEMORY if fold.indirect or is_struct else Where.VALUE
-            yield Known(fold.argument, where, value, fold.offset, is_table=_is_table(fold))
-
-
-class ClangImporter(Importer):
-    def __init__(self, job: Job[NativeCode]) -> None:
-        check_kind(native := job.code, job.target)
-        if len(job.facts) != len(native.folds):
-            raise CompileError(
-                f"{native.name} folds {len(native.folds)} values, not {len(job.facts)}"
-            )
-        self._job, self._native = job, replace(native, link=job.link + native.link)
-        self.name, self.target = native.name, target_for([native.architecture], job.target)
-
+class ClangImporter(NativeImporter):
     def read(self, backend: Backend, context: Context) -> Kernel:
-        job, native, tuning = self._job, self._native, read_tuning(self._job.tuning)
-        code = settled(read_native(native, backend, context), native, backend, tuning.effort)
-        return Kernel(
-            native.name,
-            code,
-            ENTRY,
-            ENTRY,
-            list(_known(entry_of(code.ir), native, job.facts)),
-            Shape(*true_sizes(native.directives, job.shape.block, job.shape.grid)),
-            Geometry.of(job.shape),
-            tuning,
-            fastmath=native.fastmath,
-            imports=native.imports,
-            links=links_of(native),
-            declared=Declared.of(native),
-        )
-
-    def completed(self, compiled: Compiled, kernel: Kernel) -> Compiled:
-        return replace(compiled, provenance=native_provenance(self._job).packed())
+        code = read_native(self.native, backend, context)
+        return self.kernel_of(settled(code, self.native, backend, self.tuning.effort))

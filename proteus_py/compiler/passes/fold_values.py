@@ -112,20 +112,24 @@ class _Folding:
         """Reads from the table wherever the offset becomes known and is in range. LLVM gives up on
         `is.constant` after it has unrolled, before it vectorizes."""
         build, size = Builder.before(self._module, load), self._layout.stored_size(load.type)
+        if pointer.type is not base.type:
+            base = build.cast("addrspacecast", base, pointer.type)
         at, start = (build.cast("ptrtoint", each, I64) for each in (pointer, base))
         offset = build.binary("sub", build.binary("sub", at, start), table.offset)
         is_known = build.intrinsic("llvm.is.constant", I1, offset)
         folds = build.binary("and", is_known, build.compare("ule", offset, len(table.data) - size))
         constant = build.offset(self._constant(table.data), offset)
+        if pointer.type is not PTR:
+            constant = build.cast("addrspacecast", constant, pointer.type)
         load.set_operand(0, build.select(folds, constant, load.address))
 
     def _reads(self, base: Value, is_certain: bool) -> Iterator[tuple[Instruction, int | None]]:
         """Each load or copy from what `base` may point to, with its offset if that is known."""
         addresses = Addresses(self._module)
         for pointer in derived_pointers([base], is_certain):
-            address = addresses.of(pointer)
-            offset = address.constant if address.base is base and not address.terms else None
-            for user in pointer.users if pointer.type is PTR else ():
+            root, at = addresses.fixed(pointer) or (None, None)
+            offset = at if root is base else None
+            for user in pointer.users if pointer.type in (PTR, _GLOBAL_POINTER) else ():
                 if isinstance(user, Instruction) and user in self._own and _reads_at(user, pointer):
                     yield user, offset
 

@@ -7,7 +7,7 @@ makes poison, and deletes whatever depends on that. So such an operand `x` becom
 its guard or stays hidden, and the guards of all other operands are dropped after the optimizer.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from ... import ir
 from ...ir import Builder, Constant, Instruction, Module, Value
@@ -16,8 +16,9 @@ from ..code import Code
 _ZERO = "pj_zero_"
 _SHIFTS, _CONVERSIONS = ("shl", "lshr", "ashr"), ("fptosi", "fptoui")
 _SIGNED_DIVISIONS, _UNSIGNED_DIVISIONS = ("sdiv", "srem"), ("udiv", "urem")
+DIVISIONS = (*_SIGNED_DIVISIONS, *_UNSIGNED_DIVISIONS)
 _COUNTS = ("llvm.ctlz", "llvm.cttz")
-_SECOND_MATTERS = (*_SHIFTS, *_SIGNED_DIVISIONS, *_UNSIGNED_DIVISIONS)
+_SECOND_MATTERS = (*_SHIFTS, *DIVISIONS)
 _GUARDED = (*_SECOND_MATTERS, *_CONVERSIONS, *_COUNTS, "llvm.abs")
 
 
@@ -77,10 +78,10 @@ def _guard(module: Module, each: Instruction, address_space: int) -> None:
     each.set_operand(position, guarded(operand, build, lambda *_: is_undefined, address_space))
 
 
-def guard_poison(module: Module, is_gpu: bool) -> None:
+def guard_poison(module: Module, is_gpu: bool, operations: Collection[str] = _GUARDED) -> None:
     for function in module.definitions:
-        for each in function.instructions() if any(map(function.mentions, _GUARDED)) else ():
-            if each.operation in _GUARDED:
+        for each in function.instructions() if any(map(function.mentions, operations)) else ():
+            if each.operation in operations:
                 _guard(module, each, address_space=int(is_gpu))
 
 

@@ -4,6 +4,7 @@
 from ...ir import Module
 
 HELD = "held."
+ROLLED = "proteus.rolled"  # a loop may be unrolled whole, and the assembler is to leave it alone
 _HINTS = tuple(
     f"llvm.loop.{name}" for name in ("unroll.count", "vectorize", "interleave", "distribute")
 )
@@ -28,3 +29,10 @@ def release_pragmas(module: Module) -> None:
     for function in module.functions:
         if function.name.startswith(f"{HELD}llvm."):
             module.merge(function, function.name.removeprefix(HELD))
+
+
+def keep_rolled(module: Module) -> None:
+    """It follows the optimizer."""
+    for node in list(module.metadata):
+        if module.metadata.label(node) == ROLLED:
+            module.metadata.relabel(node, "llvm.loop.unroll.disable")

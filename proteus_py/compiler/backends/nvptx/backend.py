@@ -13,6 +13,7 @@ from ....core.native import NativeCode
 from ...code import Code
 from ...kernel import Kernel
 from ...levels import LEVELS
+from ...passes.pragmas import keep_rolled
 from ...stage_timer import end_stage
 from ...targets import PTX_VERSIONS
 from ..arguments import shared_layout
@@ -35,6 +36,8 @@ class Nvptx(Backend):
     fuses_libraries = True
 
     def create_machine(self, level: int) -> Any:
+        # Addresses in shared memory have 32 bits, as in nvcc's PTX, and so wrap in the same way.
+        llvm.set_option("proteus", "-nvptx-short-ptr")
         target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
         return target.create_target_machine(self.target, f"+ptx{PTX_VERSIONS[self.target]}", level)
 
@@ -79,7 +82,9 @@ class Nvptx(Backend):
             defer_failures(function, unrolls)
 
     def finish(self, code: Code) -> None:
+        keep_rolled(code.ir)
         for function in code.ir.definitions:
+            function.attributes -= {"noimplicitfloat"}  # it would keep loads from being joined
             select_instructions(function)
             share_failures(function)
 

@@ -1,0 +1,84 @@
+"""What the importers of a NativeCode share: its job's facts become what is known of its entry."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...core.candidate import read_tuning
+from ...core.directives import true_sizes
+from ...core.errors import CompileError
+from ...core.job import Compiled, Fact, Geometry, Job, Shape
+from ...core.native import ENTRY, Fold, NativeCode
+from ...core.provenance import native_provenance
+from ...ir import Function, Module
+from ..code import Code
+from ..kernel import Declared, Kernel
+from ..linking.links import links_of
+from ..passes.fold_values import Known, Where
+from ..targets import CPU, check_target, target_for
+from .interface import Importer
+
+
+def check_kind(code: NativeCode, target: str) -> None:
+    if code.is_kernel == (check_target(target) == CPU):
+        kind = "a CUDA kernel" if code.is_kernel else "a host function"
+        raise CompileError(f"{code.name} is {kind}, and cannot be compiled for {target}")
+
+
+def entry_of(module: Module) -> Function:
+    entry = module.function(ENTRY)
+    assert entry
+    return entry
+
+
+def _is_table(fold: Fold) -> bool:
+    return fold.count != 1 or fold.count_argument >= 0 or fold.type.kind in ("struct", "array")
+
+
+def _known(entry: Function, native: NativeCode, facts: Sequence[Fact]) -> Iterator[Known]:
+    for fold, fact in zip(native.folds, facts, strict=True):
+        if not fold.place and not 0 <= fold.argument < len(entry.parameters):
+            raise CompileError(f"{native.name} has no argument for `{fold.name}`; build it again")
+        if not (value := fact.constant):
+            continue
+        if fold.place and not fold.place.offsets:
+            yield Known(fold.place.root, Where.PRESENCE, value)
+        elif fold.place:
+            *path, offset = fold.place.offsets
+            yield Known(fold.place.root, Where.MEMORY, value, offset, tuple(path), _is_table(fold))
+        else:
+            is_struct = entry.parameters[fold.argument].attributes & ("byval", "byref")
+            where = Where.MEMORY if fold.indirect or is_struct else Where.VALUE
+            yield Known(fold.argument, where, value, fold.offset, is_table=_is_table(fold))
+
+
+class NativeImporter(Importer):
+    def __init__(self, job: Job[NativeCode]) -> None:
+        check_kind(native := job.code, job.target)
+        if len(job.facts) != len(native.folds):
+            raise CompileError(
+                f"{native.name} folds {len(native.folds)} values, not {len(job.facts)}"
+            )
+        self.job, self.native = job, replace(native, link=job.link + native.link)
+        self.name, self.target = native.name, target_for([native.architecture], job.target)
+        self.tuning = read_tuning(job.tuning)
+
+    def kernel_of(self, code: Code) -> Kernel:
+        """`code` has the function as ENTRY."""
+        job, native = self.job, self.native
+        return Kernel(
+            native.name,
+            code,
+            ENTRY,
+            ENTRY,
+            list(_known(entry_of(code.ir), native, job.facts)),
+            Shape(*true_sizes(native.directives, job.shape.block, job.shape.grid)),
+            Geometry.of(job.shape),
+            self.tuning,
+            fastmath=native.fastmath,
+            imports=native.imports,
+            links=links_of(native),
+            declared=Declared.of(native),
+        )
+
+    def completed(self, compiled: Compiled, kernel: Kernel) -> Compiled:
+        return replace(compiled, provenance=native_provenance(self.job).packed())
