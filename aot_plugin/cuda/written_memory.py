@@ -93,7 +93,12 @@ class WrittenMemory:
                     }
         for number, parameter in enumerate(kernel.parameters):
             self._origins[kernel.name, parameter.name] = {_Origin("parameter", (number, 0), 0)}
-        self._kernel = kernel.name
+        self._carriers = {
+            (function.name, each.name)
+            for function in functions
+            for each in (*function.body, *(() if function is kernel else function.parameters))
+            if isinstance(each, ptx.Variable) and each.space == "param"
+        }
         instructions = [(f.name, each) for f in functions for each in f.instructions()]
         while sum(self._add(*flow) for item in instructions for flow in self._flows(*item)):
             pass
@@ -144,17 +149,16 @@ class WrittenMemory:
 
     def _computed(self, function: str, each: ptx.Instruction, step: int) -> set[_Origin]:
         opcode, (_, *sources) = each.opcode, each.operands
-        if _width(each) < 8 and opcode not in ("mov", "mad"):
+        if _width(each) < 8 and opcode != "mad":
             return {_INTEGER}
         if opcode == "ld" and isinstance(address := sources[0], ptx.Address):
-            held = self._origins[function, address.base]
             # The variables that carry a call's arguments stand for what they hold.
-            if _space(each) == "param" and not any(o.kind == "parameter" for o in held):
-                return held
+            if (function, address.base) in self._carriers:
+                return self._origins[function, address.base]
             return {self._loaded(origin, step) for origin in self._of(function, address)}
         if opcode in ("mov", "cvta") or (opcode == "cvt" and "u32" not in each.modifiers):
             is_private = opcode == "cvta" and _space(each) in ("shared", "local")
-            return {_PRIVATE} if is_private else self._of(function, sources[0]) or {_INTEGER}
+            return {_PRIVATE} if is_private else self._of(function, sources[0])
         if opcode == "selp":
             return self._of(function, sources[0]) | self._of(function, sources[1])
         if opcode in ("add", "and", "or", "xor", "min", "max"):
@@ -196,14 +200,15 @@ class WrittenMemory:
         if not address or reads or each.opcode in _SURFACE_WRITERS or _space(each) == "param":
             return
         is_plain = each.opcode in ("st", "atom", "red")
-        for stored in each.operands[each.operands.index(address) + 1 :] if is_plain else ():
+        values = each.operands[each.operands.index(address) + 1 :]
+        for stored in values if is_plain else ():
             self._escape(function, stored)
         if _space(each) in _PRIVATE_SPACES:
             return
         is_by_map = "tensor" in each.modifiers
         for origin in (not is_by_map and self._of(function, address)) or {_ANYWHERE}:
             if origin.kind == "pointer":
-                size = _width(each) * len(_items(each.operands[-1]))
+                size = _width(each) * max((len(_items(value)) for value in values), default=1)
                 self._writes[origin.place].ranges.append(
                     (origin.offset if is_plain else None, size)
                 )

@@ -63,6 +63,7 @@ CALLS = {
     "changed": ("int n) { n += 1; jit_arg(n + 1);", "not a parameter"),
     "moved": ("const int *p, int n) { p += n; jit_array(p, 2);", "not a parameter"),
     "lent": ("const int *p, int n) { grow(n); jit_array(p, n);", "its length is neither"),
+    "assembly": ('const int *p, int n) { asm("" : "+r"(n)); jit_array(p, n);', "its length is"),
     "quotient": ("const int *p, int n) { jit_array(p, n / 2);", "its length is neither"),
     "narrowed": ("const int *p, long n) { jit_array(p, (int)n);", "its length is neither"),
     "branch": ("const int *p) { if (p) jit_array(p, 2);", "only some reach"),
@@ -80,17 +81,19 @@ CALLS = {
     "variable": ("const int *p) { jit_array(p, 2); sum = *p;", "may be the same"),
     "integer": ("const int *p, long to) { jit_array(p, 2); *(int *)to = *p;", "may be the same"),
     "promised": ("const int *__restrict__ p, int **to) { jit_array(p, 2); **to = *p;", ["p"]),
+    "through": ("const int *p, const __grid_constant__ Grid g) { jit_array(p, 2); put(g);", ["p"]),
     "product": ("const int *p, int r, unsigned c) { jit_array(p + 1, (2 * r + 1) * c);", ["p"]),
     "writers": (
         "const int *p, Grid g, int *a, char *b, int *__restrict__ c, const int *d, long n) {"
         "jit_array(p, 2); __shared__ int s[32]; s[n] = *p; __syncthreads();"
         "for (long i = 0; i < n; i++) g.out[i * n] = s[i] + d[i];"
-        "clear(a + n); b[n] = 1; *c = 2;",
+        "clear(a + n); while (*b) *b++ = 0; *c = 2;",
         ["p"],
     ),
 }
 BEFORE_CALLS = """struct Grid { int n; float scale; long extent[2]; int *out; }; __device__ int sum;
 __device__ __noinline__ void clear(int *p) { *p = 0; } __device__ void grow(int &n) { n++; }
+__device__ __noinline__ void put(const Grid &g) { g.out[g.n] = 0; }
 """
 
 LAYOUTS = """
@@ -208,7 +211,7 @@ def test_a_call_folds_or_says_why_not(calls, name):
         assert (names(kernel.folds), kernel.warnings) == (expected, ())
     else:
         (warning,) = kernel.warnings
-        assert f"k.cu:{3 + [*CALLS].index(name)}: " in warning and expected in warning
+        assert f"k.cu:{4 + [*CALLS].index(name)}: " in warning and expected in warning
         assert not kernel.folds
 
 
@@ -216,6 +219,7 @@ def test_folded_memory_has_its_length_and_the_pointers_that_may_write_to_it(call
     (product,) = calls["product"].folds
     assert (product.offset, product.count_factors) == (4, ((1, 4, 2, 1), (2, 4, 1, 0)))
     assert calls["writers"].folds[0].writers == ((1, 24), (2, 0), (3, 0))
+    assert calls["through"].folds[0].writers == ((1, 24),)
 
 
 @pytest.mark.parametrize(

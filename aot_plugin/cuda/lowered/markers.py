@@ -181,7 +181,7 @@ class _Trace:
             value = _Value(int(number[1], 0))
         elif token in self._types:
             value = _Value(Address(token), self._types[token], True)
-        elif token in ("{", "}", ";", ")"):
+        elif token in ("{", "}", ";", ")", ":"):  # the last is in inline assembly
             raise Unreadable
         else:
             value = _Value()

@@ -34,9 +34,13 @@ extern "C" void proteus_disable(void) __attribute__((weak));
 #define PROTEUS_IF_LINKED_(function) (function ? function() : void())
 #endif
 
-/* Where `bytes` folds to a constant, the specializer gives `storage` that size. */
+/* Where `bytes` folds to a constant, the specializer gives `storage` that size. proteus-cc
+   learns of `bytes` from a second compile, whose PTX has the instruction and is never assembled. */
 extern "C" PROTEUS_ANYWHERE_ inline void *__proteus_shared_array(void *storage,
                                                                  size_t bytes) noexcept {
+#if defined(PROTEUS_SHOW_SHARED_SIZES_) && defined(__CUDA_ARCH__)
+    asm volatile("proteus_shared_array %0, %1;" ::"l"(storage), "l"(bytes));
+#endif
     return static_cast<void>(bytes), storage;
 }
 
@@ -112,14 +116,17 @@ PROTEUS_ANYWHERE_ inline T *shared_array(size_t n) noexcept {
 }
 
 /* Whether this number or pointer is a constant in the code that is running, as a folded one is. It
-   stands for __builtin_constant_p, which nvcc does not allow in device code. */
+   stands for __builtin_constant_p, which a kernel's compiler has answered before any launch. */
 template <typename T> PROTEUS_ANYWHERE_ inline bool is_constant(T value) noexcept {
-#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+#ifdef __CUDA_ARCH__
     static_assert(sizeof(T) <= 8, "is_constant takes a number or a pointer");
     unsigned words[2] = {0, 0}, answer;
-    memcpy(words, &value, sizeof value);
+    __builtin_memcpy(words, &value, sizeof value);
     /* The result is 0 for any input. The specializer knows the instruction by its constants. */
     asm("lop3.b32 %0, %1, 0x70726f74, 0x65757321, 0;" : "=r"(answer) : "r"(words[0] ^ words[1]));
+#ifndef __NVCC__
+    if (__builtin_constant_p(value)) return true; /* A bundle is specialized from clang's IR. */
+#endif
     return answer;
 #else
     return __builtin_constant_p(value);
