@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ..core.directives import true_sizes
 from ..core.job import Job
 from ..core.native import Formula, NativeCode
 from .module import Function, Module
@@ -147,7 +148,8 @@ def _value(formula: Formula, job: Job[NativeCode]) -> int:
     if opcode == "parameter":
         return _folded(job, *formula.numbers)
     if formula.operation in _LAUNCH_SIZES:
-        sizes = (*(job.shape.block or (None,) * 3), *job.shape.grid)
+        block, grid = true_sizes(job.code.directives, job.shape.block, job.shape.grid)
+        sizes = (*(block or (None,) * 3), *grid)
         if (size := sizes[_LAUNCH_SIZES.index(formula.operation)]) is None:
             raise _Unknown
         return size

@@ -6,12 +6,7 @@
 
 #define JIT(...) __attribute__((annotate("jit", __VA_ARGS__)))
 
-// nvcc has no such question for device code, and its kernels are the generic ones anyway.
-#if __has_builtin(__nvvm_read_ptx_sreg_tid_x)
-#define IS_CONSTANT(value) __builtin_constant_p(value)
-#else
-#define IS_CONSTANT(value) ((void)(value), 0)
-#endif
+#define IS_CONSTANT(value) proteus::is_constant(value)
 
 struct Results {
     long long values[16];
