@@ -28,7 +28,7 @@ def follow(request, tmp_path):
             amd_gpus.hip_headers()
         if name == "cuda":
             path = f"{PATH}:{os.path.dirname(request.getfixturevalue('nvcc'))}"
-        for library in re.findall(r"\b(?:torch|cupy|mpi4py)\b", page.program(on_gpu)):
+        for library in re.findall(r"\b(?:torch|jax|cupy|mpi4py)\b", page.program(on_gpu)):
             pytest.importorskip(library)
         page.run(tmp_path, on_gpu, path)
 

@@ -1,6 +1,7 @@
 """The public names, which the package takes from here when a program first uses one."""
 
 import typing
+import warnings
 from importlib import import_module
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..core.errors import (
     ProteusError,
     ProteusWarning,
 )
+from ..core.import_hooks import after_import
 from ..core.version import __version__
 from ..devices.device_array import DeviceArray, device_array, synchronize, to_device
 from ..devices.driver import is_available as gpu_available
@@ -85,6 +87,17 @@ else:
             return getattr(import_module(_DEFERRED[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+
+def _teach_dynamo() -> None:
+    """It depends on PyTorch's internals, and a change in those must not stop torch.compile."""
+    try:
+        import_module("..torch.dynamo", __name__).install()
+    except (AttributeError, ImportError, TypeError) as error:
+        text = f"with this PyTorch, torch.compile cannot put a launch in its graph: {error}"
+        warnings.warn(text, ProteusWarning, stacklevel=1)
+
+
+after_import("torch._dynamo", _teach_dynamo)
 
 # One to a line, or they would not count as types in an annotation.
 bool_ = np.bool_

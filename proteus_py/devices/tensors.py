@@ -1,5 +1,9 @@
 """PyTorch's tensors. Nothing here runs until the program has passed one."""
 
+import ctypes
+import functools
+import os
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +19,24 @@ class TensorMethods(NamedTuple):
     is_conj: Callable[[Any], bool]
     storage_offset: Callable[[Any], int]
     increment_versions: Callable[[Sequence[Any]], None]
+    tracing_test: bytes  # as in runtime/python/tracing.c; empty to ask Python at each launch
+
+
+# PyTorch includes one of these in a thread's dispatch keys while it traces or transforms.
+_TRACING_KEYS = ("Python", "PreDispatch", "Tracer", "FuncTorchDynamicLayerFrontMode")
+_IS_INCLUDED = "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"
+
+
+@functools.cache
+def _tracing_test() -> bytes:
+    """Asking through Python would cost each launch a tenth more."""
+    torch = sys.modules["torch"]
+    try:
+        function = ctypes.CDLL(torch._C.__file__, os.RTLD_NOLOAD)[_IS_INCLUDED]
+        keys = [int(torch._C._parse_dispatch_key(name)) for name in _TRACING_KEYS]
+    except (AttributeError, OSError, TypeError):
+        return b""
+    return struct.pack("P4H", ctypes.cast(function, ctypes.c_void_p).value, *keys)
 
 
 def tensor_methods(class_: Any) -> TensorMethods:
@@ -29,7 +51,8 @@ def tensor_methods(class_: Any) -> TensorMethods:
     release = tuple(map(int, torch.__version__.split(".")[:2]))
     native = getattr(torch._C, "_increment_version", None) if release >= (2, 5) else None
     methods = class_.is_neg, class_.is_conj, class_.storage_offset
-    return TensorMethods(*methods, native or increment_each)
+    test = b"" if issubclass(class_, torch._subclasses.FakeTensor) else _tracing_test()
+    return TensorMethods(*methods, native or increment_each, test)
 
 
 def from_tensor(tensor: Any, stream: int) -> Export:

@@ -220,6 +220,7 @@ def _guess(
             target == CPU
             and leaf.device == HOST
             and leaf.array not in program.written
+            and call.has_memory(leaf)
             and folds.bytes_in(call, leaf) <= folds.MOST_GUESSED_BYTES
         ):
             names.append(leaf.path)

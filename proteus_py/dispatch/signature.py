@@ -26,6 +26,7 @@ BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, TUPLE, ENUM, CLOSURE, STATIC, UNBOUND 
 MARKED, PLACEHOLDER, METHOD = range(11, 14)
 ALIGNED, UNIT_LAST, UNIT_FIRST, READ_ONLY, NARROW = 1 << 36, 1 << 37, 1 << 38, 1 << 39, 1 << 63
 HOST = -1
+NO_MEMORY = 1 << 60  # from this address on, an array only stands in for one that comes later
 
 _BFLOAT16, _OTHER = 254, 255
 _WEAK = {BOOL: types.BOOL, INT: types.INT, FLOAT: types.FLOAT, COMPLEX: types.COMPLEX}
@@ -49,6 +50,9 @@ class Call(NamedTuple):
 
     def integers(self, start: int, count: int) -> tuple[int, ...]:
         return struct.unpack_from(f"{count}q", self.words, 8 * start)
+
+    def has_memory(self, array: "Argument") -> bool:
+        return self.integers(array.word, 1)[0] < NO_MEMORY
 
 
 @dataclass(frozen=True)

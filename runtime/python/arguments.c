@@ -336,6 +336,7 @@ static void blame(Dispatcher *kernel, PyObject *name) {
 static void start_call(call *c, void *stream, bool skips_arrays) {
     c->placeholder_count = 0;
     c->skips_arrays = skips_arrays;
+    c->stops_at_traced = false;
     c->word_count = c->array_count = c->object_count = c->held_count = c->stream_count = 0;
     c->token_count = 1;
     c->device = HOST;
@@ -349,8 +350,10 @@ bool pj_read_alone(call *c, PyObject *value, bool skips_arrays) {
     return read_value(c, value, 0);
 }
 
-bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream) {
+bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream,
+                       bool stops_at_traced) {
     start_call(c, stream, false);
+    c->stops_at_traced = stops_at_traced;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(kernel->names); i++)
         if (!read_value(c, values[i], 0)) {
             blame(kernel, PyTuple_GET_ITEM(kernel->names, i));
@@ -362,6 +365,20 @@ bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, voi
     }
     c->tokens[0] = c->device + 1;
     return true;
+}
+
+bool pj_read_tuple(call *c, Dispatcher *kernel, PyObject *values) {
+    if (PyTuple_GET_SIZE(values) == PyTuple_GET_SIZE(kernel->names))
+        return pj_read_arguments(c, kernel, &PyTuple_GET_ITEM(values, 0), NULL, false);
+    start_call(c, NULL, false);
+    return PyErr_Format(PyExc_TypeError, "expected a value for each parameter") != NULL;
+}
+
+PyObject *pj_tuple_of_values(const Dispatcher *kernel, PyObject *const *values) {
+    PyObject *tuple = PyTuple_New(PyTuple_GET_SIZE(kernel->names));
+    for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(tuple); i++)
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(values[i]));
+    return tuple;
 }
 
 void pj_release_call(call *c) {

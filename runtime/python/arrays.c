@@ -255,7 +255,7 @@ static bool read_exchanged(call *c, PyObject *array, PyObject *ways) {
 }
 
 /* The items of a devices.tensors.TensorMethods. */
-enum { IS_NEG, IS_CONJ, STORAGE_OFFSET, INCREMENT_VERSIONS };
+enum { IS_NEG, IS_CONJ, STORAGE_OFFSET, INCREMENT_VERSIONS, TRACING_TEST };
 
 /* PyTorch negates and conjugates some views lazily: their memory does not hold their values. */
 static bool is_plain(PyObject *tensor, PyObject *methods, bool is_complex) {
@@ -284,6 +284,9 @@ static bool has_memory(PyObject *tensor, PyObject *methods, uint64_t address, in
 /* `tensor_methods` is None for an array that is not PyTorch's. */
 bool pj_read_exchanged(call *c, PyObject *array, PyObject *ways, PyObject *tensor_methods) {
     int at_token = c->token_count;
+    if (tensor_methods != Py_None && c->stops_at_traced &&
+        pj_may_be_traced(PyTuple_GET_ITEM(tensor_methods, TRACING_TEST), !c->increment_versions))
+        return false;
     if (!read_exchanged(c, array, ways)) return false;
     if (tensor_methods == Py_None) return true;
     array_place *place = &c->arrays[c->array_count - 1];

@@ -71,6 +71,7 @@ typedef struct {
     int token_count, word_count, array_count, object_count, held_count, stream_count;
     int placeholder_count;
     bool skips_arrays;
+    bool stops_at_traced;         /* reading fails, with no error, at a tensor that may be traced */
     int device;                   /* of the first device array, or HOST */
     void *stream;                 /* the one the user named, or NULL */
     const void *streams_of[2];    /* the libraries whose current stream is already in `streams` */
@@ -178,7 +179,10 @@ PyObject *pj_raise(const char *format, ...); /* a LaunchError; returns NULL */
 PyObject *pj_raise_for(Dispatcher *kernel, const char *format, ...);
 
 /* arguments.c: the functions that return bool set a Python error with false. */
-bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream);
+bool pj_read_arguments(call *c, Dispatcher *kernel, PyObject *const *values, void *stream,
+                       bool stops_at_traced);
+bool pj_read_tuple(call *c, Dispatcher *kernel, PyObject *values);
+PyObject *pj_tuple_of_values(const Dispatcher *kernel, PyObject *const *values);
 bool pj_read_alone(call *c, PyObject *value, bool skips_arrays);
 void pj_release_call(call *c);
 PyObject *pj_describe_call(const call *c, const launch_request *request);
@@ -205,6 +209,8 @@ void pj_copy_array(char *to, const uint64_t *words, int ndim, int64_t itemsize);
 Plan *pj_find_plan(Dispatcher *kernel, call *c, const launch_request *request, PyObject *target);
 PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
                         const launch_request *request, bool compile_only);
+PyObject *pj_find_latest_entry(Dispatcher *kernel, Plan *plan, const call *c,
+                               const launch_request *request); /* never None */
 
 /* dispatcher.c */
 PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
@@ -215,8 +221,21 @@ extern const launch_request pj_plain_call;
 PyObject *pj_subscript(PyObject *kernel, PyObject *configuration);
 PyObject *pj_forall(PyObject *kernel, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 const launch_request *pj_request_of(PyObject *launcher);
+Dispatcher *pj_kernel_of(PyObject *launcher);
 bool pj_is_narrow(const pj_shape *shape);
 bool pj_read_stream(PyObject *stream, void **handle);
+
+/* tracing.c. A traced launch gives NotImplemented if it is to run after all. `given` holds a size,
+   a block, a stream and shared bytes, or nulls; unless one is symbolic, the pending error stays. */
+bool pj_may_be_traced(PyObject *test, bool is_first_tensor);
+PyObject *pj_trace_launch(Dispatcher *kernel, const launch_request *request,
+                          PyObject *const *values);
+bool pj_is_symbolic(PyObject *size);
+PyObject *pj_symbolic_launcher(Dispatcher *kernel, bool counted, PyObject *const given[4]);
+extern PyMethodDef pj_tracing_functions[];
+
+/* xla.c */
+extern PyMethodDef pj_xla_functions[];
 
 /* embedding.c */
 PyObject *pj_placeholders(PyObject *module, PyObject *value);
@@ -256,6 +275,13 @@ bool pj_add_stats(PyObject *module);
 /* run.c */
 void *pj_choose_stream(const call *c);
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request);
+bool pj_report(Entry *entry, pj_log *log);
+
+/* These need no GIL, for an entry that is kept for good. The code is null if this launch needs
+   pj_run. The caller reports the log. */
+Entry *pj_settled_code(Entry *entry);
+bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
+                    const pj_shape *shape, void *stream, pj_log *log, pj_error *error);
 
 static inline const int64_t *int64s(PyObject *bytes) {
     return (const int64_t *)PyBytes_AS_STRING(bytes);

@@ -37,9 +37,7 @@ static bool bind(Dispatcher *kernel, PyObject **bound, PyObject *const *args, Py
 
 static PyObject *hand_over(Plan *plan, Dispatcher *kernel, PyObject *const *values,
                            const pj_shape *shape) {
-    PyObject *arguments = PyTuple_New(PyTuple_GET_SIZE(kernel->names));
-    for (Py_ssize_t i = 0; arguments && i < PyTuple_GET_SIZE(arguments); i++)
-        PyTuple_SET_ITEM(arguments, i, Py_NewRef(values[i]));
+    PyObject *arguments = pj_tuple_of_values(kernel, values);
     return PyObject_CallFunction(plan->bypass, "NNNNL", arguments, triple(shape->grid),
                                  triple(shape->block), triple(shape->extent), shape->shared_bytes);
 }
@@ -110,13 +108,10 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
         result = NULL;
     } else if (plan->bypass != Py_None) {
         result = hand_over(plan, kernel, values, &request->shape);
-    } else {
-        result = pj_find_entry(kernel, plan, c, request, target != NULL);
-        while (result == Py_None && plan->successor) {
-            Py_SETREF(plan, (Plan *)Py_NewRef(plan->successor));
-            Py_SETREF(result, pj_find_entry(kernel, plan, c, request, false));
-        }
-        if (result && !target) Py_SETREF(result, pj_run(kernel, (Entry *)result, c, request));
+    } else if (target) {
+        result = pj_find_entry(kernel, plan, c, request, true);
+    } else if ((result = pj_find_latest_entry(kernel, plan, c, request))) {
+        Py_SETREF(result, pj_run(kernel, (Entry *)result, c, request));
     }
     Py_DECREF(plan);
     return result;
@@ -126,9 +121,15 @@ static __attribute__((noinline)) PyObject *read_and_run(Dispatcher *kernel,
                                                         const launch_request *request,
                                                         PyObject *const *values, PyObject *target) {
     call c;
-    PyObject *result = pj_read_arguments(&c, kernel, values, request->stream)
-                           ? look_up_and_run(kernel, &c, request, values, target)
-                           : NULL;
+    bool is_read = pj_read_arguments(&c, kernel, values, request->stream, !target);
+    if (!is_read && !PyErr_Occurred()) {
+        pj_release_call(&c);
+        PyObject *traced = pj_trace_launch(kernel, request, values);
+        if (traced != Py_NotImplemented) return traced;
+        Py_DECREF(traced);
+        is_read = pj_read_arguments(&c, kernel, values, request->stream, false);
+    }
+    PyObject *result = is_read ? look_up_and_run(kernel, &c, request, values, target) : NULL;
     pj_release_call(&c);
     return result;
 }

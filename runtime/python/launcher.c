@@ -15,6 +15,8 @@ static const int64_t FORALL_BLOCKS[3][3] = {{256, 1, 1}, {32, 8, 1}, {32, 4, 2}}
 
 const launch_request *pj_request_of(PyObject *launcher) { return &((Launcher *)launcher)->request; }
 
+Dispatcher *pj_kernel_of(PyObject *launcher) { return ((Launcher *)launcher)->kernel; }
+
 bool pj_is_narrow(const pj_shape *shape) {
     for (int axis = 0; axis < 3; axis++)
         if (shape->grid[axis] * shape->block[axis] >= NARROW_LIMIT) return false;
@@ -23,7 +25,7 @@ bool pj_is_narrow(const pj_shape *shape) {
 
 /* Returns -1, with no error set, for anything but an integer from 0 to 2^62. */
 static int64_t natural(PyObject *number) {
-    if (PyBool_Check(number)) return -1;
+    if (!PyLong_CheckExact(number) && (PyBool_Check(number) || pj_is_symbolic(number))) return -1;
     long long value = PyLong_AsLongLong(number);
     if (value == -1) PyErr_Clear();
     return value < 0 || value >> 62 ? -1 : value;
@@ -112,14 +114,14 @@ PyObject *pj_subscript(PyObject *self, PyObject *configuration) {
                             "a launch shape is [grid, block], then optionally a stream and "
                             "shared_bytes; got [%R]",
                             configuration);
-    PyObject **given = &PyTuple_GET_ITEM(configuration, 0);
+    PyObject *given[4] = {NULL}, *launcher = NULL;
+    for (Py_ssize_t i = 0; i < count; i++) given[i] = PyTuple_GET_ITEM(configuration, i);
     launch_request request = {.counted = false};
-    if (!read_sizes(kernel, "grid", given[0], request.shape.grid) ||
-        !read_sizes(kernel, "block", given[1], request.shape.block) ||
-        !check_block(kernel, request.shape.block))
-        return NULL;
-    return make_launcher(kernel, &request, count > 2 ? given[2] : NULL,
-                         count > 3 ? given[3] : NULL);
+    if (read_sizes(kernel, "grid", given[0], request.shape.grid) &&
+        read_sizes(kernel, "block", given[1], request.shape.block) &&
+        check_block(kernel, request.shape.block))
+        launcher = make_launcher(kernel, &request, given[2], given[3]);
+    return launcher ?: pj_symbolic_launcher(kernel, false, given);
 }
 
 enum { COUNT, BLOCK, STREAM, SHARED, FORALL_PARAMETERS };
@@ -140,11 +142,7 @@ static bool bind_forall(PyObject **given, PyObject *const *args, Py_ssize_t coun
     return given[COUNT] != NULL;
 }
 
-PyObject *pj_forall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-    Dispatcher *kernel = (Dispatcher *)self;
-    PyObject *given[FORALL_PARAMETERS] = {NULL};
-    if (!bind_forall(given, args, count, keywords))
-        return pj_raise_for(kernel, "write forall(count, block=None, stream=None, shared_bytes=0)");
+static PyObject *counted_launcher(Dispatcher *kernel, PyObject *const *given) {
     launch_request request = {.counted = true};
     pj_shape *shape = &request.shape;
     int axes = read_sizes(kernel, "count", given[COUNT], shape->extent);
@@ -157,6 +155,14 @@ PyObject *pj_forall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyO
     for (int axis = 0; axis < 3; axis++)
         shape->grid[axis] = (shape->extent[axis] + shape->block[axis] - 1) / shape->block[axis];
     return make_launcher(kernel, &request, given[STREAM], given[SHARED]);
+}
+
+PyObject *pj_forall(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    Dispatcher *kernel = (Dispatcher *)self;
+    PyObject *given[FORALL_PARAMETERS] = {NULL};
+    if (!bind_forall(given, args, count, keywords))
+        return pj_raise_for(kernel, "write forall(count, block=None, stream=None, shared_bytes=0)");
+    return counted_launcher(kernel, given) ?: pj_symbolic_launcher(kernel, true, given);
 }
 
 static PyObject *launcher_bind(PyObject *self, PyObject *const *args, Py_ssize_t count,

@@ -199,6 +199,8 @@ PyMODINIT_FUNC PyInit__runtime(void) {
         Py_CLEAR(module);
     if (module && (PyModule_AddFunctions(module, pj_settings_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_cache_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_tracing_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_xla_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_worker_functions) < 0))
         Py_CLEAR(module);
     if (module && !pj_add_stats(module)) Py_CLEAR(module);

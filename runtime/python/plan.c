@@ -198,6 +198,16 @@ PyObject *pj_find_entry(Dispatcher *kernel, Plan *plan, const call *c,
     return entry;
 }
 
+PyObject *pj_find_latest_entry(Dispatcher *kernel, Plan *plan, const call *c,
+                               const launch_request *request) {
+    PyObject *entry = pj_find_entry(kernel, plan, c, request, false);
+    while (entry == Py_None) { /* each plan keeps its successor alive */
+        plan = plan->successor;
+        Py_SETREF(entry, pj_find_entry(kernel, plan, c, request, false));
+    }
+    return entry;
+}
+
 static bool read_guards(Plan *plan) {
     Py_ssize_t count = PyTuple_GET_SIZE(plan->guard_source);
     if (!(plan->guards = PyMem_Calloc(count + 1, sizeof *plan->guards))) {
@@ -250,6 +260,11 @@ static PyObject *plan_give_way_to(Plan *plan, PyObject *successor) {
     Py_RETURN_NONE;
 }
 
+static PyObject *plan_guards_hold(Plan *plan, PyObject *Py_UNUSED(none)) {
+    int holds = guards_hold(plan);
+    return holds < 0 ? NULL : PyBool_FromLong(holds);
+}
+
 static void plan_dealloc(Plan *plan) {
     PyObject_GC_UnTrack(plan);
     pj_table_clear(&plan->entries, release_object);
@@ -268,7 +283,8 @@ PyTypeObject PlanType = {
     .tp_new = plan_new,
     .tp_traverse = (traverseproc)plan_traverse,
     .tp_dealloc = (destructor)plan_dealloc,
-    .tp_methods =
-        (PyMethodDef[]){{"give_way_to", (PyCFunction)plan_give_way_to, METH_O, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){{"give_way_to", (PyCFunction)plan_give_way_to, METH_O, NULL},
+                                  {"guards_hold", (PyCFunction)plan_guards_hold, METH_NOARGS, NULL},
+                                  {0}},
     .tp_getset = (PyGetSetDef[]){{"recipe", (getter)plan_recipe, NULL, NULL, NULL}, {0}},
 };

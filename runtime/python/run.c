@@ -13,13 +13,16 @@ typedef struct {
     pj_pick pick; /* only its timing is read */
 } run;
 
+static pj_event fallback_of(const Entry *entry, const Entry *code) {
+    return pj_fallback_for(entry->tuner ? entry->tuner->engine.why_generic : code->reason);
+}
+
 /* The GIL keeps other threads from the shard. */
 static void count_launch(const run *r) {
     Entry *code = r->code;
     pj_shard *shard = &code->counters->counters->shared;
     if (code->fallback) {
-        const Autotuner *tuner = r->entry->tuner;
-        pj_count_at(shard, pj_fallback_for(tuner ? tuner->engine.why_generic : code->reason), 1);
+        pj_count_at(shard, fallback_of(r->entry, code), 1);
         pj_count_at(shard, PJ_CACHED_FALLBACK, !code->fresh);
     } else {
         pj_count_at(shard, code->fresh ? PJ_OTHER_LAUNCH : PJ_MEMORY_HIT, 1);
@@ -43,13 +46,17 @@ void *pj_choose_stream(const call *c) {
     return PJ_LEGACY_STREAM;
 }
 
-static void point_to_copies(Entry *entry, call *c, const pj_cuda_kernel *function, void *stream) {
+static void apply_patches(const Entry *entry, uint64_t *words) {
     const int64_t *patch = int64s(entry->patches), *end = patch + int64_count(entry->patches);
-    if (patch < end && !entry->captured && pj_cuda_is_capturing(function, stream)) {
+    for (; patch < end; patch += 2) words[patch[0]] = patch[1];
+}
+
+static void point_to_copies(Entry *entry, call *c, const pj_cuda_kernel *function, void *stream) {
+    if (int64_count(entry->patches) && !entry->captured && pj_cuda_is_capturing(function, stream)) {
         entry->captured = true;
         Py_INCREF(entry->keep); /* the graph may read these tables at any later time */
     }
-    for (; patch < end; patch += 2) c->words[patch[0]] = patch[1];
+    apply_patches(entry, c->words);
 }
 
 static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape,
@@ -99,7 +106,7 @@ static PyObject *run_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape 
 }
 
 /* Python prints the records, or raises the failure among them. */
-static bool report(Entry *entry, pj_log *log) {
+bool pj_report(Entry *entry, pj_log *log) {
     if (!log->words) return true;
     PyObject *done =
         PyObject_CallFunction(entry->report, "y#", log->words, (Py_ssize_t)(8 * log->count));
@@ -120,7 +127,7 @@ static PyObject *run_on_cpu(Dispatcher *kernel, run *r, call *c, const pj_shape 
     Py_END_ALLOW_THREADS
     report_turn(r, log.stopped ? -1 : seconds);
     count_launch(r);
-    if (!report(r->entry, &log)) return NULL;
+    if (!pj_report(r->entry, &log)) return NULL;
     return ran ? Py_NewRef(Py_None) : pj_raise_for(kernel, "%s", error.text);
 }
 
@@ -162,7 +169,7 @@ static PyObject *call_function(run *r, call *c) {
     if (state) PyEval_RestoreThread(state);
     report_turn(r, log.stopped ? -1 : seconds);
     count_launch(r);
-    return report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
+    return pj_report(r->entry, &log) ? make_result(r->entry->result, result) : NULL;
 }
 
 typedef struct {
@@ -191,6 +198,11 @@ static bool keep_resident(run *r, const pj_shape *shape) {
     return !PyErr_Occurred();
 }
 
+static void write_trailer(uint64_t *trailer, const pj_shape *shape) {
+    memcpy(trailer, shape->extent, sizeof shape->extent);
+    trailer[3] = 0;
+}
+
 PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
     run r;
     r.entry = r.code = entry;
@@ -205,8 +217,7 @@ PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request
         r.code = code;
     }
     if (!kernel->is_kernel) return call_function(&r, c);
-    memcpy(&c->words[c->word_count], request->shape.extent, sizeof request->shape.extent);
-    c->words[c->word_count + 3] = 0;
+    write_trailer(&c->words[c->word_count], &request->shape);
     if (!r.code->executable->on_gpu) return run_on_cpu(kernel, &r, c, &request->shape);
     bool is_free = !r.code->executable->may_wait || r.code->find_generic == Py_None;
     PyObject *result = is_free || keep_resident(&r, &request->shape)
@@ -214,4 +225,28 @@ PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request
                            : NULL;
     report_turn(&r, -1); /* if it never came to the launch */
     return result;
+}
+
+Entry *pj_settled_code(Entry *entry) {
+    void *chosen = entry;
+    if (entry->tuner && (!pj_autotuner_at_rest(&entry->tuner->engine, &chosen) || !chosen))
+        return NULL;
+    Entry *code = chosen;
+    const Executable *executable = code->executable;
+    bool needs_python = code->fresh || entry->open_log != Py_None || executable->adapt ||
+                        (executable->may_wait && code->find_generic != Py_None);
+    return needs_python ? NULL : code;
+}
+
+bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
+                    const pj_shape *shape, void *stream, pj_log *log, pj_error *error) {
+    Executable *executable = code->executable;
+    pj_shard *shard = &code->counters->counters->shared;
+    atomic_fetch_add(&shard->counts[code->fallback ? fallback_of(entry, code) : PJ_MEMORY_HIT], 1);
+    if (code->fallback) atomic_fetch_add(&shard->counts[PJ_CACHED_FALLBACK], 1);
+    write_trailer(&words[word_count], shape);
+    if (!executable->on_gpu) return pj_cpu_launch(&executable->cpu, words, shape, log, error);
+    apply_patches(entry, words);
+    apply_patches(code, words);
+    return pj_cuda_launch(&executable->cuda, words, shape, stream, NULL, 0, NULL, error);
 }

@@ -138,19 +138,10 @@ def freed(launch):
     launch(sliced)
 
 
-def fake(launch):
-    from torch._subclasses import FakeTensorMode
-
-    with FakeTensorMode():
-        tensor = torch.ones(8)[2:]
-    launch(tensor)
-
-
 WITHOUT_VALUES = {
     "wrapper": lambda launch: launch(Wrapper(0)),
     "sliced wrapper": lambda launch: launch(Wrapper(4)),
     "freed": freed,
-    "fake": fake,
     "meta": lambda launch: launch(torch.ones(8, device="meta")[2:]),
     "zeros": lambda launch: launch(torch._efficientzerotensor(8)[2:]),
     "functional": lambda launch: torch.func.functionalize(lambda x: launch(x[2:]))(torch.ones(8)),

@@ -1,0 +1,5 @@
+"""Kernels in JAX. Importing this imports JAX."""
+
+from .calls import call
+
+__all__ = ["call"]
