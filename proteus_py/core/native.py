@@ -87,6 +87,8 @@ class Reference:
 
     may_fuse: bool = True  # ptxas's --fmad
     machine_code: tuple[MachineCode, ...] = ()  # none if the assembler had no choice, or never ran
+    # Otherwise no other build of the kernel ever runs, so any choice will do if it is always made.
+    is_binding: bool = True
 
 
 @packable

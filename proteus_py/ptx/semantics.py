@@ -26,6 +26,7 @@ _ARITHMETIC = frozenset(
     vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 vset vset2 vset4 vshl vshr
     vsub vsub2 vsub4 xor""".split()  # noqa: SIM905 (a list would take a line for each)
 )
+_ARITHMETIC |= {"mulscaled"}  # not of PTX: see compiler/backends/nvptx/approximations.py
 _CARRYING = frozenset(["addc", "subc", "madc"])
 _IN_WARP = frozenset(["activemask", "elect", "match", "mma", "movmatrix", "redux", "shfl", "vote"])
 _FETCHES = frozenset(["ld", "ldu", "tex", "tld4", "txq", "suq"])

@@ -63,7 +63,7 @@ def test_printf_and_assert_are_left_to_the_driver(worker, job):
     [
         ({}, "sqrt.approx", "div.rn"),
         ({"precise_sqrt": True}, "sqrt.rn", "div.rn"),
-        ({"precise_division": False}, "sqrt.approx", "div.full"),
+        ({"precise_division": False}, "sqrt.approx", "rcp.approx"),
         ({"precise_division": False, "fastmath": True}, "sqrt.approx", "div.approx"),
     ],
 )

@@ -1,0 +1,127 @@
+"""Assembles the pinned kernel, and changes its choices until they are those of the user's code."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from ....core.errors import CompileError
+from ....core.native import MachineCode
+from ....ptx import Function, Location, Module
+from ....ptx.reference import Cubin
+from ...backends.nvptx.approximations import with_zero
+from ...backends.nvptx.jitlink import JitLink
+from .comparison import compare
+from .dataflow import Dataflow, dataflow_of
+from .freedom import Freedom, Site
+from .pinning import NO_SITE, pinned
+from .sass import read_cubin, read_reference
+
+_MOST_ROUNDS = 5
+_DRIVERS_OWN = ("vprintf", "malloc", "free", "__assertfail")
+UNSURE = "its rounding cannot be made sure"
+
+
+def _alone(module: Module, functions: dict[str, Function]) -> Module:
+    """With a definition of whatever another file has, so that it links."""
+    for name, each in functions.items():
+        if not each.is_defined and name not in _DRIVERS_OWN and name not in module.aliases:
+            each = replace(each, linkage="", directives=".noinline", source="ret;", _body=None)
+        functions[name] = each
+    variables = {
+        name: replace(each, linkage="", dimensions=tuple(size or 1 for size in each.dimensions))
+        if each.linkage == "extern" and each.space != "shared"
+        else each
+        for name, each in module.variables.items()
+    }
+    alone = replace(module, functions=functions, variables=variables, files={1: '"pinned"'})
+    return with_zero(alone)
+
+
+class _Validation:
+    def __init__(self, module: Module, freedoms: list[Freedom], target: str) -> None:
+        self._module, self._target = module, target
+        self._first_lines: dict[Freedom, int] = {}
+        line = NO_SITE + 1
+        for freedom in freedoms:
+            self._first_lines[freedom] = line
+            line += len(freedom.function.body)
+        self._sites = {
+            first + at: (freedom.definitions.instructions[at].opcode, site)
+            for freedom, first in self._first_lines.items()
+            for at, site in freedom.sites.items()
+        }
+
+    def assemble(self, linker: JitLink, options: list[str]) -> Dataflow:
+        functions = dict(self._module.functions)
+        for freedom, first in self._first_lines.items():
+            function = pinned(freedom, first)
+            functions[function.name] = function.with_body([Location(1, NO_SITE), *function.body])
+        alone = _alone(self._module, functions)
+        cubin = linker.link(str(alone), self._target, ["-lineinfo", *options]).cubin
+        code = Cubin(cubin).machine_code(alone)
+        assert code
+        return dataflow_of(read_cubin(cubin, code, self._target))
+
+    def repair_fusions(self, ours: Dataflow, theirs: Dataflow) -> tuple[bool, str]:
+        """Whether a choice was changed, and what else differs."""
+        two_ways = {line for line, (_, site) in self._sites.items() if len(site.origins) > 1}
+        found = compare(ours.steps, theirs.steps, two_ways)
+        wrong = found.wrong.keys() & self._sites.keys()
+        for line in wrong:
+            _choose_another(self._sites[line][1], found.wrong[line])
+        differs = found.wrong or found.doubts
+        return bool(wrong), "fuses products in a way that PTX cannot state" if differs else ""
+
+    def repair_approximations(self, ours: Dataflow, theirs: Dataflow) -> tuple[bool, str]:
+        run, is_changed, is_any = {line for _, line in ours.approximations}, False, False
+        for freedom, first in self._first_lines.items():
+            for at, is_evaluated in freedom.evaluated.items():
+                is_any = True
+                if is_evaluated and first + at in run:
+                    freedom.evaluated[at], is_changed = False, True
+        own, other = (
+            Counter(kind for kind, _ in each.approximations.elements()) for each in (ours, theirs)
+        )
+        for opcode, site in self._sites.values():
+            is_any |= opcode == "rcp"
+            if opcode == "rcp" and site.chosen and own["RCP"] < other["RCP"] and not is_changed:
+                site.chosen, is_changed = None, True
+        differs = is_any and (own != other or not ours.constants <= theirs.constants)
+        return (
+            is_changed,
+            "computes approximate functions of constants in a way of its own" * differs,
+        )
+
+
+def _choose_another(site: Site, is_fused: bool) -> None:
+    following = site.origins.index(site.chosen) + 1 if site.chosen else 0
+    site.chosen = site.origins[following % len(site.origins)] if is_fused else None
+
+
+def match_reference(
+    module: Module,
+    freedoms: list[Freedom],
+    reference: MachineCode,
+    target: str,
+    linker: JitLink,
+    options: list[str],
+) -> None:
+    """It changes the choices in `freedoms`, or raises CompileError."""
+    validation = _Validation(module, freedoms, target)
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(read_reference, reference, target)
+        ours = validation.assemble(linker, options)
+        theirs = dataflow_of(reading.result())
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        is_changed, difference = validation.repair_approximations(ours, theirs)
+        if not is_changed:
+            is_changed, other = validation.repair_fusions(ours, theirs)
+            difference = other or difference
+        if not is_changed and not difference:
+            return
+        if not is_changed or not rounds_left:
+            break
+        ours = validation.assemble(linker, options)
+    raise CompileError(
+        f"{UNSURE}: the assembler that built it {difference or 'made other choices than ours'}"
+    )
