@@ -28,7 +28,7 @@ def as_error(message: str) -> str:
 def unreadable(fault: Exception) -> str:
     """Why code stays generic after a fault of our own: a program that its compiler accepts has to
     build."""
-    return f"proteus-cc cannot read its IR ({fault!r:.200}); please report this"
+    return f"proteus-cc cannot read its code ({fault!r:.200}); please report this"
 
 
 def warn(place: str, text: str) -> None:

@@ -25,8 +25,8 @@ def ir_of(source, *flags, language="c++", base=CLANG_FLAGS):
     return toolchains.run(clang, *options, "-S", "-emit-llvm", "-", "-o-", input=text).stdout
 
 
-def extract(text, *linked, **options):
-    return functions.extract(parse_module(text), *linked, **options)
+def extract(text, **options):
+    return functions.extract(parse_module(text), **options)
 
 
 def by_name(extracted):

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from .lowered.source import Source
-from .side_run import NoDeviceCode, output_of
+from .tools import NoDeviceCode, output_of
 
 _LOWERED = "--gen_device_file_name"
 _OUTPUTS = ("--gen_c_file_name", "--stub_file_name", _LOWERED, "-o", "-olto", "--device-time-trace")

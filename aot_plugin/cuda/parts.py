@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 # Then come eight bytes of length, and the part. A later format takes another number.
-MARK = b"\0proteus device part 1\0"
+MARK = b"\0proteus device part 2\0"
 # An object whose kernels wait for the link refers to this, and has the linker warn of that. A link
 # that has seen to them renames the reference.
 WAITING = "proteus_kernels_wait_v1"

@@ -52,10 +52,20 @@ static void fill(slot *s, const void *address) {
     if (NEEDS_RUNTIME && --s->kernel->missing == 0) proteus_register_kernels_v1(&s->kernel->unit);
 }
 
+static int compare(const slot *s, int owner, const char *name) {
+    return s->owner != owner ? s->owner - owner : __builtin_strcmp(s->name, name);
+}
+
+/* The slots are sorted, since a file may have thousands of kernels with long names. */
 static void notice(int owner, const char *name, const void *address) {
-    for (slot *s = slots; s->name; s++)
-        if (s->owner == owner && !*s->address && __builtin_strcmp(s->name, name) == 0)
-            fill(s, address);
+    size_t low = 0, high = sizeof slots / sizeof *slots - 1;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (compare(&slots[middle], owner, name) < 0) low = middle + 1;
+        else high = middle;
+    }
+    for (slot *s = &slots[low]; s->name && compare(s, owner, name) == 0; s++)
+        if (!*s->address) fill(s, address);
 #ifdef FORWARD
     if (FORWARD) FORWARD(name, address);
 #endif

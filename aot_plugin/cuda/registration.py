@@ -1,48 +1,52 @@
 """Adds kernels' bundles to an object, with the code that registers them: see registration.c."""
 
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from proteus_py.core.bundle import write_bundle
-from proteus_py.core.native import Declined, NativeCode
 
 from ..sources.unit import Unit
-from .matching import Address
+from .device_code import Address
+from .kernels import Kernels
 from .parts import WAITING, framed
-from .side_run import output_of
+from .tools import output_of
 
-_FAILURE = "their bitcode cannot be added to the object"
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One kernel for one architecture."""
-
-    code: NativeCode
-    imports: tuple[Address, ...]
+_FAILURE = "their code cannot be added to the object"
 
 
-Kernels = Mapping[Address, Sequence[Variant]]
+def _literal(text: str) -> str:
+    def escaped(found: re.Match[bytes]) -> bytes:
+        return b"\\%03o" % found[0][0]
+
+    return '"' + re.sub(rb"[^\w ./$-]", escaped, os.fsencode(text)).decode() + '"'
 
 
-def _literal(data: bytes | str) -> str:
-    return '"' + "".join(map("\\{:o}".format, os.fsencode(data))) + '"'
+def _included(data: bytes, section: str, label: str, scratch: Path) -> str:
+    """The assembler copies a file far faster than a compiler reads a literal."""
+    (path := scratch / label).write_bytes(data)
+    lines = [
+        f".pushsection {section}",
+        f"{label}:",
+        f".incbin {_literal(str(path))}",
+        ".popsection",
+    ]
+    return f"__asm__({_literal(chr(10).join(lines))});"
 
 
 def _forward(owner: str) -> str:
     return f"proteus_notice_{owner}"
 
 
-def _tables(kernels: Kernels) -> Iterator[str]:
+def _tables(kernels: Kernels, scratch: Path) -> Iterator[str]:
     """Each kernel is a unit of its own, so that an address that never comes holds up no other."""
     symbols: dict[str, str] = {}
     owners = {"": 0}
-    slots: list[str] = []
-    tables = []
+    slots: list[tuple[int, bytes, str]] = []
+    tables, bundles = [], bytearray()
 
     def symbol(name: str) -> str:
         return symbols.setdefault(name, f"symbol{len(symbols)}")
@@ -52,10 +56,11 @@ def _tables(kernels: Kernels) -> Iterator[str]:
             return symbol(address.name)
         entry = symbol(f".offloading.entry.{address.name}") if address.way == "entry" else "0"
         owner = owners.setdefault(address.owner, len(owners))
-        slots.append(f"{{{_literal(address.name)}, {owner}, &{place}, &{kernel}, {entry}}},")
+        slot = f"{{{_literal(address.name)}, {owner}, &{place}, &{kernel}, {entry}}},"
+        slots.append((owner, os.fsencode(address.name), slot))
         return "0"
 
-    for k, (stub, variants) in enumerate(kernels.items()):
+    for k, (stub, variants) in enumerate(kernels.variants.items()):
         before = len(slots)
         functions = []
         for v, variant in enumerate(variants):
@@ -67,11 +72,17 @@ def _tables(kernels: Kernels) -> Iterator[str]:
             generic = initial(stub, f"functions{k}[{v}].generic", f"kernel{k}")
             functions.append(f"{{{generic}, {name}, {len(values)}, 0}}")
         bundle = write_bundle([variant.code for variant in variants])
-        unit = f"{_literal(bundle)}, {len(bundle)}, functions{k}, {len(variants)}, python"
+        unit = f"bundles + {len(bundles)}, {len(bundle)}, functions{k}, {len(variants)}, python"
+        bundles += bundle
         tables.append(f"static function functions{k}[] = {{{', '.join(functions)}}};")
         tables.append(f"static kernel kernel{k} = {{{{{unit}}}, {len(slots) - before}}};")
 
-    yield f"#define NEEDS_RUNTIME {int(bool(kernels))}"
+    yield f"#define NEEDS_RUNTIME {int(bool(kernels.variants))}"
+    yield 'HIDDEN extern const char bundles[] __asm__("proteus_bundles");'
+    yield _included(bytes(bundles), ".rodata", "proteus_bundles", scratch)
+    if kernels.declined:  # Nothing refers to these, and the linker is to keep them all the same.
+        listed = write_bundle(kernels.declined)
+        yield _included(listed, '.proteus.declined, ""', "proteus_declined", scratch)
     yield f"static const char python[] = {_literal(sys.executable)};"
     shared = '__attribute__((weak, visibility("hidden"))) const char proteus_python_v1[]'
     yield f"{shared} = {_literal(sys.executable)};"
@@ -79,18 +90,16 @@ def _tables(kernels: Kernels) -> Iterator[str]:
     for name, alias in symbols.items():
         yield f"extern const void *const {alias}[] __asm__({_literal(name)}) __attribute__((weak));"
     yield from tables
-    yield f"static slot slots[] = {{{' '.join(slots)} {{0}}}};"
+    yield f"static slot slots[] = {{{' '.join(slot for *_, slot in sorted(slots))} {{0}}}};"
     for owner, number in list(owners.items())[1:]:
         signature = f"HIDDEN void {_forward(owner)}(const char *name, const void *address)"
         yield f"{signature} {{ notice({number}, name, address); }}"
 
 
 def _carried(owner: str, part: bytes, scratch: Path) -> Iterator[str]:
-    (scratch / "part").write_bytes(framed(part))
     yield f"#define FORWARD {_forward(owner)}"
     yield "HIDDEN __attribute__((weak)) void FORWARD(const char *, const void *);"
-    assembly = '.pushsection .proteus.device, "e"\n.incbin "part"\n.popsection'
-    yield f"__asm__({_literal(assembly)});"
+    yield _included(framed(part), '.proteus.device, "e"', ".Lproteus_part", scratch)
 
 
 def _link_warning() -> Iterator[str]:
@@ -104,36 +113,28 @@ def _link_warning() -> Iterator[str]:
     yield f"__attribute__((used, retain)) static const void *const waiting = &{WAITING};"
 
 
-def _tool(name: str, clang: str) -> str:
-    beside_clang = os.path.dirname(os.path.realpath(shutil.which(clang) or clang))
+def _tool(name: str, compiler: str) -> str:
+    beside = os.path.dirname(os.path.realpath(shutil.which(compiler) or compiler))
     llvms = {"ld": "ld.lld", "objcopy": "llvm-objcopy"}[name]
-    return shutil.which(name) or shutil.which(llvms, path=beside_clang) or name
+    return shutil.which(name) or shutil.which(llvms, path=beside) or name
 
 
 def registration_object(
-    kernels: Kernels,
-    declined: Sequence[Declined],
-    clang: str,
-    scratch: Path,
-    more: Iterable[str] = (),
+    kernels: Kernels, compiler: str, scratch: Path, more: Iterable[str] = ()
 ) -> Path:
-    if declined:
-        listed = _literal(write_bundle(declined))
-        more = [*more, f"__attribute__((used, retain)) static const char declined[] = {listed};"]
-    (scratch / "tables.h").write_text("\n".join([*_tables(kernels), *more]) + "\n")
+    (scratch / "tables.h").write_text("\n".join([*_tables(kernels, scratch), *more]) + "\n")
     source, output = Path(__file__).with_name("registration.c"), scratch / "kernels.o"
     flags = ["-x", "c", "-c", "-fPIC", "-w", "-fno-ident", "-I", str(scratch)]
-    output_of([clang, *flags, str(source), "-o", str(output)], _FAILURE)
+    output_of([compiler, *flags, str(source), "-o", str(output)], _FAILURE)
     return output
 
 
 def register(
     kernels: Kernels,
-    declined: Sequence[Declined],
     part: tuple[str, bytes] | None,
     waits: bool,
     output: Path,
-    clang: str,
+    compiler: str,
     unit: Unit,
 ) -> None:
     """`part` is the object's name as an owner, and what it carries for the link. `waits` is
@@ -147,11 +148,11 @@ def register(
     more += _link_warning() if waits else ()
     inputs = [
         os.path.abspath(output),
-        str(registration_object(kernels, declined, clang, scratch, more)),
+        str(registration_object(kernels, compiler, scratch, more)),
     ]
     merged, final = str(scratch / "merged.o"), str(scratch / "final.o")
     wraps = [f"--wrap={name}" for name in interposed]
-    output_of([_tool("ld", clang), "-r", *wraps, *inputs, "-o", merged], _FAILURE)
+    output_of([_tool("ld", compiler), "-r", *wraps, *inputs, "-o", merged], _FAILURE)
     private = [f"--localize-symbol=__wrap_{name}" for name in interposed]
-    output_of([_tool("objcopy", clang), *private, merged, final], _FAILURE)
+    output_of([_tool("objcopy", compiler), *private, merged, final], _FAILURE)
     shutil.copyfile(final, output)

@@ -80,7 +80,7 @@ def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> It
         raise BuildError(f"{source.path}: error: there is no such file")
     words = [*command.compiler, *flatten(command.options), "-x", source.language, source.path]
     if source.language in ("cuda", "hip"):
-        from ..cuda.embedding import device_code
+        from ..cuda.bitcode import device_code
 
         named = [o[-1] for o in command.options if o[0].startswith(_ARCHITECTURE)]
         if source.language == "cuda" and all("gfx" in name for name in named):

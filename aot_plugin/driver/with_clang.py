@@ -43,7 +43,7 @@ def _run_job(job: Job, unit: Unit | None, verbose: bool, stdin: bytes | None) ->
 
 
 def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | None) -> None:
-    def build(_flags: Sequence[str] = ()) -> None:
+    def build() -> None:
         for job in jobs:
             _run_job(job, unit, verbose, stdin)
 
@@ -56,9 +56,9 @@ def _build_unit(jobs: Sequence[Job], unit: Unit, verbose: bool, stdin: bytes | N
             warn(unit.first_place, "kernels stay generic unless a file is compiled to an object")
         build()
     else:
-        from ..cuda.embedding import embed_kernels
+        from ..cuda.clang import embed_kernels
 
-        embed_kernels(unit, Path(output), build)
+        embed_kernels(unit, jobs, Path(output), build)
 
 
 def _is_file_name(output: str) -> bool:

@@ -1,9 +1,14 @@
 """Builds annotated sources with nvcc: each on its own, and then the link if there is one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ..cuda.embedding import embed_kernels
+from proteus_py import ptx
+
+from ..cuda import nvcc
+from ..cuda.described import describe
+from ..cuda.embedding import Embedding
 from ..cuda.parts import find_parts
 from ..messages import warn
 from ..sources.unit import Unit
@@ -20,15 +25,32 @@ def _options_without(command: Command, *flags: str) -> list[Option]:
     return [part for part in command.parts if isinstance(part, tuple) and part[0] not in flags]
 
 
+def _compile_and_embed(words: Sequence[str], unit: Unit, output: Path) -> None:
+    programs.run(words)
+    embedding, plan = Embedding(unit, output), None
+    with embedding.trying():
+        plan = nvcc.Plan.of(words)
+        if unit.scanned is None:
+            unit = embedding.unit = replace(unit, scanned=plan.host_text())
+    if embedding.is_annotated and (place := unit.host_annotation):
+        warn(place, "this host function stays generic: only clang can specialize host code")
+    for cicc in plan.passes if plan else ():
+        with embedding.trying():
+            assert plan
+            code = plan.device_code(cicc, unit.scratch)
+            module = ptx.parse_module(code.ptx)
+            described = describe(cicc, module, unit.scratch) if embedding.is_annotated else {}
+            embedding.add(code, module, described, nvcc.open_code(code, module, cicc, unit.scratch))
+    embedding.finish(plan.host_compiler if plan else "")
+
+
 def _compile(words: Sequence[str], unit: Unit | None, output: Path) -> None:
     if unit and unit.is_annotated:
         # gcc would call each annotation ignored.
         words = [*words, "-Xcompiler", "-Wno-attributes"]
     if unit and unit.source.language == "cuda":
-        if place := unit.host_annotation:
-            warn(place, "this host function stays generic: only clang can specialize host code")
         with programs.making(str(output)):
-            embed_kernels(unit, output, lambda flags: programs.run([*words, *flags]))
+            _compile_and_embed([*words, *nvcc.keep_flags(unit)], unit, output)
         return
     if unit:
         unit.stays_generic("nvcc leaves it to the host compiler; compile it with clang")

@@ -121,7 +121,8 @@ def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
     stdin = sys.stdin.buffer.read() if reads_stdin else None
     texts: dict[Input, bytes | None] = {}
     for source in sources:
-        if shows_annotation(source):
+        # nvcc's own build leaves the preprocessed text, so a run for it would only cost time.
+        if shows_annotation(source) or (command.family == "nvcc" and command.guesses_in(source)):
             texts[source] = None
             continue
         text = preprocessed(command, source, stdin)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from proteus_py.core.errors import CompileError
+from proteus_py.core.fold_rule import MOST_GUESSES
 from proteus_py.core.native import CType, Fold
 
 from .annotations import Annotation
@@ -13,8 +14,6 @@ from .lambdas import Lambdas
 from .parameters import Factor, Marker, Parameter, Piece, Place
 from .values import Value, filled, numbers_in, padding_of, parts_of
 from .writes import MayChange
-
-_MOST_GUESSES = 32
 
 
 class Types(Protocol):
@@ -148,7 +147,7 @@ class Folds:
                 if is_inside and matters and value.offset >= end:
                     end = value.offset + value.type.size
                     self.folds.append(Fold(value.name, value.type, piece.argument, offset))
-        del self.folds[_MOST_GUESSES:]
+        del self.folds[MOST_GUESSES:]
 
     def add_captures(self, lambdas: Lambdas, parameter: Parameter) -> None:
         is_pointer = self._debug.pointee(parameter.type) is not None

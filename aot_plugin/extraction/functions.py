@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from proteus_py import ir
@@ -23,7 +23,7 @@ from .excerpt import (
 )
 from .floats import float_modes
 from .folds import Folds
-from .lambdas import Closure, Lambdas
+from .lambdas import Lambdas
 from .parameters import Parameter, marker_kind, trace_parameters
 from .stub import Stub, argument_size
 from .without_debug_info import c_type_of, source_name
@@ -42,9 +42,9 @@ class Extracted:
     file: str
     line: int
     warnings: tuple[str, ...] = ()  # each begins with a file and a line
-    closures: tuple[Closure, ...] = ()  # in its parameters
     is_guessed: bool = False  # nobody asked for it, so nobody is told if it stays generic
     stub: Stub | None = None  # for `add_dispatch` to install, if it is a host function
+    refusal: str = ""  # why there is no code
 
 
 def _functions_with_markers(module: ir.Module) -> set[str]:
@@ -82,8 +82,9 @@ class _Unit:
         standalone: bool,
         guess: Callable[[str], bool] | None,
         declared: Sequence[Declared],
+        has_ptx: bool,
     ) -> None:
-        self._module, self._standalone = module, standalone
+        self._module, self._standalone, self._has_ptx = module, standalone, has_ptx
         self._debug, self._layout = DebugInfo(module), ir.DataLayout(module)
         self._is_device, defined = is_device(module), module.definitions
         self._annotations = find_annotations(module)
@@ -169,7 +170,11 @@ class _Unit:
             folds.add_marked(marker)
         for parameter in parameters:
             folds.add_captures(self._lambdas, parameter)
-        if is_guessed := function.name in self._guessed:
+        copy = excerpt.parsed()
+        declared = (module.function(each.name) for each in copy.functions if not each.is_defined)
+        externals = [each.name for each in declared if each and is_placeholder(each)]
+        needs_bitcode = bool(externals) or not self._has_ptx
+        if (is_guessed := function.name in self._guessed) and needs_bitcode:
             from proteus_py.compiler.analysis.worth_folding import worth_folding
 
             worthwhile = worth_folding(entry_of(simplified()))
@@ -177,12 +182,9 @@ class _Unit:
                 folds.add_guessed(parameter, worthwhile)
             if not folds.folds and not self._is_device:
                 raise Unspecializable("none of its arguments matters")
-        copy = excerpt.parsed()
         fastmath, uses_floats = float_modes(copy)
         # Libraries pass pointers to functions around, which inlining then turns into calls.
-        may_be_refused = self._is_device and obstacle_on_device(copy)
-        declared = (module.function(each.name) for each in copy.functions if not each.is_defined)
-        externals = [each.name for each in declared if each and is_placeholder(each)]
+        may_be_refused = self._is_device and needs_bitcode and obstacle_on_device(copy)
         if may_be_refused and self._standalone:  # pj.load takes link inputs
             externals = undefined_on_device(simplified())
         if may_be_refused and (obstacle := obstacle_on_device(simplified(), externals)):
@@ -192,7 +194,7 @@ class _Unit:
             name=name,
             symbol=SYMBOL,
             is_kernel=function.is_kernel,
-            bitcode=llvm.to_bitcode(excerpt.text),
+            bitcode=llvm.to_bitcode(excerpt.text) if needs_bitcode else b"",
             parameters=tuple(self._native_parameter(p) for p in parameters),
             result=self._result(function),
             argument_sizes=tuple(argument_size(self._layout, p) for p in function.parameters),
@@ -207,11 +209,6 @@ class _Unit:
             fastmath=fastmath,
             uses_floats=uses_floats,
         )
-        closures = [
-            nested
-            for p in parameters
-            for nested in self._lambdas.received_as(p.type, p.is_implicit)
-        ]
         return Extracted(
             function.name,
             code,
@@ -219,7 +216,6 @@ class _Unit:
             location.file,
             location.line,
             tuple(folds.warnings),
-            tuple(self._lambdas.layout(closure.type) for closure in closures),
             is_guessed,
             None if self._is_device else stub,
         )
@@ -235,34 +231,32 @@ class _Unit:
             warning = f"{location}: {name} stays generic, because {reason}"
             is_guessed = function.name in self._guessed
             warnings = () if is_guessed else (warning,)
-            return Extracted(
-                function.name, None, (), location.file, location.line, warnings, (), is_guessed
-            )
+            found = Extracted(function.name, None, (), location.file, location.line, warnings)
+            return replace(found, is_guessed=is_guessed, refusal=str(reason))
 
 
 def extract(
     module: ir.Module,
-    linked: Sequence[str] = (),
     unannotated: bool = False,
     standalone: bool = False,
     guess: Callable[[str], bool] | None = None,
     declared: Sequence[Declared] = (),
+    has_ptx: bool = False,
 ) -> list[Extracted]:
     """`module` is one unit, for the host or for one GPU architecture, built with CLANG_FLAGS.
-    `linked` is the IR of other units of relocatable device code, which its kernels may call.
     With `unannotated`, every kernel or public function counts as if it had a bare annotation.
     `standalone` is for a bundle, which has no program to import from.
     `guess` says, by its symbol, whether to choose the folds of a function with no annotation.
-    `declared` are the annotations of the source, some of which the IR may lack."""
-    own = {each.name for each in module.definitions}
+    `declared` are the annotations of the source, some of which the IR may lack.
+    With `has_ptx` the caller has the code, so only a caller of a link input gets bitcode."""
     # An older clang lists its kernels and their bounds apart, which LLVM upgrades as it reads.
-    if linked or "!nvvm.annotations" in module.metadata:
-        module = llvm.link([ir.print_module(module), *linked])
-    unit, found = _Unit(module, unannotated, standalone, guess, declared), list[Extracted]()
+    if "!nvvm.annotations" in module.metadata:
+        module = llvm.upgraded(module)
+    unit = _Unit(module, unannotated, standalone, guess, declared, has_ptx)
+    found: list[Extracted] = []
     for function in unit.functions:
-        if function.name in own:
-            found.append(unit.extract(function))
-            # The collector is off for speed, but parsed IR is full of cycles.
-            if len(found) % _FUNCTIONS_PER_COLLECTION == 0:
-                gc.collect(0)
+        found.append(unit.extract(function))
+        # The collector is off for speed, but parsed IR is full of cycles.
+        if len(found) % _FUNCTIONS_PER_COLLECTION == 0:
+            gc.collect(0)
     return found

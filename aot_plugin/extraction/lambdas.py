@@ -21,13 +21,6 @@ class Nested(NamedTuple):
     type: str
 
 
-class Closure(NamedTuple):
-    """Where a lambda is in the source."""
-
-    file: str
-    line: int
-
-
 class Lambdas:
     def __init__(self, module: Module, debug: DebugInfo, annotated: set[str]) -> None:
         self._module, self._debug, self._annotated = module, debug, annotated
@@ -68,10 +61,6 @@ class Lambdas:
 
     def location(self, capture: Member) -> Location:
         return self._debug.location(capture.node)
-
-    def layout(self, closure: str) -> Closure:
-        location = self._debug.location(closure)
-        return Closure(location.file, location.line)
 
     @cached_property
     def _candidates(self) -> dict[str, Function]:

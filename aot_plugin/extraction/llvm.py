@@ -1,7 +1,5 @@
 """What extraction needs LLVM itself for."""
 
-from collections.abc import Sequence
-
 import llvmlite.binding as llvm
 
 from proteus_py import ir
@@ -23,18 +21,8 @@ def to_bitcode(text: str) -> bytes:
     return bitcode
 
 
-def link(texts: Sequence[str]) -> ir.Module:
-    context = llvm.create_context()
-    try:
-        first, *others = (llvm.parse_assembly(text, context) for text in texts)
-        for other in others:
-            first.link_in(other)
-    except RuntimeError as error:
-        raise CompileError(
-            f"LLVM cannot join their device code ({str(error).strip()}); compile the files with "
-            "the same math flags"
-        ) from None
-    return ir.parse_module(str(first))
+def upgraded(module: ir.Module) -> ir.Module:
+    return ir.parse_module(str(_parse(ir.print_module(module))))
 
 
 def simplify(excerpt: ir.Module) -> ir.Module:

@@ -12,7 +12,6 @@ from ..toolchain.command import Command, Input
 from .cxx_modules import annotated_modules, preprocessed_interface
 from .declarations import Head
 from .line_markers import file_and_line
-from .line_markers import marked_path as marked_path
 from .preprocessing import preprocessed
 
 _ANNOTATION = re.compile(ANNOTATION)

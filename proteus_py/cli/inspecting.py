@@ -53,7 +53,7 @@ def _item_text(item: object, stage: str | None) -> tuple[str, str] | None:
         ptx = None if family_of(item.target) is AMDGPU else ptx_of(item)
         compiled = Compiled(item.cubin, "", ptx)
         texts = Texts(item.name, item.target, compiled, None)
-    elif isinstance(item, NativeCode) and item.bitcode:
+    elif isinstance(item, NativeCode) and (item.bitcode or item.ptx):
         if not item.is_kernel and stage in ("ptx", "sass"):
             return None
         texts = generic_texts(item)

@@ -30,7 +30,7 @@ def _annotation(text: str) -> str:
 
 def _native(code: NativeCode) -> Summary:
     reads = ["block"] * code.reads_block + ["grid"] * any(code.reads_grid)
-    form, contents = "bitcode", code.bitcode
+    form, contents = ("PTX", code.ptx) if code.ptx else ("bitcode", code.bitcode)
     if isinstance(code, CudaKernel):
         form, contents = ("source", pack(code.source)) if code.source else ("LTO IR", code.lto_ir)
     return {

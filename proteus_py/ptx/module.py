@@ -1,8 +1,9 @@
 """A module of PTX, and its functions."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from .body_parser import DIGITS, parse_body
 from .operands import ParseError
@@ -10,6 +11,10 @@ from .statements import Instruction, Statement, Variable
 
 _SYMBOL = re.compile(r"(?<![\w$%.:])[A-Za-z_$][\w$]*+(?!\.)", re.ASCII)
 _INLINED_AT = re.compile(r",\s*+function_name\s[^,]*+,\s*+inlined_at(?:\s++\d++){3}")
+
+
+def _respelled(text: str, names: Mapping[str, str]) -> str:
+    return _SYMBOL.sub(lambda word: names.get(word[0], word[0]), text)
 
 
 @dataclass(eq=False)
@@ -46,9 +51,25 @@ class Function:
         own = (each for each in self.body if isinstance(each, Variable))
         return Declared([*self.results, *self.parameters, *own])
 
+    @cached_property
+    def _words(self) -> list[str]:
+        return list(dict.fromkeys(_SYMBOL.findall(self.source or "")))
+
     def mentions(self) -> list[str]:
         """Every word that may name a function or a variable. The body is not parsed for this."""
-        return list(dict.fromkeys(_SYMBOL.findall(self.source or "")))
+        return self._words
+
+    def renamed(self, names: Mapping[str, str]) -> "Function":
+        """With other names for itself, its parameters, and whatever its body mentions."""
+        if self.name not in names and names.keys().isdisjoint(self.mentions()):
+            return self
+        return replace(
+            self,
+            name=names.get(self.name, self.name),
+            parameters=tuple(replace(p, name=names.get(p.name, p.name)) for p in self.parameters),
+            source=self.source and _respelled(self.source, names),
+            _body=None,
+        )
 
     @property
     def header(self) -> str:
@@ -92,10 +113,14 @@ class Module:
     sections: dict[str, str] = field(default_factory=dict)  # of debug info, as text
 
     @property
+    def architecture(self) -> str:
+        return self.target.partition(",")[0].strip()
+
+    @property
     def kernels(self) -> list[Function]:
         return [each for each in self.functions.values() if each.is_kernel and each.is_defined]
 
-    def _mentioned_by(self, name: str) -> list[str]:
+    def mentioned_by(self, name: str) -> list[str]:
         if name in self.aliases:
             return [self.aliases[name]]
         if name in self.functions:
@@ -108,7 +133,7 @@ class Module:
         reached, seen = [name], {name}
         for each in reached:
             yield each
-            for other in () if each in outside else self._mentioned_by(each):
+            for other in () if each in outside else self.mentioned_by(each):
                 if other not in seen and (other in self.functions or other in self.variables):
                     seen.add(other)
                     reached.append(other)
@@ -125,12 +150,32 @@ class Module:
                 part.variables[each] = replace(variable, initializer="") if is_outside else variable
             if each in self.aliases:
                 part.aliases[each] = self.aliases[each]
-        for function in list(part.functions.values()) if self.files else ():
-            if function.source:  # The names of inlined functions are in a section that is dropped.
-                source = _INLINED_AT.sub("", function.source)
-                part.functions[function.name] = replace(function, source=source)
         part.files = self.files
-        return part
+        return part.with_plain_locations()
+
+    def with_plain_locations(self) -> "Module":
+        """Without the names of inlined functions, which are in a section that an excerpt drops."""
+        functions = dict(self.functions)
+        for name, function in functions.items() if self.files else ():
+            source, count = _INLINED_AT.subn("", function.source or "")
+            functions[name] = replace(function, source=source) if count else function
+        return replace(self, functions=functions)
+
+    def renamed(self, names: Mapping[str, str]) -> "Module":
+        """With other names for some of its functions and variables."""
+        functions = (each.renamed(names) for each in self.functions.values())
+        variables = (
+            replace(
+                each, name=names.get(name, name), initializer=_respelled(each.initializer, names)
+            )
+            for name, each in self.variables.items()
+        )
+        return replace(
+            self,
+            functions={each.name: each for each in functions},
+            variables={each.name: each for each in variables},
+            aliases={names.get(a, a): names.get(b, b) for a, b in self.aliases.items()},
+        )
 
     def __str__(self) -> str:
         lines = [".version {}.{}".format(*self.version), f".target {self.target}"]
@@ -156,4 +201,4 @@ class Module:
                 yield self.variables[name]
             elif name in self.variables and name not in seen:
                 seen.add(name)
-                pending += [(name, True), *((n, False) for n in self._mentioned_by(name))]
+                pending += [(name, True), *((n, False) for n in self.mentioned_by(name))]

@@ -7,10 +7,12 @@
 A build does this for every kernel, so it only copies bytes. The worker reads them.
 """
 
+import copy
 import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from ..core.elf import Elf, Symbol, symbols_in
 from ..core.native import MachineCode, Reference
@@ -22,6 +24,12 @@ _ASSEMBLERS_OWN = ("$__internal_", "$__cuda_")  # such as the slow path of a div
 _FUNCTION = 2  # a type of symbol
 
 
+class _Function(NamedTuple):
+    code: bytes = b""
+    helpers: Sequence[Symbol] = ()
+    literals: bytes = b""
+
+
 class Cubin:
     """It raises ValueError if the file is damaged."""
 
@@ -29,23 +37,47 @@ class Cubin:
         elf = Elf(data)
         sections = elf.sections()
         self.architecture: int = elf.flags >> 8 * (elf.abi_version >= _NEWER_FLAGS) & 0xFF
-        self._sections = {each.name: (number, each.body) for number, each in enumerate(sections)}
-        self._helpers: dict[int, list[Symbol]] = defaultdict(list)
+        bodies = {each.name: each.body for each in sections}
+        helpers: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in symbols_in(sections)[0]:
             if symbol.type == _FUNCTION and symbol.name.startswith(_ASSEMBLERS_OWN):
-                self._helpers[symbol.section].append(symbol)
+                helpers[symbol.section].append(symbol)
+        self._functions = {
+            name: _Function(each.body, helpers[number], bodies.get(f".nv.constant2.{name}", b""))
+            for number, each in enumerate(sections)
+            if (name := each.name.removeprefix(".text.")) != each.name
+        }
+
+    @staticmethod
+    def joined(
+        files: Sequence[Sequence["Cubin"]], origins: Mapping[str, tuple[int, str]]
+    ) -> list["Cubin"]:
+        """One for each architecture that all the files have. `origins` are from `linking.join`."""
+        by_architecture = [{each.architecture: each for each in cubins} for cubins in files]
+        found = []
+        for first in files[0]:
+            if all(first.architecture in each for each in by_architecture):
+                own = [each[first.architecture]._functions for each in by_architecture]
+                found.append(whole := copy.copy(first))
+                whole._functions = {
+                    name: own[number][old]
+                    for name, (number, old) in origins.items()
+                    if old in own[number]
+                }
+        return found
 
     def machine_code(self, module: Module) -> MachineCode | None:
         """Of the module's one kernel. What it calls lies within it, except in relocatable code."""
         kernel = module.kernels[0].name
-        if f".text.{kernel}" not in self._sections:
+        if kernel not in self._functions:
             return None
         code, helpers = b"", list[tuple[int, int]]()
-        for name in [kernel, *sorted(module.functions.keys() - {kernel})]:
-            number, body = self._sections.get(f".text.{name}", (-1, b""))
-            helpers += [(len(code) + each.start, each.size) for each in self._helpers[number]]
-            code += body
-        _, literals = self._sections.get(f".nv.constant2.{kernel}", (-1, b""))
+        # This order does not depend on names, which an embedded excerpt spells in its own way.
+        for name in module.reached_from(kernel):
+            function = self._functions.get(name, _Function())
+            helpers += [(len(code) + each.start, each.size) for each in function.helpers]
+            code += function.code
+        literals = self._functions[kernel].literals
         return MachineCode(self.architecture, zlib.compress(code, 1), literals, (*sorted(helpers),))
 
 

@@ -30,7 +30,7 @@ def test_host_functions_of_a_cuda_file_specialize_under_clang(clangxx, cuda_home
     assert (outcome.stdout, outcome.stats["kernels"]["scale"]["compiles"]) == ("42", 1)
 
 
-def test_nvcc_compiles_and_links_in_one_line_and_says_what_stays_generic(clang, nvcc, tmp_path):
+def test_nvcc_compiles_and_links_in_one_line_and_says_what_stays_generic(nvcc, tmp_path):
     (tmp_path / "flags").write_text('-arch=sm_90 -Xcompiler -Werror main.cpp "my kernels.cu"')
     result = proteus_cc(nvcc, "--options-file", "flags", "-MMD", "-o", "app")
     assert result.stderr.startswith("my kernels.cu:3: warning: this host function stays generic")
@@ -47,7 +47,7 @@ def test_nvcc_builds_the_standard_input_as_generic_code(nvcc):
 
 
 @pytest.fixture
-def caller_and_callee(clang, nvcc, tmp_path):
+def caller_and_callee(nvcc, tmp_path):
     (tmp_path / "callee.cu").write_text("__device__ float far(float x) { return 3 * x; }")
     (tmp_path / "caller.cu").write_text("""
         __device__ float far(float);
@@ -57,17 +57,17 @@ def caller_and_callee(clang, nvcc, tmp_path):
     return [nvcc, "-arch=sm_90", "-rdc=true"]
 
 
-def test_files_whose_ir_cannot_be_joined_still_link(caller_and_callee):
-    proteus_cc(*caller_and_callee, "-ftz=true", "-c", "callee.cu")
+def test_a_callee_that_ptxas_treats_otherwise_keeps_its_caller_generic(caller_and_callee):
+    proteus_cc(*caller_and_callee, "-Xptxas=-dlcm=cg", "-c", "callee.cu")
     (warning,) = proteus_cc(*caller_and_callee, "caller.cu", "callee.o").stderr.splitlines()
-    assert warning.startswith("proteus-cc: warning: kernels that call other files stay generic")
-    assert "the same math flags" in warning
+    assert warning.startswith("caller.cu:3: warning: k stays generic: it calls a file that has")
+    assert "k, because it calls a file" in run("proteus-py", "inspect", "a.out").stdout
 
 
-def test_a_fault_in_extracting_kernels_costs_a_warning_and_not_the_build(caller_and_callee):
-    broken = "import aot_plugin.extraction.functions as f; f.extract = lambda *_, **_options: [][0]"
+def test_a_fault_in_reading_kernels_costs_a_warning_and_not_the_build(caller_and_callee):
+    broken = "import proteus_py.ptx as p; p.parse_module = lambda _: [][0]"
     line = [sys.executable, "-c", f"{broken}; import aot_plugin.__main__", *caller_and_callee]
     proteus_cc(*caller_and_callee, "-c", "caller.cu", "callee.cu")
     for inputs in (["caller.o", "callee.o"], ["-c", "caller.cu"]):
         (warning,) = run(*line, *inputs).stderr.splitlines()
-        assert "stay generic: proteus-cc cannot read its IR (IndexError" in warning
+        assert "generic: proteus-cc cannot read its code (IndexError" in warning

@@ -296,15 +296,6 @@ def test_a_missing_compiler_is_one_error():
     assert result.stderr.startswith("proteus-cc: error: the compiler clang-0 is not on the PATH")
 
 
-def test_nvcc_needs_clang_only_for_annotated_files(nvcc, tmp_path):
-    (tmp_path / "k.cu").write_text('\n__global__ __attribute__((annotate("jit"))) void k() {}\n')
-    proteus_cc(nvcc, "-c", "plain.c", PROTEUS_CLANG="nowhere")
-    result = proteus_cc(nvcc, "-c", "k.cu", check=False, PROTEUS_CLANG="nowhere")
-    assert result.returncode == 1
-    assert result.stderr == "k.cu:2: error: PROTEUS_CLANG names nowhere, which is no program\n"
-    assert not (tmp_path / "k.o").exists()
-
-
 @pytest.mark.parametrize(
     ("text", "reason"),
     [

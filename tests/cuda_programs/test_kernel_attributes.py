@@ -10,14 +10,18 @@ from native_jobs import Worker
 from toolchains import PROTEUS_CC, run, run_program
 
 import proteus_py as pj
-from aot_plugin.cuda.attributes import directives_in_ptx
 from proteus_py.cli.contents import read_file
 from proteus_py.core.directives import read_directives, sizes_in, true_sizes, unknown_directive
 from proteus_py.core.job import Fact, Job, Shape
 from proteus_py.inspection.disassembly import find_nvdisasm
+from proteus_py.ptx import parse_module
 
 SOURCE = SOURCES / "attributes.cu"
 NAMES = ["shaped", "shaped_alone", "paired", "any_cluster", "frugal", "bounded", "spilling"]
+
+
+def directives_in_ptx(text):
+    return {kernel.name: kernel.directives for kernel in parse_module(text).kernels}
 
 
 def directives(text):

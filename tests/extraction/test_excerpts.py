@@ -162,14 +162,6 @@ def test_a_kernel_that_is_tied_to_its_module_stays_generic(kernels):
         assert reason in kernels[name].warnings[0]
 
 
-def test_relocatable_device_code_supplies_the_functions_of_other_files(device_ir):
-    other = """__device__ int in_another_file(int x) { return x + 4242; }
-    JIT() __global__ void foreign() {}"""
-    found = by_name(extract(device_ir, [ir_of(other, "-fgpu-rdc", language="cuda")]))
-    assert "4242" in text_of(found["calls_out"])
-    assert "foreign" not in found
-
-
 def test_any_kernel_that_receives_a_registered_lambda_is_specialized(kernels):
     received = {name: fold_names(item) for name, item in kernels.items() if "lambda" in name}
     assert received == {
@@ -181,7 +173,6 @@ def test_any_kernel_that_receives_a_registered_lambda_is_specialized(kernels):
     (fold,) = item.code.folds
     assert (fold.argument, fold.offset, fold.indirect) == (1, 8, False)
     assert item.code.argument_sizes == (8, 32)
-    assert len(item.closures) == 1
 
 
 def test_a_parallel_region_is_copied_and_its_place_in_the_source_is_not():

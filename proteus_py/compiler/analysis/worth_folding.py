@@ -1,23 +1,14 @@
-"""Which arguments of a function are worth folding, when nobody has named them.
-
-A constant gains something where it decides a branch or a count, divides, shifts, scales an index,
-or feeds a costly function. One that is only added, multiplied as a float or stored costs a GPU the
-same as a parameter does.
-"""
+"""Which arguments of a function in IR are worth folding, by the rule of core/fold_rule.py."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from ...core import abi
+from ...core.fold_rule import GAINING, with_sources
 from ...core.job import KernelCode
 from ...ir import Call, Function, Instruction, Parameter, Value, parse_module
 from .addresses import Addresses
 
-_GAINING = {
-    **dict.fromkeys(("br", "switch", "select"), slice(0, 1)),
-    **dict.fromkeys(("sdiv", "udiv", "srem", "urem", "fdiv", "frem", "ashr", "lshr"), slice(1, 2)),
-    **dict.fromkeys(("mul", "shl"), slice(0, 2)),
-}
 _COSTLY_CALLS = ("proteus.math.", "linked.")
 _OPERATIONS = ("llvm.", "proteus.")  # these are inlined, so their results follow their arguments
 _READING = ("load", "atomicrmw", "cmpxchg")  # what lies at a constant address is not a constant
@@ -27,7 +18,7 @@ def _gaining_operands(each: Instruction) -> Sequence[Value]:
     if isinstance(each, Call):
         name = each.callee.name if isinstance(each.callee, Function) else ""
         return each.arguments if name.startswith(_COSTLY_CALLS) or "pow" in name else ()
-    return each.operands[_GAINING.get(each.opcode, slice(0))]
+    return each.operands[GAINING.get(each.opcode, slice(0))]
 
 
 def _values_that_gain(entry: Function) -> set[Value]:
@@ -47,12 +38,7 @@ def _values_that_gain(entry: Function) -> set[Value]:
                     made_of[parameter].append(argument)
             elif callee.name.startswith(_OPERATIONS):
                 made_of[each] += each.arguments
-    reached = set[Value]()
-    while pending:
-        if (value := pending.pop()) not in reached:
-            reached.add(value)
-            pending += made_of.get(value, ())
-    return reached
+    return with_sources(pending, lambda value: made_of.get(value, ()))
 
 
 def worth_folding(function: Function) -> set[tuple[int, int]]:

@@ -1,9 +1,9 @@
-// Closures reach kernels by every route. `Route<true>` has one that nvcc lays out as clang does.
+// Closures reach kernels by every route. `Route<false>` has one to which nvcc adds a pointer.
 #include <cstdio>
 
 #define JIT __attribute__((annotate("jit")))
 
-template <bool IsAlike, class F> struct Route {
+template <bool IsPlain, class F> struct Route {
     F body;
     int count;
     __device__ void run() const {
@@ -19,8 +19,8 @@ template <class R> struct Routes { R each[2]; };
 template <class R> __global__ JIT void array(Routes<R> routes) { routes.each[1].run(); }
 template <class R> __global__ JIT void size(int *out) { out[threadIdx.x] += sizeof(R); }
 
-template <bool IsAlike, class F> void by_all_routes(F body, int *out) {
-    using R = Route<IsAlike, F>;
+template <bool IsPlain, class F> void by_all_routes(F body, int *out) {
+    using R = Route<IsPlain, F>;
     R route{body, 5}, *copy;
     cudaMalloc(&copy, sizeof route);
     cudaMemcpy(copy, &route, sizeof route, cudaMemcpyHostToDevice);
