@@ -46,10 +46,8 @@ def device_part(
     code: DeviceCode, module: ptx.Module, waiting: dict[str, Described], owner: str
 ) -> list[DevicePart]:
     """None if no link can need it. `owner` names the object."""
-    symbols = [
-        *(f for f in module.functions.values() if not f.is_kernel),
-        *module.variables.values(),
-    ]
+    functions = (each for each in module.functions.values() if not each.is_kernel)
+    symbols: list[ptx.Function | ptx.Variable] = [*functions, *module.variables.values()]
     defines = tuple(each.name for each in symbols if each.linkage not in ("", "extern"))
     if not (defines or waiting):
         return []

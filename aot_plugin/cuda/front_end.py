@@ -12,7 +12,8 @@ from .tools import NoDeviceCode, output_of
 _LOWERED = "--gen_device_file_name"
 _OUTPUTS = ("--gen_c_file_name", "--stub_file_name", _LOWERED, "-o", "-olto", "--device-time-trace")
 # The first writes the real build's file. Warnings are switched off, which cicc may be told once.
-_DROPPED = ("--gen_module_id_file", "--promote_warnings", "-Werror", "-w")
+# Without the last, the output is PTX.
+_DROPPED = ("--gen_module_id_file", "--promote_warnings", "-Werror", "-w", "-lto")
 
 
 def preprocessed_path(cicc: Sequence[str]) -> str:

@@ -93,6 +93,7 @@ class Program:
             parameters=kernel.parameters,
             folds=kernel.folds + guesses,
             is_guessed=is_guessed,
+            shared_sizes=kernel.shared_sizes,
             max_registers=assembler.max_registers,
             cache_options=assembler.cache_options,
             reference=reference_for(cut.module, cubins, assembler.fusing),

@@ -15,7 +15,7 @@ from proteus_py import ptx
 
 from ..sources.unit import Unit
 from .device_code import Address, Assembler, DeviceCode
-from .front_end import preprocessed_path, run_again
+from .front_end import preprocessed_path, ptx_again
 from .tools import NoDeviceCode, output_of
 
 _KEEPS = ("-keep", "--keep", "-save-temps", "--save-temps")
@@ -114,8 +114,7 @@ class Plan:
 
 def _ptx_again(cicc: Step, source: bytes | None, scratch: Path) -> str:
     text = os.fsdecode(source or _read(preprocessed_path(cicc)))
-    folder = run_again([word for word in cicc if word != "-lto"], text, (), scratch)
-    return (folder / "o").read_text("latin-1")
+    return ptx_again(cicc, text, scratch)
 
 
 def open_code(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .module import Function, Module
 from .operands import Address, Displaced, Group, Number, Operand, names_in
+from .semantics import has_results
 from .statements import Instruction, Variable, bits_of
 
 # The operands that the result may be an address of, if one of them is an address.
@@ -17,7 +18,6 @@ _CARRIED = {
     **dict.fromkeys(("add", "selp", "min", "max"), slice(1, 3)),
     "mad": slice(3, 4),
 }
-_WITHOUT_RESULT = ("bra", "brx", "call", "bar", "barrier", "nanosleep")
 _MOST_ELEMENTS = 16
 
 
@@ -112,8 +112,7 @@ class Flow:
         for each in function.instructions():
             names = [known.get(operand) or named(operand) for operand in each.operands]
             self.steps.append(step := Step(each, names, each.guard and prefix + each.guard))
-            has_result = bool(names) and not isinstance(each.operands[0], Address)
-            has_result = has_result and each.opcode not in _WITHOUT_RESULT
+            has_result = has_results(each) and each.opcode != "call"
             used = [name for operand in names[has_result:] for name in operand]
             for name in used:
                 self.users[name].append(step)

@@ -114,11 +114,11 @@ class Cutter:
             raise Refusal(f"its table {kernel_name(name)} holds the address of a variable")
         if is_compilers_own(name):
             return False
-        if variable.space == "global" and self._may_be_written(name):
-            raise Refusal(unaddressed(name))
         is_shared_with_others = variable.linkage and variable.space == "global"
         if variable.linkage == "extern" or (is_shared_with_others and not self._is_whole):
             raise Incomplete(unaddressed(name))
+        if variable.space == "global" and self._may_be_written(name):
+            raise Refusal(unaddressed(name))
         return False
 
     def cut(self, symbol: str) -> Cut:

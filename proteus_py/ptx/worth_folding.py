@@ -7,7 +7,7 @@ from ..core.fold_rule import GAINING, MOST_GUESSES, with_sources
 from ..core.native import CType
 from .flow import Access, Flow, Step, elements_of
 from .module import Function, Module
-from .operands import Address
+from .operands import Address, Number
 from .statements import bits_of
 
 _FLOATS = ("f32", "f64")
@@ -37,6 +37,13 @@ def _gaining(step: Step) -> list[list[str]]:
     if opcode == "brx":
         return step.names[GAINING["switch"]]
     return step.names[1:] if opcode in _COSTLY else []
+
+
+def _is_element_size(step: Step) -> bool:
+    """PTX multiplies every index by a constant, which IR leaves implied in an address."""
+    each = step.instruction
+    is_product = each.opcode in (*_PRODUCTS, "shl")
+    return is_product and any(isinstance(operand, Number) for operand in each.operands[2:3])
 
 
 class _Addresses:
@@ -119,7 +126,8 @@ def worth_folding(module: Module, kernel: Function) -> list[Guess]:
     reached = (module.functions.get(name) for name in module.reached_from(kernel.name))
     flow = Flow(module, (each for each in reached if each and each.is_defined))
     addresses = _Addresses(flow, module).all
-    roots = [name for step in flow.steps for names in _gaining(step) for name in names]
+    steps = (step for step in flow.steps if not _is_element_size(step))
+    roots = [name for step in steps for names in _gaining(step) for name in names]
     gaining = with_sources(
         [*roots, *(step.guard for step in flow.steps if step.guard)],
         lambda name: flow.made_of.get(name, ()),

@@ -136,7 +136,11 @@ def test_annotated_c(clang, tmp_path):
 
 def cuda_program(folder, compiler, architecture="90"):
     builder = Builder(folder, architecture)
-    return builder.from_text("edges", program_source(True), getattr(builder, compiler), "-w").path
+    text = program_source(True)
+    if compiler == "clang":  # its own kernel shifts by the low half of a guarded 64-bit count
+        text = text.replace("a << b :", "a << (b & W - 1) :")
+        text = text.replace("a >> b :", "a >> (b & W - 1) :")
+    return builder.from_text("edges", text, getattr(builder, compiler), "-w").path
 
 
 @pytest.mark.gpu

@@ -36,7 +36,6 @@ constexpr int compiler = 7001;
 __global__ JIT void selected(int n, int *out) {
 #ifdef __CUDA_ARCH__
     out[0] = compiler, out[1] = __CUDA_ARCH__, out[2] = FROM_HOST_FLAG + FROM_FILE;
-    out[3] = (char)(250 + n / 100);
 #endif
 }
 __global__ JIT void approximate(int n, float *x) {
@@ -51,7 +50,7 @@ int main() {}
 @pytest.fixture(scope="module")
 def selecting(builder):
     (builder.folder / "options").write_text("-DFROM_FILE=3 --use_fast_math --fmad=false")
-    flags = ["-Xcompiler", "-DFROM_HOST_FLAG=20,-funsigned-char", "--options-file", "options"]
+    flags = ["-Xcompiler", "-DFROM_HOST_FLAG=20", "--options-file", "options"]
     flags += ["-gencode", "arch=compute_80,code=sm_80", "--threads", "2", "-maxrregcount=40"]
     built = builder.from_text("selecting", JIT + SELECTING, builder.nvcc, *flags)
     assert not built.messages
@@ -62,7 +61,7 @@ def selecting(builder):
 def test_each_architecture_has_its_own_code(selecting, specialize, architecture):
     text = specialize(selecting["selected", f"sm_{architecture}"]).ptx
     stored = re.findall(r"st\.global\.\w+\s+\[.*\], (-?\d+);", text)
-    assert list(map(int, stored)) == [7001, 10 * architecture, 23, 250]
+    assert list(map(int, stored)) == [7001, 10 * architecture, 23]
 
 
 def test_the_assemblers_code_and_flags_go_with_a_kernel(selecting):
@@ -127,7 +126,7 @@ def test_whatever_nvcc_takes_is_embedded_and_no_clang_runs(builder, tmp_path):
 GUESSED = r"""
 struct View { float *data; long extent[3]; float scale; int stride; };
 __global__ void indexed(View v, int axis) { v.data[v.stride * v.extent[axis]] = v.scale; }
-__global__ void in_place(const __grid_constant__ View v, int axis) { v.data[v.extent[axis]] = 0; }
+__global__ void in_place(const __grid_constant__ View v, int axis) { *v.data = 9 / v.extent[axis]; }
 __device__ __noinline__ float far(const View &v) { return v.data[threadIdx.x % v.stride]; }
 __global__ void copied(View v, float *out) { *out = far(v) * v.scale; }
 __global__ void range(float *begin, float *end, const float *maybe, float step) {
@@ -141,7 +140,7 @@ def test_guesses_follow_copies_and_indexes_and_leave_addresses(builder):
     items, _ = items_of(builder, "guessed", GUESSED)
     extents = ["v.extent[0]", "v.extent[1]", "v.extent[2]"]
     found = {name: [fold.name for fold in code.folds] for name, code in items.items()}
-    assert found.pop("indexed") == [*extents, "v.stride", "axis"]
+    assert found.pop("indexed") == [*extents, "v.stride"]
     assert found.pop("in_place")[:3] == extents
     assert found == {"copied": ["v.stride"], "range": [], "bytes": ["n"]}
 

@@ -71,7 +71,8 @@ def test_overloads_instances_and_lambdas_go_with_their_own_stubs(builder, specia
 @BOTH
 def test_variables_are_the_programs_own_in_the_order_of_the_code(builder, compiler):
     (kernel,) = named(embedded_kernels(builder.program(f"features-{compiler}").path), "accumulate")
-    names = ("total", "coefficients", "offset")
+    # nvcc lets host code ask for the address of a constant table too.
+    names = ("total", "coefficients", "offset", *["primes"] * (compiler == "nvcc"))
     assert len(kernel.imports) == len(names)
     for registered, imported in zip(kernel.imports, kernel.code.imports, strict=True):
         assert any(name in registered.name and name in imported for name in names)

@@ -122,8 +122,8 @@ template <typename T> PROTEUS_ANYWHERE_ inline bool is_constant(T value) noexcep
     static_assert(sizeof(T) <= 8, "is_constant takes a number or a pointer");
     unsigned words[2] = {0, 0}, answer;
     __builtin_memcpy(words, &value, sizeof value);
-    /* The result is 0 for any input. The specializer knows the instruction by its constants. */
-    asm("lop3.b32 %0, %1, 0x70726f74, 0x65757321, 0;" : "=r"(answer) : "r"(words[0] ^ words[1]));
+    /* A field of no bits is 0. The specializer knows the instruction by its constants. */
+    asm("bfe.u32 %0, %1, 211, 0;" : "=r"(answer) : "r"(words[0] ^ words[1]));
 #ifndef __NVCC__
     if (__builtin_constant_p(value)) return true; /* A bundle is specialized from clang's IR. */
 #endif

@@ -15,6 +15,7 @@ from .signatures import is_aggregate, parameter_type, parameter_types, result_ty
 from .spaces import GENERIC, Spaces
 from .writer import Unsupported, Value, Writer, bits_in
 
+_ROLLED = '"nounroll"'
 # The second is what the first waits for, which writes its registers while other code runs.
 _AWAITED = {("wgmma", "wait_group"): "mma_async", ("tcgen05", "wait::ld"): "ld"}
 
@@ -37,7 +38,7 @@ def _rolled_labels(body: Sequence[Statement]) -> set[str]:
     for each in body:
         if isinstance(each, Label):
             label = each.name
-        elif isinstance(each, Directive) and (each.name, each.text) == ("pragma", '"nounroll"'):
+        elif isinstance(each, Directive) and (each.name, each.text) == ("pragma", _ROLLED):
             found.add(label)
     return found
 
@@ -238,6 +239,8 @@ class FunctionLifter:
                 out.end_block(f'br label %"l{each.name}"', f"l{each.name}")
             elif isinstance(each, Location):
                 out.place = self._hints.place(scope, each)
+            elif isinstance(each, Directive) and each.name == "pragma" and each.text != _ROLLED:
+                call_assembly(out, str(each), Effect.ORDERED, [], [])
         self._return()
         out.do("unreachable")
         start = "ptx_kernel " * function.is_kernel + result_type(function.name, function.results)

@@ -15,8 +15,8 @@ from .writer import Unsupported, Value, Writer, bits_in, integer, type_for
 
 _MODELLED_TYPE = re.compile(r"pred|[bsu](?:8|16|32|64)|f32|f64")
 _VECTORS = {"v2": 2, "v4": 4}
-# JitInterface.h writes `is_constant` as a lop3 with these operands, whose result is otherwise 0.
-_IS_CONSTANT = (Number(0x70726F74), Number(0x65757321), Number(0))
+# JitInterface.h writes `is_constant` as a bfe with these operands, whose result is otherwise 0.
+_IS_CONSTANT = (Number(211), Number(0))
 _BARRIERS = {"bar.sync", "bar.cta.sync", "barrier.sync.aligned", "barrier.cta.sync.aligned"}
 
 
@@ -87,7 +87,7 @@ class Lifter:
             return self._result(each, floats.operation(operation))
         if self._pointer_type(each.operands[0]):
             return self._result(each, self._step(each, operation))
-        if each.opcode == "lop3" and each.operands[2:] == _IS_CONSTANT:
+        if each.opcode == "bfe" and each.operands[2:] == _IS_CONSTANT:
             answer = out.intrinsic("is.constant", "i1", operation[0])
             return self._result(each, out.convert(answer, "i32"))
         if each.opcode == "prmt" and out.is_register(each.operands[0]):
