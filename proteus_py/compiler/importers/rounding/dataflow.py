@@ -5,6 +5,7 @@ fall back on coarser ones.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -85,7 +86,7 @@ def _split(each: Operation) -> tuple[list[tuple[str, int]], list[str]]:
 
 
 class _Reader:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, lines: Mapping[int, int]) -> None:
         self._program, self.flow = program, Dataflow()
         self._registers = Registers(program.literals)
         self._clobbered: dict[int, frozenset[tuple[str, int]]] = {}
@@ -95,12 +96,12 @@ class _Reader:
             after[block] = self._registers = Registers(program.literals, known)
             for at in block:
                 if not (each := program.operations[at]).is_in_helper:
-                    self._registers.guard = each.guard
+                    self._registers.guard, self._line = each.guard, lines.get(at, 0)
                     self._run(each, at)
 
     def _clobbered_by(self, call: int) -> frozenset[tuple[str, int]]:
         operations, start = self._program.operations, self._program.targets.get(call)
-        if start is None or "ABS" in operations[call].modifiers:
+        if start is None:
             return _RESULTS_OF_CALL
         if start not in self._clobbered:
             ends = (at for at in range(start, len(operations)) if operations[at].name == "RET")
@@ -124,7 +125,7 @@ class _Reader:
                 registers.set(name, values)
         else:
             if each.name == "MUFU":
-                self.flow.approximations[each.modifiers[0], each.line] += 1
+                self.flow.approximations[each.modifiers[0], self._line] += 1
             results = [self._other(each, inputs, word) for word in range(len(written))]
             for name, values in zip(written, results, strict=True):
                 registers.set(name, values)
@@ -199,7 +200,7 @@ class _Reader:
             terms = [[(label, is_negated(term)) for label in labels_of(term)] for term in (a, b)]
             order = [FUSED + (x > y) - (x < y) for x, y in zip(*terms, strict=True)]
             decisions = (FUSED, *order[: LEVELS - 3], *order[-2:])
-        self.flow.steps.append(Step(labels_of(result), decisions, each.line))
+        self.flow.steps.append(Step(labels_of(result), decisions, self._line))
         return result
 
     def _product(self, each: Operation, kind: "_Kind", a: Values, b: Values) -> Values:
@@ -211,7 +212,7 @@ class _Reader:
         result = _multiplied(kind, a, b)
         if kind[0] == "f32" and {constant_in(a), constant_in(b)} & set(_SCALE_BITS.values()):
             decisions = (SEPARATE if scale is None else FUSED,) * LEVELS
-            self.flow.steps.append(Step(labels_of(result), decisions, each.line))
+            self.flow.steps.append(Step(labels_of(result), decisions, self._line))
         return result
 
 
@@ -258,5 +259,5 @@ def _integer(name: str, modifiers: tuple[str, ...], inputs: list[Values]) -> int
     return None
 
 
-def dataflow_of(program: Program) -> Dataflow:
-    return _Reader(program).flow
+def dataflow_of(program: Program, lines: Mapping[int, int]) -> Dataflow:
+    return _Reader(program, lines).flow

@@ -1,5 +1,6 @@
 """NVIDIA's machine code, as nvdisasm prints it."""
 
+import itertools
 import re
 import zlib
 from collections import defaultdict
@@ -11,17 +12,10 @@ from ....core.errors import CompileError
 from ....core.native import MachineCode
 from ...disassemblers import NEEDS_NVDISASM, find_nvdisasm, run_disassembler
 
-_ROW = re.compile(
-    r"""^(?:\s++/\*(?P<address>[\da-f]++)\*/\s++(?:@(?P<guard>\S++)\s++)?
-           (?P<mnemonic>[A-Z][\w.]*+)(?P<operands>[^;(\n]*+)(?:\((?P<symbol>[^)\n]*+)\))?
-       | \s++//\#\#\sFile\s.*,\sline\s(?P<line>\d++)
-       | \s++\.section\s++(?P<section>[^,]++)
-       | (?P<label>\S+):$)""",
-    re.VERBOSE | re.MULTILINE,
-)
+_ROW = re.compile(r"^\s++/\*[\da-f]++\*/\s++(?:@(\S++)\s++)?([A-Z][\w.]*+)([^;\n]*+)", re.MULTILINE)
 _ENDS = ("EXIT", "RET", "BRX", "BRXU", "JMX", "KILL")
 _BRANCHES = ("BRA", "JMP")
-_INSTRUCTION_BYTES = 16
+INSTRUCTION_BYTES = 16
 
 
 class Operation(NamedTuple):
@@ -29,7 +23,6 @@ class Operation(NamedTuple):
     modifiers: tuple[str, ...]
     operands: list[str]
     guard: str  # such as "!P0"
-    line: int
     is_in_helper: bool  # in one of the assembler's own subroutines
 
 
@@ -81,43 +74,30 @@ def _in_order(following: dict[int, list[int]]) -> list[int]:
     return order
 
 
-def _parse(text: str, code: MachineCode) -> Program:
-    """The code begins with the kernel, as in `code`. Without a cubin, branches name addresses."""
-    operations, labels, wanted = list[Operation](), dict[str, int](), dict[int, str]()
-    line = 0
-    for row in _ROW.finditer(text):
-        if row["mnemonic"]:
-            name, *modifiers = row["mnemonic"].split(".")
-            operands = row["operands"].replace(".reuse", "").replace(",", " ").split()
-            if name in (*_BRANCHES, "CALL") and operands:
-                wanted[len(operations)] = row["symbol"] or operands[-1]
-            address = int(row["address"], 16)
-            labels.setdefault(hex(address), len(operations))
-            is_in_helper = any(0 <= address - start < size for start, size in code.helpers)
-            details = operands, row["guard"] or "", line, is_in_helper
-            operations.append(Operation(name, tuple(modifiers), *details))
-        elif row["label"]:
-            labels[row["label"]] = len(operations)
-        else:
-            line = int(row["line"] or 0)
-    if len(operations) * _INSTRUCTION_BYTES < len(zlib.decompress(code.code)):
-        raise CompileError("nvdisasm left out some of its machine code")
-    known = {at: labels.get(name, len(operations)) for at, name in wanted.items()}
-    targets = {at: target for at, target in known.items() if target < len(operations)}
+def _program(rows: Sequence[tuple[str, str, str]], first: int, code: MachineCode) -> Program:
+    """`first` is the place of its first row in all that nvdisasm read."""
+    operations, targets = list[Operation](), dict[int, int]()
+    for at, (guard, mnemonic, text) in enumerate(rows):
+        name, *modifiers = mnemonic.split(".")
+        operands = text.replace(".reuse", "").replace(",", " ").split()
+        if name in (*_BRANCHES, "CALL") and "ABS" not in modifiers and "0x" in operands[-1][:2]:
+            target = int(operands[-1], 16) // INSTRUCTION_BYTES - first
+            targets |= {at: target} if 0 <= target < len(rows) else {}
+        address = at * INSTRUCTION_BYTES
+        is_in_helper = any(0 <= address - start < size for start, size in code.helpers)
+        operations.append(Operation(name, tuple(modifiers), operands, guard, is_in_helper))
     return Program(operations, targets, code.literals)
 
 
-def _disassemble(options: Sequence[str], binary: bytes, target: str) -> str:
+def disassemble(codes: Sequence[MachineCode], target: str) -> list[Program]:
+    """One run of nvdisasm reads them all, since most of its time goes into starting."""
     if not (program := find_nvdisasm()):
         raise CompileError(f"checking its rounding needs nvdisasm; {NEEDS_NVDISASM}")
-    return run_disassembler([program, "--no-dataflow", *options], binary, target)
-
-
-def read_reference(code: MachineCode, target: str) -> Program:
-    options = ["--binary", "SM" + target.removeprefix("sm_")]
-    return _parse(_disassemble(options, zlib.decompress(code.code), target), code)
-
-
-def read_cubin(cubin: bytes, code: MachineCode, target: str) -> Program:
-    """`code` is the cubin's own. Its operations have their lines."""
-    return _parse(_disassemble(["--print-code", "--print-line-info"], cubin, target), code)
+    binaries = [zlib.decompress(each.code) for each in codes]
+    command = [program, "--no-dataflow", "--binary", "SM" + target.removeprefix("sm_")]
+    rows = _ROW.findall(run_disassembler(command, b"".join(binaries), target))
+    starts = [0, *itertools.accumulate(len(each) // INSTRUCTION_BYTES for each in binaries)]
+    if len(rows) != starts[-1]:
+        raise CompileError("nvdisasm left out some of its machine code")
+    spans = zip(codes, itertools.pairwise(starts), strict=True)
+    return [_program(rows[first:end], first, code) for code, (first, end) in spans]

@@ -1,7 +1,6 @@
 """Assembles the pinned kernel, and changes its choices until they are those of the user's code."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ....core.errors import CompileError
@@ -13,8 +12,9 @@ from ...backends.nvptx.jitlink import JitLink
 from .comparison import compare
 from .dataflow import Dataflow, dataflow_of
 from .freedom import Freedom, Site
+from .lines import lines_in
 from .pinning import NO_SITE, pinned
-from .sass import read_cubin, read_reference
+from .sass import disassemble
 
 _MOST_ROUNDS = 5
 _DRIVERS_OWN = ("vprintf", "malloc", "free", "__assertfail")
@@ -51,7 +51,7 @@ class _Validation:
             for at, site in freedom.sites.items()
         }
 
-    def assemble(self, linker: JitLink, options: list[str]) -> Dataflow:
+    def assemble(self, linker: JitLink, options: list[str]) -> tuple[MachineCode, bytes]:
         functions = dict(self._module.functions)
         for freedom, first in self._first_lines.items():
             function = pinned(freedom, first)
@@ -60,7 +60,7 @@ class _Validation:
         cubin = linker.link(str(alone), self._target, ["-lineinfo", *options]).cubin
         code = Cubin(cubin).machine_code(alone)
         assert code
-        return dataflow_of(read_cubin(cubin, code, self._target))
+        return code, cubin
 
     def repair_fusions(self, ours: Dataflow, theirs: Dataflow) -> tuple[bool, str]:
         """Whether a choice was changed, and what else differs."""
@@ -108,20 +108,23 @@ def match_reference(
 ) -> None:
     """It changes the choices in `freedoms`, or raises CompileError."""
     validation = _Validation(module, freedoms, target)
-    with ThreadPoolExecutor(1) as pool:
-        reading = pool.submit(read_reference, reference, target)
-        ours = validation.assemble(linker, options)
-        theirs = dataflow_of(reading.result())
-    for rounds_left in reversed(range(_MOST_ROUNDS)):
+    theirs = None
+    for _ in range(_MOST_ROUNDS):
+        code, cubin = validation.assemble(linker, options)
+        # Equal code does not tell whether an approximation was computed by the assembler or runs.
+        if code == reference and not any(any(each.evaluated.values()) for each in freedoms):
+            return
+        programs = disassemble([code] if theirs else [code, reference], target)
+        ours = dataflow_of(programs[0], lines_in(cubin))
+        theirs = theirs or dataflow_of(programs[1], {})
         is_changed, difference = validation.repair_approximations(ours, theirs)
         if not is_changed:
             is_changed, other = validation.repair_fusions(ours, theirs)
             difference = other or difference
         if not is_changed and not difference:
             return
-        if not is_changed or not rounds_left:
+        if not is_changed:
             break
-        ours = validation.assemble(linker, options)
     raise CompileError(
         f"{UNSURE}: the assembler that built it {difference or 'made other choices than ours'}"
     )
