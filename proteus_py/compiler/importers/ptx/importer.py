@@ -12,6 +12,7 @@ from ...code import Code, Context
 from ...kernel import Kernel
 from ...passes.poison_guards import DIVISIONS, guard_poison
 from ..native import NativeImporter
+from ..rounding import pin_rounding
 from .lifting import lift_module
 from .writer import Unsupported
 
@@ -45,6 +46,7 @@ class PtxImporter(NativeImporter):
         module = read_ptx(self.native)
         if not ((entry := module.functions.get(self.native.symbol)) and entry.is_defined):
             raise CompileError(f"the PTX of {self.name} does not define `{self.native.symbol}`")
+        module = pin_rounding(module, self.native, backend)
         self.native = native = replace(self.native, directives=entry.directives)
         code = lifted(module, {entry.name: ENTRY}, native.imports, self.name, context)
         return replace(self.kernel_of(code), line_info=bool(module.files))
