@@ -1,7 +1,7 @@
 """Builds the CUDA test programs, and lists the kernels that a program registers.
 
-For a GPU machine that has no clang, `python tests/cuda_builds.py FOLDER` builds them all elsewhere,
-and TEST_CUDA_PROGRAMS=FOLDER makes the tests use those.
+A GPU machine that has no clang skips clang's programs. `python tests/cuda_builds.py FOLDER` builds
+them all elsewhere, and TEST_CUDA_PROGRAMS=FOLDER makes the tests use those.
 """
 
 import os
@@ -24,6 +24,7 @@ PROGRAMS = (
     "linked-nvcc",
     "thrust-clang",
     "thrust-nvcc",
+    "unmarked-nvcc",
     "wrappers-nvcc",
 )
 OPEN_PROGRAMS = ("power-clang", "power-nvcc")  # they link at run time, and so have no plain build
@@ -35,6 +36,7 @@ _FILES = {
     "linked": ("linked.cu", "library.cu", "callee.cu"),
     "power": ("power.cu",),
     "thrust": ("thrust.cu",),
+    "unmarked": ("unmarked.cu",),
     "wrappers": ("wrappers.cu",),
 }
 _RECORDED = ("main", "proteus_register_kernels_v1", "__cudaRegisterFunction", "__cudaRegisterVar")
@@ -53,9 +55,8 @@ class Builder:
         self._nvcc = require("nvcc", "/usr/local/cuda/bin/nvcc", f"{sys.prefix}/cuda/bin/nvcc")
         steps = run(self._nvcc, "-dryrun", "-E", "-x", "cu", os.devnull).stderr
         self._home = os.path.realpath(steps.split("#$ TOP=")[1].splitlines()[0])
-        self._clang = require("clang++-22")
         (self.folder / "curand_mtgp32_kernel.h").touch()
-        run(self._clang, "-x", "c", "-c", FOLDER / "recorder.c", "-o", self.folder / "recorder.o")
+        run("cc", "-c", FOLDER / "recorder.c", "-o", self.folder / "recorder.o")
         self._recorder = ["recorder.o", "-Xlinker", ",".join(f"--wrap={n}" for n in _RECORDED)]
         self._built = {}
 
@@ -67,7 +68,7 @@ class Builder:
     def clang(self):
         paths = [f"--cuda-path={self._home}", "-I.", "-isystem", f"{self._home}/include/cccl"]
         target = f"--offload-arch=sm_{self.architecture}"
-        return [self._clang, "-O2", "-Wno-unknown-cuda-version", target, *paths]
+        return [require("clang++-22"), "-O2", "-Wno-unknown-cuda-version", target, *paths]
 
     def link_flags(self, compiler, recorded=True):
         if compiler[0] == self._nvcc:
@@ -90,7 +91,7 @@ class Builder:
         sources = [SOURCES / file for file in _FILES[program]]
         ending = ["-o", output, *self.link_flags(compiler, recorded)]
         if program != "linked":
-            return [[*compiler, *sources, *ending]]
+            return [[*compiler, *["--use_fast_math"] * (program == "unmarked"), *sources, *ending]]
         if toolchain == "clang":
             return [[*compiler, "-fgpu-rdc", "--offload-arch=sm_80", *sources, *ending]]
         # As a build system would: an object at a time, and then nvcc's device link.
@@ -103,7 +104,8 @@ class Builder:
 
     def program(self, name):
         if name not in self._built:
-            said = [self.run(*PROTEUS_CC, *step) for step in self._steps(name, name, True)]
+            wrapper = [*PROTEUS_CC, *["--auto"] * name.startswith("unmarked")]
+            said = [self.run(*wrapper, *step) for step in self._steps(name, name, True)]
             self._built[name] = Built(self.folder / name, "".join(said))
         return self._built[name]
 

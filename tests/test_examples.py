@@ -15,7 +15,7 @@ from proteus_py.cache.entries import RESULT
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if page.program(True) or page.steps(True)]
 FOR_A_GPU = [name for name in WITH_EXAMPLES if re.search(r"`\w+ gpu\n|gpu_avail", PAGES[name].text)]
-NEED_CLANG = ["amd", "cuda", "linking", "loading"]  # though no command names it
+NEED_CLANG = ["amd", "linking", "loading"]  # though no command names it
 
 
 @pytest.fixture

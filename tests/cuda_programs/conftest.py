@@ -29,11 +29,12 @@ def for_this_gpu(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def specialize():
-    """Compiles a kernel with null pointers, 5 for each `n`, and 1 in every other folded byte."""
+    """Compiles a kernel with null pointers, 5 for each count, and 1 in every other folded byte."""
 
     def value_of(fold):
-        if fold.type.kind == "pointer" or fold.name == "n":
-            return (5 * (fold.name == "n")).to_bytes(fold.type.size, "little")
+        is_count = fold.name.rpartition(".")[2] in ("n", "last", "radius")
+        if fold.type.kind == "pointer" or is_count:
+            return (5 * is_count).to_bytes(fold.type.size, "little")
         return b"\1" * fold.type.size * (5 if fold.count_argument >= 0 else fold.count)
 
     def compile_(code):

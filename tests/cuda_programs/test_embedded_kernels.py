@@ -17,6 +17,7 @@ FEATURES = {
     "apply": 2,
     "namesake": 2,
 }
+SETS_FOLDED = re.compile(r"st\.global\.[bsu]32\s+\[%rd\d+\+128\], 1;")  # of Results
 BOTH = pytest.mark.parametrize("compiler", ["clang", "nvcc"])
 
 
@@ -39,8 +40,23 @@ def test_each_annotated_kernel_is_embedded_and_specializes(builder, specialize, 
         assert short_name(kernel) in kernel.stub.name
         compiled = specialize(kernel.code)
         assert compiled.binary.startswith(b"\x7fELF")
-        # It sets Results.folded.
-        assert re.search(r"st\.global\.[bsu]32\s+\[%rd\d+\+128\], 1;", compiled.ptx), kernel.stub
+        assert SETS_FOLDED.search(compiled.ptx), kernel.stub
+
+
+def test_kernels_with_no_marks_fold_what_they_need(builder, specialize):
+    built = builder.program("unmarked-nvcc")
+    kernels = embedded_kernels(built.path)
+    assert built.messages == ""
+    assert sorted((short_name(k), *(fold.name for fold in k.code.folds)) for k in kernels) == [
+        ("broadcast", "m", "divisor"),
+        ("each", "body.in.extent[1]", "body.radius"),
+        *[("each", "body.smooth.in.extent[1]", "body.smooth.radius")] * 2,
+        ("from_constant",),
+        ("from_pointer",),
+        ("shift", "last"),
+    ]
+    for kernel in kernels:
+        assert SETS_FOLDED.search(specialize(kernel.code).ptx), kernel.stub
 
 
 @BOTH

@@ -44,7 +44,7 @@ def test_a_kernel_gets_guessed_folds_unless_it_has_an_annotation(tmp_path, flags
 
 
 @pytest.mark.gpu
-def test_an_unannotated_kernel_is_measured_on_a_gpu(nvcc, clangxx, tmp_path):
+def test_an_unannotated_kernel_is_measured_on_a_gpu(nvcc, tmp_path):
     program = tmp_path / "program"
     proteus_cc("--auto", nvcc, "-arch=native", SOURCES / "unannotated.cu", "-o", program)
     outcome = run_program(program, PROTEUS_JIT="tune")
