@@ -32,7 +32,7 @@ from .passes.poison_guards import drop_poison_guards
 from .passes.share_neighbours import share_neighbours
 from .passes.share_strides import share_strides
 from .passes.shared_arrays import size_shared_arrays
-from .passes.unroll_table_loops import is_table, unroll_table_loops
+from .passes.unrolling import unroll_indexing_loops
 from .resource_usage import with_resource_usage
 from .stage_timer import end_stage, timing_stages
 from .targets import stand_in_for
@@ -74,9 +74,9 @@ def _link(kernel: Kernel, backend: Backend) -> None:
         inline_marked(kernel.code)
 
 
-def _unroll_table_loops(kernel: Kernel, _: Backend) -> None:
-    if kernel.tuning.effort == HIGH and any(map(is_table, kernel.code.view.variables)):
-        kernel.has_tables = not unroll_table_loops(kernel.code)
+def _unroll_indexing_loops(kernel: Kernel, _: Backend) -> None:
+    if kernel.tuning.effort == HIGH:
+        kernel.has_tables = not unroll_indexing_loops(kernel.code, kernel.tuning.unroll)
 
 
 def _keep_own_libm(kernel: Kernel, _: Backend) -> None:
@@ -104,7 +104,7 @@ STEPS = (
     Step("prepare", lambda kernel, _: tidy(kernel.code), is_for_gpus=True),
     Step("prepare", _on_functions(share_strides), is_for_gpus=True),
     Step("prepare", _on_functions(narrow_integers), is_for_gpus=True),
-    Step("prepare", _unroll_table_loops, is_for_gpus=True),
+    Step("prepare", _unroll_indexing_loops, is_for_gpus=True),
     Step("prepare", _keep_own_libm),
     Step("prepare", _keep_math_calls, is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),

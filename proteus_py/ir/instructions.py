@@ -1,5 +1,6 @@
 """Instructions, and the blocks that hold them."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Self
@@ -169,6 +170,10 @@ class Block(Value):
     def terminator(self) -> Instruction:
         assert self.last, "the block is empty"
         return self.last
+
+    @property
+    def phis(self) -> list[Instruction]:
+        return list(itertools.takewhile(lambda each: each.opcode == "phi", self))
 
     @property
     def successors(self) -> "list[Block]":

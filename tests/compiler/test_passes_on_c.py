@@ -15,7 +15,6 @@ from proteus_py.compiler.optimizer import optimize, simplify, tidy
 from proteus_py.compiler.passes.narrow_integers import narrow_integers
 from proteus_py.compiler.passes.share_neighbours import share_neighbours
 from proteus_py.compiler.passes.share_strides import share_strides
-from proteus_py.compiler.passes.unroll_table_loops import unroll_table_loops
 from proteus_py.core.candidate import Tuning
 from proteus_py.ir import print_module
 
@@ -172,7 +171,7 @@ def check(clang, source, seeds):
 
         simplify(code), tidy(code)
         apply(share_strides, narrow_integers)
-        unroll_table_loops(code), optimize(code, False, Tuning())
+        optimize(code, False, Tuning())
         apply(share_neighbours, narrow_integers)
     pick, names = random.Random(0).choice, [f"f{seed}" for seed in seeds]
     inputs = [[pick(EDGES) for _ in "abcd"] for _ in range(150)]

@@ -26,7 +26,7 @@ class Loop:
     @property
     def phis(self) -> list[Instruction]:
         """The values that it carries from one iteration to the next."""
-        return [each for each in self.header if each.opcode == "phi"]
+        return self.header.phis
 
     @property
     def exits(self) -> list[Instruction]:
