@@ -138,8 +138,7 @@ def cuda_program(folder, compiler, architecture="90"):
     builder = Builder(folder, architecture)
     text = program_source(True)
     if compiler == "clang":  # its own kernel shifts by the low half of a guarded 64-bit count
-        text = text.replace("a << b :", "a << (b & W - 1) :")
-        text = text.replace("a >> b :", "a >> (b & W - 1) :")
+        text = text.replace("(U)b < W", "(U)b < ({ volatile U width = W; width; })")
     return builder.from_text("edges", text, getattr(builder, compiler), "-w").path
 
 
@@ -150,8 +149,9 @@ def test_annotated_cuda_on_a_gpu(compiler, cuda_home, tmp_path):
     check_program(cuda_program(tmp_path, compiler, architecture), cases(compiler, MOST_VALUES))
 
 
-def test_annotated_cuda_as_ptx(tmp_path):
-    (kernel,) = embedded_kernels(cuda_program(tmp_path, "clang"))
+@pytest.mark.parametrize("compiler", ["clang", "nvcc"])
+def test_annotated_cuda_as_ptx(compiler, tmp_path):
+    (kernel,) = embedded_kernels(cuda_program(tmp_path, compiler))
     with Worker("sm_90") as worker:
         for case in cases("annotated CUDA as PTX", 1, columns=16):
             values, block = tuple(each.tobytes() for each in case.scalars), (case.n, 1, 1)
