@@ -8,12 +8,13 @@ import torch
 from torch._dynamo import eval_frame, exc, trace_rules, variables
 from torch._dynamo.bytecode_transformation import create_call_function
 from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import AttrSource
+from torch._dynamo.source import AttrSource, GetItemSource
 from torch._dynamo.variables.builder import VariableBuilder, wrap_fx_proxy
 
 from .. import _runtime
 from ..api.decorators import Kernel
 from ..api.loaded import LoadedKernel
+from ..api.loading import Bundle
 from ..core.errors import ProteusError
 from ..dispatch.dispatcher import Dispatcher
 from ..frontend.emission.print_and_fail import composite
@@ -104,19 +105,43 @@ class MarkedVariable(_Variable):  # type: ignore[misc]
         _call(codegen, marks.jit_variable, self.inner)
 
 
-class KernelVariable(_Variable):  # type: ignore[misc]
+class _ObjectVariable(_Variable):  # type: ignore[misc]
+    """An object of ours that never changes, so that a guard on its identity is enough."""
+
     _nonvar_fields = {"value", *_Variable._nonvar_fields}  # noqa: RUF012
 
-    def __init__(self, value: Kernel, **keywords: Any) -> None:
+    def __init__(self, value: Any, **keywords: Any) -> None:
         super().__init__(**keywords)
         self.value = value
 
     def python_type(self) -> type:
         return type(self.value)
 
-    def as_python_constant(self) -> Kernel:
+    def as_python_constant(self) -> Any:
         return self.value
 
+    def call_method(self, tx: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name == "__getitem__":
+            return self.mp_subscript_impl(tx, *args)
+        return super().call_method(tx, name, args, kwargs)
+
+
+class BundleVariable(_ObjectVariable):
+    def var_getattr(self, tx: Any, name: str) -> Any:
+        source = GetItemSource(self.source, name)
+        try:
+            member = self.value[name]
+        except KeyError as error:
+            return _break_graph(error.args[0])
+        if isinstance(member, Bundle):  # a namespace is made anew each time, so it gets no guard
+            return BundleVariable(member, source=source)
+        return _Variable.build(tx, member, source)
+
+    def mp_subscript_impl(self, tx: Any, key: Any) -> Any:
+        return self.var_getattr(tx, key.as_python_constant())
+
+
+class KernelVariable(_ObjectVariable):
     def var_getattr(self, tx: Any, name: str) -> Any:
         if name == "forall":
             return variables.GetAttrVariable(self, name, source=AttrSource(self.source, name))
@@ -135,8 +160,6 @@ class KernelVariable(_Variable):  # type: ignore[misc]
         return self._launcher(False, parts)
 
     def call_method(self, tx: Any, name: str, args: Any, kwargs: Any) -> Any:
-        if name == "__getitem__":
-            return self.mp_subscript_impl(tx, *args)
         if name != "forall":
             return super().call_method(tx, name, args, kwargs)
         given = dict(zip(_FORALL, args, strict=False)) | kwargs
@@ -173,9 +196,10 @@ class LauncherVariable(_Variable):  # type: ignore[misc]
         return variables.ConstantVariable.create(None)
 
 
-def _wrap_kernel(builder: Any, kernel: Kernel) -> Any:
+def _wrap_object(builder: Any, value: Kernel | Bundle) -> Any:
     builder.install_guards(GuardBuilder.ID_MATCH)
-    return KernelVariable(kernel, source=builder.source)
+    class_ = BundleVariable if isinstance(value, Bundle) else KernelVariable
+    return class_(value, source=builder.source)
 
 
 def _wrap_launcher(builder: Any, launcher: _runtime.Launcher) -> Any:
@@ -203,7 +227,7 @@ def install() -> None:
     for method in (Dispatcher._plan, Dispatcher._entry, LoadedKernel._entry):
         eval_frame.set_code_exec_strategy(method.__code__, eval_frame.FrameExecStrategy(skip, skip))
     wrappers: dict[Any, Any] = {
-        **dict.fromkeys((Kernel, LoadedKernel), _wrap_kernel),
+        **dict.fromkeys((Bundle, Kernel, LoadedKernel), _wrap_object),
         **dict.fromkeys((marks.JitVariable, marks._NotNumber), _wrap_marked),
         _runtime.Launcher: _wrap_launcher,
     }

@@ -1,6 +1,6 @@
 """Records a bare launch as a call of an operator, which says what the kernel writes.
 
-runtime/python/tracing.c calls `intercept` and `symbolic_launcher`.
+runtime/python/tracing.c calls `intercept`, `refuse_if_recorded` and `symbolic_launcher`.
 """
 
 import functools
@@ -103,8 +103,7 @@ def operator_for(kernel: Kernel, counted: bool, values: Sequence[Any]) -> tuple[
         if not written:  # it may still print, or fail
             _library._register_effectful_op(f"proteus::{name}", torch.library.EffectType.ORDERED)
         _operators[key] = operator
-    pieces = [hole.tensor if isinstance(hole, NumpyScalar) else hole for hole in holes]
-    return _operators[key], pieces
+    return _operators[key], list(map(symbols.as_argument, holes))
 
 
 def shape_arguments(kernel: Kernel, shape: Shape) -> tuple[list[Any], list[Any], Any]:
@@ -134,6 +133,15 @@ def _is_recording() -> bool:
         mode is not None
         for mode in (*modes, torch._ops._get_dispatch_mode_pre_dispatch(keys.PROXY))
     )
+
+
+def refuse_if_recorded() -> None:
+    """A layer that asks where a tensor is may go on to use its memory, unseen by the trace."""
+    if _is_recording() or torch._C._get_tracing_state():
+        raise LaunchError(
+            "PyTorch cannot trace this use of a tensor; launch a kernel with the tensor as an "
+            "argument, or do this inside a custom operator"
+        )
 
 
 def intercept(kernel: Any, shape: tuple[Any, ...], values: tuple[Any, ...]) -> Any:

@@ -21,7 +21,7 @@ _ANY_GPU = "sm_90"  # fake tensors may be on a GPU that the machine lacks
 
 # Each kind of number: its type in a schema, and a value that stands in for it.
 _NUMBERS: dict[type, tuple[str, object]] = {
-    **dict.fromkeys((bool, torch.SymBool), ("SymBool", True)),
+    **dict.fromkeys((bool, torch.SymBool), ("bool", True)),
     **dict.fromkeys((int, torch.SymInt), ("SymInt", 1)),
     **dict.fromkeys((float, torch.SymFloat), ("Scalar", 1.0)),
 }
@@ -40,6 +40,13 @@ def is_traced(value: object) -> bool:
 
 def schema_type(value: object) -> str:
     return _NUMBERS[type(value)][0] if type(value) in _NUMBERS else "Tensor"
+
+
+def as_argument(value: Any) -> Any:
+    """Inductor cannot pass a symbolic bool, so a graph serves one of its two values."""
+    if isinstance(value, torch.SymBool):
+        return bool(value)
+    return value.tensor if isinstance(value, NumpyScalar) else value
 
 
 def _dtype_of(tensor: Any) -> np.dtype[Any]:

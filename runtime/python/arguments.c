@@ -347,6 +347,11 @@ static void start_call(call *c, void *stream, bool skips_arrays) {
 
 bool pj_read_alone(call *c, PyObject *value, bool skips_arrays) {
     start_call(c, NULL, skips_arrays);
+    c->stops_at_traced = true;
+    if (read_value(c, value, 0)) return true;
+    if (PyErr_Occurred() || !pj_refuse_if_recorded()) return false;
+    pj_release_call(c);
+    start_call(c, NULL, skips_arrays);
     return read_value(c, value, 0);
 }
 

@@ -230,6 +230,7 @@ bool pj_read_stream(PyObject *stream, void **handle);
 bool pj_may_be_traced(PyObject *test, bool is_first_tensor);
 PyObject *pj_trace_launch(Dispatcher *kernel, const launch_request *request,
                           PyObject *const *values);
+bool pj_refuse_if_recorded(void);
 bool pj_is_symbolic(PyObject *size);
 PyObject *pj_symbolic_launcher(Dispatcher *kernel, bool counted, PyObject *const given[4]);
 extern PyMethodDef pj_tracing_functions[];

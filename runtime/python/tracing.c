@@ -38,6 +38,12 @@ PyObject *pj_trace_launch(Dispatcher *kernel, const launch_request *request,
                                                   pj_tuple_of_values(kernel, values)));
 }
 
+bool pj_refuse_if_recorded(void) {
+    PyObject *done = call_tracer("refuse_if_recorded", PyTuple_New(0));
+    Py_XDECREF(done);
+    return done != NULL;
+}
+
 bool pj_is_symbolic(PyObject *size) {
     if (!size) return false;
     if (!PyTuple_Check(size) && !PyList_Check(size))

@@ -6,10 +6,13 @@ import functools
 import os
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
+import fake_cuda
 import numpy as np
 import pytest
+import toolchains
 
 import proteus_py as pj
 
@@ -20,8 +23,10 @@ jnp = jax.numpy
 
 
 @pytest.fixture(autouse=True)
-def place(request):
+def place(request, monkeypatch):
     """Tests without the `target` fixture run on the CPU."""
+    if request.node.get_closest_marker("own_process"):  # where JAX must not meet the fake driver
+        monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     is_gpu = request.node.get_closest_marker("gpu")
     with jax.default_device(jax.devices("gpu" if is_gpu else "cpu")[0]):
         yield
@@ -163,6 +168,12 @@ def test_what_a_kernel_reads_is_fixed_at_the_trace():
     assert compiled().tolist() == [2, 3] and run().tolist() == [10, 10]
 
 
+def test_a_kernel_runs_on_each_shard():
+    mesh, spec = jax.sharding.Mesh(jax.devices("cpu")[:1], "d"), jax.sharding.PartitionSpec("d")
+    run = jax.jit(jax.shard_map(smoothed, mesh=mesh, in_specs=spec, out_specs=spec))
+    np.testing.assert_array_equal(run(x := jnp.arange(9.0)), expected(x))
+
+
 def test_a_guess_never_folds_an_operand():
     @pj.kernel(specialize="auto")
     def copy(x, y):
@@ -257,6 +268,32 @@ MISTAKES = {
 def test_a_mistake_is_reported_at_the_trace(message):
     with pytest.raises(pj.LaunchError, match=message):
         jax.make_jaxpr(MISTAKES[message])(np.ones(3, np.float32))
+
+
+@pytest.mark.own_process
+def test_the_handler_for_gpus_launches_on_the_stream_and_device_of_xla(fake_driver, tmp_path):
+    from proteus_py.jax import sites
+
+    source, library = Path(__file__).with_name("xla_caller.c"), tmp_path / "caller.so"
+    toolchains.run("cc", "-shared", "-fPIC", f"-I{jax.ffi.include_dir()}", source, "-o", library)
+    caller, open_capsule = ctypes.CDLL(str(library)).call, ctypes.pythonapi.PyCapsule_GetPointer
+    caller.restype, caller.argtypes = ctypes.c_char_p, [ctypes.c_size_t] * 6
+    open_capsule.restype, open_capsule.argtypes = (
+        ctypes.c_size_t,
+        [ctypes.py_object, ctypes.c_char_p],
+    )
+    handler, stream = open_capsule(sites._on_gpu, None), 1 << 30
+    jax.make_jaxpr(smoothed)(np.ones(1002, np.float32))
+    (site,) = sites._by_id
+
+    for device, x in ((0, 0x1000), (0, 0x2000), (1, 0x3000), (0, 0x4000)):
+        assert caller(handler, site, device, stream, x, 0x100000) is None
+        (launch,) = fake_driver.calls("cuLaunchKernel")
+        assert (launch.stream, launch.device, launch.grid) == (stream, device, [4, 1, 1])
+        assert fake_cuda.words(launch)[3:10] == (x, 1002, 4, 0x100000, 1000, 4, 1000)
+    assert smooth.specializations[-1].launches == 4
+    assert b"misaligned" in caller(handler, site, 0, stream, 0x1001, 0x100000)
+    assert b"has not traced" in caller(handler, site + 1, 0, stream, 0x1000, 0x100000)
 
 
 @pytest.mark.gpu

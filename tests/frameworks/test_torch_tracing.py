@@ -9,6 +9,7 @@ import pytest
 from toolchains import run
 
 import proteus_py as pj
+from proteus_py import raja
 
 torch = pytest.importorskip("torch")
 
@@ -55,12 +56,13 @@ def test_inductor_calls_the_launch_directly_and_copies_nothing():
         y, z = torch.empty_like(x), torch.empty_like(x)
         scale[(x.shape[0] + 1) // 2, 2](2.0, x, y)
         scale.forall(len(x), block=32)(5, x=y, y=z)
+        scale.forall(1)(len(x) > 2, z, z)
         return z
 
     function = compiled(twice, "inductor", dynamic=True)
     result, (code,) = run_and_get_code(function, torch.ones(4))
     assert result.tolist() == [10] * 4 and function(torch.ones(6)).tolist() == [10] * 6
-    assert code.count(".run_directly(") == 2 and "cpp_fused" not in code
+    assert code.count(".run_directly(") == 3 and "cpp_fused" not in code
 
 
 @pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
@@ -110,6 +112,26 @@ def test_writes_to_inputs_and_views_are_kept():
     assert result.tolist() == weights.tolist() == [1, 6, 8] and weights.is_leaf
     result.sum().backward()
     assert weights.grad.tolist() == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Error detected")
+def test_a_write_to_a_saved_tensor_is_noticed():
+    def function(x):
+        scale.forall(2)(10, y := x.exp(), y)
+        return y
+
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compiled(function)(torch.zeros(2, requires_grad=True))
+
+
+def test_a_launcher_outlives_a_break_of_the_graph():
+    def function(x):
+        launcher, marked, y = scale[x.shape[0], 1], pj.jit_variable(x.shape[0]), x + 1
+        torch._dynamo.graph_break()
+        launcher(marked, x, y)
+        return y
+
+    assert compiled(function, fullgraph=False, dynamic=True)(torch.ones(3)).tolist() == [3] * 3
 
 
 def test_two_views_of_one_tensor_stay_one_memory():
@@ -251,6 +273,7 @@ MISTAKES = {
     "cannot name one": lambda x: make_fx(lambda x: scale.forall(2, stream=1)(1, x, x))(x),
     "the use of `y`": lambda x: make_fx(lambda x: scale.forall(2)(1, x, np.ones(2)))(x),
     "the use of `function.x`": lambda x: make_fx(lambda x: call_it[1, 1](lambda i: x[i], x))(x),
+    "this use of a tensor": lambda x: make_fx(lambda x: raja.sort(raja.seq_exec, x))(x),
     "a function that is called": lambda x: make_fx(lambda x: double(x))(x),
 }
 
@@ -290,12 +313,20 @@ CUDA = """__global__ void shift(int n, float a, const float *x, float *y) {
 
 
 def test_loaded_cuda_is_traced_without_a_gpu():
-    shift = pj.load(source=CUDA, compiler="nvrtc").shift
+    bundle = pj.load(source=f"namespace inner {{ {CUDA} }}", compiler="nvrtc")
+
+    def function(x, y):
+        bundle.inner.shift[1, 32](8, 1.0, x, y)
+        bundle["inner::shift"][1, 32](8, 1.0, x, y)
+        return y
+
     with FakeTensorMode():
         x, y = torch.empty(8, device="cuda"), torch.empty(8, device="cuda")
-        graph = make_fx(lambda x, y: shift[1, 32](8, 1.0, x, y), tracing_mode="fake")(x, y)
-    (call,) = [node.target for node in graph.graph.nodes if node.op == "call_function"]
-    assert [a.name for a in call._schema.arguments if a.is_write] == ["y_3"]
+        graph = make_fx(function, tracing_mode="fake")(x, y)
+    first, second = [node.target for node in graph.graph.nodes if node.op == "call_function"]
+    assert first is second and [a.name for a in first._schema.arguments if a.is_write] == ["y_3"]
+    with pytest.raises(Exception, match="`x` is on the host, but the kernel is to run on the GPU"):
+        compiled(function)(torch.ones(8), torch.ones(8))
 
 
 @pytest.mark.gpu
