@@ -36,7 +36,8 @@ class Dispatcher:
         self, launcher: Launcher | None, target: str, /, *arguments: Any, **keywords: Any
     ) -> Any: ...
 
-class Executable: ...
+class Executable:
+    module: int  # the driver's handle, on a GPU
 
 # The members of an Event, with bytes for its texts.
 _Event = tuple[Any, ...]

@@ -207,8 +207,7 @@ class Case:
             self.scalars += [p, q]
             self.tables.append(table)
 
-    def check(self, tables, may_swap_zeros=False):
-        """NVRTC makes `min` or `max` of a choice with a constant, and they order the zeros."""
+    def check(self, tables):
         for place, (name, table) in enumerate(zip(TYPES, tables, strict=True)):
             p, q = (np.full(self.n, each) for each in self.scalars[2 + 2 * place :][:2])
             operands = dict(zip("pqxy", (p, q, *self.tables[place][:2]), strict=True))
@@ -219,10 +218,7 @@ class Case:
                 for number, each in enumerate(operations_on(name)):
                     expected = np.array([_expected(name, number, *pair) for pair in pairs])
                     what = f"{name} {each.python}, of {FORMS[form]}"
-                    actual = results[form, number]
-                    if may_swap_zeros and " if " in each.python:
-                        actual = np.where((a == 0) & (b == 0) & (actual == 0), expected, actual)
-                    assert_same_bits(actual, expected, what, a, b)
+                    assert_same_bits(results[form, number], expected, what, a, b)
 
 
 MOST_VALUES = max(len(values_of(name)) for name in TYPES)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -64,31 +64,57 @@ def named_items(stored: Sequence[object], origin: str) -> dict[str, Item]:
     return {name + types * (names.count(name) > 1): item for (name, types), item in items.items()}
 
 
-class Bundle:
-    """What `load` found. Each kernel and function is an attribute, and so is each namespace.
-    A name that is no identifier is an item: `bundle["axpy<float>"]`. Iterating gives the names."""
+def _within(scope: str, named: dict[str, Any]) -> dict[str, Any]:
+    start = f"{scope}::"
+    return {name.removeprefix(start): named[name] for name in named if name.startswith(start)}
 
-    def __init__(self, members: dict[str, Kernel | Function], origin: str) -> None:
-        self._members, self._origin = members, origin
+
+def _variables_of(items: Iterable[Item]) -> dict[str, Any]:
+    """Where several files of a bundle use one name, each variable is named after a kernel too."""
+    kernels: list[Any] = [k for k in map(_first, items) if getattr(k, "variables", ())]
+    if not kernels:
+        return {}
+    from .variables import Variable
+
+    files = {kernel.unit: kernel for kernel in reversed(kernels)}.values()
+    counts = Counter(each.name for kernel in files for each in kernel.variables)
+    return {
+        f"{kernel.name}::" * (counts[each.name] > 1) + each.name: Variable(
+            kernel.unit, each, is_typed=bool(kernel.source)
+        )
+        for kernel in files
+        for each in kernel.variables
+    }
+
+
+class Bundle:
+    """What `load` found. Each kernel, function, device variable and namespace is an attribute.
+    A name that is no identifier is an item: `bundle["axpy<float>"]`. Iterating gives the names of
+    the kernels and functions."""
+
+    def __init__(
+        self, members: dict[str, Kernel | Function], origin: str, variables: dict[str, Any]
+    ) -> None:
+        self._members, self._origin, self._variables = members, origin, variables
 
     def __getitem__(self, name: str) -> Any:
-        if isinstance(name, str) and name in self._members:
-            return self._members[name]
-        found = _matches(self._members, name) if isinstance(name, str) else []
+        known = self._variables | self._members
+        if isinstance(name, str) and name in known:
+            return known[name]
+        found = _matches(known, name) if isinstance(name, str) else []
         if len(found) == 1:
-            return self._members[found[0]]
+            return known[found[0]]
         if found:
             raise KeyError(
                 f"`{name}` is ambiguous; index with one of {', '.join(map(repr, found))}"
             )
-        scope = f"{name}::"
-        inner = {n.removeprefix(scope): m for n, m in self._members.items() if n.startswith(scope)}
-        if inner:
-            return Bundle(inner, f"`{name}` in {self._origin}")
-        raise KeyError(f"{self._origin} has no `{name}`; it has {', '.join(self._members)}")
+        members, variables = (_within(name, own) for own in (self._members, self._variables))
+        if members or variables:
+            return Bundle(members, f"`{name}` in {self._origin}", variables)
+        raise KeyError(f"{self._origin} has no `{name}`; it has {', '.join(known)}")
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in ("_members", "_origin"):
+        if name.startswith("__") or name in ("_members", "_origin", "_variables"):
             raise AttributeError(name)
         try:
             found = vars(self)[name] = self[name]
@@ -97,7 +123,7 @@ class Bundle:
         return found
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and bool(_matches(self._members, name))
+        return isinstance(name, str) and bool(_matches(self._variables | self._members, name))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._members)
@@ -106,7 +132,7 @@ class Bundle:
         return len(self._members)
 
     def __dir__(self) -> list[str]:
-        return sorted({re.split(r"\W", name)[0] for name in self._members})
+        return sorted({re.split(r"\W", name)[0] for name in self._variables | self._members})
 
     def __repr__(self) -> str:
         return f"<bundle of {self._origin}: {', '.join(self._members)}>"
@@ -169,8 +195,7 @@ def load(
     language: of `source`: "c", "c++", "cuda", "hip" or "fortran". By default what it holds tells.
     instantiate: templates with their arguments, such as "axpy<float, 4>".
     flags: for the compiler, such as "-DN=4" or "-Iinclude".
-    compiler: for CUDA, "clang" or "nvrtc". By default clang if there is one and the source is
-        annotated.
+    compiler: for CUDA, "clang" or "nvrtc". By default clang gets only what NVRTC refuses.
     specialize: parameters to fold besides those annotated, by name or counted from 1; or a dict
         of those for each kernel.
     effort: of each compile: "auto", "high", "medium" or "low".
@@ -205,4 +230,4 @@ def load(
 
         inputs = read_inputs(link, "load")
         members = {name: member._relinked(inputs) for name, member in members.items()}
-    return Bundle(members, origin)
+    return Bundle(members, origin, _variables_of(items.values()))

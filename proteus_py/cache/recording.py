@@ -16,6 +16,7 @@ import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgpack
 
@@ -24,7 +25,7 @@ from ..compiler.targets import CPU
 from ..core.code_digest import code_digest
 from ..core.config import settings
 from ..core.errors import CacheError, ProteusWarning
-from ..core.job import AnyJob, Fact, Job, Shape
+from ..core.job import AnyJob, Fact, Job, Shape, cuda_kernel_in
 from ..core.link_input import LinkInput
 from ..core.native import NativeCode
 from ..core.packable import packable
@@ -124,6 +125,15 @@ def files_in(recording: Path) -> list[Path]:
     return files
 
 
+def _current(recorded: RecordedJob) -> RecordedJob:
+    job: Any = recorded.job
+    if (kernel := cuda_kernel_in(job.code)) and kernel.feeds:
+        from .recorded_feeds import without_feeds
+
+        return replace(recorded, job=without_feeds(job, kernel))
+    return recorded
+
+
 def read_recorded(path: Path) -> RecordedJob:
     try:
         data = path.read_bytes() if path.is_file() and path.stat().st_size <= _MOST_BYTES else b""
@@ -139,7 +149,7 @@ def read_recorded(path: Path) -> RecordedJob:
         if hashlib.sha256(data[start:]).digest() == data[header.end() : start]:
             with contextlib.suppress(ValueError):
                 if isinstance(recorded := unpack(data[start:], object), RecordedJob):
-                    return recorded
+                    return _current(recorded)
                 if isinstance(recorded, RecordedNativeJob):
                     return recorded.migrated()
     raise CacheError(f"{path} is not a recording, or is damaged; delete it and record again")

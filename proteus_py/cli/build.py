@@ -20,7 +20,7 @@ from ..core.precompiled import Precompiled
 from ..loading import typed
 from ..loading.precompiling import precompile
 from ..loading.reading import Options, read_file
-from ..loading.sources import bundle_of, may_have_clang
+from ..loading.sources import bundle_of
 from . import architectures
 from .terminal import printable
 
@@ -121,8 +121,9 @@ def _build(options: argparse.Namespace) -> None:
             items += read_bundle(bundle_in_file(name), name)
         elif name.endswith(".ltoir"):
             items += read_file(name, Options([], [], None))
-        elif name.endswith(".cu") and not may_have_clang():
-            items += read_file(name, Options([*flags, *options.after_dashes], [], "nvrtc"))
+        elif name.endswith(".cu"):
+            own = [*flags, *(f"-arch={target}" for target in targets), *options.after_dashes]
+            items += read_file(name, Options(own, [], None))
         else:
             sources.append(name)
     output = options.output or Path(options.inputs[0]).with_suffix(".pjb").name

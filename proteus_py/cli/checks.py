@@ -21,9 +21,8 @@ from ..cache.disk import disk_cache
 from ..cache.folder import open_folder
 from ..compiler import toolchain
 from ..compiler.backends.amdgpu.rocm import rocm_files
-from ..compiler.backends.nvptx.jitlink import UPGRADE, JitLink
+from ..compiler.backends.nvptx.jitlink import JitLink
 from ..compiler.cuda import toolkit as cuda_toolkit
-from ..compiler.cuda.survey import linker_lag
 from ..compiler.targets import AMDGPU, CPU, family_of
 from ..core.config import VARIABLES, environment_for, settings, update
 from ..core.errors import CompileError, LaunchError, ProteusError
@@ -200,8 +199,6 @@ def _nvrtc() -> Finding | str:
     toolkit = cuda_toolkit.find_toolkit()
     update({**_PLAIN, "disk_cache": False, "record_dir": None})
     load(source=_CUDA_SOURCE, compiler="nvrtc")["fill"].compile(np.zeros(1, "f"), target=_ANY_GPU)
-    if lag := linker_lag(JitLink(*toolchain.cuda_tools())):
-        return Finding(WARNING, lag, UPGRADE)
     return f"{toolkit.nvrtc}: compiled a kernel"
 
 

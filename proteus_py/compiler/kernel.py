@@ -43,6 +43,7 @@ class Kernel:
     launcher: str = ""
 
     imports: tuple[str, ...] = ()  # variables and functions that stay the program's own
+    exports: tuple[str, ...] = ()  # variables that the host sets
     links: Links | None = None  # where to find the functions that no part defines
     declared: Declared = field(default_factory=Declared)
     line_info: bool = False

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.effort import HIGH, LOW
-from ..core.job import AnyJob, Compiled, Geometry, Job
+from ..core.job import AnyJob, Compiled, Job
 from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED
 from ..ir import Function
@@ -70,7 +70,7 @@ def _link(kernel: Kernel, backend: Backend) -> None:
         kernel.code = backend.adopt(kernel.launcher, kernel.code.context)
         while kernel.parts:
             kernel.code.link(kernel.parts.pop(0))
-        kernel.code.internalize([kernel.entry, *backend.kept_apart])
+        kernel.code.internalize([kernel.entry, *kernel.exports, *backend.kept_apart])
         inline_marked(kernel.code)
 
 
@@ -145,19 +145,15 @@ def _compile_any(job: "Job[Any]", linker: str, libraries: str) -> Compiled:
         from .importers.clang import ClangImporter
 
         importer = ClangImporter(job)
-    elif all(isinstance(each, str) or each[0].bitcode for each in job.code.linked):
-        importer = PythonImporter(job)
     else:
-        from .cuda.stages import compile_cuda  # only NVIDIA's compiler reads CUDA source and LTO IR
-
-        return replace(compile_cuda(job, linker, libraries), geometry=Geometry.of(job.shape))
+        importer = PythonImporter(job)
     return _compile(importer, backend_for(importer.target, linker, libraries))
 
 
 def compile_job(job: "AnyJob | CudaSurvey", linker: str, libraries: str) -> Compiled:
     """The paths are those that `toolchain.worker_tools` finds for the job's target."""
     if not isinstance(job, Job):
-        from .cuda.stages import answer
+        from .cuda.survey import answer
 
         return answer(job, linker, libraries)
     if older := stand_in_for(job.target):

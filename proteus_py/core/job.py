@@ -1,13 +1,16 @@
 """The values that pass from a front end to the compiler, and from there to the caches."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from .abi import TRAILER_BYTES, identifier
 from .link_input import External, LinkInput
 from .native import NativeCode
 from .packable import packable
 from .packing import pack
+
+if TYPE_CHECKING:
+    from .cuda_kernel import CudaKernel
 
 _TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "double": 8, "ptr": 8}
 
@@ -55,6 +58,13 @@ class KernelCode:
     @property
     def parameter_bytes(self) -> int:
         return self.argument_bytes + TRAILER_BYTES
+
+
+def cuda_kernel_in(code: KernelCode | NativeCode) -> "CudaKernel | None":
+    """The one that `pj.load` has made this code around. Its class is imported by few programs."""
+    linked = code.linked if isinstance(code, KernelCode) else ()
+    first: Any = linked and linked[0][0]
+    return first if hasattr(first, "lto_ir") else None
 
 
 @packable

@@ -63,7 +63,7 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device})"
 
 
-def _device(device: int | None) -> int:
+def device_or_current(device: int | None) -> int:
     if device is not None and (not isinstance(device, int) or not 0 <= device < 1 << 16):
         raise LaunchError(f"a device is the number of a GPU, not {device!r}")
     return _runtime.current_device() if device is None else device
@@ -75,7 +75,7 @@ def device_array(shape: Any, dtype: Any = np.float64, device: int | None = None)
         extents, element = np.broadcast_shapes(shape), np.dtype(dtype)
     except (TypeError, ValueError) as error:
         raise LaunchError(f"cannot make an array of {shape!r} and {dtype!r}: {error}") from None
-    return DeviceArray(extents + element.shape, element.base, _device(device))
+    return DeviceArray(extents + element.shape, element.base, device_or_current(device))
 
 
 def to_device(array: Any, device: int | None = None) -> DeviceArray:
@@ -84,7 +84,7 @@ def to_device(array: Any, device: int | None = None) -> DeviceArray:
         host = np.asarray(array, order="C")
     except (TypeError, ValueError) as error:
         raise LaunchError(f"to_device takes a host array: {error}") from None
-    copy = DeviceArray(host.shape, host.dtype, _device(device))
+    copy = DeviceArray(host.shape, host.dtype, device_or_current(device))
     copy._memory.write(host.ctypes.data, host.nbytes)
     return copy
 
@@ -92,4 +92,4 @@ def to_device(array: Any, device: int | None = None) -> DeviceArray:
 def synchronize(device: int | None = None) -> None:
     """Waits for all work on a GPU: by default the current one. Without a GPU there is none."""
     if device is not None or driver.is_available():
-        driver.synchronize(_device(device))
+        driver.synchronize(device_or_current(device))

@@ -12,6 +12,7 @@ from .. import _runtime
 from ..core.errors import LaunchError
 
 LEGACY_STREAM = 1
+_NOT_FOUND = 500
 _NON_BLOCKING, _UNTIMED, _RELAXED = 1, 2, 2  # a stream's flag, an event's, and a mode of capture
 
 
@@ -70,6 +71,14 @@ def target_of(device: int) -> str:
     return _runtime.target(device)
 
 
+def address_of(module: int, variable: str) -> int:
+    """Zero if the CUDA module has no such variable."""
+    status, address, _ = _bindings().cuModuleGetGlobal(module, variable.encode())
+    if status and status != _NOT_FOUND:
+        raise LaunchError(f"cuModuleGetGlobal failed with {status.name}")
+    return 0 if status else int(address)
+
+
 def is_capturing(stream: int) -> bool:
     return bool(call("cuStreamIsCapturing", stream))
 
@@ -106,6 +115,16 @@ class _Retired:
 _retired: defaultdict[int, _Retired] = defaultdict(_Retired)
 
 
+def write(address: int, host_address: int, size: int) -> None:
+    """As `Allocation.write`, on the current device."""
+    stream = call("cuStreamCreate", _NON_BLOCKING)
+    try:
+        call("cuMemcpyHtoDAsync", address, host_address, size, stream)
+        call("cuStreamSynchronize", stream)
+    finally:
+        call("cuStreamDestroy", stream)
+
+
 class Allocation:
     def __init__(self, device: int, size: int, frees_late: bool = False) -> None:
         self.device, self.address = device, 0
@@ -120,12 +139,7 @@ class Allocation:
         if not size:
             return
         with on_device(self.device):
-            stream = call("cuStreamCreate", _NON_BLOCKING)
-            try:
-                call("cuMemcpyHtoDAsync", self.address, host_address, size, stream)
-                call("cuStreamSynchronize", stream)
-            finally:
-                call("cuStreamDestroy", stream)
+            write(self.address, host_address, size)
 
     def read(self, host_address: int, size: int, stream: int = LEGACY_STREAM) -> None:
         """After the work that is queued on `stream`."""

@@ -14,7 +14,7 @@ from ..cache.memory import MemoryCache
 from ..compiler.targets import CPU
 from ..core.effort import effort_in
 from ..core.errors import ConfigError, ProteusError
-from ..core.job import Compiled, Job
+from ..core.job import Compiled, Job, cuda_kernel_in
 from ..core.packing import pack
 from ..frontend.captures.fingerprints import constant_text
 from ..inspection.counters import constants_line, counters_of, encoded_constants
@@ -156,6 +156,10 @@ class Specialization:
         given = (self.binary, code.symbol, device, *launch, None, compiled.may_wait, stream)
         if (loaded := _runtime.load_cuda(*given)) is None:
             raise GpuBusyError
+        if (kernel := cuda_kernel_in(code)) and kernel.variables:
+            from ..devices.variables import bind
+
+            bind(kernel, loaded.module, device)
         return loaded
 
     def _executable(self, device: int, stream: int = 0) -> _runtime.Executable:

@@ -37,7 +37,7 @@ class Texts:
     @property
     def stages(self) -> tuple[str, ...]:
         late = ("assembly",) if self.compiled.ptx is None else ("ptx", "sass")
-        has_ir = self.compiled.ir.startswith("; ModuleID")  # what NVRTC compiles has none
+        has_ir = self.compiled.ir.startswith("; ModuleID")  # precompiled code has none
         return ("unoptimized", "ir", *late) if has_ir else late
 
     @property

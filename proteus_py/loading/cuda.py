@@ -1,32 +1,25 @@
 """Kernels that NVIDIA's compilers build, from CUDA source or from LTO IR."""
 
-import functools
 import hashlib
-import itertools
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ..cache.disk import disk_cache
 from ..compiler.cuda.flags import read_flags
-from ..compiler.cuda.toolkit import toolkit_name
 from ..compiler.targets import PTX_VERSIONS, check_gpus, number_of
-from ..compiler.toolchain import toolchain
-from ..core.cuda_kernel import CudaFeed, CudaFindings, CudaKernel, CudaSurvey
+from ..core.cuda_kernel import CudaFindings, CudaKernel, CudaSurvey
 from ..core.cuda_source import CudaSource
 from ..core.errors import CompileError, ConfigError, LaunchError, ProteusWarning
-from ..core.native import CType
+from ..core.native import CType, NativeCode
 from ..core.packing import pack, unpack
-from ..frontend.emission.emitter import Emitter
+from ..devices import variables
 from ..frontend.model import types
 from ..frontend.model.types import Array, Scalar, Static, Tuple, Type
-from ..frontend.model.values import NONE, Value, items_of
-from ..frontend.operations.arrays import note_write
 from ..worker.client import compile_in_worker
-from .c_types import Slot, is_read_only, scalar_for, slots
+from ..worker.cuda_builds import answer_to
+from .c_types import Slot, slots
 from .native import NativeFunction
-from .routines import link
 
 # Parameters and marks are the same on every GPU, so one that has most features stands for all.
 _SURVEYED = "sm_90"
@@ -42,14 +35,27 @@ _NAMES = {
 
 
 def _findings(name: str, survey: CudaSurvey) -> CudaFindings:
-    tools = f"{toolchain(survey.target)}, {toolkit_name()}"
-    key = hashlib.sha256(pack((survey, tools))).hexdigest()
-    ask = functools.partial(compile_in_worker, survey)
-    answer, origin = disk_cache().obtain(key, ask, name, "bundle")
+    answer, origin = answer_to(survey, name, compile_in_worker)
     findings = unpack(answer.binary, CudaFindings)
     for message in findings.warnings if origin == "compiled" else ():
         warnings.warn(message, ProteusWarning, stacklevel=1)
     return findings
+
+
+def _completed(found: CudaFindings, survey: CudaSurvey, options: Sequence[str]) -> list[CudaKernel]:
+    unit = hashlib.sha256(pack((survey, options))).hexdigest() if found.variables else ""
+    return [
+        replace(
+            kernel,
+            source=found.source,
+            lto_ir=survey.lto_ir,
+            options=(*options, *found.options),
+            instances=survey.instantiate,
+            variables=found.variables,
+            unit=unit,
+        )
+        for kernel in found.kernels
+    ]
 
 
 def _architecture_in(flags: Sequence[str]) -> str | None:
@@ -68,9 +74,7 @@ def kernels_of_source(
             f"{source.name} has no kernel. Name each instance of a template, as in "
             'instantiate=["axpy<float>"]'
         )
-    return [
-        replace(kernel, source=found.source, options=source.options) for kernel in found.kernels
-    ]
+    return _completed(found, survey, source.options)
 
 
 def kernels_of_lto_ir(lto_ir: bytes, name: str, flags: Sequence[str]) -> list[CudaKernel]:
@@ -81,10 +85,10 @@ def kernels_of_lto_ir(lto_ir: bytes, name: str, flags: Sequence[str]) -> list[Cu
             "--fmad, --ftz, --prec-div, --prec-sqrt, --use_fast_math and -maxrregcount"
         )
     oldest = _architecture_in(flags) or next(iter(PTX_VERSIONS))
-    found = _findings(name, CudaSurvey("the LTO IR", None, lto_ir, (), oldest))
+    found = _findings(name, survey := CudaSurvey("the LTO IR", None, lto_ir, (), oldest))
     if not found.kernels:
         raise CompileError(f"{name} has no kernel; to call its device functions, give it in link=")
-    return [replace(kernel, lto_ir=lto_ir, options=options) for kernel in found.kernels]
+    return _completed(found, survey, options)
 
 
 def _laid_out(given: Type) -> tuple[CType, int] | None:
@@ -124,15 +128,7 @@ def _inferred(declared: CType, given: Type, name: str) -> CType:
     )
 
 
-def _name_of(type_: Type) -> str:
-    if not isinstance(type_, Scalar):
-        return "pointer" if isinstance(type_, Array) else "int64" if type_.parts else ""
-    return type_.name if type_ is types.FLOAT else types.strong(type_).name.removeprefix("numpy.")
-
-
 class CudaFunction(NativeFunction):
-    """No IR joins its arguments to the kernel. The job says which word goes where."""
-
     def _slots(self, number: int, given: Type) -> list[Slot]:
         declared, name = self._code.parameters[number].type, self._names[number]
         if declared.kind not in ("integer", "unknown"):
@@ -140,30 +136,12 @@ class CudaFunction(NativeFunction):
         type_ = _inferred(declared, given, name)
         return list(slots(type_, given, Slot(0, type_, name, ())))
 
-    def _feeds(
-        self, e: Emitter, number: int, found: Sequence[Slot], argument: Value, first: int
-    ) -> Iterator[CudaFeed]:
-        """`first` counts the parts of the arguments before."""
-        for slot in found:
-            value, source = argument, first
-            for step in slot.route:
-                *before, value = items_of(value)[: step + 1]
-                source += sum(len(item.parts) for item in before)
-            if slot.target is not None and slot.type.element:
-                copy = tuple(self._feeds(e, number, slot.target, argument, first))
-                yield CudaFeed(number, slot.offset, "pointer", "", 0, slot.type.element.size, copy)
-                continue
-            if isinstance(value.type, Array) and not is_read_only(slot.type):
-                note_write(e, value)
-            wanted = _name_of(scalar) if (scalar := scalar_for(slot.type)) else "pointer"
-            yield CudaFeed(number, slot.offset, wanted, _name_of(value.type), source)
-
-    def _call(self, found: Sequence[list[Slot]], e: Emitter, arguments: Sequence[Value]) -> Value:
+    def _builds_for(self, found: Sequence[list[Slot]]) -> tuple[NativeCode, ...]:
         assert isinstance(self._code, CudaKernel)
-        firsts = itertools.accumulate((len(value.parts) for value in arguments), initial=0)
-        each = zip(found, arguments, firsts, strict=False)
-        feeds = tuple(feed for n, own in enumerate(each) for feed in self._feeds(e, n, *own))
-        self._note_launch_reads(e)
-        e.unit.communicates = True
-        link(e, (replace(self._code, feeds=feeds),))
-        return NONE
+        takes_copies = any(slot.target is not None for own in found for slot in own)
+        return (replace(self._code, takes_copies=takes_copies),)
+
+    def bind(self, module: int, device: int) -> None:
+        assert isinstance(self._code, CudaKernel)
+        if self._code.variables:
+            variables.bind(self._code, module, device)

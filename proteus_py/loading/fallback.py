@@ -84,7 +84,10 @@ class Fallback:
             )
             sizes = build.parameter_bytes, astuple(geometry)
             image = images.image_for(build, target)
-            return _runtime.load_cuda(image, build.entry, device, *sizes, adapt)
+            loaded = _runtime.load_cuda(image, build.entry, device, *sizes, adapt)
+            if not isinstance(code, TypedCode):
+                code.bind(loaded.module, device)
+            return loaded
 
         layout = (given and (given.word, str(given.type)) for given, _ in pairs)
         return self._loaded.get((device, *layout), load)[0]

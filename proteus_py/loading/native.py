@@ -216,6 +216,9 @@ class NativeFunction:
             axes = zip(abi.AXES, build.reads_grid, strict=True)
             e.unit.reads |= {f"grid_dim.{axis}" for axis, is_read in axes if is_read}
 
+    def _builds_for(self, found: Sequence[list[Slot]]) -> tuple[NativeCode, ...]:
+        return self._builds
+
     def _call(self, found: Sequence[list[Slot]], e: Emitter, arguments: Sequence[Value]) -> Value:
         code = self._code
         images = [
@@ -226,10 +229,13 @@ class NativeFunction:
             self._note_launch_reads(e)
         e.unit.communicates = True
         result = e.allocate(code.result.size + _SLACK)
-        threw = e.external(link(e, self._builds), "i1", *images, result)
+        threw = e.external(link(e, self._builds_for(found)), "i1", *images, result)
         if not code.is_kernel:
             fail_if(e, threw, "it threw a C++ exception")
         return self._result(e, code.result, result)
+
+    def bind(self, module: int, device: int) -> None:
+        """Connects the module of its precompiled code, which was just loaded."""
 
     def flattened(self) -> tuple[Routine, dict[str, Type]] | None:
         """The kernel as core/precompiled.py has it, and the types of its parameters. None if Python

@@ -13,8 +13,9 @@ from ..core.bundle import bundle_in_file, read_bundle
 from ..core.errors import CompileError, ConfigError
 from ..core.link_input import CUBIN
 from ..core.link_kinds import kind_of
+from ..core.native import NativeCode
 from ..devices import driver
-from .sources import cached_bundle_of, may_have_clang, stored_bundle
+from .sources import cached_bundle_of, may_have_clang
 
 _C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".hip")
 _COMPILED = (*_C_FAMILY, ".ll", ".bc", *fortran.SUFFIXES)
@@ -24,13 +25,19 @@ _ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch", "-arch")
 UNNAMED = "the source"
 # LTO IR by itself, in a fatbin, and in an object file.
 _LTO_STARTS = (b"\xedCN\x7f", b"\x50\xed\x55\xba", b"\x7fELF")
-_MARK = re.compile(r"annotate|JitInterface")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include.*hip/hip_runtime\.h)", re.MULTILINE)
-# What the AOT step says where NVRTC can do better.
-_NOT_FOR_CLANG = re.compile("code needs clang|nothing here can be|cannot find (CUDA|libdevice)")
+# Clang would take only the kernels that are annotated.
+_EVERY_KERNEL = b"""#undef __global__
+#define __global__ __attribute__((global, annotate("jit")))
+"""
 
 
-def _for_this_gpu(flags: list[str]) -> list[str]:
+def _for_cuda(given: list[str]) -> list[str]:
+    """Clang's flags. It does not know the folder in which CUDA 13 keeps CCCL."""
+    from ..compiler.cuda.flags import read_flags
+    from ..compiler.cuda.toolkit import header_folders
+
+    flags = [*read_flags(given).for_clang(), *(f"-idirafter{f}" for f in header_folders()[1:])]
     if any(flag.startswith(_ARCHITECTURE) for flag in flags) or not driver.is_available():
         return flags
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}
@@ -51,10 +58,10 @@ def _clang_input(
     path: str | None, contents: bytes, language: str, options: Options
 ) -> tuple[list[str], str | None, bytes]:
     """The words for the AOT step, its standard input, and the contents of what it compiles."""
-    flags = _for_this_gpu(options.flags) if language == "cuda" else options.flags
+    flags = _for_cuda(options.flags) if language == "cuda" else options.flags
     if path and not options.instantiate:
         return [os.path.abspath(path), *flags], None, contents
-    source = "" if path else contents.decode()
+    source = "" if path else contents.decode(errors="replace")
     for number, name in enumerate(options.instantiate):
         source += f'\n#line {number + 1} "<instantiate>"\n'
         source += f"__attribute__((used)) static auto proteus_instance_{number} = &{name};"
@@ -62,32 +69,40 @@ def _clang_input(
     return [*flags, *included, "-x", language, "-"], source, source.encode(errors="replace")
 
 
+def _every_kernel(
+    path: str | None, contents: bytes, options: Options
+) -> tuple[list[str], str | None, bytes]:
+    """As `_clang_input`."""
+    text = os.fsencode(f'#include "{os.path.abspath(path)}"') if path else b"#line 1\n" + contents
+    words, source, compiled = _clang_input(None, _EVERY_KERNEL + text, "cuda", options)
+    return words, source, compiled + contents
+
+
 def _from_cuda(path: str | None, contents: bytes, options: Options) -> Sequence[object]:
-    """Clang has the first turn if the source marks something for it, and otherwise the last: the
-    marks may be in a header that only it can find."""
-    origin, is_open = path or UNNAMED, options.compiler is None
-    if is_open:
-        words, given, compiled = _clang_input(path, contents, "cuda", options)
-        if stored := stored_bundle(words, compiled):
-            return read_bundle(stored, origin)
+    """NVRTC has the first turn, so that installing clang changes nothing that loaded without it.
+    Clang gets what NVRTC refuses, and adds the instances of templates that host code launches."""
     from ..compiler.cuda.includes import gather
     from .cuda import kernels_of_source
 
-    source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
-    has_clang, is_marked = is_open and may_have_clang(), _MARK.search(repr(source))
-    if has_clang and is_marked:
-        try:
-            return read_bundle(cached_bundle_of(words, given, compiled), origin)
-        except CompileError as error:
-            if not _NOT_FOR_CLANG.search(str(error)):
-                raise
-    try:
-        return kernels_of_source(source, options.instantiate, options.flags)
-    except CompileError:
-        if has_clang and not is_marked:
+    def by_clang() -> list[NativeCode]:
+        if options.compiler is None and may_have_clang():
             with contextlib.suppress(CompileError):
-                return read_bundle(cached_bundle_of(words, given, compiled), origin)
+                bundle = cached_bundle_of(*_every_kernel(path, contents, options))
+                return [c for c in read_bundle(bundle, origin) if isinstance(c, NativeCode)]
+        return []
+
+    origin = path or UNNAMED
+    source = gather(contents.decode("utf-8-sig", errors="replace"), path, options.flags)
+    try:
+        kernels = kernels_of_source(source, options.instantiate, options.flags)
+    except CompileError:
+        if found := by_clang():
+            return found
         raise
+    if not all(word in repr(source) for word in ("template", "<<<", "annotate")):
+        return kernels
+    symbols = {kernel.symbol for kernel in kernels}
+    return [*kernels, *(c for c in by_clang() if "<" in c.name and c.symbol not in symbols)]
 
 
 def _from_code(

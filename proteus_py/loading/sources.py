@@ -94,7 +94,7 @@ def _key(words: Sequence[str], contents: bytes) -> str:
     return hashlib.sha256(pack(("bundle and snapshot", __version__, command, contents))).hexdigest()
 
 
-def stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
+def _stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
     """None if a build might now give something else. A machine that lacks the compiler takes what
     another has built. The entry has the digests of the compilers and a snapshot in place of IR."""
     if not (entry := disk_cache().load(_key(words, contents))):
@@ -107,7 +107,7 @@ def stored_bundle(words: Sequence[str], contents: bytes) -> bytes | None:
 
 def cached_bundle_of(words: Sequence[str], source: str | None, contents: bytes) -> bytes:
     """For one input, which has these `contents`."""
-    if stored := stored_bundle(words, contents):
+    if stored := _stored_bundle(words, contents):
         return stored
     disk, key, compilers = disk_cache(), _key(words, contents), _compilers()
     disk.check_may_compile("the source" if source else words[0])

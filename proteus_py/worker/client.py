@@ -5,14 +5,14 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .. import _runtime
 from ..compiler.toolchain import llvmlite_package, worker_tools
 from ..core import at_exit
 from ..core.config import settings
 from ..core.errors import CompileError
-from ..core.job import AnyJob, Compiled
+from ..core.job import AnyJob, Compiled, Job, cuda_kernel_in
 from ..core.link_input import with_origins
 from ..core.packing import pack, unpack
 
@@ -67,6 +67,10 @@ def compile_in_worker(
     """`meanwhile` is called once, while the worker is busy."""
     from .protocol import VERSION, Reply, Request, name_of  # which a warm start does not need
 
+    if isinstance(job, Job) and cuda_kernel_in(job.code):
+        from .cuda_builds import with_ptx
+
+        job = with_ptx(cast("Job", job), lambda build: compile_in_worker(build, in_background))
     budget = settings().compile_timeout, settings().compile_memory_bytes
     request = pack(Request(VERSION, job, *budget, worker_tools(job.target)))
     subject = f" on {name_of(job)}".encode()

@@ -49,19 +49,19 @@ def test_on_the_cpu(route, tmp_path):
     assert_each_ran_its_own_code(function, tried)
 
 
-def check_launches(route, kernel, tried, after_launch=lambda: None):
+def check_launches(kernel, tried, after_launch=lambda: None):
     for case in tried:
         tables = list(map(pj.to_device, case.tables))
         kernel.forall(case.n, min(case.n, 32))(*case.scalars, *tables)
         after_launch()
-        case.check([table.to_host() for table in tables], may_swap_zeros=route == "nvrtc")
+        case.check([table.to_host() for table in tables])
     assert_each_ran_its_own_code(kernel, tried)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("route", ON_GPUS)
 def test_on_a_gpu(route, tmp_path):
-    check_launches(route, loaded(route, tmp_path, is_cuda=True), cases(route, MOST_VALUES))
+    check_launches(loaded(route, tmp_path, is_cuda=True), cases(route, MOST_VALUES))
 
 
 @pytest.mark.own_process
@@ -74,7 +74,7 @@ def test_as_ptx(fake_driver, route, tmp_path):
         ptx = kernel.specializations[-1].ptx
         run_ptx(ptx, call.grid, call.block, bytes.fromhex(call.parameters))
 
-    check_launches(route, kernel, cases(f"{route} as PTX", 1, columns=16), interpret)
+    check_launches(kernel, cases(f"{route} as PTX", 1, columns=16), interpret)
 
 
 # It reads each case from a file, and writes its tables to another.

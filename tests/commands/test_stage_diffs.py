@@ -77,12 +77,11 @@ def test_an_amd_gpu_has_assembly():
     assert diff.operations["s_endpgm"] == (1, 1) and any("rcp" in line for line in diff.removed)
 
 
-def test_a_kernel_of_nvrtc_has_ptx_and_no_ir():
+def test_a_kernel_of_nvrtc_has_every_stage():
     source = '__attribute__((annotate("jit", 1))) __global__ void k(int n, int *x) { *x /= n; }'
     special = pj.load(source=source, compiler="nvrtc").k.compile(8, X.view("i"), target="sm_90")
     assert special.diff().operations["div"] == (1, 0)
-    with pytest.raises(pj.ConfigError, match="it has ptx, sass"):
-        special.text("ir")
+    assert "sdiv" in special.text("unoptimized")
 
 
 def test_two_specializations_differ_in_their_constant_alone():

@@ -29,26 +29,27 @@ def ptx_with(*inputs):
 
 
 @pytest.mark.parametrize("name", ["ex2", "tanh"])
-def test_an_approximation_keeps_its_guard_and_hides_its_operand(name):
-    assert f"@p {name}.approx.f32 %r1, %hidden;" in ptx_with(
-        in_ptx(f"@p {name}.approx.f32 %r1, %r1;")
-    )
+def test_an_approximation_of_a_folded_value_is_left_to_the_gpu(name):
+    callee = in_ptx(f"@p {name}.approx.f32 %r1, %r1;")
+    kernel = pj.kernel(power.__wrapped__, specialize="a", link=callee)
+    taken, skipped = (kernel.compile(a, *ARGUMENTS[1:], target="sm_90") for a in (2.5, -2.5))
+    assert f"MUFU.{name.upper()}" in taken.text("sass") and name not in skipped.ptx
 
 
 def test_a_narrow_store_of_a_floats_bits_goes_through_an_integer():
     ptx = ptx_with(in_ptx("\tst.global.b16 [%rd1], %r1;"))
-    assert re.search(r"cvt\.u16\.u32 (\w+), %r1; st\.global\.b16 \[%rd1\], \1;", ptx)
+    assert re.search(r"cvt\.u16\.u32 (\w+), %r\d+; st\.global\.b16\s+\[%rd\d+\], \1;", ptx)
 
 
 def test_a_function_may_have_the_name_of_an_instruction():
-    ptx = ptx_with(in_ptx("@p trap; call trap; @p call trap;", ".func trap() { trap; }"))
-    assert "@p trap; call trap$0; @p call trap$0;" in ptx
-    assert "trap$0() { trap; }" in ptx
+    ptx = ptx_with(in_ptx("call trap; @p trap;", ".func trap() { bar.sync 5; }"))
+    assert re.findall(r"\btrap;|sync\s+5;", ptx.replace("\t", "")) == ["sync 5;", "trap;"]
 
 
 def test_a_variable_with_a_first_value_is_refused_only_if_it_is_written():
     variable, address = ".global .f32 n = 1.0;", "mov.u64 %rd1, n;"
-    assert "n$0" in ptx_with(in_ptx(f"{address} ld.global.f32 %r1, [%rd1];", variable))
+    one = str(np.float64(1).view(np.int64))
+    assert one in ptx_with(in_ptx(f"{address} ld.global.f32 %r1, [%rd1];", variable))
     for write in ("st.global.f32 [n], %r1;", f"{address} atom.global.add.f32 %r1, [%rd1], %r1;"):
         with pytest.raises(pj.CompileError, match="needs the variable `n`"):
             ptx_with(in_ptx(write, variable))
@@ -117,7 +118,7 @@ def test_what_a_callee_writes_is_read_afresh():
         out[1] = x[0]
 
     ptx = around.compile(np.zeros(1), np.zeros(2), target="sm_90").ptx.partition(".entry")[2]
-    assert re.findall(r"ld\.global(?:\.nc)?|\bcall\b", ptx) == ["ld.global", "call", "ld.global"]
+    assert re.findall(r"ld\.global(?:\.nc)?|\bbar", ptx) == ["ld.global", "bar", "ld.global"]
 
 
 PASSED_ON = """
@@ -152,7 +153,7 @@ def test_a_table_may_be_passed_to_a_function_that_writes_elsewhere(nvcc, tmp_pat
     body = "double sum[2] = {a, b}; return add(sum + (a > b), table + (int)b);"
     (tmp_path / "table.cu").write_text(PASSED_ON.replace("BODY", body))
     run(nvcc, "-arch=sm_90", "-rdc=true", "-ptx", "table.cu", cwd=tmp_path)
-    assert "table$0" in ptx_with(tmp_path / "table.ptx")
+    assert re.search(r"\.global .*table", ptx_with(tmp_path / "table.ptx"))
 
 
 @pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])

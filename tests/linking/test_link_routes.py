@@ -48,8 +48,7 @@ def test_all_but_machine_code_costs_no_more_registers_than_one_file(caller, inpu
     built = caller.linked_with(paths[name]).compile(2.0, 3.0, np.zeros(1), target=target)
     assert built.binary.startswith(b"\x7fELF")
     assert bool(re.search(r"\.extern \.func[^;]* func\b", built.ptx)) == (name in CALLED)
-    inlined = ("func.ll",) if caller is power else ("func.cu", "func.ltoir")
-    assert ("func$" in built.ptx) == (name not in (*inlined, *CALLED))
+    assert "func$" not in built.ptx
     assert (built.registers <= one_file + 2) == (name not in CALLED)
 
 
@@ -67,7 +66,7 @@ def test_each_target_takes_the_inputs_that_are_for_it(clang):
     kernel, out = power.linked_with(pj.Source(CALLEE), in_c), np.zeros(1)
     kernel[1, 1](2, 3, out)
     assert out[0] == 8.0
-    assert "func$0" in kernel.compile(2, 3, out, target="sm_90").ptx
+    assert "__internal_accurate_pow" in kernel.compile(2, 3, out, target="sm_90").ptx
 
 
 def test_a_function_called_from_python_links_too():
@@ -110,8 +109,21 @@ def test_a_cubin_calls_back_into_source(inputs, nvcc, tmp_path):
     run(nvcc, f"-arch={inputs[0]}", "-dc", "middle.cu", cwd=tmp_path)
     kernel = chained.linked_with(tmp_path / "middle.o", pj.Source(CALLEE))
     built = kernel.compile(2.0, 3.0, np.zeros(1), target=inputs[0])
-    assert re.search(r"\.visible \.func[^;]* func\(", built.ptx)
+    assert "__internal_accurate_pow" in built.text("sass")
     assert re.search(r"\.extern \.func[^;]* _Z3adddd", built.ptx)
+
+
+@pytest.mark.parametrize("kind", ["-ptx", "-ltoir"])
+def test_folded_values_reach_linked_code(nvcc, tmp_path, kind):
+    (tmp_path / "add.cu").write_text("""extern "C" __device__ double add(double a, double b) {
+        for (int i = 1; i < a; i++) b += b;
+        return b;
+    }""")
+    more = ["-dlto"] * (kind == "-ltoir")
+    run(nvcc, "-arch=sm_80", "-rdc=true", *more, kind, "add.cu", cwd=tmp_path)
+    kernel = pj.kernel(chained.__wrapped__, specialize="a", link=tmp_path / f"add.{kind[1:]}")
+    ptx = kernel.compile(4.0, 3.0, np.zeros(1), target="sm_90").ptx
+    assert ptx.count("add.rn.f64") == 3 and not re.search("bra|call", ptx)
 
 
 def test_linked_ptx_leaves_the_assembler_no_choice_of_roundings():

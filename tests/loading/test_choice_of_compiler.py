@@ -1,7 +1,6 @@
 """Which of clang and NVRTC gets CUDA source, where both are there; and `specialize=`."""
 
 import numpy as np
-from toolchains import script
 
 import proteus_py as pj
 
@@ -12,17 +11,27 @@ MARKED = (
 )
 
 
-def test_clang_gets_what_is_annotated_unless_nvrtc_is_chosen(clangxx, nvcc):
-    assert [*pj.load(source=PLAIN + MARKED)] == ["marked"]
-    assert {*pj.load(source=PLAIN + MARKED, compiler="nvrtc")} == {"plain", "marked"}
-    assert [*pj.load(source=PLAIN)] == ["plain"]
-    assert len(pj.load(source=PLAIN + MARKED, flags=["--cuda-path=/nonexistent"])) == 2
+def test_clang_changes_nothing_that_nvrtc_takes_unless_it_is_chosen(clangxx, nvcc):
+    lib = pj.load(source=PLAIN + MARKED)
+    assert {*lib} == {"plain", "marked"} and not lib.marked._item[0].bitcode
+    source = f"#include <cuda/std/array>\n{PLAIN}{MARKED}"
+    flags = ["--use_fast_math", "-gencode", "arch=compute_90,code=sm_90"]
+    lib = pj.load(source=source, compiler="clang", flags=flags)
+    assert [*lib] == ["marked"] and "ftz" in lib.marked.compile(2, X, target="sm_90").ptx
 
 
-def test_a_clang_that_will_not_do_leaves_it_to_nvrtc(monkeypatch, tmp_path):
-    script(tmp_path / "clang", "echo clang version 14.0.6")
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert {*pj.load(source=PLAIN + MARKED)} == {"plain", "marked"}
+def test_clang_gets_every_kernel_of_what_nvrtc_refuses(clangxx, nvcc):
+    lib = pj.load(
+        source=f"#include <vector>\nstruct Host {{ std::vector<int> v; }};{PLAIN}{MARKED}"
+    )
+    assert {*lib} == {"plain", "marked"}
+    assert lib.marked.compile(2, X, target="sm_90").constants == {"a": 2}
+
+
+def test_clang_adds_the_instances_that_host_code_launches(clangxx, nvcc):
+    template = "template <class T> " + MARKED.replace("float", "T")
+    lib = pj.load(source=PLAIN + template + "void run(float *x) { marked<<<1, 1>>>(2.f, x); }")
+    assert {*lib} == {"plain", "marked<float>"}
 
 
 def test_specialize_adds_to_what_a_bundle_marks(version_1):

@@ -55,7 +55,8 @@ def test_a_cuda_template_in_a_string_is_instantiated(clangxx, nvcc):
     template <class T> __attribute__((annotate("jit", 2))) __global__ void fill(T *x, T value) {
         x[threadIdx.x] = value;
     }"""
-    fill = pj.load(source=source, instantiate=["fill<short>"], flags=["--offload-arch=sm_80"]).fill
+    options = {"flags": ["--offload-arch=sm_80"], "compiler": "clang"}
+    fill = pj.load(source=source, instantiate=["fill<short>"], **options).fill
     assert "1234" in fill.compile(np.zeros(4, np.int16), 1234, target="sm_90").ptx
     with pytest.raises(pj.CompileError, match=r"built for sm_80.*--offload-arch=sm_75"):
         fill.compile(np.zeros(4, np.int16), 1234, target="sm_75")

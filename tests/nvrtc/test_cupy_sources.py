@@ -53,7 +53,7 @@ def test_flags_may_be_spelled_in_any_compilers_way():
     |-use_fast_math|-gencode|arch=compute_90a,code=sm_90a|--gpu-architecture sm_80
     |-Xcompiler|-fopenmp,-O3|-fmad=0|-Xptxas|-v,-dlcm=cg|--maxrregcount 40
     |-rdc=true|-lcudadevrt|-lineinfo|-Werror|-DTEXT=a b"""
-    flags = read_flags(given.split("|"))
+    flags = read_flags([word.strip() for word in given.split("|")])
     assert flags.folders == (*"abcd",) and flags.architectures == ("sm_90a", "sm_80")
     assert flags.options == (
         *("-DN=2", "-DM", "-std=c++20", "--use_fast_math", "--fmad=false", "-Xptxas=-dlcm=cg"),

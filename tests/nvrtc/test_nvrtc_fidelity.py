@@ -1,4 +1,4 @@
-"""Source that NVRTC builds means what it does under nvcc, at any effort."""
+"""Source that NVRTC builds means what it does under nvcc."""
 
 import numpy as np
 import pytest
@@ -51,19 +51,6 @@ def test_a_source_that_can_also_be_hip_is_cuda():
     __global__ void k(int *x) { *x = 4321; }
     """
     assert "4321" in pj.load(source=source).k.compile(N, target="sm_90").ptx
-
-
-def test_a_low_effort_optimizes_less_and_still_knows_a_table():
-    source = """
-    __constant__ float steps[3] = {1, 2, 7};
-    __device__ float at(const float *table, int i) { return table[i]; }
-    __global__ void look(float *x) { *x = at(steps, threadIdx.x); }
-    __global__ void twice(float *x) { *x = at(x, 1) + at(x, threadIdx.x); }
-    """
-    quick, full = (pj.load(source=source, effort=effort) for effort in ("low", "high"))
-    assert "ld.const" in quick.look.compile(X, target="sm_90").ptx
-    assert "call" in quick.twice.compile(X, target="sm_90").ptx
-    assert "call" not in full.twice.compile(X, target="sm_90").ptx
 
 
 def test_a_kernel_is_huge_by_what_inlining_would_make_of_it(monkeypatch):

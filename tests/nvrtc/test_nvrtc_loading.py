@@ -121,21 +121,6 @@ def test_its_own_bounds_and_flags_are_kept():
     assert "mul.rn.f32" in ptx and "fma" not in ptx and ".maxnreg 40" in ptx
 
 
-def test_variables_that_only_a_program_could_keep_are_refused():
-    source = """
-    __device__ int calls;
-    __constant__ float unfilled[4], steps[3] = {1, 2, 7};
-    __global__ void count(int *x) { *x = atomicAdd(&calls, 1); }
-    __global__ void look(float *x) { *x = unfilled[threadIdx.x]; }
-    __global__ void step(float *x) { *x = steps[threadIdx.x]; printf("%f", sin(double(*x))); }
-    """
-    lib = pj.load(source=source)
-    assert "ld.const" in lib.step.compile(X, target="sm_90").ptx
-    for kernel, array, name in [(lib.count, N, "calls"), (lib.look, X, "unfilled")]:
-        with pytest.raises(pj.CompileError, match=f"uses the variable `{name}`"):
-            kernel.compile(array, target="sm_90")
-
-
 def test_constants_flow_into_a_linked_function():
     source = 'extern "C" __device__ int f(int); __global__ void k(int a, int *x) { *x = f(a); }'
     callee = pj.Source('extern "C" __device__ int f(int a) { return a * a; }')

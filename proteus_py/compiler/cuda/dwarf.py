@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ... import ptx
+from ...core.demangling import demangled
 from ...core.errors import CompileError
 from ...core.native import CType
-from .names import demangled
 
 _ARRAY, _CLASS, _ENUM, _PARAMETER, _MEMBER, _POINTER, _REFERENCE = 1, 2, 4, 5, 13, 15, 16
 _STRUCT, _TYPEDEF, _INHERITANCE, _BASE, _CONST, _SUBPROGRAM = 19, 22, 28, 36, 38, 46
@@ -60,24 +61,23 @@ class _Section:
         raise CompileError("this NVRTC writes debug info of a new kind; upgrade proteus-py")
 
 
-def _section(ptx: str, name: str) -> bytes:
+def _section(module: ptx.Module, name: str) -> bytes:
     """What the assembler would make of it, with zeros for addresses."""
-    found = re.search(rf"\.section\s+\.debug_{name}\s*\{{([^}}]*)", ptx)
     data = bytearray()
-    for bits, items in re.findall(r"\.b(\d+) ([^\n/]*)", found[1] if found else ""):
+    for bits, items in re.findall(r"\.b(\d+) ([^\n]*)", module.sections.get(f".debug_{name}", "")):
         for item in items.split(","):
             number = int(item) if item.strip().lstrip("-").isdecimal() else 0
             data += (number % (1 << int(bits))).to_bytes(int(bits) // 8, "little")
     return bytes(data)
 
 
-def _entries(ptx: str) -> dict[int, _Entry]:
+def _entries(module: ptx.Module) -> dict[int, _Entry]:
     """By their offsets."""
-    table, shapes = _Section(_section(ptx, "abbrev")), {}
+    table, shapes = _Section(_section(module, "abbrev")), {}
     while code := table.number():
         tag, has_children = table.number(), table.number()
         shapes[code] = tag, has_children, [*iter(lambda: (table.number(), table.number()), (0, 0))]
-    info, entries = _Section(_section(ptx, "info"), _HEADER_BYTES), {}
+    info, entries = _Section(_section(module, "info"), _HEADER_BYTES), {}
     parents = [_Entry(0, {})]
     while parents and (start := info.at) < len(info.data):
         if not (code := info.number()):
@@ -106,8 +106,8 @@ def _type_name(entry: _Entry) -> str:
 
 
 class DebugInfo:
-    def __init__(self, ptx: str) -> None:
-        self._entries = _entries(ptx)
+    def __init__(self, module: ptx.Module) -> None:
+        self._entries = _entries(module)
         self._functions = {_symbol(e): e for e in self._entries.values() if e.tag == _SUBPROGRAM}
 
     def parameters(self, symbol: str) -> list[tuple[str, CType]]:
@@ -119,15 +119,11 @@ class DebugInfo:
         ]
         return [(each.attributes.get(_NAME, ""), self._type_of(each, True)) for each in declared]
 
-    def constants(self) -> tuple[str, ...]:
-        """The symbols of the variables that are declared const."""
-
-        def is_const(type_: CType) -> bool:
-            return type_.is_const or bool(type_.element and is_const(type_.element))
-
+    def variables(self) -> dict[str, CType]:
+        """By their symbols, those that outlive a call."""
         variables = (e for e in self._entries.values() if e.tag == _VARIABLE)
         static = (e for e in variables if {_LINKAGE_NAME, _OLD_LINKAGE_NAME} & e.attributes.keys())
-        return tuple(sorted({_symbol(e) for e in static if is_const(self._type_of(e, False))}))
+        return {_symbol(each): self._type_of(each, False) for each in static}
 
     def _type_of(self, owner: _Entry, follows_pointers: bool) -> CType:
         """A pointer inside a struct has no element, which is what ends a recursive type."""

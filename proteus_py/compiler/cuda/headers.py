@@ -140,8 +140,7 @@ _ALGORITHM = "".join(
     for name, takes_b in [("min", "b < a"), ("max", "a < b")]
 ) + (
     "namespace std { template <class T> __device__ constexpr const T &clamp"
-    "(const T &x, const T &low, const T &high) { return min(max(x, low), high); } }\n"
-    "#include <utility>"
+    "(const T &x, const T &low, const T &high) { return min(max(x, low), high); } }"
 )
 # CuPy's own header is an old copy of Thrust's, with these names at file scope.
 _CUPY_COMPLEX = (

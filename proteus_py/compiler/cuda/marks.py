@@ -1,7 +1,7 @@
 """Finds what the source marks for folding, though NVRTC knows no such marks.
 
 An annotation is turned into a deprecation, whose text NVRTC repeats wherever the kernel is named.
-A call of jit_arg and its kin is turned into a comment in the PTX. So macros, templates and
+A call of jit_arg and its kin is turned into a pragma in the PTX. So macros, templates and
 conditional code mean what they mean to the compiler.
 """
 
@@ -10,21 +10,22 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ... import ptx
 from ...core.cuda_kernel import CudaKernel
 from ...core.cuda_source import CudaSource
+from ...core.demangling import split_list
 from ...core.errors import CompileError
 from ...core.native import CType, Fold, NativeParameter
-from .names import split_list
 
 _ANNOTATION = re.compile(r'\b(?:(?:clang|gnu)\s*::\s*)?(?:annotate|__annotate__)(?=\s*\(\s*"jit")')
-_CALL = re.compile(r"// proteus (jit_\w+) (.*)")
+_CALL = re.compile(r'"proteus (jit_\w+) (.*)"')
 _PATH = re.compile(r"\*?(\w+)((?:(?:\.|->)\w+|\[\d+\])*)")
 _STEP = re.compile(r"(\.|->)(\w+)|\[(\d+)\]")
 _DEPRECATED = re.compile(r'^<kernel>\((\d+)\): warning.* deprecated \("proteus (.*)"\)$', re.M)
 
 MARKER = "PROTEUS_MARK"
 FINDING = f"""#define {MARKER}(...) deprecated("proteus " #__VA_ARGS__)
-#define PROTEUS_NOTE(...) asm volatile("// proteus " __VA_ARGS__)
+#define PROTEUS_NOTE(...) asm volatile(".pragma \\"proteus " __VA_ARGS__ "\\";")
 """
 IGNORING = f"#define {MARKER}(...)\n"
 
@@ -98,16 +99,21 @@ def _fold(kind: str, path: str, parameters: Sequence[NativeParameter]) -> Fold |
 
 
 def called(
-    name: str, parameters: Sequence[NativeParameter], bodies: Sequence[str], warnings: list[str]
+    name: str,
+    parameters: Sequence[NativeParameter],
+    functions: Sequence[ptx.Function],
+    warnings: list[str],
 ) -> Iterator[Fold]:
-    """`bodies` is the PTX of the kernel, and then of what it calls."""
-    for place, body in enumerate(bodies):
-        for kind, text in _CALL.findall(body):
+    """`functions` are the kernel, and then what it calls."""
+    for place, function in enumerate(functions):
+        pragmas = (each.text for each in function.body if isinstance(each, ptx.Directive))
+        for kind, text in (call for pragma in pragmas for call in _CALL.findall(pragma)):
             path = re.sub(r"\s", "", "".join(split_list(text)[:1]))
             if not place and (fold := _fold(kind, path, parameters)):
                 yield fold
             else:
                 warnings.append(
                     f"{name}: {kind}({text}) folds nothing: with NVRTC it must be in the kernel's "
-                    "own body, and name a parameter or a member of one"
+                    "own body, and name a parameter or a member of one. For more, give "
+                    "compiler='clang'"
                 )

@@ -22,6 +22,7 @@ _FOR_TESTS = (
     "\nFor NVRTC, give __has_include the header's name, or a macro that has one definition as that "
     "name. __has_include_next is not supported."
 )
+_PRELUDE = "<proteus>"
 _MAIN = NOWHERE + "main source"
 
 
@@ -39,6 +40,15 @@ class Translated:
     code: bytes  # LTO IR, or PTX with no zero at its end
     symbols: tuple[str, ...]  # one for each name expression
     log: str  # the warnings
+
+
+def with_prelude(source: CudaSource, prelude: str, ending: str = "") -> CudaSource:
+    return CudaSource(
+        source.name,
+        source.text + ending,
+        ((_PRELUDE, prelude), *source.headers),
+        (f"--pre-include={NOWHERE}{_PRELUDE}", *source.options),
+    )
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":

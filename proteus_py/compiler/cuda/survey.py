@@ -1,31 +1,29 @@
 """Finds the kernels of CUDA source or LTO IR, with their parameters and what they mark."""
 
-import functools
 import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...core.cuda_kernel import CudaFindings, CudaKernel, CudaSurvey
-from ...core.cuda_source import NOWHERE, CudaSource
+from ... import ptx
+from ...core.cuda_kernel import CudaBuild, CudaFindings, CudaKernel, CudaSurvey
+from ...core.cuda_source import CudaSource
+from ...core.demangling import signature_of
 from ...core.errors import CompileError
-from ...core.link_input import LTO_IR, LinkInput
-from ...core.link_kinds import kind_of
+from ...core.job import Compiled
 from ...core.native import CType, NativeParameter
-from ..backends.nvptx.jitlink import TOO_NEW, UPGRADE, JitLink
+from ...core.packing import pack
+from ..backends.nvptx.jitlink import JitLink, linker_at
 from ..targets import PTX_VERSIONS
 from . import marks
+from .addresses import Addresses
+from .builds import build_ptx, ptx_of_lto_ir
 from .dwarf import DebugInfo
 from .host_code import code_of, host_code_used, scopes_at, with_implied_headers, without_host_code
-from .names import signature_of
-from .nvrtc import Rejected, Translated, translate
-from .ptx import Addresses, Function, Parameter, functions_in, inlined_size, reached_from
+from .nvrtc import Rejected, Translated, translate, with_prelude
 from .toolkit import find_toolkit
+from .variables import device_variables, open_variables
 
-_PRELUDE = "<proteus>"
-_LEFT_TO_LINK = re.compile(
-    r"^\.extern \.func\s+(?:\([^)]*\)\s*)?(?!vprintf|malloc|free|__|\w*proteus)\w", re.MULTILINE
-)
 _LIBRARY_KERNEL = re.compile(r"(?:cub|thrust|cuda)::")
 
 _NUMBERS = {
@@ -48,19 +46,27 @@ _NUMBERS = {
 }
 
 
-def with_prelude(source: CudaSource, prelude: str, ending: str = "") -> CudaSource:
-    return CudaSource(
-        source.name,
-        source.text + ending,
-        ((_PRELUDE, prelude), *source.headers),
-        (f"--pre-include={NOWHERE}{_PRELUDE}", *source.options),
-    )
+def _reached(module: ptx.Module, entry: ptx.Function) -> list[ptx.Function]:
+    return [module.functions[n] for n in module.reached_from(entry.name) if n in module.functions]
+
+
+def _inlined_size(name: str, module: ptx.Module, sizes: dict[str, int]) -> int:
+    """In instructions, with each callee's counted wherever it is called."""
+    if name not in sizes and name in module.functions:
+        sizes[name] = 0  # where it calls itself
+        own = module.functions[name].instructions()
+        named = (o for each in own if each.opcode == "call" for o in each.operands)
+        callees = (_inlined_size(o, module, sizes) for o in named if isinstance(o, str))
+        sizes[name] = len(own) + sum(callees)
+    return sizes.get(name, 0)
 
 
 def _kernel(
-    entry: Function, parameters: Sequence[tuple[str, CType]], ptx: str, target: str
+    functions: Sequence[ptx.Function], parameters: Sequence[tuple[str, CType]], target: str
 ) -> CudaKernel:
-    """`ptx` is that of the kernel and what it calls."""
+    """`functions` are the kernel, and then what it calls."""
+    entry = functions[0]
+    read = {o for function in functions for each in function.instructions() for o in each.operands}
     return CudaKernel(
         name=signature_of(entry.name).name,
         symbol=entry.name,
@@ -74,9 +80,8 @@ def _kernel(
         argument_sizes=tuple(parameter.size for parameter in entry.parameters),
         folds=(),
         reads_block=True,
-        reads_grid=tuple(f"%nctaid.{axis}" in ptx for axis in "xyz"),
+        reads_grid=tuple(f"%nctaid.{axis}" in read for axis in "xyz"),
         architecture=target,
-        directives=entry.directives,
     )
 
 
@@ -128,70 +133,44 @@ def _annotations(source: CudaSource, kernels: Sequence[CudaKernel], target: str)
     return marks.annotations_in(log)
 
 
-def linker_lag(linker: JitLink) -> str | None:
-    """What is lost if it is older than NVRTC, and so refuses NVRTC's LTO IR."""
-    made = translate(find_toolkit(), CudaSource("trial", "__global__ void trial() {}"), "sm_75")
-    try:
-        linker.optimized_ptx([as_input(made.code)], "sm_75")
-    except CompileError as error:
-        if TOO_NEW not in str(error):
-            raise
-        return f"nvJitLink {linker.version()} is older than NVRTC, and cannot inline linked CUDA"
-    return None
+def _is_const(type_: CType) -> bool:
+    return type_.is_const or bool(type_.element and _is_const(type_.element))
 
 
-def _in_source(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
+def _in_source(survey: CudaSurvey) -> CudaFindings:
     source, built = _debug_build(survey)
-    ptx = built.code.decode(errors="replace")
-    functions, info, kernels = functions_in(ptx), DebugInfo(ptx), []
-    warnings, constants = [built.log] if built.log else [], info.constants()
-    for entry in functions.values():
-        is_users = entry.name in built.symbols or not _LIBRARY_KERNEL.match(
-            signature_of(entry.name).name
-        )
-        if not entry.is_entry or not is_users:
+    module = ptx.parse_module(built.code.decode(errors="replace"))
+    info, kernels, sizes = DebugInfo(module), [], dict[str, int]()
+    warnings, types = [built.log] if built.log else [], info.variables()
+    constants = {symbol for symbol, type_ in types.items() if _is_const(type_)}
+    for entry in module.kernels:
+        if entry.name not in built.symbols and _LIBRARY_KERNEL.match(signature_of(entry.name).name):
             continue
-        bodies = [function.body for function in reached_from(entry, functions)]
-        kernel = _kernel(entry, info.parameters(entry.name), "".join(bodies), survey.target)
+        functions = _reached(module, entry)
+        kernel = _kernel(functions, info.parameters(entry.name), survey.target)
         if len(kernel.parameters) != len(kernel.argument_sizes):
             raise CompileError(f"NVRTC does not describe all parameters of {kernel.name}")
         kernels.append(
             replace(
                 kernel,
-                folds=tuple(marks.called(kernel.name, kernel.parameters, bodies, warnings)),
+                folds=tuple(marks.called(kernel.name, kernel.parameters, functions, warnings)),
                 expression=_expression(entry.name, source),
-                constants=constants,
-                statements=inlined_size(entry, functions),
+                constants=tuple(sorted(constants)),
+                statements=_inlined_size(entry.name, module, sizes),
             )
         )
     for number, text in _annotations(source, kernels, survey.target).items():
         kernel = kernels[number]
         folds = tuple(marks.annotated(kernel.name, kernel.parameters, text))
         kernels[number] = replace(kernel, folds=folds + kernel.folds)
-    if _LEFT_TO_LINK.search(ptx) and (lag := linker_lag(linker)):
-        warnings.append(f"{survey.name}: {lag}; {UPGRADE}")
-    return CudaFindings(source, tuple(kernels), tuple(dict.fromkeys(warnings)))
+    # A whole program would take a variable that it only declares for its own.
+    is_open = bool(open_variables(module))
+    variables = device_variables(module, constants, types)
+    said = tuple(dict.fromkeys(warnings))
+    return CudaFindings(source, tuple(kernels), said, variables, ("-rdc=true",) * is_open)
 
 
-@functools.lru_cache(maxsize=64)
-def _directives(source: CudaSource, expression: str, target: str) -> str:
-    plain = with_prelude(source, marks.IGNORING)
-    built = translate(
-        find_toolkit(), plain, target, ["-G", "-rdc=true"], lto=False, names=[expression]
-    )
-    return functions_in(built.code.decode(errors="replace"))[built.symbols[0]].directives
-
-
-def directives_for(kernel: CudaKernel, target: str) -> str:
-    """Launch bounds may depend on __CUDA_ARCH__, or on a library's macro for it."""
-    if kernel.source and target != kernel.architecture:
-        text = repr(kernel.source)
-        if "ARCH" in text and re.search("launch_bounds|maxnreg|cluster_dims|block_size", text):
-            return _directives(kernel.source, kernel.expression, target)
-    return kernel.directives
-
-
-def _declared(spelling: str | None, parameter: Parameter, is_only_read: bool) -> CType:
+def _declared(spelling: str | None, parameter: ptx.Variable, is_only_read: bool) -> CType:
     """As much as the mangled name says, and otherwise as much as the PTX does."""
     if spelling and (pointer := re.fullmatch(r"(.*?)( const)?(?: volatile)?[*&]", spelling)):
         unknown = CType("opaque", 0, pointer[1])
@@ -199,16 +178,11 @@ def _declared(spelling: str | None, parameter: Parameter, is_only_read: bool) ->
         return CType("pointer", 8, element=element)
     if spelling in _NUMBERS:
         return _NUMBERS[spelling]
-    if parameter.kind == "f":
+    if parameter.type in ("f32", "f64"):
         return _NUMBERS["float" if parameter.size == 4 else "double"]
-    kind = "integer" if parameter.kind in ("u", "s") else "unknown"
+    kind = "integer" if parameter.type[0] in "us" else "unknown"
     target = CType("void", 0, "void", is_const=is_only_read)
     return CType(kind, parameter.size, spelling or f"{8 * parameter.size}-bit", element=target)
-
-
-def as_input(lto_ir: bytes) -> LinkInput:
-    """It may lie in a fatbin or an object file."""
-    return LinkInput(kind_of(lto_ir, "the LTO IR") or LTO_IR, lto_ir)
 
 
 def _oldest_ptx(survey: CudaSurvey, linker: JitLink) -> tuple[str, str]:
@@ -216,7 +190,7 @@ def _oldest_ptx(survey: CudaSurvey, linker: JitLink) -> tuple[str, str]:
     failures = []
     for target in itertools.dropwhile(survey.target.__ne__, PTX_VERSIONS):
         try:
-            return linker.optimized_ptx([as_input(survey.lto_ir)], target), target
+            return ptx_of_lto_ir(survey.lto_ir, target, (), linker), target
         except CompileError as error:
             failures.append(error)
     raise CompileError(
@@ -226,20 +200,28 @@ def _oldest_ptx(survey: CudaSurvey, linker: JitLink) -> tuple[str, str]:
 
 
 def _in_lto_ir(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
-    ptx, target = _oldest_ptx(survey, linker)
-    functions, kernels = functions_in(ptx), []
-    for entry in (function for function in functions.values() if function.is_entry):
+    text, target = _oldest_ptx(survey, linker)
+    module, kernels = ptx.parse_module(text), []
+    for entry in module.kernels:
         own, spellings = entry.parameters, signature_of(entry.name).types
         known = spellings if spellings and len(spellings) == len(own) else [None] * len(own)
-        addresses = Addresses([entry])
+        addresses = Addresses(entry)
         parameters = [
             (f"argument_{n}", _declared(spelling, each, addresses.is_only_read_through(each.name)))
             for n, (spelling, each) in enumerate(zip(known, own, strict=True), 1)
         ]
-        bodies = "".join(function.body for function in reached_from(entry, functions))
-        kernels.append(_kernel(entry, parameters, bodies, target))
-    return CudaFindings(None, tuple(kernels), ())
+        kernels.append(_kernel(_reached(module, entry), parameters, target))
+    used = {name for entry in module.kernels for name in module.reached_from(entry.name)}
+    unused = module.variables.keys() - used  # CCCL's headers leave hundreds
+    return CudaFindings(None, tuple(kernels), (), device_variables(module, unused))
 
 
-def find_kernels(survey: CudaSurvey, linker: JitLink) -> CudaFindings:
-    return _in_source(survey, linker) if survey.source else _in_lto_ir(survey, linker)
+def answer(survey: CudaSurvey, linker_path: str, libdevice: str) -> Compiled:
+    linker = linker_at(linker_path, libdevice)
+    try:
+        if isinstance(survey, CudaBuild):
+            return Compiled(build_ptx(survey, linker), "")
+        found = _in_source(survey) if survey.source else _in_lto_ir(survey, linker)
+    except ptx.ParseError as error:
+        raise CompileError(f"the assembly in {survey.name} is not valid PTX: {error}") from None
+    return Compiled(pack(found), "")

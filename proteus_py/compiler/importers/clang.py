@@ -22,9 +22,7 @@ from ..passes.pin_fusions import has_contraction, keep_unoptimized_apart, pin_fu
 from ..passes.poison_guards import guard_poison
 from ..passes.pragmas import hold_pragmas, release_pragmas
 from ..passes.shared_arrays import hide_shared_arrays
-from .native import NativeImporter
-from .native import check_kind as check_kind
-from .native import entry_of as entry_of
+from .native import NativeImporter, entry_of
 
 
 def _make_entry(module: Module, native: NativeCode) -> None:

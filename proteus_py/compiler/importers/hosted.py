@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ... import ir
+from ...core.cuda_kernel import CudaKernel
 from ...core.errors import CompileError
 from ...core.native import NativeCode
 from ...ir import Function, Module
@@ -16,17 +17,21 @@ from ...ir.faults import report_faults
 from ..backends.interface import Backend
 from ..code import Code, Context
 from ..targets import best_for
-from .clang import check_kind, entry_of, read_native, settled
 from .exceptions import PERSONALITY, catching, declare_catching
+from .native import check_kind, entry_of
 
 # The launcher takes over these attributes of a kernel, but for those that LLVM has inferred.
-_INHERITED = ("nvvm.", "amdgpu-", "denormal-fp-math")
+_INHERITED = ("nvvm.", "amdgpu-", "denormal-fp-math", "noimplicitfloat")
 _INFERRED = ("amdgpu-no-", "amdgpu-agpr-")
 
 
 def choose(builds: Sequence[NativeCode], target: str) -> NativeCode:
     """The build for the newest architecture that `target` can run."""
     check_kind(builds[0], target)
+    if isinstance(builds[0], CudaKernel):
+        from .cuda import described  # most workers need only one importer
+
+        return described(builds[0], target)
     by_architecture = {code.architecture: code for code in reversed(builds)}
     if not builds[0].is_kernel or target in by_architecture:
         return by_architecture.get(target, builds[0])
@@ -86,6 +91,21 @@ def _refuse_state(module: Module, code: NativeCode) -> None:
             )
 
 
+def _read_bitcode(
+    native: NativeCode, backend: Backend, context: Context, effort: str, has_tables: bool
+) -> Code:
+    from .clang import read_native, settled
+
+    code = read_native(replace(native, imports=()), backend, context)
+    if not native.is_kernel:
+        report_faults(code.ir)
+    code = settled(code, native, backend, effort, folds_any=has_tables)
+    _refuse_state(code.ir, native)
+    # Its flags have had their effect, and would clash with those of the Python side.
+    code.ir.metadata.pop("!llvm.module.flags", None)
+    return code
+
+
 def hosted(
     native: NativeCode,
     symbol: str,
@@ -95,12 +115,13 @@ def hosted(
     has_tables: bool,
 ) -> tuple[Code, ir.Attributes]:
     """The code that defines `symbol`, and the attributes that its launcher must take over."""
-    code = read_native(replace(native, imports=()), backend, context)
-    if not native.is_kernel:
-        report_faults(code.ir)
-    code = settled(code, native, backend, effort, folds_any=has_tables)
+    if isinstance(native, CudaKernel):
+        from .cuda import read_cuda
+
+        code = read_cuda(native, backend, context)
+    else:
+        code = _read_bitcode(native, backend, context, effort, has_tables)
     module, entry = code.ir, entry_of(code.ir)
-    _refuse_state(module, native)
     names = [
         n for n in entry.attributes if n.startswith(_INHERITED) and not n.startswith(_INFERRED)
     ]
@@ -112,6 +133,4 @@ def hosted(
         if value.linkage == "available_externally":
             value.linkage = "internal"
     _add_thunk(entry, native, symbol)
-    # Its flags have had their effect, and would clash with those of the Python side.
-    module.metadata.pop("!llvm.module.flags", None)
     return code, entry.attributes & names

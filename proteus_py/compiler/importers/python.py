@@ -13,7 +13,7 @@ from ...core import abi
 from ...core.candidate import read_tuning
 from ...core.directives import with_true_shape
 from ...core.errors import CompileError
-from ...core.job import Compiled, Geometry, Job
+from ...core.job import Compiled, Geometry, Job, cuda_kernel_in
 from ..backends.arguments import shared_layout
 from ..backends.interface import Backend
 from ..code import Code, Context
@@ -24,6 +24,7 @@ from ..targets import target_for
 from .interface import Importer
 
 _PREFIX = "proteus."
+_GRID_WORKSPACE = "%envreg2"  # where a cooperative launch leaves the address of the grid's barrier
 # Conversions of 16-bit floats, which the IR holds as i16. Other operations use them.
 _CONVERSIONS = {
     **dict.fromkeys(("widen.f16", "widen.bf16"), ("float", "i16")),
@@ -133,6 +134,8 @@ class PythonImporter(Importer):
             from ..linking.bitcode import externals_of
 
             parts.append(externals_of(code, backend, context))
+        code = replace(code, linked=tuple((each,) for each in self._natives.values()))
+        loaded = cuda_kernel_in(code)
         return Kernel(
             code.name,
             body,
@@ -145,6 +148,8 @@ class PythonImporter(Importer):
             fastmath=code.fastmath or any(each.fastmath for each in self._natives.values()),
             parts=parts,
             launcher=backend.launcher(job, attributes),
+            imports=loaded.imports if loaded else (),
+            exports=loaded.exports if loaded else (),
             links=links_of(code),
             declared=Declared.of(self._hosted) if self._hosted else Declared(),
             line_info=code.line_info,
@@ -157,6 +162,9 @@ class PythonImporter(Importer):
             from ..cuda.tensor_maps import check_tensor_maps
 
             check_tensor_maps(self._hosted, compiled)
+            if _GRID_WORKSPACE in (compiled.ptx or ""):
+                geometry = replace(compiled.geometry, is_cooperative=True)
+                compiled = replace(compiled, geometry=geometry)
         # On a GPU, a callee may have shared memory of its own.
         if not (is_mixed and kernel.code.context.is_gpu):
             compiled = replace(compiled, shared_bytes=shared_layout(self._job)[1])

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ...core.elf import Elf, Section, Symbol, string_at, symbols_in
-from ..cuda.ptx import COMPILERS_OWN
+from ..cuda.variables import is_fixed
 from .signatures import Signature, of_prototype
 
 _PROTOTYPES = 0x70000002  # types of sections
@@ -47,7 +47,7 @@ def _may_change(symbol: Symbol, sections: list[Section], stores: bool) -> bool:
         return True
     _, type_, body, _, _ = sections[symbol.section]
     if type_ == _GLOBALS:
-        return stores and not COMPILERS_OWN.match(symbol.name)
+        return stores and not is_fixed(symbol.name)
     if type_ != _CONSTANTS or any(body[symbol.start : symbol.start + symbol.size]):
         return False
     # An address is zero too, until it is relocated.

@@ -6,7 +6,8 @@ nor what is pointed to, and machine code has only sizes. So each name stands for
 
 import re
 
-from ...ir import Attributes, Function, Type
+from ... import ptx
+from ...ir import Attributes, Function, Module, Type
 
 Signature = tuple[str, ...]
 
@@ -29,7 +30,7 @@ _OF_MANGLED |= {"a": "int8", "s": "int16", "i": "int32", "l": "int64", "x": "int
 _OF_MANGLED |= {"h": "uint8", "t": "uint16", "j": "uint32", "m": "uint64", "y": "uint64"}
 _MANGLED_NAME = re.compile(r"_Z(\d+)(\w+)")
 _MANGLED_TYPE = re.compile(r"([PR]?)(r?V?K?)([a-z]|S[0-9A-Z]?_)")
-_PTX_PARAMETER = re.compile(r"\.([bsuf])(\d+)\s+(?:\.ptr[^,]*\s)?[\w$%]+(?:\[(\d*)\])?")
+_UNTYPED = "ptx-sizes"
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -94,19 +95,27 @@ def _of_ir(type_: Type, attributes: Attributes) -> str:
 def of_ir(function: Function) -> Signature:
     parameters = [_of_ir(each.type, each.attributes) for each in function.parameters]
     result = _of_ir(function.result, function.result_attributes)
-    return (result, *parameters, *["..."] * function.is_variadic)
+    types = (result, *parameters, *["..."] * function.is_variadic)
+    sizes = {"i32": "32 bits", "i64": "64 bits"} if _UNTYPED in function.attributes else {}
+    return tuple(sizes.get(each, each) for each in types)
 
 
-def of_ptx(result: str, parameters: str) -> Signature:
-    """From the two lists of a `.func`."""
+def mark_untyped(module: Module) -> None:
+    """The declarations of lifted PTX have integers for whatever has that size."""
+    for function in module.functions:
+        if not function.is_defined and not function.intrinsic:
+            function.attributes += f'"{_UNTYPED}"'
 
-    def types(listed: str) -> list[str]:
-        return [
-            "struct" if count else f"float{bits}" if kind == "f" else f"{max(int(bits), 32)} bits"
-            for kind, bits, count in _PTX_PARAMETER.findall(listed)
-        ]
 
-    return (*(types(result) or ["void"]), *types(parameters))
+def of_ptx(function: ptx.Function) -> Signature:
+    def type_of(each: ptx.Variable) -> str:
+        bits = ptx.bits_of(each.type)
+        if each.dimensions:
+            return "struct"
+        return f"float{bits}" if each.type[0] == "f" else f"{max(bits, 32)} bits"
+
+    results = list(map(type_of, function.results)) or ["void"]
+    return (*results, *map(type_of, function.parameters))
 
 
 def of_prototype(prototype: str) -> Signature | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import llvmlite.binding as llvm
 
+from ... import ptx
 from ...core.cuda_source import CudaSource
 from ...core.errors import CompileError
 from ...core.link_input import BITCODE, CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
@@ -16,12 +17,14 @@ from ...core.link_kinds import kind_of
 from ...ir import Function, Module, parse_module
 from ..backends.interface import backend_for
 from ..backends.nvptx.jitlink import linker_at
+from ..passes.linkage import DEVICE_SERVICES
 from ..targets import PTX_VERSIONS, best_for, number_of
 from ..toolchain import cuda_tools
-from . import ptx, signatures
+from . import signatures
 from .cubins import Cubin, read_cubin
 from .signatures import Signature
 
+SHARED_MEMORY = 3
 _NOT_SHARED = ("private", "internal", "available_externally", "appending")
 _PROBE = "\ntemplate <class> __global__ void pj_probe() {}"
 _PROBED = re.compile(r"_Z8pj_probeI(?:Do)?FY?(\w+)EEvv")
@@ -32,7 +35,8 @@ _LTO_ARCHITECTURE = re.compile(rb"(?s).{24}\x01\x00(..)")
 class Unit:
     input: LinkInput
     form: str = ""  # LLVM_IR, PTX or CUBIN; none if it is not for the target
-    text: str = ""  # of IR or PTX; or what it is for instead
+    text: str = ""  # of IR; or what it is for instead
+    module: ptx.Module | None = None
     cubin: Cubin | None = None
     defines: Mapping[str, tuple[Signature | None, ...]] = field(default_factory=dict)
     needs: Mapping[str, Signature | None] = field(default_factory=dict)
@@ -49,13 +53,19 @@ class Request:
     declaration: str = ""  # its label, if Python code has declared it
 
 
+def is_supplied(symbol: str, target: str) -> bool:
+    """By the driver or by libdevice, so that no input need be read for it."""
+    return target in PTX_VERSIONS and (symbol in DEVICE_SERVICES or symbol.startswith("__nv_"))
+
+
 def ir_symbols(module: Module) -> Iterator[tuple[str, bool, Signature | None]]:
     """Each name that a module shares with others, and whether it defines it."""
     for value in (*module.functions, *module.variables):
         if value.linkage in _NOT_SHARED or value.name.startswith("llvm."):
             continue
         if not isinstance(value, Function):
-            yield value.name, value.is_defined, None
+            if value.type.address_space != SHARED_MEMORY or value.is_defined:
+                yield value.name, value.is_defined, None
         elif not value.is_kernel:
             yield value.name, value.is_defined, signatures.of_ir(value)
 
@@ -83,15 +93,22 @@ def _of_ir(given: LinkInput, target: str) -> Unit:
     return Unit(given, LLVM_IR, text, defines=defines, needs=needs)
 
 
-def of_ptx(given: LinkInput, text: str) -> Unit:
+def _of_ptx(given: LinkInput, text: str) -> Unit:
     try:
-        items = ptx.read_items(text)
-    except ValueError as error:
+        module = ptx.parse_module(text)
+    except ptx.ParseError as error:
         raise CompileError(f"{given.label} is not valid PTX: {error}") from None
-    used = {name for item in items.values() if item.is_defined for name in item.uses}
-    defines = {n: (i.signature,) for n, i in items.items() if i.is_defined and i.is_public}
-    needs = {n: i.signature for n, i in items.items() if not i.is_defined and n in used}
-    return Unit(given, PTX, text, defines=defines, needs=needs)
+    defines: dict[str, tuple[Signature | None, ...]] = {}
+    needs: dict[str, Signature | None] = {}
+    for name, each in (module.functions | module.variables).items():
+        types = signatures.of_ptx(each) if isinstance(each, ptx.Function) else None
+        if each.is_kernel if isinstance(each, ptx.Function) else each.space == "shared":
+            continue
+        if each.linkage == "extern":
+            needs[name] = types
+        elif each.linkage:
+            defines[name] = (types,)
+    return Unit(given, PTX, module=module, defines=defines, needs=needs)
 
 
 def _of_cubin(given: LinkInput, data: bytes, target: str) -> Unit:
@@ -103,7 +120,7 @@ def _of_cubin(given: LinkInput, data: bytes, target: str) -> Unit:
     return Unit(given, CUBIN, cubin=cubin, defines=defines, needs=cubin.needs)
 
 
-def source_of(given: LinkInput) -> CudaSource:
+def _source_of(given: LinkInput) -> CudaSource:
     text = given.data.decode(errors="replace")
     return CudaSource(given.label, text, given.headers, given.options)
 
@@ -113,13 +130,13 @@ def _of_source(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
     from ..cuda.nvrtc import translate
     from ..cuda.toolkit import find_toolkit
 
-    source = source_of(given)
+    source = _source_of(given)
 
     def probing(probed: Sequence[str]) -> Unit:
         whole = replace(source, text=source.text + _PROBE)
         expressions = [f"pj_probe<decltype({name})>" for name in probed]
         made = translate(find_toolkit(), whole, target, ["-rdc=true"], lto=False, names=expressions)
-        unit = of_ptx(given, made.code.decode(errors="replace"))
+        unit = _of_ptx(given, made.code.decode(errors="replace"))
         found = zip(probed, map(_PROBED.fullmatch, made.symbols), strict=True)
         types = {name: signatures.mangled_types(match[1]) for name, match in found if match}
         defines = {
@@ -138,12 +155,16 @@ def _of_source(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
 
 def _of_container(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
     """LTO IR, alone or inside another file, does not list its functions. It is asked for these."""
+    from ..cuda.builds import link_options
+
     built_for = _LTO_ARCHITECTURE.match(given.data) if given.kind == LTO_IR else None
     if built_for and (number := int.from_bytes(built_for[1], "little") // 10) > number_of(target):
         return Unit(given, text=f"sm_{number}")
     linker = linker_at(*cuda_tools())
     try:
-        return of_ptx(given, linker.functions_of(given, names, target))
+        return _of_ptx(
+            given, linker.functions_of(given, names, target, link_options(given.options))
+        )
     except CompileError as error:
         if "requires that all inputs have LTO" not in str(error):
             raise CompileError(
@@ -168,10 +189,10 @@ def _read(given: LinkInput, target: str, names: tuple[str, ...]) -> Unit:
         return _of_cubin(given, given.data, target)
     if given.kind != PTX:
         return _of_container(given, target, names)
-    text = given.data.decode(errors="replace").rstrip("\0")
-    built_for = ptx.target_of(text)
+    unit = _of_ptx(given, given.data.decode(errors="replace"))
+    built_for = unit.module.target.partition(",")[0].strip() if unit.module else ""
     fits = built_for == target or best_for([built_for], target)
-    return of_ptx(given, text) if fits else Unit(given, text=built_for)
+    return unit if fits else Unit(given, text=built_for)
 
 
 def identified(given: LinkInput) -> LinkInput:
@@ -240,8 +261,11 @@ def undefined(request: Request, target: str, wanted: frozenset[str]) -> CompileE
             notes.append(f"{given.label} exports no such function; it must {needed}")
     declared = f" (see {request.declaration})" if request.declaration else ""
     spelling = f"`{name}`" + (f" ({request.symbol})" if name != request.symbol else "")
+    units = (read(given, target, wanted) for given in request.inputs)
+    needing = (unit.input.label for unit in units if request.symbol in unit.needs)
+    caller = request.caller if request.declaration else next(needing, request.caller)
     return CompileError(
-        f"{request.caller} calls {spelling}{declared}, which no link input defines for {target}; "
+        f"{caller} calls {spelling}{declared}, which no link input defines for {target}; "
         "give one that does with link=, linked_with() or, in C, proteus_link_file()"
         + "".join(f"\n  {note}" for note in notes)
     )

@@ -89,13 +89,13 @@ class Nvptx(Backend):
             share_failures(function)
 
     def emit(self, kernel: Kernel) -> Compiled:
-        text, tuning, declared = str(kernel.code), kernel.tuning, kernel.declared
-        ptx = self.machine(tuning.effort).emit_assembly(kernel.code.llvm)
-        cubins: list[LinkInput] = []
+        tuning, declared, cubins = kernel.tuning, kernel.declared, list[LinkInput]()
         if kernel.links:
-            from ...linking.device import complete  # most workers never need it
+            from ...linking.machine_code import cubins_for  # most workers never need it
 
-            ptx, cubins = complete(ptx, text, kernel.links, self.target, kernel.fastmath)
+            cubins = cubins_for(kernel.code, kernel.links, self)
+        text = str(kernel.code)
+        ptx = self.machine(tuning.effort).emit_assembly(kernel.code.llvm)
         if kernel.geometry.extra_shared_bytes and ptx.count(".extern .shared") > 1:
             raise CompileError(
                 f"{kernel.name} has over 48 KiB of shared arrays, which lie where the code that it "

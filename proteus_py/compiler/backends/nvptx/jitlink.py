@@ -99,10 +99,12 @@ class JitLink:
         with self._linked(inputs, target, ["-lto", "-ptx", *options]) as handle:
             return self._log(handle, "LinkedPtx")
 
-    def functions_of(self, given: LinkInput, names: Sequence[str], target: str) -> str:
+    def functions_of(
+        self, given: LinkInput, names: Sequence[str], target: str, options: Sequence[str] = ()
+    ) -> str:
         """PTX for those of these functions that the LTO IR in `given` defines."""
         return self._enveloped(
-            lambda it: self.optimized_ptx([given, it], target), "", target, names
+            lambda it: self.optimized_ptx([given, it], target, options), "", target, names
         )
 
     def _add(self, handle: ctypes.c_void_p, each: LinkInput, name: str) -> bool:

@@ -1,7 +1,6 @@
 """Brings the PTX of a kernel to the one kernel form."""
 
 import zlib
-from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from .... import ptx
@@ -10,11 +9,9 @@ from ....core.native import ENTRY, NativeCode
 from ...backends.interface import Backend
 from ...code import Code, Context
 from ...kernel import Kernel
-from ...passes.poison_guards import DIVISIONS, guard_poison
 from ..native import NativeImporter
 from ..rounding import pin_rounding
-from .lifting import lift_module
-from .writer import Unsupported
+from .ssa import lifted
 
 
 def read_ptx(native: NativeCode) -> ptx.Module:
@@ -24,21 +21,11 @@ def read_ptx(native: NativeCode) -> ptx.Module:
         raise CompileError(f"the PTX of {native.name} cannot be read: {error}") from None
 
 
-def lifted(
-    module: ptx.Module,
-    exports: Mapping[str, str],
-    imports: Collection[str],
-    name: str,
-    context: Context,
-) -> Code:
-    """As `lift_module`, with its registers in SSA form. `name` is for messages."""
-    try:
-        code = Code(context, context.targeted(lift_module(module, exports, imports)))
-    except (Unsupported, ptx.ParseError) as error:
-        raise CompileError(f"the PTX of {name} has what cannot be imported: {error}") from None
-    code.run("sroa", "simplify_cfg")
-    guard_poison(code.ir, is_gpu=True, operations=DIVISIONS)
-    return code
+def link_into(code: Code, native: NativeCode, backend: Backend) -> None:
+    if native.link:
+        from ...linking.bitcode import link_inputs  # most workers never need it
+
+        link_inputs(code, native, backend)
 
 
 class PtxImporter(NativeImporter):
@@ -49,4 +36,5 @@ class PtxImporter(NativeImporter):
         module = pin_rounding(module, self.native, backend)
         self.native = native = replace(self.native, directives=entry.directives)
         code = lifted(module, {entry.name: ENTRY}, native.imports, self.name, context)
+        link_into(code, native, backend)
         return replace(self.kernel_of(code), line_info=bool(module.files))

@@ -22,7 +22,7 @@ from .freedom import Freedom
 from .pinning import pinned
 from .validation import UNSURE, match_reference
 
-_KERNELS_KEPT = 32
+KERNELS_KEPT = 32
 
 
 def _opened(function: Function, may_fuse: bool) -> Function:
@@ -45,7 +45,7 @@ def _running_on(target: str, reference: Reference) -> MachineCode:
     return max(fitting, key=lambda each: each.architecture)
 
 
-@functools.lru_cache(_KERNELS_KEPT)
+@functools.lru_cache(KERNELS_KEPT)
 def _validated(
     ptx: str, reference: Reference, target: str, tools: tuple[str, str], registers: int
 ) -> str | CompileError:
@@ -73,17 +73,33 @@ def _pinned(module: Module, freedoms: list[Freedom]) -> Module:
     return replace(module, functions=module.functions | functions)
 
 
-def pin_rounding(module: Module, code: NativeCode, backend: Backend) -> Module:
-    """`module` is the code's PTX. It raises CompileError where the user's bits are not sure."""
+def _is_exact(module: Module) -> bool:
     instructions = (each for f in module.functions.values() for each in f.instructions())
-    if not any(is_unrounded(each) or is_approximate(each) for each in instructions):
-        return module
-    freedoms = _freedoms(module, code.reference)
+    return not any(is_unrounded(each) or is_approximate(each) for each in instructions)
+
+
+def _exist(freedoms: list[Freedom]) -> bool:
     is_stored = any(each.stores_product() for each in freedoms)
-    if not code.reference.is_binding or not any(each.exists(is_stored) for each in freedoms):
+    return any(each.exists(is_stored) for each in freedoms)
+
+
+def has_choices(module: Module, reference: Reference) -> bool:
+    return not _is_exact(module) and _exist(_freedoms(module, reference))
+
+
+def pin_to(reference: Reference, module: Module, registers: int, backend: Backend) -> Module:
+    if _is_exact(module):
+        return module
+    freedoms = _freedoms(module, reference)
+    if not reference.is_binding or not _exist(freedoms):
         return _pinned(module, freedoms)
     tools = backend.linker, backend.libraries
-    result = _validated(str(module), code.reference, backend.target, tools, code.max_registers)
+    result = _validated(str(module), reference, backend.target, tools, registers)
     if isinstance(result, CompileError):
         raise CompileError(str(result))
     return parse_module(result)
+
+
+def pin_rounding(module: Module, code: NativeCode, backend: Backend) -> Module:
+    """`module` is the code's PTX. It raises CompileError where the user's bits are not sure."""
+    return pin_to(code.reference, module, code.max_registers, backend)

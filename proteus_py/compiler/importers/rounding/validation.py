@@ -21,7 +21,7 @@ _DRIVERS_OWN = ("vprintf", "malloc", "free", "__assertfail")
 UNSURE = "its rounding cannot be made sure"
 
 
-def _alone(module: Module, functions: dict[str, Function]) -> Module:
+def alone(module: Module, functions: dict[str, Function]) -> Module:
     """With a definition of whatever another file has, so that it links."""
     for name, each in functions.items():
         if not each.is_defined and name not in _DRIVERS_OWN and name not in module.aliases:
@@ -33,8 +33,8 @@ def _alone(module: Module, functions: dict[str, Function]) -> Module:
         else each
         for name, each in module.variables.items()
     }
-    alone = replace(module, functions=functions, variables=variables, files={1: '"pinned"'})
-    return with_zero(alone)
+    whole = replace(module, functions=functions, variables=variables, files={1: '"pinned"'})
+    return with_zero(whole)
 
 
 class _Validation:
@@ -56,9 +56,9 @@ class _Validation:
         for freedom, first in self._first_lines.items():
             function = pinned(freedom, first)
             functions[function.name] = function.with_body([Location(1, NO_SITE), *function.body])
-        alone = _alone(self._module, functions)
-        cubin = linker.link(str(alone), self._target, ["-lineinfo", *options]).cubin
-        code = Cubin(cubin).machine_code(alone)
+        whole = alone(self._module, functions)
+        cubin = linker.link(str(whole), self._target, ["-lineinfo", *options]).cubin
+        code = Cubin(cubin).machine_code(whole)
         assert code
         return code, cubin
 
