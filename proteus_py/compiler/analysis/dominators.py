@@ -25,6 +25,16 @@ def _postorder(entry: Block, successors: dict[Block, list[Block]]) -> list[Block
     return order
 
 
+def _predecessors(
+    postorder: list[Block], successors: dict[Block, list[Block]]
+) -> dict[Block, list[Block]]:
+    predecessors: dict[Block, list[Block]] = defaultdict(list)
+    for block in postorder:
+        for successor in successors[block]:
+            predecessors[successor].append(block)
+    return predecessors
+
+
 def _parents(postorder: list[Block], predecessors: dict[Block, list[Block]]) -> dict[Block, Block]:
     """Immediate dominators, by the iteration of Cooper, Harvey and Kennedy."""
     rank = {block: number for number, block in enumerate(postorder)}
@@ -44,13 +54,16 @@ def _parents(postorder: list[Block], predecessors: dict[Block, list[Block]]) -> 
     return parent
 
 
+def immediate_dominators(entry: Block, successors: dict[Block, list[Block]]) -> dict[Block, Block]:
+    """Of any graph of blocks. With its edges reversed, they are the post-dominators."""
+    postorder = _postorder(entry, successors)
+    return _parents(postorder, _predecessors(postorder, successors))
+
+
 def dominance(function: Function) -> Dominance:
     successors = {block: block.successors for block in function.blocks}
     postorder = _postorder(function.blocks[0], successors)
-    predecessors: dict[Block, list[Block]] = defaultdict(list)
-    for block in postorder:
-        for successor in successors[block]:
-            predecessors[successor].append(block)
+    predecessors = _predecessors(postorder, successors)
     parent = _parents(postorder, predecessors)
     children: dict[Block, list[Block]] = defaultdict(list)
     last: dict[Block, Block] = {}
