@@ -8,7 +8,7 @@ import pytest
 import proteus_py as pj
 from proteus_py import raja
 
-# A GPU's schedules and combining of reducers, run by the CPU's fibers.
+# A GPU's schedules and combining of reducers, run on the CPU.
 blocks_on_cpu = dataclasses.replace(raja.cuda_exec, name="blocks_on_cpu", device="cpu")
 
 

@@ -83,7 +83,8 @@ def launch_facts(recipe: Recipe, call: Call) -> Shape:
     return Shape(
         block=call.block if recipe.folds_block else None,
         grid=grid,
-        counted=call.counted and (on_gpu or any(recipe.reads_grid)),
+        counted=call.counted
+        and (on_gpu or any(recipe.reads_grid) or recipe.program.code.blockwise),
         narrow=call.narrow and on_gpu,
     )
 

@@ -4,19 +4,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "fiber.h"
-
-enum { WARP = 32, MAX_THREADS = 1024 };
-
-/* Room for spills and libm. The odd part keeps the stacks' tops in different cache sets. */
-enum { STACK_MARGIN = (256 << 10) + 320 };
-
-typedef enum { SHUFFLE, BALLOT, MATCH } exchange;
+enum { WARP = 32, MAX_THREADS = 1024, DONE = -2 };
 
 typedef struct {
-    pj_fiber fiber;
-    int64_t number; /* in the launch */
-    exchange operation;
+    int32_t state;
+    pj_meeting meeting;
     uint32_t mask, source, result;
     uint64_t value;
 } lane;
@@ -27,14 +19,12 @@ typedef struct {
 } warp;
 
 struct pj_block {
-    pj_fiber scheduler;
-    pj_cpu_entry entry;
-    const void *parameters;
-    pj_cpu_context *context;
-    int running;
+    struct {
+        void *start; /* only touched pages are ever backed */
+        size_t bytes;
+    } pieces[2];
+    int running, warp_count; /* `running` is -1 before the first turn */
     uint32_t votes, tally;
-    char *memory; /* shared memory, then the stacks; only touched pages are ever backed */
-    size_t memory_bytes;
     warp warps[MAX_THREADS / WARP];
     lane lanes[MAX_THREADS];
 };
@@ -42,90 +32,77 @@ struct pj_block {
 #define EACH_LANE(i, set)                                                                          \
     for (uint32_t rest = (set), i; rest && (i = __builtin_ctz(rest), 1); rest &= rest - 1)
 
-static pthread_key_t own_block;
+static pthread_key_t spare_block;
 
 static void release(void *data) {
     pj_block *block = data;
-    if (block->memory) munmap(block->memory, block->memory_bytes);
+    for (int i = 0; i < 2; i++)
+        if (block->pieces[i].start) munmap(block->pieces[i].start, block->pieces[i].bytes);
     free(block);
 }
 
 __attribute__((constructor)) static void create_key(void) {
-    pthread_key_create(&own_block, release);
+    pthread_key_create(&spare_block, release);
 }
 
-static pj_block *reserve(size_t bytes) {
-    pj_block *block = pthread_getspecific(own_block);
-    if (block && block->memory_bytes >= bytes) return block;
-    if (block) release(block);
-    block = calloc(1, sizeof *block);
-    pthread_setspecific(own_block, block);
-    if (!block) return NULL;
-    char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (memory == MAP_FAILED) return NULL;
-    madvise(memory, bytes, MADV_NOHUGEPAGE);
-    block->memory = memory;
-    block->memory_bytes = bytes;
-    return block;
+static _Noreturn void stop(pj_cpu_context *context, const char *fault) {
+    if (!atomic_exchange(&context->log->stopped, true)) context->log->fault = fault;
+    _longjmp(context->escape, 1);
 }
 
-/* Passes straight to the warp's next ready lane, which halves the number of switches. */
-static void pass_turn(pj_block *block) {
-    lane *self = &block->lanes[block->running];
-    warp *own = &block->warps[block->running / WARP];
-    own->ready &= ~(1u << block->running % WARP);
-    if (!own->ready) {
-        pj_fiber_switch(&self->fiber, &block->scheduler);
-        return;
+void *pj_block_memory(pj_cpu_context *context, uint32_t piece, uint64_t bytes) {
+    static const char *const lack = "there is no memory for the threads of a block";
+    if (!context->block) {
+        context->block = pthread_getspecific(spare_block);
+        pthread_setspecific(spare_block, NULL);
     }
-    block->running = block->running / WARP * WARP + __builtin_ctz(own->ready);
-    pj_fiber_switch(&self->fiber, &block->lanes[block->running].fiber);
+    if (!context->block && !(context->block = calloc(1, sizeof(pj_block)))) stop(context, lack);
+    __auto_type own = &context->block->pieces[piece];
+    if (own->bytes > bytes) return own->start;
+    void *start = mmap(NULL, bytes + 1, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) stop(context, lack);
+    if (own->start) munmap(own->start, own->bytes);
+    own->bytes = bytes + 1;
+    return own->start = start;
 }
 
-void pj_block_exit(pj_block *block) {
-    block->warps[block->running / WARP].live &= ~(1u << block->running % WARP);
-    pass_turn(block);
-    __builtin_unreachable();
+void pj_block_release(pj_cpu_context *context) {
+    if (!context->block) return;
+    if (pthread_getspecific(spare_block) || pthread_setspecific(spare_block, context->block))
+        release(context->block);
 }
 
-static void run_lane(void *data) {
-    pj_block *block = data;
-    int64_t number = block->lanes[block->running].number;
-    block->entry(block->parameters, block->context, number, number + 1);
-    pj_block_exit(block);
-}
-
-uint32_t pj_block_barrier(pj_cpu_context *context, uint32_t vote) {
+void pj_block_start(pj_cpu_context *context, int64_t x, int64_t y, int64_t z) {
     pj_block *block = context->block;
-    block->votes += vote != 0;
-    pass_turn(block);
-    return block->tally;
+    const int64_t *size = context->shape.block;
+    block->warp_count = (size[0] * size[1] * size[2] + WARP - 1) / WARP;
+    block->running = -1;
+    block->votes = 0;
+    for (int w = 0; w < block->warp_count; w++) block->warps[w] = (warp){0};
+    for (int plane = 0; plane < z; plane++)
+        for (int row = 0; row < y; row++)
+            for (int t = (plane * size[1] + row) * size[0], end = t + x; t < end; t++) {
+                warp *own = &block->warps[t / WARP];
+                own->ready = own->live |= 1u << t % WARP;
+                block->lanes[t].state = 0;
+            }
 }
 
-static uint32_t join_exchange(pj_block *block, exchange operation, uint32_t mask, uint64_t value,
-                              uint32_t source) {
-    lane *self = &block->lanes[block->running];
-    uint32_t bit = 1u << block->running % WARP;
-    self->operation = operation;
-    self->mask = mask | bit;
-    self->value = value;
-    self->source = source % WARP;
-    block->warps[block->running / WARP].exchanging |= bit;
-    pass_turn(block);
-    return self->result;
+void pj_block_arrive(pj_cpu_context *context, pj_meeting meeting, uint32_t mask, uint64_t value,
+                     uint32_t source) {
+    pj_block *block = context->block;
+    unsigned number = block->running;
+    uint32_t bit = 1u << number % WARP;
+    block->lanes[number] =
+        (lane){.meeting = meeting, .mask = mask | bit, .source = source, .value = value};
+    if (meeting == PJ_BARRIER) block->votes += value;
+    else block->warps[number / WARP].exchanging |= bit;
 }
 
-uint32_t pj_warp_shuffle(pj_cpu_context *context, uint32_t mask, uint32_t value, uint32_t source) {
-    return join_exchange(context->block, SHUFFLE, mask, value, source);
-}
-
-uint32_t pj_warp_ballot(pj_cpu_context *context, uint32_t mask, uint32_t vote) {
-    return join_exchange(context->block, BALLOT, mask, vote != 0, 0);
-}
-
-uint32_t pj_warp_match(pj_cpu_context *context, uint32_t mask, uint64_t value) {
-    return join_exchange(context->block, MATCH, mask, value, 0);
+uint32_t pj_block_outcome(const pj_cpu_context *context) {
+    const lane *self = &context->block->lanes[context->block->running];
+    return self->meeting == PJ_BARRIER ? context->block->tally : self->result;
 }
 
 static uint32_t lanes_holding(const lane *lanes, uint32_t group, uint64_t value) {
@@ -138,8 +115,8 @@ static void deliver(lane *lanes, uint32_t group) {
     uint32_t ballot = lanes_holding(lanes, group, 1);
     EACH_LANE (i, group) {
         lane *self = &lanes[i];
-        if (self->operation == BALLOT) self->result = ballot;
-        else if (self->operation == MATCH) self->result = lanes_holding(lanes, group, self->value);
+        if (self->meeting == PJ_BALLOT) self->result = ballot;
+        else if (self->meeting == PJ_MATCH) self->result = lanes_holding(lanes, group, self->value);
         else self->result = lanes[group >> self->source & 1 ? self->source : i].value;
     }
 }
@@ -157,55 +134,37 @@ static void complete_exchanges(warp *own, lane *lanes) {
     }
 }
 
-static const char *schedule(pj_block *block, int warps) {
-    for (bool live = true; live;) {
-        live = false;
-        block->tally = block->votes;
-        block->votes = 0;
-        for (int w = 0; w < warps; w++) {
-            warp *own = &block->warps[w];
-            for (own->ready = own->live; own->ready;
-                 complete_exchanges(own, &block->lanes[w * WARP])) {
-                block->running = w * WARP + __builtin_ctz(own->ready);
-                pj_fiber_switch(&block->scheduler, &block->lanes[block->running].fiber);
-            }
-            if (atomic_load(&block->context->log->stopped)) return NULL;
-            if (own->exchanging)
-                return "a warp operation waits for lanes that never reach it; "
-                       "pass the lanes that do as its `mask`";
-            live |= own->live != 0;
-        }
-    }
-    return NULL;
+/* Lets all threads past the barrier. Returns whether there are any. */
+static bool open_barrier(pj_block *block) {
+    uint32_t live = 0;
+    for (int w = 0; w < block->warp_count; w++) live |= block->warps[w].ready = block->warps[w].live;
+    block->tally = block->votes;
+    block->votes = 0;
+    return live;
 }
 
-const char *pj_block_run(const pj_cpu_kernel *kernel, const void *parameters,
-                         pj_cpu_context *context, int64_t number) {
-    const int64_t *size = context->shape.block, *grid = context->shape.grid;
-    const int64_t *extent = context->shape.extent;
-    int threads = size[0] * size[1] * size[2], warps = (threads + WARP - 1) / WARP;
-    size_t shared_bytes = kernel->shared_bytes + context->shape.shared_bytes;
-    size_t stack_bytes = kernel->stack_bytes + STACK_MARGIN;
-    pj_block *block = reserve(shared_bytes + threads * stack_bytes);
-    if (!block) return "there is no memory for the threads of a block";
-    block->entry = kernel->entry;
-    block->parameters = parameters;
-    block->context = context;
-    context->block = block;
-    context->shared = block->memory;
-
-    int64_t x0 = number % grid[0] * size[0], y0 = number / grid[0] % grid[1] * size[1];
-    int64_t z0 = number / grid[0] / grid[1] * size[2];
-    for (int w = 0; w < warps; w++) block->warps[w] = (warp){0};
-    int t = 0;
-    for (int64_t z = z0; z < z0 + size[2]; z++)
-        for (int64_t y = y0; y < y0 + size[1]; y++)
-            for (int64_t x = x0; x < x0 + size[0]; x++, t++) {
-                if (x >= extent[0] || y >= extent[1] || z >= extent[2]) continue;
-                block->lanes[t].number = (z * extent[1] + y) * extent[0] + x;
-                block->warps[t / WARP].live |= 1u << t % WARP;
-                char *top = block->memory + shared_bytes + (t + 1) * stack_bytes;
-                pj_fiber_prepare(&block->lanes[t].fiber, top, run_lane, block);
-            }
-    return schedule(block, warps);
+int64_t pj_block_next_turn(pj_cpu_context *context, int32_t state) {
+    pj_block *block = context->block;
+    int w = 0;
+    if (block->running >= 0) {
+        unsigned last = block->running;
+        w = last / WARP;
+        block->lanes[last].state = state;
+        if (state == DONE) block->warps[w].live &= ~(1u << last % WARP);
+    }
+    for (;;) {
+        warp *own = &block->warps[w];
+        if (!own->ready) complete_exchanges(own, &block->lanes[w * WARP]);
+        if (own->ready) {
+            block->running = w * WARP + __builtin_ctz(own->ready);
+            own->ready &= own->ready - 1;
+            return (int64_t)block->lanes[block->running].state << 32 | block->running;
+        }
+        if (own->exchanging)
+            stop(context, "a warp operation waits for lanes that never reach it; "
+                          "pass the lanes that do as its `mask`");
+        if (++w < block->warp_count) continue;
+        if (atomic_load(&context->log->stopped) || !open_barrier(block)) return -1;
+        w = 0;
+    }
 }

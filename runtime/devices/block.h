@@ -1,4 +1,5 @@
-/* Runs one block on one thread, with a fiber for each of its threads. */
+/* What the compiled code of a block calls: its memory and, where threads may part and meet
+   elsewhere, their scheduler. See proteus_py/compiler/backends/cpu/gangs/blocks.py. */
 #pragma once
 
 #include <setjmp.h>
@@ -8,28 +9,33 @@
 
 typedef struct pj_block pj_block;
 
-/* One thread's view of a launch. Compiled code reads the first two members. */
+/* One thread's view of a launch. Compiled code reads the first member. */
 struct pj_cpu_context {
     pj_shape shape;
-    char *shared;
     pj_log *log;
-    pj_block *block;
-    jmp_buf escape; /* where a failure goes when there are no fibers */
+    pj_block *block; /* null until the code asks for memory */
+    jmp_buf escape;  /* where a failure goes */
 };
 
-/* `number` counts blocks along x first. Returns NULL, or what went wrong. */
-const char *pj_block_run(const pj_cpu_kernel *kernel, const void *parameters,
-                         pj_cpu_context *context, int64_t number);
+typedef enum { PJ_BARRIER, PJ_BALLOT, PJ_MATCH, PJ_SHUFFLE } pj_meeting;
 
-/* The rest is called on a fiber. */
+/* Piece 0 is shared memory, and piece 1 has the threads' values. Each is aligned to a cache line,
+   and lasts until it is asked for again. */
+void *pj_block_memory(pj_cpu_context *context, uint32_t piece, uint64_t bytes);
 
-/* Ends the running thread. */
-_Noreturn void pj_block_exit(pj_block *block);
+/* Keeps the context's memory for this thread's next launch. */
+void pj_block_release(pj_cpu_context *context);
 
-/* Returns how many threads of the block passed a nonzero vote. */
-uint32_t pj_block_barrier(pj_cpu_context *context, uint32_t vote);
+/* The block has that many threads along each axis. */
+void pj_block_start(pj_cpu_context *context, int64_t x, int64_t y, int64_t z);
 
-/* Each waits for the lanes in `mask`. */
-uint32_t pj_warp_shuffle(pj_cpu_context *context, uint32_t mask, uint32_t value, uint32_t source);
-uint32_t pj_warp_ballot(pj_cpu_context *context, uint32_t mask, uint32_t vote);
-uint32_t pj_warp_match(pj_cpu_context *context, uint32_t mask, uint64_t value);
+/* Takes the state with which the last thread returned. Gives the next thread's number, with its
+   state in the high half, or -1 once all have ended. */
+int64_t pj_block_next_turn(pj_cpu_context *context, int32_t state);
+
+/* The running thread is about to return, and is to go on once the others have met it. */
+void pj_block_arrive(pj_cpu_context *context, pj_meeting meeting, uint32_t mask, uint64_t value,
+                     uint32_t source);
+
+/* What the running thread got from its meeting. */
+uint32_t pj_block_outcome(const pj_cpu_context *context);

@@ -61,7 +61,6 @@ static void print(pj_cpu_context *context, uint32_t site, const uint64_t *words,
 static _Noreturn void fail(pj_cpu_context *context, uint32_t site, const uint64_t *words,
                            uint32_t count) {
     if (!atomic_exchange(&context->log->stopped, true)) append(context->log, site, words, count);
-    if (context->block) pj_block_exit(context->block);
     _longjmp(context->escape, 1);
 }
 
@@ -90,26 +89,16 @@ void *pj_cpu_symbol(const char *name, void *unused) {
         {"proteus_print", print},
         {"proteus_fail", fail},
         {"proteus_fault", fault},
-        {"proteus_barrier", pj_block_barrier},
-        {"proteus_shuffle", pj_warp_shuffle},
-        {"proteus_ballot", pj_warp_ballot},
-        {"proteus_match", pj_warp_match},
+        {"proteus_memory", pj_block_memory},
+        {"proteus_start_block", pj_block_start},
+        {"proteus_next_turn", pj_block_next_turn},
+        {"proteus_arrive", pj_block_arrive},
+        {"proteus_outcome", pj_block_outcome},
     };
     for (size_t i = 0; i < sizeof services / sizeof *services; i++)
         if (strcmp(name, services[i].name) == 0) return services[i].address;
     void *libm = dlopen(LIBM_SO, RTLD_LAZY); /* a search of libm goes on to libc */
     return libm ? dlsym(libm, name) : NULL;
-}
-
-static void run_chunk(const launch *job, pj_cpu_context *context, int64_t begin, int64_t end) {
-    if (!job->kernel->blockwise) {
-        job->kernel->entry(job->parameters, context, begin, end);
-        return;
-    }
-    for (; begin < end && !atomic_load(&job->log->stopped); begin++) {
-        const char *fault = pj_block_run(job->kernel, job->parameters, context, begin);
-        if (fault && !atomic_exchange(&job->log->stopped, true)) job->log->fault = fault;
-    }
 }
 
 static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_context *context,
@@ -119,7 +108,7 @@ static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_conte
         while (atomic_load(&part->next) < part->end && !atomic_load(&job->log->stopped)) {
             int64_t begin = atomic_fetch_add(&part->next, job->chunk), end = begin + job->chunk;
             if (begin < part->end)
-                run_chunk(job, context, begin, end < part->end ? end : part->end);
+                job->kernel->entry(job->parameters, context, begin, end < part->end ? end : part->end);
         }
     }
 }
@@ -131,6 +120,7 @@ static void work(void *data, int seat) {
     running = &context;
     if (!_setjmp(context.escape)) run_shares(job, &context, seat);
     running = outer;
+    pj_block_release(&context);
 }
 
 static int64_t nanoseconds(void) {

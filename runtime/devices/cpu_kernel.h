@@ -8,7 +8,7 @@
 
 typedef struct pj_cpu_context pj_cpu_context;
 
-/* Runs the threads numbered from `begin` to `end`, counting along x first across the launch. */
+/* Runs the launch's threads from `begin` to `end`, or its blocks if the kernel is blockwise. */
 typedef void (*pj_cpu_entry)(const void *parameters, pj_cpu_context *context, int64_t begin,
                              int64_t end);
 

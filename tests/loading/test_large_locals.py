@@ -1,4 +1,4 @@
-"""The threads of a block each have a stack, which must hold loaded code's locals."""
+"""Each thread of a block has its own room for loaded code's locals."""
 
 import numpy as np
 
@@ -27,4 +27,3 @@ def test_large_locals_overwrite_no_other_thread(clang):
 
     kept[1, 8](out := np.zeros(8, np.int64))
     assert list(out) == [107 - t + 1000 * t for t in range(8)]
-    assert kept.specializations[0].stack_bytes >= 8 * 80000

@@ -13,9 +13,14 @@ from ...optimizer import inline_marked, tidy
 from ...stage_timer import end_stage
 from ..interface import PROCESSOR_ATTRIBUTES, Backend, Product
 from . import operations
+from .atomics import has_shared_atomics, lower_shared_atomics, mark_shared_atomics
+from .axes import order_axes
 from .entry import cpu_entry
-from .prefetch import PREFETCH_HINT, add_prefetches
-from .rows import ROW, THREAD, define_row
+from .gangs.blocks import define_block
+from .gangs.strided_rows import define_strided_row
+from .names import BLOCK, ROW, THREAD
+from .prefetch import HINTS, add_prefetches
+from .rows import define_row
 
 
 def _passes_wide_vectors(module: ir.Module) -> bool:
@@ -73,14 +78,25 @@ class Cpu(Backend):
             function.attributes += processor + ir.Attributes.string("target-features", features)
 
     def prepare(self, kernel: Kernel) -> None:
-        """One thread is simplified as a function of its index, and put in a loop over a row."""
-        if kernel.code.undefined(ROW):
+        """One thread is simplified as a function of its index, and put in loops over threads."""
+        undefined = kernel.code.undefined("cpu.")
+        if BLOCK in undefined:
             tidy(kernel.code)
-            define_row(kernel.code.ir)
-            inline_marked(kernel.code)
+            thread = kernel.code.ir.function(THREAD)
+            assert thread
+            mark_shared_atomics(thread)
+            define_block(kernel)
+        elif ROW in undefined:
+            tidy(kernel.code)
+            order_axes(kernel.code.ir)
+            if not define_strided_row(kernel):
+                define_row(kernel.code.ir, ROW, THREAD)
+                inline_marked(kernel.code)
 
     def finish(self, code: Code) -> None:
-        if PREFETCH_HINT in map(code.view.metadata.label, code.view.metadata):
+        if has_shared_atomics(code.view):
+            lower_shared_atomics(code.ir)
+        if any(code.view.metadata.label(node) in HINTS for node in code.view.metadata):
             add_prefetches(code.ir)
 
     def emit(self, kernel: Kernel) -> Compiled:

@@ -1,15 +1,19 @@
-"""The entry point of a kernel or function on the CPU: a pj_cpu_entry of runtime/devices/cpu.h."""
+"""The entry point of a kernel or function on the CPU: a pj_cpu_entry of cpu_kernel.h."""
 
+import functools
 from collections.abc import Iterator
 
 from ....core import abi
 from ....core.job import Job
 from ..arguments import BodyCall, allocate_thread, bounded, call_body, fill_thread, shared_layout
-from .rows import ROW, THREAD
+from .names import BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, THREAD
 
 # Offsets in a pj_cpu_context.
-_GRID, _BLOCK, _EXTENT, _SHARED_BYTES, _SHARED = 0, 24, 48, 72, 80
+_GRID, _BLOCK, _EXTENT, _SHARED_BYTES = 0, 24, 48, 72
 _INDEX, _SIZE = ("noundef " + bounded("i64", least, (1 << 61) - 1) for least in (0, 1))
+_BLOCK_INDEX, _THREAD_INDEX, _THREADS = (
+    "noundef " + bounded("i64", *ends) for ends in ((0, (1 << 51) - 1), (0, 1023), (1, 1024))
+)
 
 
 def _load(name: str, type_: str, base: str, offset: int, metadata: str = "") -> str:
@@ -30,7 +34,7 @@ def _sizes(job: Job) -> Iterator[tuple[str, int | None, int]]:
         yield f"%extent.{a}", extent, _EXTENT + 8 * number
 
 
-def _position(a: str) -> str:
+def _position_in_row(a: str) -> str:
     return f"""
 %small.{a} = icmp ult i64 %index.{a}, {1 << 61}
 call void @llvm.assume(i1 %small.{a})
@@ -38,13 +42,22 @@ call void @llvm.assume(i1 %small.{a})
 %block_idx.{a} = udiv i64 %index.{a}, %block_dim.{a}"""
 
 
-def _has_rows(job: Job) -> bool:
-    """Whether the entry point leaves its loop along x to `rows.define_row`."""
-    return not job.code.is_function and not job.code.blockwise
+def _position_in_block(a: str) -> str:
+    return f"""
+%origin.{a} = mul nuw nsw i64 %block_idx.{a}, %block_dim.{a}
+%index.{a} = add nuw nsw i64 %origin.{a}, %thread_idx.{a}"""
 
 
-def _thread(job: Job, body: BodyCall, parameters: str) -> str:
-    """One thread, as a function of its index."""
+_LANE = """
+%plane = mul i64 %thread_idx.z, %block_dim.y
+%line = add i64 %plane, %thread_idx.y
+%line.start = mul i64 %line, %block_dim.x
+%rank = add i64 %line.start, %thread_idx.x
+%lane = and i64 %rank, 31"""
+
+
+def _thread(job: Job, body: BodyCall, parameters: str, position: str) -> str:
+    """One thread, as a function of where it is."""
     offsets, static_bytes = shared_layout(job)
     shared = [f"%shared{offset}.{number}" for number, offset in enumerate(offsets)]
     slots = {f"{v}.{a}": f"i64 %{v}.{a}" for v in abi.VECTORS for a in abi.AXES}
@@ -59,51 +72,44 @@ def _thread(job: Job, body: BodyCall, parameters: str) -> str:
         for name, offset in zip([*shared, "%dynamic"], [*offsets, static_bytes], strict=True)
     )
     constants = "\n".join(f"{name} = add i64 {n}, 0" for name, n, _ in _sizes(job) if n)
-    linkage, inlining = ("", "") if _has_rows(job) else ("internal", "alwaysinline")
     return f"""
-define {linkage} void @{THREAD}(i64 {_INDEX} %index.x, {parameters}) nounwind {inlining} {{
+define void @{THREAD}({parameters}) nounwind {{
 start:
 {allocate_thread(job)}
 {body.conversions}
 {constants}
 {pointers}
-{"".join(map(_position, abi.AXES))}
-%plane = mul i64 %thread_idx.z, %block_dim.y
-%line = add i64 %plane, %thread_idx.y
-%line.start = mul i64 %line, %block_dim.x
-%rank = add i64 %line.start, %thread_idx.x
-%lane = and i64 %rank, 31
+{position}
 {fill_thread(slots, shared)}
 {body.call}
 ret void
 }}"""
 
 
-def _threads(job: Job, arguments: str) -> str:
-    """Runs the threads from %begin to %end. A patch is rows of one plane that span the same x,
-    so that what a row works out from its ends is worked out once."""
+def _read_context(job: Job) -> str:
     sizes = "\n".join(
         f"{name} = add i64 {known}, 0"
         if known
         else _load(name, "i64", "%context", offset, f", !range !{{i64 1, i64 {1 << 61}}}")
         for name, known, offset in _sizes(job)
     )
-    if _has_rows(job):
-        row, more_rows, more_patches = (
-            f"{ROW}(i64 %from.x, i64 %to.x",
-            "%more.rows",
-            "%more.patches",
-        )
-    else:  # with a fiber for each thread, there is only one to run
-        row, more_rows, more_patches = f"{THREAD}(i64 %from.x", "false", "false"
+    limit = f", !range !{{i64 0, i64 {1 << 31}}}"
+    return f"{sizes}\n{_load('%dynamic_bytes', 'i64', '%context', _SHARED_BYTES, limit)}"
+
+
+def _rows(arguments: str) -> str:
+    """Runs the threads from %begin to %end. Here x, y and z name the loops, from the innermost,
+    and `axes.py` says which axis of the launch each is. A patch is rows of one plane that span the
+    same x, so that what a row works out from its ends is worked out once."""
+    extents = ", ".join(f"i64 %extent.{a}" for a in abi.AXES)
     return f"""
-{sizes}
-{_load("%shared", "ptr", "%context", _SHARED, ", !align !{i64 16}")}
-{_load("%dynamic_bytes", "i64", "%context", _SHARED_BYTES, f", !range !{{i64 0, i64 {1 << 31}}}")}
-%first.row = udiv i64 %begin, %extent.x
-%first.x = urem i64 %begin, %extent.x
-%first.y = urem i64 %first.row, %extent.y
-%first.z = udiv i64 %first.row, %extent.y
+%shared = getelementptr i8, ptr null, i64 0
+%width = call i64 @{ORDERED}(i64 0, {extents})
+%height = call i64 @{ORDERED}(i64 1, {extents})
+%first.row = udiv i64 %begin, %width
+%first.x = urem i64 %begin, %width
+%first.y = urem i64 %first.row, %height
+%first.z = udiv i64 %first.row, %height
 %count = sub nuw nsw i64 %end, %begin
 br label %patch
 patch:
@@ -112,47 +118,100 @@ patch:
 %from.y = phi i64 [%first.y, %start], [%wrapped.y, %patch.end]
 %index.z = phi i64 [%first.z, %start], [%next.z, %patch.end]
 %reach = add nuw nsw i64 %from.x, %left
-%to.x = call i64 @llvm.smin.i64(i64 %reach, i64 %extent.x)
-%whole.rows = udiv i64 %left, %extent.x
+%to.x = call i64 @llvm.smin.i64(i64 %reach, i64 %width)
+%whole.rows = udiv i64 %left, %width
 %some.rows = call i64 @llvm.umax.i64(i64 %whole.rows, i64 1)
 %is.whole = icmp eq i64 %from.x, 0
 %like.rows = select i1 %is.whole, i64 %some.rows, i64 1
 %reach.y = add nuw nsw i64 %from.y, %like.rows
-%to.y = call i64 @llvm.smin.i64(i64 %reach.y, i64 %extent.y)
+%to.y = call i64 @llvm.smin.i64(i64 %reach.y, i64 %height)
 br label %row
 row:
 %index.y = phi i64 [%from.y, %patch], [%next.y, %row]
-call void @{row}, {arguments})
+call void @{ROW}(i64 %from.x, i64 %to.x, i64 %index.y, i64 %index.z, {arguments})
 %next.y = add nuw nsw i64 %index.y, 1
 %more.rows = icmp slt i64 %next.y, %to.y
-br i1 {more_rows}, label %row, label %patch.end
+br i1 %more.rows, label %row, label %patch.end
 patch.end:
 %rows = sub nuw nsw i64 %to.y, %from.y
-%covered = mul nuw nsw i64 %rows, %extent.x
+%covered = mul nuw nsw i64 %rows, %width
 %still = sub nsw i64 %reach, %covered
-%wraps = icmp eq i64 %to.y, %extent.y
+%wraps = icmp eq i64 %to.y, %height
 %wrapped.y = select i1 %wraps, i64 0, i64 %to.y
 %carry = zext i1 %wraps to i64
 %next.z = add nuw nsw i64 %index.z, %carry
 %more.patches = icmp sgt i64 %still, 0
-br i1 {more_patches}, label %patch, label %done
+br i1 %more.patches, label %patch, label %done
+done:"""
+
+
+def _place_of_block(job: Job, a: str, number: str, following: str) -> str:
+    """Under `forall`, the last block along an axis may have fewer threads."""
+    most = f"%left.{a}" if job.shape.counted else f"%size.{a}"
+    return f"""
+%block_idx.{a} = urem i64 {number}, %grid_dim.{a}
+{following} = udiv i64 {number}, %grid_dim.{a}
+%origin.{a} = mul nuw nsw i64 %block_idx.{a}, %block_dim.{a}
+%left.{a} = sub nuw nsw i64 %extent.{a}, %origin.{a}
+%size.{a} = add i64 %block_dim.{a}, 0
+%count.{a} = call i64 @llvm.umin.i64(i64 %size.{a}, i64 {most})"""
+
+
+def _blocks(job: Job, arguments: str) -> str:
+    """Runs the blocks from %begin to %end."""
+    numbers = ("%number", "%row", "%plane", "%beyond")
+    places = map(functools.partial(_place_of_block, job), abi.AXES, numbers, numbers[1:])
+    return f"""
+%shared.bytes = add i64 %dynamic_bytes, {shared_layout(job)[1]}
+%shared = call ptr @proteus_memory(ptr %context, i32 0, i64 %shared.bytes)
+%scratch.bytes = call i64 @{BLOCK_BYTES}()
+%scratch = call ptr @proteus_memory(ptr %context, i32 1, i64 %scratch.bytes)
+br label %block
+block:
+%number = phi i64 [%begin, %start], [%next, %block]{"".join(places)}
+call void @{BLOCK}(ptr %scratch, {arguments})
+%next = add nuw nsw i64 %number, 1
+%more = icmp slt i64 %next, %end
+br i1 %more, label %block, label %done
 done:"""
 
 
 def _kernel(job: Job, body: BodyCall) -> tuple[str, str]:
     """The functions that it needs, and the code that calls them."""
     common = [
-        *(("i64", _INDEX, f"%index.{a}") for a in "yz"),
         *(("i64", _SIZE, name) for name, known, _ in _sizes(job) if not known),
         ("ptr", "", "%context"),
         ("ptr", "align 16", "%shared"),
         ("i64", bounded("i64", 0, (1 << 31) - 1), "%dynamic_bytes"),
         *((p.type, p.attributes, p.name) for p in body.passed),
     ]
+    if job.code.blockwise:
+        common[:0] = (
+            ("i64", limits, f"%{name}.{a}")
+            for name, limits in (
+                ("block_idx", _BLOCK_INDEX),
+                ("size", _THREADS),
+                ("count", _THREADS),
+            )
+            for a in abi.AXES
+        )
     arguments = ", ".join(f"{type_} {name}" for type_, _, name in common)
-    parameters = ", ".join(map(" ".join, common)) if _has_rows(job) else arguments
-    functions = f"{_thread(job, body, parameters)}\ndeclare void @{ROW}(i64, i64, {arguments})"
-    return functions, _threads(job, arguments)
+    if job.code.blockwise:
+        own = [f"i64 {_THREAD_INDEX} %thread_idx.{a}" for a in abi.AXES]
+        own.append(f"i64 noundef {bounded('i64', 0, 31)} %lane")
+        position, loops = "".join(map(_position_in_block, abi.AXES)), _blocks(job, arguments)
+        declarations = f"""
+declare void @{BLOCK}(ptr, {arguments})
+declare i64 @{BLOCK_BYTES}()
+{MEMORY}"""
+    else:
+        own = [f"i64 {_INDEX} %index.{a}" for a in abi.AXES]
+        position, loops = "".join(map(_position_in_row, abi.AXES)) + _LANE, _rows(arguments)
+        declarations = f"""
+declare void @{ROW}(i64, i64, i64, i64, {arguments})
+declare i64 @{ORDERED}(i64, i64, i64, i64)"""
+    parameters = ", ".join([*own, *map(" ".join, common)])
+    return _thread(job, body, parameters, position) + declarations, _read_context(job) + loops
 
 
 def _call(job: Job, body: BodyCall) -> str:

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from .... import ir
 from ....ir import Block, Builder, Function, Instruction, Integer, Value
 from ....ir.types import I64, I128
-from ...analysis.effects import effects_of
+from ...analysis.effects import Effects, effects_of
 from ...analysis.intervals import Interval, satisfying, whole, within
 from ...analysis.ranges import NEGATED, SWAPPED, Ranges, comparisons
 from .checks import checks_in
@@ -65,6 +65,22 @@ def _recombined(each: Instruction) -> Value | None:
     return None
 
 
+def entry_guards(
+    thread: Function, passing: Effects = Effects.NONE
+) -> Iterator[tuple[Instruction, bool]]:
+    """What must hold for a thread to have any effect, other than those `passing`."""
+    block = thread.blocks[0]
+    while not any(effects_of(each) & ~passing for each in block):
+        if sum(getattr(user, "opcode", "") != "phi" for user in block.users) > 1:
+            return
+        sides = block.successors if block.terminator.opcode == "br" else []
+        goes_on = [side.first is not side.last or side.terminator.opcode != "ret" for side in sides]
+        if sorted(goes_on) != [False, True]:
+            return
+        yield from comparisons(block.terminator.operands[0], goes_on[0])
+        block = sides[goes_on.index(True)]
+
+
 class _Search:
     def __init__(self, thread: Function, others: list[Value], build: Builder) -> None:
         self._thread, self._ranges, self._build = thread, Ranges(thread), build
@@ -100,19 +116,6 @@ class _Search:
                     for side in block.successors
                 )
                 yield from comparisons(branch.operands[0], taken > other)
-
-    def _entry_guards(self) -> Iterator[tuple[Instruction, bool]]:
-        """What must hold for a thread to do anything at all."""
-        block, predecessors = self._thread.blocks[0], self._ranges.dominance.predecessors
-        while len(predecessors[block]) <= 1 and not any(map(effects_of, block)):
-            sides = block.successors if block.terminator.opcode == "br" else []
-            goes_on = [
-                side.first is not side.last or side.terminator.opcode != "ret" for side in sides
-            ]
-            if sorted(goes_on) != [False, True]:
-                return
-            yield from comparisons(block.terminator.operands[0], goes_on[0])
-            block = sides[goes_on.index(True)]
 
     def _is_fixed(self, operand: Value) -> bool:
         return operand in self._fixed or isinstance(operand, Integer)
@@ -284,7 +287,9 @@ class _Search:
             copy = copies[each]
             assert isinstance(copy, Instruction)
             copy.substitute(settle(Builder.before(module, copy), *copy.operands))
-        guards = {each for each, way in self._entry_guards() if self._outcomes.get(each) == way}
+        guards = {
+            each for each, way in entry_guards(self._thread) if self._outcomes.get(each) == way
+        }
         # A thread that fails a check is the last, so it adds no work to the edges.
         settled = self._settled.keys() - self._passing.keys()
         is_all_work = bool(settled) and settled <= guards - self._partial

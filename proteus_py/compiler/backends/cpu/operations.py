@@ -1,8 +1,10 @@
 """The bodies of the `proteus.*` functions on the CPU; see ../operations.py."""
 
 from ..operations import COMMON, READ_CONTEXT, SOFTWARE_NARROWING, read_slot
+from .gangs import meetings
 
 _LANE = read_slot("lane", "i64") + "\n%own = trunc i64 %lane to i32"
+_RESULT = "\nret i32 %r"
 
 
 def _reciprocal_root(type_: str, suffix: str) -> str:
@@ -31,15 +33,12 @@ done:
 ret i16 %old"""
 
 
-def _shuffle(source: str) -> str:
-    """A lane whose source is outside the warp keeps its own value."""
-    return f"""{READ_CONTEXT}{_LANE}
-%operand = and i32 %3, 31
-%wanted = {source}
-%inside = icmp ult i32 %wanted, 32
-%source = select i1 %inside, i32 %wanted, i32 %own
-%r = call i32 @proteus_shuffle(ptr %context, i32 %1, i32 %2, i32 %source)
-ret i32 %r"""
+def _meeting(name: str, arguments: str) -> str:
+    return f"{READ_CONTEXT}\n%r = call i32 @{name}(ptr %context, {arguments})"
+
+
+def _shuffle(mode: int) -> str:
+    return _meeting(f"{meetings.SHUFFLE}.i32", f"i32 %1, i32 %2, i32 {mode}, i32 %3") + _RESULT
 
 
 BODIES = (
@@ -50,26 +49,16 @@ BODIES = (
         "fast.rsqrt.f64": _reciprocal_root("double", "f64"),
         "atomic.add.f16": _atomic_add_by_loop("f16"),
         "atomic.add.bf16": _atomic_add_by_loop("bf16"),
-        "barrier": f"{READ_CONTEXT}\ncall i32 @proteus_barrier(ptr %context, i32 0)\nret void",
-        "barrier.count": f"""{READ_CONTEXT}
-%vote = zext i1 %1 to i32
-%r = call i32 @proteus_barrier(ptr %context, i32 %vote)
-ret i32 %r""",
-        "warp.sync": f"""{READ_CONTEXT}
-call i32 @proteus_ballot(ptr %context, i32 %1, i32 0)
-ret void""",
-        "warp.ballot": f"""{READ_CONTEXT}
-%vote = zext i1 %2 to i32
-%r = call i32 @proteus_ballot(ptr %context, i32 %1, i32 %vote)
-ret i32 %r""",
-        "warp.match": f"""{READ_CONTEXT}
-%r = call i32 @proteus_match(ptr %context, i32 %1, i64 %2)
-ret i32 %r""",
+        "barrier": _meeting(meetings.BARRIER, "i1 false") + "\nret void",
+        "barrier.count": _meeting(meetings.BARRIER, "i1 %1") + _RESULT,
+        "warp.sync": _meeting(meetings.BALLOT, "i32 %1, i1 false") + "\nret void",
+        "warp.ballot": _meeting(meetings.BALLOT, "i32 %1, i1 %2") + _RESULT,
+        "warp.match": _meeting(meetings.MATCH, "i32 %1, i64 %2") + _RESULT,
         "warp.active": f"{_LANE}\n%r = shl i32 1, %own\nret i32 %r",
-        "shuffle.idx": _shuffle("add i32 %operand, 0"),
-        "shuffle.up": _shuffle("sub i32 %own, %operand"),
-        "shuffle.down": _shuffle("add i32 %own, %operand"),
-        "shuffle.bfly": _shuffle("xor i32 %own, %operand"),
+        "shuffle.idx": _shuffle(meetings.INDEX),
+        "shuffle.up": _shuffle(meetings.UP),
+        "shuffle.down": _shuffle(meetings.DOWN),
+        "shuffle.bfly": _shuffle(meetings.BUTTERFLY),
         "print": f"""{READ_CONTEXT}
 call void @proteus_print(ptr %context, i32 %1, ptr %2, i32 %3)
 ret void""",
@@ -79,11 +68,7 @@ unreachable""",
     }
 )
 
-SERVICES = """
-declare i32 @proteus_barrier(ptr, i32) convergent nounwind
-declare i32 @proteus_ballot(ptr, i32, i32) convergent nounwind
-declare i32 @proteus_match(ptr, i32, i64) convergent nounwind
-declare i32 @proteus_shuffle(ptr, i32, i32, i32) convergent nounwind
+SERVICES = f"""{meetings.DECLARATIONS}
 declare void @proteus_print(ptr, i32, ptr, i32) nounwind
 declare void @proteus_fail(ptr, i32, ptr, i32) cold noreturn nounwind
 """

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 
 from .... import ir
-from ....ir import Block, Builder, Function, Module, Parameter, Value
+from ....ir import Block, Builder, Function, Integer, Module, Parameter, Value
 from ....ir.types import I64, I128
 from ...analysis.dominators import dominance
-from ...analysis.effects import is_outside_call
+from ...analysis.effects import Effects, is_outside_call
 from ...analysis.loops import find_loops
+from ...analysis.ranges import NEGATED, SWAPPED
 from .checks import is_failure
-from .interior import Interior, find_interior, is_whole_row
+from .interior import Interior, entry_guards, find_interior, is_whole_row
 from .lockstep import LANES, run_in_lockstep
-from .prefetch import PREFETCH_HINT
-
-# THREAD takes x, y and other parameters. ROW takes the first x, the end, y and the same others.
-ROW, THREAD = "cpu.row", "cpu.thread"
-_INTERIOR = "cpu.interior"
+from .names import ROUND
+from .prefetch import NEXT_ROUND_HINT, PREFETCH_HINT
 
 # LLVM's time for a loop grows with the square of the number of loops in it, and its time for a
 # vectorized loop with the square of its length. A larger thread stays a function of its own.
@@ -26,6 +24,8 @@ _MOST_COPIED_INSTRUCTIONS = 2000
 # Hints for a loop that runs few iterations, and for one that has nothing to do.
 _SHORT = ('!"llvm.loop.interleave.count", i32 1', '!"llvm.loop.unroll.disable"')
 _IDLE = (*_SHORT, '!"llvm.loop.vectorize.width", i32 1')
+# A region's loop has a small, known count, and LLVM would unroll it before it could vectorize it.
+_REGION = ('!"llvm.loop.unroll.disable"',)
 
 
 def _make_internal(function: Function, is_inlined: bool) -> None:
@@ -37,11 +37,12 @@ def _make_internal(function: Function, is_inlined: bool) -> None:
 
 
 class _Row:
-    def __init__(self, module: Module, row: Function, thread: Function) -> None:
+    def __init__(self, module: Module, row: Function, thread: Function, is_region: bool) -> None:
         self._module, self._row, self._thread = module, row, thread
         names = ["row.from", "row.to", *(each.name for each in thread.parameters[1:])]
         row.parameters = [Parameter(p.type, n) for p, n in zip(row.parameters, names, strict=True)]
-        self._from, self._to = row.parameters[:2]
+        self._from: Value = row.parameters[0]
+        self._to: Value = row.parameters[1]
         self.others: list[Value] = list(row.parameters[2:])
         self._start = self._block("row.start")
         self.build = Builder(module, self._start)
@@ -51,7 +52,10 @@ class _Row:
             each.opcode == "alloca" or (is_outside_call(each) and not is_failure(each))
             for each in thread.instructions()
         )
-        self._has_many_rows = bool(thread.parameters[1].users)
+        self._has_many_rows = bool(thread.parameters[1].users) and not is_region
+        self._hints: Sequence[str] = _REGION if is_region else ()
+        if ROUND in thread.attributes:
+            self._hints = (*self._hints, f'!"{NEXT_ROUND_HINT}"')
 
     def _block(self, name: str) -> Block:
         self._row.blocks.append(block := Block(name))
@@ -76,10 +80,41 @@ class _Row:
         parallel = f'!"llvm.loop.parallel_accesses", {self._accesses}'
         branch.attach("llvm.loop", self._module.metadata.add_loop([parallel, *hints]))
 
+    def _limit(self, predicate: str, bound: Value) -> None:
+        """Leaves the x that compare so with the bound. No x is negative."""
+        build, sign, order = self.build, predicate[:-2] or "s", predicate[-2:]
+        at = build.intrinsic(f"llvm.{sign}min", I64, bound, self._to)
+        after = build.binary("add", at, 1)
+        if order in ("gt", "ge", "eq"):
+            self._from = build.intrinsic(
+                "llvm.smax", I64, self._from, after if order == "gt" else at
+            )
+        if order in ("lt", "le", "eq"):
+            self._to = build.intrinsic("llvm.smin", I64, self._to, at if order == "lt" else after)
+
+    def skip_idle_threads(self) -> None:
+        """Those that `if x < n` or `if x == 0` leaves with nothing to do."""
+        x, *parameters = self._thread.parameters
+        others: dict[Value, Value] = dict(zip(parameters, self.others, strict=True))
+        for test, outcome in list(entry_guards(self._thread, passing=Effects.READS)):
+            sign, order = test.predicate[:-2], test.predicate[-2:]
+            if x in test.operands and (order := order if outcome else NEGATED[order]) != "ne":
+                is_swapped = test.operands[0] is not x
+                bound = test.operands[not is_swapped]
+                if bound in others or isinstance(bound, Integer):
+                    self._limit(
+                        sign + (SWAPPED[order] if is_swapped else order), others.get(bound, bound)
+                    )
+                    test.substitute(ir.TRUE if outcome else ir.FALSE)
+        self._start, empty = self._block("row.some"), self._block("row.none")
+        self.build.branch(self.build.compare("slt", self._from, self._to), self._start, empty)
+        Builder(self._module, empty).ret()
+        self.build = Builder(self._module, self._start)
+
     def plain(self) -> None:
         body, done = self._block("row"), self._block("row.end")
         self.build.branch(body)
-        self._loop((self._start, body, done), self._thread, (self._from, self._to, 1))
+        self._loop((self._start, body, done), self._thread, (self._from, self._to, 1), self._hints)
         Builder(self._module, done).ret()
 
     def _interior_span(self, interior: Interior, step: int) -> tuple[Value, Value, Value]:
@@ -110,21 +145,27 @@ class _Row:
 
         build = Builder(self._module, edge_end)
         build.branch(build.compare("eq", edge_to, self._to), done, middle)
-        hints = (*_SHORT, f'!"{PREFETCH_HINT}"') if self._has_many_rows else ()
+        hints = (*_SHORT, f'!"{PREFETCH_HINT}"') if self._has_many_rows else self._hints
         self._loop((edge_end, middle, middle_end), interior.thread, (start, end, step), hints)
         Builder(self._module, middle_end).branch(edge_start)
         Builder(self._module, done).ret()
 
 
-def define_row(module: Module) -> None:
-    """Defines ROW, which the module declares."""
-    declared, thread = module.function(ROW), module.function(THREAD)
-    assert declared and thread
-    row, size = _Row(module, declared, thread), len(thread.instructions())
+def define_row(module: Module, name: str, thread_name: str, is_region: bool = False) -> None:
+    """Defines the declared function that runs a thread for each x in a range. A region is the part
+    of a thread between two meetings."""
+    declared, thread = module.function(name), module.function(thread_name)
+    assert thread
+    if not declared:  # the region turned out to be dead code
+        thread.erase()
+        return
+    row, size = _Row(module, declared, thread, is_region), len(thread.instructions())
+    if is_region:
+        row.skip_idle_threads()
     has_many_loops = len(find_loops(dominance(thread))) > _MOST_INNER_LOOPS
     is_inlined = size <= _MOST_INLINED_INSTRUCTIONS and not has_many_loops
     if is_inlined and size <= _MOST_COPIED_INSTRUCTIONS:
-        interior = find_interior(thread, _INTERIOR, row.others, row.build)
+        interior = find_interior(thread, f"{thread_name}.interior", row.others, row.build)
         is_in_step = run_in_lockstep(interior.thread)
         _make_internal(interior.thread, is_inlined=True)
         if is_in_step or not is_whole_row(interior):

@@ -1,0 +1,268 @@
+"""Defines the function that runs one block, in the first of three ways that suits the kernel.
+
+1. With only barriers, the whole block is a gang.
+2. With warp operations, each warp is a gang, and the warps take turns at barriers.
+3. If threads may part and meet elsewhere, each runs alone to its next meeting and returns. The
+   scheduler of runtime/devices/block.c says which goes on.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..... import ir
+from .....ir import Function
+from ....kernel import Kernel
+from ....optimizer import inline_marked, tidy
+from ..names import BLOCK, BLOCK_BYTES, THREAD
+from .convergence import Divergent
+from .fission import GANG, Gang, split_member
+from .meetings import BARRIER, POLL, WARP, kind_of, meetings_in
+from .members import Signature, add_member, copy_thread, with_strided_loops
+from .resumable import DONE
+from .turns import take_turns
+from .warps import drop_lane_terms, join_halves
+
+_MOST_THREADS = 1024
+
+
+class _Way(NamedTuple):
+    body: str  # of BLOCK
+    scratch_bytes: int
+
+
+class _Block:
+    """THREAD's first four parameters are its position and its lane. BLOCK has the others."""
+
+    def __init__(self, kernel: Kernel, thread: Function) -> None:
+        self._kernel, self._rest = kernel, Signature(thread.parameters[4:])
+        self._known = kernel.shape.block
+        sizes: Sequence[int | str] = self._known or ("%size.x", "%size.y", "%size.z")
+        self._x, self._y, self._z = sizes
+        self._threads = math.prod(self._known) if self._known else _MOST_THREADS
+        self._is_full = bool(self._known) and not kernel.shape.counted
+        self._has_rows = (self._y, self._z) != (1, 1)
+
+    def _call_thread(self, x: str, y: str, z: str, lane: str) -> str:
+        y, z = ("0" if size == 1 else own for size, own in ((self._y, y), (self._z, z)))
+        return f"call void @{THREAD}(i64 {x}, i64 {y}, i64 {z}, i64 {lane}, {self._rest.arguments})"
+
+    def _position_of_rank(self) -> str:
+        return f"""
+%at.x = urem i64 %rank, {self._x}
+%row = udiv i64 %rank, {self._x}
+%at.y = urem i64 %row, {self._y}
+%at.z = udiv i64 %row, {self._y}"""
+
+    def define(self, way: _Way) -> None:
+        module, own = self._kernel.code.ir, f"ptr %scratch, {self._rest.arguments}"
+        for name, result, parameters, body in (
+            (BLOCK, "void", own, way.body),
+            (BLOCK_BYTES, "i64", "", f"ret i64 {way.scratch_bytes}"),
+        ):
+            header = f"define internal {result} @{name}.own({parameters}) alwaysinline nounwind"
+            ir.parse_into(module, f"{header} {{\n{body}\n}}")
+            module.merge(module.globals[name], f"{name}.own")
+
+    def as_one_gang(self, is_in_step: bool) -> _Way:
+        limits = self._known or (_MOST_THREADS,) * 3
+        add_member(
+            self._kernel.code,
+            limits,
+            self._rest.parameters,
+            f"""
+%plane = mul nuw nsw i64 %z, {self._y}
+%line = add nuw nsw i64 %plane, %y
+%line.start = mul nuw nsw i64 %line, {self._x}
+%rank = add nuw nsw i64 %line.start, %x
+%lane = and i64 %rank, {WARP - 1}
+{self._call_thread("%x", "%y", "%z", "%lane")}""",
+        )
+        with_strided_loops(self._kernel.code, is_in_step)
+        gang = Gang(self._threads, self._is_full, self._has_rows)
+        size = split_member(self._kernel.code, gang)
+        return _Way(
+            f"""
+%plane = mul i64 {self._x}, {self._y}
+call void @{GANG}(ptr %scratch, i64 0, i64 %count.x, i64 %count.y, i64 %count.z, \
+i64 {self._x}, i64 %plane, ptr null, {self._rest.arguments})
+ret void""",
+            size,
+        )
+
+    def _lane(self) -> str:
+        """Where it can be, x is the lane plus something common, which keeps accesses contiguous.
+        In a block of unknown size, `_by_size` sees to it that no warp spans two rows."""
+        if not self._has_rows:
+            position = (
+                "%at.x = add nuw nsw i64 %start, %x\n%at.y = add i64 0, 0\n%at.z = add i64 0, 0"
+            )
+        elif not isinstance(self._x, int) or self._x % WARP == 0:
+            position = f"""
+%padded = add nuw nsw i64 {self._x}, {WARP - 1}
+%warps.in.row = udiv i64 %padded, {WARP}
+%across = urem i64 %warp, %warps.in.row
+%first.x = mul nuw nsw i64 %across, {WARP}
+%at.x = add nuw nsw i64 %first.x, %x
+%row = udiv i64 %warp, %warps.in.row
+%at.y = urem i64 %row, {self._y}
+%at.z = udiv i64 %row, {self._y}"""
+        else:
+            position = f"%rank = add nuw nsw i64 %start, %x{self._position_of_rank()}"
+        all_exist = self._is_full and self._threads % WARP == 0
+        return f"""
+%start = mul nuw nsw i64 %warp, {WARP}
+{position}
+%in.x = icmp ult i64 %at.x, %count.x
+%in.y = icmp ult i64 %at.y, %count.y
+%in.z = icmp ult i64 %at.z, %count.z
+%in.plane = and i1 %in.x, {"%in.y" if self._has_rows else "true"}
+%exists = and i1 %in.plane, {"%in.z" if self._has_rows else "true"}
+br i1 {"true" if all_exist else "%exists"}, label %run, label %end
+run:
+{self._call_thread("%at.x", "%at.y", "%at.z", "%x")}
+br label %end
+end:"""
+
+    def _by_size(self, gangs: _Way, turns: _Way) -> _Way:
+        own = f"ptr %scratch, {self._rest.arguments}"
+        for name, way in (("gangs", gangs), ("turns", turns)):
+            header = f"define internal void @{BLOCK}.{name}({own}) alwaysinline nounwind"
+            ir.parse_into(self._kernel.code.ir, f"{header} {{\n{way.body}\n}}")
+        body = f"""
+%spare = urem i64 %size.x, {WARP}
+%rows = mul i64 %size.y, %size.z
+%is.even = icmp eq i64 %spare, 0
+%is.flat = icmp eq i64 %rows, 1
+%fits = or i1 %is.even, %is.flat
+br i1 %fits, label %gangs, label %turns
+gangs:
+call void @{BLOCK}.gangs({own})
+ret void
+turns:
+call void @{BLOCK}.turns({own})
+ret void"""
+        return _Way(body, max(gangs.scratch_bytes, turns.scratch_bytes))
+
+    def as_warps(self, is_in_step: bool) -> _Way:
+        if self._known:
+            return self._warps(is_in_step)
+        alone = copy_thread(self._kernel.code)
+        return self._by_size(self._warps(is_in_step), self.in_turns(alone))
+
+    def _warps(self, is_in_step: bool) -> _Way:
+        code, most = self._kernel.code, -(-self._threads // WARP)
+        parameters = f"i64 noundef range(i64 0, {most}) %warp, {self._rest.parameters}"
+        member = add_member(code, (WARP, 1, 1), parameters, self._lane())
+        join_halves(member)
+        drop_lane_terms(member)
+        tidy(code)
+        with_strided_loops(code, is_in_step)
+        frame = split_member(code, Gang(WARP, is_complete=True, is_warp=True))
+        rolled = code.ir.metadata.add_loop(['!"llvm.loop.unroll.disable"'])
+        # A round gives each warp a turn. One at a barrier, whose state is even, has to wait until
+        # no other is free to go on.
+        return _Way(
+            f"""
+start:
+%states = alloca [{most} x i32]
+%votes = alloca [2 x i32]
+store [{most} x i32] zeroinitializer, ptr %states
+store [2 x i32] zeroinitializer, ptr %votes
+%plane = mul i64 {self._x}, {self._y}
+%threads = mul i64 %plane, {self._z}
+br label %round
+round:
+%is.open = phi i1 [true, %start], [%opens, %round.end]
+br label %turn
+turn:
+%warp = phi i64 [0, %round], [%next.warp, %turn.end]
+%any.live = phi i1 [false, %round], [%now.live, %turn.end]
+%any.free = phi i1 [false, %round], [%now.free, %turn.end]
+%state.at = getelementptr i32, ptr %states, i64 %warp
+%old = load i32, ptr %state.at
+%was.live = icmp ne i32 %old, {DONE}
+%was.free = trunc i32 %old to i1
+%may.go = or i1 %was.free, %is.open
+%goes = and i1 %may.go, %was.live
+br i1 %goes, label %run, label %turn.end
+run:
+%offset = mul i64 %warp, {frame}
+%frame = getelementptr inbounds i8, ptr %scratch, i64 %offset
+%new = call i32 @{GANG}(i32 %old, ptr %frame, i64 0, i64 {WARP}, i64 1, i64 1, i64 0, i64 0, \
+ptr %votes, i64 %warp, {self._rest.arguments})
+store i32 %new, ptr %state.at
+br label %turn.end
+turn.end:
+%state = phi i32 [%old, %turn], [%new, %run]
+%is.live = icmp ne i32 %state, {DONE}
+%is.free = trunc i32 %state to i1
+%now.live = or i1 %any.live, %is.live
+%now.free = or i1 %any.free, %is.free
+%next.warp = add nuw nsw i64 %warp, 1
+%covered = mul nuw nsw i64 %next.warp, {WARP}
+%more = icmp ult i64 %covered, %threads
+br i1 %more, label %turn, label %round.end, !llvm.loop {rolled}
+round.end:
+%opens = xor i1 %now.free, true
+%sum = load i32, ptr %votes
+%kept = select i1 %opens, i32 0, i32 %sum
+store i32 %kept, ptr %votes
+%tally.at = getelementptr i32, ptr %votes, i64 1
+store i32 %sum, ptr %tally.at
+br i1 %now.live, label %round, label %done
+done:
+ret void""",
+            most * frame,
+        )
+
+    def in_turns(self, name: str) -> _Way:
+        thread = self._kernel.code.ir.function(name)
+        assert thread
+        frame = take_turns(thread)
+        return _Way(
+            f"""
+start:
+call void @proteus_start_block(ptr %context, i64 %count.x, i64 %count.y, i64 %count.z)
+br label %ask
+ask:
+%last = phi i32 [{DONE}, %start], [%new, %run]
+%turn = call i64 @proteus_next_turn(ptr %context, i32 %last)
+%is.over = icmp slt i64 %turn, 0
+br i1 %is.over, label %done, label %run
+run:
+%rank = and i64 %turn, {_MOST_THREADS - 1}
+%high = lshr i64 %turn, 32
+%state = trunc i64 %high to i32{self._position_of_rank()}
+%lane = and i64 %rank, {WARP - 1}
+%offset = mul i64 %rank, {frame}
+%frame = getelementptr inbounds i8, ptr %scratch, i64 %offset
+%new = call i32 @{name}(i32 %state, ptr %frame, i64 %at.x, i64 %at.y, i64 %at.z, i64 %lane, \
+{self._rest.arguments})
+br label %ask
+done:
+ret void""",
+            self._threads * frame,
+        )
+
+
+def _best_way(kernel: Kernel, block: _Block, has_warps: bool) -> _Way:
+    spare = kernel.code.copy()
+    for is_in_step in (True, False):
+        try:
+            return (block.as_warps if has_warps else block.as_one_gang)(is_in_step)
+        except Divergent:
+            had_loops, kernel.code = kernel.code.has_function(POLL), spare.copy()
+        if not had_loops:
+            break
+    return block.in_turns(THREAD)
+
+
+def define_block(kernel: Kernel) -> None:
+    """Defines BLOCK and BLOCK_BYTES, which the kernel's launcher declares."""
+    thread = kernel.code.view.function(THREAD)
+    assert thread
+    block = _Block(kernel, thread)
+    has_warps = any(kind_of(each) != BARRIER for each in meetings_in(thread))
+    block.define(_best_way(kernel, block, has_warps))
+    inline_marked(kernel.code)
