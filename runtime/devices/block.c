@@ -137,7 +137,8 @@ static void complete_exchanges(warp *own, lane *lanes) {
 /* Lets all threads past the barrier. Returns whether there are any. */
 static bool open_barrier(pj_block *block) {
     uint32_t live = 0;
-    for (int w = 0; w < block->warp_count; w++) live |= block->warps[w].ready = block->warps[w].live;
+    for (int w = 0; w < block->warp_count; w++)
+        live |= block->warps[w].ready = block->warps[w].live;
     block->tally = block->votes;
     block->votes = 0;
     return live;

@@ -108,7 +108,8 @@ static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_conte
         while (atomic_load(&part->next) < part->end && !atomic_load(&job->log->stopped)) {
             int64_t begin = atomic_fetch_add(&part->next, job->chunk), end = begin + job->chunk;
             if (begin < part->end)
-                job->kernel->entry(job->parameters, context, begin, end < part->end ? end : part->end);
+                job->kernel->entry(job->parameters, context, begin,
+                                   end < part->end ? end : part->end);
         }
     }
 }

@@ -79,8 +79,8 @@ void *pj_call_words(void (*function)(void), const void *const a[8]) {
         a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
 }
 
-/* Calls `caller` with the first two arguments. Unlike a switch of contexts it is a plain call, which
-   debuggers and unwinders can follow. */
+/* Calls `caller` with the first two arguments. Unlike a switch of contexts it is a plain call,
+   which debuggers and unwinders can follow. */
 __attribute__((visibility("hidden"))) void *pj_call_at(void (*function)(void),
                                                        const void *const *arguments,
                                                        __typeof__(pj_call_words) *caller,
