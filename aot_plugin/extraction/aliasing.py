@@ -17,7 +17,7 @@ from proteus_py.core.native import CType, Fold
 
 from .excerpt import Excerpt
 from .runtime_bounds import Arithmetic, Interval, Intervals, Term, Unbounded, bits_of, constant
-from .stub import Stub, copied_type
+from .stub import Stub
 from .writes import DERIVING, FILLS, MayChange
 
 _MOST_CALLS = 300  # that are followed; their number can grow exponentially with their depth
@@ -322,7 +322,7 @@ class Aliases:
         own, offset = self._entry.function.parameters, 0
         if isinstance(root, ir.Instruction) and root.opcode == "load":
             root, offset = self._base_and_offset(root.address)
-            if not (isinstance(root, ir.Parameter) and copied_type(root)):
+            if not (isinstance(root, ir.Parameter) and ir.copied_type(root)):
                 raise Unbounded
         if root not in own:
             raise Unbounded

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from proteus_py import ir
 
 from .debug_info import DebugInfo, Location
-from .stub import argument_size, copied_type
+from .stub import argument_size
 from .without_debug_info import c_type_of
 
 MARKER_SYMBOLS = r"_ZN7proteus\d+jit_(arg|array|object)I"
@@ -171,7 +171,7 @@ class _Trace:
 
     def _piece(self, root: Hashable, offset: int, in_memory_size: int | None) -> Piece:
         argument = self._function.parameters[index := self._arguments[root]]
-        if in_memory_size is not None and not copied_type(argument):
+        if in_memory_size is not None and not ir.copied_type(argument):
             return Piece(index, offset, in_memory_size, indirect=True)
         return Piece(index, offset, argument_size(self._layout, argument))
 
@@ -263,7 +263,9 @@ def _one_for_each_argument(
     for position, (index, argument) in enumerate(arguments):
         written = argument.name and ir.syntax.unquoted(argument.name)
         name = names.get(position) or written or f"argument {position + 1}"
-        undescribed = c_type_of(layout, copied_type(argument) or argument.type, argument.attributes)
+        undescribed = c_type_of(
+            layout, ir.copied_type(argument) or argument.type, argument.attributes
+        )
         node = described[position] if described else debug.node_for(undescribed)
         parameters.append(
             Parameter(name, node, name == "this", (Piece(index, 0, undescribed.size),))

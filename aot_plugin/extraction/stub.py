@@ -8,14 +8,8 @@ _ZEROS = "proteus.zeros"
 _CALL_RECORD = ir.types.array(4, PTR)  # its first word is null unless the call is timed
 
 
-def copied_type(parameter: ir.Parameter) -> ir.Type | None:
-    """The type of the struct, if the parameter points to the function's own copy of one."""
-    text = parameter.attributes.get("byval") or parameter.attributes.get("byref")
-    return ir.parse_type(text) if text else None
-
-
 def argument_size(layout: ir.DataLayout, parameter: ir.Parameter) -> int:
-    return layout.size(copied_type(parameter) or parameter.type)
+    return layout.size(ir.copied_type(parameter) or parameter.type)
 
 
 class Stub:
@@ -58,7 +52,7 @@ class Stub:
         for position in sorted(read - {-1}):
             if not (address := self.passed.get(position)):
                 own = self.parameters[position]
-                address = own if copied_type(own) else self.spilled(own)
+                address = own if ir.copied_type(own) else self.spilled(own)
             build.store(address, build.offset(array, position, element=PTR))
         return build.select(self.may_fold, array, ir.NULL)
 
@@ -70,7 +64,7 @@ class Stub:
         call.argument_attributes = tuple(each.attributes for each in self.parameters)
         if record:
             build.call(self._runtime("proteus_finish_v1", VOID, [], "cold nounwind"), record)
-        elif not any(map(copied_type, self.parameters)):
+        elif not any(map(ir.copied_type, self.parameters)):
             # LLVM has miscompiled tail calls that pass on a struct in the caller's own stack frame.
             call.tail = "tail"
         build.ret(*[call] * (function.result is not VOID))

@@ -10,7 +10,6 @@ from proteus_py.core.fortran import EXTENT, dimension_word
 from proteus_py.core.places import Place
 
 from ..extraction.excerpt import Unspecializable
-from ..extraction.stub import copied_type
 from .fir_types import Type, parse_type
 from .hlfir import Operation, Subprogram
 
@@ -96,7 +95,7 @@ def _ir_arguments(subprogram: Subprogram, function: ir.Function) -> list[tuple[i
     for argument in subprogram.arguments:
         count = 1
         is_aggregate = argument.type.kind in ("complex", "record") and argument.type.is_plain
-        if is_aggregate and position < len(declared) and not copied_type(declared[position]):
+        if is_aggregate and position < len(declared) and not ir.copied_type(declared[position]):
             is_split = declared[position].type.kind not in ("struct", "array", "named")
             count = -(-(argument.type.size or 0) // 8) if is_split else 1
         found.append(tuple(range(position, position + count)))

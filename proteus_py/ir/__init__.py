@@ -19,7 +19,7 @@ from .instructions import FAST_MATH, FLOAT_BINARY, INTEGER_BINARY, Block, Call, 
 from .layout import DataLayout
 from .metadata import Metadata
 from .module import Function, Global, Module, Parameter, Variable, globals_in
-from .parser import parse_into, parse_module, parse_type
+from .parser import copied_type, parse_into, parse_module, parse_type
 from .printer import names_in, print_global, print_module
 from .subset import Subset
 from .syntax import ParseError
@@ -77,6 +77,7 @@ __all__ = [
     "Value",
     "Variable",
     "byte_string",
+    "copied_type",
     "emit_no_debug_info",
     "globals_in",
     "integer",

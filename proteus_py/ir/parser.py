@@ -196,3 +196,9 @@ def parse_module(text: str) -> Module:
 
 def parse_type(text: str) -> Type:
     return types.BY_TEXT.get(text) or Reader(Module(), text).signature()
+
+
+def copied_type(parameter: Parameter) -> Type | None:
+    """The type of the struct, if the parameter points to the function's own copy of one."""
+    text = parameter.attributes.get("byval") or parameter.attributes.get("byref")
+    return parse_type(text) if text else None

@@ -10,12 +10,14 @@ from dataclasses import replace
 
 from ... import ir
 from ...core.cuda_kernel import CudaKernel
+from ...core.effort import HIGH
 from ...core.errors import CompileError
 from ...core.native import NativeCode
 from ...ir import Function, Module
 from ...ir.faults import report_faults
 from ..backends.interface import Backend
 from ..code import Code, Context
+from ..passes.inlining import force_inlining
 from ..targets import best_for
 from .exceptions import PERSONALITY, catching, declare_catching
 from .native import check_kind, entry_of
@@ -119,6 +121,8 @@ def hosted(
         from .cuda import read_cuda
 
         code = read_cuda(native, backend, context)
+        if effort == HIGH:
+            force_inlining(entry_of(code.ir), is_gpu=True)
     else:
         code = _read_bitcode(native, backend, context, effort, has_tables)
     module, entry = code.ir, entry_of(code.ir)

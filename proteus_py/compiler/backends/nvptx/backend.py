@@ -27,6 +27,7 @@ from .failures import defer_failures, share_failures
 from .instructions import select_instructions
 from .jitlink import linker_at
 from .libdevice import link_libdevice
+from .struct_parameters import pass_structs_as_values
 
 _DIALECT = Dialect("ptx_kernel", native_code.REGISTER_READER, gap="{}")
 _MOST_STATIC_SHARED = 48 << 10
@@ -82,6 +83,7 @@ class Nvptx(Backend):
             defer_failures(function, unrolls)
 
     def finish(self, code: Code) -> None:
+        pass_structs_as_values(code)
         keep_rolled(code.ir)
         for function in code.ir.definitions:
             function.attributes -= {"noimplicitfloat"}  # it would keep loads from being joined

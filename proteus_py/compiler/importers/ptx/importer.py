@@ -4,12 +4,14 @@ import zlib
 from dataclasses import replace
 
 from .... import ptx
+from ....core.effort import HIGH
 from ....core.errors import CompileError
 from ....core.native import ENTRY, NativeCode
 from ...backends.interface import Backend
 from ...code import Code, Context
 from ...kernel import Kernel
-from ..native import NativeImporter
+from ...passes.inlining import force_inlining
+from ..native import NativeImporter, entry_of
 from ..rounding import pin_rounding
 from .ssa import lifted
 
@@ -37,4 +39,6 @@ class PtxImporter(NativeImporter):
         self.native = native = replace(self.native, directives=entry.directives)
         code = lifted(module, {entry.name: ENTRY}, native.imports, self.name, context)
         link_into(code, native, backend)
+        if self.tuning.effort == HIGH:
+            force_inlining(entry_of(code.ir), is_gpu=True)
         return replace(self.kernel_of(code), line_info=bool(module.files))
