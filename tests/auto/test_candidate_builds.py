@@ -71,7 +71,7 @@ def test_each_word_changes_a_gpus_code_as_it_says():
     assert build("registers=48").registers <= 48 < plain.registers
     assert build("blocks=4").registers <= 65536 // (4 * 256) < plain.registers
     assert len(build("unroll=less").binary) < len(plain.binary)
-    assert build("unswitch").ptx != plain.ptx
+    assert build("unroll=less+unswitch").ptx != build("unroll=less").ptx
     pj.configure(disk_cache=False)  # so that the same worker shows that it kept no option
     assert build("folded").binary == plain.binary
 

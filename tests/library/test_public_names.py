@@ -12,6 +12,7 @@ from proteus_py import raja
 
 MODULES = {"pj": pj, "pj.cache": pj.cache, "raja": raja}
 MODULES |= {"pj.warp": pj.warp, "pj.random": pj.random, "raja.atomic": raja.atomic}
+FRAMEWORKS = ["jax", "torch"]  # not in `__all__`, or `import *` would need both libraries
 
 
 def listed_under(module):
@@ -38,4 +39,4 @@ def test_the_reference_lists_each_name_once_and_no_other_is_on_show(module):
 def test_a_page_names_nothing_that_is_private_or_gone(page):
     for prefix, module in MODULES.items():
         named = re.findall(rf"(?<![\w./]){re.escape(prefix)}\.(?!md\b|py\b)(\w+)", page.text)
-        assert set(named) <= set(module.__all__), prefix
+        assert set(named) <= {*module.__all__, *FRAMEWORKS * (module is pj)}, prefix

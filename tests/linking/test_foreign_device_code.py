@@ -47,10 +47,10 @@ def test_a_function_may_have_the_name_of_an_instruction():
 
 
 def test_a_variable_with_a_first_value_is_refused_only_if_it_is_written():
-    variable, address = ".global .f32 n = 1.0;", "mov.u64 %rd1, n;"
+    variable, address = ".global .f32 n = 1.0;", ".reg .b64 at; mov.u64 at, n;"
     one = str(np.float64(1).view(np.int64))
-    assert one in ptx_with(in_ptx(f"{address} ld.global.f32 %r1, [%rd1];", variable))
-    for write in ("st.global.f32 [n], %r1;", f"{address} atom.global.add.f32 %r1, [%rd1], %r1;"):
+    assert one in ptx_with(in_ptx(f"{address} ld.global.f32 %r1, [at];", variable))
+    for write in ("st.global.f32 [n], %r1;", f"{address} atom.global.add.f32 %r1, [at], %r1;"):
         with pytest.raises(pj.CompileError, match="needs the variable `n`"):
             ptx_with(in_ptx(write, variable))
 
