@@ -19,7 +19,9 @@ from .front_end import preprocessed_path, ptx_again
 from .tools import NoDeviceCode, output_of
 
 _KEEPS = ("-keep", "--keep", "-save-temps", "--save-temps")
-_KERNEL = re.compile(r"__cudaRegisterEntry\([^;]*, ([\w$]+), [^,;]*\);")
+_ENTRY = re.compile(r"__cudaRegisterEntry\([^;]*")
+# It lies between two expressions, the stub and the launch bound, and both may have commas.
+_KERNEL = re.compile(r"\), ([\w$]+), ")
 _VARIABLE = re.compile(r"__cudaRegisterVariable\(\w+, __shadow_var\(([\w$]+),")
 # The body that PROTEUS_EXTERN stands for. The preprocessor may have put line markers into it.
 _GAP = rb"(?:\s|^#.*\n)*+"
@@ -95,7 +97,8 @@ class Plan:
         included = _value(self._run_by("cudafe++")[0], "--stub_file_name")
         paths = [_value(each, "--stub_file_name") for each in self.passes]
         stubs = os.fsdecode(_read(next((p for p in paths if p.endswith(included)), paths[-1])))
-        return {name: Address(name) for name in _KERNEL.findall(stubs) + _VARIABLE.findall(stubs)}
+        kernels = _KERNEL.findall("".join(_ENTRY.findall(stubs)))
+        return {name: Address(name) for name in kernels + _VARIABLE.findall(stubs)}
 
     def device_code(self, cicc: Step, scratch: Path) -> DeviceCode:
         output = _value(cicc, "-o")

@@ -103,7 +103,10 @@ template <float (*op)(float, float)> static __global__ void one(float *x, int m)
 template <class... More> static __global__ void pack(float *x, int m, More... more) {
     x[threadIdx.x % m] = (*more + ... + 1);
 }
-template <class F> __global__ void each(F f) { f(threadIdx.x); }
+template <int threads, class> struct Policy { enum { THREADS = threads }; };
+template <class F> __global__ __launch_bounds__(Policy<64, F>::THREADS) void each(F f) {
+    f(threadIdx.x);
+}
 void run(float *x, int m) {
     one<add><<<1, 32>>>(x, m), pack<<<1, 32>>>(x, m, x, x), pack<<<1, 32>>>(x, m);
     each<<<1, 32>>>([=] __host__ __device__(int i) { x[i % m] = 1; });
