@@ -61,7 +61,8 @@ def test_a_gpu_computes_the_same(nvcc, worker, tmp_path):
             expected = theirs.run(name, *launch)
             assert expected.any(), name
             with OnGpu(worker.compile(built.job(name, numbers, THREADS, candidate)).binary) as ours:
-                wrong += [(name, candidate)] * (ours.run(ENTRY, *launch) != expected).any()
+                if (ours.run(ENTRY, *launch) != expected).any():
+                    wrong.append((name, candidate))
     assert not wrong
 
 
