@@ -140,7 +140,7 @@ def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
 @functools.cache
 def tools(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
-    folders = (Path(__file__).parent, Path(__file__).parent.parent / "ir")
+    folders = (Path(__file__).parent.with_name(each) for each in ("compiler", "ir", "ptx"))
     sources = [*sorted(path for each in folders for path in each.rglob("*.py")), Path(abi.__file__)]
     files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
     name = (

@@ -85,6 +85,14 @@ def test_the_key_for_a_gpu_changes_with_each_of_its_tools(tmp_path, monkeypatch,
     assert os.fsencode(paths[tool]) in [path for path, *_ in toolchain.fingerprints("sm_90")]
 
 
+@pytest.mark.parametrize("folder", ["compiler", "ir", "ptx"])
+def test_the_key_changes_with_the_source_of_the_compiler(monkeypatch, folder):
+    before, read = toolchain.tools.__wrapped__("cpu"), Path.read_bytes
+    edited = Path(pj.__file__).with_name(folder) / "__init__.py"
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path == edited))
+    assert toolchain.tools.__wrapped__("cpu") != before
+
+
 def test_native_tuning_results_are_entries_like_any_other(clang, sources, tmp_path, cache_dir):
     flags = ("-D_GNU_SOURCE", "-I", ROOT / "runtime" / "program")
     proteus_cc(clang, *flags, sources / "verdicts.c", "-o", tmp_path / "verdicts")
