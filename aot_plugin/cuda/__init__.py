@@ -1,1 +1,1 @@
-"""Device code. The user's compiler builds the object, and a side run of clang supplies the IR."""
+"""Device code. The user's compiler builds the object, and we keep the PTX that it made."""

@@ -13,7 +13,7 @@ from ..core.provenance import folded_values
 from .history import CODE, build_traits, digest, launch_traits
 
 _KNOWN = ("code", "facts", "shape", "target", "tuning")  # any other field is an option
-_OPTIONS = "architecture fastmath precise_sqrt precise_division built_by_nvcc max_registers"
+_OPTIONS = "architecture fastmath max_registers"
 
 
 def _is_numbered(token: str) -> bool:

@@ -156,7 +156,7 @@ class Compiled:
     may_wait: bool = True  # a block may wait for another, so it matters how many run at once
     # For the stats alone. None is unknown.
     stages: tuple[tuple[str, float], ...] = ()  # names and seconds
-    stack_bytes: int | None = None  # except on the CPU, where it sizes the stacks of a block
+    stack_bytes: int | None = None  # except on the CPU, where it sizes the threads' stacks
     calls: int | None = None
     occupancy: float | None = None
     provenance: bytes = b""  # see provenance.py

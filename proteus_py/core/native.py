@@ -1,7 +1,8 @@
 """What the AOT step knows of one annotated C, C++ or CUDA function.
 
 These values are stored in bundles and executables, and runtime/program reads their fields by name.
-A field may be added with a default; none may be removed or change its meaning.
+A field may be added with a default. None may change its meaning, and one that is removed goes in
+`_RETIRED` of packing.py.
 """
 
 from dataclasses import dataclass
@@ -120,9 +121,6 @@ class NativeCode:
     reads_grid: tuple[bool, ...] = (False, False, False)
     architecture: str = ""  # the value of __CUDA_ARCH__ was this one's, such as "sm_90"
     fastmath: bool = False  # the user allowed changed roundings
-    precise_sqrt: bool = False  # on a GPU; clang's sqrtf is approximate and nvcc's is not
-    precise_division: bool = True
-    built_by_nvcc: bool = False  # it fuses other multiplies and adds than clang does
     max_registers: int = 0  # ptxas's -maxrregcount, if it was given
     is_guessed: bool = False  # it has no annotation, and `proteus-cc --auto` chose its folds
     procedure: Procedure | None = None  # of Fortran, for a caller in Python

@@ -8,6 +8,9 @@ from .packable import CLASSES
 
 _T = TypeVar("_T")
 
+# Fields that stored files have, and that no longer mean anything.
+_RETIRED = {"NativeCode": ("built_by_nvcc", "precise_division", "precise_sqrt")}
+
 
 def pack(value: object) -> bytes:
     packed: bytes = msgpack.packb(value, default=lambda v: {"": type(v).__name__, **vars(v)})
@@ -19,6 +22,8 @@ def _rebuild(members: dict[str, Any]) -> object:
         return members
     if (name := members.pop("")) not in CLASSES:
         from . import cuda_kernel  # noqa: F401 (few programs have these, so no start pays for them)
+    for field in _RETIRED.get(name, ()):
+        members.pop(field, None)
     return CLASSES[name](**members)
 
 

@@ -54,7 +54,6 @@ __global__ void reports(int n) {
 __global__ void arithmetic(float *x, float a) { x[0] = sqrtf(x[1]) / x[2] * __expf(a); }
 __global__ void products(float *x, float a, float b) { x[place()] += a * b; }
 __global__ void optional(int *x, const int *p) { *x = p ? *p : -777; }
-__global__ void powers(float *x) { x[0] = powf(x[1], x[2]) * tanhf(x[3]); }
 __global__ void steady_angle(double *x, double angle, int n) {
     for (int i = 0; i < n; i++) x[i] += cos(angle);
 }

@@ -58,19 +58,11 @@ def test_printf_and_assert_are_left_to_the_driver(worker, job):
     assert b"vprintf" in binary and b"__assertfail" in binary
 
 
-@pytest.mark.parametrize(
-    ("mode", "root", "division"),
-    [
-        ({}, "sqrt.approx", "div.rn"),
-        ({"precise_sqrt": True}, "sqrt.rn", "div.rn"),
-        ({"precise_division": False}, "sqrt.approx", "rcp.approx"),
-        ({"precise_division": False, "fastmath": True}, "sqrt.approx", "div.approx"),
-    ],
-)
-def test_the_math_mode_is_the_programs(worker, job, mode, root, division):
-    ptx = worker.compile(job("arithmetic", value(1, np.float32(0.3)), **mode)).ptx
-    assert root in ptx and division in ptx
-    assert ("proteus_zero" in ptx) != mode.get("fastmath", False)
+@pytest.mark.parametrize("fastmath", [False, True])
+def test_the_math_mode_is_clangs(worker, job, fastmath):
+    ptx = worker.compile(job("arithmetic", value(1, np.float32(0.3)), fastmath=fastmath)).ptx
+    assert "sqrt.approx" in ptx and "div.rn" in ptx
+    assert ("proteus_zero" in ptx) != fastmath
 
 
 def test_a_product_of_constants_is_still_fused(worker, job):
@@ -81,15 +73,6 @@ def test_a_product_of_constants_is_still_fused(worker, job):
 
 def test_a_missing_device_function_is_named(worker, job):
     assert "incomplete calls `absent`" in worker.ask(job("incomplete")).error
-
-
-def test_nvccs_fast_math_takes_the_approximate_functions(worker, job):
-    mode = {"fastmath": True, "precise_division": False}
-    exact, fast = (
-        worker.compile(job("powers", built_by_nvcc=b, **mode)).ptx for b in (False, True)
-    )
-    assert "lg2.approx" in fast and "tanh.approx" in fast and "fma" not in fast
-    assert "lg2.approx" not in exact
 
 
 def test_builtin_constant_p_sees_what_is_folded(worker, job):

@@ -24,7 +24,6 @@ class Product(NamedTuple):
     is_in_same_block: bool
     uses: int
     uses_by_sums: int
-    is_built_by_nvcc: bool
 
 
 class Backend(ABC):

@@ -85,14 +85,14 @@ def settled(
     if not native.is_kernel:
         keep_unoptimized_apart(code.ir)
     contracts, is_unoptimized = has_contraction(code.ir), allow_optimizing(code.ir)
-    fusing = backend, contracts, native.fastmath, native.built_by_nvcc
+    fusing = backend, contracts, native.fastmath
     guards_first = is_unoptimized and not native.is_kernel
     if guards_first:  # even the source's own constants were not folded
         code.run("sroa")
         pin_fusions(code.ir, *fusing)
         _guard(code.ir, native, folds_any, is_unoptimized)
     code.internalize([ENTRY])
-    backend.link_math(code, native.precise_sqrt)
+    backend.link_math(code, precise_sqrt=False)  # clang's sqrtf is approximate on a GPU
     code = simplified_around_math(code)
     pin_fusions(code.ir, *fusing)
     inlines = effort == HIGH and force_inlining(entry_of(code.ir), native.is_kernel)

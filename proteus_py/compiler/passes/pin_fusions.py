@@ -48,11 +48,9 @@ def _decide_muladd(each: Call, build: Builder, has_fma: bool) -> None:
 
 
 class _Fusion:
-    def __init__(
-        self, function: Function, backend: Backend, everywhere: bool, by_nvcc: bool
-    ) -> None:
+    def __init__(self, function: Function, backend: Backend, everywhere: bool) -> None:
         self._module, self._backend = function.module, backend
-        self._everywhere, self._by_nvcc = everywhere, by_nvcc
+        self._everywhere = everywhere
         instructions = function.instructions()
         self._sums = [each for each in instructions if self._may_fuse(each, "fadd", "fsub")]
         self._uses = Counter(operand for each in instructions for operand in each.operands)
@@ -71,9 +69,7 @@ class _Fusion:
             if isinstance(each, Instruction)
             and self._may_fuse(each, "fmul")
             and self._backend.fuses(
-                Product(
-                    each.block is total.block, self._uses[each], self._added[each], self._by_nvcc
-                )
+                Product(each.block is total.block, self._uses[each], self._added[each])
             )
         ]
         return min(
@@ -91,9 +87,7 @@ class _Fusion:
                 total.substitute(_fma(build, total, *operands))
 
 
-def pin_fusions(
-    module: Module, backend: Backend, contracts: bool, fastmath: bool = False, by_nvcc: bool = False
-) -> None:
+def pin_fusions(module: Module, backend: Backend, contracts: bool, fastmath: bool = False) -> None:
     """`contracts` is what `has_contraction` said of the source, before any library joined it."""
     for function in module.definitions:
         if not (function.mentions("fmul") or function.has_flag("contract")):
@@ -103,7 +97,7 @@ def pin_fusions(
             if isinstance(each, Call) and each.operation == "llvm.fmuladd":
                 _decide_muladd(each, Builder.before(module, each), has_fma)
         if has_fma:
-            _Fusion(function, backend, contracts and backend.fuses_libraries, by_nvcc).apply()
+            _Fusion(function, backend, contracts and backend.fuses_libraries).apply()
         for each in () if has_fma and fastmath else function.instructions():
             if each.flags:
                 each.flags = _strict(each.flags)

@@ -9,7 +9,6 @@ from .... import ir
 from ....core.errors import CompileError
 from ....core.job import Compiled, Job, Shape
 from ....core.link_input import LinkInput
-from ....core.native import NativeCode
 from ...code import Code
 from ...kernel import Kernel
 from ...levels import LEVELS
@@ -19,7 +18,7 @@ from ...targets import PTX_VERSIONS
 from ..arguments import shared_layout
 from ..gpu_entry import Dialect, gpu_entry
 from ..interface import Backend, Product
-from . import native_code, operations
+from . import launch_sizes, operations
 from .approximations import hide_operands
 from .directives import Bounds, with_directives
 from .errata import avoid_errata
@@ -29,8 +28,23 @@ from .jitlink import linker_at
 from .libdevice import link_libdevice
 from .struct_parameters import pass_structs_as_values
 
-_DIALECT = Dialect("ptx_kernel", native_code.REGISTER_READER, gap="{}")
+_DIALECT = Dialect("ptx_kernel", launch_sizes.REGISTER_READER, gap="{}")
 _MOST_STATIC_SHARED = 48 << 10
+
+# The functions of floats that nvcc's --use_fast_math replaces.
+_APPROXIMATED = {
+    "sin",
+    "cos",
+    "sincos",
+    "tan",
+    "tanh",
+    "exp",
+    "exp10",
+    "log",
+    "log2",
+    "log10",
+    "pow",
+}
 
 
 class Nvptx(Backend):
@@ -53,15 +67,8 @@ class Nvptx(Backend):
         return operations.BODIES_WITH_LOG if has_log else operations.BODIES, operations.SERVICES
 
     def math_function(self, name: str, bits: int, is_fast: bool = False) -> str:
-        is_approximate = is_fast and bits == 32 and name in native_code.APPROXIMATED
+        is_approximate = is_fast and bits == 32 and name in _APPROXIMATED
         return f"__nv_{'fast_' * is_approximate}{name}{'f' * (bits == 32)}"
-
-    def open_native(self, entry: ir.Function, code: NativeCode) -> None:
-        super().open_native(entry, code)
-        if code.built_by_nvcc and code.fastmath:
-            native_code.approximate_library_calls(entry.module)
-        if not code.precise_division:
-            native_code.approximate_divisions(entry.module, code)
 
     def link_math(self, code: Code, precise_sqrt: bool) -> None:
         link_libdevice(code, self.libraries, precise_sqrt)
@@ -69,10 +76,10 @@ class Nvptx(Backend):
     def fuses(self, product: Product) -> bool:
         """LLVM fuses within a block, and the assembler any product that is only ever added."""
         is_only_added = product.uses == product.uses_by_sums
-        return is_only_added or (product.is_in_same_block and not product.is_built_by_nvcc)
+        return is_only_added or product.is_in_same_block
 
     def fold_launch(self, module: ir.Module, shape: Shape) -> None:
-        native_code.fold_launch(module, shape)
+        launch_sizes.fold_launch(module, shape)
 
     def prepare(self, kernel: Kernel) -> None:
         tuning = kernel.tuning
