@@ -9,7 +9,8 @@ from .packable import CLASSES
 _T = TypeVar("_T")
 
 # Fields that stored files have, and that no longer mean anything.
-_RETIRED = {"NativeCode": ("built_by_nvcc", "precise_division", "precise_sqrt")}
+_NVCC_MODES = ("built_by_nvcc", "precise_division", "precise_sqrt")
+_RETIRED = {"NativeCode": _NVCC_MODES, "CudaKernel": _NVCC_MODES}
 
 
 def pack(value: object) -> bytes:
