@@ -246,6 +246,16 @@ class _Block:
         picked = [np.where(is_sign, (byte >> 7) * 255, byte) for byte, is_sign in picked]
         self.write(result, sum(byte << 8 * n for n, byte in enumerate(picked)))
 
+    def _sgxt(self, modifiers, result, a, count):
+        value, count = self.word(a), self.word(count)
+        count = count % 32 if "W" in modifiers else np.minimum(count, 32)
+        sign = (1 << count >> 1) * ("U32" not in modifiers)
+        self.write(result, (value % (1 << count) ^ sign) - sign)
+
+    def _bmsk(self, _, result, start, length):
+        start, length = (np.minimum(self.word(each), 32) for each in (start, length))
+        self.write(result, (1 << length) - 1 << start)
+
     def _sel(self, _, result, a, b, condition):
         self.write(result, np.where(self.truth(condition), self.word(a), self.word(b)))
 

@@ -68,10 +68,13 @@ class Lifter:
         is_pointer = isinstance(result, str) and result in self._pointers.spaces
         return self._out.type_of(str(result)) if is_pointer else ""
 
-    def _where_constant(self, each: Instruction, models: Sequence[Value]) -> bool:
-        """It stays the one instruction that it is, unless all its operands become constants."""
+    def _where_constant(
+        self, each: Instruction, models: Sequence[Value], operands: Sequence[Operand] = ()
+    ) -> bool:
+        """It stays the one instruction that it is, unless `operands` become constants, or if none
+        are given all of its own."""
         out, is_known = self._out, integer("i1", 1)
-        for name in inputs_of(each):
+        for name in (name for name in inputs_of(each) if not operands or name in operands):
             is_constant = out.intrinsic("is.constant", "i1", out.held_by(name))
             is_known = out.binary("and", is_known, is_constant)
         results = assembled(out, self._spaces, each)
@@ -93,6 +96,10 @@ class Lifter:
         if each.opcode == "prmt" and out.is_register(each.operands[0]):
             model = integers.permuted(operation)
             return model is not None and self._where_constant(each, [model])
+        if each.opcode in ("bfe", "bfi") and operation.bits == 32:
+            place = each.operands[-2:]
+            if not all(isinstance(operand, Number) for operand in place):
+                return self._where_constant(each, [integers.any_field(operation)], place)
         lift = (integers.WITH_MODES if operation.modes else integers.PLAIN).get(each.opcode)
         return self._result(each, lift and lift(operation))
 

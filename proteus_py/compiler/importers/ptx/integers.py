@@ -95,6 +95,30 @@ def _insert(each: Operation) -> Value | None:
     return out.binary("or", out.binary("and", each[1], ~mask), inserted)
 
 
+def any_field(each: Operation) -> Value:
+    """What `bfe` or `bfi` gives for 32 bits, wherever the field lies. It serves only for a place
+    that is constant, which CUDA 13.0's assembler gets wrong if the field ends beyond the word."""
+    out, first = each.out, 1 + (each.opcode == "bfi")
+
+    def place(number: int) -> Value:
+        low = out.binary("and", each[number], 255)
+        return out.convert(out.intrinsic("umin", "i32", low, integer("i32", 32)), "i64")
+
+    start, length = place(first), place(first + 1)
+    limit = out.binary("shl", integer("i64", 1), length)
+    ones = out.binary("sub", limit, 1)
+    if each.opcode == "bfi":
+        mask = out.convert(out.binary("shl", ones, start), "i32")
+        moved = out.convert(out.binary("shl", each.widened(0), start), "i32")
+        changes = out.binary("and", out.binary("xor", moved, each[1]), mask)
+        return out.binary("xor", each[1], changes)
+    field = out.binary("and", out.binary("ashr", each.widened(0), start), ones)
+    if each.is_signed:
+        sign = out.binary("lshr", limit, 1)
+        field = out.binary("sub", out.binary("xor", field, sign), sign)
+    return out.convert(field, "i32")
+
+
 def _count(each: Operation) -> Value:
     name, more = ("ctpop", []) if each.opcode == "popc" else ("ctlz", [integer("i1", 0)])
     return each.out.convert(each.out.intrinsic(name, each.type, each[0], *more), "i32")
