@@ -1,5 +1,6 @@
 """Compares the choices in our machine code with those in the user's."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,21 @@ def _by_label(steps: Sequence[Step], level: int) -> dict[int, list[int]]:
     for number, step in enumerate(steps):
         groups[step.labels[level]].append(number)
     return groups
+
+
+def _misplaced(ours: Sequence[Step], theirs: Sequence[Step]) -> dict[int, bool]:
+    """Steps with one label, such as a formula that is repeated in several branches, may each be
+    decided otherwise. Assemblers keep the order of blocks, so that tells them apart, if no block
+    has two decisions."""
+    own, other = (
+        [list(run) for _, run in itertools.groupby(side, lambda step: step.block)]
+        for side in (ours, theirs)
+    )
+    wanted = [{step.decisions[-1] for step in run} for run in other]
+    if [*map(len, own)] != [*map(len, other)] or any(len(each) > 1 for each in wanted):
+        return {}
+    pairs = ((step, each) for run, each in zip(own, wanted, strict=True) for step in run)
+    return {step.line: each != {SEPARATE} for step, each in pairs if step.decisions[-1] not in each}
 
 
 def compare(ours: Sequence[Step], theirs: Sequence[Step], two_ways: Collection[int]) -> Comparison:
@@ -42,6 +58,8 @@ def compare(ours: Sequence[Step], theirs: Sequence[Step], two_ways: Collection[i
             is_blurred = any(s.line in two_ways and s.decisions[level] == FUSED for s in mine)
             # Where all agree, it does not matter how often either side has unrolled a loop.
             agrees = len(wanted | made) == 1 or counts[0] == counts[1]
+            if not agrees and level == LEVELS - 1:
+                result.wrong |= _misplaced(mine, other)
             if not wrong and (is_blurred or not agrees):
                 continue
             our_open.difference_update(our_group)

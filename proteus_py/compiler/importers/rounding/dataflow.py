@@ -51,6 +51,7 @@ class Step(NamedTuple):
     labels: tuple[int, ...]
     decisions: tuple[int, ...]  # at each level
     line: int
+    block: int  # where its basic block starts
 
 
 @dataclass
@@ -94,6 +95,7 @@ class _Reader:
         for block, earlier in program.blocks().items():
             known = [after[each] for each in earlier if each in after]
             after[block] = self._registers = Registers(program.literals, known)
+            self._block = block.start
             for at in block:
                 if not (each := program.operations[at]).is_in_helper:
                     self._registers.guard, self._line = each.guard, lines.get(at, 0)
@@ -200,7 +202,7 @@ class _Reader:
             terms = [[(label, is_negated(term)) for label in labels_of(term)] for term in (a, b)]
             order = [FUSED + (x > y) - (x < y) for x, y in zip(*terms, strict=True)]
             decisions = (FUSED, *order[: LEVELS - 3], *order[-2:])
-        self.flow.steps.append(Step(labels_of(result), decisions, self._line))
+        self.flow.steps.append(Step(labels_of(result), decisions, self._line, self._block))
         return result
 
     def _product(self, each: Operation, kind: "_Kind", a: Values, b: Values) -> Values:
@@ -212,7 +214,7 @@ class _Reader:
         result = _multiplied(kind, a, b)
         if kind[0] == "f32" and {constant_in(a), constant_in(b)} & set(_SCALE_BITS.values()):
             decisions = (SEPARATE if scale is None else FUSED,) * LEVELS
-            self.flow.steps.append(Step(labels_of(result), decisions, self._line))
+            self.flow.steps.append(Step(labels_of(result), decisions, self._line, self._block))
         return result
 
 
