@@ -84,6 +84,44 @@ def test_folding_changes_no_fusion_and_no_approximation(nvcc, worker, machine, f
     assert all(compare(built, compiled))
 
 
+@pytest.mark.parametrize("effort", ["low", "medium", "high"])
+def test_an_approximation_of_a_literal_is_the_users_at_any_effort(
+    nvcc, worker, machine, effort, tmp_path
+):
+    """The user's assembler computed these, and more exactly than a GPU does."""
+    target, compare = machine
+    body = "out->f[0] = __sinf(1.7f), out->f[1] = __logf(0.1f) * a, out->f[2] = __expf(1.7f);"
+    built = build(nvcc, tmp_path, source([body]), "-ftz=true", target=target)
+    made = worker.compile(built.job("k0", NUMBERS, THREADS, f"effort={effort}"))
+    assert all(compare(built, [("k0", NUMBERS, made.binary)]))
+
+
+def test_a_sign_is_changed_by_the_users_instruction(nvcc, worker, machine, tmp_path):
+    """One on floats and one on bits give a NaN different signs, which copysign shows."""
+    target, compare = machine
+    bodies = [
+        "out->f[0] = copysignf(a, -(in->f[0] * in->f[1]));",
+        "out->f[0] = __float_as_int(fabsf(in->f[0] * a)) & 0xFFFFF;",
+        "out->d[0] = copysign(p, q - rsqrt(in->d[0]));",
+    ]
+    built = build(nvcc, tmp_path, source(bodies), target=target)
+    made = [worker.compile(built.job(f"k{n}", NUMBERS, THREADS)) for n in range(len(bodies))]
+    for each, instruction in zip(made, ("neg.f32", "abs.f32", "neg.f64"), strict=True):
+        assert instruction in each.ptx
+    assert all(compare(built, [(f"k{n}", NUMBERS, each.binary) for n, each in enumerate(made)]))
+
+
+def test_one_formula_may_be_fused_in_one_branch_and_not_in_another(nvcc, worker, machine, tmp_path):
+    target, compare = machine
+    body = """double x = in->d[0], y = in->d[1], xx = x * x, yy = y * y, again;
+        if (sqrt(xx + yy) < p) { out->d[0] = sqrt(xx - yy); return; }
+        asm volatile("mul.f64 %0, %1, %1;" : "=d"(again) : "d"(y));
+        out->d[1] = 1 / (xx - again);"""
+    built = build(nvcc, tmp_path, source([body]), target=target)
+    made = worker.compile(built.job("k0", NUMBERS, THREADS))
+    assert all(compare(built, [("k0", NUMBERS, made.binary)]))
+
+
 def test_the_comparison_sees_a_wrong_fusion(nvcc, worker, machine, tmp_path):
     target, compare = machine
     built = build(nvcc, tmp_path, source(DIVERGING[:1]), target=target)

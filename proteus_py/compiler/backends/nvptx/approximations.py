@@ -103,6 +103,11 @@ def with_zero(module: Module) -> Module:
     return replace(module, variables=module.variables | {ZERO.name: ZERO}) if is_used else module
 
 
+def needs_evaluation(ptx: str) -> bool:
+    """Whether the assembler has to compute an approximation, which it does only at full effort."""
+    return f".{EVALUATED}" in ptx
+
+
 def hide_operands(ptx: str) -> str:
     if not any(word in ptx for word in (".approx", ".full", SCALED_PRODUCT)):
         return ptx  # Most kernels need not be parsed.

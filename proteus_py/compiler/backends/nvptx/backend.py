@@ -6,6 +6,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from .... import ir
+from ....core.effort import HIGH
 from ....core.errors import CompileError
 from ....core.job import Compiled, Job, Shape
 from ....core.link_input import LinkInput
@@ -19,7 +20,7 @@ from ..arguments import shared_layout
 from ..gpu_entry import Dialect, gpu_entry
 from ..interface import Backend, Product
 from . import launch_sizes, operations
-from .approximations import hide_operands
+from .approximations import hide_operands, needs_evaluation
 from .directives import Bounds, with_directives
 from .errata import avoid_errata
 from .failures import defer_failures, share_failures
@@ -93,7 +94,6 @@ class Nvptx(Backend):
         pass_structs_as_values(code)
         keep_rolled(code.ir)
         for function in code.ir.definitions:
-            function.attributes -= {"noimplicitfloat"}  # it would keep loads from being joined
             select_instructions(function)
             share_failures(function)
 
@@ -112,10 +112,11 @@ class Nvptx(Backend):
                 "instead"
             )
         ptx = avoid_errata(ptx)
+        level = LEVELS[HIGH if needs_evaluation(ptx) else tuning.effort]
         bounds = Bounds(declared.directives, kernel.shape.block, declared.max_registers)
         ptx = with_directives(ptx if kernel.fastmath else hide_operands(ptx), tuning, bounds)
         end_stage("emit", ptx)
-        options = [*LEVELS[tuning.effort].link_options, *["-lineinfo"] * kernel.line_info]
+        options = [*level.link_options, *["-lineinfo"] * kernel.line_info]
         options += [f"-Xptxas={option}" for option in declared.cache_options]
         linked = linker_at(self.linker, self.libraries).link(ptx, self.target, options, cubins)
         end_stage("assemble")

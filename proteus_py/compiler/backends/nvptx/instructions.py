@@ -12,6 +12,8 @@ _INTEGERS = {I32: "r", I64: "l"}
 _SIGNS = {"llvm.fptosi.sat": "s", "llvm.fptoui.sat": "u"}
 _ZEROS = ("0.000000e+00", "-0.000000e+00")
 _SHIFTS = {"shl": "shl.b", "lshr": "shr.u"}
+_SIGN_CHANGES = {"fneg": "neg", "llvm.fabs": "abs"}
+_FLOATS_APART = "noimplicitfloat"  # no operation on floats may become one on bits, or the reverse
 
 
 def _conversion(each: Instruction, build: Builder) -> Value | None:
@@ -85,6 +87,16 @@ def _choice(each: Instruction, build: Builder) -> Value | None:
     return build.pure_assembly(f"selp.{type_} $0, $1, $2, $3;", constraints, each.type, *arms, test)
 
 
+def _sign(each: Instruction, build: Builder) -> Value | None:
+    """Beside a cast or assembly, LLVM would change the sign as a bit. That costs an instruction,
+    and gives another NaN."""
+    if each.type not in _FLOATS:
+        return None
+    type_, register = _FLOATS[each.type]
+    code = f"{_SIGN_CHANGES[each.operation]}.{type_} $0, $1;"
+    return build.pure_assembly(code, f"={register},{register}", each.type, each.operands[0])
+
+
 _SELECTORS = {
     **dict.fromkeys(_SIGNS, _conversion),
     **dict.fromkeys(_SHIFTS, _shift),
@@ -94,7 +106,11 @@ _SELECTORS = {
 
 
 def select_instructions(function: Function) -> None:
+    selectors = _SELECTORS
+    if _FLOATS_APART in function.attributes:
+        function.attributes -= {_FLOATS_APART}  # it would keep loads from being joined
+        selectors = selectors | dict.fromkeys(_SIGN_CHANGES, _sign)
     for each in function.instructions():
-        select = _SELECTORS.get(each.operation)
+        select = selectors.get(each.operation)
         if select and (chosen := select(each, Builder.before(function.module, each))):
             each.substitute(chosen)
