@@ -116,7 +116,7 @@ class Autotuner:
         has_tables: bool,
         is_thorough: bool,
         is_on_gpu: bool,
-        is_huge: bool,
+        quick_effort: str,
         has_spare_workers: bool,
     ) -> None: ...
     def _prepare(self, stream: int, /) -> None: ...

@@ -22,7 +22,6 @@ from ..compiler.targets import CPU
 from ..core import at_exit
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
-from ..core.effort import LOW, MEDIUM
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..inspection.choices import Choice
 from ..inspection.counters import constants_line
@@ -79,7 +78,7 @@ class Autotuner(_runtime.Autotuner):
             has_tables=candidates.has_tables,
             is_thorough=tunes,
             is_on_gpu=job.target != CPU,
-            is_huge=candidates.starts_quickly,
+            quick_effort=candidates.quick_effort,
             has_spare_workers=settings().compile_threads > _FEW_WORKERS,
         )
         record(job)  # another run may want either, though this one is too short to build it
@@ -112,11 +111,8 @@ class Autotuner(_runtime.Autotuner):
             return self._keep(index, name, found) if found else None
         if need == _Need.OPTIONAL:
             return None if self._submit(index, name) else False
-        if need == _Need.QUICKLY:  # the lowest effort may cripple a GPU's code
-            index, order = (
-                _QUICK_INDEX,
-                at_effort(order, LOW if order.job.target == CPU else MEDIUM),
-            )
+        if need == _Need.QUICKLY:
+            index, order = _QUICK_INDEX, at_effort(order, self._candidates.quick_effort)
         try:
             return self._keep(index, name, obtain_within_budget(order)[0])
         except (CompileError, LaunchError) as error:

@@ -11,7 +11,7 @@ import numpy as np
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC, split_name
 from ..core.config import settings
-from ..core.effort import AUTO, effort_in, with_effort
+from ..core.effort import AUTO, LEVELS, LOW, MEDIUM, effort_in, with_effort
 from ..core.job import Job
 from ..devices import driver
 from ..frontend.entry import Program
@@ -90,7 +90,9 @@ class Candidates:
         self, recipe: Recipe, folded: Order, arguments: Sequence[Argument], call: Call, overlap: int
     ) -> None:
         self.folded = folded
-        self.starts_quickly = _effort(recipe) == AUTO and is_huge(folded.job.code)
+        self.quick_effort = AUTO  # which is none. The lowest may cripple a GPU's code
+        if _effort(recipe) == AUTO and is_huge(folded.job.code):
+            self.quick_effort = LOW if recipe.target == CPU else MEDIUM
         program = replace(recipe.program, code=folded.job.code)
         self.generic = order_for(
             replace(recipe, specializes=False), program, arguments, call, overlap
@@ -122,7 +124,7 @@ class Candidates:
             job, constants = self.folded.job, self.folded.constants
         else:
             return self.folded
-        tuning = with_effort(tuning, effort_in(job.tuning))
+        tuning = with_effort(tuning, max(map(effort_in, (tuning, job.tuning)), key=LEVELS.index))
         return Order(replace(job, tuning=tuning), constants, name, generic=self.generic.job)
 
     def tables_to_copy(self, name: str) -> list[Table]:

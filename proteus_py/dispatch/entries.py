@@ -7,6 +7,7 @@ import math
 from .. import _runtime
 from ..compiler.targets import CPU
 from ..core.candidate import GENERIC
+from ..core.effort import AUTO
 from ..core.errors import ProteusError
 from ..core.job import Compiled, Job
 from ..devices import driver
@@ -67,7 +68,7 @@ def generic_entry(candidates: Candidates, device: int) -> _runtime.Entry:
 def preload_generic(candidates: Candidates, device: int) -> None:
     """A kernel's first launch may wait for the GPU, as in any CUDA program. No later one must, so
     the first also loads the code that serves any constants."""
-    if not candidates.starts_quickly:
+    if candidates.quick_effort == AUTO:
         with contextlib.suppress(ProteusError):  # the fold may still work
             obtain_within_budget(candidates.generic)[0]._executable(device)
 

@@ -8,12 +8,16 @@
 #include <string.h>
 #include <time.h>
 
+#include "../support/lap.h"
 #include "block.h"
 #include "pool.h"
 
 /* A launch that should end sooner than this is not worth handing to other threads. */
 #define SOLO_NANOSECONDS 4000.0f
 #define BRIEF_NANOSECONDS 30000.0f
+
+/* On an idle machine every thread has joined a launch by this time. */
+#define WAKING_NANOSECONDS 200000.0f
 
 enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256 };
 
@@ -32,6 +36,11 @@ typedef struct {
     share *shares;
     int width;
     int64_t chunk;
+
+    /* Only of a launch that is timed. */
+    _Atomic int64_t worked; /* nanoseconds, of all threads */
+    atomic_int threads;
+    atomic_bool was_held_up;
 } launch;
 
 static void append(pj_log *log, uint32_t site, const uint64_t *words, uint32_t count) {
@@ -130,10 +139,27 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static void work_timed(void *data, int seat) {
+    launch *job = data;
+    pj_lap lap = pj_lap_start();
+    work(data, seat);
+    double elapsed = 1e-9 * nanoseconds() - lap.start, worked = pj_lap_seconds(lap);
+    job->worked += (int64_t)(1e9 * worked);
+    job->threads++;
+    if (worked < 0.9 * elapsed) job->was_held_up = true;
+}
+
+/* Threads take work from each other, so had none been kept from it, all would have had as much. */
+static double undisturbed_seconds(const launch *job, float elapsed) {
+    bool lacked_one = job->threads < job->width && elapsed > WAKING_NANOSECONDS;
+    bool is_shared_out = job->width == 1 || job->was_held_up || lacked_one;
+    return 1e-9 * (is_shared_out ? (double)job->worked / job->width : elapsed);
+}
+
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape *shape,
-                   pj_log *log, pj_error *error) {
+                   pj_log *log, double *seconds, pj_error *error) {
     const int64_t *extent = shape->extent, *grid = shape->grid;
     __int128 threads = (__int128)extent[0] * extent[1] * extent[2];
     if (threads >> 61) return pj_fail(error, "the launch has more than 2^61 threads");
@@ -151,10 +177,11 @@ bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape
         shares[i].end = (i + 1) * each < units ? (i + 1) * each : units;
     }
 
-    launch job = {kernel, parameters, shape, log, shares, width, chunk};
+    launch job = {kernel, parameters, shape, log, shares, width, chunk, .worked = 0};
     int64_t start = nanoseconds();
-    pj_pool_run(width, work, &job);
+    pj_pool_run(width, seconds ? work_timed : work, &job);
     float elapsed = nanoseconds() - start + 1;
+    if (seconds) *seconds = undisturbed_seconds(&job, elapsed);
     pace = elapsed * width / (int64_t)threads;
     if (width > 1 && elapsed < BRIEF_NANOSECONDS) {
         /* That may have been all the pool's own cost. Try one thread, ever more rarely. */

@@ -20,6 +20,8 @@ static const struct word {
     {"unroll=less", FIELD(unrolling), PJ_UNROLL_LESS, 0},
     {"unroll=more", FIELD(unrolling), PJ_UNROLL_MORE, 0},
     {"unswitch", FIELD(unswitches), true, 0},
+    {"effort=medium", FIELD(effort), PJ_MEDIUM, 0},
+    {"effort=low", FIELD(effort), PJ_LOW, 0},
     {0},
 };
 

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "../support/error.h"
+#include "effort.h"
 
 /* What is folded. All but the generic kernel fold the launch's shape; tables and structs count as
    both integers and floats. */
@@ -17,6 +18,7 @@ typedef enum { PJ_USUAL_LOOPS, PJ_UNROLL_LESS, PJ_UNROLL_MORE } pj_unrolling;
 /* Zero leaves a choice to the compiler. */
 typedef struct {
     uint8_t constants, unrolling, unswitches, min_blocks, max_registers;
+    uint8_t effort; /* the lower of this and the setting applies */
 } pj_candidate;
 
 enum { PJ_CANDIDATE_NAME_BYTES = 64 };

@@ -98,17 +98,20 @@ bool pj_pick_entry(Autotuner *self, void *stream, pj_pick *pick) {
 static int autotuner_init(Autotuner *self, PyObject *args, PyObject *keywords) {
     static char *names[] = {
         "admission",  "block_threads", "has_constants", "has_integers", "has_floats",
-        "has_tables", "is_thorough",   "is_on_gpu",     "is_huge",      "has_spare_workers",
+        "has_tables", "is_thorough",   "is_on_gpu",     "quick_effort", "has_spare_workers",
         NULL};
-    int admission, threads, constants, integers, floats, tables, thorough, gpu, huge, spare;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iipppppppp", names, &admission, &threads,
+    int admission, threads, constants, integers, floats, tables, thorough, gpu, spare;
+    const char *quick;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iippppppsp", names, &admission, &threads,
                                      &constants, &integers, &floats, &tables, &thorough, &gpu,
-                                     &huge, &spare))
+                                     &quick, &spare))
         return -1;
+    pj_effort effort = PJ_LOW;
+    while (effort && strcmp(quick, pj_effort_name(effort))) effort--;
     pj_traits traits = {integers, floats, tables, .thorough = thorough, .block_threads = threads};
     pj_autotuner_init(&self->engine,
-                      &(pj_autotuner_options){traits, admission, constants, gpu, .is_huge = huge,
-                                              .has_spare_workers = spare});
+                      &(pj_autotuner_options){traits, admission, constants, gpu,
+                                              .quick_effort = effort, .has_spare_workers = spare});
     return 0;
 }
 

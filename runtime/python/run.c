@@ -3,6 +3,7 @@
 
 #include <fenv.h>
 
+#include "../support/lap.h"
 #include "autotuner.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
@@ -29,10 +30,6 @@ static void count_launch(const run *r) {
     }
     code->fresh = false;
 }
-
-static double start_clock(const run *r) { return r->pick.timer ? pj_clock() : 0; }
-
-static double seconds_since(const run *r, double start) { return start_clock(r) - start; }
 
 static void report_turn(run *r, double seconds) {
     if (r->pick.timer) pj_pick_report(&r->pick, seconds);
@@ -119,11 +116,10 @@ static PyObject *run_on_cpu(Dispatcher *kernel, run *r, call *c, const pj_shape 
     pj_log log = {0};
     pj_error error;
     bool ran;
-    double seconds;
+    double seconds = -1;
     Py_BEGIN_ALLOW_THREADS
-    double start = start_clock(r);
-    ran = pj_cpu_launch(&r->code->executable->cpu, c->words, shape, &log, &error);
-    seconds = seconds_since(r, start);
+    ran = pj_cpu_launch(&r->code->executable->cpu, c->words, shape, &log,
+                        r->pick.timer ? &seconds : NULL, &error);
     Py_END_ALLOW_THREADS
     report_turn(r, log.stopped ? -1 : seconds);
     count_launch(r);
@@ -163,9 +159,9 @@ static PyObject *call_function(run *r, call *c) {
     pj_log log = {0};
     c->words[c->word_count + 3] = (uint64_t)result;
     PyThreadState *state = executable->brief ? NULL : PyEval_SaveThread();
-    double start = start_clock(r);
+    pj_lap lap = r->pick.timer ? pj_lap_start() : (pj_lap){0};
     pj_cpu_call(&executable->cpu, c->words, &log);
-    double seconds = seconds_since(r, start);
+    double seconds = r->pick.timer ? pj_lap_seconds(lap) : 0;
     if (state) PyEval_RestoreThread(state);
     report_turn(r, log.stopped ? -1 : seconds);
     count_launch(r);
@@ -245,7 +241,7 @@ bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
     atomic_fetch_add(&shard->counts[code->fallback ? fallback_of(entry, code) : PJ_MEMORY_HIT], 1);
     if (code->fallback) atomic_fetch_add(&shard->counts[PJ_CACHED_FALLBACK], 1);
     write_trailer(&words[word_count], shape);
-    if (!executable->on_gpu) return pj_cpu_launch(&executable->cpu, words, shape, log, error);
+    if (!executable->on_gpu) return pj_cpu_launch(&executable->cpu, words, shape, log, NULL, error);
     apply_patches(entry, words);
     apply_patches(code, words);
     return pj_cuda_launch(&executable->cuda, words, shape, stream, NULL, 0, NULL, error);

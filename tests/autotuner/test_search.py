@@ -275,3 +275,37 @@ def test_a_slower_fold_never_wins_on_the_scarce_samples_of_short_runs(policy, wo
     for seed in range(6):
         kernel = Kernel(policy, {"folded": 1.1}, 5e-3, WORKS[work](random.Random(seed)))
         assert {kernel.run(24, compile_launches=1).winner for _ in range(30)} == {"generic"}
+
+
+@pytest.mark.parametrize("factor", [3, 1 / 3])
+@pytest.mark.parametrize("lag", [0, 50])
+def test_a_choice_is_made_again_when_the_work_has_changed(policy, factor, lag):
+    kernel = Kernel(policy, {"folded": 0.8})
+    assert kernel.run(8000, lag).winner == "folded"
+    kernel.costs, kernel.seconds = {"folded": 1.3}, kernel.seconds * factor
+    changed = kernel.run(8000, lag)
+    assert (changed.winner, changed.settled, changed.builds) == ("generic", True, 0)
+    assert set(kernel.run(3000, lag).ran) == {"generic"}
+
+
+def test_so_it_is_within_a_run(policy):
+    def work(launch):
+        kernel.costs["folded"] = 0.8 if launch < 8000 else 1.3
+        return 1 if launch < 8000 else 2
+
+    kernel = Kernel(policy, {"folded": 0.8}, work=work)
+    ran = kernel.run(12000).ran
+    assert (ran[7999], ran[-1]) == ("folded", "generic")
+
+
+@pytest.mark.parametrize("work", ["steady", "noisy", "outliers", "alternating", "cycling"])
+def test_work_that_stays_as_it_was_costs_only_a_few_timings(policy, work):
+    kernel = Kernel(policy, {"folded": 0.6}, work=WORKS[work](random.Random(0)))
+    assert kernel.run(20000).settled
+    later = kernel.run(20000)
+    assert set(later.ran) == {"folded"} and 0 < later.timed < 200
+
+
+def test_a_short_launch_is_never_timed_again(policy):
+    kernel = Kernel(policy, {"folded": 0.8}, seconds=8e-6)
+    assert kernel.run(1000).settled and kernel.run(300_000).timed == 0

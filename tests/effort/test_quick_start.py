@@ -1,5 +1,6 @@
 """A huge kernel runs a quick build while its full one is made."""
 
+import ctypes
 import threading
 
 import numpy as np
@@ -107,6 +108,33 @@ def test_a_gpu_loads_the_quick_build_and_then_the_full_one(fake_driver, track, f
     kernel.forall(8)(2, INPUTS[0], *arrays)
     assert launches(kernel) == {("folded", "medium"): 3, ("folded", "high"): 1}
     assert {s.target for s in kernel.specializations} == {"sm_90"}
+
+
+@pytest.mark.own_process
+@pytest.mark.parametrize(("quick", "winner"), [(6, "effort=medium"), (9, "folded")])
+def test_the_full_build_stays_only_if_it_is_no_slower(
+    fake_driver, track, full_builds, monkeypatch, tmp_path, quick, winner
+):
+    pj.configure(cache_dir=tmp_path / "own")
+    table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
+    loaded, load = [], pj.Specialization._load
+
+    def load_with_time(self, *where):
+        if self not in loaded:
+            table[len(loaded)] = quick if self.effort == "medium" else 8
+            loaded.append(self)
+        return load(self, *where)
+
+    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
+    kernel = pj.kernel(track, specialize="in_use")
+    arrays = [pj.to_device(array) for array in (*INPUTS[1:], np.zeros((6, 8)))]
+    for step in range(100):
+        kernel.forall(8)(2, INPUTS[0], *arrays)
+        if not step:
+            full_builds.set()
+            assert pj.wait()
+    assert kernel.choices[0].winner == winner and pj.stats().compiles == 2
+    assert launches(kernel)["folded", "medium" if quick < 8 else "high"] > 80
 
 
 def test_the_longest_kernels_of_the_suite_are_not_huge(monkeypatch):

@@ -30,7 +30,7 @@ void pj_autotuner_init(pj_autotuner *t, const pj_autotuner_options *options) {
 /* Building. */
 
 static bool starts_quickly(const pj_autotuner *t) {
-    return t->options.is_huge && !t->options.traits.thorough;
+    return t->options.quick_effort && !t->options.traits.thorough;
 }
 
 /* A loop may queue all its launches on a GPU before a compile ends or a time can be read. So where
@@ -55,6 +55,8 @@ void pj_autotuner_deliver(pj_autotuner *t, int index, const pj_build *build) {
     if (build && takes_block(t, build, t->generic_threads)) {
         pj_search_built(s, index, build);
         if (index == PJ_FOLDED_INDEX && trusts_fold(t)) pj_search_trust_fold(s);
+        if (index == PJ_FOLDED_INDEX && t->has_quick_fold)
+            pj_search_add_quick_build(s, t->options.quick_effort);
     } else if (s->readiness[index] != PJ_READY) {
         s->result.entries[index].is_out |= build && index != s->result.best;
         pj_search_failed(s, index);
@@ -183,6 +185,7 @@ static pj_step start_quickly(pj_autotuner *t, pj_host *host, int index) {
     pj_step step = host->build(host, index, PJ_QUICKLY, &made);
     if (step == PJ_STEP_DONE && takes_block(t, &made, LARGEST_BLOCK))
         step = load(t, host, PJ_QUICK_INDEX, PJ_QUICKLY);
+    t->has_quick_fold = t->code[PJ_QUICK_INDEX] && index == PJ_FOLDED_INDEX;
     t->has_tried_quick_build = step != PJ_STEP_RAISED;
     return step;
 }

@@ -13,7 +13,7 @@
 #include "stopwatch.h"
 #include "../watch.h"
 
-/* A quick build of a huge kernel is no candidate. It runs, untimed, while none can. */
+/* A quick build of a huge kernel runs, untimed, while no candidate can. */
 enum { PJ_QUICK_INDEX = PJ_MOST_CANDIDATES, PJ_CODE_SLOTS };
 
 /* How badly code is needed. Only a host with no generic code of its own gets the last three. */
@@ -52,8 +52,8 @@ typedef struct {
     pj_admission admission;
     bool has_constants, is_on_gpu;
     bool has_generic;       /* the host's own, which runs wherever the code is null */
-    bool is_huge;           /* a launch with no code waits only for a quick build */
     bool has_spare_workers; /* more compiles would not slow the one that a launch waits for */
+    pj_effort quick_effort; /* of a huge kernel's quick build, for which alone a launch waits */
     pthread_mutex_t *lock;  /* recursive; null if the host lets only one thread run at a time */
     _Atomic unsigned *keys_without_result; /* the kernel's latest, in a row; only with a generic */
 } pj_autotuner_options;
@@ -62,7 +62,8 @@ typedef struct {
     pj_search search;
     void *_Atomic code[PJ_CODE_SLOTS]; /* each is loaded when it is first to run */
     _Atomic pj_reason why_generic;
-    _Atomic bool is_started, was_launched, has_postponed_load, has_tried_quick_build;
+    _Atomic bool is_started, was_launched, has_postponed_load, has_tried_quick_build,
+        has_quick_fold;
     pj_autotuner_options options;
 
     /* Under the lock. */

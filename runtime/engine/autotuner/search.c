@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "drift.h"
 #include "variations.h"
 
 /* Compiles. A kernel is expected to run for as long again as it has, and a worker's time is
@@ -131,13 +132,19 @@ static bool can_repay(const pj_search *s, int index) {
     return v->seconds >= SECONDS_PER_COMPILE_SECOND * index * (each + SHORTEST_COMPILE);
 }
 
+static bool is_quick_build(const pj_search *s, int index) {
+    pj_candidate own = s->result.entries[index].candidate;
+    return own.effort &&
+           !memcmp(&own, &(pj_candidate){PJ_FOLDED, .effort = own.effort}, sizeof own);
+}
+
 static bool is_wanted(const pj_search *s, int index) {
     const pj_tuning_result *v = &s->result;
     if (s->readiness[index] != PJ_ABSENT) return false;
     if (index == v->best) return true;
     if (!is_challenger(s, index)) return false;
-    return s->traits.thorough || v->entries[index].was_built || can_repay(s, index) ||
-           (index <= PJ_FOLDED_INDEX && s->traits.eager && v->runs == 1);
+    return s->traits.thorough || v->entries[index].was_built || is_quick_build(s, index) ||
+           can_repay(s, index) || (index <= PJ_FOLDED_INDEX && s->traits.eager && v->runs == 1);
 }
 
 int pj_search_wanted(pj_search *s) {
@@ -200,15 +207,22 @@ void pj_search_trust_fold(pj_search *s) {
     make_best(s, PJ_FOLDED_INDEX);
 }
 
+void pj_search_add_quick_build(pj_search *s, pj_effort effort) {
+    if (s->result.is_settled) return;
+    pj_enter_candidate(&s->result, (pj_candidate){PJ_FOLDED, .effort = effort}, PJ_MOST_CANDIDATES);
+}
+
 void pj_search_cancel(pj_search *s, int index) {
     s->readiness[index] = PJ_ABSENT;
     pj_search_wake(s);
 }
 
 /* The generic kernel challenges only a fold that leads on trust. It can lose no more than the fold
-   has gained, which is seldom much without a table, while the fold may be slowing every launch. */
+   has gained, which is seldom much without a table, while the fold may be slowing every launch. A
+   quick build is what the program has run so far. */
 static bool is_safe_to_try(const pj_search *s, int index) {
-    return index == PJ_GENERIC_INDEX && !s->traits.has_tables && !s->result.entries[index].time;
+    if (s->result.entries[index].time) return false;
+    return index == PJ_GENERIC_INDEX ? !s->traits.has_tables : is_quick_build(s, index);
 }
 
 /* What one launch of a challenger may lose, in launches of the best candidate. */
@@ -314,6 +328,21 @@ int pj_search_first_ready(const pj_search *s) {
     return ready ? ready - s->readiness : -1;
 }
 
+/* The best candidate has no challenger. Now and then a few of its launches are timed. */
+static pj_turn settled_turn(pj_search *s, int32_t interval, bool can_time) {
+    pj_tuning_result *v = &s->result;
+    if (!s->next_check) s->next_check = v->launches + interval;
+    if (v->launches >= s->next_check && can_time &&
+        s->timed + s->checked.count < PJ_DRIFT_SAMPLES) {
+        if (!s->timed++) s->last_report = v->launches;
+        return (pj_turn){v->best, PJ_CHECK, v->best, 0};
+    }
+    rest_on(s, v->best,
+            v->launches < s->next_check ? (int32_t)(s->next_check - v->launches - 1)
+                                        : rest_between_questions(s));
+    return (pj_turn){.index = v->best};
+}
+
 pj_turn pj_search_next(pj_search *s, bool can_time) {
     catch_up(s);
     advance(s);
@@ -326,6 +355,8 @@ pj_turn pj_search_next(pj_search *s, bool can_time) {
         s->timed = 0;
         memset(s->trials, 0, sizeof s->trials);
     }
+    int32_t interval = v->is_settled ? pj_drift_interval(v, &s->traits) : 0;
+    if (interval) return settled_turn(s, interval, can_time);
     if (!has_challenger(s) && !s->timed) {
         rest_on(s, turn.index, -1);
         return turn;
@@ -367,12 +398,23 @@ static void note_warm_up(pj_search *s, int index, double seconds) {
     entry->time = s->result.entries[s->result.best].time * seconds / typical(s);
 }
 
+/* A check that has lost a time is given up until the next. */
+static void note_check(pj_search *s, double seconds) {
+    bool is_lost = !(seconds >= 0) || isinf(seconds);
+    if (!is_lost) pj_recent_add(&s->checked, seconds + s->traits.overhead);
+    if (!is_lost && s->checked.count < PJ_DRIFT_SAMPLES) return;
+    catch_up(s);
+    s->is_unsaved |= !is_lost && pj_reopen_if_drifted(&s->result, &s->checked);
+    s->checked.count = s->next_check = 0;
+}
+
 void pj_search_report(pj_search *s, pj_turn turn, double seconds) {
     pj_tuning_result *v = &s->result;
     bool is_trial = turn.index != turn.best;
     s->timed -= s->timed > 0;
     s->trials[turn.index] -= is_trial && s->trials[turn.index];
     s->last_report = v->launches;
+    if (turn.purpose == PJ_CHECK) return note_check(s, seconds);
     if (!(seconds >= 0) || turn.best != v->best || v->is_settled) return;
     if (isinf(seconds)) {
         v->entries[turn.index].is_out |= is_trial;

@@ -31,6 +31,8 @@ typedef struct {
     float survey[PJ_SURVEYED];
     uint64_t launches_priced, next_baseline, owed_at, last_report, random;
     double seconds_before, regret;
+    uint64_t next_check; /* for drift, once it has settled; 0 until one is planned */
+    pj_recent checked;
     pj_tuning_result result;
 } pj_search;
 
@@ -59,6 +61,9 @@ void pj_search_cancel(pj_search *s, int index); /* it will be named again */
 /* Makes the full fold the best candidate, if nothing has been measured of it, and the generic
    kernel its challenger. A program may queue all its launches before any time can be read. */
 void pj_search_trust_fold(pj_search *s);
+
+/* Lets a build of the fold that took less effort challenge the full one, which may be slower. */
+void pj_search_add_quick_build(pj_search *s, pj_effort effort);
 
 /* The best candidate if it is ready, else any that is, or -1. */
 int pj_search_first_ready(const pj_search *s);

@@ -19,7 +19,9 @@ bool pj_result_read(pj_tuning_result *v, const void *bytes, size_t size) {
 }
 
 bool pj_result_outranks(const pj_tuning_result *stored, const pj_tuning_result *ours) {
-    return stored->is_thorough != ours->is_thorough ? stored->is_thorough : stored->is_settled;
+    if (stored->is_thorough != ours->is_thorough) return stored->is_thorough;
+    if (stored->reopenings != ours->reopenings) return stored->reopenings > ours->reopenings;
+    return stored->is_settled;
 }
 
 double pj_seconds_of(const pj_tuning_result *v, int index) {

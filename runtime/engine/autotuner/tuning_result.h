@@ -16,7 +16,15 @@ typedef struct {
     double overhead; /* seconds that any specialization adds to a launch, and no timing shows */
 } pj_traits;
 
-typedef enum { PJ_UNTIMED, PJ_BASELINE, PJ_SURVEY, PJ_WARM_UP, PJ_ALONE, PJ_PAIRED } pj_purpose;
+typedef enum {
+    PJ_UNTIMED,
+    PJ_BASELINE,
+    PJ_SURVEY,
+    PJ_WARM_UP,
+    PJ_ALONE,
+    PJ_PAIRED,
+    PJ_CHECK
+} pj_purpose;
 
 /* One launch. Unless it is untimed, it has to be reported. */
 typedef struct {
@@ -39,7 +47,7 @@ typedef struct {
 /* What outlives the process. It holds no pointer. */
 typedef struct {
     uint8_t count, best, is_settled, is_thorough;
-    uint32_t runs, pairs;
+    uint32_t runs, pairs, reopenings;
     uint32_t period;   /* of its work, in launches; 0 until a survey has looked for one */
     uint64_t launches; /* in the latest run */
     double seconds;    /* spent in the kernel, over all runs */
@@ -52,7 +60,7 @@ typedef struct {
 } pj_tuning_result;
 
 /* A result is stored as its bytes. This goes into its key, and changes with the layout above. */
-#define PJ_RESULT_FORMAT "verdict 1"
+#define PJ_RESULT_FORMAT "verdict 2"
 
 /* False if the bytes are not those of a tuning result. */
 bool pj_result_read(pj_tuning_result *result, const void *bytes, size_t size);

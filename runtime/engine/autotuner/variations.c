@@ -19,7 +19,7 @@ static int next_cap(int registers, int threads) {
     return 0;
 }
 
-static void enter(pj_tuning_result *result, pj_candidate candidate, int most) {
+void pj_enter_candidate(pj_tuning_result *result, pj_candidate candidate, int most) {
     for (int i = 0; i < result->count; i++)
         if (memcmp(&result->entries[i].candidate, &candidate, sizeof candidate) == 0) return;
     if (result->count < most)
@@ -39,7 +39,7 @@ static pj_result_entry *fastest_specialization(pj_tuning_result *result) {
     do {                                                                                           \
         pj_candidate varied = base->candidate;                                                     \
         varied.field = value;                                                                      \
-        enter(result, varied, most);                                                               \
+        pj_enter_candidate(result, varied, most);                                                  \
     } while (0)
 
 void pj_vary(pj_tuning_result *result, const pj_traits *traits, int most) {

@@ -5,3 +5,6 @@
 
 /* Adds the neighbours of the fastest specialization, likeliest first, up to `most` entries. */
 void pj_vary(pj_tuning_result *result, const pj_traits *traits, int most);
+
+/* Unless the result has it already, or has `most`. */
+void pj_enter_candidate(pj_tuning_result *result, pj_candidate candidate, int most);

@@ -4,6 +4,7 @@
 #include "../process/failures.h"
 #include "../process/settings.h"
 #include "../sites/tuned_key.h"
+#include "../../support/lap.h"
 #include "float_state.h"
 #include "linking.h"
 #include "../process/process.h"
@@ -81,7 +82,7 @@ __attribute__((noinline, cold)) static pj_site *first_call(const proteus_unit_v1
 typedef struct __attribute__((may_alias)) {
     pj_autotuner *timer;
     pj_turn turn;
-    double start;
+    pj_lap lap;
 } timed_call;
 
 _Static_assert(sizeof(timed_call) <= sizeof(proteus_call_v1), "a stub has no room for it");
@@ -104,7 +105,7 @@ __attribute__((noinline)) static outcome ask(const proteus_unit_v1 *unit,
     if (!policy->is_tuned) pick.code = pj_site_add(site, policy, key, &loader, &event);
     else if (found || (found = pj_tuned_key_add(site, policy, key, &loader)))
         pj_tuned_key_pick(found, site, key, &loader, true, &pick, &event);
-    if (pick.timer) *call = (timed_call){pick.timer, pick.turn, pj_clock()};
+    if (pick.timer) *call = (timed_call){pick.timer, pick.turn, pj_lap_start()};
     pj_restore_float_status(status);
     return (outcome){pick.code, event};
 }
@@ -152,6 +153,6 @@ void proteus_finish_v1(const proteus_call_v1 *call) {
     const timed_call *timed = (const timed_call *)call;
     uint64_t status = pj_float_status();
     pj_report_quietly(&(pj_pick){.timer = timed->timer, .turn = timed->turn},
-                      pj_clock() - timed->start);
+                      pj_lap_seconds(timed->lap));
     pj_restore_float_status(status);
 }

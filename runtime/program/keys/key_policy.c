@@ -66,6 +66,8 @@ const pj_key_policy *pj_key_policy_renew(pj_site *site) {
     pj_key_policy wanted = {.candidate.constants = PJ_FOLDED, .effort = settings->effort};
     bool is_pinned;
     pj_candidate_pinned(settings->candidate, site->counters->name, &is_pinned, &wanted.candidate);
+    if (wanted.candidate.effort > wanted.effort) wanted.effort = wanted.candidate.effort;
+    wanted.candidate.effort = PJ_ANY_EFFORT;
     wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;
     wanted.is_tuned = settings->mode != PJ_ALWAYS && !is_pinned;
     if (pj_is_open(site->code.item)) leave_open(site, &wanted);
