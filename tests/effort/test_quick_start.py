@@ -102,7 +102,7 @@ def test_a_gpu_loads_the_quick_build_and_then_the_full_one(fake_driver, track, f
     arrays = [pj.to_device(array) for array in (*INPUTS[1:], np.zeros((6, 8)))]
     for _ in range(3):
         kernel.forall(8)(2, INPUTS[0], *arrays)
-    assert not fake_driver.calls("cuEventRecord")
+    assert not fake_driver.calls("timing event")
     full_builds.set()
     assert pj.wait()
     kernel.forall(8)(2, INPUTS[0], *arrays)

@@ -288,10 +288,11 @@ def test_the_handler_for_gpus_launches_on_the_stream_and_device_of_xla(fake_driv
 
     for device, x in ((0, 0x1000), (0, 0x2000), (1, 0x3000), (0, 0x4000)):
         assert caller(handler, site, device, stream, x, 0x100000) is None
-        (launch,) = fake_driver.calls("cuLaunchKernel")
+        (launch,) = fake_driver.calls("launch")
         assert (launch.stream, launch.device, launch.grid) == (stream, device, [4, 1, 1])
         assert fake_cuda.words(launch)[3:10] == (x, 1002, 4, 0x100000, 1000, 4, 1000)
-    assert smooth.specializations[-1].launches == 4
+    launches = {each.target: each.launches for each in smooth.specializations}
+    assert (launches["sm_90"], launches["sm_80"]) == (3, 1)
     assert b"misaligned" in caller(handler, site, 0, stream, 0x1001, 0x100000)
     assert b"has not traced" in caller(handler, site + 1, 0, stream, 0x1000, 0x100000)
 
