@@ -126,3 +126,17 @@ def cuda_home(nvcc):
     """The toolkit's folder. nvcc is asked, since it may be a script that runs the real one."""
     steps = toolchains.run(nvcc, "-dryrun", "-E", "-x", "cu", os.devnull).stderr
     return os.path.realpath(steps.split("#$ TOP=")[1].splitlines()[0])
+
+
+@pytest.fixture(scope="session")
+def flang():
+    return toolchains.require("flang-22")
+
+
+@pytest.fixture(scope="session")
+def openmp(flang, tmp_path_factory):
+    """The flag, if its library is there."""
+    words = [flang, "-fopenmp", "-x", "f95", "-", "-o", tmp_path_factory.mktemp("openmp") / "empty"]
+    if subprocess.run(words, input=b"end", capture_output=True).returncode:
+        pytest.skip("needs libomp-22-dev")
+    return "-fopenmp"

@@ -15,7 +15,7 @@ from .names import source_names
 from .writes import is_only_read
 
 SYMBOL = "pj_generic"
-OPENMP_REGION = ".omp_outlined"  # in the name of a function that clang made of a parallel region
+_REGIONS = (".omp_outlined", "..omp_par")  # in the names that clang and flang give them
 
 _LARGEST_COPY = 1 << 16  # of a constant that the program has too; each job would carry it
 _INTERPOSABLE = ("weak", "linkonce", "common", "extern_weak")
@@ -50,6 +50,11 @@ def entry_of(excerpt: ir.Module) -> ir.Function:
     entry = excerpt.function(SYMBOL)
     assert entry
     return entry
+
+
+def is_region(symbol: str) -> bool:
+    """Whether the function is the body of an OpenMP parallel region."""
+    return any(mark in symbol for mark in _REGIONS)
 
 
 def is_device(module: ir.Module) -> bool:
@@ -210,7 +215,7 @@ class _Copier:
             return not self._is_device and not function.intrinsic
         if function is self._entry:
             function.linkage = "external"
-        elif function not in self._addressed or self._copies_all or OPENMP_REGION in function.name:
+        elif function not in self._addressed or self._copies_all or is_region(function.name):
             function.linkage = "internal"
         else:  # this lets the optimizer inline the body, while the address stays the program's
             function.linkage = "available_externally"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from proteus_py.ir import Function, Module
 
 from .debug_info import VOID, DebugInfo, Location, Member
-from .excerpt import OPENMP_REGION, is_device
+from .excerpt import is_device, is_region
 
 _MARK = "proteus_jit_variable"
 _TRACE = "_ZN7proteus6detail10registeredI"
@@ -122,7 +122,7 @@ class Lambdas:
         while pending:
             for used, is_call in pending.pop().direct_uses():
                 symbol = used.name
-                runs = is_call or OPENMP_REGION in symbol
+                runs = is_call or is_region(symbol)
                 if runs and symbol in self._candidates and symbol not in reached:
                     reached.add(symbol)
                     pending.append(self._candidates[symbol])
@@ -141,7 +141,7 @@ class Lambdas:
         for function in self._candidates.values() if marked else ():
             closures = marked.intersection(self._received(function))
             bodies = {body.name for closure in closures for body in self._bodies[closure]}
-            if bodies and OPENMP_REGION not in function.name:
+            if bodies and not is_region(function.name):
                 callees = self._callees(function)
                 if bodies & (callees | {function.name}):
                     callers[function.name] = callees

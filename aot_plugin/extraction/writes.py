@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from proteus_py import ir
+from proteus_py.compiler.analysis.addresses import Addresses
 from proteus_py.compiler.analysis.effects import argument_attributes, may_write_through
+from proteus_py.compiler.analysis.regions import FORK, OWN_ARGUMENTS, region_of
 
 DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze", "phi", "select")
 COPIES = ("llvm.memcpy", "llvm.memmove")
@@ -14,6 +16,7 @@ FILLS = (*COPIES, "llvm.memset")
 
 _EVERYWHERE = 1 << 62
 _MOST_OFFSETS = 8  # of one pointer; a loop or a recursion would otherwise move it without end
+_DEEPEST = 2  # local variables that hold each other's addresses
 # CUDA's headers write __ldg for some types as assembly.
 _PTX_LOAD = re.compile(r"ld\.[^;]*;\s*")
 
@@ -42,7 +45,7 @@ def _is_among(value: ir.Value, opcodes: tuple[str, ...]) -> bool:
 
 class Writes:
     """Follows the uses of some pointers, into the functions that receive them. It is precise only
-    for optimized code, where no pointer is kept in a local variable."""
+    for optimized code, where few pointers are kept in local variables."""
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class Writes:
         pointers: Iterable[ir.Value],
         offset: int | None = 0,
         outermost: ir.Function | None = None,
+        depth: int = 0,
     ) -> None:
         """An offset of None is one that varies. The `outermost` function may return a pointer,
         since what its caller does comes after the call."""
@@ -57,6 +61,7 @@ class Writes:
         self.escapes = False  # code that cannot be seen may get the pointer
         self.reads: list[Read] = []  # of what may be a pointer itself
         self._layout, self._outermost = ir.DataLayout(module), outermost
+        self._module, self._depth = module, depth
         self._pending = [(pointer, offset) for pointer in pointers]
         seen = defaultdict[ir.Value, set[int | None]](set)
         while self._pending:
@@ -79,7 +84,9 @@ class Writes:
         callee, attributes = call.callee, argument_attributes(call, position)
         if "byval" in attributes or call.operation == "llvm.assume":
             return
-        if not isinstance(callee, ir.Function):
+        if (region := region_of(call)) and position >= OWN_ARGUMENTS:
+            self._pending.append((region.shared[position - OWN_ARGUMENTS][1], offset))
+        elif not isinstance(callee, ir.Function):
             is_load = isinstance(callee, ir.InlineAssembly) and _PTX_LOAD.fullmatch(callee.code)
             self.escapes |= not is_load
         elif callee.is_defined and position < len(callee.parameters):
@@ -97,6 +104,20 @@ class Writes:
         if scalar.kind != "float" and not (scalar.kind == "integer" and scalar.bits < 64):
             is_pointer = load.type is ir.types.PTR and offset is not None
             self.reads.append(Read(offset, size, load if is_pointer else None))
+
+    def _follow_from(self, address: ir.Value, offset: int | None) -> bool:
+        """A parallel region gets a pointer in a local variable. This goes on from each load of
+        that, and says whether all were found."""
+        if self._depth >= _DEEPEST or not self._module.function(FORK):
+            return False
+        variable, start = Addresses(self._module).fixed(address) or (None, 0)
+        if not variable or not _is_among(variable, ("alloca",)):
+            return False
+        uses = Writes(self._module, [variable], -start, depth=self._depth + 1)
+        reads = [each for each in uses.reads if each.overlaps(0, self._layout.size(ir.types.PTR))]
+        loads = [each.pointer for each in reads if each.pointer and each.offset == 0]
+        self._pending += [(each, offset) for each in loads]
+        return not uses.escapes and len(loads) == len(reads)
 
     def _use(self, user: ir.User, pointer: ir.Value, offset: int | None) -> None:
         if not isinstance(user, ir.Instruction | ir.Expression):
@@ -119,7 +140,10 @@ class Writes:
             self._load(user, offset)
         elif user.opcode in ("store", "atomicrmw", "cmpxchg"):
             stored = user.operands[:1] if user.opcode == "store" else user.operands[1:]
-            self.escapes |= pointer in stored
+            if pointer in stored:
+                self.escapes |= user.opcode != "store" or not self._follow_from(
+                    user.address, offset
+                )
             if user.address is pointer:
                 self._write(offset, self._layout.size(stored[0].type))
         elif user.opcode == "ret":

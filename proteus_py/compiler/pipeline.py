@@ -28,6 +28,7 @@ from .passes.late_constants import optimize_exactly
 from .passes.linkage import check_references
 from .passes.math_calls import keep_math_calls
 from .passes.narrow_integers import narrow_integers
+from .passes.open_regions import open_regions
 from .passes.poison_guards import drop_poison_guards
 from .passes.share_neighbours import share_neighbours
 from .passes.share_strides import share_strides
@@ -96,9 +97,11 @@ class Step(NamedTuple):
 
 
 STEPS = (
+    Step("fold", lambda kernel, _: open_regions(kernel.code)),
     Step("fold", _fold_values),
     Step("fold", _fold_launch, is_for_gpus=True),
     Step("fold", _link),
+    Step("fold", lambda kernel, _: open_regions(kernel.code)),
     Step("fold", lambda kernel, _: check_assumed_sizes(kernel.code)),
     Step("fold", lambda kernel, _: size_shared_arrays(kernel.code), is_for_gpus=True),
     Step("prepare", lambda kernel, _: tidy(kernel.code), is_for_gpus=True),

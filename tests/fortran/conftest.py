@@ -1,23 +1,8 @@
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
-from toolchains import PROTEUS_CC, require, script
-
-
-@pytest.fixture(scope="session")
-def flang():
-    return require("flang-22")
-
-
-@pytest.fixture(scope="session")
-def openmp(flang, tmp_path_factory):
-    """The flag, if its library is there."""
-    words = [flang, "-fopenmp", "-x", "f95", "-", "-o", tmp_path_factory.mktemp("openmp") / "empty"]
-    if subprocess.run(words, input=b"end", capture_output=True).returncode:
-        pytest.skip("needs libomp-22-dev")
-    return "-fopenmp"
+from toolchains import PROTEUS_CC, script
 
 
 @pytest.fixture(scope="session")

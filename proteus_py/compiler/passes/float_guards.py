@@ -14,6 +14,7 @@ from functools import reduce
 from ... import ir
 from ...core.native import ENTRY
 from ...ir.types import I1, I8, I32
+from ..analysis.regions import FORK
 
 # The classes of `llvm.is.fpclass`.
 _NAN, _INFINITE, _SUBNORMAL, _ZERO = 0x003, 0x204, 0x090, 0x060
@@ -272,6 +273,7 @@ def guard_floats(
     calls = (each for body in bodies.values() for each in body if isinstance(each, ir.Call))
     # LLVM rounds to nearest, which is checked only as the function is called.
     folds_nothing = any(map(_may_use_environment, calls))
+    follows_pointers |= bool(module.function(FORK))  # a region gets its pointers by address
     for function, body in bodies.items():
         own = function.parameters if function.name == ENTRY else []
         unfolded = [x for n, x in enumerate(own) if x.type is ir.types.PTR and n not in folded]

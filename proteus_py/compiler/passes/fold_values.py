@@ -14,6 +14,7 @@ from ... import ir
 from ...ir import Builder, Call, Function, Instruction, Parameter, Value, types
 from ...ir.types import I1, I64, PTR, VOID
 from ..analysis.addresses import Addresses, derived_pointers
+from ..analysis.regions import regions_in
 
 _GLOBAL_POINTER = types.pointer(1)
 _UNCHANGED = ("readonly", "readnone", "nvvm.grid_constant")
@@ -57,6 +58,12 @@ def _reads_at(each: Instruction, pointer: Value) -> bool:
     if each.operation in ("llvm.memcpy", "llvm.memmove"):
         return each.operands[1] is pointer and each.operands[3] is ir.FALSE
     return each.opcode == "load" and each.is_plain_access
+
+
+def _is_changed_copy(base: Value) -> bool:
+    """Whether it is a struct that was passed by value, and that the function may write to."""
+    attributes = base.attributes if isinstance(base, Parameter) else ir.NO_ATTRIBUTES
+    return "byval" in attributes and not attributes & _UNCHANGED
 
 
 class _Folding:
@@ -157,8 +164,23 @@ class _Folding:
             found = [read for read, at in reads if at == offset and read.type is PTR]
         return found
 
+    def passed_on(self, root: Value, pieces: Sequence[Known]) -> Iterator[tuple[Function, Known]]:
+        """What each parallel region knows of the memory, from the pointers to it that it gets."""
+        regions, addresses = list(regions_in(self._function)), Addresses(self._module)
+        path = pieces[0].path
+        for depth in range(len(path) + 1 if regions else 0):
+            bases = self.pointers(root, path[:depth])
+            for region, (given, parameter) in ((r, each) for r in regions for each in r.shared):
+                base, start = addresses.fixed(given) or (None, 0)
+                if base not in bases or len(region.body.users) > 1:
+                    continue
+                number = region.body.parameters.index(parameter)
+                for each in pieces:
+                    first, *later = *path[depth:], each.offset
+                    *rest, offset = first - start, *later
+                    yield region.body, replace(each, root=number, path=tuple(rest), offset=offset)
+
     def fold(self, base: Value, where: Where, pieces: Sequence[Known]) -> None:
-        attributes = base.attributes if isinstance(base, Parameter) else ir.NO_ATTRIBUTES
         if where is Where.VALUE:
             self._patch(base, pieces, self._entry)
         elif where is Where.COPY:
@@ -166,8 +188,8 @@ class _Folding:
         elif where is Where.PRESENCE:
             relation = "ne" if any(pieces[0].data) else "eq"
             self._entry.assume(self._entry.compare(relation, base, ir.NULL))
-        elif "byval" in attributes and not attributes & _UNCHANGED:
-            self._write(base, pieces, self._entry)  # the function changes its copy of the struct
+        elif _is_changed_copy(base):
+            self._write(base, pieces, self._entry)
         else:
             self.memory(base, pieces)
 
@@ -179,6 +201,7 @@ def fold_values(function: Function, known: Sequence[Known], is_gpu: bool) -> Non
     for each in known:
         groups[each.where, each.root, each.path].append(each)
     folding, found = _Folding(function, is_gpu), []
+    in_regions = defaultdict(list)
     # All are found first, since replacing a load hides it. The optimizer may have dropped a
     # variable, with the last use of it.
     for (where, root, path), pieces in groups.items():
@@ -188,6 +211,11 @@ def fold_values(function: Function, known: Sequence[Known], is_gpu: bool) -> Non
             else function.module.globals.get(root)
         )
         found += [(base, where, pieces) for base in folding.pointers(start, path)] if start else []
+        if start and where is Where.MEMORY and not _is_changed_copy(start):
+            for body, each in folding.passed_on(start, pieces):
+                in_regions[body].append(each)
     # A pointer's own value goes last, or the memory behind it could not be told from other memory.
     for base, where, pieces in sorted(found, key=lambda each: each[1] is Where.VALUE):
         folding.fold(base, where, pieces)
+    for body, passed in in_regions.items():
+        fold_values(body, passed, is_gpu)
