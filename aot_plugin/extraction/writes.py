@@ -60,6 +60,7 @@ class Writes:
         self.ranges: list[tuple[int, int]] = []  # start and end
         self.escapes = False  # code that cannot be seen may get the pointer
         self.reads: list[Read] = []  # of what may be a pointer itself
+        self._other_reads: list[Read] = []  # of numbers, or by code that is not followed
         self._layout, self._outermost = ir.DataLayout(module), outermost
         self._module, self._depth = module, depth
         self._pending = [(pointer, offset) for pointer in pointers]
@@ -83,6 +84,7 @@ class Writes:
     def _pass(self, call: ir.Call, position: int, offset: int | None) -> None:
         callee, attributes = call.callee, argument_attributes(call, position)
         if "byval" in attributes or call.operation == "llvm.assume":
+            self._other_reads += [Read(offset, _EVERYWHERE, None)] * ("byval" in attributes)
             return
         if (region := region_of(call)) and position >= OWN_ARGUMENTS:
             self._pending.append((region.shared[position - OWN_ARGUMENTS][1], offset))
@@ -98,12 +100,15 @@ class Writes:
         else:
             keeps = attributes.get("captures") != "none" and not callee.intrinsic
             self.escapes |= keeps or may_write_through(call, position)
+            self._other_reads += [Read(None, 0, None)] * (not callee.intrinsic)
 
     def _load(self, load: ir.Instruction, offset: int | None) -> None:
         scalar, size = load.type.scalar, self._layout.size(load.type)
         if scalar.kind != "float" and not (scalar.kind == "integer" and scalar.bits < 64):
             is_pointer = load.type is ir.types.PTR and offset is not None
             self.reads.append(Read(offset, size, load if is_pointer else None))
+        else:
+            self._other_reads.append(Read(offset, size, None))
 
     def _follow_from(self, address: ir.Value, offset: int | None) -> bool:
         """A parallel region gets a pointer in a local variable. This goes on from each load of
@@ -114,7 +119,8 @@ class Writes:
         if not variable or not _is_among(variable, ("alloca",)):
             return False
         uses = Writes(self._module, [variable], -start, depth=self._depth + 1)
-        reads = [each for each in uses.reads if each.overlaps(0, self._layout.size(ir.types.PTR))]
+        size = self._layout.size(ir.types.PTR)
+        reads = [each for each in (*uses.reads, *uses._other_reads) if each.overlaps(0, size)]
         loads = [each.pointer for each in reads if each.pointer and each.offset == 0]
         self._pending += [(each, offset) for each in loads]
         return not uses.escapes and len(loads) == len(reads)

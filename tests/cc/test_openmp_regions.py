@@ -34,7 +34,7 @@ def test_regions_of_cpp(clangxx, openmp, level, tmp_path, cache_dir):
     outcome = run_program(tmp_path / "app", OMP_NUM_THREADS=2, OMP_WAIT_POLICY="passive")
     assert (outcome.stdout, outcome.stderr) == (run(tmp_path / "plain").stdout, "")
     assert outcome.stdout.splitlines()[1].startswith("6 6 6 602 ")
-    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (11, 0)
+    assert (outcome.stats["compiles"], outcome.stats["fallbacks"]) == (12, 0)
     assert divisors(cache_dir) == DIVISORS
 
 
@@ -87,13 +87,15 @@ def test_regions_of_fortran(flang, openmp, tmp_path, cache_dir, monkeypatch):
     [
         ("table[i] = 1", "the function writes to it"),
         ("keep(table)", "its address is stored"),
+        ("scale((view){table, 4, 1})", "its address is stored"),
         ("keep(&table)", "its address is stored"),
     ],
 )
 def test_a_table_that_a_region_may_change_is_not_folded(clang, openmp, statement, reason, tmp_path):
     (tmp_path / "a.c").write_text(f"""
         #include <proteus/JitInterface.h>
-        void keep(void *);
+        typedef struct {{ int *data; long size, stride; }} view;
+        void keep(void *), scale(view);
         void fill(int *restrict table, int n) {{
             proteus_jit_array(table, 4);
             #pragma omp parallel for

@@ -19,6 +19,8 @@ from ..analysis.regions import regions_in
 _GLOBAL_POINTER = types.pointer(1)
 _UNCHANGED = ("readonly", "readnone", "nvvm.grid_constant")
 
+_Tables = dict[tuple[str, bytes], Value]  # the constants that have been added to the module
+
 
 class Where(enum.Enum):
     VALUE = enum.auto()  # in the argument itself
@@ -67,11 +69,11 @@ def _is_changed_copy(base: Value) -> bool:
 
 
 class _Folding:
-    def __init__(self, function: Function, is_gpu: bool) -> None:
+    def __init__(self, function: Function, is_gpu: bool, tables: _Tables) -> None:
         self._function, self._module, self._is_gpu = function, function.module, is_gpu
         self._layout = ir.DataLayout(self._module)
         self._own = set(function.instructions())
-        self._tables: dict[tuple[str, bytes], Value] = {}
+        self._tables = tables
         self._entry = Builder.at_entry(function)
 
     def _constant(self, data: bytes, name: str = "table") -> Value:
@@ -194,13 +196,11 @@ class _Folding:
             self.memory(base, pieces)
 
 
-def fold_values(function: Function, known: Sequence[Known], is_gpu: bool) -> None:
-    if not known:
-        return
+def _fold(function: Function, known: Sequence[Known], is_gpu: bool, tables: _Tables) -> None:
     groups = defaultdict(list)
     for each in known:
         groups[each.where, each.root, each.path].append(each)
-    folding, found = _Folding(function, is_gpu), []
+    folding, found = _Folding(function, is_gpu, tables), []
     in_regions = defaultdict(list)
     # All are found first, since replacing a load hides it. The optimizer may have dropped a
     # variable, with the last use of it.
@@ -218,4 +218,9 @@ def fold_values(function: Function, known: Sequence[Known], is_gpu: bool) -> Non
     for base, where, pieces in sorted(found, key=lambda each: each[1] is Where.VALUE):
         folding.fold(base, where, pieces)
     for body, passed in in_regions.items():
-        fold_values(body, passed, is_gpu)
+        _fold(body, passed, is_gpu, tables)
+
+
+def fold_values(function: Function, known: Sequence[Known], is_gpu: bool) -> None:
+    if known:
+        _fold(function, known, is_gpu, {})

@@ -114,13 +114,23 @@ def _pass_values(region: Region, frozen: _Frozen) -> list[tuple[Value, Parameter
     return shared
 
 
-def _open(region: Region, outer: _Frozen, within: frozenset[Function]) -> bool:
+def _starts_itself(body: Function) -> bool:
+    reached = [body]
+    for inner in (region.body for each in reached for region in regions_in(each)):
+        if inner is body:
+            return True
+        reached += [inner] * (inner not in reached)
+    return False
+
+
+def _open(region: Region, outer: _Frozen) -> bool:
     """Returns whether it changed anything."""
-    if region.body in within or (len(region.body.users) - 1) * region.body.size > _MOST_COPIED:
+    copied = (len(region.body.users) - 1) * region.body.size
+    if copied > _MOST_COPIED or _starts_itself(region.body):
         return False
     region = _with_own_body(region)
     frozen = _frozen_in(region, outer)
-    has_opened_inner = _open_in(region.body, frozen, within | {region.body})
+    has_opened_inner = _open_in(region.body, frozen)
     shared = _pass_values(region, frozen)
     for given, parameter in shared:
         if isinstance(given, ir.Constant):
@@ -131,12 +141,12 @@ def _open(region: Region, outer: _Frozen, within: frozenset[Function]) -> bool:
     return is_changed or has_opened_inner
 
 
-def _open_in(function: Function, frozen: _Frozen, within: frozenset[Function]) -> bool:
-    return sum(_open(each, frozen, within) for each in list(regions_in(function))) > 0
+def _open_in(function: Function, frozen: _Frozen) -> bool:
+    return sum(_open(each, frozen) for each in list(regions_in(function))) > 0
 
 
 def open_regions(code: Code) -> None:
     for _ in range(_MOST_ROUNDS if code.has_function(FORK) else 0):
         code.run("sroa", "sccp", "instruction_combine", "new_gvn", "dead_store_elimination")
-        if not sum(_open_in(each, {}, frozenset([each])) for each in list(code.ir.definitions)):
+        if not sum(_open_in(each, {}) for each in list(code.ir.definitions)):
             return

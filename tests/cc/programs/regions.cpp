@@ -44,6 +44,9 @@ long weighs(const long *__restrict moduli, int count, int n) {
 #pragma omp parallel for reduction(+ : total)
     for (int i = 0; i < n; i++)
         for (int k = 1; k < count; k++) total += 1L * i * i % moduli[k];
+#pragma omp parallel for reduction(+ : total)
+    for (int i = 0; i < n; i++)
+        for (int k = 1; k < count; k++) total += 3L * i * i * i % moduli[k];
     return total;
 }
 
@@ -108,6 +111,22 @@ JIT(1) long writes_between(long value) {
     return seen;
 }
 
+static void descend(int *out, int depth, int step) {
+    if (!depth) return;
+#pragma omp parallel
+#pragma omp master
+    {
+        *out += depth * step;
+        descend(out, depth - 1, step);
+    }
+}
+
+JIT(1) int recurses(int step, int depth) {
+    int total = 0;
+    descend(&total, depth, step);
+    return total;
+}
+
 // LLVM's own NaN has another sign than the processor's.
 JIT(1, 2) unsigned divides(float a, float b) {
     float quotient = 0;
@@ -129,4 +148,5 @@ int main(int one, char **) {
                 nests(7873, COUNT), repeats(7867, COUNT), weighs(moduli, 3, COUNT), out[999]);
     std::printf("%ld %ld %ld %ld %x\n", writes(1), writes_under_another_name(1, one),
                 writes_in_a_task(1), writes_between(1), divides(one - 1, one - 1));
+    std::printf("%d\n", recurses(3, 20));
 }
