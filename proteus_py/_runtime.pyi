@@ -106,6 +106,7 @@ RESULT_FORMAT: str
 
 class Autotuner:
     _is_eager: bool
+    _reopenings: int
     def __init__(
         self,
         admission: int,

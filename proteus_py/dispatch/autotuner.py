@@ -119,7 +119,7 @@ class Autotuner(_runtime.Autotuner):
             return self._fail(name, need, error)
 
     def _submit(self, index: int, name: str) -> bool:
-        if name == FOLDED:
+        if name == FOLDED and not self._reopenings:  # a settled key needed only its winner
             self._disk.check_may_compile(self.name)
         if settings().forbid_compile:
             return False

@@ -190,6 +190,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"_is_eager", T_BOOL, offsetof(Autotuner, engine.search.traits.eager), READONLY, NULL},
+    {"_reopenings", T_UINT, offsetof(Autotuner, engine.search.result.reopenings), READONLY, NULL},
     {0},
 };
 

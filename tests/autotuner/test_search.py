@@ -309,3 +309,11 @@ def test_work_that_stays_as_it_was_costs_only_a_few_timings(policy, work):
 def test_a_short_launch_is_never_timed_again(policy):
     kernel = Kernel(policy, {"folded": 0.8}, seconds=8e-6)
     assert kernel.run(1000).settled and kernel.run(300_000).timed == 0
+
+
+def test_a_rival_that_cannot_be_built_any_more_does_not_keep_a_choice_open(policy):
+    kernel = Kernel(policy, {"folded": 1.2})
+    assert kernel.run(8000).settled
+    kernel.broken, kernel.seconds = {"folded"}, kernel.seconds * 3
+    changed = kernel.run(8000)
+    assert (changed.winner, changed.settled, changed.builds) == ("generic", True, 1)

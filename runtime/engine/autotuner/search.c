@@ -120,7 +120,11 @@ static void advance(pj_search *s) {
     if (typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
         pj_vary(v, &s->traits, most);
     int left = 0;
-    for (int i = 0; i < v->count; i++) left += !v->entries[i].is_out;
+    for (int i = 0; i < v->count; i++) {
+        /* One that has lost before is not waited for. */
+        v->entries[i].is_out |= v->reopenings && i != v->best && s->readiness[i] == PJ_FAILED;
+        left += !v->entries[i].is_out;
+    }
     v->is_settled = left == 1;
 }
 

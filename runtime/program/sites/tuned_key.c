@@ -177,7 +177,7 @@ static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
         job.target = c->tuned->target; /* these outlive the call */
         job.python = c->tuned->python;
         if (pj_background_order(client, index, site, &job)) return PJ_STEP_LATER;
-    } else if (index == PJ_FOLDED_INDEX &&
+    } else if (index == PJ_FOLDED_INDEX && !c->tuned->tuner.search.result.reopenings &&
                !pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
         pj_site_give_up(site, &error);
     }
