@@ -64,9 +64,10 @@ def test_a_wrong_effort_is_refused_with_the_right_ones(wrong):
         pj.kernel(smooth, effort=wrong)
 
 
-def test_an_effort_is_no_candidate():
-    with pytest.raises(pj.ConfigError, match="candidate must be"):
-        pj.configure(candidate="effort=low")
+@pytest.mark.parametrize(("option", "effort"), [(None, "medium"), ("low", "low")])
+def test_of_a_pinned_effort_and_the_option_the_lower_holds(option, effort):
+    pj.configure(candidate="effort=medium")
+    assert built(effort=option).effort == effort
 
 
 @pytest.mark.parametrize("specialize", [None, "in_use"])

@@ -62,6 +62,12 @@ def test_a_program_keys_its_code_by_the_effort_in_its_environment(powers, cache_
     assert sorted(code.has_loops for code in stored) == [False, True]
 
 
+def test_a_pinned_effort_is_the_same_build_as_the_setting_gives(powers):
+    first = run_program(powers, 39, PROTEUS_EFFORT="low")
+    pinned = run_program(powers, 39, PROTEUS_CANDIDATE="effort=low")
+    assert (counts(first), counts(pinned)) == ((1, 0, 0), (0, 1, 0))
+
+
 def test_a_program_falls_to_a_lower_effort_once_and_then_starts_no_worker(powers, tmp_path):
     python, log = tmp_path / "python", tmp_path / "starts"
     python.write_text(FRUGAL.format(python=sys.executable, log=log))

@@ -52,7 +52,8 @@ def test_slower_candidates_cost_little_and_the_next_run_nothing(play):
     cold = play(FOLD_LOSES)
     assert cold.last == "generic" and cold.microseconds < 1.02 * 3000 * 1000
     warm = play(FOLD_LOSES)
-    assert (warm.microseconds, warm.events) == (3000 * 1000, 0)
+    assert warm.microseconds == 3000 * 1000
+    assert warm.events == 2 * 5 * 2  # around five launches, after each of its first two seconds
     assert warm.stats["compiles"] == warm.stats["disk_hits"] == 0
 
 
