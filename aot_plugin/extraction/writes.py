@@ -83,10 +83,11 @@ class Writes:
 
     def _pass(self, call: ir.Call, position: int, offset: int | None) -> None:
         callee, attributes = call.callee, argument_attributes(call, position)
-        if "byval" in attributes or call.operation == "llvm.assume":
-            self._other_reads += [Read(offset, _EVERYWHERE, None)] * ("byval" in attributes)
+        if call.operation == "llvm.assume":
             return
-        if (region := region_of(call)) and position >= OWN_ARGUMENTS:
+        if "byval" in attributes:
+            self._other_reads.append(Read(offset, _EVERYWHERE, None))
+        elif (region := region_of(call)) and position >= OWN_ARGUMENTS:
             self._pending.append((region.shared[position - OWN_ARGUMENTS][1], offset))
         elif not isinstance(callee, ir.Function):
             is_load = isinstance(callee, ir.InlineAssembly) and _PTX_LOAD.fullmatch(callee.code)
@@ -147,9 +148,8 @@ class Writes:
         elif user.opcode in ("store", "atomicrmw", "cmpxchg"):
             stored = user.operands[:1] if user.opcode == "store" else user.operands[1:]
             if pointer in stored:
-                self.escapes |= user.opcode != "store" or not self._follow_from(
-                    user.address, offset
-                )
+                is_followed = user.opcode == "store" and self._follow_from(user.address, offset)
+                self.escapes |= not is_followed
             if user.address is pointer:
                 self._write(offset, self._layout.size(stored[0].type))
         elif user.opcode == "ret":

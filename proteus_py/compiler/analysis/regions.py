@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...ir import Call, Function, Instruction, Parameter, Value
 from .addresses import derived_pointers
+from .effects import argument_attributes, may_write_through
 
 FORK = "__kmpc_fork_call"
 
@@ -31,10 +32,9 @@ def region_of(each: Instruction) -> Region | None:
     if not isinstance(each, Call) or each.callee.name != FORK:
         return None
     body, count = each.arguments[OWN_ARGUMENTS - 1], len(each.arguments) - OWN_ARGUMENTS
-    is_ours = isinstance(body, Function) and body.is_defined and body.is_local
-    if is_ours and isinstance(body, Function) and len(body.parameters) - OWN_PARAMETERS == count:
-        return Region(each, body)
-    return None
+    if not (isinstance(body, Function) and body.is_defined and body.is_local):
+        return None
+    return Region(each, body) if len(body.parameters) - OWN_PARAMETERS == count else None
 
 
 def regions_in(function: Function) -> Iterator[Region]:
@@ -50,19 +50,18 @@ class Access(NamedTuple):
 
 
 def _by_call(call: Call, pointer: Value, within: frozenset[Function]) -> Access:
-    found, callee = Access(), call.callee
+    found = Access()
     if (region := region_of(call)) and region.body not in within:
         for given, parameter in region.shared:
             if given is pointer:
                 found |= access_through(parameter, within | {region.body})
         return found
-    parameters = callee.parameters if isinstance(callee, Function) else []
     places = [number for number, each in enumerate(call.operands) if each is pointer]
-    if places[-1] >= len(parameters):
+    if not isinstance(call.callee, Function) or places[-1] >= len(call.callee.parameters):
         return Access(escapes=True)
-    for attributes in (parameters[number].attributes for number in places):
-        is_kept = "captures" not in attributes or attributes["captures"] != "none"
-        found |= Access(not attributes & ("readonly", "readnone"), is_kept)
+    for number in places:
+        is_kept = argument_attributes(call, number).get("captures") != "none"
+        found |= Access(may_write_through(call, number), is_kept)
     return found
 
 

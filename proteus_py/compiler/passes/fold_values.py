@@ -73,7 +73,7 @@ class _Folding:
         self._function, self._module, self._is_gpu = function, function.module, is_gpu
         self._layout = ir.DataLayout(self._module)
         self._own = set(function.instructions())
-        self._tables = tables
+        self._regions, self._tables = list(regions_in(function)), tables
         self._entry = Builder.at_entry(function)
 
     def _constant(self, data: bytes, name: str = "table") -> Value:
@@ -168,11 +168,13 @@ class _Folding:
 
     def passed_on(self, root: Value, pieces: Sequence[Known]) -> Iterator[tuple[Function, Known]]:
         """What each parallel region knows of the memory, from the pointers to it that it gets."""
-        regions, addresses = list(regions_in(self._function)), Addresses(self._module)
-        path = pieces[0].path
-        for depth in range(len(path) + 1 if regions else 0):
+        if not self._regions:
+            return
+        addresses, path = Addresses(self._module), pieces[0].path
+        shared = [(region, each) for region in self._regions for each in region.shared]
+        for depth in range(len(path) + 1):
             bases = self.pointers(root, path[:depth])
-            for region, (given, parameter) in ((r, each) for r in regions for each in r.shared):
+            for region, (given, parameter) in shared:
                 base, start = addresses.fixed(given) or (None, 0)
                 if base not in bases or len(region.body.users) > 1:
                     continue

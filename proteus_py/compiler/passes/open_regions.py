@@ -48,20 +48,26 @@ def _from_word(word: Value, type_: ir.Type, build: Builder) -> Value:
     return build.cast("bitcast", bits, type_) if type_.kind == "float" else bits
 
 
+def _stays_the_same(variable: Value, region: Region) -> bool:
+    if access_through(variable).escapes:
+        return False
+    names = set(derived_pointers([variable]))
+    return all(access_through(own) == Access() for each, own in region.shared if each in names)
+
+
 def _frozen_in(region: Region, outer: _Frozen) -> _Frozen:
     """`outer` are those of the region that starts this one."""
     module = region.body.module
     addresses, layout, found = Addresses(module), ir.DataLayout(module), dict[Value, range]()
     for given, parameter in region.shared:
-        variable, start = addresses.fixed(given) or (given, None)
-        if start is not None and variable in outer:
+        variable, start = addresses.fixed(given) or (None, 0)
+        if variable is not None and variable in outer:
             found[parameter] = range(outer[variable].start - start, outer[variable].stop - start)
-        is_local = isinstance(variable, Instruction) and variable.opcode == "alloca"
-        if start is None or not is_local or access_through(variable).escapes:
-            continue
-        assert isinstance(variable, Instruction)
-        names = set(derived_pointers([variable]))
-        if all(access_through(own) == Access() for each, own in region.shared if each in names):
+        elif (
+            isinstance(variable, Instruction)
+            and variable.opcode == "alloca"
+            and _stays_the_same(variable, region)
+        ):
             found[parameter] = range(-start, layout.size(variable.element) - start)
     return found
 

@@ -33,19 +33,7 @@ _DIALECT = Dialect("ptx_kernel", launch_sizes.REGISTER_READER, gap="{}")
 _MOST_STATIC_SHARED = 48 << 10
 
 # The functions of floats that nvcc's --use_fast_math replaces.
-_APPROXIMATED = {
-    "sin",
-    "cos",
-    "sincos",
-    "tan",
-    "tanh",
-    "exp",
-    "exp10",
-    "log",
-    "log2",
-    "log10",
-    "pow",
-}
+_APPROXIMATED = {"sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10", "pow"}
 
 
 class Nvptx(Backend):
