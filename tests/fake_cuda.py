@@ -2,12 +2,15 @@
 tests that use it are marked `own_process`."""
 
 import ctypes
+import itertools
 import json
 import re
 import struct
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+
+import proteus_py as pj
 
 LEGACY, PER_THREAD = 1, 2
 
@@ -53,6 +56,18 @@ class FakeDriver:
     def current(self):
         device = ctypes.c_int()
         return None if self.library.cuCtxGetDevice(ctypes.byref(device)) else device.value
+
+
+def time_loads(library, monkeypatch, microseconds_of):
+    """A launch of each specialization that is loaded from now on takes that long."""
+    table = (ctypes.c_int * 64).in_dll(library, "fake_microseconds")
+    numbers, load = itertools.count(), pj.Specialization._load
+
+    def load_with_time(code, *where):
+        table[next(numbers) % len(table)] = microseconds_of(code)
+        return load(code, *where)
+
+    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
 
 
 def received(launch, ptx):

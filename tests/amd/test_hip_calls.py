@@ -1,12 +1,10 @@
 """What HIP is asked to do, as a fake one records it."""
 
-import ctypes
-import itertools
 import struct
 
 import numpy as np
 import pytest
-from fake_cuda import words
+from fake_cuda import time_loads, words
 from producers import ClaimsGpu, Interface
 
 import proteus_py as pj
@@ -86,14 +84,8 @@ def test_auto_times_its_candidates_with_events_and_keeps_the_faster(hip, monkeyp
     def fill(n, out):
         out[pj.grid(1)] = n
 
-    out, times = pj.device_array(64), (ctypes.c_int * 64).in_dll(hip.library, "fake_microseconds")
-    numbers, load = itertools.count(), pj.Specialization._load
-
-    def load_with_time(code, *where):
-        times[next(numbers)] = 3 if code.candidate == "generic" else 8
-        return load(code, *where)
-
-    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
+    out = pj.device_array(64)
+    time_loads(hip.library, monkeypatch, lambda code: 3 if code.candidate == "generic" else 8)
     for _ in range(200):
         fill[2, 32, A](7, out)
         pj.wait()

@@ -1,12 +1,11 @@
 """Which candidate wins, on a fake GPU whose launches take the times that a test gives them."""
 
 import ctypes
-import itertools
 import sys
 
 import numpy as np
 import pytest
-from fake_cuda import words
+from fake_cuda import time_loads, words
 from programs import write_program
 
 import proteus_py as pj
@@ -36,14 +35,8 @@ def times(fake_driver, monkeypatch, tmp_path):
     if fake_driver is None:
         return None
     pj.configure(cache_dir=tmp_path / "own")
-    table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
-    wanted, numbers, load = {}, itertools.count(), pj.Specialization._load
-
-    def load_with_time(self, *where):
-        table[next(numbers) % 64] = wanted.get(self.candidate, 1000)
-        return load(self, *where)
-
-    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
+    wanted = {}
+    time_loads(fake_driver.library, monkeypatch, lambda code: wanted.get(code.candidate, 1000))
     return wanted
 
 

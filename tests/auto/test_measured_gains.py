@@ -1,8 +1,7 @@
 """What the stats say of a choice, on a fake GPU whose launches take the times set here."""
 
-import ctypes
-
 import pytest
+from fake_cuda import time_loads
 from stats_schema import checked
 
 import proteus_py as pj
@@ -16,15 +15,8 @@ def fill(count, out):
 @pytest.mark.own_process
 def test_gains_losses_and_reasons_follow_from_the_times(fake_driver, monkeypatch, tmp_path):
     pj.configure(cache_dir=tmp_path / "own")
-    table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
-    loaded, load = [], pj.Specialization._load
-
-    def load_with_time(self, *where):
-        table[len(loaded)] = {None: 6, 3: 3, 4: 9}[self.constants.get("count")]
-        loaded.append(self)
-        return load(self, *where)
-
-    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
+    times = {None: 6, 3: 3, 4: 9}
+    time_loads(fake_driver.library, monkeypatch, lambda code: times[code.constants.get("count")])
     out = pj.device_array(64)
     for count in [3] * 200 + [4] * 200:
         fill[2, 32](count, out)

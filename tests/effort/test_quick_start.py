@@ -1,10 +1,10 @@
 """A huge kernel runs a quick build while its full one is made."""
 
-import ctypes
 import threading
 
 import numpy as np
 import pytest
+from fake_cuda import time_loads
 from programs import start_program, write_program
 
 import proteus_py as pj
@@ -116,16 +116,7 @@ def test_the_full_build_stays_only_if_it_is_no_slower(
     fake_driver, track, full_builds, monkeypatch, tmp_path, quick, winner
 ):
     pj.configure(cache_dir=tmp_path / "own")
-    table = (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")
-    loaded, load = [], pj.Specialization._load
-
-    def load_with_time(self, *where):
-        if self not in loaded:
-            table[len(loaded)] = quick if self.effort == "medium" else 8
-            loaded.append(self)
-        return load(self, *where)
-
-    monkeypatch.setattr(pj.Specialization, "_load", load_with_time)
+    time_loads(fake_driver.library, monkeypatch, lambda s: quick if s.effort == "medium" else 8)
     kernel = pj.kernel(track, specialize="in_use")
     arrays = [pj.to_device(array) for array in (*INPUTS[1:], np.zeros((6, 8)))]
     for step in range(100):

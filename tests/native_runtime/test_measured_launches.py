@@ -48,7 +48,7 @@ def test_a_faster_fold_takes_over_with_no_wait_for_the_gpu(play):
     assert run.stats["unsettled"] == 0
 
 
-def test_slower_candidates_cost_little_and_the_next_run_nothing(play):
+def test_slower_candidates_cost_little_and_the_next_run_only_its_checks(play):
     cold = play(FOLD_LOSES)
     assert cold.last == "generic" and cold.microseconds < 1.02 * 3000 * 1000
     warm = play(FOLD_LOSES)
