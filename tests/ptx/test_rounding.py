@@ -96,6 +96,33 @@ def test_an_approximation_of_a_literal_is_the_users_at_any_effort(
     assert all(compare(built, [("k0", NUMBERS, made.binary)]))
 
 
+@pytest.mark.parametrize("effort", ["low", "high"])
+def test_a_scaled_product_stays_one_instruction(nvcc, worker, machine, effort, tmp_path):
+    """As two, it would round a denormal product twice."""
+    target, compare = machine
+    body = "out->f[0] = __fadd_rz(in->f[0] * 1e-38f * a * 4.0f, in->f[1] * 0);"
+    built = build(nvcc, tmp_path, source([body]), target=target)
+    made = worker.compile(built.job("k0", NUMBERS, THREADS, f"effort={effort}"))
+    assert all(compare(built, [("k0", NUMBERS, made.binary)]))
+
+
+def test_the_reciprocal_of_a_power_is_the_users(nvcc, worker, machine, tmp_path):
+    """The assembler negates the exponent instead, but only where it sees both."""
+    target, compare = machine
+    bodies = [
+        "out->f[0] = in->f[0] / expf(in->f[1]);",
+        "out->f[0] = in->f[0] / (m > 1 ? in->f[2] : expf(in->f[1]));",
+        "float x = expf(in->f[1]); out->f[0] = in->f[0] / x; if (m > 1) out->f[1] = x;",
+        "float x = in->f[2]; for (int i = 0; i < n; i++) x = expf(in->f[i & 1] / x); *out->f = x;",
+    ]
+    built = build(nvcc, tmp_path, source(bodies), "--use_fast_math", target=target)
+    replies = [worker.ask(built.job(f"k{n}", NUMBERS, THREADS)) for n in range(len(bodies))]
+    assert all(each.compiled for each in replies[:3])
+    assert replies[3].compiled or UNSURE in str(replies[3].error)
+    made = [(f"k{n}", NUMBERS, r.compiled.binary) for n, r in enumerate(replies) if r.compiled]
+    assert all(compare(built, made))
+
+
 def test_a_sign_is_changed_by_the_users_instruction(nvcc, worker, machine, tmp_path):
     """One on floats and one on bits give a NaN different signs, which copysign shows."""
     target, compare = machine

@@ -1,9 +1,9 @@
 """Keeps the assembler from computing a GPU's approximate instructions itself.
 
 libdevice builds exp, pow and others on them. Given a constant, the assembler rounds correctly where
-a GPU does not, and it takes the reciprocal of a reciprocal to be the number itself. So folding an
-argument would change the answer. An operand that it might see through is therefore mixed with a
-zero that is read at run time.
+a GPU does not. It takes the reciprocal of a reciprocal to be the number itself, and that of 2 to the
+x to be 2 to the -x. So folding an argument would change the answer. An operand that it might see
+through is therefore mixed with a zero that is read at run time.
 """
 
 from collections.abc import Callable
@@ -56,9 +56,10 @@ def _varying(function: Function, definitions: Definitions) -> set[str]:
     return varying
 
 
-def reciprocals(definitions: Definitions) -> set[str]:
-    """The registers that may hold an approximate reciprocal, but for its sign."""
-    found = (each for each in definitions.instructions.values() if each.opcode == "rcp")
+def invertibles(definitions: Definitions) -> set[str]:
+    """The registers that may hold, but for its sign, an approximation whose reciprocal the
+    assembler would get in another way."""
+    found = (each for each in definitions.instructions.values() if each.opcode in ("rcp", "ex2"))
     seeds = (name for each in found if is_approximate(each) for name in results_of(each))
     return definitions.reached(seeds, lambda each: each.opcode in (*_COPIES, "selp"))
 
@@ -85,7 +86,7 @@ def lower(edit: Edit, each: Instruction, shown: Callable[[Operand], Operand]) ->
 
 def _hide_in(function: Function) -> Function:
     definitions, edit = Definitions(function), Edit(function, "hidden")
-    varying, cancelling = _varying(function, definitions), reciprocals(definitions)
+    varying, cancelling = _varying(function, definitions), invertibles(definitions)
 
     def shown(operand: Operand) -> Operand:
         is_safe = operand in varying and not (each.opcode == "rcp" and operand in cancelling)
@@ -103,9 +104,10 @@ def with_zero(module: Module) -> Module:
     return replace(module, variables=module.variables | {ZERO.name: ZERO}) if is_used else module
 
 
-def needs_evaluation(ptx: str) -> bool:
-    """Whether the assembler has to compute an approximation, which it does only at full effort."""
-    return f".{EVALUATED}" in ptx
+def needs_full_effort(ptx: str) -> bool:
+    """Only then does the assembler compute an approximation, or make one instruction of a scaled
+    product."""
+    return f".{EVALUATED}" in ptx or SCALED_PRODUCT in ptx
 
 
 def hide_operands(ptx: str) -> str:

@@ -20,7 +20,7 @@ from ..arguments import shared_layout
 from ..gpu_entry import Dialect, gpu_entry
 from ..interface import Backend, Product
 from . import launch_sizes, operations
-from .approximations import hide_operands, needs_evaluation
+from .approximations import hide_operands, needs_full_effort
 from .directives import Bounds, with_directives
 from .errata import avoid_errata
 from .failures import defer_failures, share_failures
@@ -100,7 +100,7 @@ class Nvptx(Backend):
                 "instead"
             )
         ptx = avoid_errata(ptx)
-        level = LEVELS[HIGH if needs_evaluation(ptx) else tuning.effort]
+        level = LEVELS[HIGH if needs_full_effort(ptx) else tuning.effort]
         bounds = Bounds(declared.directives, kernel.shape.block, declared.max_registers)
         ptx = with_directives(ptx if kernel.fastmath else hide_operands(ptx), tuning, bounds)
         end_stage("emit", ptx)

@@ -8,11 +8,12 @@ from ....ptx import Function, Instruction, Operand
 from ....ptx.definitions import Definitions
 from ....ptx.floats import float_type, is_approximate, is_unrounded, value_of
 from ....ptx.semantics import Effect, effect_of, inputs_of, results_of
-from ...backends.nvptx.approximations import reciprocals
+from ...backends.nvptx.approximations import invertibles
 from ...backends.nvptx.divisions import RECIPROCAL
 from .dataflow import SCALES
 
 _COPIES = ("mov", "neg", "cvt", "selp")
+POWER = "ex2.approx.ftz.f32"
 
 
 class Origin(NamedTuple):
@@ -26,7 +27,7 @@ class Origin(NamedTuple):
 @dataclass
 class Site:
     """An instruction that may absorb an earlier one: a sum or a product by a power of two may
-    absorb a product, and a reciprocal cancels a reciprocal."""
+    absorb a product, and a reciprocal may absorb a reciprocal or a power of two."""
 
     origins: list[Origin]
     chosen: Origin | None = None
@@ -59,6 +60,13 @@ class Freedom:
             at: self._is_constant(at)
             for at, each in code.items()
             if is_approximate(each) and each.operands[-1] not in self._at_run_time
+        }
+        inverted = invertibles(self.definitions)
+        # The assembler may see further than `sites` do, such as round a loop that it unrolls.
+        self.inversions = {
+            at
+            for at, each in code.items()
+            if each.opcode == "rcp" and is_approximate(each) and each.operands[1] in inverted
         }
         self._guess()
 
@@ -127,13 +135,14 @@ class Freedom:
         else:
             operands = [1] * (each.mnemonic == RECIPROCAL)
 
-        def fits(earlier: Instruction) -> bool:
+        def fits(origin: Origin) -> bool:
+            earlier = self._code[origin.path[0]]
             if each.opcode == "rcp":
-                return earlier.mnemonic == RECIPROCAL
+                return earlier.mnemonic in (RECIPROCAL, *[POWER] * (not origin.is_negated))
             return _is_product(earlier) and (not is_sum or _format(earlier) == _format(each))
 
         found = filter(None, (self._origin(at, operand) for operand in operands))
-        return [origin for origin in found if fits(self._code[origin.path[0]])]
+        return list(filter(fits, found))
 
     def _users(self, at: int) -> list[int]:
         """Of its result, through copies. One that uses it twice is listed twice."""
@@ -178,6 +187,8 @@ class Freedom:
             return False
         if "mul" not in opcodes:
             return True
+        if first.mnemonic == POWER:
+            return len(sites) == 1
         at, origin = sites[0]
         is_positive = ((self.number(at, 3 - origin.operand) or 0) < 0) == origin.is_negated
         is_merged = earlier in self.sites and self.sites[earlier].chosen
@@ -202,12 +213,10 @@ class Freedom:
 
     def exists(self, may_load_product: bool) -> bool:
         """It looks further than for `sites`, since the assembler may see further too."""
-        if self.sites or self.evaluated:
+        if self.sites or self.evaluated or self.inversions:
             return True
-        products, inverses = self.products(may_load_product), reciprocals(self.definitions)
+        products = self.products(may_load_product)
         for at, each in self._code.items():
-            if each.opcode == "rcp" and is_approximate(each) and each.operands[1] in inverses:
-                return True
             for n in (1, 2) if each.opcode in ("add", "sub", "mul") else ():
                 if each.operands[n] not in products:
                     continue

@@ -4,7 +4,7 @@ from ....ptx import Function, Instruction, Location, Number, Operand, bits_of
 from ....ptx.editing import Edit
 from ....ptx.floats import float_type, rounded
 from ...backends.nvptx.approximations import EVALUATED, SCALED_PRODUCT, hidden, lower
-from .freedom import Freedom, Origin
+from .freedom import POWER, Freedom, Origin
 
 _BOTH_SIGNS = Number(-0x7FFFFFFF80000000)
 NO_SITE = 1  # the line of every other instruction
@@ -22,9 +22,14 @@ def _negated(edit: Edit, operand: Operand, type_: str) -> Operand:
     return edit.compute(_register_type(type_), f"neg.{type_}", operand)
 
 
-def _absorbing(edit: Edit, each: Instruction, origin: Origin, inputs: list[Operand]) -> Instruction:
+def _absorbing(
+    edit: Edit, each: Instruction, earlier: Instruction, origin: Origin, inputs: list[Operand]
+) -> Instruction:
     """One instruction for `each` and the earlier one, whose inputs these are."""
     type_, (first, *rest) = float_type(each), inputs
+    if earlier.mnemonic == POWER:
+        operands = each.operands[0], _negated(edit, first, type_)
+        return each._replace(opcode=earlier.opcode, operands=operands)
     is_subtracted = each.opcode == "sub" and origin.operand == 2
     if origin.is_negated != is_subtracted:
         first = _negated(edit, first, type_)
@@ -68,10 +73,13 @@ def pinned(freedom: Freedom, first_line: int | None = None) -> Function:
         site, is_evaluated = freedom.sites.get(at), freedom.evaluated.get(at)
         edit.replace(at)
         if site and site.chosen:
-            each = _absorbing(edit, each, site.chosen, carried[site.chosen.path[-1]])
+            first, last = site.chosen.path[0], site.chosen.path[-1]
+            earlier = freedom.definitions.instructions[first]
+            each = _absorbing(edit, each, earlier, site.chosen, carried[last])
         elif is_evaluated:
             each = each._replace(modifiers=(*each.modifiers, EVALUATED))
-        if first_line is None or (site is None and is_evaluated is None):
+        is_free = site or is_evaluated is not None or at in freedom.inversions
+        if first_line is None or not is_free:
             edit.keep(rounded(each))
             continue
         edit.keep(Location(1, first_line + at))

@@ -73,23 +73,22 @@ class _Validation:
         return bool(wrong), "fuses products in a way that PTX cannot state" if differs else ""
 
     def repair_approximations(self, ours: Dataflow, theirs: Dataflow) -> tuple[bool, str]:
-        run, is_changed, is_any = {line for _, line in ours.approximations}, False, False
+        run, is_changed = {line for _, line in ours.approximations}, False
+        is_any = any(each.inversions or each.evaluated for each in self._first_lines)
         for freedom, first in self._first_lines.items():
             for at, is_evaluated in freedom.evaluated.items():
-                is_any = True
                 if is_evaluated and first + at in run:
                     freedom.evaluated[at], is_changed = False, True
         own, other = (
             Counter(kind for kind, _ in each.approximations.elements()) for each in (ours, theirs)
         )
         for opcode, site in self._sites.values():
-            is_any |= opcode == "rcp"
             if opcode == "rcp" and site.chosen and own["RCP"] < other["RCP"] and not is_changed:
                 site.chosen, is_changed = None, True
         differs = is_any and (own != other or not ours.constants <= theirs.constants)
         return (
             is_changed,
-            "computes approximate functions of constants in a way of its own" * differs,
+            "computes approximate functions in a way of its own" * differs,
         )
 
 
