@@ -97,7 +97,7 @@ class Entry:
         open_log: Callable[[int], object] | None = None,
         result: object = None,
         counters: Counters = ...,
-        find_generic: Callable[[], Entry] | None = None,
+        find_stand_in: Callable[[], Entry] | None = None,
         transient: bool = False,
         reason: str = "unsuitable",
     ) -> None: ...
@@ -110,13 +110,14 @@ class Autotuner:
     def __init__(
         self,
         admission: int,
-        block_threads: int,
+        device: int,
+        block: tuple[int, ...],  # zeros unless it is folded
+        blocks: float,
         has_constants: bool,
         has_integers: bool,
         has_floats: bool,
         has_tables: bool,
         is_thorough: bool,
-        is_on_gpu: bool,
         quick_effort: str,
         has_spare_workers: bool,
     ) -> None: ...
@@ -162,6 +163,7 @@ def check_result(result: int, name: str, /) -> None: ...
 def driver_version() -> int: ...
 def processor() -> bytes: ...
 def machine_model(device: int, /) -> bytes: ...
+def size_class(blocks: float, /) -> int: ...
 def load_cpu(
     code: bytes, name: str, blockwise: bool, brief: bool, shared_bytes: int, stack_bytes: int, /
 ) -> Executable: ...
@@ -175,6 +177,7 @@ def load_cuda(
     adapt: None,
     may_wait: bool,
     stream: int,
+    comparer: bytes | None,
     /,
 ) -> Executable | None: ...
 @overload
@@ -200,6 +203,7 @@ def gather(words: bytes, itemsize: int, /) -> bytes: ...
 # The settings. A row has the name, the variable, the type's name, and what a value must be.
 def declared_settings() -> list[tuple[str, str, str, str]]: ...
 def read_environment() -> None: ...
+def needs_grid(candidate: str, /) -> bool: ...
 def pinned_candidate(kernel: str, /) -> str | None: ...
 def setting_texts() -> list[str | list[str]]: ...
 def change_settings(texts: dict[str, object], /) -> str | None:

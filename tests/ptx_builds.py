@@ -28,6 +28,10 @@ CANDIDATES = (
 )
 
 
+def axes(size):
+    return (size, 1, 1) if isinstance(size, int) else size
+
+
 @dataclass(frozen=True)
 class Build:
     """Each kernel takes a pointer to its output, one to its input, and then numbers."""
@@ -37,14 +41,16 @@ class Build:
     cubin: bytes
     flags: tuple[str, ...]
 
-    def job(self, name, numbers, threads, candidate=""):
+    def job(self, name, numbers, threads, candidate="", grid=(None,) * 3):
+        """`threads` is a count, or a block."""
         excerpt = self.module.excerpt(name)
         job = job_for(
             b"",
             name,
             *(value(2 + at, each) for at, each in enumerate(numbers)),
             target=self.module.target,
-            block=(threads, 1, 1),
+            block=axes(threads),
+            grid=grid,
             ptx=zlib.compress(str(excerpt).encode()),
             reference=reference_for(excerpt, [Cubin(self.cubin)], self.flags),
         )
@@ -93,6 +99,6 @@ class OnGpu:
         values = [np.array(each) for each in (*addresses, *numbers)]
         pointers = (ctypes.c_void_p * len(values))(*(each.ctypes.data for each in values))
         function = driver.call("cuModuleGetFunction", self._module, name.encode())
-        shape = blocks, 1, 1, threads, 1, 1, shared_bytes
+        shape = *axes(blocks), *axes(threads), shared_bytes
         driver.call("cuLaunchKernel", function, *shape, 0, ctypes.addressof(pointers), 0)
         return arrays[0].to_host()

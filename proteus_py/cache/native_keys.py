@@ -33,6 +33,7 @@ def job_digest(job: AnyJob, build: bytes, release: str, processor: bytes) -> str
         "target": job.target,
         "tuning": job.tuning,
         "link": [{"": "LinkInput", "kind": "", "data": each.data} for each in job.link],
+        "tables": job.tables,
     }
     return hashlib.sha256(pack([release, processor, fields])).hexdigest()
 

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from ..core.behaviour import Behaviour
 from ..core.candidate import Tuning
 from ..core.job import Geometry, Shape
 from ..core.native import NativeCode
 from .code import Code
 from .linking.links import Links
 from .passes.fold_values import Known
+from .passes.guarded_tables import Guarded
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,7 @@ class Kernel:
     declared: Declared = field(default_factory=Declared)
     line_info: bool = False
     has_tables: bool = False  # a folded table is read in a way that only more unrolling resolves
+    guarded: list[Guarded] = field(default_factory=list)  # a GPU's memory that is to be folded
+    # It stands in for the user's own machine code, and its launches can check its pointers.
+    is_rival: bool = False
+    behaviour: Behaviour = field(default_factory=Behaviour)

@@ -21,8 +21,11 @@ from .importers.python import PythonImporter
 from .kernel import Kernel
 from .optimizer import inline_marked, tidy
 from .passes.assumed_sizes import check_assumed_sizes
+from .passes.constant_arrays import share_constant_arrays
+from .passes.finite_counters import mark_finite_counters
 from .passes.float_guards import hide_from_libm
 from .passes.fold_values import fold_values
+from .passes.guarded_tables import fold_guarded
 from .passes.import_table import read_imports_from_table
 from .passes.late_constants import optimize_exactly
 from .passes.linkage import check_references
@@ -56,7 +59,9 @@ def _fold_values(kernel: Kernel, backend: Backend) -> None:
     function = kernel.code.ir.function(kernel.function)
     assert function
     fold_values(function, kernel.known, backend.is_gpu)
-    kernel.has_tables = any(each.is_table for each in kernel.known)
+    if kernel.guarded:
+        fold_guarded(function, kernel.guarded)
+    kernel.has_tables = bool(kernel.guarded) or any(each.is_table for each in kernel.known)
 
 
 def _fold_launch(kernel: Kernel, backend: Backend) -> None:
@@ -105,9 +110,12 @@ STEPS = (
     Step("fold", lambda kernel, _: check_assumed_sizes(kernel.code)),
     Step("fold", lambda kernel, _: size_shared_arrays(kernel.code), is_for_gpus=True),
     Step("prepare", lambda kernel, _: tidy(kernel.code), is_for_gpus=True),
+    Step("prepare", _on_functions(mark_finite_counters), is_for_gpus=True),
     Step("prepare", _on_functions(share_strides), is_for_gpus=True),
     Step("prepare", _on_functions(narrow_integers), is_for_gpus=True),
     Step("prepare", _unroll_indexing_loops, is_for_gpus=True),
+    Step("prepare", _on_functions(share_constant_arrays), is_for_gpus=True),
+    Step("prepare", lambda kernel, backend: backend.arrange(kernel)),
     Step("prepare", _keep_own_libm),
     Step("prepare", _keep_math_calls, is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),
@@ -132,9 +140,8 @@ def _compile(importer: Importer, backend: Backend) -> Compiled:
             if following is None or following.stage != step.stage:
                 end_stage(step.stage, kernel.code)
         compiled = backend.emit(kernel)
-        compiled = replace(
-            compiled, geometry=kernel.geometry, has_loops=has_backward_branch(compiled.ir)
-        )
+        compiled = replace(compiled, geometry=kernel.geometry, behaviour=kernel.behaviour)
+        compiled = replace(compiled, has_loops=has_backward_branch(compiled.ir))
         return importer.completed(compiled, kernel)
 
 

@@ -87,7 +87,8 @@ def with_resource_usage(compiled: Compiled, target: str, stages: dict[str, float
     if (threads := math.prod(compiled.geometry.block)) and compiled.registers is not None:
         resident = occupancy(target, threads, compiled.registers, compiled.shared_bytes)
     calls = len(_CALL.findall(compiled.ir)) if compiled.ir else None
-    waits = compiled.registers is None or may_wait(compiled)
+    is_known = any(compiled.geometry.only_for) or compiled.geometry.overlaps  # not to wait
+    waits = compiled.registers is None or (not is_known and may_wait(compiled))
     return replace(
         compiled, may_wait=waits, stages=tuple(stages.items()), calls=calls, occupancy=resident
     )

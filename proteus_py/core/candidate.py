@@ -21,6 +21,18 @@ class Tuning:
     blocks: int = 0  # how many must fit on one multiprocessor
     unroll: str = ""
     unswitch: bool = False  # copies a loop for each way that a condition from outside it can go
+    usage: int = 0  # how freely the assembler spends registers, up to 10
+    spill: str = ""  # where to, if not to local memory
+    tables: bool = False  # the job has the memory that the kernel's Behaviour found worth folding
+    noalias: bool = False  # each launch checks that its pointers are apart
+    vectors: bool = False  # and that they are aligned; interleaved threads are neighbours
+    warps: int = 0  # in a block
+    width: int = 0  # of a block, along its lanes
+    lanes: str = ""  # the axis along which a warp lies, if not x
+    loop: int = 0  # a thread does the work of so many, one after another
+    interleave: int = 0  # or together
+    along: str = ""  # the axis along which those lie, if not x
+    overlap: bool = False  # with the end of the kernel before it
     own_libm: bool = False  # no choice: the program's `sin` and its kin are not the system's
     effort: str = HIGH
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from .abi import TRAILER_BYTES, identifier
+from .behaviour import UNKNOWN_BEHAVIOUR, Behaviour, Table
 from .link_input import External, LinkInput
 from .native import NativeCode
 from .packable import packable
@@ -112,6 +113,7 @@ class Job(Generic[_Code]):
     toolchain: str = ""  # a native program's key gets it later: see cache/native_keys.py
     tuning: str = ""  # see candidate.py
     link: tuple[LinkInput, ...] = ()  # a native program has named these at run time
+    tables: tuple[tuple[Table, bytes], ...] = ()  # a native kernel's, each with its contents
 
     def key(self) -> str:
         import hashlib  # which a worker would load for nothing, on the clock of the first launch
@@ -132,6 +134,9 @@ class Geometry:
     block: tuple[int, ...] = (0, 0, 0)
     extra_shared_bytes: int = 0  # of static arrays that lie in dynamic shared memory
     is_cooperative: bool = False  # it synchronizes its whole grid
+    # Unless it is zeros, the code serves only a launch with this grid.
+    only_for: tuple[int, ...] = (0, 0, 0)
+    overlaps: bool = False  # it is to be launched as a programmatic dependent launch
 
     @staticmethod
     def of(shape: Shape, extra_shared_bytes: int = 0) -> "Geometry":
@@ -154,6 +159,8 @@ class Compiled:
     seconds: float = 0.0
     has_loops: bool = True  # once it is optimized
     may_wait: bool = True  # a block may wait for another, so it matters how many run at once
+    behaviour: Behaviour = UNKNOWN_BEHAVIOUR
+    comparer: bytes = b""  # the cubin with which it is checked, if it needs that
     # For the stats alone. None is unknown.
     stages: tuple[tuple[str, float], ...] = ()  # names and seconds
     stack_bytes: int | None = None  # except on the CPU, where it sizes the threads' stacks

@@ -154,3 +154,7 @@ ENTRY = "pj_entry"
 # A kernel with imports has this array of pointers in constant memory, in the order of `imports`,
 # which the runtime fills after loading. A host function's imports are undefined symbols.
 IMPORT_TABLE = "pj_imports"
+
+# A kernel that folds a GPU's memory sets the word that this variable points to, which the runtime
+# fills in too, when it finds that memory changed.
+STALE_FLAG = "pj_stale"

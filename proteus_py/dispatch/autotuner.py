@@ -8,7 +8,6 @@ import enum
 import functools
 import hashlib
 import json
-import math
 import os
 import time
 import weakref
@@ -18,7 +17,6 @@ from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..cache.recording import record
-from ..compiler.targets import CPU
 from ..core import at_exit
 from ..core.candidate import FOLDED, GENERIC
 from ..core.config import settings
@@ -38,7 +36,7 @@ from .watcher import Admission
 if TYPE_CHECKING:
     from .upgrade import Upgrade
 
-_QUICK_INDEX = 16  # as in runtime/engine/autotuner/autotuner.h
+_QUICK_INDEX = 24  # as in runtime/engine/autotuner/autotuner.h
 _FIRST = (GENERIC, FOLDED)  # the candidates that every search begins with
 _FEW_WORKERS = 2  # with no more, a second compile would slow the one that a launch waits for
 _PAUSE_SECONDS = 0.03
@@ -46,8 +44,9 @@ _STORING_SECONDS = 0.25
 _STARTED = time.monotonic()
 
 # What the engine is told of a build: its seconds, its registers, the largest block that it takes,
-# whether it has loops, and its code. False says that it failed.
-_Summary = tuple[float, int, int, bool, bytes] | Literal[False]
+# whether it has loops, its code, whether it spills, its instructions and hints, whether it needs a
+# check, and whether it can have one. False says that it failed.
+_Summary = tuple[float, int, int, bool, bytes, bool, int, int, bool, bool] | Literal[False]
 
 
 class _Need(enum.IntEnum):
@@ -67,17 +66,19 @@ class Autotuner(_runtime.Autotuner):
         self._built: dict[int, tuple[str, Specialization]] = {}
         self._upgrades: list[Upgrade] = []
         self._disk, model = disk_cache(), _runtime.machine_model(device)
+        model += b" %d" % _runtime.size_class(candidates.blocks)
         about = (_runtime.RESULT_FORMAT.encode(), candidates.folded.key.encode(), model)
         self._key = hashlib.sha256(b"\n".join(about)).hexdigest()
         super().__init__(
             admission=admission,
-            block_threads=math.prod(job.shape.block or [0]) if job.target != CPU else 0,
+            device=device,
+            block=job.shape.block or (0, 0, 0),
+            blocks=candidates.blocks,
             has_constants=candidates.has_constants,
             has_integers=candidates.has_integers,
             has_floats=candidates.has_floats,
             has_tables=candidates.has_tables,
             is_thorough=tunes,
-            is_on_gpu=job.target != CPU,
             quick_effort=candidates.quick_effort,
             has_spare_workers=settings().compile_threads > _FEW_WORKERS,
         )
@@ -93,8 +94,13 @@ class Autotuner(_runtime.Autotuner):
         self._built[index] = name, built
         if built not in self.specializations:
             self.specializations.append(built)
-        threads, has_loops = most_threads(built.registers), built._compiled.has_loops
-        return built.compile_seconds, built.registers or 0, threads, has_loops, built.binary
+        compiled, found = built._compiled, built._compiled.behaviour
+        threads = 0 if any(compiled.geometry.only_for) else most_threads(built.registers)
+        return (
+            *(built.compile_seconds, built.registers or 0, threads, compiled.has_loops),
+            *(built.binary, bool(built.spill_bytes), found.instructions, found.hints),
+            *(found.needs_check, not found.obstacle),
+        )
 
     def _fail(self, name: str, need: int, error: Exception) -> Literal[False]:
         if need == _Need.LAST_RESORT:

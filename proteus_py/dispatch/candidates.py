@@ -1,6 +1,7 @@
 """The job for each candidate's name. It is all taken from a call at once, since the user may change
 a folded array while a compile is still to come."""
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _runtime
 from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC, split_name
 from ..core.config import settings
@@ -89,7 +91,8 @@ class Candidates:
     def __init__(
         self, recipe: Recipe, folded: Order, arguments: Sequence[Argument], call: Call, overlap: int
     ) -> None:
-        self.folded = folded
+        self.folded, self._grid = folded, tuple(call.grid)
+        self.blocks = 0 if recipe.target == CPU else math.prod(call.grid)
         self.quick_effort = AUTO  # which is none. The lowest may cripple a GPU's code
         if _effort(recipe) == AUTO and is_huge(folded.job.code):
             self.quick_effort = LOW if recipe.target == CPU else MEDIUM
@@ -125,6 +128,8 @@ class Candidates:
         else:
             return self.folded
         tuning = with_effort(tuning, max(map(effort_in, (tuning, job.tuning)), key=LEVELS.index))
+        if job.target != CPU and _runtime.needs_grid(name):
+            job = replace(job, shape=replace(job.shape, grid=self._grid))
         return Order(replace(job, tuning=tuning), constants, name, generic=self.generic.job)
 
     def tables_to_copy(self, name: str) -> list[Table]:

@@ -24,7 +24,7 @@ from .background import background
 from .budget import obtain_within_budget
 from .candidates import Candidates, Table, copy_tables, order_for, tables_in
 from .classify import classify, global_names
-from .entries import generic_at_hand, generic_entry, may_need_generic, may_overlap, preload_generic
+from .entries import generic_at_hand, may_overlap, named_entry, preload_generic, stand_in_for
 from .jobs import OVERLAPS_ARRAY, OVERLAPS_TABLE
 from .recipe import Recipe, check_limits, make_plan, make_recipe, program_for
 from .signature import Call
@@ -191,8 +191,10 @@ class Dispatcher(_runtime.Dispatcher):
             code |= {"fallback": True, "transient": True}
             code |= {"counters": generic._counters, "reason": "unsuitable"}
             return code, tables + candidates().tables_to_copy(GENERIC), program
-        if recipe.specializes and may_need_generic(order.job, specialization._compiled):
-            code["find_generic"] = functools.partial(generic_entry, candidates(), recipe.device)
+        if recipe.specializes and (other := stand_in_for(order.job, specialization._compiled)):
+            code["find_stand_in"] = functools.partial(
+                named_entry, candidates(), other, recipe.device
+            )
         return code, tables, program
 
     def _entry(

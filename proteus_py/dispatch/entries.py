@@ -6,7 +6,7 @@ import math
 
 from .. import _runtime
 from ..compiler.targets import CPU
-from ..core.candidate import GENERIC
+from ..core.candidate import FOLDED, GENERIC
 from ..core.effort import AUTO
 from ..core.errors import ProteusError
 from ..core.job import Compiled, Job
@@ -14,7 +14,7 @@ from ..devices import driver
 from .budget import obtain_within_budget
 from .candidates import Candidates, copy_tables
 from .specialization import Specialization
-from .specializations import find_loaded
+from .specializations import find, find_loaded
 
 MOST_THREADS = 1024
 _FENCES = ("fence seq_cst", 'fence syncscope("device")')
@@ -33,12 +33,14 @@ def may_overlap(job: Job, stream: int) -> bool:
     return stream != driver.LEGACY_STREAM or any(fence in job.code.ir for fence in _FENCES)
 
 
-def may_need_generic(job: Job, compiled: Compiled) -> bool:
-    """A launch may need a grid that stays resident, and a call of C another rounding mode."""
+def stand_in_for(job: Job, compiled: Compiled) -> str | None:
+    """The candidate for the launches that this code cannot serve, if there may be any. A launch may
+    have another grid than the code was built for, or one that has to stay resident, and a call of C
+    another rounding mode."""
     if job.target != CPU:
-        return compiled.may_wait
+        return FOLDED if any(compiled.geometry.only_for) else GENERIC if compiled.may_wait else None
     loaded = (builds[0] for builds in job.code.linked if not isinstance(builds, str))
-    return any(each.uses_floats for each in loaded)
+    return GENERIC if any(each.uses_floats for each in loaded) else None
 
 
 def entry_for(
@@ -48,6 +50,9 @@ def entry_for(
     is_fresh = not specialization.launches
     executable = specialization._executable(device, stream)
     patches, copies = copy_tables(candidates.tables_to_copy(name), device)
+    stand_in = FOLDED if any(specialization._compiled.geometry.only_for) else GENERIC
+    if stream and stand_in == FOLDED and (plain := find(candidates.folded)):
+        plain._executable(device, stream)  # when it is needed, the GPU may never be idle
     return _runtime.Entry(
         executable=executable,
         fresh=is_fresh,
@@ -55,14 +60,14 @@ def entry_for(
         keep=copies,
         counters=specialization._counters,
         fallback=candidates.is_fallback(name),
-        find_generic=None
+        find_stand_in=None
         if name == GENERIC
-        else functools.partial(generic_entry, candidates, device),
+        else functools.partial(named_entry, candidates, stand_in, device),
     )
 
 
-def generic_entry(candidates: Candidates, device: int) -> _runtime.Entry:
-    return entry_for(candidates, GENERIC, obtain_within_budget(candidates.generic)[0], device)
+def named_entry(candidates: Candidates, name: str, device: int) -> _runtime.Entry:
+    return entry_for(candidates, name, obtain_within_budget(candidates.order(name))[0], device)
 
 
 def preload_generic(candidates: Candidates, device: int) -> None:

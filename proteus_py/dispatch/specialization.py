@@ -12,6 +12,7 @@ import msgpack
 from .. import _runtime
 from ..cache.memory import MemoryCache
 from ..compiler.targets import CPU
+from ..core.config import settings
 from ..core.effort import effort_in
 from ..core.errors import ConfigError, ProteusError
 from ..core.job import Compiled, Job, cuda_kernel_in
@@ -154,7 +155,9 @@ class Specialization:
             _signalled.add(device)
         stream = stream if device in _signalled else 0
         given = (self.binary, code.symbol, device, *launch, None, compiled.may_wait, stream)
-        if (loaded := _runtime.load_cuda(*given)) is None:
+        is_copied = compiled.comparer or settings().jit == "tune"
+        comparer = compiled.comparer if is_copied and not compiled.behaviour.obstacle else None
+        if (loaded := _runtime.load_cuda(*given, comparer)) is None:
             raise GpuBusyError
         if (kernel := cuda_kernel_in(code)) and kernel.variables:
             from ..devices.variables import bind

@@ -19,6 +19,7 @@ _REASONS = {
     "failed": "the specialization could not be built or loaded",
     "unsuitable": "such a launch cannot be specialized",
     "precompiled": "nothing can be compiled here, so a bundle's precompiled code ran",
+    "race": "the kernel may have a data race, with which other code could give other results",
 }
 
 

@@ -28,14 +28,14 @@ _ARITHMETIC = frozenset(
 )
 _ARITHMETIC |= {"mulscaled"}  # not of PTX: see compiler/backends/nvptx/approximations.py
 _CARRYING = frozenset(["addc", "subc", "madc"])
-_IN_WARP = frozenset(["activemask", "elect", "match", "mma", "movmatrix", "redux", "shfl", "vote"])
+IN_WARP = frozenset(["activemask", "elect", "match", "mma", "movmatrix", "redux", "shfl", "vote"])
 _FETCHES = frozenset(["ld", "ldu", "tex", "tld4", "txq", "suq"])
-_WITH_RESULT = _ARITHMETIC | _CARRYING | _IN_WARP | _FETCHES
+_WITH_RESULT = _ARITHMETIC | _CARRYING | IN_WARP | _FETCHES
 _WITH_RESULT |= {"alloca", "atom", "getctarank", "ldmatrix", "mapa", "stacksave", "suld"}
 _WITHOUT_RESULT = frozenset(["bra", "brx", "nanosleep", "pmevent", "setmaxnreg", "stackrestore"])
 
 # A program may count on such an access to see what another thread has done, or to be seen.
-_SIGNALLING = frozenset(
+SIGNALLING = frozenset(
     ["volatile", "relaxed", "acquire", "release", "mmio", "cg", "cv", "wt", "async", "bulk"]
 )
 _CHANGING_REGISTERS = ("%clock", "%globaltimer", "%pm", "%smid", "%warpid")
@@ -78,9 +78,9 @@ def effect_of(each: Instruction) -> Effect:
         if any(name.startswith(_CHANGING_REGISTERS) for name in inputs_of(each)):
             return Effect.ANY
         return Effect.ORDERED if "cc" in modifiers else Effect.NONE
-    if opcode in _CARRYING or opcode in _IN_WARP or (opcode, *modifiers[:1]) == ("wmma", "mma"):
+    if opcode in _CARRYING or opcode in IN_WARP or (opcode, *modifiers[:1]) == ("wmma", "mma"):
         return Effect.ORDERED
-    if _SIGNALLING.isdisjoint(modifiers):
+    if SIGNALLING.isdisjoint(modifiers):
         if opcode in _FETCHES:
             return Effect.READS
         if opcode == "st":

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
 
 # It changes with the meaning of a message. A program with another version has to be built again.
-VERSION = 2
+VERSION = 3
 
 
 @packable

@@ -8,8 +8,6 @@
 #include "capture.h"
 #include "hip.h"
 
-enum { MAX_DEVICES = 64 };
-
 /* An older driver refuses our cubins, but can compile the PTX of a precompiled kernel. */
 enum { OLDEST_FOR_CUBINS = 13000, OLDEST_FOR_PTX = 12010 };
 
@@ -72,6 +70,8 @@ static struct {
     DRIVER_FUNCTIONS(DECLARE)
 } driver;
 
+static int (*launch_extended)(const void *config, void *, void **, void **); /* HIP has none */
+
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for contexts and opt-ins */
 static void *library;
@@ -82,7 +82,7 @@ static pj_error why_not;
 static struct {
     void *handle;
     unsigned long long id;
-} contexts[MAX_DEVICES];
+} contexts[PJ_MOST_DEVICES];
 
 bool pj_cuda_check(int result, const char *action, pj_error *error) {
     if (__builtin_expect(result == 0, 1)) return true;
@@ -140,6 +140,8 @@ static bool start_driver(pj_error *error) {
     if (!pj_cuda_check(started, "cuInit", error) || !CALL(cuDriverGetVersion, &version))
         return false;
     if (version < OLDEST_FOR_PTX) return pj_cuda_takes_cubins(error);
+    pj_error ignored;
+    launch_extended = pj_cuda_function("cuLaunchKernelEx", &ignored);
     pj_idle_start(pj_cuda_function);
     pj_capture_start(pj_cuda_function);
     pthread_atfork(NULL, NULL, refuse_after_fork);
@@ -193,7 +195,7 @@ bool pj_cuda_device_of(uintptr_t address, int *device, pj_error *error) {
 static bool check_device(int device, pj_error *error) {
     int count;
     if (!pj_cuda_device_count(&count, error)) return false;
-    return (device >= 0 && device < count && device < MAX_DEVICES) ||
+    return (device >= 0 && device < count && device < PJ_MOST_DEVICES) ||
            pj_fail(error, "there is no GPU %d: this process sees %d", device, count);
 }
 
@@ -221,6 +223,11 @@ bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error) {
     return check_device(device, error) && CALL(cuDeviceGetName, model, PJ_MODEL_BYTES, device);
 }
 
+bool pj_cuda_multiprocessors(int device, int *count, pj_error *error) {
+    return check_device(device, error) &&
+           CALL(cuDeviceGetAttribute, count, DEVICE_MULTIPROCESSORS, device);
+}
+
 /* A reset destroys the context, and the same handle then comes back with a new number. */
 static bool is_alive(void *context, unsigned long long id) {
     unsigned long long present;
@@ -246,14 +253,13 @@ bool pj_cuda_context(int device, void **context, pj_error *error) {
            (is_alive(*context, contexts[device].id) || refuse_after_reset(device, error));
 }
 
-/* Another thread's capture forbids some calls, unless this thread is relaxed about it. */
-static int relax_capture(void) {
+int pj_cuda_relax_capture(void) {
     int mode = CAPTURE_MODE_RELAXED;
     driver.cuThreadExchangeStreamCaptureMode(&mode);
     return mode;
 }
 
-static void restore_capture(int mode) { driver.cuThreadExchangeStreamCaptureMode(&mode); }
+void pj_cuda_restore_capture(int mode) { driver.cuThreadExchangeStreamCaptureMode(&mode); }
 
 bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, bool is_idle,
                   pj_error *error) {
@@ -262,20 +268,19 @@ bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, b
         !(is_ptx || pj_cuda_takes_cubins(error)) || !CALL(cuCtxPushCurrent_v2, kernel->context))
         return false;
     /* A kernel's first launch may come while a graph is being captured. */
-    int mode = relax_capture(), opt_in = 0, cluster_width = 0;
+    int mode = pj_cuda_relax_capture(), opt_in = 0, cluster_width = 0;
     void *popped;
     bool loaded =
         CALL(cuModuleLoadData, &kernel->module, cubin) &&
         CALL(cuModuleGetFunction, &kernel->function, kernel->module, name) &&
         CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function) &&
-        CALL(cuDeviceGetAttribute, &kernel->multiprocessors, DEVICE_MULTIPROCESSORS,
-             kernel->device);
+        pj_cuda_multiprocessors(kernel->device, &kernel->multiprocessors, error);
     if (loaded && is_idle) pj_reserve_stack(kernel->function);
     if (loaded && !is_hip)
         driver.cuFuncGetAttribute(&cluster_width, FUNCTION_CLUSTER_WIDTH, kernel->function);
     kernel->has_clusters = cluster_width;
     kernel->shared_opt_in = opt_in;
-    restore_capture(mode);
+    pj_cuda_restore_capture(mode);
     driver.cuCtxPopCurrent_v2(&popped);
     return loaded;
 }
@@ -328,16 +333,17 @@ static void free_events(pj_cuda_sample *sample) {
 }
 
 void pj_cuda_sample_start(pj_cuda_sample *sample, void *stream) {
-    int status, mode = relax_capture();
+    int status, mode = pj_cuda_relax_capture();
     if (driver.cuStreamIsCapturing(stream, &status) || status ||
         driver.cuCtxGetCurrent(&sample->context) || driver.cuCtxGetId(NULL, &sample->context_id) ||
         driver.cuEventCreate(&sample->start, 0) || driver.cuEventCreate(&sample->end, 0) ||
         driver.cuEventRecord(sample->start, stream))
         free_events(sample);
-    restore_capture(mode);
+    pj_cuda_restore_capture(mode);
 }
 
 void pj_cuda_sample_stop(pj_cuda_sample *sample, void *stream, bool launched) {
+    if (sample->is_held && launched) return;
     if (sample->end && (!launched || driver.cuEventRecord(sample->end, stream)))
         free_events(sample);
     sample->is_over = true;
@@ -356,12 +362,12 @@ bool pj_cuda_sample_read(pj_cuda_sample *sample, double *seconds) {
     *seconds = -1;
     if (!sample->is_over) return false;
     if (!has_events(sample)) return true;
-    int mode = relax_capture(), result = driver.cuEventQuery(sample->end);
+    int mode = pj_cuda_relax_capture(), result = driver.cuEventQuery(sample->end);
     float milliseconds;
     if (!result && !driver.cuEventElapsedTime_v2(&milliseconds, sample->start, sample->end))
         *seconds = 1e-3 * milliseconds;
     if (result != ERROR_NOT_READY) free_events(sample);
-    restore_capture(mode);
+    pj_cuda_restore_capture(mode);
     return result != ERROR_NOT_READY;
 }
 
@@ -379,25 +385,20 @@ static pj_shape shape_for(const pj_cuda_kernel *kernel, const pj_shape *asked) {
 typedef struct {
     unsigned grid[3], block[3], shared_bytes;
     void *stream;
-    struct launch_attribute {
-        int id;
-        _Alignas(8) int value[16];
-    } *attributes;
+    pj_launch_attribute *attributes;
     unsigned attribute_count;
 } launch_config;
 
-static int launch_cooperatively(void *function, const pj_shape *shape, void *stream, void **extra) {
-    pj_error ignored;
-    int (*launch)(const launch_config *, void *, void **, void **) =
-        pj_cuda_function("cuLaunchKernelEx", &ignored);
+int pj_cuda_launch_with(void *function, const pj_shape *shape, void *stream, void **arguments,
+                        void **extra, pj_launch_attribute *attributes, unsigned count) {
     const int64_t *grid = shape->grid, *block = shape->block;
     launch_config config = {{grid[0], grid[1], grid[2]},
                             {block[0], block[1], block[2]},
                             shape->shared_bytes,
                             stream,
-                            &(struct launch_attribute){PJ_ATTRIBUTE_COOPERATIVE, {1}},
-                            1};
-    return launch ? launch(&config, function, NULL, extra) : -1;
+                            attributes,
+                            count};
+    return launch_extended ? launch_extended(&config, function, arguments, extra) : -1;
 }
 
 static bool refuse_large_grid(const pj_cuda_kernel *kernel, const pj_shape *shape,
@@ -424,8 +425,11 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
     int result = stream != PJ_LEGACY_STREAM && state_of(stream) == CAPTURED
                      ? pj_capture_as_child(kernel->function, &own, is_cooperative, extra, stream)
                      : -1;
-    if (result < 0 && is_cooperative)
-        result = launch_cooperatively(kernel->function, &own, stream, extra);
+    if (result < 0 && (is_cooperative || kernel->geometry.overlaps)) {
+        int id = is_cooperative ? PJ_ATTRIBUTE_COOPERATIVE : PJ_LAUNCH_OVERLAPS;
+        result = pj_cuda_launch_with(kernel->function, &own, stream, NULL, extra,
+                                     &(pj_launch_attribute){id, {1}}, 1);
+    }
     if (result == ERROR_COOPERATIVE_TOO_LARGE) return refuse_large_grid(kernel, &own, error);
     if (result < 0 && !is_cooperative)
         result = driver.cuLaunchKernel(kernel->function, grid[0], grid[1], grid[2], block[0],
@@ -438,8 +442,7 @@ static bool enqueue(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
     return pj_cuda_check(result, "cuLaunchKernel", error);
 }
 
-/* Makes the kernel's context current, and says whether that took a push. */
-static bool enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error) {
+bool pj_cuda_enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error) {
     void *current;
     if (!pj_cuda_open(error) || !CALL(cuCtxGetCurrent, &current)) return false;
     if (!is_alive(kernel->context, contexts[kernel->device].id))
@@ -448,14 +451,14 @@ static bool enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error) {
     return !*pushed || CALL(cuCtxPushCurrent_v2, kernel->context);
 }
 
-static void leave(bool pushed) {
+void pj_cuda_leave(bool pushed) {
     void *popped;
     if (pushed) driver.cuCtxPopCurrent_v2(&popped);
 }
 
 bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *shape, void *stream,
                     void *const *others, int other_count, pj_cuda_sample *sample, pj_error *error) {
-    bool pushed = false, fine = enter(kernel, &pushed, error), entered = fine;
+    bool pushed = false, fine = pj_cuda_enter(kernel, &pushed, error), entered = fine;
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(others[i], stream, error);
     if (sample && fine) pj_cuda_sample_start(sample, stream);
@@ -463,7 +466,7 @@ bool pj_cuda_launch(pj_cuda_kernel *kernel, void *parameters, const pj_shape *sh
     if (sample) pj_cuda_sample_stop(sample, stream, fine);
     for (int i = 0; fine && i < other_count; i++)
         fine = others[i] == stream || order(stream, others[i], error);
-    leave(entered && pushed);
+    pj_cuda_leave(entered && pushed);
     return fine;
 }
 
@@ -472,10 +475,10 @@ pj_progress pj_cuda_await_idle(pj_backoff *backoff, int device, void *stream) {
     void *context;
     if (!pj_cuda_context(device, &context, &ignored) || driver.cuCtxPushCurrent_v2(context))
         return PJ_UNKNOWN;
-    int mode = relax_capture();
+    int mode = pj_cuda_relax_capture();
     pj_progress progress = state_of(stream) == RUNNING ? pj_await_context(backoff) : PJ_UNKNOWN;
-    restore_capture(mode);
-    leave(true);
+    pj_cuda_restore_capture(mode);
+    pj_cuda_leave(true);
     return progress;
 }
 
@@ -483,12 +486,12 @@ static int ask_occupancy(int *blocks, void *kernel, int threads, size_t shared_b
     pj_cuda_kernel *asked = kernel;
     pj_error ignored;
     bool pushed;
-    if (!enter(asked, &pushed, &ignored)) return -1;
+    if (!pj_cuda_enter(asked, &pushed, &ignored)) return -1;
     if ((int64_t)shared_bytes > asked->shared_opt_in)
         opt_in_to_shared(asked, shared_bytes, &ignored);
     int result = driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, asked->function,
                                                                     threads, shared_bytes);
-    leave(pushed);
+    pj_cuda_leave(pushed);
     return result;
 }
 
@@ -502,8 +505,8 @@ int pj_cuda_blocks_that_fit(pj_cuda_kernel *kernel, const pj_shape *shape, int o
 bool pj_cuda_is_capturing(const pj_cuda_kernel *kernel, void *stream) {
     pj_error ignored;
     bool pushed;
-    if (!enter(kernel, &pushed, &ignored)) return false;
+    if (!pj_cuda_enter(kernel, &pushed, &ignored)) return false;
     bool active = state_of(stream) == CAPTURED;
-    leave(pushed);
+    pj_cuda_leave(pushed);
     return active;
 }

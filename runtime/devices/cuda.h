@@ -34,6 +34,7 @@ bool pj_cuda_check(int result, const char *action, pj_error *error);
 int pj_cuda_version(void);
 bool pj_cuda_takes_cubins(pj_error *error);
 
+enum { PJ_MOST_DEVICES = 64 };
 bool pj_cuda_device_count(int *count, pj_error *error);
 
 /* The device of this thread's current context, or 0 if it has none. */
@@ -52,6 +53,7 @@ bool pj_cuda_target(int device, char target[PJ_TARGET_BYTES], pj_error *error);
 /* For example "NVIDIA H100 80GB HBM3". A slice of a GPU has a name of its own. */
 enum { PJ_MODEL_BYTES = 128 };
 bool pj_cuda_model(int device, char model[PJ_MODEL_BYTES], pj_error *error);
+bool pj_cuda_multiprocessors(int device, int *count, pj_error *error);
 
 /* The device's primary context, which is retained for the life of the process. Once the device
    has been reset this fails, since code and memory are gone and their addresses are used again. */
@@ -69,11 +71,32 @@ pj_progress pj_cuda_await_idle(pj_backoff *backoff, int device, void *stream);
 /* As pj_blocks_that_fit. */
 int pj_cuda_blocks_that_fit(pj_cuda_kernel *kernel, const pj_shape *shape, int otherwise);
 
+/* Another thread's capture forbids some calls, unless this thread is relaxed about it. */
+int pj_cuda_relax_capture(void);
+void pj_cuda_restore_capture(int mode);
+
+/* Makes the kernel's context current, and says whether that took a push. */
+bool pj_cuda_enter(const pj_cuda_kernel *kernel, bool *pushed, pj_error *error);
+void pj_cuda_leave(bool pushed);
+
+/* CUlaunchAttribute, which is also cudaLaunchAttribute. */
+typedef struct {
+    int id;
+    _Alignas(8) int value[16];
+} pj_launch_attribute;
+
+enum { PJ_LAUNCH_OVERLAPS = 6 }; /* programmatic stream serialization */
+
+/* As cuLaunchKernelEx, in the current context. */
+int pj_cuda_launch_with(void *function, const pj_shape *shape, void *stream, void **arguments,
+                        void **extra, pj_launch_attribute *attributes, unsigned count);
+
 /* The events around one launch. All zeros is a new one. */
 typedef struct {
     void *context, *start, *end;
     unsigned long long context_id;
     _Atomic bool is_over; /* the launching thread has let go of it */
+    bool is_held;         /* it takes in later launches too, so the first one does not end it */
 } pj_cuda_sample;
 
 /* These act in the current context. A sample that fails, or meets a capture, is only lost. */

@@ -4,7 +4,7 @@
 
 #include "../support/clock.h"
 
-static const double FIRST_LIMIT = 0.2, SPINNING = 0.002; /* seconds */
+static const double FIRST_LIMIT = 0.2, PATIENT_LIMIT = 5, SPINNING = 0.002; /* seconds */
 enum { MOST_TIMEOUTS = 5, PAUSE_FACTOR = 25 };
 
 /* The driver API's constants. */
@@ -40,7 +40,8 @@ static pj_progress poll_since(double start, pj_backoff *backoff, pj_progress (*p
                               void *data) {
     int timeouts = backoff->timeouts;
     bool may_wait = timeouts < MOST_TIMEOUTS && start >= backoff->next_wait;
-    double limit = may_wait ? FIRST_LIMIT * (1 << timeouts) : 0, spent;
+    double first = backoff->is_patient ? PATIENT_LIMIT : FIRST_LIMIT;
+    double limit = may_wait ? first * (1 << timeouts) : 0, spent;
     for (;;) {
         pj_progress progress = poll(data);
         if (progress != PJ_BUSY) return progress;
@@ -64,6 +65,10 @@ static pj_progress progress_of(int result) {
 static pj_progress poll_stream(void *stream) { return progress_of(driver.cuStreamQuery(stream)); }
 
 static pj_progress poll_event(void *event) { return progress_of(driver.cuEventQuery(event)); }
+
+bool pj_stream_is_idle(void *stream) {
+    return driver.cuStreamQuery && poll_stream(stream) == PJ_DONE;
+}
 
 pj_progress pj_await_stream(pj_backoff *backoff, void *stream) {
     return driver.cuStreamQuery ? pj_poll(backoff, poll_stream, stream) : PJ_UNKNOWN;

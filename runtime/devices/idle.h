@@ -14,6 +14,7 @@ void pj_idle_start(pj_driver_lookup *lookup);
 /* How long the next wait may last. A wait that runs out doubles the limit, since the queue may
    only be long, and is followed by a far longer time with no waits. All zeros is a new one. */
 typedef struct {
+    _Atomic bool is_patient; /* as while tuning, when the first limit is far longer */
     _Atomic int timeouts;
     _Atomic double next_wait, next_look; /* times of pj_clock */
 } pj_backoff;
@@ -24,6 +25,8 @@ pj_progress pj_poll(pj_backoff *backoff, pj_progress (*poll)(void *), void *data
 
 /* False so soon after a look that found the GPU busy that another would slow the program. */
 bool pj_backoff_is_due(const pj_backoff *backoff);
+
+bool pj_stream_is_idle(void *stream);
 
 /* Waits, within the limit, for the work that is queued on a stream. */
 pj_progress pj_await_stream(pj_backoff *backoff, void *stream);

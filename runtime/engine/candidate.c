@@ -15,11 +15,24 @@ static const struct word {
     {"fold=integers", FIELD(constants), PJ_INTEGERS, 0},
     {"fold=floats", FIELD(constants), PJ_FLOATS, 0},
     {"fold=shape", FIELD(constants), PJ_SHAPE, 0},
+    {"tables", FIELD(folds_tables), true, 0},
+    {"noalias", FIELD(has_no_alias), true, 0},
+    {"warps=", FIELD(warps), 1, 32},
+    {"width=", FIELD(width), 1, 128},
+    {"lanes=y", FIELD(has_lanes_along_y), true, 0},
+    {"loop=", FIELD(loop), 2, 64},
+    {"interleave=", FIELD(interleave), 2, 8},
+    {"along=y", FIELD(work_axis), 1, 0},
+    {"along=z", FIELD(work_axis), 2, 0},
+    {"vectors", FIELD(has_vectors), true, 0},
     {"registers=", FIELD(max_registers), 24, 255},
     {"blocks=", FIELD(min_blocks), 1, 32},
     {"unroll=less", FIELD(unrolling), PJ_UNROLL_LESS, 0},
     {"unroll=more", FIELD(unrolling), PJ_UNROLL_MORE, 0},
     {"unswitch", FIELD(unswitches), true, 0},
+    {"usage=", FIELD(register_usage), 1, 10},
+    {"spill=shared", FIELD(spills_to_shared), true, 0},
+    {"overlap", FIELD(overlaps), true, 0},
     {"effort=medium", FIELD(effort), PJ_MEDIUM, 0},
     {"effort=low", FIELD(effort), PJ_LOW, 0},
     {0},
@@ -84,6 +97,10 @@ static bool parse(const char *text, const char *end, pj_candidate *c) {
         if (!take_word(&text, c)) return false;
     while (take(&text, "+"));
     return text + strspn(text, " \t\n") == end && pj_candidate_is_valid(*c);
+}
+
+bool pj_candidate_named(const char *name, pj_candidate *candidate) {
+    return parse(name, name + strlen(name), candidate);
 }
 
 /* A C++ name may hold commas and colons, so a pin ends only where a candidate does. */

@@ -19,11 +19,22 @@ typedef enum { PJ_USUAL_LOOPS, PJ_UNROLL_LESS, PJ_UNROLL_MORE } pj_unrolling;
 typedef struct {
     uint8_t constants, unrolling, unswitches, min_blocks, max_registers;
     uint8_t effort; /* the lower of this and the setting applies */
+    uint8_t register_usage, spills_to_shared, folds_tables, overlaps;
+    /* Code with any of these is built for one grid. */
+    uint8_t has_no_alias, has_vectors, warps, width, has_lanes_along_y, loop, interleave, work_axis;
 } pj_candidate;
 
-enum { PJ_CANDIDATE_NAME_BYTES = 64 };
+enum { PJ_CANDIDATE_NAME_BYTES = 208 };
 
 bool pj_candidate_is_valid(pj_candidate candidate);
+
+static inline bool pj_candidate_needs_grid(pj_candidate c) {
+    return c.has_no_alias || c.has_vectors || c.warps || c.width || c.has_lanes_along_y || c.loop ||
+           c.interleave;
+}
+
+/* False if it is not the name of one. */
+bool pj_candidate_named(const char *name, pj_candidate *candidate);
 
 /* Such as "generic", "folded" or "fold=floats+registers=128". */
 void pj_candidate_name(pj_candidate candidate, char name[PJ_CANDIDATE_NAME_BYTES]);

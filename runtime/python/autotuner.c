@@ -2,11 +2,13 @@
 
 #include <structmember.h>
 
+#include "stage.h"
+
 /* The host of one call. Each of its functions calls the method of the same name. */
 typedef struct {
     pj_host host;
     Autotuner *self;
-    void *stream;
+    launch_in_hand *in_hand; /* or NULL */
 } launch;
 
 #define CALL(host, method, ...)                                                                    \
@@ -25,10 +27,13 @@ static pj_step called(PyObject *answer) {
 
 static bool read_build(PyObject *summary, pj_build *build) {
     pj_bytes binary;
-    int has_loops;
-    if (!PyArg_Parse(summary, "(diipy#)", &build->seconds, &build->registers, &build->max_threads,
-                     &has_loops, &binary.data, &binary.size))
+    int has_loops, has_spills, needs_check, can_be_checked;
+    if (!PyArg_Parse(summary, "(diipy#piipp)", &build->seconds, &build->registers,
+                     &build->max_threads, &has_loops, &binary.data, &binary.size, &has_spills,
+                     &build->instructions, &build->hints, &needs_check, &can_be_checked))
         return false;
+    build->has_spills = has_spills;
+    build->safety = pj_safety_of(needs_check, can_be_checked);
     build->has_no_loop = !has_loops;
     build->fingerprint = pj_fingerprint(binary.data, binary.size);
     return true;
@@ -49,7 +54,7 @@ static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
 static pj_step wait_for_builds(pj_host *host) { return called(CALL(host, "_wait_for_builds", "")); }
 
 static pj_step load(pj_host *host, int index, pj_need need, void **code) {
-    PyObject *answer = CALL(host, "_load", "iiK", index, need, (uintptr_t)((launch *)host)->stream);
+    PyObject *answer = CALL(host, "_load", "iiK", index, need, (uintptr_t)host->stream);
     pj_step step = step_for(answer);
     if (step == PJ_STEP_DONE) *code = answer;
     else Py_XDECREF(answer);
@@ -76,8 +81,26 @@ static pj_step note_settled(pj_host *host, const char *winner, const char *reaso
     return called(CALL(host, "_note_settled", "ss", winner, reason));
 }
 
-static const pj_host METHODS = {build,       wait_for_builds, load,         discard,
-                                read_result, write_result,    note_settled, &pj_load_backoff};
+static void pause_briefly(pj_host *Py_UNUSED(host)) {
+    Py_BEGIN_ALLOW_THREADS
+    nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    Py_END_ALLOW_THREADS
+}
+
+static bool serves(pj_host *host, void *code) {
+    return pj_entry_serves(code, ((launch *)host)->in_hand->shape);
+}
+
+static pj_stage *stage(pj_host *host, void *code) {
+    return pj_set_stage(((launch *)host)->in_hand, code);
+}
+
+static pj_host host_on(void *stream) {
+    return (pj_host){build,       wait_for_builds, load,         discard,
+                     read_result, write_result,    note_settled, &pj_load_backoff,
+                     stream,      pause_briefly,   serves,       stage,
+                     NULL};
+}
 
 static bool show_news(launch *l) {
     if (!l->self->has_news) return true;
@@ -85,38 +108,58 @@ static bool show_news(launch *l) {
     return called(CALL(l, "_show_failures", "")) == PJ_STEP_DONE;
 }
 
-bool pj_pick_entry(Autotuner *self, void *stream, pj_pick *pick) {
-    launch l = {METHODS, self, stream};
+bool pj_pick_entry(Entry *entry, const Plan *plan, const call *c, const pj_shape *shape,
+                   pj_pick *pick) {
+    Autotuner *self = entry->tuner;
+    launch_in_hand in_hand;
+    in_hand.entry = entry, in_hand.plan = plan, in_hand.call = c, in_hand.shape = shape;
+    launch l = {host_on(pj_choose_stream(c)), self, &in_hand};
     const Entry *any = pj_autotuner_loaded_code(&self->engine);
-    bool can_time =
-        any && !(any->executable->on_gpu && pj_cuda_is_capturing(&any->executable->cuda, stream));
-    if (pj_autotuner_pick(&self->engine, &l.host, can_time, pick) && show_news(&l)) return true;
+    const pj_cuda_kernel *kernel = any && any->executable->on_gpu ? &any->executable->cuda : NULL;
+    pj_error ignored;
+    bool pushed = false, can_time = any;
+    if (kernel)
+        can_time = pj_cuda_enter(kernel, &pushed, &ignored) &&
+                   !pj_cuda_is_capturing(kernel, l.host.stream);
+    bool is_picked = pj_autotuner_pick(&self->engine, &l.host, can_time, pick);
+    pj_cuda_leave(pushed);
+    if (is_picked && show_news(&l)) return true;
     pj_pick_report(pick, -1);
     return false;
 }
 
 static int autotuner_init(Autotuner *self, PyObject *args, PyObject *keywords) {
     static char *names[] = {
-        "admission",  "block_threads", "has_constants", "has_integers", "has_floats",
-        "has_tables", "is_thorough",   "is_on_gpu",     "quick_effort", "has_spare_workers",
-        NULL};
-    int admission, threads, constants, integers, floats, tables, thorough, gpu, spare;
+        "admission",         "device",     "block",      "blocks",      "has_constants",
+        "has_integers",      "has_floats", "has_tables", "is_thorough", "quick_effort",
+        "has_spare_workers", NULL};
+    int admission, device, block[3], constants, integers, floats, tables, thorough, spare;
+    float blocks;
     const char *quick;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iippppppsp", names, &admission, &threads,
-                                     &constants, &integers, &floats, &tables, &thorough, &gpu,
-                                     &quick, &spare))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "ii(iii)fpppppsp", names, &admission, &device,
+                                     block, block + 1, block + 2, &blocks, &constants, &integers,
+                                     &floats, &tables, &thorough, &quick, &spare))
         return -1;
     pj_effort effort = PJ_LOW;
     while (effort && strcmp(quick, pj_effort_name(effort))) effort--;
-    pj_traits traits = {integers, floats, tables, .thorough = thorough, .block_threads = threads};
+    pj_traits traits = {integers, floats, tables, .thorough = thorough};
+    pj_error error;
+    if (device != HOST) {
+        traits.block_threads = block[0] * block[1] * block[2];
+        traits.block_width = block[0];
+        traits.blocks = blocks;
+        pj_load_backoff.is_patient = thorough;
+        if (!pj_cuda_multiprocessors(device, &traits.multiprocessors, &error))
+            return pj_raise("%s", error.text), -1;
+    }
     pj_autotuner_init(&self->engine,
-                      &(pj_autotuner_options){traits, admission, constants, gpu,
+                      &(pj_autotuner_options){traits, admission, constants, device != HOST,
                                               .quick_effort = effort, .has_spare_workers = spare});
     return 0;
 }
 
 static PyObject *prepare(Autotuner *self, PyObject *stream) {
-    launch l = {METHODS, self, PyLong_AsVoidPtr(stream)};
+    launch l = {host_on(PyLong_AsVoidPtr(stream)), self, NULL};
     bool is_fine = !PyErr_Occurred() && (pj_autotuner_loaded_code(&self->engine) ||
                                          pj_autotuner_prepare(&self->engine, &l.host));
     return is_fine && show_news(&l) ? Py_NewRef(Py_None) : NULL;
@@ -149,7 +192,7 @@ static PyObject *grace(Autotuner *self, PyObject *args) {
 }
 
 static PyObject *conclude(Autotuner *self, PyObject *Py_UNUSED(none)) {
-    launch l = {METHODS, self, NULL};
+    launch l = {host_on(NULL), self, NULL};
     pj_autotuner_collect(&self->engine);
     return pj_autotuner_conclude(&self->engine, &l.host) ? Py_NewRef(Py_None) : NULL;
 }
@@ -213,4 +256,9 @@ PyObject *pj_machine_model(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
     if (device != HOST && !pj_cuda_model(device, model, &error)) return pj_raise("%s", error.text);
     return PyBytes_FromString(device == HOST ? pj_cpu_model() : model);
+}
+
+PyObject *pj_class_of_size(PyObject *Py_UNUSED(module), PyObject *args) {
+    float blocks;
+    return PyArg_ParseTuple(args, "f", &blocks) ? PyLong_FromLong(pj_size_class(blocks)) : NULL;
 }

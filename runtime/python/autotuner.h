@@ -4,7 +4,7 @@
 
 #include "binding.h"
 
-#include "../engine/autotuner/autotuner.h"
+#include "../engine/autotuner/picking.h"
 
 typedef struct Autotuner {
     PyObject_HEAD
@@ -13,4 +13,5 @@ typedef struct Autotuner {
 } Autotuner;
 
 /* For a launch that does not find it at rest. False with an exception. */
-bool pj_pick_entry(Autotuner *self, void *stream, pj_pick *pick);
+bool pj_pick_entry(Entry *entry, const Plan *plan, const call *c, const pj_shape *shape,
+                   pj_pick *pick);

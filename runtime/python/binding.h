@@ -16,7 +16,7 @@
 #include <numpy/arrayobject.h>
 
 #include "../devices/cpu.h"
-#include "../devices/cuda.h"
+#include "../devices/workspace.h"
 #include "../devices/image.h"
 #include "../engine/stats/profiles.h"
 #include "../engine/settings.h"
@@ -109,6 +109,7 @@ typedef struct {
     bool on_gpu, brief; /* a brief function keeps the GIL */
     bool may_wait;      /* a block may wait for another */
     pj_cuda_kernel cuda;
+    pj_workspace *workspace; /* NULL unless it can be run on copies */
     PyObject *adapt; /* NULL, or a function from a call's words to the parameters that it takes */
     pj_cpu_kernel cpu;
     pj_image image;
@@ -138,8 +139,8 @@ typedef struct Entry {
     bool fallback;      /* it is generic code, in place of a specialization */
     bool transient;     /* it serves one launch, and is not kept */
     bool captured;
-    PyObject *find_generic; /* None, or a function that gives the entry of the generic kernel */
-    struct Entry *generic;  /* what that gave */
+    PyObject *find_stand_in; /* None, or a function that gives an entry for any other launch */
+    struct Entry *stand_in;  /* what that gave */
 } Entry;
 
 typedef struct {
@@ -258,6 +259,7 @@ PyObject *pj_load_cuda(PyObject *module, PyObject *args);
 
 /* autotuner.c */
 PyObject *pj_machine_model(PyObject *module, PyObject *args);
+PyObject *pj_class_of_size(PyObject *module, PyObject *args);
 
 /* stack.c. A launch needs room for a `call`, for 480 KiB of local arrays, and on a miss for the
    front end's recursion up to Python's limit. WITH_STACK makes a call where there is that much. */
@@ -275,12 +277,15 @@ bool pj_add_stats(PyObject *module);
 
 /* run.c */
 void *pj_choose_stream(const call *c);
-PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request);
+PyObject *pj_run(Dispatcher *kernel, const Plan *plan, Entry *entry, call *c,
+                 const launch_request *request);
+void pj_apply_patches(const Entry *entry, uint64_t *words);
+bool pj_entry_serves(const Entry *code, const pj_shape *shape);
 bool pj_report(Entry *entry, pj_log *log);
 
 /* These need no GIL, for an entry that is kept for good. The code is null if this launch needs
    pj_run. The caller reports the log. */
-Entry *pj_settled_code(Entry *entry);
+Entry *pj_settled_code(Entry *entry, const pj_shape *shape);
 bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
                     const pj_shape *shape, void *stream, pj_log *log, pj_error *error);
 

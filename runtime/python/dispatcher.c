@@ -111,7 +111,7 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
     } else if (target) {
         result = pj_find_entry(kernel, plan, c, request, true);
     } else if ((result = pj_find_latest_entry(kernel, plan, c, request))) {
-        Py_SETREF(result, pj_run(kernel, (Entry *)result, c, request));
+        Py_SETREF(result, pj_run(kernel, plan, (Entry *)result, c, request));
     }
     Py_DECREF(plan);
     return result;

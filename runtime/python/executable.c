@@ -65,8 +65,20 @@ static pj_progress await_idle(int device, void *stream) {
     return progress == PJ_DONE ? pj_cuda_await_idle(&pj_load_backoff, device, stream) : progress;
 }
 
+static pj_workspace *workspace_for(const pj_cuda_kernel *kernel, const void *comparer) {
+    static pj_workspace workspaces[PJ_MOST_DEVICES];
+    pj_error ignored;
+    bool pushed;
+    if (!pj_cuda_enter(kernel, &pushed, &ignored)) return NULL;
+    int mode = pj_cuda_relax_capture();
+    bool is_open = pj_workspace_open(&workspaces[kernel->device], comparer);
+    pj_cuda_restore_capture(mode);
+    pj_cuda_leave(pushed);
+    return is_open ? &workspaces[kernel->device] : NULL;
+}
+
 /* Given the `stream` of a launch that can do without this code, it returns None if the GPU is busy.
- */
+   Given a `comparer`, even an empty one, the code can be run on copies. */
 PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *cubin, *name;
     Py_ssize_t size, parameter_bytes;
@@ -75,10 +87,14 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_geometry geometry;
     uint32_t *grid = geometry.grid, *block = geometry.block;
     PyObject *adapt = Py_None;
-    if (!PyArg_ParseTuple(args, "y#sin((III)(III)Ip)|OpK", &cubin, &size, &name, &device,
+    const char *comparer = NULL;
+    Py_ssize_t comparer_size;
+    uint32_t *only_for = geometry.only_for;
+    if (!PyArg_ParseTuple(args, "y#sin((III)(III)Ip(III)p)|OpKz#", &cubin, &size, &name, &device,
                           &parameter_bytes, grid, grid + 1, grid + 2, block, block + 1, block + 2,
-                          &geometry.extra_shared_bytes, &geometry.is_cooperative, &adapt, &may_wait,
-                          &stream))
+                          &geometry.extra_shared_bytes, &geometry.is_cooperative, only_for,
+                          only_for + 1, only_for + 2, &geometry.overlaps, &adapt, &may_wait,
+                          &stream, &comparer, &comparer_size))
         return NULL;
     pj_progress progress = stream ? await_idle(device, (void *)stream) : PJ_UNKNOWN;
     if (progress == PJ_BUSY) Py_RETURN_NONE;
@@ -93,6 +109,8 @@ PyObject *pj_load_cuda(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *state = progress == PJ_DONE ? NULL : PyEval_SaveThread();
     bool loaded = pj_cuda_load(&self->cuda, cubin, name, progress == PJ_DONE, &error);
     if (state) PyEval_RestoreThread(state);
+    if (loaded && comparer)
+        self->workspace = workspace_for(&self->cuda, comparer_size ? comparer : NULL);
     return finish_loading(self, loaded, name, &error);
 }
 
@@ -119,18 +137,18 @@ PyTypeObject ExecutableType = {
 };
 
 static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"patches",      "keep",      "executable", "tuner",  "fresh",
-                            "fallback",     "report",    "open_log",   "result", "counters",
-                            "find_generic", "transient", "reason",     NULL};
+    static char *names[] = {"patches",       "keep",      "executable", "tuner",  "fresh",
+                            "fallback",      "report",    "open_log",   "result", "counters",
+                            "find_stand_in", "transient", "reason",     NULL};
     PyObject *patches, *keep, *executable = NULL, *tuner = NULL, *counters = NULL;
     PyObject *report = Py_None, *open_log = Py_None, *result = Py_None;
-    PyObject *find_generic = Py_None;
+    PyObject *find_stand_in = Py_None;
     const char *reason = pj_reason_names[PJ_WHY_UNSUITABLE];
     int transient = false, fresh = false, fallback = false;
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "SO|O!O!ppOOOO!Ops", names, &patches, &keep,
                                      &ExecutableType, &executable, &AutotunerType, &tuner, &fresh,
                                      &fallback, &report, &open_log, &result, &CountersType,
-                                     &counters, &find_generic, &transient, &reason))
+                                     &counters, &find_stand_in, &transient, &reason))
         return NULL;
     if (!executable == !tuner || !executable != !counters)
         return PyErr_Format(PyExc_TypeError, "expected an executable with counters, or a tuner");
@@ -147,7 +165,7 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
     entry->report = Py_NewRef(report);
     entry->open_log = Py_NewRef(open_log);
     entry->result = Py_NewRef(result);
-    entry->find_generic = Py_NewRef(find_generic);
+    entry->find_stand_in = Py_NewRef(find_stand_in);
     entry->transient = transient;
     entry->fresh = fresh;
     return (PyObject *)entry;
@@ -155,8 +173,8 @@ static PyObject *entry_new(PyTypeObject *type, PyObject *args, PyObject *keyword
 
 static int entry_traverse(Entry *entry, visitproc visit, void *arg) {
     Py_VISIT(entry->tuner);
-    Py_VISIT(entry->find_generic);
-    Py_VISIT(entry->generic);
+    Py_VISIT(entry->find_stand_in);
+    Py_VISIT(entry->stand_in);
     Py_VISIT(entry->keep);
     Py_VISIT(entry->report);
     Py_VISIT(entry->open_log);
@@ -168,8 +186,8 @@ static void entry_dealloc(Entry *entry) {
     PyObject_GC_UnTrack(entry);
     PyObject *members[] = {(PyObject *)entry->executable,
                            (PyObject *)entry->tuner,
-                           (PyObject *)entry->generic,
-                           entry->find_generic,
+                           (PyObject *)entry->stand_in,
+                           entry->find_stand_in,
                            (PyObject *)entry->counters,
                            entry->patches,
                            entry->keep,

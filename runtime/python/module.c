@@ -155,6 +155,7 @@ static PyMethodDef functions[] = {
     {"context", context, METH_VARARGS, NULL},
     {"driver_version", driver_version, METH_NOARGS, NULL},
     {"processor", processor, METH_NOARGS, NULL},
+    {"size_class", pj_class_of_size, METH_VARARGS, NULL},
     {"machine_model", pj_machine_model, METH_VARARGS, NULL},
     {"load_cpu", pj_load_cpu, METH_VARARGS, NULL},
     {"load_cuda", pj_load_cuda, METH_VARARGS, NULL},

@@ -43,7 +43,7 @@ void *pj_choose_stream(const call *c) {
     return PJ_LEGACY_STREAM;
 }
 
-static void apply_patches(const Entry *entry, uint64_t *words) {
+void pj_apply_patches(const Entry *entry, uint64_t *words) {
     const int64_t *patch = int64s(entry->patches), *end = patch + int64_count(entry->patches);
     for (; patch < end; patch += 2) words[patch[0]] = patch[1];
 }
@@ -53,7 +53,7 @@ static void point_to_copies(Entry *entry, call *c, const pj_cuda_kernel *functio
         entry->captured = true;
         Py_INCREF(entry->keep); /* the graph may read these tables at any later time */
     }
-    apply_patches(entry, c->words);
+    pj_apply_patches(entry, c->words);
 }
 
 static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *shape,
@@ -139,20 +139,20 @@ static PyObject *make_result(PyObject *how, void *bits) {
 }
 
 /* Null with an exception if it cannot be built. */
-static Entry *generic_of(Entry *code) {
-    if (!code->generic) {
-        PyObject *found = PyObject_CallNoArgs(code->find_generic);
+static Entry *stand_in_of(Entry *code) {
+    if (!code->stand_in) {
+        PyObject *found = PyObject_CallNoArgs(code->find_stand_in);
         if (!found) return NULL;
-        if (code->generic) Py_DECREF(found); /* another thread was faster */
-        else code->generic = (Entry *)found;
+        if (code->stand_in) Py_DECREF(found); /* another thread was faster */
+        else code->stand_in = (Entry *)found;
     }
-    return code->generic;
+    return code->stand_in;
 }
 
 static PyObject *call_function(run *r, call *c) {
-    if (r->code->find_generic != Py_None && fegetround() != FE_TONEAREST) {
+    if (r->code->find_stand_in != Py_None && fegetround() != FE_TONEAREST) {
         report_turn(r, -1); /* the constants were rounded to nearest */
-        if (!(r->code = generic_of(r->code))) return NULL;
+        if (!(r->code = stand_in_of(r->code))) return NULL;
     }
     Executable *executable = r->code->executable;
     _Alignas(16) char result[8 * MAX_RESULT_WORDS];
@@ -178,8 +178,8 @@ static int blocks_that_fit(void *data, bool of_generic) {
     const occupancy_question *q = data;
     Entry *code = q->code;
     if (!of_generic) return pj_cuda_blocks_that_fit(&code->executable->cuda, q->shape, 1);
-    if (!generic_of(code)) return 0;
-    return pj_cuda_blocks_that_fit(&code->generic->executable->cuda, q->shape, PJ_MOST_RESIDENT);
+    if (!stand_in_of(code)) return 0;
+    return pj_cuda_blocks_that_fit(&code->stand_in->executable->cuda, q->shape, PJ_MOST_RESIDENT);
 }
 
 static bool keep_resident(run *r, const pj_shape *shape) {
@@ -189,7 +189,7 @@ static bool keep_resident(run *r, const pj_shape *shape) {
                     function->multiprocessors, .leaves_room_unused = function->has_clusters};
     if (!pj_stays_resident(grid, blocks_that_fit, &(occupancy_question){r->code, shape})) {
         report_turn(r, INFINITY);
-        r->code = r->code->generic;
+        r->code = r->code->stand_in;
     }
     return !PyErr_Occurred();
 }
@@ -199,23 +199,33 @@ static void write_trailer(uint64_t *trailer, const pj_shape *shape) {
     trailer[3] = 0;
 }
 
-PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request *request) {
+bool pj_entry_serves(const Entry *code, const pj_shape *shape) {
+    const int64_t *grid = shape->grid;
+    return pj_geometry_serves(&code->executable->cuda.geometry, grid[0], grid[1], grid[2]);
+}
+
+PyObject *pj_run(Dispatcher *kernel, const Plan *plan, Entry *entry, call *c,
+                 const launch_request *request) {
     run r;
     r.entry = r.code = entry;
     r.pick.timer = NULL;
+    if (kernel->is_kernel) write_trailer(&c->words[c->word_count], &request->shape);
     Autotuner *tuner = entry->tuner;
     if (tuner) {
         void *code;
         if (!pj_autotuner_at_rest(&tuner->engine, &code) || !code) {
-            if (!pj_pick_entry(tuner, pj_choose_stream(c), &r.pick)) return NULL;
+            if (!pj_pick_entry(entry, plan, c, &request->shape, &r.pick)) return NULL;
             code = r.pick.code;
         }
         r.code = code;
     }
     if (!kernel->is_kernel) return call_function(&r, c);
-    write_trailer(&c->words[c->word_count], &request->shape);
     if (!r.code->executable->on_gpu) return run_on_cpu(kernel, &r, c, &request->shape);
-    bool is_free = !r.code->executable->may_wait || r.code->find_generic == Py_None;
+    if (!pj_entry_serves(r.code, &request->shape)) {
+        report_turn(&r, INFINITY);
+        if (!(r.code = stand_in_of(r.code))) return NULL;
+    }
+    bool is_free = !r.code->executable->may_wait || r.code->find_stand_in == Py_None;
     PyObject *result = is_free || keep_resident(&r, &request->shape)
                            ? run_on_gpu(kernel, &r, c, &request->shape)
                            : NULL;
@@ -223,15 +233,15 @@ PyObject *pj_run(Dispatcher *kernel, Entry *entry, call *c, const launch_request
     return result;
 }
 
-Entry *pj_settled_code(Entry *entry) {
+Entry *pj_settled_code(Entry *entry, const pj_shape *shape) {
     void *chosen = entry;
     if (entry->tuner && (!pj_autotuner_at_rest(&entry->tuner->engine, &chosen) || !chosen))
         return NULL;
     Entry *code = chosen;
     const Executable *executable = code->executable;
     bool needs_python = code->fresh || entry->open_log != Py_None || executable->adapt ||
-                        (executable->may_wait && code->find_generic != Py_None);
-    return needs_python ? NULL : code;
+                        (executable->may_wait && code->find_stand_in != Py_None);
+    return needs_python || !pj_entry_serves(code, shape) ? NULL : code;
 }
 
 bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
@@ -242,7 +252,7 @@ bool pj_run_settled(Entry *entry, Entry *code, uint64_t *words, int word_count,
     if (code->fallback) atomic_fetch_add(&shard->counts[PJ_CACHED_FALLBACK], 1);
     write_trailer(&words[word_count], shape);
     if (!executable->on_gpu) return pj_cpu_launch(&executable->cpu, words, shape, log, NULL, error);
-    apply_patches(entry, words);
-    apply_patches(code, words);
+    pj_apply_patches(entry, words);
+    pj_apply_patches(code, words);
     return pj_cuda_launch(&executable->cuda, words, shape, stream, NULL, 0, NULL, error);
 }

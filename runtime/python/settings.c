@@ -109,7 +109,16 @@ static PyObject *pinned_candidate(PyObject *Py_UNUSED(module), PyObject *kernel)
     return PyUnicode_FromString(name);
 }
 
+static PyObject *needs_grid(PyObject *Py_UNUSED(module), PyObject *name) {
+    const char *text = PyUnicode_AsUTF8(name);
+    pj_candidate candidate;
+    if (!text) return NULL;
+    return PyBool_FromLong(pj_candidate_named(text, &candidate) &&
+                           pj_candidate_needs_grid(candidate));
+}
+
 PyMethodDef pj_settings_functions[] = {
+    {"needs_grid", needs_grid, METH_O, NULL},
     {"pinned_candidate", pinned_candidate, METH_O, NULL},
     {"declared_settings", declared_settings, METH_NOARGS, NULL},
     {"read_environment", read_environment, METH_NOARGS, NULL},

@@ -83,7 +83,7 @@ static __attribute__((noinline)) PyObject *run_in_python(launch *l) {
     if (!entry) entry = pj_find_latest_entry(s->kernel, s->plan, &c, &s->request);
     if (!entry) return NULL;
     if (!s->entry && !((Entry *)entry)->transient) s->entry = (Entry *)Py_NewRef(entry);
-    Py_SETREF(entry, pj_run(s->kernel, (Entry *)entry, &c, &s->request));
+    Py_SETREF(entry, pj_run(s->kernel, s->plan, (Entry *)entry, &c, &s->request));
     return entry;
 }
 
@@ -97,7 +97,7 @@ static bool report(launch *l) { return pj_report(l->site->entry, &l->log); }
 
 static xla_error *run(const xla_frame *frame, launch *l) {
     site *s = l->site;
-    Entry *entry = s->entry, *code = entry ? pj_settled_code(entry) : NULL;
+    Entry *entry = s->entry, *code = entry ? pj_settled_code(entry, &s->request.shape) : NULL;
     if (!code) return with_gil(frame, run_slowly, l);
     pj_error error;
     l->log = (pj_log){0};

@@ -9,7 +9,7 @@ from toolchains import ROOT, run
 def policy(tmp_path_factory):
     """runtime/engine and simulation.c, as a library."""
     library = tmp_path_factory.mktemp("policy") / "policy.so"
-    search = ("drift", "evidence", "search", "variations", "tuning_result")
+    search = ("drift", "evidence", "search", "turns", "variations", "tuning_result")
     names = ("candidate", "watch", *(f"autotuner/{name}" for name in search))
     sources = [ROOT / "runtime" / "engine" / f"{name}.c" for name in names]
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{ROOT / 'runtime'}"]

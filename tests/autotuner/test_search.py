@@ -20,8 +20,21 @@ Traits = struct(
     thorough=c.c_bool,
     block_threads=c.c_int,
     overhead=c.c_double,
+    block_width=c.c_int,
+    multiprocessors=c.c_int,
+    blocks=c.c_float,
 )
-Build = struct(seconds=c.c_double, registers=c.c_int, no_loop=c.c_bool, fingerprint=c.c_uint64)
+Build = struct(
+    seconds=c.c_double,
+    registers=c.c_int,
+    no_loop=c.c_bool,
+    fingerprint=c.c_uint64,
+    max_threads=c.c_int,
+    has_spills=c.c_bool,
+    instructions=c.c_int,
+    hints=c.c_int,
+    safety=c.c_int,
+)
 Outcome = struct(seconds=c.c_double, timed=c.c_long, builds=c.c_long, grace=c.c_double)
 Timer = c.CFUNCTYPE(c.c_double, c.c_char_p, c.c_long)
 Builder = c.CFUNCTYPE(c.c_long, c.c_char_p, c.POINTER(Build))

@@ -66,16 +66,20 @@ def test_a_guess_is_dropped_early_and_never_compiled_unmeasured(policy):
     assert watch(policy, launches, is_guessing=True) == ({1}, [NEW] * 6)
 
 
+class Candidate(c.Structure):
+    _fields_ = (("bytes", c.c_uint8 * 18),)
+
+
 def pinned(policy, pins, kernel):
-    is_pinned, candidate = c.c_bool(), (c.c_uint8 * 5)()
+    is_pinned, candidate = c.c_bool(), Candidate()
     policy.pj_candidate_pinned.restype = c.c_bool
     if not policy.pj_candidate_pinned(
-        pins.encode(), kernel.encode(), c.byref(is_pinned), candidate
+        pins.encode(), kernel.encode(), c.byref(is_pinned), c.byref(candidate)
     ):
         return "refused"
-    name, tuning = c.create_string_buffer(64), c.create_string_buffer(64)
-    policy.pj_candidate_name(c.c_uint64(int.from_bytes(candidate, "little")), name)
-    policy.pj_candidate_tuning(c.c_uint64(int.from_bytes(candidate, "little")), tuning)
+    name, tuning = c.create_string_buffer(256), c.create_string_buffer(256)
+    policy.pj_candidate_name(candidate, name)
+    policy.pj_candidate_tuning(candidate, tuning)
     return (name.value.decode(), read_tuning(tuning.value.decode())) if is_pinned else None
 
 

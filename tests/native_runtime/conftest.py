@@ -26,7 +26,7 @@ def bundle(name, fold, architectures=("sm_90",), sizes=(4, 8), **fields):
 
 @pytest.fixture(scope="session")
 def fake_toolkit(cuda_home, tmp_path_factory):
-    """A folder with the program of sources/launches.c, and a `python` that is its worker."""
+    """A folder with the programs that run on it, and a `python` that is their worker."""
     folder = tmp_path_factory.mktemp("wrappers")
     (folder / "bundles.h").write_text(
         bundle("scale", N, ("sm_80", "sm_90a", "sm_90"), reads_grid=(True, False, False))
@@ -36,13 +36,15 @@ def fake_toolkit(cuda_home, tmp_path_factory):
         + bundle("lost", N, imports=("unknown",))
         + bundle("twin", N, imports=("counter",))
         + bundle("mismatched", N)
+        + bundle("stepping", N, sizes=(4, 16))
     )
     paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "program"]
     cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
     toolkit = folder / "libcuda.so.1"
     shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
     run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
-    inputs = [SOURCES / "launches.c", toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
-    run(*cc, *inputs, "-o", folder / "launches")
+    libraries = [toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
+    for name in ("launches", "rehearsals"):
+        run(*cc, SOURCES / f"{name}.c", *libraries, "-o", folder / name)
     script(folder / "python", f'exec "{sys.executable}" "{SOURCES}/describing_worker.py"')
     return folder

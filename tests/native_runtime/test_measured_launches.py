@@ -100,11 +100,9 @@ def test_a_captured_launch_is_not_timed(play):
     assert (run.last, run.events) == ("generic", 2)  # those of the launch before the capture
 
 
-def test_a_table_is_no_longer_read_where_folding_it_does_not_pay(play):
-    paying = play("generic 1000 weights= 500", 300, "tables")
-    assert "weights=0,0,0" in paying.last and paying.synchronizes
-    for model, durations in [("Brief", "generic 8 weights= 4"), ("Even", "generic 99 weights= 98")]:
-        assert not play(durations, 30_000, "tables", MODEL=model).synchronizes
+def test_an_annotated_array_is_read_once_and_not_for_each_launch(play):
+    run = play("generic 1000 weights= 500", 300, "tables")
+    assert "weights=0,0,0" in run.last and not run.synchronizes
 
 
 def test_a_shape_that_keeps_changing_is_left_out_and_the_values_stay(fake_toolkit):

@@ -11,7 +11,7 @@ from .memory import JUNK, KERNEL_PARAMETERS, from_generic, to_generic
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _UNWRITTEN = int.from_bytes(bytes([JUNK] * 16), "little")
-_NO_EFFECT = ("fence", "membar", "prefetch", "nanosleep")
+_NO_EFFECT = ("fence", "membar", "prefetch", "nanosleep", "griddepcontrol")
 # Their results are a hash of their operands, which serves to compare two builds of a kernel.
 _HASHED = {"ex2", "lg2", "sin", "cos", "rsqrt", "tanh", "tex", "mma", "dp4a", "dp2a", "mul24"}
 _HASHED |= {"vabsdiff4", "vadd", "vmin", "createpolicy"}

@@ -96,6 +96,11 @@ class Backend(ABC):
     def fold_launch(self, module: ir.Module, shape: Shape) -> None:  # noqa: B027 (it is optional)
         """Tells the code that reads the sizes of the launch what they are."""
 
+    guards_tables = False  # it can check on the GPU that folded memory has not changed
+
+    def arrange(self, kernel: Kernel) -> None:  # noqa: B027 (it is optional)
+        """Remaps the threads as the candidate asks, and sets the kernel's `behaviour`."""
+
     def prepare(self, kernel: Kernel) -> None:  # noqa: B027 (it is optional)
         """The target's own passes before the optimizer."""
 

@@ -109,4 +109,4 @@ def settled(
 class ClangImporter(NativeImporter):
     def read(self, backend: Backend, context: Context) -> Kernel:
         code = read_native(self.native, backend, context)
-        return self.kernel_of(settled(code, self.native, backend, self.tuning.effort))
+        return self.kernel_of(settled(code, self.native, backend, self.tuning.effort), backend)

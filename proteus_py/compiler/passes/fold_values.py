@@ -78,7 +78,7 @@ class _Folding:
 
     def _constant(self, data: bytes, name: str = "table") -> Value:
         if (name, data) not in self._tables:
-            text, symbol = ir.byte_string(data), f"{name}.{len(self._tables)}"
+            text, symbol = ir.byte_string(data), f"{name}.{len(self._module.globals)}"
             made = self._module.add(ir.Variable(symbol, text.type, text, "constant", "private"))
             made.qualifiers, made.options = ("unnamed_addr",), {"align": "64"}
             self._tables[name, data] = made

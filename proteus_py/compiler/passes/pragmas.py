@@ -5,6 +5,7 @@ from ...ir import Module
 
 HELD = "held."
 ROLLED = "proteus.rolled"  # a loop may be unrolled whole, and the assembler is to leave it alone
+UNROLLED_BEFORE = "llvm.loop.unroll.runtime.disable"  # as far as the user's compiler saw fit
 _HINTS = tuple(
     f"llvm.loop.{name}" for name in ("unroll.count", "vectorize", "interleave", "distribute")
 )
@@ -36,3 +37,10 @@ def keep_rolled(module: Module) -> None:
     for node in list(module.metadata):
         if module.metadata.label(node) == ROLLED:
             module.metadata.relabel(node, "llvm.loop.unroll.disable")
+
+
+def unroll_again(module: Module) -> None:
+    """For the candidate that unrolls more."""
+    for node in list(module.metadata):
+        if module.metadata.label(node) == UNROLLED_BEFORE:
+            module.metadata.relabel(node, HELD + UNROLLED_BEFORE)

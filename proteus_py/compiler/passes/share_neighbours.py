@@ -10,11 +10,12 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ... import ir
-from ...ir import Function, Value
-from ...ir.types import I8, I64, PTR
+from ...ir import Builder, Function, Value
+from ...ir.types import I8, I64, PTR, pointer
 from ..analysis.addresses import Address, Addresses
 from ..analysis.dominators import dominance
 
+_GLOBAL_POINTERS = (PTR, pointer(1))
 _REACH = 1 << 23  # of the offset in a load or a store
 
 
@@ -22,6 +23,11 @@ class _Accessed(NamedTuple):
     pointer: Value
     constant: int
     last_place: int  # of the blocks that the access dominates
+
+
+def _is_computed_anew(address: Value, near: Value) -> bool:
+    is_shared = address is near or near in getattr(address, "operands", ())
+    return address.type in _GLOBAL_POINTERS and not is_shared
 
 
 def share_neighbours(function: Function) -> None:
@@ -39,7 +45,7 @@ def share_neighbours(function: Function) -> None:
 
     for block, place in places.items():
         for each in block:
-            if each.opcode == "getelementptr" and each.type is PTR:
+            if each.opcode == "getelementptr" and each.type in _GLOBAL_POINTERS:
                 address = addresses.of(each)
                 if address.terms and (near := family(address, place)[1]):
                     distance = ir.integer(I64, address.constant - near.constant)
@@ -50,3 +56,7 @@ def share_neighbours(function: Function) -> None:
                 if not near:
                     last = places[order.last_dominated[block]]
                     known.append(_Accessed(each.address, address.constant, last))
+                elif _is_computed_anew(each.address, near.pointer):  # before `near` was accessed
+                    build = Builder.before(function.module, each)
+                    step = build.offset(near.pointer, address.constant - near.constant)
+                    each.set_operand(int(each.opcode == "store"), step)

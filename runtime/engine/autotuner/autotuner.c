@@ -6,19 +6,7 @@
    several kernels overlap. */
 enum { LAUNCHES_BEFORE_WAIT = 24 };
 
-/* After so many keys with no tuning result, a value is probably changing with every launch. Then a
-   key's result is looked for only if the key comes again. */
-enum { MOST_KEYS_WITHOUT_RESULT = 6 };
-
 enum { LARGEST_BLOCK = 1024 };
-
-static void lock(pj_autotuner *t) {
-    if (t->options.lock) pthread_mutex_lock(t->options.lock);
-}
-
-static void unlock(pj_autotuner *t) {
-    if (t->options.lock) pthread_mutex_unlock(t->options.lock);
-}
 
 void pj_autotuner_init(pj_autotuner *t, const pj_autotuner_options *options) {
     memset(t, 0, sizeof *t);
@@ -50,7 +38,7 @@ static bool takes_block(const pj_autotuner *t, const pj_build *build, int unless
 
 void pj_autotuner_deliver(pj_autotuner *t, int index, const pj_build *build) {
     pj_search *s = &t->search;
-    lock(t);
+    pj_autotuner_lock(t);
     if (build && index == PJ_GENERIC_INDEX) t->generic_threads = build->max_threads;
     if (build && takes_block(t, build, t->generic_threads)) {
         pj_search_built(s, index, build);
@@ -62,13 +50,13 @@ void pj_autotuner_deliver(pj_autotuner *t, int index, const pj_build *build) {
         pj_search_failed(s, index);
     }
     t->why_generic = pj_search_why_generic(s);
-    unlock(t);
+    pj_autotuner_unlock(t);
 }
 
 void pj_autotuner_cancel(pj_autotuner *t, int index) {
-    lock(t);
+    pj_autotuner_lock(t);
     if (t->search.readiness[index] == PJ_BUILDING) pj_search_cancel(&t->search, index);
-    unlock(t);
+    pj_autotuner_unlock(t);
 }
 
 bool pj_autotuner_is_building(const pj_autotuner *t) {
@@ -76,9 +64,9 @@ bool pj_autotuner_is_building(const pj_autotuner *t) {
 }
 
 static pj_readiness readiness_of(pj_autotuner *t, int index) {
-    lock(t);
+    pj_autotuner_lock(t);
     pj_readiness readiness = t->search.readiness[index];
-    unlock(t);
+    pj_autotuner_unlock(t);
     return readiness;
 }
 
@@ -90,16 +78,33 @@ static pj_step build(pj_autotuner *t, pj_host *host, int index, pj_need need) {
     return step;
 }
 
+void pj_autotuner_look_up(pj_autotuner *t, pj_host *host, int index) {
+    if (readiness_of(t, index) == PJ_ABSENT) build(t, host, index, PJ_IF_CACHED);
+}
+
+static void read_tables(pj_autotuner *t, pj_host *host) {
+    pj_autotuner_lock(t);
+    bool are_needed = host->read_tables && pj_search_needs_tables(&t->search);
+    pj_autotuner_unlock(t);
+    if (!are_needed) return;
+    pj_autotuner_look_up(t, host, PJ_FOLDED_INDEX); /* which says where they lie */
+    pj_step step = host->read_tables(host);
+    pj_autotuner_lock(t);
+    t->search.has_tables |= step == PJ_STEP_DONE;
+    if (step == PJ_STEP_FAILED) pj_search_tables_changed(&t->search, true);
+    pj_autotuner_unlock(t);
+}
+
 /* Sets a bit of `wanted` for each candidate that the search asks for. Cached code is taken at once,
    or a kernel that is launched once a run would never run it. */
 static bool take_wanted(pj_autotuner *t, pj_host *host, unsigned *wanted) {
     for (;;) {
-        lock(t);
+        pj_autotuner_lock(t);
         int index = pj_search_wanted(&t->search);
         uint64_t now = t->search.result.launches;
         if (index >= 0)
             t->waits_at = now + (now < LAUNCHES_BEFORE_WAIT ? now : LAUNCHES_BEFORE_WAIT);
-        unlock(t);
+        pj_autotuner_unlock(t);
         if (index < 0) return true;
         *wanted |= 1u << index;
         if (build(t, host, index, PJ_IF_CACHED) == PJ_STEP_RAISED) return false;
@@ -118,11 +123,11 @@ static bool start_builds(pj_autotuner *t, pj_host *host, unsigned *wanted, int b
 }
 
 static bool wait_if_thorough(pj_autotuner *t, pj_host *host, bool has_just_built) {
-    if (!t->options.traits.thorough) return true;
-    lock(t);
+    if (!t->options.traits.thorough || t->search.is_replaying) return true;
+    pj_autotuner_lock(t);
     bool is_due = has_just_built ? t->search.is_rare : t->search.result.launches >= t->waits_at;
     bool waits = is_due && pj_autotuner_is_building(t);
-    unlock(t);
+    pj_autotuner_unlock(t);
     return !waits || host->wait_for_builds(host) != PJ_STEP_RAISED;
 }
 
@@ -132,14 +137,27 @@ static bool is_loaded(const pj_autotuner *t, int index) {
     return index >= 0 && (t->code[index] || (index == PJ_GENERIC_INDEX && t->options.has_generic));
 }
 
+static bool is_safe(const pj_autotuner *t, int index) {
+    return is_loaded(t, index) &&
+           (index == PJ_QUICK_INDEX || t->search.result.entries[index].safety <= PJ_AGREES);
+}
+
 void *pj_autotuner_loaded_code(const pj_autotuner *t) {
     int index = t->search.result.best;
-    for (int next = 0; next < PJ_CODE_SLOTS && !is_loaded(t, index); next++) index = next;
+    for (int next = 0; next < PJ_CODE_SLOTS && !is_safe(t, index); next++) index = next;
     return t->code[index];
 }
 
-/* All code passes through here before its first run. */
-static pj_step load(pj_autotuner *t, pj_host *host, int index, pj_need need) {
+void pj_autotuner_drop_tables(pj_autotuner *t) {
+    pj_autotuner_lock(t);
+    if (t->search.has_tables) pj_search_tables_changed(&t->search, false);
+    for (int i = 0; i < t->search.result.count; i++)
+        if (t->search.result.entries[i].candidate.folds_tables) t->code[i] = NULL;
+    pj_autotuner_unlock(t);
+}
+
+pj_step pj_autotuner_load(pj_autotuner *t, pj_host *host, int index, pj_need need) {
+    if (is_loaded(t, index)) return PJ_STEP_DONE;
     if (need == PJ_OPTIONAL && t->has_postponed_load && !pj_backoff_is_due(host->backoff))
         return PJ_STEP_LATER;
     void *code, *earlier = NULL;
@@ -148,9 +166,9 @@ static pj_step load(pj_autotuner *t, pj_host *host, int index, pj_need need) {
     if (step == PJ_STEP_DONE && !atomic_compare_exchange_strong(&t->code[index], &earlier, code))
         host->discard(host, code);
     if (step == PJ_STEP_FAILED && index != PJ_QUICK_INDEX) {
-        lock(t);
+        pj_autotuner_lock(t);
         pj_search_failed(&t->search, index);
-        unlock(t);
+        pj_autotuner_unlock(t);
     }
     return step;
 }
@@ -159,21 +177,21 @@ static pj_step load(pj_autotuner *t, pj_host *host, int index, pj_need need) {
 
 /* The best candidate if it is built, else any that is, or -1. */
 static int built_candidate(pj_autotuner *t) {
-    lock(t);
+    pj_autotuner_lock(t);
     int index = pj_search_first_ready(&t->search);
-    unlock(t);
+    pj_autotuner_unlock(t);
     return index;
 }
 
 /* Cached code need not be repaid, such as a fold that ended after the last run's last launch. */
 static bool take_unwanted(pj_autotuner *t, pj_host *host) {
     for (int index = PJ_FOLDED_INDEX; index >= PJ_GENERIC_INDEX; index--) {
-        lock(t);
+        pj_autotuner_lock(t);
         const pj_result_entry *entry = &t->search.result.entries[index];
         bool is_of_use = t->search.readiness[index] == PJ_ABSENT &&
                          (!(entry->was_built || entry->is_out) ||
                           (index == PJ_GENERIC_INDEX && built_candidate(t) < 0));
-        unlock(t);
+        pj_autotuner_unlock(t);
         if (is_of_use && build(t, host, index, PJ_IF_CACHED) == PJ_STEP_RAISED) return false;
     }
     return true;
@@ -184,7 +202,7 @@ static pj_step start_quickly(pj_autotuner *t, pj_host *host, int index) {
     pj_build made = {0};
     pj_step step = host->build(host, index, PJ_QUICKLY, &made);
     if (step == PJ_STEP_DONE && takes_block(t, &made, LARGEST_BLOCK))
-        step = load(t, host, PJ_QUICK_INDEX, PJ_QUICKLY);
+        step = pj_autotuner_load(t, host, PJ_QUICK_INDEX, PJ_QUICKLY);
     t->has_quick_fold = t->code[PJ_QUICK_INDEX] && index == PJ_FOLDED_INDEX;
     t->has_tried_quick_build = step != PJ_STEP_RAISED;
     return step;
@@ -197,7 +215,7 @@ static pj_step wait_for(pj_autotuner *t, pj_host *host, int index) {
     pj_readiness before = readiness_of(t, index);
     pj_step step = before == PJ_READY ? PJ_STEP_DONE : build(t, host, index, need);
     bool may_load = before == PJ_FAILED || readiness_of(t, index) == PJ_READY;
-    return step == PJ_STEP_DONE && may_load ? load(t, host, index, need) : step;
+    return step == PJ_STEP_DONE && may_load ? pj_autotuner_load(t, host, index, need) : step;
 }
 
 static bool wait_for_code(pj_autotuner *t, pj_host *host, unsigned *wanted) {
@@ -235,28 +253,28 @@ static bool start(pj_autotuner *t, pj_host *host) {
     /* The generic kernel must not take the worker that a huge fold's full build needs. */
     traits.eager = o->admission <= PJ_EAGER_KEY && o->has_constants && !is_cached &&
                    !(leads && starts_quickly(t));
-    lock(t);
+    pj_autotuner_lock(t);
     if (!t->is_started) {
         pj_search_start(&t->search, &traits, is_stored ? &stored : NULL);
         if (o->has_generic) pj_search_built(&t->search, PJ_GENERIC_INDEX, &(pj_build){0});
         if (leads) pj_search_trust_fold(&t->search);
         t->is_started = true;
     }
-    unlock(t);
+    pj_autotuner_unlock(t);
     return true;
 }
 
 static bool store(pj_autotuner *t, pj_host *host, bool is_ending) {
     pj_tuning_result ours, stored;
     char winner[PJ_CANDIDATE_NAME_BYTES], reason[PJ_SENTENCE_BYTES];
-    lock(t);
+    pj_autotuner_lock(t);
     bool should = pj_search_should_store(&t->search, is_ending);
     if (should) {
         ours = t->search.result;
         pj_candidate_name(ours.entries[ours.best].candidate, winner);
         pj_ranking_explain(&t->search, reason);
     }
-    unlock(t);
+    pj_autotuner_unlock(t);
     if (!should) return true;
     pj_step step = host->read_result(host, &stored);
     bool is_outranked = step == PJ_STEP_DONE && pj_result_outranks(&stored, &ours);
@@ -267,11 +285,16 @@ static bool store(pj_autotuner *t, pj_host *host, bool is_ending) {
 
 bool pj_autotuner_conclude(pj_autotuner *t, pj_host *host) { return store(t, host, true); }
 
+bool pj_autotuner_store_if_settled(pj_autotuner *t, pj_host *host) {
+    return !t->search.result.is_settled || store(t, host, false);
+}
+
 /* Launches. */
 
 bool pj_autotuner_prepare(pj_autotuner *t, pj_host *host) {
     if ((!t->is_started && !start(t, host)) || !wait_if_thorough(t, host, false)) return false;
     pj_autotuner_collect(t);
+    read_tables(t, host);
     unsigned wanted = 0;
     bool is_fine = take_wanted(t, host, &wanted) &&
                    (t->options.has_generic || pj_autotuner_loaded_code(t) ||
@@ -282,70 +305,36 @@ bool pj_autotuner_prepare(pj_autotuner *t, pj_host *host) {
     return is_fine && wait_if_thorough(t, host, true);
 }
 
-static bool is_probably_fleeting(pj_autotuner *t) {
-    return t->options.has_generic && !t->options.traits.thorough &&
-           !atomic_exchange(&t->was_launched, true) &&
-           *t->options.keys_without_result >= MOST_KEYS_WITHOUT_RESULT;
-}
-
-bool pj_autotuner_pick(pj_autotuner *t, pj_host *host, bool can_time, pj_pick *pick) {
-    pj_search *s = &t->search;
-    *pick = (pj_pick){0};
-    if (!t->is_started && is_probably_fleeting(t)) return true;
-    if (!pj_autotuner_prepare(t, host)) return false;
-    lock(t);
-    int index = (pick->turn = pj_search_next(s, can_time)).index;
-    bool is_settled = s->result.is_settled;
-    t->why_generic = pj_search_why_generic(s);
-    if (s->traits.thorough && pj_autotuner_is_building(t)) pj_search_wake(s);
-    unlock(t);
-    if (pick->turn.purpose != PJ_UNTIMED) pick->timer = t;
-
-    pj_step step = PJ_STEP_DONE;
-    if (index >= 0 && !is_loaded(t, index)) step = load(t, host, index, PJ_OPTIONAL);
-    if (step != PJ_STEP_RAISED && is_settled && !store(t, host, false)) step = PJ_STEP_RAISED;
-    if (step != PJ_STEP_DONE) {
-        pj_pick_report(pick, -1);
-        lock(t);
-        s->is_warm[index < 0 ? 0 : index] = false;
-        t->why_generic = step == PJ_STEP_FAILED ? PJ_WHY_FAILED : PJ_WHY_UNSUITABLE;
-        pj_search_wake(s);
-        unlock(t);
-    }
-    pick->code = is_loaded(t, index) ? t->code[index] : pj_autotuner_loaded_code(t);
-    return step != PJ_STEP_RAISED;
-}
-
 void pj_pick_report(pj_pick *pick, double seconds) {
     pj_autotuner *t = pick->timer;
     if (!t) return;
     pick->timer = NULL;
-    lock(t);
+    pj_autotuner_lock(t);
     pj_search_report(&t->search, pick->turn, seconds);
-    unlock(t);
+    pj_autotuner_unlock(t);
 }
 
 pj_cuda_sample *pj_pick_sample(pj_pick *pick) {
     pj_autotuner *t = pick->timer;
     if (!t) return NULL;
     pick->timer = NULL;
-    lock(t);
-    pj_cuda_sample *sample = pj_stopwatch_add(&t->stopwatch, &t->search, pick->turn);
-    unlock(t);
+    pj_autotuner_lock(t);
+    pj_cuda_sample *sample = pj_stopwatch_add(&t->stopwatch, &t->search, pick->turn, pick->stream);
+    pj_autotuner_unlock(t);
     return sample;
 }
 
 void pj_autotuner_collect(pj_autotuner *t) {
-    lock(t);
+    pj_autotuner_lock(t);
     pj_stopwatch_collect(&t->stopwatch, &t->search);
-    unlock(t);
+    pj_autotuner_unlock(t);
 }
 
 void pj_autotuner_abandon(pj_autotuner *t) {
-    lock(t);
+    pj_autotuner_lock(t);
     for (int index = 0; index < PJ_MOST_CANDIDATES; index++) pj_autotuner_cancel(t, index);
     pj_stopwatch_abandon(&t->stopwatch, &t->search);
-    unlock(t);
+    pj_autotuner_unlock(t);
 }
 
 double pj_autotuner_grace(const pj_autotuner *t, double lifetime) {

@@ -45,6 +45,13 @@ struct pj_host {
     pj_step (*write_result)(pj_host *host, const pj_tuning_result *result);
     pj_step (*note_settled)(pj_host *host, const char *winner, const char *reason);
     const pj_backoff *backoff; /* of the loads that have found the GPU busy */
+
+    /* The rest is for a launch on a GPU, whose context is current. */
+    void *stream;
+    void (*pause)(pj_host *host); /* for a few microseconds */
+    bool (*serves)(pj_host *host, void *code);
+    pj_stage *(*stage)(pj_host *host, void *code); /* null if it cannot be run on copies */
+    pj_step (*read_tables)(pj_host *host);         /* it is null where no candidate folds any */
 };
 
 typedef struct {
@@ -64,6 +71,7 @@ typedef struct {
     _Atomic pj_reason why_generic;
     _Atomic bool is_started, was_launched, has_postponed_load, has_tried_quick_build,
         has_quick_fold;
+    _Atomic bool has_sought_stand_in, is_unpaced, is_replaying, has_replayed;
     pj_autotuner_options options;
 
     /* Under the lock. */
@@ -77,6 +85,7 @@ typedef struct {
     void *code;
     pj_autotuner *timer; /* null unless the launch is timed */
     pj_turn turn;
+    void *stream;
 } pj_pick;
 
 void pj_autotuner_init(pj_autotuner *tuner, const pj_autotuner_options *options);
@@ -92,10 +101,26 @@ static inline bool pj_autotuner_at_rest(pj_autotuner *tuner, void **code) {
    due, and waits until some code can run. */
 bool pj_autotuner_prepare(pj_autotuner *tuner, pj_host *host);
 
-/* Prepares, and picks. Without `can_time`, as during graph capture, the best candidate runs. */
-bool pj_autotuner_pick(pj_autotuner *tuner, pj_host *host, bool can_time, pj_pick *pick);
+static inline void pj_autotuner_lock(pj_autotuner *tuner) {
+    if (tuner->options.lock) pthread_mutex_lock(tuner->options.lock);
+}
 
-/* The best code that is loaded. */
+static inline void pj_autotuner_unlock(pj_autotuner *tuner) {
+    if (tuner->options.lock) pthread_mutex_unlock(tuner->options.lock);
+}
+
+/* Takes a candidate from the caches, unless it is built or being built. */
+void pj_autotuner_look_up(pj_autotuner *tuner, pj_host *host, int index);
+
+/* Of a candidate that is built. All code passes through here before its first run. */
+pj_step pj_autotuner_load(pj_autotuner *tuner, pj_host *host, int index, pj_need need);
+
+/* A kernel has found that the tables which it folds have changed. */
+void pj_autotuner_drop_tables(pj_autotuner *tuner);
+
+bool pj_autotuner_store_if_settled(pj_autotuner *tuner, pj_host *host);
+
+/* The best code that is loaded, and may run. */
 void *pj_autotuner_loaded_code(const pj_autotuner *tuner);
 
 /* Each ends the timing of a pick, if it has any. The seconds are as for pj_search_report, and the

@@ -11,7 +11,8 @@ enum { FEWEST_BETWEEN = 32 };
 
 static bool is_close_rival(const pj_tuning_result *v, int index) {
     double time = v->entries[index].time;
-    return index != v->best && time > 0 && time <= CLOSE * v->entries[v->best].time;
+    return index != v->best && v->entries[index].safety <= PJ_AGREES && time > 0 &&
+           time <= CLOSE * v->entries[v->best].time;
 }
 
 int32_t pj_drift_interval(const pj_tuning_result *v, const pj_traits *traits) {

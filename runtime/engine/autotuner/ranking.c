@@ -16,6 +16,8 @@ static const char *outcome_of(const pj_search *s, int index) {
                                        [PJ_FAILED] = "failed"};
     const pj_tuning_result *v = &s->result;
     if (index == v->best) return "winner";
+    if (v->entries[index].safety == PJ_DIFFERS) return "differs";
+    if (v->entries[index].safety == PJ_UNCHECKABLE) return "unchecked";
     if (!v->entries[index].is_out) return open[s->readiness[index]];
     double seconds = s->readiness[index] == PJ_FAILED ? 0 : pj_seconds_of(v, index);
     if (!seconds) return has_twin(v, index) ? "same code" : "excluded";
@@ -56,6 +58,14 @@ static const char *why_unmeasured(const pj_search *s) {
     }
 }
 
+static const char *why_unsafe(const pj_tuning_result *v) {
+    for (int i = 0; i < v->count; i++)
+        if (v->entries[i].safety == PJ_DIFFERS)
+            return "on a copy of the program's data a specialization gave other results, so the "
+                   "kernel has a data race or depends on timing";
+    return "it is not proved free of data races, and cannot be checked on copies of its memory";
+}
+
 void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
     const pj_tuning_result *v = &s->result;
     const char *so_far = v->is_settled ? "" : "so far, ";
@@ -63,7 +73,9 @@ void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
     int other = runner_up(v);
     char name[PJ_CANDIDATE_NAME_BYTES];
     if (other >= 0) pj_candidate_name(v->entries[other].candidate, name);
-    if (!pj_seconds_of(v, PJ_GENERIC_INDEX) || (is_generic && other < 0))
+    if (is_generic && v->entries[PJ_FOLDED_INDEX].safety > PJ_UNCHECKED)
+        snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unsafe(v));
+    else if (!pj_seconds_of(v, PJ_GENERIC_INDEX) || (is_generic && other < 0))
         snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unmeasured(s));
     else if (is_generic)
         snprintf(sentence, PJ_SENTENCE_BYTES,

@@ -3,38 +3,7 @@
    caller does the locking, except for pj_search_at_rest and pj_search_wake. */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "tuning_result.h"
-
-typedef struct {
-    double seconds;       /* that its compile took, whenever that was */
-    int registers;        /* 0 on a CPU */
-    bool has_no_loop;     /* false if that is not known */
-    uint64_t fingerprint; /* of the machine code, so that twins are not raced; 0 if unknown */
-    int max_threads;      /* in a block; 0 if each launch checks that */
-} pj_build;
-
-typedef enum { PJ_ABSENT, PJ_BUILDING, PJ_READY, PJ_FAILED } pj_readiness;
-
-typedef struct {
-    _Atomic int32_t rest; /* launches that need not ask; negative for ever */
-    _Atomic int32_t resting_on;
-    pj_traits traits;
-    bool is_rare, is_sparse, is_scarce; /* the run before had at most 4, 32 or 64 launches */
-    bool is_unsaved;
-    uint8_t readiness[PJ_MOST_CANDIDATES], is_warm[PJ_MOST_CANDIDATES];
-    uint8_t trials[PJ_MOST_CANDIDATES]; /* under way */
-    int timed;                          /* turns that have not been reported */
-    int32_t rest_given;
-    uint8_t survey_begun, survey_ended; /* launches */
-    float survey[PJ_SURVEYED];
-    uint64_t launches_priced, next_baseline, owed_at, last_report, random;
-    double seconds_before, regret;
-    uint64_t next_check; /* for drift, once it has settled; 0 until one is planned */
-    pj_recent checked;
-    pj_tuning_result result;
-} pj_search;
+#include "search_state.h"
 
 /* `stored` is null if no run has left a tuning result. No candidate is ready at first, not even the
    generic one. */
@@ -65,6 +34,27 @@ void pj_search_trust_fold(pj_search *s);
 /* Lets a build of the fold that took less effort challenge the full one, which may be slower. */
 void pj_search_add_quick_build(pj_search *s, pj_effort effort);
 
+/* Whether a candidate is waiting for `has_tables`. */
+bool pj_search_needs_tables(const pj_search *s);
+
+/* The code that folds tables has to be built again. If they are `gone`, or have changed too often,
+   those candidates are given up. */
+void pj_search_tables_changed(pj_search *s, bool are_gone);
+
+/* How many launches the host may queue beyond the last one that has ended, and still learn their
+   times soon enough to act on them. 0 if it need learn nothing more. */
+uint64_t pj_search_lead(const pj_search *s);
+
+/* A replay cannot time how launches overlap, so that is left to the program's own. */
+bool pj_search_can_replay(const pj_search *s);
+
+/* Puts back what it knew of the program's own launches. */
+void pj_search_end_replay(pj_search *s, const pj_search *before);
+
+static inline bool pj_search_may_run(const pj_search *s, int index) {
+    return s->readiness[index] == PJ_READY && s->result.entries[index].safety <= PJ_AGREES;
+}
+
 /* The best candidate if it is ready, else any that is, or -1. */
 int pj_search_first_ready(const pj_search *s);
 
@@ -72,8 +62,11 @@ int pj_search_first_ready(const pj_search *s);
 pj_turn pj_search_next(pj_search *s, bool can_time);
 
 /* Turns are best reported in their order. Negative seconds say that the time was lost, and infinite
-   ones that the candidate could not serve the launch. */
+   ones that the candidate could not serve the launch, or in a comparison that it differs. */
 void pj_search_report(pj_search *s, pj_turn turn, double seconds);
+
+/* In place of a report, for a turn whose code could not be loaded. */
+void pj_search_withdraw(pj_search *s, pj_turn turn);
 
 /* How long the end of a process that has lived so long may wait for this key's compiles. */
 double pj_search_grace(const pj_search *s, double lifetime);

@@ -13,6 +13,7 @@ bool pj_result_read(pj_tuning_result *v, const void *bytes, size_t size) {
     for (int i = 0; sound && i < v->count; i++) {
         const pj_evidence *evidence = &v->entries[i].evidence;
         sound = pj_candidate_is_valid(v->entries[i].candidate) &&
+                v->entries[i].safety <= PJ_DIFFERS &&
                 evidence->gaps.count == (evidence->pairs < PJ_RECENT ? evidence->pairs : PJ_RECENT);
     }
     return sound;
@@ -22,6 +23,18 @@ bool pj_result_outranks(const pj_tuning_result *stored, const pj_tuning_result *
     if (stored->is_thorough != ours->is_thorough) return stored->is_thorough;
     if (stored->reopenings != ours->reopenings) return stored->reopenings > ours->reopenings;
     return stored->is_settled;
+}
+
+int pj_result_fastest(const pj_tuning_result *v, bool (*is_allowed)(pj_candidate)) {
+    int fastest = PJ_GENERIC_INDEX;
+    for (int i = PJ_FOLDED_INDEX; i < v->count; i++) {
+        const pj_result_entry *each = &v->entries[i];
+        float least = v->entries[fastest].time;
+        if (each->safety <= PJ_AGREES && (!is_allowed || is_allowed(each->candidate)) &&
+            each->time > 0 && (!least || each->time < least))
+            fastest = i;
+    }
+    return fastest;
 }
 
 double pj_seconds_of(const pj_tuning_result *v, int index) {

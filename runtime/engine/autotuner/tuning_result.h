@@ -5,7 +5,7 @@
 #include "evidence.h"
 
 /* Candidates are known by their index. */
-enum { PJ_GENERIC_INDEX, PJ_FOLDED_INDEX, PJ_MOST_CANDIDATES = 16, PJ_MOST_TIMED = 64 };
+enum { PJ_GENERIC_INDEX, PJ_FOLDED_INDEX, PJ_MOST_CANDIDATES = 24, PJ_MOST_TIMED = 64 };
 
 typedef struct {
     bool has_integers, has_floats; /* among the folded scalars */
@@ -14,7 +14,37 @@ typedef struct {
     bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
     int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
     double overhead; /* seconds that any specialization adds to a launch, and no timing shows */
+    int block_width, multiprocessors;
+    float blocks; /* in the key's first launch; 0 on a CPU */
 } pj_traits;
+
+/* A tuning result holds for launches with about as many blocks, so this goes into its key. */
+static inline int pj_size_class(float blocks) {
+    return blocks < 1 ? 0 : (64 - __builtin_clzll((uint64_t)blocks)) / 2;
+}
+
+/* The Hint of proteus_py/core/behaviour.py, which describes them. */
+enum {
+    PJ_MAY_RESIZE = 1,
+    PJ_MAY_RESHAPE = 2,
+    PJ_MAY_LOOP = 4,
+    PJ_MAY_INTERLEAVE = 8,
+    PJ_MAY_OVERLAP = 16,
+    PJ_USES_Y = 32,
+    PJ_IS_TRANSPOSED = 64,
+    PJ_HAS_ALIASES = 128,
+    PJ_HAS_RUNS = 256,
+    PJ_IS_NARROW = 512,
+    PJ_HAS_TABLES = 1024,
+};
+
+/* Whether code is known to give the generic kernel's results, which it may not if the kernel has a
+   data race. Only in the first two states does it run on the program's own memory. */
+typedef enum { PJ_PROVED, PJ_AGREES, PJ_UNCHECKED, PJ_UNCHECKABLE, PJ_DIFFERS } pj_safety;
+
+static inline pj_safety pj_safety_of(bool needs_check, bool can_be_checked) {
+    return !needs_check ? PJ_PROVED : can_be_checked ? PJ_UNCHECKED : PJ_UNCHECKABLE;
+}
 
 typedef enum {
     PJ_UNTIMED,
@@ -23,13 +53,15 @@ typedef enum {
     PJ_WARM_UP,
     PJ_ALONE,
     PJ_PAIRED,
-    PJ_CHECK
+    PJ_CHECK,     /* for drift */
+    PJ_COMPARISON /* on copies, while other code serves the launch itself */
 } pj_purpose;
 
 /* One launch. Unless it is untimed, it has to be reported. */
 typedef struct {
     int8_t index; /* -1 if no candidate is ready */
     uint8_t purpose, best;
+    bool is_burst; /* it is timed together with the launches that follow */
     uint32_t pair;
 } pj_turn;
 
@@ -37,7 +69,8 @@ typedef struct {
     pj_candidate candidate;
     uint8_t is_out, was_built, was_varied, has_no_loop;
     uint8_t attempts; /* at a build that did not end well, or before the program did */
-    uint8_t registers;
+    uint8_t registers, has_spills, safety, lost_comparisons;
+    uint16_t instructions, hints;
     float time; /* over the generic kernel's; 0 until it has been judged */
     float compile_seconds;
     uint64_t fingerprint;
@@ -60,13 +93,16 @@ typedef struct {
 } pj_tuning_result;
 
 /* A result is stored as its bytes. This goes into its key, and changes with the layout above. */
-#define PJ_RESULT_FORMAT "verdict 2"
+#define PJ_RESULT_FORMAT "verdict 3"
 
 /* False if the bytes are not those of a tuning result. */
 bool pj_result_read(pj_tuning_result *result, const void *bytes, size_t size);
 
 /* Whether to keep the one that another process has stored meanwhile. */
 bool pj_result_outranks(const pj_tuning_result *stored, const pj_tuning_result *ours);
+
+/* The fastest of those that may run and that `is_allowed`, if it is not null. */
+int pj_result_fastest(const pj_tuning_result *result, bool (*is_allowed)(pj_candidate));
 
 /* Of one launch; 0 unless it has been measured. */
 double pj_seconds_of(const pj_tuning_result *result, int index);

@@ -10,9 +10,9 @@
 
 enum { FEWEST_SHARDS = 16, MOST_SHARDS = 256, SHARDS_TRIED = 8, MOST_UNHELD_KERNELS = 1024 };
 
-const char *const pj_reason_names[PJ_REASONS] = {"compiling", "brief",      "measuring",
-                                                 "lost",      "pinned",     "changing",
-                                                 "failed",    "unsuitable", "precompiled"};
+const char *const pj_reason_names[PJ_REASONS] = {
+    "compiling", "brief",  "measuring",  "lost",        "pinned",
+    "changing",  "failed", "unsuitable", "precompiled", "race"};
 
 void pj_stats_start(pj_stats *stats, pthread_mutex_t *lock) {
     struct timespec now;

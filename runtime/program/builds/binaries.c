@@ -24,12 +24,14 @@ typedef struct {
 } entry;
 
 static pj_geometry read_geometry(pj_bytes packed) {
-    pj_geometry read = {.extra_shared_bytes =
-                            pj_integer(pj_field(packed, "extra_shared_bytes"), 0)};
+    pj_geometry read = {.extra_shared_bytes = pj_integer(pj_field(packed, "extra_shared_bytes"), 0),
+                        .overlaps = pj_integer(pj_field(packed, "overlaps"), 0)};
+    pj_elements only_for = pj_array(pj_field(packed, "only_for"));
     pj_elements grid = pj_array(pj_field(packed, "grid")),
                 block = pj_array(pj_field(packed, "block"));
     for (int axis = 0; axis < 3; axis++) {
         read.grid[axis] = pj_integer(pj_take(&grid), 0);
+        read.only_for[axis] = pj_integer(pj_take(&only_for), 0);
         read.block[axis] = pj_integer(pj_take(&block), 0);
     }
     return read;
@@ -39,16 +41,24 @@ static pj_geometry read_geometry(pj_bytes packed) {
 static pj_binary binary_in(const pj_job *job, pj_counters *counters, pj_arrival arrival) {
     pj_bytes compiled = arrival.compiled, code = pj_contents(pj_field(compiled, "binary"));
     uint8_t *copy = code.size ? malloc(code.size) : NULL;
-    if (!copy) return (pj_binary){0};
+    const pj_behaviour *behaviour = copy ? pj_behaviour_in(compiled) : NULL;
+    if (!behaviour) return free(copy), (pj_binary){0};
+    pj_bytes found = pj_field(compiled, "behaviour");
     pj_build build = {
         .seconds = pj_real(pj_field(compiled, "seconds"), 0),
         .registers = pj_integer(pj_field(compiled, "registers"), 0),
         .has_no_loop = !pj_integer(pj_field(compiled, "has_loops"), true),
         .fingerprint = pj_fingerprint(code.data, code.size),
+        .has_spills = pj_integer(pj_field(compiled, "spill_bytes"), 0) > 0,
+        .instructions = pj_integer(pj_field(found, "instructions"), 0),
+        .hints = pj_integer(pj_field(found, "hints"), 0),
+        .safety = pj_safety_of(pj_integer(pj_field(found, "needs_check"), false),
+                               !behaviour->obstacle.size),
     };
     return (pj_binary){{memcpy(copy, code.data, code.size), code.size},
                        .may_wait = pj_integer(pj_field(compiled, "may_wait"), true),
                        .geometry = read_geometry(pj_field(compiled, "geometry")),
+                       .behaviour = behaviour,
                        .build = build,
                        .profile = pj_profile_job(job, counters, arrival)};
 }

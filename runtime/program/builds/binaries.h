@@ -5,6 +5,7 @@
 #include "../../devices/shape.h"
 #include "../../engine/stats/counters.h"
 #include "../../engine/autotuner/search.h"
+#include "behaviour.h"
 #include "job.h"
 
 typedef struct pj_binary {
@@ -12,6 +13,7 @@ typedef struct pj_binary {
     bool is_new;    /* to this process */
     bool may_wait;
     pj_geometry geometry;
+    const pj_behaviour *behaviour;
     pj_build build;
     struct pj_profile *profile; /* or null */
 } pj_binary;

@@ -28,7 +28,7 @@ void pj_put_class(pj_writer *writer, const char *name, size_t field_count) {
 /* proteus_py/cache/native_keys.py has to write the same bytes as this does with `for_digest`. */
 static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     const pj_code *code = job->code;
-    pj_put_class(writer, "Job", 6);
+    pj_put_class(writer, "Job", 7);
     pj_put_text(writer, "code");
     if (for_digest) pj_put_binary(writer, (pj_bytes){code->digest, PJ_DIGEST_BYTES});
     else pj_put_raw(writer, code->item.data, code->item.size);
@@ -43,6 +43,7 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     }
     pj_sizes sizes = {0};
     if (!is_for_cpu(job)) memcpy(&sizes, words, sizeof sizes);
+    if (job->grid[0]) memcpy(sizes.grid, job->grid, sizeof sizes.grid);
     pj_put_text(writer, "shape");
     pj_put_class(writer, "Shape", 2);
     pj_put_text(writer, "block");
@@ -61,6 +62,9 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     pj_put_text(writer, tuning);
     pj_put_text(writer, "link");
     if (job->links) pj_links_put(writer, job->links);
+    else pj_put_array(writer, 0);
+    pj_put_text(writer, "tables");
+    if (job->tables.data) pj_put_raw(writer, job->tables.data, job->tables.size);
     else pj_put_array(writer, 0);
 }
 

@@ -15,6 +15,8 @@ typedef struct {
     const _Atomic bool *is_cancelled; /* null unless it runs in the background */
     pj_effort effort;
     const pj_links *links; /* or null */
+    uint32_t grid[3];      /* in place of the key's, unless it is zeros */
+    pj_bytes tables;       /* packed, or nothing */
 } pj_job;
 
 static inline bool pj_job_is_cancelled(const pj_job *job) {

@@ -7,7 +7,7 @@
 #include "../process/process.h"
 #include "../process/settings.h"
 
-enum { PROTOCOL_VERSION = 2 };
+enum { PROTOCOL_VERSION = 3 };
 
 static const char START[] =
     "import gc, sys\n"

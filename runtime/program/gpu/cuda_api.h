@@ -5,17 +5,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "../../support/error.h"
+#include "../../devices/cuda.h"
 
 typedef struct {
     unsigned x, y, z;
 } pj_dim3;
-
-/* cudaLaunchAttribute */
-typedef struct {
-    int id;
-    _Alignas(8) int value[16];
-} pj_launch_attribute;
 
 /* cudaLaunchConfig_t */
 typedef struct {
@@ -59,11 +53,9 @@ enum {
     PJ_FUNCTION_CLUSTER_DEPTH = 13,
     PJ_FUNCTION_LARGE_CLUSTERS = 14,
     PJ_FUNCTION_CLUSTER_POLICY = 15,
-    PJ_DEVICE_MULTIPROCESSORS = 16,
     PJ_POINTER_RANGE_START = 11,
     PJ_POINTER_RANGE_SIZE = 12,
     PJ_STREAM_NON_BLOCKING = 1,
-    PJ_CAPTURE_RELAXED = 2,
     PJ_ERROR_CAPTURE_INVALIDATED = 901,
     PJ_ERROR_CAPTURE_UNJOINED = 904,
 };
@@ -77,7 +69,6 @@ enum { PJ_FUNCTION_SHARED_MODE = 17, PJ_LAUNCH_SHARED_MODE = 18 };
 #define PJ_DRIVER_FUNCTIONS(X)                                                                     \
     X(cuCtxGetId, void *, unsigned long long *)                                                    \
     X(cuCtxGetCurrent, void **)                                                                    \
-    X(cuDeviceGetAttribute, int *, int, int)                                                       \
     X(cuFuncGetAttribute, int *, int, void *)                                                      \
     X(cuFuncGetParamInfo, void *, size_t, size_t *, size_t *)                                      \
     X(cuGraphClone, void **, void *)                                                               \
@@ -103,8 +94,7 @@ enum { PJ_FUNCTION_SHARED_MODE = 17, PJ_LAUNCH_SHARED_MODE = 18 };
     X(cuStreamDestroy_v2, void *)                                                                  \
     X(cuStreamGetCtx, void *, void **)                                                             \
     X(cuStreamIsCapturing, void *, int *)                                                          \
-    X(cuStreamSynchronize, void *)                                                                 \
-    X(cuThreadExchangeStreamCaptureMode, int *)
+    X(cuStreamSynchronize, void *)
 
 #ifndef CUDART_VERSION
 /* The program's own CUDA runtime. */

@@ -3,9 +3,10 @@
 #include <math.h>
 
 #include "../../devices/cuda.h"
-#include "../../devices/hip.h"
 #include "../process/failures.h"
-#include "placement.h"
+#include "serving.h"
+#include "stage.h"
+#include "tables.h"
 #include "../process/process.h"
 #include "../process/settings.h"
 
@@ -37,32 +38,29 @@ static bool may_be_written(uintptr_t start, size_t room, const pj_fold *fold,
     return false;
 }
 
+/* The launch in hand. */
 typedef struct {
-    void *stream;
-    pj_backoff *backoff;
-} reader;
+    pj_placement *placement;
+    const pj_launch_config *config;
+    void **arguments;
+    bool may_wait;            /* for the first reading of an array */
+    pj_pick pick;             /* its code is a pj_kernel_variant, or null for the generic kernel */
+    pj_event event, fallback; /* the latter is counted if the generic kernel runs */
+} launch;
 
 /* An array is read as the kernel will find it, after the work that is queued before it. In a graph
    that time has not come. */
 static pj_fetched fetch(void *to, const void *from, size_t size, const pj_fold *fold,
                         void *const *arguments, void *data) {
-    void *stream = ((reader *)data)->stream;
-    int mode = PJ_CAPTURE_RELAXED;
-    if (is_capturing(stream)) return PJ_NOT_NOW;
-    uintptr_t address = (uintptr_t)from, start = 0;
-    size_t room = 0;
-    if (pj_driver.cuPointerGetAttribute(&start, PJ_POINTER_RANGE_START, address) != 0 ||
-        pj_driver.cuPointerGetAttribute(&room, PJ_POINTER_RANGE_SIZE, address) != 0 ||
-        address - start + size > room)
+    const launch *l = data;
+    if (is_capturing(l->config->stream)) return PJ_NOT_NOW;
+    pj_piece array = {(uintptr_t)from, size};
+    pj_extent allocation;
+    if (!pj_find_allocation(array.address, &allocation) || array.address + size > allocation.high)
         return PJ_UNREADABLE;
-    if (may_be_written(start, room, fold, arguments)) return PJ_NOT_NOW;
-    pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
-    /* The queued work may be waiting for a later launch, so the wait for it has a limit. */
-    bool copied = pj_await_stream(((reader *)data)->backoff, stream) == PJ_DONE &&
-                  pj_driver.cuMemcpyAsync((uintptr_t)to, address, size, stream) == 0 &&
-                  pj_driver.cuStreamSynchronize(stream) == 0;
-    pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
-    return copied ? PJ_FETCHED : PJ_NOT_NOW;
+    if (may_be_written(allocation.low, allocation.high - allocation.low, fold, arguments))
+        return PJ_NOT_NOW;
+    return pj_predict_array(l->placement, to, array, l->config->stream, l->may_wait);
 }
 
 static bool is_possible(const pj_placement *placement, const pj_launch_config *config) {
@@ -80,129 +78,126 @@ static bool is_own_stream(const pj_placement *placement, void *stream) {
            (pj_driver.cuStreamGetCtx(stream, &context) == 0 && context == placement->context);
 }
 
-static bool read_key(pj_key *key, pj_placement *placement, const pj_key_policy *policy,
-                     const pj_launch_config *config, void **arguments) {
-    const pj_site *site = &placement->site;
-    reader source = {config->stream, &placement->reads};
+static bool read_key(pj_key *key, const pj_key_policy *policy, launch *l) {
+    const pj_site *site = &l->placement->site;
     const bool *reads = site->code.reads_grid, *omits = policy->omitted + site->code.fold_count;
-    pj_dim3 grid = config->grid, block = omits[0] ? (pj_dim3){0} : config->block;
+    pj_dim3 grid = l->config->grid, block = omits[0] ? (pj_dim3){0} : l->config->block;
     pj_sizes sizes = {{block.x, block.y, block.z}, {grid.x, grid.y, grid.z}};
     for (int axis = 0; axis < 3; axis++)
-        if (!reads[axis] || omits[1 + axis]) sizes.grid[axis] = 0;
-    return pj_key_read(key, &site->code, policy->omitted, arguments, fetch, &source) &&
+        if (!(reads[axis] || policy->needs_grid) || omits[1 + axis]) sizes.grid[axis] = 0;
+    l->may_wait = !policy->is_tuned || pj_this->gate.backoff.is_patient;
+    return pj_key_read(key, &site->code, policy->omitted, l->arguments, fetch, l) &&
            pj_key_append_words(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
 }
 
+/* What the slow paths may ask of it. */
 typedef struct {
-    pj_pick pick;             /* its code is a pj_kernel_variant, or null for the generic kernel */
-    pj_event event, fallback; /* the latter is counted if the generic kernel runs */
-} outcome;
+    pj_gpu_launch face;
+    const launch *l;
+    pj_program_stage stage;
+} offered;
+
+static bool serves(pj_gpu_launch *face, pj_variant *variant) {
+    const launch *l = ((offered *)face)->l;
+    pj_launch_config own = *l->config;
+    return pj_serves(l->placement, (pj_kernel_variant *)variant, l->config, l->arguments, &own);
+}
+
+static pj_stage *stage(pj_gpu_launch *face, const pj_behaviour *behaviour) {
+    offered *o = (offered *)face;
+    bool is_set =
+        pj_stage_set(&o->stage, o->l->placement, o->l->config, o->l->arguments, behaviour);
+    return is_set ? &o->stage.stage : NULL;
+}
+
+static pj_step read_tables(pj_gpu_launch *face, pj_table_reading *reading,
+                           const pj_behaviour *behaviour, pj_table_trust trust) {
+    const launch *l = ((offered *)face)->l;
+    if (is_capturing(face->stream)) return PJ_STEP_LATER;
+    return pj_read_tables(l->placement, reading, behaviour, l->arguments, face->stream, trust);
+}
+
+static pj_loader offer(offered *o, const launch *l) {
+    pj_dim3 grid = l->config->grid;
+    o->l = l;
+    o->face = (pj_gpu_launch){{grid.x, grid.y, grid.z},
+                              l->placement->multiprocessors,
+                              l->config->stream,
+                              pj_cuda_is_hip(),
+                              serves,
+                              stage,
+                              read_tables};
+    return pj_placement_loader(l->placement, &o->face);
+}
+
+/* `found` is an autotuner that is not at rest, or null. Returns what the site has for the key. */
+__attribute__((noinline)) static void *ask(const pj_key_policy *policy, const pj_key *key,
+                                           void *found, launch *l) {
+    pj_site *site = &l->placement->site;
+    offered o;
+    pj_loader loader = offer(&o, l);
+    if (!policy->is_tuned) return l->pick.code = pj_site_add(site, policy, key, &loader, &l->event);
+    if (found || (found = pj_tuned_key_add(site, policy, key, &loader)))
+        pj_tuned_key_pick(found, site, key, &loader, !is_capturing(l->config->stream), &l->pick,
+                          &l->event);
+    return found;
+}
+
+__attribute__((noinline)) static void stand_in(pj_tuned_key *tuned, const pj_key *key, launch *l) {
+    offered o;
+    pj_loader loader = offer(&o, l);
+    l->pick.code = NULL;
+    if (tuned) pj_tuned_key_stand_in(tuned, &l->placement->site, key, &loader, &l->pick, &l->event);
+}
+
+/* The code is right all the same, so this launch may still run it. */
+__attribute__((noinline, cold)) static void note_stale(pj_kernel_variant *variant,
+                                                       pj_autotuner *tuner, launch *l) {
+    *variant->stale = 0;
+    pj_forget_arrays(l->placement);
+    if (tuner && variant->variant.behaviour->table_count) pj_autotuner_drop_tables(tuner);
+}
 
 /* Returns the key's autotuner, if it has one. Without `may_add`, a key that is new picks nothing.
  */
-static pj_autotuner *pick_under(const pj_key_policy *policy, bool may_add, pj_placement *placement,
-                                const pj_launch_config *config, void **arguments, outcome *o) {
-    pj_site *site = &placement->site;
+static pj_autotuner *pick_under(const pj_key_policy *policy, bool may_add, launch *l) {
+    pj_site *site = &l->placement->site;
     pj_key key;
-    bool is_read = read_key(&key, placement, policy, config, arguments);
+    bool is_read = read_key(&key, policy, l);
     void *found = is_read ? pj_site_find(site, &key) : NULL;
-    if (is_read && !found && may_add) {
-        pj_loader loader = pj_placement_loader(placement);
-        if (policy->is_tuned) found = pj_tuned_key_add(site, policy, &key, &loader);
-        else found = pj_site_add(site, policy, &key, &loader, &o->event);
+    if (found && !policy->is_tuned) l->pick.code = found;
+    else if (found ? !pj_autotuner_at_rest(found, &l->pick.code) : is_read && may_add)
+        found = ask(policy, &key, found, l);
+    pj_autotuner *tuner = policy->is_tuned ? found : NULL;
+    pj_kernel_variant *variant = l->pick.code;
+    /* An autotuner gives only loaded code. Any other key keeps its variant while the load waits. */
+    if (variant && variant->variant.is_pending) pj_placement_retry(l->placement, variant);
+    bool is_generic =
+        is_read && !(variant && (variant->variant.code || variant->variant.is_pending));
+    l->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
+    if (variant && !is_generic) {
+        if (variant->stale && *variant->stale) note_stale(variant, tuner, l);
+        if (variant->variant.is_pending ||
+            !pj_meets_conditions(l->placement, variant, l->config, l->arguments))
+            stand_in((pj_tuned_key *)tuner, &key, l);
     }
-    if (!policy->is_tuned) {
-        o->pick.code = found;
-    } else if (found && !pj_autotuner_at_rest(found, &o->pick.code)) {
-        pj_loader loader = pj_placement_loader(placement);
-        pj_tuned_key_pick(found, site, &key, &loader, !is_capturing(config->stream), &o->pick,
-                          &o->event);
-    }
-    const pj_variant *variant = o->pick.code;
-    bool is_generic = is_read && !(variant && variant->code);
-    o->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
     pj_key_release(&key);
-    return policy->is_tuned ? found : NULL;
+    return tuner;
 }
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
-static void pick_for(pj_placement *placement, const pj_launch_config *config, void **arguments,
-                     bool is_captured, outcome *o) {
-    const pj_key_policy *policy = pj_site_policy(&placement->site);
+static void pick_for(launch *l, bool is_captured) {
+    const pj_key_policy *policy = pj_site_policy(&l->placement->site);
     if (is_captured && policy) policy = policy->for_graphs ?: policy;
     const pj_key_policy *plain = policy ? policy->without_tables : NULL;
-    if (!policy || (plain && pick_under(plain, false, placement, config, arguments, o))) return;
-    pj_autotuner *tuner = pick_under(policy, true, placement, config, arguments, o);
-    if (plain && tuner && !o->pick.timer && pj_autotuner_is_lost(tuner))
-        pick_under(plain, true, placement, config, arguments, o);
-}
-
-static bool is_set(const pj_launch_config *config, int id) {
-    for (unsigned i = 0; config->attributes && i < config->attribute_count; i++)
-        if (config->attributes[i].id == id && config->attributes[i].value[0]) return true;
-    return false;
+    if (!policy || (plain && pick_under(plain, false, l))) return;
+    pj_autotuner *tuner = pick_under(policy, true, l);
+    if (plain && tuner && !l->pick.timer && pj_autotuner_is_lost(tuner)) pick_under(plain, true, l);
 }
 
 pj_launch_kind pj_launch_kind_of(const pj_launch_config *config) {
-    if (is_set(config, PJ_LAUNCH_DEVICE_UPDATABLE)) return PJ_UPDATABLE_LAUNCH;
-    return is_set(config, PJ_LAUNCH_COOPERATIVE) ? PJ_COOPERATIVE_LAUNCH : PJ_PLAIN_LAUNCH;
-}
-
-/* The limit is also looked at again when it is passed, since the driver's API can raise it too. */
-static bool has_attributes(const pj_placement *placement, pj_kernel_variant *variant,
-                           const pj_launch_config *config) {
-    size_t shared_bytes = config->shared_bytes;
-    if (shared_bytes > INT32_MAX) return false;
-    if (variant->attribute_changes != placement->kernel->attribute_changes ||
-        (int)shared_bytes > variant->max_shared)
-        pj_placement_copy_attributes(placement, variant);
-    return (int)shared_bytes <= variant->max_shared ||
-           (variant->max_shared >= 0 && is_set(config, PJ_LAUNCH_SHARED_MODE));
-}
-
-typedef struct {
-    const pj_placement *placement;
-    pj_kernel_variant *variant;
-    unsigned threads;
-    size_t shared_bytes;
-} occupancy_question;
-
-static int blocks_that_fit(void *data, bool of_generic) {
-    const occupancy_question *q = data;
-    pj_occupancy_query *ask = pj_driver.cuOccupancyMaxActiveBlocksPerMultiprocessor;
-    if (!of_generic)
-        return pj_blocks_that_fit(&q->variant->occupancy, ask, q->variant->function, q->threads,
-                                  q->shared_bytes, 1);
-    return pj_blocks_that_fit(&q->variant->generic_occupancy,
-                              pj_driver.launch ? pj_hip_occupancy : ask, q->placement->generic,
-                              q->threads, q->shared_bytes, PJ_MOST_RESIDENT);
-}
-
-/* Open code has no generic kernel to compare with. */
-static bool can_serve(const pj_placement *placement, pj_kernel_variant *variant,
-                      const pj_launch_config *config, bool is_cooperative) {
-    unsigned threads = config->block.x * config->block.y * config->block.z;
-    if (!variant->variant.code || threads > (unsigned)variant->max_threads ||
-        !has_attributes(placement, variant, config))
-        return false;
-    if (!variant->variant.may_wait && !is_cooperative) return true;
-    pj_grid grid = {(uint64_t)config->grid.x * config->grid.y * config->grid.z, threads,
-                    placement->multiprocessors, is_cooperative,
-                    variant->has_clusters || is_set(config, PJ_LAUNCH_CLUSTER) ||
-                        is_set(config, PJ_LAUNCH_CARVEOUT)};
-    occupancy_question question = {placement, variant, threads, config->shared_bytes};
-    return pj_stays_resident(grid, blocks_that_fit, &question) ||
-           pj_is_open(placement->site.code.item);
-}
-
-static pj_dim3 sizes_or(const uint32_t *own, pj_dim3 asked) {
-    return (pj_dim3){own[0] ?: asked.x, own[1] ?: asked.y, own[2] ?: asked.z};
-}
-
-static void take_geometry(pj_launch_config *config, const pj_geometry *own) {
-    config->grid = sizes_or(own->grid, config->grid);
-    config->block = sizes_or(own->block, config->block);
-    config->shared_bytes += own->extra_shared_bytes;
+    if (pj_is_set(config, PJ_LAUNCH_DEVICE_UPDATABLE)) return PJ_UPDATABLE_LAUNCH;
+    return pj_is_set(config, PJ_LAUNCH_COOPERATIVE) ? PJ_COOPERATIVE_LAUNCH : PJ_PLAIN_LAUNCH;
 }
 
 pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj_launch_kind kind,
@@ -225,21 +220,19 @@ pj_choice pj_launch_choose(pj_kernel *kernel, const pj_launch_config *config, pj
         stream != PJ_NODE_STREAM && stream != PJ_LEGACY_STREAM && is_capturing(stream);
     if (is_captured && !pj_is_open(placement->site.code.item))
         return (pj_choice){.event = PJ_FALLBACK, .is_counted_later = pj_this->gate.captures > 0};
-    outcome o = {.event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
-    pick_for(placement, config, arguments, is_captured, &o);
-    pj_kernel_variant *variant = o.pick.code;
-    /* An autotuner gives only loaded code. Any other key keeps its variant while the load waits. */
-    if (variant && variant->variant.is_pending) pj_placement_retry(placement, variant);
-    if (variant && variant->variant.is_pending) return fallback;
-    pj_choice choice = {.event = o.fallback};
-    if (variant) take_geometry(special, &variant->variant.geometry);
-    if (variant && can_serve(placement, variant, special, kind == PJ_COOPERATIVE_LAUNCH))
+    launch l = {placement, config, arguments, .event = PJ_MEMORY_HIT, .fallback = PJ_FALLBACK};
+    pick_for(&l, is_captured);
+    pj_kernel_variant *variant = l.pick.code;
+    pj_choice choice = {.event = l.fallback};
+    if (variant && pj_fits(placement, variant, kind == PJ_COOPERATIVE_LAUNCH, special))
         choice = (pj_choice){.handle = variant->variant.code,
                              .function = variant->function,
-                             .event = o.event,
+                             .overlaps = variant->variant.geometry.overlaps &&
+                                         kind == PJ_PLAIN_LAUNCH && !config->attribute_count,
+                             .event = l.event,
                              .counters = variant->variant.counters};
-    else if (variant) pj_report_quietly(&o.pick, INFINITY);
-    if (o.pick.timer && (choice.sample = pj_pick_sample(&o.pick)))
+    else if (variant) pj_report_quietly(&l.pick, INFINITY);
+    if (l.pick.timer && (choice.sample = pj_pick_sample(&l.pick)))
         pj_cuda_sample_start(choice.sample, config->stream);
     return choice;
 }

@@ -16,6 +16,7 @@ pj_launch_kind pj_launch_kind_of(const pj_launch_config *config);
 typedef struct {
     const void *handle;    /* of the specialization, or null */
     void *function;        /* the same, as the driver's API names it */
+    bool overlaps;         /* it is to start before the kernel ahead of it has ended */
     bool is_counted_later; /* it is captured, and counts when its graph is instantiated */
     pj_event event;
     pj_cuda_sample *sample; /* if it is timed; the caller stops it */

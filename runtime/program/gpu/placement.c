@@ -32,15 +32,6 @@ bool pj_driver_open(pj_error *error) {
     return driver_is_open;
 }
 
-/* A first launch may come while a graph is being captured, by this thread or another. */
-static int relax_capture(void) {
-    int mode = PJ_CAPTURE_RELAXED;
-    pj_driver.cuThreadExchangeStreamCaptureMode(&mode);
-    return mode;
-}
-
-static void restore_capture(int mode) { pj_driver.cuThreadExchangeStreamCaptureMode(&mode); }
-
 /* Two questions only the CUDA runtime can answer. Their failure is not the program's to see. */
 static bool ask_runtime(int (*ask)(void **, const void *), void **answer, const void *symbol) {
     if (!ask) return false;
@@ -147,8 +138,7 @@ static bool match(pj_placement *placement, pj_error *error) {
     if (!CALL(cuCtxGetCurrent, &placement->context) ||
         !pj_cuda_current_device(&placement->device, error) ||
         !pj_cuda_device_count(&devices, error) ||
-        !CALL(cuDeviceGetAttribute, &placement->multiprocessors, PJ_DEVICE_MULTIPROCESSORS,
-              placement->device) ||
+        !pj_cuda_multiprocessors(placement->device, &placement->multiprocessors, error) ||
         !pj_cuda_model(placement->device, placement->model, error) ||
         !(pj_cuda_is_hip() ? match_for_hip : match_for_cuda)(placement, &index, error))
         return false;
@@ -168,9 +158,19 @@ static bool current_context(context_key *key) {
     return pj_driver.cuCtxGetId(NULL, &key->id) == 0;
 }
 
+static pj_workspace *workspace_of(const context_key *key) {
+    pj_lock();
+    pj_workspace *found = pj_table_find(&pj_this->workspaces, key, sizeof *key);
+    if (!found && (found = calloc(1, sizeof *found)) &&
+        !pj_table_add(&pj_this->workspaces, key, sizeof *key, found))
+        free(found), found = NULL;
+    pj_unlock();
+    return found;
+}
+
 static pj_placement *new_placement(pj_kernel *kernel, const context_key *key, void *generic) {
     pj_placement *placement = calloc(1, sizeof *placement);
-    if (!placement) return NULL;
+    if (!placement || !(placement->workspace = workspace_of(key))) return free(placement), NULL;
     placement->kernel = kernel;
     placement->site.is_kernel = true;
     placement->generic = generic;
@@ -202,14 +202,14 @@ __attribute__((noinline, cold)) static pj_placement *place(pj_kernel *kernel) {
     void *generic;
     pj_error error;
     if (pj_driver_open(&error)) {
-        int mode = relax_capture();
+        int mode = pj_cuda_relax_capture();
         if (pj_cuda_is_hip()) generic = (void *)kernel->stub;
         else if (!ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) generic = NULL;
         context_key key;
         if (current_context(&key))
             placement = pj_table_peek(&kernel->placements, &key, sizeof key)
                             ?: new_placement(kernel, &key, generic);
-        restore_capture(mode);
+        pj_cuda_restore_capture(mode);
     } else if (!cudaGetFuncBySymbol || ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) {
         pj_report_failure(kernel->counters->name, error.text);
     }
@@ -245,7 +245,7 @@ void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_varia
         variant->max_shared = INT32_MAX;
         return;
     }
-    int mode = relax_capture(), max_shared, shared_mode = 0, cluster_width = 0;
+    int mode = pj_cuda_relax_capture(), max_shared, shared_mode = 0, cluster_width = 0;
     pj_lock();
     unsigned changes = placement->kernel->attribute_changes;
     bool copied = pj_driver.cuFuncGetAttribute(&max_shared, PJ_FUNCTION_MAX_DYNAMIC_SHARED,
@@ -263,20 +263,20 @@ void pj_placement_copy_attributes(const pj_placement *placement, pj_kernel_varia
     variant->occupancy = variant->generic_occupancy = 0;
     variant->attribute_changes = changes;
     pj_unlock();
-    restore_capture(mode);
+    pj_cuda_restore_capture(mode);
 }
 
 /* A stream of its own neither waits for the program's work nor joins its graph. */
-static bool fill_imports(const pj_placement *placement, void *library, pj_error *error) {
-    size_t size = placement->site.code.imports.count * sizeof *placement->imports, room;
+static bool fill(void *library, const char *name, const void *data, size_t size, pj_error *error) {
+    size_t room;
     uintptr_t table;
     void *stream;
     if (!size) return true;
-    if (!CALL(cuLibraryGetGlobal, &table, &room, library, "pj_imports")) return false;
-    if (room < size) return pj_fail(error, "its table of device variables is too small");
+    if (!CALL(cuLibraryGetGlobal, &table, &room, library, name)) return false;
+    if (room < size) return pj_fail(error, "its variable %s is too small", name);
     if (!CALL(cuStreamCreate, &stream, PJ_STREAM_NON_BLOCKING)) return false;
-    bool filled = CALL(cuMemcpyHtoDAsync_v2, table, placement->imports, size, stream) &&
-                  CALL(cuStreamSynchronize, stream);
+    bool filled =
+        CALL(cuMemcpyHtoDAsync_v2, table, data, size, stream) && CALL(cuStreamSynchronize, stream);
     pj_driver.cuStreamDestroy_v2(stream);
     return filled;
 }
@@ -284,12 +284,18 @@ static bool fill_imports(const pj_placement *placement, void *library, pj_error 
 static bool load_now(const pj_placement *placement, pj_kernel_variant *variant, pj_error *error) {
     void *library;
     const void *handle;
+    const pj_behaviour *behaviour = variant->variant.behaviour;
+    if (behaviour->is_guarded || behaviour->comparer.data || pj_this->gate.backoff.is_patient)
+        pj_workspace_open(placement->workspace, behaviour->comparer.data);
+    if (behaviour->is_guarded) variant->stale = pj_mailbox_flag(placement->workspace);
+    size_t imports = placement->site.code.imports.count * sizeof *placement->imports;
     if (!CALL(cuLibraryLoadData, &library, variant->binary.data, NULL, NULL, 0, NULL, NULL, 0) ||
         !CALL(cuLibraryGetKernel, &handle, library, "pj_entry") ||
         !CALL(cuKernelGetFunction, &variant->function, handle) ||
         !CALL(cuFuncGetAttribute, &variant->max_threads, PJ_FUNCTION_MAX_THREADS,
               variant->function) ||
-        !fill_imports(placement, library, error))
+        !fill(library, "pj_imports", placement->imports, imports, error) ||
+        !fill(library, "pj_stale", (void *)&variant->stale, variant->stale ? 8 : 0, error))
         return false;
     variant->variant.code = handle;
     pj_placement_copy_attributes(placement, variant);
@@ -313,7 +319,7 @@ static bool load_if_idle(const pj_placement *placement, pj_kernel_variant *varia
                          pj_error *error) {
     pj_load_gate *gate = &pj_this->gate;
     bool fine = true;
-    int mode = relax_capture();
+    int mode = pj_cuda_relax_capture();
     pj_gate_close(gate);
     if (variant->variant.is_pending) {
         pj_progress progress =
@@ -326,8 +332,20 @@ static bool load_if_idle(const pj_placement *placement, pj_kernel_variant *varia
         variant->variant.is_pending = progress == PJ_BUSY;
     }
     pj_gate_open(gate);
-    restore_capture(mode);
+    pj_cuda_restore_capture(mode);
     return fine;
+}
+
+bool pj_placement_open_workspace(const pj_placement *placement) {
+    pj_load_gate *gate = &pj_this->gate;
+    if (pj_workspace_is_open(placement->workspace)) return true;
+    if (!pj_backoff_is_due(&gate->backoff)) return false;
+    int mode = pj_cuda_relax_capture();
+    pj_gate_close(gate);
+    bool is_open = await_idle(gate) != PJ_BUSY && pj_workspace_open(placement->workspace, NULL);
+    pj_gate_open(gate);
+    pj_cuda_restore_capture(mode);
+    return is_open;
 }
 
 void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *variant) {
@@ -338,11 +356,12 @@ void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *varian
     pj_leave(caller);
 }
 
-static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_error *error) {
+static pj_variant *load(pj_site *site, const pj_binary *binary, const void *data, pj_error *error) {
     (void)site;
     pj_kernel_variant *loaded = malloc(sizeof *loaded);
     if (!loaded) return pj_fail(error, "out of memory"), NULL;
-    *loaded = (pj_kernel_variant){.binary = binary, .variant.is_pending = true};
+    *loaded = (pj_kernel_variant){.binary = binary->bytes,
+                                  .variant = {.is_pending = true, .behaviour = binary->behaviour}};
     if (!load_if_idle(data, loaded, error)) return free(loaded), NULL;
     return &loaded->variant;
 }
@@ -350,8 +369,12 @@ static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_err
 /* Its library stays: unloading fails during a capture, and only a race leaves one over. */
 static void discard(pj_variant *variant) { free(variant); }
 
-pj_loader pj_placement_loader(const pj_placement *placement) {
-    return (pj_loader){placement->target, placement->kernel->unit->python,
-                       placement->model,  load,
-                       discard,           placement};
+pj_loader pj_placement_loader(const pj_placement *placement, pj_gpu_launch *launch) {
+    return (pj_loader){placement->target,
+                       placement->kernel->unit->python,
+                       placement->model,
+                       load,
+                       discard,
+                       placement,
+                       launch};
 }

@@ -34,13 +34,16 @@ typedef struct {
     void **imports;          /* device addresses */
     int device, multiprocessors, max_threads;
     char target[PJ_TARGET_BYTES], model[PJ_MODEL_BYTES];
-    pj_backoff reads; /* of arrays, which wait for the launch's stream */
+    pj_workspace *workspace;
+    pj_backoff reads;                  /* of arrays that are waited for */
+    struct pj_prediction *predictions; /* of arrays; under the lock */
 } pj_placement;
 
 /* Until it is loaded it has no code. */
 typedef struct {
     pj_variant variant;
     pj_bytes binary;
+    volatile uint32_t *stale; /* its kernel sets this if what it folds has changed; or null */
     void *function;
     int max_threads;
     _Atomic unsigned attribute_changes; /* the kernel's count when they were last copied */
@@ -52,7 +55,10 @@ typedef struct {
 /* In this thread's context. Null if CUDA is in no state to launch it. */
 pj_placement *pj_placement_of(pj_kernel *kernel);
 
-pj_loader pj_placement_loader(const pj_placement *placement);
+pj_loader pj_placement_loader(const pj_placement *placement, pj_gpu_launch *launch);
+
+/* False if that cannot be done now. */
+bool pj_placement_open_workspace(const pj_placement *placement);
 
 /* Loads a pending variant if that is safe now. */
 void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *variant);

@@ -6,7 +6,7 @@
 #include "../../devices/cuda.h"
 #include "graphs.h"
 #include "launch.h"
-#include "placement.h"
+#include "serving.h"
 #include "../process/process.h"
 
 /* Weak, so that a program links with a runtime that lacks a function which it does not use. */
@@ -47,6 +47,15 @@ static inline int issue(call launch, const void *function) {
                                          c->shared_bytes, c->stream));
 }
 
+static int issue_overlapping(void *function, pj_launch_config config, void *stream,
+                             void **arguments) {
+    config.stream = stream;
+    config.attributes = &(pj_launch_attribute){PJ_LAUNCH_OVERLAPS, {1}};
+    config.attribute_count = 1;
+    pj_load_gate *gate = enter_gate();
+    return leave_gate(gate, pj_launch_directly(function, &config, arguments));
+}
+
 /* If a specialization is refused, the generic kernel decides what the program sees. */
 static inline __attribute__((always_inline)) int run(pj_kernel *kernel, const void *function,
                                                      call generic, call special,
@@ -55,8 +64,11 @@ static inline __attribute__((always_inline)) int run(pj_kernel *kernel, const vo
     special.config = &own;
     if (!config.stream) config.stream = default_stream;
     pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments, &own);
-    int refusal = choice.handle ? issue(special, choice.handle) : 0, result = 0;
-    if (refusal && !pj_cuda_is_hip()) cudaGetLastError();
+    int refusal = 0, result = 0;
+    if (choice.overlaps)
+        refusal = issue_overlapping(choice.function, own, config.stream, generic.arguments);
+    else if (choice.handle) refusal = issue(special, choice.handle);
+    if (refusal && !choice.overlaps && !pj_cuda_is_hip()) cudaGetLastError();
     if (refusal || !choice.handle) result = issue(generic, function);
     if (choice.sample) pj_cuda_sample_stop(choice.sample, config.stream, !result);
     if (choice.is_counted_later) return result;

@@ -15,11 +15,11 @@ typedef struct {
     pj_image image;
 } host_variant;
 
-static pj_variant *load(pj_site *site, pj_bytes binary, const void *data, pj_error *error) {
+static pj_variant *load(pj_site *site, const pj_binary *binary, const void *data, pj_error *error) {
     const proteus_function_v1 *function = data;
     host_variant *loaded = calloc(1, sizeof *loaded);
     if (!loaded) return pj_fail(error, "out of memory"), NULL;
-    if (!pj_link(&loaded->image, binary, site->code.imports, function->imports, error)) {
+    if (!pj_link(&loaded->image, binary->bytes, site->code.imports, function->imports, error)) {
         free(loaded);
         return NULL;
     }
@@ -98,7 +98,7 @@ __attribute__((noinline)) static outcome ask(const proteus_unit_v1 *unit,
                                              const pj_key_policy *policy, const pj_key *key,
                                              pj_tuned_key *found, timed_call *call) {
     pj_site *site = function->site;
-    pj_loader loader = {"cpu", unit->python, NULL, load, discard, function};
+    pj_loader loader = {"cpu", unit->python, NULL, load, discard, function, NULL};
     pj_pick pick = {0};
     pj_event event = PJ_MEMORY_HIT;
     uint64_t status = pj_float_status();

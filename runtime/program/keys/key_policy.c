@@ -71,6 +71,7 @@ const pj_key_policy *pj_key_policy_renew(pj_site *site) {
     wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;
     wanted.is_tuned = settings->mode != PJ_ALWAYS && !is_pinned;
     if (pj_is_open(site->code.item)) leave_open(site, &wanted);
+    wanted.needs_grid = pj_candidate_needs_grid(wanted.candidate);
     const pj_key_policy *policy = NULL;
     if (site->watch.values ||
         pj_watch_start(&site->watch, count_values(site), site->code.is_guessed))

@@ -19,6 +19,7 @@ typedef struct pj_key_policy {
     bool is_tuned; /* its keys lead to autotuners, and not to variants */
     bool is_watched;
     pj_candidate candidate; /* if it is not tuned */
+    bool needs_grid;        /* that candidate does, so all of the grid is in the key */
     pj_effort effort;
     bool is_open, folds_nothing;  /* see links.h */
     const struct pj_links *links; /* if it is open */

@@ -20,6 +20,7 @@ typedef struct {
     pj_table kernels;    /* a stub's address or a generic kernel's handle -> pj_kernel */
     pj_table placements; /* a generic kernel's function -> a pj_placement of it */
     pj_load_gate gate;
+    pj_table workspaces; /* by context; under the lock */
 
     /* It is held only briefly, and never around a compile, a load or a call of the dynamic linker,
        whose own lock a constructor's thread holds while it calls us. */

@@ -53,7 +53,9 @@ static order *new_order(pj_client client, int index, pj_site *site, const pj_job
         .tuning = strcpy(made->tuning, job->tuning),
         .is_cancelled = &is_stopping,
         .effort = job->effort,
+        .tables = job->tables,
     };
+    memcpy(made->job.grid, job->grid, sizeof job->grid);
     return made;
 }
 

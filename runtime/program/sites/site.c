@@ -54,8 +54,9 @@ void pj_site_give_up(pj_site *site, const pj_error *error) {
 pj_variant *pj_site_load(pj_site *site, const pj_loader *loader, const pj_binary *binary,
                          pj_error *error) {
     double start = pj_clock();
-    pj_variant *loaded = loader->load(site, binary->bytes, loader->data, error);
+    pj_variant *loaded = loader->load(site, binary, loader->data, error);
     if (loaded) loaded->may_wait = binary->may_wait, loaded->geometry = binary->geometry;
+    if (loaded) loaded->behaviour = binary->behaviour;
     if (loaded) loaded->counters = pj_profile_loaded(binary->profile, site->counters, start);
     else pj_timeline_add(PJ_FAILURE_EVENT, site->counters, NULL, start, "%s", error->text);
     pj_timeline_announce();
@@ -76,6 +77,18 @@ static pj_variant *publish(pj_site *site, const pj_key *key, pj_variant *variant
     return kept;
 }
 
+/* For a pinned candidate, which keeps what they hold at its first launch. */
+static pj_bytes tables_for(pj_site *site, pj_job job, const pj_loader *loader) {
+    pj_table_reading *reading = calloc(1, sizeof *reading); /* the GPU may answer later */
+    pj_binary fold;
+    pj_error ignored;
+    job.tuning = NULL;
+    if (!reading || !pj_binary_for(&job, site->counters, site->failure, &fold, &ignored))
+        return free(reading), (pj_bytes){0};
+    loader->launch->read_tables(loader->launch, reading, fold.behaviour, PJ_AWAITED);
+    return reading->contents;
+}
+
 static pj_variant *make(pj_site *site, const pj_key_policy *policy, const pj_key *key,
                         const pj_loader *loader, pj_event *event) {
     char tuning[PJ_CANDIDATE_NAME_BYTES];
@@ -91,6 +104,8 @@ static pj_variant *make(pj_site *site, const pj_key_policy *policy, const pj_key
     pj_binary binary = {0};
     pj_error error;
     pj_variant *loaded = NULL;
+    if (policy->candidate.folds_tables && loader->launch)
+        job.tables = tables_for(site, job, loader);
     if (pj_binary_for(&job, site->counters, site->failure, &binary, &error)) {
         pj_profile_name(binary.profile, policy->candidate);
         loaded = pj_site_load(site, loader, &binary, &error);

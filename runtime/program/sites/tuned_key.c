@@ -8,10 +8,11 @@
 #include "../process/failures.h"
 #include "../builds/job_profile.h"
 #include "../process/listener.h"
+#include "../process/messages.h"
 #include "../builds/recording.h"
 #include "../process/settings.h"
 
-/* Reading a table from the GPU drains the stream, which no event shows. */
+/* Waiting for a table drains the stream, which no event shows. */
 static const double TABLE_OVERHEAD = 15e-6;
 
 /* The host of one call. At the program's end it has only its `tuned`. */
@@ -34,18 +35,19 @@ static pj_job job_for(const pj_site *site, const pj_key_policy *policy, const pj
                     .effort = policy->effort};
 }
 
-static bool name_result(pj_job_digest *digest, const pj_job *job, const char *model) {
+static bool name_result(pj_job_digest *digest, const pj_job *job, const char *model, float blocks) {
     char *text;
-    if (!pj_job_digest_of(job, digest) ||
-        asprintf(&text, PJ_RESULT_FORMAT " %s %s", digest->hex, model) < 0)
+    if (!pj_job_digest_of(job, digest) || asprintf(&text, PJ_RESULT_FORMAT " %s %s %d", digest->hex,
+                                                   model, pj_size_class(blocks)) < 0)
         return false;
     pj_digest_of(text, strlen(text), digest);
     free(text);
     return true;
 }
 
-static pj_traits traits_of(const pj_site *site, const pj_key_policy *policy, const pj_key *key) {
-    pj_traits traits = {.overhead = policy->without_tables ? TABLE_OVERHEAD : 0};
+static pj_traits traits_of(const pj_site *site, const pj_key_policy *policy, const pj_key *key,
+                           const pj_gpu_launch *launch) {
+    pj_traits traits = {0};
     const uint64_t *words = key->words;
     for (size_t i = 0; i < site->code.fold_count; i++) {
         const pj_fold *fold = &site->code.folds[i];
@@ -53,8 +55,13 @@ static pj_traits traits_of(const pj_site *site, const pj_key_policy *policy, con
         traits.has_integers |= !policy->omitted[i] && fold->kind == PJ_INTEGER_FOLD;
         traits.has_floats |= !policy->omitted[i] && fold->kind == PJ_FLOAT_FOLD;
     }
-    pj_sizes sizes = {0};
-    if (site->is_kernel) memcpy(&sizes, words, sizeof sizes);
+    if (!launch) return traits;
+    pj_sizes sizes;
+    memcpy(&sizes, words, sizeof sizes);
+    traits.overhead = policy->without_tables && launch->waits_for_arrays ? TABLE_OVERHEAD : 0;
+    traits.blocks = (float)launch->grid[0] * launch->grid[1] * launch->grid[2];
+    traits.multiprocessors = launch->multiprocessors;
+    traits.block_width = sizes.block[0];
     traits.block_threads = sizes.block[0] * sizes.block[1] * sizes.block[2];
     return traits;
 }
@@ -67,17 +74,18 @@ static void discard(pj_tuned_key *tuned) {
     free(tuned);
 }
 
-static pj_tuned_key *new_tuned(pj_site *site, const pj_job *job, const char *model) {
+static pj_tuned_key *new_tuned(pj_site *site, const pj_job *job, const char *model, float blocks) {
     pj_tuned_key *tuned = calloc(1, sizeof *tuned);
     if (!tuned) return NULL;
     tuned->counters = site->counters;
     tuned->watch = &site->watch;
+    tuned->is_guessed = site->code.is_guessed;
     tuned->target = strdup(job->target);
     tuned->python = job->python ? strdup(job->python) : NULL;
     tuned->constants = pj_describe_constants(job, false);
     tuned->values = pj_describe_constants(job, true);
     if (!tuned->target || !tuned->constants || !tuned->values ||
-        !name_result(&tuned->result_digest, job, model))
+        !name_result(&tuned->result_digest, job, model, blocks))
         return discard(tuned), NULL;
     return tuned;
 }
@@ -92,21 +100,25 @@ pj_tuned_key *pj_tuned_key_add(pj_site *site, const pj_key_policy *policy, const
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
         return PJ_ON_LARGE_STACK(pj_tuned_key_add, site, policy, key, loader);
     pj_caller caller = pj_enter();
-    pj_autotuner_options options = {
-        traits_of(site, policy, key), .has_constants = true,
-        .has_generic = true,          .is_on_gpu = site->is_kernel,
-        .lock = &pj_this->lock,       .keys_without_result = &site->keys_without_result};
+    pj_autotuner_options options = {traits_of(site, policy, key, loader->launch),
+                                    .has_constants = true,
+                                    .has_generic = true,
+                                    .is_on_gpu = site->is_kernel,
+                                    .lock = &pj_this->lock,
+                                    .keys_without_result = &site->keys_without_result};
     pj_lock();
     options.admission = pj_key_policy_admit(site, policy, key);
-    options.traits.thorough = pj_settings_in_force()->mode == PJ_TUNE;
+    pj_this->gate.backoff.is_patient = options.traits.thorough =
+        pj_settings_in_force()->mode == PJ_TUNE;
     pj_unlock();
     bool is_admitted = options.admission <= PJ_NEW_KEY;
     pj_job job = job_for(site, policy, key, loader);
     const char *model = loader->model ?: pj_cpu_model();
-    pj_tuned_key *made = is_admitted ? new_tuned(site, &job, model) : NULL;
+    pj_tuned_key *made = is_admitted ? new_tuned(site, &job, model, options.traits.blocks) : NULL;
     if (made) {
         pj_autotuner_init(&made->tuner, &options);
         made->policy = policy;
+        if (loader->launch) memcpy(made->grid, loader->launch->grid, sizeof made->grid);
         pj_record(&job); /* another run may want it, though this one is too short to ask */
     }
     pj_lock();
@@ -139,7 +151,17 @@ bool pj_tuned_key_is_superseded(const pj_tuned_key *tuned) {
     return false;
 }
 
+/* The user who has asked for a kernel to be specialized learns why it is not. */
+static void note_unchecked(const pj_tuned_key *tuned, const pj_binary *binary) {
+    if (!tuned->is_guessed && !(binary->build.hints & PJ_HAS_TABLES))
+        pj_warn("%s runs unspecialized: it is not proved free of data races, and cannot be checked "
+                "since it %.*s. If it has none, pin the candidate `folded`",
+                tuned->counters->name, PJ_TEXT(binary->behaviour->obstacle));
+}
+
 static void keep(pj_tuned_key *tuned, int index, const pj_binary *binary) {
+    if (index == PJ_FOLDED_INDEX && binary->build.safety == PJ_UNCHECKABLE)
+        note_unchecked(tuned, binary);
     pj_lock();
     tuned->binaries[index] = *binary;
     pj_profile_name(binary->profile, tuned->tuner.search.result.entries[index].candidate);
@@ -164,6 +186,8 @@ static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
         omitted[i] = job.omitted[i] || pj_candidate_omits(candidate, &site->code.folds[i]);
     job.omitted = omitted;
     job.tuning = tuning;
+    if (pj_candidate_needs_grid(candidate)) memcpy(job.grid, c->tuned->grid, sizeof job.grid);
+    if (candidate.folds_tables) job.tables = c->tuned->tables.contents;
 
     pj_lock();
     bool is_forbidden = pj_settings_in_force()->forbid_compile;
@@ -235,9 +259,48 @@ static pj_step note_settled(pj_host *host, const char *winner, const char *reaso
     return PJ_STEP_DONE;
 }
 
-static pj_host new_host(void) {
-    return (pj_host){build,       wait_for_builds, load,         unload,
-                     read_result, write_result,    note_settled, &pj_this->gate.backoff};
+static void pause_briefly(pj_host *host) {
+    (void)host;
+    nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+}
+
+static bool serves(pj_host *host, void *code) {
+    pj_gpu_launch *launch = ((call *)host)->loader->launch;
+    return !code || launch->serves(launch, code);
+}
+
+static pj_stage *stage(pj_host *host, void *code) {
+    pj_gpu_launch *launch = ((call *)host)->loader->launch;
+    return launch->stage(launch, ((pj_variant *)code)->behaviour);
+}
+
+static pj_step read_tables(pj_host *host) {
+    const call *c = (call *)host;
+    pj_gpu_launch *launch = c->loader->launch;
+    const pj_search *s = &c->tuned->tuner.search;
+    pj_lock();
+    const pj_behaviour *fold = c->tuned->binaries[PJ_FOLDED_INDEX].behaviour;
+    bool has_won = s->result.entries[s->result.best].candidate.folds_tables;
+    pj_unlock();
+    pj_table_trust trust = s->traits.thorough ? PJ_AWAITED : has_won ? PJ_READ_ONCE : PJ_READ_TWICE;
+    return fold ? launch->read_tables(launch, &c->tuned->tables, fold, trust) : PJ_STEP_FAILED;
+}
+
+static pj_host new_host(const pj_loader *loader) {
+    const pj_gpu_launch *launch = loader ? loader->launch : NULL;
+    return (pj_host){build,
+                     wait_for_builds,
+                     load,
+                     unload,
+                     read_result,
+                     write_result,
+                     note_settled,
+                     &pj_this->gate.backoff,
+                     launch ? launch->stream : NULL,
+                     pause_briefly,
+                     serves,
+                     stage,
+                     launch ? read_tables : NULL};
 }
 
 void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
@@ -246,8 +309,19 @@ void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
         return (void)PJ_ON_LARGE_STACK(pj_tuned_key_pick, tuned, site, key, loader,
                                        (void *)can_time, pick, event);
     pj_caller caller = pj_enter();
-    call c = {new_host(), tuned, site, key, loader, event};
+    call c = {new_host(loader), tuned, site, key, loader, event};
     pj_autotuner_pick(&tuned->tuner, &c.host, can_time, pick);
+    pj_leave(caller);
+}
+
+void pj_tuned_key_stand_in(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
+                           const pj_loader *loader, pj_pick *pick, pj_event *event) {
+    if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES))
+        return (void)PJ_ON_LARGE_STACK(pj_tuned_key_stand_in, tuned, site, key, loader, pick,
+                                       event);
+    pj_caller caller = pj_enter();
+    call c = {new_host(loader), tuned, site, key, loader, event};
+    pj_autotuner_stand_in(&tuned->tuner, &c.host, pick);
     pj_leave(caller);
 }
 
@@ -276,7 +350,7 @@ void pj_tuned_keys_conclude(void) {
     pj_tuned_key *last = pj_this->copies == 1 ? pj_this->newest_tuned : NULL;
     pj_unlock();
     for (pj_tuned_key *each = pj_this->oldest_tuned; last; each = each->newer) {
-        pj_autotuner_conclude(&each->tuner, &(call){new_host(), .tuned = each}.host);
+        pj_autotuner_conclude(&each->tuner, &(call){new_host(NULL), .tuned = each}.host);
         if (each == last) break;
     }
 }

@@ -2,7 +2,7 @@
    a target's loader. It is never freed. */
 #pragma once
 
-#include "../../engine/autotuner/autotuner.h"
+#include "../../engine/autotuner/picking.h"
 #include "../builds/binaries.h"
 #include "site.h"
 
@@ -17,8 +17,11 @@ typedef struct pj_tuned_key {
     pj_counters *counters;
     const pj_watch *watch;
     const pj_key_policy *policy;
+    bool is_guessed;
     char *target, *python, *constants, *values;
     pj_job_digest result_digest;
+    uint32_t grid[3]; /* of its first launch */
+    pj_table_reading tables;
 } pj_tuned_key;
 
 /* For a key that was not found. Null means generic code. */
@@ -39,6 +42,10 @@ static inline pj_event pj_why_generic(const pj_site *site, const pj_key_policy *
    PJ_OTHER_LAUNCH. */
 void pj_tuned_key_pick(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
                        const pj_loader *loader, bool can_time, pj_pick *pick, pj_event *event);
+
+/* As pj_autotuner_stand_in. */
+void pj_tuned_key_stand_in(pj_tuned_key *tuned, pj_site *site, const pj_key *key,
+                           const pj_loader *loader, pj_pick *pick, pj_event *event);
 
 /* As pj_pick_report, with no effect that the program could see. */
 void pj_report_quietly(pj_pick *pick, double seconds);

@@ -2,13 +2,32 @@
 
 import os
 import re
+from dataclasses import replace
 
+from proteus_py.core.behaviour import Behaviour, Footprint, Hint, Table
 from proteus_py.core.job import Compiled, Geometry
 from proteus_py.worker.server import Server
 
 
 def listed(values):
     return "None" if values is None else ",".join(map(str, values))
+
+
+def behaviour_of(job):
+    """`stepping` reads a table through its first pointer, and writes through the other."""
+    if job.code.name != "stepping":
+        return Behaviour(is_guarded=any(fold.indirect for fold in job.code.folds))
+    hints = sum(Hint[name] for name in os.environ.get("HINTS", "").split())
+    return Behaviour(
+        instructions=20,
+        hints=hints,
+        needs_check="IS_PROVED" not in os.environ,
+        obstacle=os.environ.get("OBSTACLE", ""),
+        footprints=(Footprint(1, 0, 0, 16, False), Footprint(1, 8, 0, 16, True)),
+        needs_apart="warps=" in job.tuning,
+        tables=(Table(1, 0, 0, 16, unit=4),) if hints & Hint.HAS_TABLES else (),
+        is_guarded=bool(job.tables),
+    )
 
 
 def describe(_, request):
@@ -21,15 +40,18 @@ def describe(_, request):
         f"{fold.name}={listed(value and memoryview(value).cast('i'))}"
         for fold, value in zip(code.folds, (fact.constant for fact in job.facts), strict=True)
     ]
+    words += [f"table={listed(memoryview(contents).cast('i'))}" for _, contents in job.tables]
     words += [f"block={listed(job.shape.block)}", f"grid={listed(job.shape.grid)}", job.target]
     text = f"{' '.join(words)} from {code.architecture} {job.tuning or 'plain'}\0"
     cap = re.search(r"registers=(\d+)", job.tuning)
     registers = int(cap[1]) if cap else 151
     geometry = Geometry((2, 0, 3), (128, 0, 0), 16) if "n=555" in text else Geometry.of(job.shape)
+    geometry = replace(geometry, overlaps="overlap" in job.tuning)
+    if "warps=" in job.tuning:
+        geometry = replace(geometry, only_for=job.shape.grid)
+    compiled = Compiled(text.encode(), "", None, registers, 0, 0, geometry, seconds=0.01)
     may_wait = code.name == "counting" and "n=777" not in text
-    return Compiled(
-        text.encode(), "", None, registers, 0, 0, geometry, seconds=0.01, may_wait=may_wait
-    )
+    return replace(compiled, may_wait=may_wait, behaviour=behaviour_of(job), comparer=b"comparer")
 
 
 Server.compile = describe

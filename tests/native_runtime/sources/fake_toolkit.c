@@ -1,5 +1,6 @@
 #include "fake_toolkit.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +8,12 @@
 enum { MULTIPROCESSORS = 10, SHARED_DEFAULT = 48 << 10, SHARED_MODE = 17 };
 #define MAX_SHARED CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
-cudaStream_t fake_capturing, fake_synchronized;
+cudaStream_t fake_capturing, fake_synchronized, fake_read_on;
 bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
-int fake_device_memory[4];
+int fake_device_memory[4], fake_output[4];
+size_t fake_free_bytes = 1 << 30;
+_Atomic long fake_allocations, fake_overlaps, fake_reads;
+void (*fake_effect)(fake_function *function, void **arguments);
 const char *fake_model = "Fake";
 long (*fake_duration)(const char *text);
 _Atomic long fake_microseconds, fake_events;
@@ -114,6 +118,7 @@ static cudaError_t launch(const char *through, bool cooperative, const void *nam
     if (fake_refuses_specializations && !is_generic(function))
         return fail(cudaErrorLaunchOutOfResources);
     if (fake_duration) fake_microseconds += fake_duration(function->kernel->text);
+    if (fake_effect) fake_effect(function, arguments);
     last = (fake_launch){
         through, function, {(void *)named, grid, block, shared, arguments, NULL}, stream};
     return cudaSuccess;
@@ -230,7 +235,10 @@ CUresult cuLibraryGetKernel(CUkernel *handle, CUlibrary library, const char *nam
 
 CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library,
                             const char *name) {
-    *address = (CUdeviceptr)((fake_kernel *)library)->on[device].imports;
+    fake_function *function = &((fake_kernel *)library)->on[device];
+    if (strcmp(name, "pj_stale") == 0)
+        return *address = (CUdeviceptr)&function->stale, *size = sizeof(void *), 0;
+    *address = (CUdeviceptr)function->imports;
     return *size = sizeof(void *), strcmp(name, "pj_imports") ? CUDA_ERROR_NOT_FOUND : 0;
 }
 
@@ -299,7 +307,10 @@ CUresult cuGraphExecUpdate(CUgraphExec runnable, CUgraph graph, CUgraphExecUpdat
 
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return *value = fake_stack_limit, 0; }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return fake_stack_limit = value, 0; }
-CUresult cuStreamQuery(CUstream stream) { return fake_has_waiter ? CUDA_ERROR_NOT_READY : 0; }
+
+CUresult cuStreamQuery(CUstream stream) {
+    return fake_has_waiter || fake_is_busy ? CUDA_ERROR_NOT_READY : 0;
+}
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     *stream = (CUstream)0xF00;
@@ -325,13 +336,69 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr address) {
     CUdeviceptr start = (CUdeviceptr)fake_device_memory;
+    if (address - start >= sizeof fake_device_memory) start = (CUdeviceptr)fake_output;
     if (address - start >= sizeof fake_device_memory) return CUDA_ERROR_INVALID_VALUE;
     if (which == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return *(CUdeviceptr *)value = start, 0;
     if (which != CU_POINTER_ATTRIBUTE_RANGE_SIZE) return CUDA_ERROR_INVALID_VALUE;
     return *(size_t *)value = sizeof fake_device_memory, 0;
 }
 
+CUresult cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+    if (fake_has_waiter) abort();
+    return *memory = malloc(size), unsafe_in_capture();
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *asked) {
+    *pool = (CUmemoryPool)0xA11;
+    return asked->location.id == device ? 0 : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemGetInfo(size_t *left, size_t *total) { return *left = *total = fake_free_bytes, 0; }
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *made, size_t size, CUmemoryPool pool, CUstream s) {
+    fake_allocations++;
+    return *made = (CUdeviceptr)malloc(size), 0;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    fake_allocations--;
+    return free((void *)address), 0;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size, CUstream stream) {
+    return memset((void *)to, byte, size), 0;
+}
+
+/* The only module is the comparer. This one takes no buffer to hold floats. */
+static fake_function comparer;
+
+CUresult cuModuleLoadData(CUmodule *module, const void *code) {
+    if (fake_has_waiter) abort();
+    return strncmp(code, "comparer", 8) ? CUDA_ERROR_INVALID_IMAGE : unsafe_in_capture();
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    return *function = (CUfunction)&comparer, strcmp(name, "pj_compare") ? CUDA_ERROR_NOT_FOUND : 0;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction launched, void **given, void **x) {
+    fake_function *function = (fake_function *)launched;
+    if (function == &comparer) {
+        if (memcmp(*(void **)given[0], *(void **)given[1], 8 * *(size_t *)given[2]))
+            **(double **)given[4] = INFINITY;
+        return 0;
+    }
+    fake_overlaps += c->numAttrs &&
+                     c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                     c->attrs->value.programmaticStreamSerializationAllowed;
+    return (CUresult)launch(
+        "cuLaunchKernelEx", false, function->kernel, (dim3){c->gridDimX, c->gridDimY, c->gridDimZ},
+        (dim3){c->blockDimX, c->blockDimY, c->blockDimZ}, given, c->sharedMemBytes, c->hStream);
+}
+
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    if (from - (CUdeviceptr)fake_device_memory < sizeof fake_device_memory)
+        fake_read_on = stream, fake_reads++;
     return memcpy((void *)to, (void *)from, size), 0;
 }
 
@@ -373,8 +440,6 @@ CUresult cuEventDestroy(CUevent event) { return free(event), 0; }
 UNUSED(cuDevicePrimaryCtxRetain)
 UNUSED(cuCtxPushCurrent_v2)
 UNUSED(cuCtxPopCurrent_v2)
-UNUSED(cuModuleLoadData)
-UNUSED(cuModuleGetFunction)
 UNUSED(cuFuncSetAttribute)
 UNUSED(cuLaunchKernel)
 UNUSED(cuStreamWaitEvent)

@@ -13,6 +13,7 @@ typedef struct {
     fake_kernel *kernel;
     int attributes[32], cache_preference;
     char *imports[1];
+    unsigned *stale; /* where code that folds memory says that it has changed */
 } fake_function;
 
 /* Its address serves as a stub, and that of `handle` as a cudaKernel_t. */
@@ -37,9 +38,14 @@ typedef struct {
  * node. */
 fake_launch *fake_last(void);
 
-extern cudaStream_t fake_capturing, fake_synchronized;
+extern cudaStream_t fake_capturing, fake_synchronized, fake_read_on;
 extern bool fake_capture_is_broken, fake_refuses_specializations, fake_has_no_gpu;
-extern int fake_device_memory[4];
+extern int fake_device_memory[4], fake_output[4]; /* two allocations */
+extern size_t fake_free_bytes;
+extern _Atomic long fake_allocations; /* from a pool, and not yet freed */
+extern _Atomic long fake_reads;       /* copies from fake_device_memory */
+extern _Atomic long fake_overlaps;    /* programmatic dependent launches */
+extern void (*fake_effect)(fake_function *function, void **arguments); /* of each kernel */
 extern const char *fake_model;
 
 /* The GPU's clock moves by what this says of each kernel. While it is busy, no event has passed. */

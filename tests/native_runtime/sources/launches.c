@@ -1,5 +1,4 @@
-/* Scenarios for the launch wrappers, on the fake toolkit. The worker's "binary" describes its job.
- */
+/* Scenarios for the launch wrappers, on the fake toolkit. */
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -9,11 +8,8 @@
 
 #include <proteus/runtime.h>
 
-#include "bundles.h"
-#include "fake_toolkit.h"
-#include "program.h"
+#include "scenarios.h"
 
-#define KERNEL(name, ...) static fake_kernel name = {"generic", {__VA_ARGS__}}
 KERNEL(scale, 4, 8);      /* folds n, and reads gridDim.x */
 KERNEL(filter, 4, 8);     /* folds n elements of the array */
 KERNEL(writing, 4, 16);   /* does so too, and writes through the pointer after it */
@@ -25,23 +21,9 @@ KERNEL(bystander, 4, 8);  /* is not annotated */
 
 static const char counter = 1, other_counter = 1, unknown = 0;
 
-#define REGISTER(kernel, bundle, architectures, ...)                                               \
-    do {                                                                                           \
-        static const void *const imports[] = {NULL, __VA_ARGS__};                                  \
-        static proteus_function_v1 functions[architectures];                                       \
-        static const proteus_unit_v1 unit = {bundle, sizeof bundle, functions, architectures, 0};  \
-        for (int i = 0; i < architectures; i++)                                                    \
-            functions[i] =                                                                         \
-                (proteus_function_v1){&kernel, imports + 1, sizeof imports / sizeof *imports - 1}; \
-        fake_define(&kernel);                                                                      \
-        proteus_register_kernels_v1(&unit);                                                        \
-    } while (0)
-
 static _Thread_local int n = 3;
 static _Thread_local int *array = fake_device_memory;
 #define ARGUMENTS ((void *[]){&n, &array})
-#define X(size) ((dim3){size, 1, 1})
-#define STREAM(gpu) ((cudaStream_t)(0x100 + gpu))
 
 static bool ran(const char *text) {
     const char *last = fake_last()->function->kernel->text;
@@ -172,8 +154,6 @@ static void no_gpu(void) {
     assert(launch(&scale, 0, NULL) == cudaErrorNoDevice && cudaGetLastError() == cudaErrorNoDevice);
 }
 
-static long duration_of(const char *text);
-
 /* The generic kernel fits 40 blocks, and a specialization 20. */
 static void cooperative(void) {
     assert(!cudaLaunchCooperativeKernel(&counting, X(20), X(32), ARGUMENTS, 0, 0) && ran("n=3"));
@@ -204,13 +184,18 @@ static void residency(void) {
     GRID(40, "n=777");
 }
 
+/* What a kernel that folds memory does when it finds other contents there. */
+static void report_change(void) { *fake_last()->function->stale = 1; }
+
 static void arrays(void) {
     memcpy(fake_device_memory, (int[]){1, 2, 3, 4}, sizeof fake_device_memory);
-    assert(runs(&filter, "weights=1,2,3 ") && fake_synchronized == cudaStreamLegacy);
+    assert(runs(&filter, "weights=1,2,3 ") && fake_read_on == cudaStreamLegacy);
     fake_device_memory[2] = 9;
-    assert(!cudaLaunchKernel_ptsz(&filter, X(8), X(32), ARGUMENTS, 0, NULL));
-    assert(ran("weights=1,2,9 ") && fake_synchronized == cudaStreamPerThread);
-    assert(!launch(&filter, 0, STREAM(0)) && fake_synchronized == STREAM(0));
+    assert(runs(&filter, "weights=1,2,3 ") && fake_reads == 1);
+    report_change();
+    for (int i = 0; i < 2; i++)
+        assert(!cudaLaunchKernel_ptsz(&filter, X(8), X(32), ARGUMENTS, 0, NULL));
+    assert(ran("weights=1,2,9 ") && fake_read_on == cudaStreamPerThread && !fake_synchronized);
     array += 2; /* past the end of its allocation */
     assert(runs(&filter, "weights=None"));
     array = (int *)8;
@@ -322,17 +307,6 @@ static void threads(void) {
     for (int i = 0; i < 8; i++) pthread_join(all[i], NULL);
 }
 
-/* DURATIONS is such as "generic 100 registers=128 50 n= 200": the first text that is found counts.
- */
-static long duration_of(const char *text) {
-    char word[64];
-    long microseconds = 0;
-    const char *rest = getenv("DURATIONS");
-    for (int used; sscanf(rest, "%63s %ld%n", word, &microseconds, &used) == 2; rest += used)
-        if (strstr(text, word)) break;
-    return microseconds;
-}
-
 /* Prints what ran first and last, and what the launches cost. */
 static void repeat(fake_kernel *kernel, void (*before_each)(int)) {
     fake_duration = duration_of;
@@ -340,13 +314,13 @@ static void repeat(fake_kernel *kernel, void (*before_each)(int)) {
     int count = atoi(getenv("LAUNCHES"));
     for (int i = 0; i < count; i++) {
         if (before_each) before_each(i);
-        fake_synchronized = NULL;
+        fake_synchronized = fake_read_on = NULL;
         assert(!cudaLaunchKernel(kernel, X(8), X(256), ARGUMENTS, 0, STREAM(0)));
         if (i == 0) puts(fake_last()->function->kernel->text);
         assert(proteus_wait(-1));
     }
     puts(fake_last()->function->kernel->text);
-    printf("%ld\n%ld\n%d\n", fake_microseconds, fake_events, fake_synchronized != NULL);
+    printf("%ld\n%ld\n%d\n", fake_microseconds, fake_events, fake_synchronized || fake_read_on);
     assert(!fake_capture_is_broken);
     fake_is_busy = false;
 }
@@ -391,8 +365,6 @@ int main(int count, char **words) {
     REGISTER(twin, TWIN, 1, &other_counter);
     REGISTER(mismatched, MISMATCHED, 1);
     fake_define(&bystander);
-#define SCENARIO(name)                                                                             \
-    if (count == 2 && strcmp(words[1], #name) == 0) return name(), 0
     SCENARIO(keys);
     SCENARIO(forms);
     SCENARIO(gpus);

@@ -1,9 +1,9 @@
 """Keeps the assembler from computing a GPU's approximate instructions itself.
 
 libdevice builds exp, pow and others on them. Given a constant, the assembler rounds correctly where
-a GPU does not. It takes the reciprocal of a reciprocal to be the number itself, and that of 2 to the
-x to be 2 to the -x. So folding an argument would change the answer. An operand that it might see
-through is therefore mixed with a zero that is read at run time.
+a GPU does not. It takes the reciprocal of a reciprocal to be the number itself, and that of 2 to
+the x to be 2 to the -x. So folding an argument would change the answer. An operand that it might
+see through is therefore mixed with a zero that is read at run time.
 """
 
 from collections.abc import Callable

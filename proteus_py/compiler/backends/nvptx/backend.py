@@ -10,10 +10,12 @@ from ....core.effort import HIGH
 from ....core.errors import CompileError
 from ....core.job import Compiled, Job, Shape
 from ....core.link_input import LinkInput
+from ...analysis.accesses import REGISTER_READER
 from ...code import Code
 from ...kernel import Kernel
 from ...levels import LEVELS
-from ...passes.pragmas import keep_rolled
+from ...passes.arranging import arrange
+from ...passes.pragmas import keep_rolled, unroll_again
 from ...stage_timer import end_stage
 from ...targets import PTX_VERSIONS
 from ..arguments import shared_layout
@@ -21,23 +23,26 @@ from ..gpu_entry import Dialect, gpu_entry
 from ..interface import Backend, Product
 from . import launch_sizes, operations
 from .approximations import hide_operands, needs_full_effort
-from .directives import Bounds, with_directives
+from .comparer import comparer
+from .directives import Bounds, overlapping, with_directives
 from .errata import avoid_errata
 from .failures import defer_failures, share_failures
 from .instructions import select_instructions
 from .jitlink import linker_at
 from .libdevice import link_libdevice
+from .slow_divisions import divide_by_constants, hoist_loads
 from .struct_parameters import pass_structs_as_values
 
-_DIALECT = Dialect("ptx_kernel", launch_sizes.REGISTER_READER, gap="{}")
+_DIALECT = Dialect("ptx_kernel", REGISTER_READER, gap="{}")
 _MOST_STATIC_SHARED = 48 << 10
+_FIRST_TO_OVERLAP = 90  # the architecture that brought programmatic dependent launch
 
 # The functions of floats that nvcc's --use_fast_math replaces.
 _APPROXIMATED = {"sin", "cos", "tan", "tanh", "exp", "log", "log2", "log10", "pow"}
 
 
 class Nvptx(Backend):
-    fuses_libraries = True
+    fuses_libraries = guards_tables = True
 
     def create_machine(self, level: int) -> Any:
         # Addresses in shared memory have 32 bits, as in nvcc's PTX, and so wrap in the same way.
@@ -70,9 +75,18 @@ class Nvptx(Backend):
     def fold_launch(self, module: ir.Module, shape: Shape) -> None:
         launch_sizes.fold_launch(module, shape)
 
+    def arrange(self, kernel: Kernel) -> None:
+        arrange(kernel, self._number >= _FIRST_TO_OVERLAP)
+
+    @property
+    def _number(self) -> int:
+        return int(self.target.removeprefix("sm_").rstrip("af"))
+
     def prepare(self, kernel: Kernel) -> None:
         tuning = kernel.tuning
         unrolls = tuning.unroll != "less" and LEVELS[tuning.effort].most_unrolled is None
+        if tuning.unroll == "more":
+            unroll_again(kernel.code.ir)
         if not kernel.code.has_function("__assertfail"):
             return
         for function in kernel.code.ir.definitions:
@@ -82,6 +96,8 @@ class Nvptx(Backend):
         pass_structs_as_values(code)
         keep_rolled(code.ir)
         for function in code.ir.definitions:
+            hoist_loads(function)
+            divide_by_constants(function)
             select_instructions(function)
             share_failures(function)
 
@@ -103,13 +119,18 @@ class Nvptx(Backend):
         level = LEVELS[HIGH if needs_full_effort(ptx) else tuning.effort]
         bounds = Bounds(declared.directives, kernel.shape.block, declared.max_registers)
         ptx = with_directives(ptx if kernel.fastmath else hide_operands(ptx), tuning, bounds)
+        ptx = overlapping(ptx) if kernel.geometry.overlaps else ptx
         end_stage("emit", ptx)
         options = [*level.link_options, *["-lineinfo"] * kernel.line_info]
         options += [f"-Xptxas={option}" for option in declared.cache_options]
+        options += [f"-Xptxas=--register-usage-level={tuning.usage}"] * bool(tuning.usage)
         linked = linker_at(self.linker, self.libraries).link(ptx, self.target, options, cubins)
+        is_checked = kernel.behaviour.needs_check and not kernel.behaviour.obstacle
+        compares = comparer(self.linker, self.libraries, self.target) if is_checked else b""
         end_stage("assemble")
         sizes = linked.registers, linked.spill_bytes, linked.shared_bytes
-        return Compiled(linked.cubin, text, ptx, *sizes, stack_bytes=linked.stack_bytes)
+        stack = linked.stack_bytes
+        return Compiled(linked.cubin, text, ptx, *sizes, stack_bytes=stack, comparer=compares)
 
 
 BACKEND = Nvptx

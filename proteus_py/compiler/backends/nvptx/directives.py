@@ -11,6 +11,8 @@ from ...resource_usage import most_registers
 
 _ENTRY = re.compile(r"(\.entry [\w$]+\([^)]*\))([^{]*)\{")
 _VERSION_8 = re.compile(r"^\.version 8\.\d+", re.MULTILINE)
+_READ_ONLY_LOAD = re.compile(r"(\bld\.global[\w.:]*?)\.nc\b")
+_SPILL_TO_SHARED = '.pragma "enable_smem_spilling";'
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,20 @@ def with_directives(ptx: str, tuning: Tuning, bounds: Bounds) -> str:
         if tuning.unroll == "less" or tuning.effort != HIGH:
             chosen['pragma "nounroll";'] = ""
         lines = (f".{name} {value}".rstrip() for name, value in chosen.items())
-        return "\n".join([entry[1], *lines, "{"])
+        return "\n".join([entry[1], *lines, "{", *[_SPILL_TO_SHARED] * spills_to_shared])
 
+    # The assembler cannot place spills beside dynamic shared memory.
+    spills_to_shared = bool(tuning.spill and bounds.block) and ".extern .shared" not in ptx
     if ".blocksareclusters" in bounds.declared:
         ptx = _VERSION_8.sub(".version 9.0", ptx, count=1)
     return _ENTRY.sub(edit, ptx)
+
+
+def overlapping(ptx: str) -> str:
+    """For a programmatic dependent launch, which starts while the kernel before it still runs. It
+    first waits for all of that one's work, and then lets the next kernel start in the same way.
+
+    The assembler would move a load through the read-only cache above the wait.
+    """
+    start = "\ngriddepcontrol.wait;\ngriddepcontrol.launch_dependents;"
+    return _ENTRY.sub(lambda entry: entry[0] + start, _READ_ONLY_LOAD.sub(r"\1", ptx))

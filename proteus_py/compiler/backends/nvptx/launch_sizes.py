@@ -7,8 +7,7 @@ from ....core import abi
 from ....core.job import Shape
 from ....ir import Module
 from ....ir.types import I32
-
-REGISTER_READER = "llvm.nvvm.read.ptx.sreg"
+from ...analysis.accesses import REGISTER_READER
 
 
 def _fold_register(module: Module, register: str, sizes: Sequence[int | None] | None) -> None:

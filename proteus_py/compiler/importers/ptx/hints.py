@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ....ir.syntax import quoted
 from ....ptx import Location
-from ...passes.pragmas import ROLLED
+from ...passes.pragmas import ROLLED, UNROLLED_BEFORE
 
 
 class Hints:
@@ -39,7 +39,7 @@ class Hints:
         """The user's compiler has unrolled what it saw fit, so LLVM is to unroll a loop only for
         what folding tells it. `is_rolled` is `.pragma "nounroll"`, which that compiler also gives
         to the remainder of a loop. `is_fixed` says that no argument changes how often it runs."""
-        names = ["llvm.loop.unroll.runtime.disable"]
+        names = [UNROLLED_BEFORE]
         names += ["llvm.loop.unroll.disable" if is_fixed else ROLLED] * is_rolled
         hints = [self._node(f'!{{!"{name}"}}') for name in names]
         return self._new(f"distinct !{{SELF, {', '.join(hints)}}}")

@@ -41,4 +41,4 @@ class PtxImporter(NativeImporter):
         link_into(code, native, backend)
         if self.tuning.effort == HIGH:
             force_inlining(entry_of(code.ir), is_gpu=True)
-        return replace(self.kernel_of(code), line_info=bool(module.files))
+        return replace(self.kernel_of(code, backend), line_info=bool(module.files))

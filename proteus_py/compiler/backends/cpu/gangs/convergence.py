@@ -9,12 +9,12 @@ that are left pass through it in the same order, so the gang can take its branch
 from collections.abc import Iterable
 
 from .....ir import Block, Builder, Function, Instruction, Parameter, Value
+from .....ir.control_flow import phis_of, predecessors_of, reachable, split_before
 from ....analysis.dominators import dominance, immediate_dominators
 from ....analysis.effects import Effects, effects_of, is_outside_call
 from ....analysis.loops import Loop, find_loops
 from ....analysis.ranges import Ranges
 from ..checks import is_failure
-from .editing import phis_of, predecessors_of, reachable, split_before
 from .meetings import INDEX, SHUFFLE, kind_of, meetings_in
 
 _LONGEST_UNROLLED = 32  # LLVM unrolls such a loop, and then vectorizes across threads

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..... import ir
 from .....ir import Block, Builder, Function, Instruction, Integer, Module, Parameter, Value
+from .....ir.control_flow import new_block, phis_of, reachable, remove_calls
 from .....ir.types import I8, I32, I64, PTR, VOID
 from ....analysis.effects import effects_of
 from ....code import Code
@@ -12,7 +13,6 @@ from ....optimizer import tidy
 from ..names import ROUND
 from ..rows import define_row
 from .convergence import Convergence, Divergent
-from .editing import new_block, phis_of, reachable, remove_calls
 from .exchanges import Exchanges
 from .meetings import BALLOT, BARRIER, MATCH, POLL, SHUFFLE, SOME_FOR, kind_of, meetings_in
 from .memory import Layout, move_arrays

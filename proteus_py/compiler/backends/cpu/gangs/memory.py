@@ -3,7 +3,7 @@
 import math
 
 from .....ir import Builder, DataLayout, Function, Instruction, Integer, Value
-from .editing import is_static_alloca, places_of_use, remove_calls
+from .....ir.control_flow import is_static_alloca, places_of_use, remove_calls
 
 LINE = 64  # the bytes of a cache line, to which the runtime aligns this memory
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from ..... import ir
 from .....ir import Block, Builder, Function, Instruction, Parameter, Type, Value
+from .....ir.control_flow import incoming_from, live_into, new_block, phis_of
 from .....ir.types import I1, I8, I64
 from ....analysis.dominators import dominance
 from ....analysis.effects import Effects, effects_of
 from ....analysis.ranges import CLAMPS
 from .convergence import Convergence
-from .editing import incoming_from, live_into, new_block, phis_of
 from .meetings import kind_of
 from .memory import LINE, local_arrays
 from .regions import Region

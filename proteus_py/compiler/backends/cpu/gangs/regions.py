@@ -8,9 +8,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from .....ir import Block, Instruction, Integer, Value
+from .....ir.control_flow import (
+    incoming_from,
+    live_into,
+    phis_of,
+    reachable,
+    split_before,
+    split_edge,
+)
 from ....analysis.effects import Effects, effects_of
 from .convergence import Convergence, Divergent, is_ordered
-from .editing import incoming_from, live_into, phis_of, reachable, split_before, split_edge
 from .meetings import kind_of
 
 _DIVISIONS = ("udiv", "sdiv", "urem", "srem")

@@ -2,8 +2,8 @@
 
 from ..... import ir
 from .....ir import Block, Builder, Function, Instruction, Parameter, Value
+from .....ir.control_flow import keep_in_memory, live_into, new_block, split_before, switch
 from .....ir.types import I32, PTR
-from .editing import keep_in_memory, live_into, new_block, split_before, switch
 from .memory import LINE, Layout, move_arrays
 
 DONE = -2  # the state of a function that has ended. One that has not begun has 0

@@ -10,14 +10,7 @@ from dataclasses import dataclass
 
 from ..... import ir
 from .....ir import Block, Builder, Function, Instruction, Integer, Value
-from .....ir.types import I1, I8, I64, PTR
-from ....analysis.addresses import as_sum
-from ....analysis.dominators import dominance
-from ....analysis.effects import Effects, effects_of
-from ....analysis.loops import Loop, find_loops
-from ....analysis.uniformity import uniformity
-from .convergence import is_ordered
-from .editing import (
+from .....ir.control_flow import (
     incoming_from,
     keep_in_memory,
     new_block,
@@ -25,6 +18,13 @@ from .editing import (
     predecessors_of,
     switch,
 )
+from .....ir.types import I1, I8, I64, PTR
+from ....analysis.addresses import as_sum
+from ....analysis.dominators import dominance
+from ....analysis.effects import Effects, effects_of
+from ....analysis.loops import Loop, find_loops
+from ....analysis.uniformity import uniformity
+from .convergence import is_ordered
 from .meetings import POLL, SOME_AGAINST, SOME_FOR, WARP, kind_of
 
 _LEAST_STEP = 16

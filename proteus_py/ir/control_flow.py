@@ -1,9 +1,12 @@
 """Edits of a function's control flow, and of values that have to outlive a cut in it."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 
-from .....ir import Block, Builder, Function, Instruction, Module, Value
-from .....ir.types import VOID
+from .builder import Builder
+from .instructions import Block, Instruction
+from .module import Function, Module
+from .types import VOID
+from .values import Value
 
 
 def new_block(function: Function) -> Block:
@@ -36,6 +39,18 @@ def split_before(function: Function, first: Instruction) -> Block:
             phi.replace_operand(old, new)
     Builder(function.module, old).branch(new)
     return new
+
+
+def copy_blocks(function: Function, blocks: Sequence[Block], copy: dict[Value, Value]) -> Block:
+    """Adds to `copy` what it makes, and returns the first block."""
+    made = [Block() for _ in blocks]
+    copy.update(zip(blocks, made, strict=True))
+    for block, new in zip(blocks, made, strict=True):
+        copy.update({each: new.insert(each.clone()) for each in block})
+    for each in (each for block in made for each in block):
+        each.set_operands([copy.get(operand, operand) for operand in each.operands])
+    function.blocks.extend(made)
+    return made[0]
 
 
 def split_edge(function: Function, source: Block, target: Block) -> Block:
