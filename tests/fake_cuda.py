@@ -88,3 +88,8 @@ def received(launch, ptx):
 def words(launch):
     buffer = bytes.fromhex(launch.parameters)
     return struct.unpack(f"{len(buffer) // 8}q", buffer)
+
+
+def without_overlap(library):
+    """Makes the first GPU one for which a short kernel has no variations."""
+    ctypes.c_int.in_dll(library, "fake_architecture").value = 86

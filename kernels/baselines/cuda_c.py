@@ -52,6 +52,10 @@ def _literal(number: Any) -> str:
     return str(number) if number.dtype.kind == "i" else float(number).hex()
 
 
+def _array(p: Parameter, value: Any) -> str:
+    return f"{p.type} {p.name}[] = {{{', '.join(map(_literal, value.flat))}}};"
+
+
 def paste(
     source: str, kernel: str, arguments: Mapping[str, Any], tables: Collection[str], threads: int
 ) -> str:
@@ -60,14 +64,37 @@ def paste(
     constants, remaining = [], []
     for p, value in bind(source, kernel, arguments).items():
         if p.name in tables:
-            entries = ", ".join(map(_literal, value.flat))
-            constants.append(f"static constexpr {p.type} {p.name}[] = {{{entries}}};")
+            constants.append(f"static constexpr {_array(p, value)}")
         elif p.is_pointer:
             remaining.append(p.declaration)
         else:
             constants.append(f"constexpr {p.type} {p.name} = {_literal(value)};")
     head = f"KERNEL __launch_bounds__({threads}) {kernel}({', '.join(remaining)}) {{"
     return re.sub(_SIGNATURE.format(kernel), "\n".join([head, *constants]), source, flags=re.DOTALL)
+
+
+def instantiate(
+    source: str,
+    kernel: str,
+    arguments: Mapping[str, Any],
+    sizes: Collection[str],
+    tables: Collection[str],
+) -> str:
+    """What a template on a kernel's sizes gives, with its other tables in constant memory. The
+    compiler cannot fold those, since the host may change them."""
+    variables, constants, remaining = [], [], []
+    for p, value in bind(source, kernel, arguments).items():
+        if p.name not in (*sizes, *tables):
+            remaining.append(p.declaration)
+        elif not p.is_pointer:
+            constants.append(f"constexpr {p.type} {p.name} = {_literal(value)};")
+        elif p.name in sizes:
+            constants.append(f"static constexpr {_array(p, value)}")
+        else:
+            variables.append(f"__constant__ {_array(p, value)}")
+    head = [*variables, f"KERNEL {kernel}({', '.join(remaining)}) {{", *constants]
+    source = re.sub(_SIGNATURE.format(kernel), "\n".join(head), source, flags=re.DOTALL)
+    return source.replace("UNROLL", "FIXED") if sizes else source
 
 
 def annotate(

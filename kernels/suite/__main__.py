@@ -1,6 +1,7 @@
 """Compares proteus-py with nvcc, and with NVRTC given the same constants, on ten kinds of work."""
 
 import argparse
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,7 +22,12 @@ PARTS = {
         "ms",
         (("nvcc", "generic"), ("nvcc", "folded"), ("nvcc", "ours"), ("NVRTC", "ours")),
     ),
-    "cuda": Part("Kernel", "ms", (("nvcc", "annotated"), ("ours", "annotated"))),
+    "cuda": Part(
+        "Kernel",
+        "ms",
+        (("nvcc", "annotated"), ("nvcc", "unannotated"), ("annotated", "unannotated")),
+    ),
+    "templates": Part("Kernel", "ms", (("nvcc", "template"), ("template", "ours"))),
     "programs": Part("Whole program", "s", (("nvcc", "cold"), ("nvcc", "warm"))),
 }
 SERIES = {"generic": "Ours, generic", "NVRTC": "NVRTC, constants pasted", "ours": "Ours"}
@@ -34,8 +40,7 @@ def _options() -> argparse.Namespace:
         "--parts",
         nargs="+",
         choices=PARTS,
-        default=[part for part in PARTS if part != "cuda"],
-        help="`cuda` times the CUDA sources annotated, and needs clang",
+        default=list(PARTS),
     )
     parser.add_argument("--chart", type=Path, default=Path("suite.svg"), help="of kernel times")
     parser.add_argument("--seconds", type=float, default=2, help="of nvcc's whole programs")
@@ -62,6 +67,8 @@ def _print(part: str, times: Times, cases: dict[str, Case]) -> None:
         for group, members in GROUPS.items()
         if members.keys() < cases.keys()
     }
+    shown = {rival for pair in PARTS[part].ratios for rival in pair}
+    times = {row: {name: own[name] for name in own if name in shown} for row, own in times.items()}
     print_table(table(PARTS[part], times, groups))
 
 
@@ -89,10 +96,13 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
             built["NVRTC"] = rivals.nvrtc(case, target)
             built["generic"] = rivals.unspecialized(case)
             built["folded"] = rivals.folded(case, target)
-        if {"kernels", "cuda"}.intersection(options.parts):
+        if {"kernels", "templates"}.intersection(options.parts):
             built["ours"] = rivals.specialized(case)
         if "cuda" in options.parts:
             built["annotated"] = rivals.annotated(case, target)
+            built["unannotated"] = rivals.unannotated(case, target)
+        if "templates" in options.parts and case.tables:
+            built["template"] = rivals.template(case, target)
         return built
 
     with ThreadPoolExecutor() as pool:
@@ -105,7 +115,10 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
         options.chart.write_text(chart(f"Kernel speed against nvcc -O3, on {gpu}", series))
     if "cuda" in options.parts:
         _print("cuda", times, cases)
+    if templated := {title: own for title, own in times.items() if "template" in own}:
+        _print("templates", templated, cases)
     if "programs" in options.parts:
+        del os.environ["PROTEUS_JIT"], os.environ["PROTEUS_CACHE_DIR"]
         programs = {
             case.title: program_time.measure(
                 case, built[name]["nvcc"], times[case.title]["nvcc"], options.seconds
@@ -127,6 +140,7 @@ def main() -> None:
     if set(options.parts) != {"compile"}:
         with tempfile.TemporaryDirectory() as folder:
             pj.configure(jit="tune", cache_dir=folder)  # no earlier result is taken on trust
+            os.environ.update(PROTEUS_JIT="tune", PROTEUS_CACHE_DIR=folder)  # for the libraries
             _run_on_gpu(options, cases, gpu, target)
 
 

@@ -20,14 +20,13 @@ class Launch:
     kernel: pj.Kernel
     grid: tuple[int, ...]
     block: tuple[int, ...]
-    parameters: tuple[str, ...] = ()  # of a kernel that is not written in Python
 
     @classmethod
     def over(cls, kernel: pj.Kernel, counts: tuple[int, ...], block: tuple[int, ...]) -> "Launch":
         return cls(kernel, tuple(-(-n // b) for n, b in zip(counts, block, strict=True)), block)
 
     def select(self, arguments: Arguments) -> list[Any]:
-        names = self.parameters or inspect.signature(self.kernel.py_func).parameters
+        names = inspect.signature(self.kernel.py_func).parameters
         return [arguments[name] for name in names]
 
     def compile(self, arguments: Arguments, target: str) -> pj.Specialization:
@@ -45,6 +44,7 @@ class Case:
     sample: Any = ...  # an index
     tolerance: float = 1e-11
     tables: tuple[str, ...] = ()  # the arrays whose contents are folded
+    sizes: tuple[str, ...] = ()  # what an expert would make the parameters of a template
     fastmath: bool = False
 
     @property

@@ -226,4 +226,5 @@ def case(small: bool = False, momenta: tuple[int, ...] = (1, 1, 1, 0)) -> Case:
         (..., *map(np.array, picked)),
         tolerance=1e-9,
         tables=("momenta", "bra_powers", "ket_powers"),
+        sizes=("momenta", "bra_powers", "ket_powers", "bra_functions", "ket_functions"),
     )

@@ -29,6 +29,8 @@ def measure(case: Case, rivals: Mapping[str, Rival]) -> dict[str, float]:
     for name, run in runs.items():
         if isinstance(rival := rivals[name], Kernels):
             rival.settle(run)
+        else:
+            run()  # which tunes a library
         for key, array in arrays.items():
             array[...] = inputs[key]
         run()

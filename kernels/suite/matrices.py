@@ -112,4 +112,5 @@ def case(small: bool = False) -> Case:
         sample,
         tolerance=1e-4,
         tables=TABLES,
+        sizes=("n", "sensor_count"),
     )

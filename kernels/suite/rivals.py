@@ -1,4 +1,5 @@
-"""The ways to run a case. Each can be pickled, and then bound to arrays on the GPU."""
+"""The ways to run a case. Each is bound to arrays on the GPU, and all but a library can be pickled
+first."""
 
 import math
 import time
@@ -10,6 +11,7 @@ import proteus_py as pj
 
 from ..baselines import cuda_c
 from ..baselines.cubins import Call, Cubin
+from ..baselines.libraries import Library
 from ..measuring import generic
 from .case import Arguments, Case, Launch
 
@@ -102,17 +104,12 @@ def annotated_source(case: Case) -> str:
     return cuda_c.for_proteus(source)
 
 
-def annotated(case: Case, target: str) -> Kernels:
-    """The CUDA source that nvcc gets, through clang and then our passes."""
-    flags = [f"--offload-arch={target}", *["-ffast-math"] * case.fastmath]
-    loaded = pj.load(source=annotated_source(case), compiler="clang", flags=flags)
-    source, launches, scalars = case.source.read_text(), [], {}
+def templated_source(case: Case) -> str:
+    source = case.source.read_text()
     for launch in case.launches:
-        bound = cuda_c.bind(source, launch.kernel.__name__, case.arguments)
-        scalars |= {p.name: value for p, value in bound.items() if not p.is_pointer}
-        names = tuple(p.name for p in bound)
-        launches.append(replace(launch, kernel=loaded[launch.kernel.__name__], parameters=names))
-    return Kernels(tuple(launches), {**_on_host(case, case.tables), **scalars})
+        name = launch.kernel.__name__
+        source = cuda_c.instantiate(source, name, case.arguments, case.sizes, case.tables)
+    return source
 
 
 def _flags(case: Case) -> list[str]:
@@ -127,3 +124,21 @@ def nvcc(case: Case, target: str) -> Cubin:
 def nvrtc(case: Case, target: str) -> Cubin:
     source = pasted_source(case)
     return Cubin(cuda_c.by_nvrtc(source, target, *_flags(case)), calls(case, source))
+
+
+def template(case: Case, target: str) -> Cubin:
+    source = templated_source(case)
+    return Cubin(cuda_c.by_nvcc(source, target, *_flags(case)), calls(case, source))
+
+
+def _library(case: Case, target: str, source: str, *own_flags: str) -> Library:
+    flags = [f"-arch={target}", *_flags(case)]
+    return Library.build(source, calls(case, case.source.read_text()), own_flags, flags)
+
+
+def annotated(case: Case, target: str) -> Library:
+    return _library(case, target, annotated_source(case))
+
+
+def unannotated(case: Case, target: str) -> Library:
+    return _library(case, target, cuda_c.for_proteus(case.source.read_text()), "--auto")

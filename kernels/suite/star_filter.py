@@ -29,4 +29,5 @@ def case(small: bool = False) -> Case:
         sample,
         tolerance=1e-6,
         tables=("weights",),
+        sizes=("radius",),
     )

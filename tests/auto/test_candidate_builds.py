@@ -62,6 +62,30 @@ def test_all_candidates_give_the_same_bits(target):
     assert (folded["fold=integers"], folded["fold=shape"]) == ({"count", "table"}, set())
 
 
+@pj.kernel(specialize=["n"], fuse=True)
+def blend(n, x, out):
+    i, j = pj.grid(2)
+    if i < n and j < n:
+        out[j, i] += x[j, i] * 3 - x[i, j]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "candidate",
+    ["noalias", "warps=2", "lanes=y", "width=32", "loop=4", "interleave=2+along=y", "overlap"],
+)
+def test_other_arrangements_of_threads_give_the_same_bits(candidate):
+    x, results = np.random.default_rng(0).random((100, 100), np.float32), []
+    for name in ("generic", candidate):
+        pj.configure(candidate=name)
+        out = pj.to_device(x)
+        for _ in range(3):
+            blend[(7, 7), (16, 16)](100, pj.to_device(x), out)
+        results.append(out.to_host().tobytes())
+    assert results[0] == results[1]
+    assert (candidate, 3) in [(code.candidate, code.launches) for code in blend.specializations]
+
+
 def test_each_word_changes_a_gpus_code_as_it_says():
     def build(candidate):
         pj.configure(candidate=candidate)

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fake_cuda import without_overlap
 
 import proteus_py as pj
 from proteus_py.dispatch.specialization import GpuBusyError
@@ -22,6 +23,7 @@ def out(fake_driver, tmp_path):
     if fake_driver is None:
         return None
     pj.configure(cache_dir=tmp_path / "own")
+    without_overlap(fake_driver.library)
     (ctypes.c_int * 64).in_dll(fake_driver.library, "fake_microseconds")[:] = [5] * 64
     return pj.device_array(32)
 

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from fake_cuda import time_loads, words
+from fake_cuda import time_loads, without_overlap, words
 from programs import write_program
 
 import proteus_py as pj
@@ -35,6 +35,7 @@ def times(fake_driver, monkeypatch, tmp_path):
     if fake_driver is None:
         return None
     pj.configure(cache_dir=tmp_path / "own")
+    without_overlap(fake_driver.library)
     wanted = {}
     time_loads(fake_driver.library, monkeypatch, lambda code: wanted.get(code.candidate, 1000))
     return wanted
@@ -107,7 +108,7 @@ def test_tuning_rescues_a_fold_that_loses_and_times_no_binary_twice(times):
     assert (choice.settled, choice.winner) == (True, "unroll=less")
     ran = [code.binary for code in total.specializations if code.launches]
     assert len(set(ran)) == len(ran) > 3
-    assert len(total.specializations) > len(ran)
+    assert "same code" in choice.outcomes.values()
     pj.configure(jit="auto")
     restart()
     launch(300, 5)

@@ -1,7 +1,7 @@
 """What the stats say of a choice, on a fake GPU whose launches take the times set here."""
 
 import pytest
-from fake_cuda import time_loads
+from fake_cuda import time_loads, without_overlap
 from stats_schema import checked
 
 import proteus_py as pj
@@ -15,6 +15,7 @@ def fill(count, out):
 @pytest.mark.own_process
 def test_gains_losses_and_reasons_follow_from_the_times(fake_driver, monkeypatch, tmp_path):
     pj.configure(cache_dir=tmp_path / "own")
+    without_overlap(fake_driver.library)
     times = {None: 6, 3: 3, 4: 9}
     time_loads(fake_driver.library, monkeypatch, lambda code: times[code.constants.get("count")])
     out = pj.device_array(64)

@@ -117,7 +117,8 @@ def test_members_of_a_group_read_replace_and_evict_each_others_entries(public_pa
         shared.store(key, code_of(2))
     with acting_as(FRIEND, TEAM):
         assert shared.load(key) == code_of(2)
-        DiskCache(folder, 600, trust=Trust(shared=True)).store(key_of(3), code_of(3))
+        one_and_a_half = 3 * code_files(folder)[0].stat().st_size // 2
+        DiskCache(folder, one_and_a_half, trust=Trust(shared=True)).store(key_of(3), code_of(3))
     assert [path.stem for path in code_files(folder)] == [key_of(3)]
     assert not any(path.stat().st_mode & 0o007 for path in snapshot(folder))
 

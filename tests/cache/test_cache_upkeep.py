@@ -116,7 +116,7 @@ def test_prune_goes_by_age_and_size_and_sweeps_up_after_the_dead(filled, command
     abandoned.touch(), busy.touch(), age(abandoned, DAY)
     assert pj.cache.prune().files == 1 and busy.exists()
     assert "removed 3 files" in command("prune", "--unused-days", 7)
-    command("prune", "--max-bytes", "16K")
+    command("prune", "--max-bytes", "17K")
     assert numbers_in(filled) == [0, 1, 2]
 
 

@@ -17,8 +17,16 @@ FEATURES = {
     "apply": 2,
     "namesake": 2,
 }
-SETS_FOLDED = re.compile(r"st\.global\.[bsu]32\s+\[%rd\d+\+128\], 1;")  # of Results
+SETS_FOLDED = re.compile(r"st\.global\.[bsu]32\s+\[%rd\d+\+128\], (\S+);")  # of Results
 BOTH = pytest.mark.parametrize("compiler", ["clang", "nvcc"])
+
+
+def says_that_it_is_folded(ptx):
+    """Code that folds memory also has a body for other contents, and they may share the store."""
+    return any(
+        stored == "1" or re.search(rf"(mov|selp)\.b32\s+{stored}, (0, )?1\b", ptx)
+        for stored in SETS_FOLDED.findall(ptx)
+    )
 
 
 def short_name(kernel):
@@ -40,7 +48,7 @@ def test_each_annotated_kernel_is_embedded_and_specializes(builder, specialize, 
         assert short_name(kernel) in kernel.stub.name
         compiled = specialize(kernel.code)
         assert compiled.binary.startswith(b"\x7fELF")
-        assert SETS_FOLDED.search(compiled.ptx), kernel.stub
+        assert says_that_it_is_folded(compiled.ptx), kernel.stub
 
 
 def test_kernels_with_no_marks_fold_what_they_need(builder, specialize):
@@ -56,7 +64,7 @@ def test_kernels_with_no_marks_fold_what_they_need(builder, specialize):
         ("shift", "last"),
     ]
     for kernel in kernels:
-        assert SETS_FOLDED.search(specialize(kernel.code).ptx), kernel.stub
+        assert says_that_it_is_folded(specialize(kernel.code).ptx), kernel.stub
 
 
 @BOTH

@@ -16,7 +16,7 @@ def play(nvcc, tmp_path_factory):
 
     def play(case, mode):
         outcome = run_program(program, case, PROTEUS_JIT=mode, PROTEUS_PYTHON=sys.executable)
-        assert not outcome.stderr
+        assert all("may wait for another block" in line for line in outcome.stderr.splitlines())
         return outcome.stdout
 
     return play

@@ -59,9 +59,10 @@ def test_one_difference_keeps_the_kernel_generic_for_good(play, mode, race):
     assert (again.last, again.on_copies) == ("generic", 0)
 
 
-def test_a_kernel_that_cannot_be_checked_stays_generic_and_says_why(play):
-    run = play(FOLD_WINS, OBSTACLE="prints")
-    assert (run.last, run.on_copies) == ("generic", 0)
+@pytest.mark.parametrize("mode", ["auto", "tune"])
+def test_a_kernel_that_cannot_be_checked_stays_generic_and_says_why(play, mode):
+    run = play(FOLD_WINS, OBSTACLE="prints", PROTEUS_JIT=mode)
+    assert (run.last, run.on_copies, run.choice["settled"]) == ("generic", 0, True)
     assert "cannot be checked since it prints" in run.stderr
 
 
@@ -78,6 +79,12 @@ def test_one_launch_is_enough_to_tune(play):
     assert (seconds["generic"], seconds["registers=128"]) == pytest.approx((1e-3, 3e-4), rel=1e-3)
     again = play(CAP_WINS, 1)
     assert again.last.endswith("registers=128") and again.on_copies == again.stats["compiles"] == 0
+
+
+def test_a_variation_that_takes_far_longer_to_build_than_the_fold_is_given_up(play):
+    run = play(CAP_WINS, 1, PROTEUS_JIT="tune", SLOW_TUNING="unroll=more")
+    assert (run.choice["winner"], run.choice["settled"], run.stderr) == ("registers=128", True, "")
+    assert run.choice["outcomes"]["unroll=more"] == "excluded"
 
 
 @pytest.mark.parametrize("mode", ["auto", "tune"])

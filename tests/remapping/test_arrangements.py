@@ -36,7 +36,7 @@ FREE = [
 ROWS = ["lanes=y", "width=16+warps=2", "interleave=2+along=y", "lanes=y+loop=2+along=y"]
 WHOLE = ["loop=3", "interleave=2", "loop=2+interleave=2"]
 MOVED = {
-    **dict.fromkeys(["streams", "parts_ways"], [*FREE[1:], "warps=8"]),
+    **dict.fromkeys(["streams", "parts_ways"], (*FREE[1:], "warps=8")),
     **dict.fromkeys(["strides", "counts"], FREE[1:3]),
     "stencil": [*ROWS, FREE[1], FREE[4]],
     "transposed": ROWS,

@@ -74,11 +74,9 @@ NATIVE_CONSTANTS = {
     "PJ_FUNCTION_CLUSTER_DEPTH": "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH",
     "PJ_FUNCTION_LARGE_CLUSTERS": "CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED",
     "PJ_FUNCTION_CLUSTER_POLICY": "CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE",
-    "PJ_DEVICE_MULTIPROCESSORS": "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
     "PJ_POINTER_RANGE_START": "CU_POINTER_ATTRIBUTE_RANGE_START_ADDR",
     "PJ_POINTER_RANGE_SIZE": "CU_POINTER_ATTRIBUTE_RANGE_SIZE",
     "PJ_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING",
-    "PJ_CAPTURE_RELAXED": "CU_STREAM_CAPTURE_MODE_RELAXED",
 }
 DLPACK_CONSTANTS = {
     "DL_CPU": "kDLCPU",
@@ -177,12 +175,29 @@ def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
     holds(f"#include <cuda.h>\n{versions}{types}", claims, f"-I{cuda_home}/include")
 
 
+def test_what_launches_on_copies_use(holds, cuda_home):
+    header, text = ((RUNTIME / "devices" / f"workspace.{end}").read_text() for end in "hc")
+    declared = text[text.index("/* The driver API's") : text.index("pj_workspace_functions")]
+    versions, claims = signatures(header)
+    meanings = {
+        "HOST_PORTABLE": "CU_MEMHOSTALLOC_PORTABLE",
+        "HOST_MAPPED": "CU_MEMHOSTALLOC_DEVICEMAP",
+        "ALLOCATION_PINNED": "CU_MEM_ALLOCATION_TYPE_PINNED",
+        "LOCATION_DEVICE": "CU_MEM_LOCATION_TYPE_DEVICE",
+    }
+    fields = "type=allocType handle_types=handleTypes location_type=location.type"
+    claims += constants(declared, meanings)
+    claims += layout("pool_properties", "CUmemPoolProps", f"{fields} location=location.id")
+    holds(f"#include <cuda.h>\n{versions}{declared}", claims, f"-I{cuda_home}/include")
+
+
 def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
     header = RUNTIME / "program/gpu/cuda_api.h"
     text, wrappers = header.read_text(), (RUNTIME / "program/gpu/wrappers.c").read_text()
     versions, claims = signatures(text)
     claims += constants(re.sub(r"enum { PJ_FUNCTION_SHARED_MODE.*", "", text), NATIVE_CONSTANTS)
     claims += equal([("PJ_PER_THREAD_STREAM", "cudaStreamPerThread")])
+    claims += equal([("PJ_LAUNCH_OVERLAPS", "cudaLaunchAttributeProgrammaticStreamSerialization")])
     claims += layout("pj_dim3", "dim3", "x y z")
     claims += layout("pj_launch_attribute", "cudaLaunchAttribute", "id value=val")
     shape = "grid=gridDim block=blockDim"

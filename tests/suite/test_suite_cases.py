@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import toolchains
 
+from kernels.baselines import cuda_c
 from kernels.suite import integrals, rivals, walk
-from kernels.suite.catalog import CASES
+from kernels.suite.catalog import CASES, GROUPS
 
 each_case = pytest.mark.parametrize("name", CASES)
 
@@ -50,6 +51,16 @@ def test_the_cuda_c_agrees_with_numpy(name, is_pasted, clangxx, tmp_path):
     source = rivals.pasted_source(case) if is_pasted else case.source.read_text()
     run_on_host(case, source, clangxx, tmp_path)
     case.verify("C", case.arguments, expected)
+
+
+@pytest.mark.parametrize("name", GROUPS["table-driven"])
+def test_the_template_takes_no_size_or_table_and_agrees_with_numpy(name, clangxx, tmp_path):
+    case = CASES[name](small=True)
+    expected, source = case.reference(), rivals.templated_source(case)
+    left = {p.name for p in cuda_c.parameters(source, case.launches[0].kernel.__name__)}
+    assert left.isdisjoint((*case.sizes, *case.tables))
+    run_on_host(case, source, clangxx, tmp_path)
+    case.verify("the template", case.arguments, expected)
 
 
 @each_case

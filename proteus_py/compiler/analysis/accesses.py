@@ -211,7 +211,7 @@ class _Scan:
             self._assembly(call, callee)
         elif not isinstance(callee, Function) or call.opcode != "call":
             found.unseen = "calls through a pointer"
-        elif callee.name in _FAILURES or operation in LIFETIME_MARKS:
+        elif callee.name in _FAILURES or operation in (*LIFETIME_MARKS, "llvm.is.constant"):
             return
         elif operation in _COPIES:
             target, source, length, is_volatile = call.arguments

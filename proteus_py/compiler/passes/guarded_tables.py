@@ -166,10 +166,11 @@ def write_guards(entry: Function, tables: Sequence[Guarded], block: Sequence[int
         return
     lanes = (math.prod(block) % WARP or WARP) if block else 1  # that every warp has
     first = next(each for each in entry.blocks[0] if each.opcode != "alloca")
-    build, differs = Builder.before(module, first), ir.FALSE
+    build = Builder.before(module, first)
+    differs: Value = ir.FALSE
     for number, table in enumerate(tables):
         own = build.call(_comparison(module, number, table, lanes), _address(entry, table, build))
-        differs = build.binary("or", own, differs)  # type: ignore[assignment]
+        differs = build.binary("or", own, differs)
     verdict = build.call(_verdict(module), differs)
     for call in mark.calls():
         call.substitute(verdict)

@@ -49,7 +49,11 @@ def _live_at_ends(blocks: Sequence[Block]) -> dict[Block, list[Instruction]]:
                 ends.append(place.block)
             elif place.block in live and place.block is not value.block:
                 ends += before[place.block]
-        for block in reachable(ends, lambda b, home=value.block: before[b] * (b is not home)):  # type: ignore[misc]
+
+        def earlier(block: Block, home: Block | None = value.block) -> list[Block]:
+            return [] if block is home else before[block]
+
+        for block in reachable(ends, earlier):
             live[block].append(value)
     return live
 
@@ -118,10 +122,11 @@ class _Interleaving:
         for block in self._forks:
             start, condition = starts[block], block.terminator.operands[0]
             assert isinstance(start, Block)
-            test, agree = Builder(self._function.module, start), ir.TRUE
+            test = Builder(self._function.module, start)
+            agree: Value = ir.TRUE
             for copy in copies[1:]:
                 same = test.compare("eq", copy[condition], copies[0][condition])
-                agree = test.binary("and", same, agree)  # type: ignore[assignment]
+                agree = test.binary("and", same, agree)
             apart = self._part(block, copies) if block in self._resumed else restart
             test.branch(agree, ends[block], apart)
 

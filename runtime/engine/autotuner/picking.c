@@ -6,7 +6,8 @@
    key's result is looked for only if the key comes again. */
 enum { MOST_KEYS_WITHOUT_RESULT = 6 };
 
-enum { MOST_REPLAYS = 2000 };
+enum { MOST_REPLAYS = 2000, MOST_REPEATS = 4 };
+static const double REPEATING_SECONDS = 1e-3;
 
 /* A host that is held back may have had work of its own to do meanwhile. */
 static const double MOST_SECONDS_HELD = 4; /* in a process */
@@ -101,6 +102,21 @@ static bool has_more_to_replay(pj_autotuner *t, bool *is_building) {
     return has_more;
 }
 
+/* Whatever else uses the GPU can only lengthen a launch, so the least of a few times counts.
+   Negative if it could not be timed. */
+static double least_time(pj_host *host, pj_stage *stage, const pj_copies *copies, void *code) {
+    double least = INFINITY, spent = 0, seconds;
+    for (int i = 0; i < MOST_REPEATS && spent < REPEATING_SECONDS; i++) {
+        pj_cuda_sample sample = {0};
+        pj_rehearse(stage, copies, code, &sample);
+        while (!pj_cuda_sample_read(&sample, &seconds)) host->pause(host);
+        if (seconds < 0) return -1;
+        if (seconds < least) least = seconds;
+        spent += least;
+    }
+    return least;
+}
+
 /* `fold` tells what the launch writes. It has just been loaded, so the GPU was idle. */
 static pj_step replay_on(pj_autotuner *t, pj_host *host, void *fold, const pj_copies *copies) {
     bool is_building;
@@ -116,9 +132,10 @@ static pj_step replay_on(pj_autotuner *t, pj_host *host, void *fold, const pj_co
             compare(t, host, &pick);
         } else if (!host->serves(host, pick.code)) {
             pj_pick_report(&pick, INFINITY);
-        } else if (!pj_rehearse(host->stage(host, fold), copies, pick.code,
-                                pj_pick_sample(&pick))) {
-            return PJ_STEP_FAILED;
+        } else {
+            double seconds = least_time(host, host->stage(host, fold), copies, pick.code);
+            pj_pick_report(&pick, seconds);
+            if (seconds < 0) return PJ_STEP_FAILED;
         }
         await_samples(t, host);
     }

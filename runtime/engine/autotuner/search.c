@@ -78,11 +78,12 @@ void pj_search_advance(pj_search *s) {
         typical(s) < s->traits.overhead)
         for (int i = PJ_FOLDED_INDEX; i < v->count; i++)
             v->entries[i].is_out = v->entries[i].was_varied = true;
-    if (v->is_settled || has_challenger(s) || !v->times.count) return;
+    bool needs_time = v->entries[PJ_FOLDED_INDEX].safety <= PJ_UNCHECKED;
+    if (v->is_settled || has_challenger(s) || (needs_time && !v->times.count)) return;
     int most = s->is_sparse ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
     if (s->is_replaying && typical(s) > 2 * LONG_LAUNCH) most = SOME_CANDIDATES;
     if (s->is_sparse && !v->is_thorough) most = FEW_CANDIDATES;
-    if (typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
+    if (!v->times.count || typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
         pj_vary(v, &s->traits, most);
     if (!has_challenger(s) && typical(s) < LONGEST_TO_OVERLAP && !s->is_scarce) pj_try_overlap(v);
     int left = 0;

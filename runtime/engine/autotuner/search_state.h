@@ -26,7 +26,7 @@ typedef struct {
     bool is_unsaved;
     bool has_tables; /* their contents are at hand, so the candidates that fold them can be built */
     bool is_replaying; /* its launches are not the program's */
-    uint8_t table_changes;
+    uint8_t table_changes, lost_bursts;
     uint8_t readiness[PJ_MOST_CANDIDATES], is_warm[PJ_MOST_CANDIDATES];
     uint8_t trials[PJ_MOST_CANDIDATES]; /* under way */
     int timed;                          /* turns that have not been reported */

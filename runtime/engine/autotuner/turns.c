@@ -17,10 +17,17 @@ static const double REST_SECONDS = 1e-3;
 static const double LEAD_SECONDS = 0.01;
 enum { LEAST_LEAD = 3, UNTIMED_LEAD = 16 };
 
-enum { LOST_AFTER = 1 << 14, LONGEST_REST = 1 << 12, MOST_LOST_COMPARISONS = 3 };
+enum {
+    LOST_AFTER = 1 << 14,
+    LONGEST_REST = 1 << 12,
+    MOST_LOST_COMPARISONS = 3,
+    MOST_LOST_BURSTS = 8
+};
 
-static pj_supply supply_of(const pj_search *s) {
-    return is_dear(s) ? PJ_DEAR : s->is_scarce ? PJ_SCARCE : PJ_PLENTIFUL;
+/* A replay repeats the same work, so a few times are enough. A burst takes many launches. */
+static pj_supply supply_of(const pj_search *s, int index) {
+    bool is_scarce = s->is_scarce || s->is_replaying || needs_bursts(s, index);
+    return is_dear(s) ? PJ_DEAR : is_scarce ? PJ_SCARCE : PJ_PLENTIFUL;
 }
 
 static bool toss(pj_search *s) {
@@ -32,7 +39,7 @@ static bool toss(pj_search *s) {
 static void judge(pj_search *s, int index) {
     pj_tuning_result *v = &s->result;
     pj_result_entry *challenger = &v->entries[index], *best = &v->entries[v->best];
-    pj_outcome outcome = pj_evidence_judge(&challenger->evidence, v->noise, supply_of(s));
+    pj_outcome outcome = pj_evidence_judge(&challenger->evidence, v->noise, supply_of(s, index));
     double ratio = pj_evidence_ratio(&challenger->evidence);
     challenger->time = best->time * ratio;
     if (outcome == PJ_LOSES) challenger->is_out = true;
@@ -272,6 +279,13 @@ static void note_comparison(pj_search *s, int index, double seconds) {
     pj_search_advance(s);
 }
 
+/* Launches that keep changing their stream or thread cannot be timed together. */
+static void note_lost_burst(pj_search *s) {
+    if (++s->lost_bursts < MOST_LOST_BURSTS) return;
+    for (int i = 0; i < s->result.count; i++) s->result.entries[i].is_out |= needs_bursts(s, i);
+    pj_search_wake(s);
+}
+
 static void end_turn(pj_search *s, pj_turn turn) {
     bool is_trial = turn.index != turn.best || turn.purpose == PJ_COMPARISON;
     s->timed -= s->timed > 0;
@@ -290,6 +304,7 @@ void pj_search_report(pj_search *s, pj_turn turn, double seconds) {
     end_turn(s, turn);
     if (turn.purpose == PJ_CHECK) return note_check(s, seconds);
     if (turn.purpose == PJ_COMPARISON) return note_comparison(s, turn.index, seconds);
+    if (turn.is_burst && seconds < 0) note_lost_burst(s);
     if (!(seconds >= 0) || turn.best != v->best || v->is_settled) return;
     if (isinf(seconds)) {
         v->entries[turn.index].is_out |= is_trial;

@@ -121,6 +121,11 @@ static pj_binary from_worker(const pj_job *job, const pj_job_digest *digest, pj_
                           .start = start};
     pj_bytes warning = pj_contents(pj_field(reply, "warning"));
     if (warning.data) pj_warn("%.*s", PJ_TEXT(warning));
+    if (job->most_seconds &&
+        pj_contents(pj_field(pj_field(reply, "over_budget"), "warning")).data) {
+        pj_fail(error, "its compile took too long");
+        return free((void *)reply.data), (pj_binary){.is_late = true};
+    }
     if (pj_contents(pj_field(reply, "error")).data) read_failure(reply, next, error);
     else if (!(binary = binary_in(job, counters, arrival)).bytes.data)
         pj_fail(error, "the compile worker's reply holds no code");
@@ -182,7 +187,8 @@ bool pj_binary_for(const pj_job *job, pj_counters *counters, const char *refusal
         pj_binary made = obtain(job, &digest, counters, refusal, "", error);
         pj_lock();
         bool has_failed = !made.bytes.data && !pj_job_is_cancelled(job);
-        if (has_failed) pj_timeline_add(PJ_FAILURE_EVENT, counters, NULL, start, "%s", error->text);
+        if (has_failed && !made.is_late)
+            pj_timeline_add(PJ_FAILURE_EVENT, counters, NULL, start, "%s", error->text);
         *known = (entry){.binary = made, .failure = has_failed ? strdup(error->text) : NULL};
         pj_this->compiling--;
         pthread_cond_broadcast(&pj_this->changed);

@@ -11,6 +11,7 @@
 typedef struct pj_binary {
     pj_bytes bytes; /* they stay for the life of the process */
     bool is_new;    /* to this process */
+    bool is_late;   /* it has no bytes, since its compile passed the job's own limit */
     bool may_wait;
     pj_geometry geometry;
     const pj_behaviour *behaviour;

@@ -17,6 +17,7 @@ typedef struct {
     const pj_links *links; /* or null */
     uint32_t grid[3];      /* in place of the key's, unless it is zeros */
     pj_bytes tables;       /* packed, or nothing */
+    double most_seconds;   /* after which it is given up with no error; 0 for no such limit */
 } pj_job;
 
 static inline bool pj_job_is_cancelled(const pj_job *job) {

@@ -25,7 +25,7 @@ static void put_request(pj_writer *writer, const pj_job *job, const pj_job_diges
     pj_put_text(writer, "job");
     pj_job_put(writer, job);
     pj_put_text(writer, "compile_timeout");
-    pj_put_real(writer, settings->compile_milliseconds / 1e3);
+    pj_put_real(writer, job->most_seconds ?: settings->compile_milliseconds / 1e3);
     pj_put_text(writer, "compile_memory_bytes");
     pj_put_number(writer, settings->compile_memory_bytes);
     pj_put_text(writer, "storage");

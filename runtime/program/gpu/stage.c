@@ -97,14 +97,15 @@ static bool add_region(pj_program_stage *s, pj_region region, pj_extent allocati
     return true;
 }
 
-/* A footprint that reaches back into the allocation before gives two regions, which touch. */
+/* A footprint that reaches back into the allocation before gives two regions, which touch. It
+   seldom writes there, so it leaves to others whether that one holds sums. */
 static bool add_footprint(pj_program_stage *s, uintptr_t pointer, pj_extent touched,
                           pj_extent allocations, int float_bytes) {
     if (allocations.low < pointer && pointer < allocations.high) {
         pj_extent own;
         if (pj_find_allocation(pointer, &own) && own.low == pointer) {
             uintptr_t end = touched.high > pointer ? touched.high : pointer + 1;
-            return add_region(s, (pj_region){touched.low, pointer, float_bytes},
+            return add_region(s, (pj_region){touched.low, pointer, float_bytes ?: -1},
                               (pj_extent){allocations.low, pointer}) &&
                    add_region(s, (pj_region){pointer, end, float_bytes}, own);
         }

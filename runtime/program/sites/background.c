@@ -54,6 +54,7 @@ static order *new_order(pj_client client, int index, pj_site *site, const pj_job
         .is_cancelled = &is_stopping,
         .effort = job->effort,
         .tables = job->tables,
+        .most_seconds = job->most_seconds,
     };
     memcpy(made->job.grid, job->grid, sizeof job->grid);
     return made;
@@ -104,7 +105,7 @@ static void *serve(void *data) {
         pj_site *site = taken->site;
         bool built = pj_binary_for(&taken->job, site->counters, site->failure, &binary, &error);
         bool has_ended = built || !is_stopping;
-        if (has_ended && !built) explain(taken, &error);
+        if (has_ended && !built && !binary.is_late) explain(taken, &error);
         pj_lock();
         close_order(taken, has_ended ? &binary : NULL);
     }

@@ -15,6 +15,8 @@
 /* Waiting for a table drains the stream, which no event shows. */
 static const double TABLE_OVERHEAD = 15e-6;
 
+static const double VARIATION_SECONDS = 5, VARIATION_FACTOR = 4;
+
 /* The host of one call. At the program's end it has only its `tuned`. */
 typedef struct {
     pj_host host;
@@ -171,7 +173,16 @@ static void keep(pj_tuned_key *tuned, int index, const pj_binary *binary) {
 /* The binary has no bytes if its build failed. */
 static void deliver(pj_tuned_key *tuned, int index, const pj_binary *binary) {
     keep(tuned, index, binary);
+    tuned->tuner.search.result.entries[index].is_out |= binary->is_late;
     pj_autotuner_deliver(&tuned->tuner, index, binary->bytes.data ? &binary->build : NULL);
+}
+
+/* A variation that unrolls or copies too much would hold up the search, and seldom gains. */
+static double compile_limit(const pj_tuning_result *result, int index) {
+    double limit =
+        VARIATION_SECONDS + VARIATION_FACTOR * result->entries[PJ_FOLDED_INDEX].compile_seconds;
+    bool is_limited = index > PJ_FOLDED_INDEX && !result->entries[index].was_built;
+    return is_limited && 1e3 * limit < pj_settings_in_force()->compile_milliseconds ? limit : 0;
 }
 
 static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
@@ -191,6 +202,7 @@ static pj_step build(pj_host *host, int index, pj_need need, pj_build *made) {
 
     pj_lock();
     bool is_forbidden = pj_settings_in_force()->forbid_compile;
+    job.most_seconds = compile_limit(&c->tuned->tuner.search.result, index);
     pj_unlock();
     pj_binary binary = {0};
     pj_error error;

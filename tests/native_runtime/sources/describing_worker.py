@@ -2,10 +2,12 @@
 
 import os
 import re
+import time
 from dataclasses import replace
 
 from proteus_py.core.behaviour import Behaviour, Footprint, Hint, Table
 from proteus_py.core.job import Compiled, Geometry
+from proteus_py.worker.budget import within_budget
 from proteus_py.worker.server import Server
 
 
@@ -30,11 +32,14 @@ def behaviour_of(job):
     )
 
 
-def describe(_, request):
+def describe(server, request):
     job = request.job
     if job.tuning == os.environ.get("FATAL_TUNING"):
         os.write(2, b"as arranged")
         os.abort()
+    if job.tuning == os.environ.get("SLOW_TUNING"):
+        with within_budget(request, server._give_up):
+            time.sleep(60)
     code = job.code
     words = [
         f"{fold.name}={listed(value and memoryview(value).cast('i'))}"
