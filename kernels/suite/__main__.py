@@ -90,6 +90,8 @@ def _print_winners(cases: dict[str, Case]) -> None:
 def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, target: str) -> None:
     from . import kernel_time  # needs CuPy
 
+    table_driven = {case.title for name, case in cases.items() if name in GROUPS["table-driven"]}
+
     def build(case: Case) -> dict[str, rivals.Rival]:
         built: dict[str, rivals.Rival] = {"nvcc": rivals.nvcc(case, target)}
         if "kernels" in options.parts:
@@ -101,7 +103,7 @@ def _run_on_gpu(options: argparse.Namespace, cases: dict[str, Case], gpu: str, t
         if "cuda" in options.parts:
             built["annotated"] = rivals.annotated(case, target)
             built["unannotated"] = rivals.unannotated(case, target)
-        if "templates" in options.parts and case.tables:
+        if "templates" in options.parts and case.title in table_driven:
             built["template"] = rivals.template(case, target)
         return built
 

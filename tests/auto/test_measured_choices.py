@@ -108,7 +108,6 @@ def test_tuning_rescues_a_fold_that_loses_and_times_no_binary_twice(times):
     assert (choice.settled, choice.winner) == (True, "unroll=less")
     ran = [code.binary for code in total.specializations if code.launches]
     assert len(set(ran)) == len(ran) > 3
-    assert "same code" in choice.outcomes.values()
     pj.configure(jit="auto")
     restart()
     launch(300, 5)

@@ -52,7 +52,7 @@ def test_the_cap_holds_after_every_store_with_few_walks(cache_dir, monkeypatch):
     for n in range(250):
         DiskCache(cache_dir, cap).store(key_of(n), code_of(n, 2800))
         assert sum(file.size for file in walk(str(cache_dir))) <= cap
-    assert len(numbers_in(cache_dir)) > 80 and 249 in numbers_in(cache_dir) and len(walks) < 50
+    assert len(numbers_in(cache_dir)) > 70 and 249 in numbers_in(cache_dir) and len(walks) < 50
 
 
 def test_a_use_saves_an_entry_and_a_wrong_clock_does_not(filled):

@@ -11,7 +11,10 @@ import pytest
 from float_kernels import ROW, THREADS, generated_body, rows, scalars, source
 from ptx_builds import CANDIDATES, OnGpu, build, parameters
 from sass_machine import programs_in
+from toolchains import INCLUDE
 
+from kernels.baselines import cuda_c
+from kernels.suite.catalog import CASES
 from proteus_py.core.native import ENTRY, Reference
 from proteus_py.devices import driver
 
@@ -147,6 +150,12 @@ def test_one_formula_may_be_fused_in_one_branch_and_not_in_another(nvcc, worker,
     built = build(nvcc, tmp_path, source([body]), target=target)
     made = worker.compile(built.job("k0", NUMBERS, THREADS))
     assert all(compare(built, [("k0", NUMBERS, made.binary)]))
+
+
+def test_a_loop_that_the_assembler_unrolls_further_once_it_is_pinned(nvcc, worker, tmp_path):
+    text = cuda_c.for_proteus(CASES["tracking"](small=True).source.read_text())
+    built = build(nvcc, tmp_path, text, f"-I{INCLUDE}")
+    assert "fma.rn.f64" in worker.compile(built.job("track", [], THREADS)).ptx
 
 
 def test_the_comparison_sees_a_wrong_fusion(nvcc, worker, machine, tmp_path):

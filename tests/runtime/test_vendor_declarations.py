@@ -19,6 +19,7 @@ ALIKE = """
 #include <cstddef>
 #include <type_traits>
 #define _Alignas alignas
+#define _Atomic
 using namespace std;
 
 template <class A, class B> constexpr bool alike();

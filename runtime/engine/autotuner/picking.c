@@ -104,15 +104,16 @@ static bool has_more_to_replay(pj_autotuner *t, bool *is_building) {
 
 /* Whatever else uses the GPU can only lengthen a launch, so the least of a few times counts.
    Negative if it could not be timed. */
-static double least_time(pj_host *host, pj_stage *stage, const pj_copies *copies, void *code) {
-    double least = INFINITY, spent = 0, seconds;
-    for (int i = 0; i < MOST_REPEATS && spent < REPEATING_SECONDS; i++) {
+static double least_time(pj_autotuner *t, pj_host *host, pj_stage *stage, const pj_copies *copies,
+                         void *code) {
+    double least = INFINITY, usual = pj_recent_median(&t->search.result.times), seconds;
+    for (int i = 0; i < MOST_REPEATS && i * usual < REPEATING_SECONDS; i++) {
         pj_cuda_sample sample = {0};
         pj_rehearse(stage, copies, code, &sample);
         while (!pj_cuda_sample_read(&sample, &seconds)) host->pause(host);
         if (seconds < 0) return -1;
         if (seconds < least) least = seconds;
-        spent += least;
+        if (!usual && i) usual = least;
     }
     return least;
 }
@@ -133,7 +134,7 @@ static pj_step replay_on(pj_autotuner *t, pj_host *host, void *fold, const pj_co
         } else if (!host->serves(host, pick.code)) {
             pj_pick_report(&pick, INFINITY);
         } else {
-            double seconds = least_time(host, host->stage(host, fold), copies, pick.code);
+            double seconds = least_time(t, host, host->stage(host, fold), copies, pick.code);
             pj_pick_report(&pick, seconds);
             if (seconds < 0) return PJ_STEP_FAILED;
         }

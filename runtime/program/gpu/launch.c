@@ -85,9 +85,12 @@ static bool read_key(pj_key *key, const pj_key_policy *policy, launch *l) {
     pj_sizes sizes = {{block.x, block.y, block.z}, {grid.x, grid.y, grid.z}};
     for (int axis = 0; axis < 3; axis++)
         if (!(reads[axis] || policy->needs_grid) || omits[1 + axis]) sizes.grid[axis] = 0;
+    bool has_size_class = policy->is_tuned && !(omits[1] || omits[2] || omits[3]);
+    uint64_t size_class = has_size_class ? pj_size_class((float)grid.x * grid.y * grid.z) : 0;
     l->may_wait = !policy->is_tuned || pj_this->gate.backoff.is_patient;
     return pj_key_read(key, &site->code, policy->omitted, l->arguments, fetch, l) &&
-           pj_key_append_words(key, &sizes, sizeof sizes) && pj_key_end(key, policy);
+           pj_key_append_words(key, &sizes, sizeof sizes) &&
+           pj_key_append_words(key, &size_class, sizeof size_class) && pj_key_end(key, policy);
 }
 
 /* What the slow paths may ask of it. */

@@ -2,7 +2,7 @@
 
    A fold takes its bytes, padded to words. An indirect one starts with their count, which is 0 if
    it is left to run time. One that is omitted reads as zeros. A kernel's key goes on with a
-   pj_sizes, and every key ends with the address of its pj_key_policy. */
+   pj_sizes and its grid's size class, and every key ends with the address of its pj_key_policy. */
 #pragma once
 
 #include <string.h>

@@ -8,6 +8,7 @@ from ....core.native import MachineCode
 from ....ptx import Function, Location, Module
 from ....ptx.reference import Cubin
 from ...backends.nvptx.approximations import with_zero
+from ...backends.nvptx.envelope import HEADER_END
 from ...backends.nvptx.jitlink import JitLink
 from .comparison import compare
 from .dataflow import Dataflow, dataflow_of
@@ -16,7 +17,8 @@ from .lines import lines_in
 from .pinning import NO_SITE, pinned
 from .sass import disassemble
 
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 6
+_NO_UNROLLING = '\n.pragma "nounroll";'
 _DRIVERS_OWN = ("vprintf", "malloc", "free", "__assertfail")
 UNSURE = "its rounding cannot be made sure"
 
@@ -40,6 +42,7 @@ def alone(module: Module, functions: dict[str, Function]) -> Module:
 class _Validation:
     def __init__(self, module: Module, freedoms: list[Freedom], target: str) -> None:
         self._module, self._target = module, target
+        self.is_rolled = False  # the assembler is kept from unrolling loops
         self._first_lines: dict[Freedom, int] = {}
         line = NO_SITE + 1
         for freedom in freedoms:
@@ -57,7 +60,8 @@ class _Validation:
             function = pinned(freedom, first)
             functions[function.name] = function.with_body([Location(1, NO_SITE), *function.body])
         whole = alone(self._module, functions)
-        cubin = linker.link(str(whole), self._target, ["-lineinfo", *options]).cubin
+        text = str(whole).replace(HEADER_END, HEADER_END + _NO_UNROLLING * self.is_rolled, 1)
+        cubin = linker.link(text, self._target, ["-lineinfo", *options]).cubin
         code = Cubin(cubin).machine_code(whole)
         assert code
         return code, cubin
@@ -122,8 +126,10 @@ def match_reference(
             difference = other or difference
         if not is_changed and not difference:
             return
-        if not is_changed:
+        if not is_changed and validation.is_rolled:
             break
+        # Fused in advance, a loop is shorter, and so may have been unrolled further than theirs.
+        validation.is_rolled |= not is_changed
     raise CompileError(
         f"{UNSURE}: the assembler that built it {difference or 'made other choices than ours'}"
     )
