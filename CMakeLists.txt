@@ -31,6 +31,16 @@ install(FILES docs/stats.schema.json DESTINATION proteus_py)
 
 add_subdirectory(runtime/program)
 
+# `proteus-py run` preloads this into a program that was not rebuilt. It passes dlsym on by a jump,
+# which takes the optimizer, and its own calls of dlsym go to the C library.
+file(GLOB preloaded CONFIGURE_DEPENDS runtime/run/*.c)
+add_library(proteus-run MODULE ${preloaded})
+target_compile_options(proteus-run PRIVATE -O2 -foptimize-sibling-calls)
+target_link_libraries(proteus-run PRIVATE proteus_program proteus_core m)
+target_link_options(proteus-run PRIVATE -Wl,--wrap=dlsym,-Bsymbolic,-z,nodelete
+                    "-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/runtime/run/exports.map")
+install(TARGETS proteus-run DESTINATION proteus_py)
+
 # proteus-cc preloads this into wrappers and build tools.
 add_library(proteus-cc MODULE aot_plugin/driver/interceptor.c)
 target_link_libraries(proteus-cc PRIVATE ${CMAKE_DL_LIBS})

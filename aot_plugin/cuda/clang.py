@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING
 from proteus_py import ptx
 from proteus_py.core.demangling import kernel_name
 from proteus_py.core.elf import Elf
+from proteus_py.ptx.assembler import Assembler
 from proteus_py.ptx.native_code import Refusal, unaddressed
 
 from ..sources.unit import Unit
 from ..toolchain.jobs import Job
 from .described import Described
-from .device_code import Address, Assembler, DeviceCode
+from .device_code import Address, DeviceCode
 from .embedding import Embedding
 from .kernels import Variant
 from .side_run import clang_side_runs

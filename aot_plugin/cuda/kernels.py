@@ -8,7 +8,7 @@ from proteus_py import ptx
 from proteus_py.core.native import Declined, NativeCode
 from proteus_py.ptx.floats import float_type, is_approximate, is_unrounded
 from proteus_py.ptx.native_code import Cut, Cutter, Refusal
-from proteus_py.ptx.reference import Cubin, reference_for
+from proteus_py.ptx.reference import Cubin
 from proteus_py.ptx.worth_folding import worth_folding
 
 from ..messages import unreadable
@@ -94,10 +94,8 @@ class Program:
             folds=kernel.folds + guesses,
             is_guessed=is_guessed,
             shared_sizes=kernel.shared_sizes,
-            max_registers=assembler.max_registers,
-            cache_options=assembler.cache_options,
-            reference=reference_for(cut.module, cubins, assembler.fusing),
         )
+        code = assembler.bound(code, cut.module, cubins)
         return self._addresses[symbol], Variant(
             code, tuple(self._addresses[n] for n in cut.imports)
         )

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from proteus_py import ptx
+from proteus_py.ptx.assembler import Assembler
 
 from ..sources.unit import Unit
-from .device_code import Address, Assembler, DeviceCode
+from .device_code import Address, DeviceCode
 from .front_end import preprocessed_path, ptx_again
 from .tools import NoDeviceCode, output_of
 

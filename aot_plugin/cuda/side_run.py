@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proteus_py import ir
+from proteus_py.ptx.assembler import Assembler
 
 from ..extraction import CLANG_FLAGS
 from ..installation import CLANG_CUDA_FLAGS
 from ..sources.unit import Unit
 from ..toolchain.command import flatten
 from ..toolchain.options import split_words
-from .device_code import Assembler
 from .tools import output_of
 
 # These would write files beside the user's, or instrument the code for a library that is not there.

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -10,8 +11,9 @@ from collections.abc import Sequence
 from ..core.config import update
 from ..core.errors import ConfigError, ProteusError
 from ..core.version import __version__
-from . import build, cache, doctor, inspect, report, tune
 from .terminal import printable
+
+_COMMANDS = ("run", "doctor", "inspect", "report", "build", "cache", "tune")
 
 
 def _write_no_stats() -> None:
@@ -23,11 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="proteus-py", description="The tools of proteus-py.")
     parser.add_argument("--version", action="version", version=f"proteus-py {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for command in (doctor, inspect, report, build, cache, tune):
-        command.declare(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
+    for name in words[:1] if words[:1] == ["run"] else _COMMANDS:  # which has to start quickly
+        importlib.import_module(f".{name}", __name__).declare(commands)
     # For the other commands, "--" only ends the options.
-    passes_on = "--" in words and words[0] in ("build", "tune")
+    passes_on = "--" in words and words[0] in ("build", "run", "tune")
     end = words.index("--") if passes_on else len(words)
     options = parser.parse_args(words[:end])
     options.after_dashes = words[end + 1 :]

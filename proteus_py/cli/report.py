@@ -9,7 +9,7 @@ from typing import Any
 from ..core.errors import ConfigError
 from .terminal import printable
 
-_PROBLEMS_SHOWN = 5
+_PROBLEMS_SHOWN, _DIFFS = 5, 8
 
 
 def _count(text: str) -> int:
@@ -30,7 +30,11 @@ def declare(commands: Any) -> None:
     )
     parser.add_argument("-o", "--output", default="report.html", help="by default, report.html")
     parser.add_argument(
-        "--diffs", type=_count, default=8, metavar="N", help="specializations to diff; by default 8"
+        "--diffs",
+        type=_count,
+        default=_DIFFS,
+        metavar="N",
+        help=f"specializations to diff; by default {_DIFFS}",
     )
     parser.add_argument(
         "--cache", action="append", metavar="FOLDER", help="by default, those that the run used"
@@ -39,16 +43,23 @@ def declare(commands: Any) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
+    print(write_report(options.stats, options.output, options.diffs, options.cache))
+
+
+def write_report(
+    stats: list[str], output: str, most_diffs: int = _DIFFS, cache: list[str] | None = None
+) -> str:
+    """Returns a line that says what the page holds."""
     from .reporting import diffs, merging, page, reading
 
-    files, output = reading.files_in(options.stats), options.output
+    files = reading.files_in(stats)
     if os.path.realpath(output) in map(os.path.realpath, files):
         raise ConfigError(f"{output} is one of the stats files; name another output")
     run = merging.merge(files)
     for problem in run["problems"][:_PROBLEMS_SHOWN]:
         print(printable(f"proteus-py: left out: {problem}"), file=sys.stderr)
     caches = run.pop("caches")
-    run["diffs"] = diffs.diffs_for(run["specializations"], options.cache or caches, options.diffs)
+    run["diffs"] = diffs.diffs_for(run["specializations"], cache or caches, most_diffs)
     try:
         Path(output).write_text(page.page_of(run), "ascii")
     except OSError as error:
@@ -57,4 +68,4 @@ def _report(options: argparse.Namespace) -> None:
     counts |= {"specializations": run["totals"]["specializations"]}
     counts |= {"diffs": sum(bool(each["stages"]) for each in run["diffs"])}
     said = (f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items())
-    print(printable(f"{output}: {', '.join(said)}"))
+    return printable(f"{output}: {', '.join(said)}")

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from ..core.config import environment_for
+from ..core.config import environment
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def takes_color() -> bool:
-    return sys.stdout.isatty() and not environment_for().get("NO_COLOR")
+    return sys.stdout.isatty() and not environment().get("NO_COLOR")
 
 
 def size(count: int) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.effort import HIGH, LOW
+from ..core.fatbin_kernel import FatbinKernel
 from ..core.job import AnyJob, Compiled, Job
 from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED
@@ -160,8 +161,13 @@ def _compile_any(job: "Job[Any]", linker: str, libraries: str) -> Compiled:
     return _compile(importer, backend_for(importer.target, linker, libraries))
 
 
-def compile_job(job: "AnyJob | CudaSurvey", linker: str, libraries: str) -> Compiled:
+def compile_job(job: "AnyJob | CudaSurvey | FatbinKernel", linker: str, libraries: str) -> Compiled:
     """The paths are those that `toolchain.worker_tools` finds for the job's target."""
+    if isinstance(job, FatbinKernel):
+        from ..core.bundle import write_bundle
+        from ..ptx.extraction import extracted
+
+        return Compiled(write_bundle([extracted(job)]), "")
     if not isinstance(job, Job):
         from .cuda.survey import answer
 

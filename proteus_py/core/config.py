@@ -101,10 +101,14 @@ def update(changes: dict[str, object]) -> None:
         _current = _snapshot()
 
 
+def environment() -> dict[str, str]:
+    return dict(os.environ)
+
+
 def environment_for(**changes: object) -> dict[str, str]:
     """The variables of a child process in which these settings differ. None means the default."""
     variables = {VARIABLES[name]: str(changes[name] or "") for name in changes}
-    return {**os.environ, "PROTEUS_DISABLE": "", **variables}
+    return {**environment(), "PROTEUS_DISABLE": "", **variables}
 
 
 def rocm_folders() -> list[str]:

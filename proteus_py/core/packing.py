@@ -22,7 +22,8 @@ def _rebuild(members: dict[str, Any]) -> object:
     if "" not in members:
         return members
     if (name := members.pop("")) not in CLASSES:
-        from . import cuda_kernel  # noqa: F401 (few programs have these, so no start pays for them)
+        # Few programs have these, so no start pays for them.
+        from . import cuda_kernel, fatbin_kernel  # noqa: F401
     for field in _RETIRED.get(name, ()):
         members.pop(field, None)
     return CLASSES[name](**members)

@@ -20,10 +20,8 @@ static size_t lay_out(pj_copies *copies, const pj_stage *stage) {
     return end + MARGIN + -end % KEPT_ALIGNMENT;
 }
 
-/* It comes from a pool in the stream's order, so CUDA takes it back for any allocation that would
-   otherwise fail. */
 bool pj_copies_make(pj_copies *copies, const pj_stage *stage, int sets) {
-    const pj_workspace *workspace = stage->workspace;
+    pj_workspace *workspace = stage->workspace;
     size_t free, total, size = sets * (copies->size = lay_out(copies, stage)) + KEPT_ALIGNMENT;
     if (!pj_workspace_is_open(workspace) || !workspace->pool) return false;
     int mode = pj_cuda_relax_capture();
@@ -31,6 +29,7 @@ bool pj_copies_make(pj_copies *copies, const pj_stage *stage, int sets) {
         !pj_memory.cuMemGetInfo_v2(&free, &total) && size <= free / SHARE_OF_FREE_MEMORY &&
         !pj_memory.cuMemAllocFromPoolAsync(&copies->memory, size, workspace->pool, stage->stream);
     pj_cuda_restore_capture(mode);
+    if (is_made) workspace->has_lent = true;
     uintptr_t start = copies->memory + -copies->memory % KEPT_ALIGNMENT;
     for (int i = 0; is_made && i < stage->count; i++) copies->shifts[i] += start;
     return is_made;

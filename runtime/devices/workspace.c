@@ -55,6 +55,18 @@ bool pj_workspace_open(pj_workspace *w, const void *comparer) {
     return true;
 }
 
+/* Only a synchronization tells the pool that its memory is free. */
+bool pj_workspace_empty_pool(pj_workspace *w) {
+    if (!w->has_lent || !is_possible()) return false;
+    int mode = pj_cuda_relax_capture();
+    pj_progress progress = pj_await_context(&(pj_backoff){.is_patient = true});
+    if (progress != PJ_BUSY) w->has_lent = false;
+    if (progress == PJ_DONE) pj_memory.cuCtxSynchronize();
+    pj_memory.cuMemPoolTrimTo(w->pool, 0);
+    pj_cuda_restore_capture(mode);
+    return progress != PJ_BUSY;
+}
+
 static uint64_t lots_for(size_t size) { return (1ull << (size + LOT_BYTES - 1) / LOT_BYTES) - 1; }
 
 void *pj_mailbox_take(pj_workspace *w, size_t size) {

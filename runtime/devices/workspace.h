@@ -12,17 +12,20 @@ typedef struct {
     _Atomic uint64_t taken;   /* a bit for each lot of it */
     _Atomic unsigned flags;
     void *pool;
+    _Atomic bool has_lent;  /* the pool may hold memory */
     void *_Atomic comparer; /* the CUfunction of compiler/backends/nvptx/comparer.py */
 } pj_workspace;
 
 /* A driver may lack these, and then no workspace opens. */
 #define PJ_WORKSPACE_FUNCTIONS(X)                                                                  \
     X(cuCtxGetDevice, int *)                                                                       \
+    X(cuCtxSynchronize, void)                                                                      \
     X(cuMemAllocFromPoolAsync, uintptr_t *, size_t, void *, void *)                                \
     X(cuMemFreeAsync, uintptr_t, void *)                                                           \
     X(cuMemGetInfo_v2, size_t *, size_t *)                                                         \
     X(cuMemHostAlloc, void **, size_t, unsigned)                                                   \
     X(cuMemPoolCreate, void **, const void *)                                                      \
+    X(cuMemPoolTrimTo, void *, size_t)                                                             \
     X(cuMemcpyAsync, uintptr_t, uintptr_t, size_t, void *)                                         \
     X(cuMemsetD8Async, uintptr_t, unsigned char, size_t, void *)                                   \
     X(cuModuleGetFunction, void **, void *, const char *)                                          \
@@ -44,6 +47,10 @@ bool pj_workspace_open(pj_workspace *workspace, const void *comparer);
 
 /* Whether this copy of the library can use it. */
 bool pj_workspace_is_open(const pj_workspace *workspace);
+
+/* Gives the pool's memory back to the GPU, once the work that uses it has ended. False if it had
+   none, or if that work did not end in time. */
+bool pj_workspace_empty_pool(pj_workspace *workspace);
 
 /* Null if the mailbox has no room now. */
 void *pj_mailbox_take(pj_workspace *workspace, size_t size);

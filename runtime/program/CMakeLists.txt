@@ -14,8 +14,11 @@ endforeach()
 set_source_files_properties(process/process.c
                             PROPERTIES COMPILE_DEFINITIONS PJ_SOURCE_DIGEST="${digest}")
 
-add_library(proteus STATIC ${sources} $<TARGET_OBJECTS:proteus_core>)
-target_include_directories(proteus PRIVATE "${root}/aot_plugin/include")
+list(FILTER sources EXCLUDE REGEX "/gpu/wrappers.c$")
+add_library(proteus_program OBJECT ${sources})
+target_include_directories(proteus_program PUBLIC "${root}/aot_plugin/include")
+add_library(proteus STATIC gpu/wrappers.c $<TARGET_OBJECTS:proteus_core>)
+target_link_libraries(proteus PRIVATE proteus_program)
 
 file(STRINGS gpu/wrappers.c wrapped REGEX "^WRAP\\(")
 list(TRANSFORM wrapped REPLACE "^WRAP\\(([A-Za-z_]+).*" "\\1\n")

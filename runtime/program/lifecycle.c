@@ -14,6 +14,7 @@ void pj_on_fork_in_child(void) {
 void pj_on_unload(void) {
     pj_caller caller = pj_enter();
     pj_tuned_keys_conclude();
+    if (pj_sum_up) pj_sum_up();
     pj_lock();
     pj_kernels_withdraw();
     if (--pj_this->copies == 0) {

@@ -41,10 +41,14 @@ def fake_toolkit(cuda_home, tmp_path_factory):
     paths = [f"{cuda_home}/include", folder, INCLUDE, ROOT / "runtime" / "program"]
     cc = ["cc", "-Wall", "-Werror", "-pthread", *(f"-I{path}" for path in paths)]
     toolkit = folder / "libcuda.so.1"
-    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    shared = ["-shared", "-fPIC", "-Wl,-Bsymbolic-functions,-soname,libcuda.so.1"]
     run(*cc, *shared, SOURCES / "fake_toolkit.c", "-o", toolkit)
     libraries = [toolkit, f"-Wl,-rpath,{folder}", *link_flags(False)]
     for name in ("launches", "rehearsals"):
         run(*cc, SOURCES / f"{name}.c", *libraries, "-o", folder / name)
+    run(*cc, SOURCES / "unrebuilt.c", *libraries[:2], "-ldl", "-o", folder / "unrebuilt")
+    vendor = [*libraries[:2], "-shared", "-fPIC", "-ldl", "-o", folder / "libcublas.so.13"]
+    run(*cc, SOURCES / "unrebuilt.c", *vendor)
+    run(*cc, folder / "libcublas.so.13", "-o", folder / "through_vendor")
     script(folder / "python", f'exec "{sys.executable}" "{SOURCES}/describing_worker.py"')
     return folder

@@ -72,6 +72,10 @@ def test_copies_take_only_a_share_of_the_free_memory(play, mode):
     assert (run.last, run.on_copies) == ("generic", 0)
 
 
+def test_the_programs_own_allocation_gets_the_memory_of_the_copies(play):
+    assert play(FOLD_WINS, scenario="allocations").choice["winner"] == "folded"
+
+
 def test_one_launch_is_enough_to_tune(play):
     run = play(CAP_WINS, 1, PROTEUS_JIT="tune")
     assert (run.choice["winner"], run.choice["settled"]) == ("registers=128", True)

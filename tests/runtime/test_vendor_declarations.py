@@ -64,6 +64,8 @@ NATIVE_CONSTANTS = {
     "PJ_LAUNCH_DEVICE_UPDATABLE": "cudaLaunchAttributeDeviceUpdatableKernelNode",
     "PJ_LAUNCH_CLUSTER": "cudaLaunchAttributeClusterDimension",
     "PJ_LAUNCH_CARVEOUT": "cudaLaunchAttributePreferredSharedMemoryCarveout",
+    "PJ_ERROR_OUT_OF_MEMORY": "cudaErrorMemoryAllocation",
+    "PJ_FUNCTION_REAL_ARCHITECTURE": "CU_FUNC_ATTRIBUTE_BINARY_VERSION",
     "PJ_ERROR_CAPTURE_INVALIDATED": "cudaErrorStreamCaptureInvalidated",
     "PJ_ERROR_CAPTURE_UNJOINED": "cudaErrorStreamCaptureUnjoined",
     "PJ_FUNCTION_MAX_THREADS": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",

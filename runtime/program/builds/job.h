@@ -17,6 +17,7 @@ typedef struct {
     const pj_links *links; /* or null */
     uint32_t grid[3];      /* in place of the key's, unless it is zeros */
     pj_bytes tables;       /* packed, or nothing */
+    pj_bytes packed;       /* a job of another kind, in place of the code and the key */
     double most_seconds;   /* after which it is given up with no error; 0 for no such limit */
 } pj_job;
 

@@ -23,12 +23,14 @@ static void put_request(pj_writer *writer, const pj_job *job, const pj_job_diges
     pj_put_text(writer, "version");
     pj_put_number(writer, PROTOCOL_VERSION);
     pj_put_text(writer, "job");
-    pj_job_put(writer, job);
+    if (job->packed.data) pj_put_raw(writer, job->packed.data, job->packed.size);
+    else pj_job_put(writer, job);
     pj_put_text(writer, "compile_timeout");
     pj_put_real(writer, job->most_seconds ?: settings->compile_milliseconds / 1e3);
     pj_put_text(writer, "compile_memory_bytes");
     pj_put_number(writer, settings->compile_memory_bytes);
     pj_put_text(writer, "storage");
+    if (!digest) return pj_put_nil(writer);
     pj_put_class(writer, "Storage", 2 + PJ_CACHE_FIELDS);
     pj_put_text(writer, "key");
     pj_put_text(writer, digest->hex);

@@ -46,6 +46,7 @@ enum {
     PJ_LAUNCH_CARVEOUT = 14,
     PJ_FUNCTION_MAX_THREADS = 0,
     PJ_FUNCTION_VIRTUAL_ARCHITECTURE = 5,
+    PJ_FUNCTION_REAL_ARCHITECTURE = 6,
     PJ_FUNCTION_MAX_DYNAMIC_SHARED = 8,
     PJ_FUNCTION_CARVEOUT = 9,
     PJ_FUNCTION_CLUSTER_WIDTH = 11,
@@ -56,6 +57,7 @@ enum {
     PJ_POINTER_RANGE_START = 11,
     PJ_POINTER_RANGE_SIZE = 12,
     PJ_STREAM_NON_BLOCKING = 1,
+    PJ_ERROR_OUT_OF_MEMORY = 2,
     PJ_ERROR_CAPTURE_INVALIDATED = 901,
     PJ_ERROR_CAPTURE_UNJOINED = 904,
 };
@@ -67,6 +69,7 @@ enum { PJ_FUNCTION_SHARED_MODE = 17, PJ_LAUNCH_SHARED_MODE = 18 };
 
 /* Our own work goes through the driver, which leaves the runtime's last error alone. */
 #define PJ_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuCtxGetDevice, int *)                                                                       \
     X(cuCtxGetId, void *, unsigned long long *)                                                    \
     X(cuCtxGetCurrent, void **)                                                                    \
     X(cuFuncGetAttribute, int *, int, void *)                                                      \

@@ -15,6 +15,11 @@ typedef struct pj_kernel {
     _Atomic unsigned attribute_changes;
     _Atomic int cache_preference; /* -1 until the program sets one */
     struct pj_kernel *next;       /* that this copy of the library registered */
+    /* Only for a kernel of runtime/run, which is never unloaded. It asks the driver for one of the
+       unit's imports, or given null for the kernel's own function. */
+    bool (*find)(const struct pj_kernel *kernel, const char *variable, void **address);
+    const char
+        *_Atomic problem; /* why such a kernel cannot be specialized, in place of a warning */
 } pj_kernel;
 
 /* It takes no lock. Null unless `address` is an annotated kernel's stub or handle. */

@@ -40,6 +40,20 @@ static bool ask_runtime(int (*ask)(void **, const void *), void **answer, const 
     return result == 0;
 }
 
+static bool find_variable(const pj_kernel *kernel, const void *variable, void **address) {
+    if (kernel->find) return kernel->find(kernel, variable, address);
+    return pj_cuda_is_hip() ? pj_hip_address_of(variable, address)
+                            : ask_runtime(cudaGetSymbolAddress, address, variable);
+}
+
+/* Null if it cannot be loaded. */
+static void *find_generic(const pj_kernel *kernel) {
+    void *generic = (void *)kernel->stub;
+    if (kernel->find) return kernel->find(kernel, NULL, &generic) ? generic : NULL;
+    if (pj_cuda_is_hip()) return generic;
+    return ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub) ? generic : NULL;
+}
+
 /* 90 for "sm_90" and "sm_90a". `is_specific` tells the latter. */
 static int architecture_of(pj_bytes item, bool *is_specific) {
     pj_bytes name = pj_contents(pj_field(item, "architecture"));
@@ -96,8 +110,7 @@ static bool find_imports(pj_placement *placement, const proteus_function_v1 *fun
         pj_bytes name = pj_contents(pj_take(&names));
         const void *variable = function->imports[i];
         void **address = &placement->imports[i];
-        if (!variable || !(pj_cuda_is_hip() ? pj_hip_address_of(variable, address)
-                                            : ask_runtime(cudaGetSymbolAddress, address, variable)))
+        if (!variable || !find_variable(placement->kernel, variable, address))
             return pj_fail(error, "its device variable %.*s cannot be found", PJ_TEXT(name));
     }
     return true;
@@ -168,6 +181,19 @@ static pj_workspace *workspace_of(const context_key *key) {
     return found;
 }
 
+bool pj_return_copies(void) {
+    if (!pj_this || !pj_this->workspaces.rows || pj_this->gate.captures > 0) return false;
+    pj_caller caller = pj_enter();
+    context_key key;
+    pj_error ignored;
+    pj_workspace *workspace = pj_driver_open(&ignored) && current_context(&key)
+                                  ? pj_table_peek(&pj_this->workspaces, &key, sizeof key)
+                                  : NULL;
+    bool has_returned = workspace && pj_workspace_empty_pool(workspace);
+    pj_leave(caller);
+    return has_returned;
+}
+
 static pj_placement *new_placement(pj_kernel *kernel, const context_key *key, void *generic) {
     pj_placement *placement = calloc(1, sizeof *placement);
     if (!placement || !(placement->workspace = workspace_of(key))) return free(placement), NULL;
@@ -178,7 +204,8 @@ static pj_placement *new_placement(pj_kernel *kernel, const context_key *key, vo
     pj_error error;
     placement->is_usable =
         generic ? match(placement, &error) : pj_fail(&error, "CUDA cannot load the generic kernel");
-    if (!placement->is_usable)
+    if (!placement->is_usable && kernel->find) kernel->problem = strdup(error.text);
+    else if (!placement->is_usable)
         pj_warn("%s runs unspecialized: %s", placement->site.counters->name, error.text);
     pj_lock();
     pj_placement *kept = pj_table_peek(&kernel->placements, key, sizeof *key);
@@ -203,8 +230,7 @@ __attribute__((noinline, cold)) static pj_placement *place(pj_kernel *kernel) {
     pj_error error;
     if (pj_driver_open(&error)) {
         int mode = pj_cuda_relax_capture();
-        if (pj_cuda_is_hip()) generic = (void *)kernel->stub;
-        else if (!ask_runtime(cudaGetFuncBySymbol, &generic, kernel->stub)) generic = NULL;
+        generic = find_generic(kernel);
         context_key key;
         if (current_context(&key))
             placement = pj_table_peek(&kernel->placements, &key, sizeof key)

@@ -60,6 +60,9 @@ pj_loader pj_placement_loader(const pj_placement *placement, pj_gpu_launch *laun
 /* False if that cannot be done now. */
 bool pj_placement_open_workspace(const pj_placement *placement);
 
+/* Frees what launches on copies still hold in this thread's context. False if there is nothing. */
+bool pj_return_copies(void);
+
 /* Loads a pending variant if that is safe now. */
 void pj_placement_retry(const pj_placement *placement, pj_kernel_variant *variant);
 

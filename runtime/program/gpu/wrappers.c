@@ -6,7 +6,7 @@
 #include "../../devices/cuda.h"
 #include "graphs.h"
 #include "launch.h"
-#include "serving.h"
+#include "issuing.h"
 #include "../process/process.h"
 
 /* Weak, so that a program links with a runtime that lacks a function which it does not use. */
@@ -14,139 +14,86 @@
     __attribute__((weak, visibility("default"))) int __real_##name(__VA_ARGS__);                   \
     int __wrap_##name(__VA_ARGS__)
 
-#define LAUNCH_PARAMETERS                                                                          \
-    const void *function, pj_dim3 grid, pj_dim3 block, void **arguments, size_t shared, void *stream
-
-typedef int launcher(LAUNCH_PARAMETERS);
-typedef int extended_launcher(const pj_launch_config *, const void *, void **);
-
-/* One of the two kinds of launch function, with all its arguments but the kernel. */
-typedef struct {
-    launcher *plain;
-    extended_launcher *extended;
-    const pj_launch_config *config;
-    void **arguments;
-} call;
-
-static inline pj_load_gate *enter_gate(void) {
-    pj_load_gate *gate = pj_this ? &pj_this->gate : NULL;
-    if (gate) pj_gate_enter(gate);
-    return gate;
-}
-
-static inline int leave_gate(pj_load_gate *gate, int result) {
-    if (gate) pj_gate_leave(gate);
-    return result;
-}
-
-static inline int issue(call launch, const void *function) {
-    const pj_launch_config *c = launch.config;
-    pj_load_gate *gate = enter_gate();
-    if (launch.extended) return leave_gate(gate, launch.extended(c, function, launch.arguments));
-    return leave_gate(gate, launch.plain(function, c->grid, c->block, launch.arguments,
-                                         c->shared_bytes, c->stream));
-}
-
-static int issue_overlapping(void *function, pj_launch_config config, void *stream,
-                             void **arguments) {
-    config.stream = stream;
-    config.attributes = &(pj_launch_attribute){PJ_LAUNCH_OVERLAPS, {1}};
-    config.attribute_count = 1;
-    pj_load_gate *gate = enter_gate();
-    return leave_gate(gate, pj_launch_directly(function, &config, arguments));
-}
-
-/* If a specialization is refused, the generic kernel decides what the program sees. */
-static inline __attribute__((always_inline)) int run(pj_kernel *kernel, const void *function,
-                                                     call generic, call special,
-                                                     pj_launch_kind kind, void *default_stream) {
+static inline int run(pj_kernel *kernel, const void *function, pj_call generic, pj_call special,
+                      pj_launch_kind kind, void *default_stream) {
     pj_launch_config config = *generic.config, own = config;
-    special.config = &own;
     if (!config.stream) config.stream = default_stream;
     pj_choice choice = pj_launch_choose(kernel, &config, kind, generic.arguments, &own);
-    int refusal = 0, result = 0;
-    if (choice.overlaps)
-        refusal = issue_overlapping(choice.function, own, config.stream, generic.arguments);
-    else if (choice.handle) refusal = issue(special, choice.handle);
-    if (refusal && !choice.overlaps && !pj_cuda_is_hip()) cudaGetLastError();
-    if (refusal || !choice.handle) result = issue(generic, function);
-    if (choice.sample) pj_cuda_sample_stop(choice.sample, config.stream, !result);
-    if (choice.is_counted_later) return result;
-    pj_launch_finish(kernel, refusal ? NULL : choice.counters, refusal ? PJ_FALLBACK : choice.event,
-                     result ? 0 : refusal);
-    return result;
+    special.config = &own;
+    return pj_issue_choice(kernel, &choice, function, generic, special, config.stream,
+                           cudaGetLastError);
 }
 
-static inline __attribute__((always_inline)) int launch(launcher *generic, launcher *special,
+static inline __attribute__((always_inline)) int launch(pj_launcher *generic, pj_launcher *special,
                                                         pj_launch_kind kind, void *default_stream,
-                                                        LAUNCH_PARAMETERS) {
+                                                        PJ_LAUNCH_PARAMETERS) {
     pj_kernel *kernel = pj_kernel_at(function);
     pj_launch_config config = {grid, block, shared, stream, NULL, 0};
-    if (!kernel) return issue((call){generic, NULL, &config, arguments}, function);
-    return run(kernel, function, (call){generic, NULL, &config, arguments},
-               (call){special, NULL, &config, arguments}, kind, default_stream);
+    if (!kernel) return pj_issue((pj_call){generic, NULL, &config, arguments}, function);
+    return run(kernel, function, (pj_call){generic, NULL, &config, arguments},
+               (pj_call){special, NULL, &config, arguments}, kind, default_stream);
 }
 
 #define LAUNCH(generic, special, kind, default_stream)                                             \
     launch(__real_##generic, __real_##special, kind, default_stream, function, grid, block,        \
            arguments, shared, stream)
 
-WRAP(cudaLaunchKernel, LAUNCH_PARAMETERS) {
+WRAP(cudaLaunchKernel, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(cudaLaunchKernel, cudaLaunchKernel, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM);
 }
 
-WRAP(cudaLaunchKernel_ptsz, LAUNCH_PARAMETERS) {
+WRAP(cudaLaunchKernel_ptsz, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(cudaLaunchKernel_ptsz, cudaLaunchKernel_ptsz, PJ_PLAIN_LAUNCH,
                   PJ_PER_THREAD_STREAM);
 }
 
 /* nvcc's stubs call these two. Only the public function is documented to take a library's kernel.
  */
-WRAP(__cudaLaunchKernel, LAUNCH_PARAMETERS) {
+WRAP(__cudaLaunchKernel, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(__cudaLaunchKernel, cudaLaunchKernel, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM);
 }
 
-WRAP(__cudaLaunchKernel_ptsz, LAUNCH_PARAMETERS) {
+WRAP(__cudaLaunchKernel_ptsz, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(__cudaLaunchKernel_ptsz, cudaLaunchKernel_ptsz, PJ_PLAIN_LAUNCH,
                   PJ_PER_THREAD_STREAM);
 }
 
-WRAP(cudaLaunchCooperativeKernel, LAUNCH_PARAMETERS) {
+WRAP(cudaLaunchCooperativeKernel, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel, PJ_COOPERATIVE_LAUNCH,
                   PJ_LEGACY_STREAM);
 }
 
-WRAP(cudaLaunchCooperativeKernel_ptsz, LAUNCH_PARAMETERS) {
+WRAP(cudaLaunchCooperativeKernel_ptsz, PJ_LAUNCH_PARAMETERS) {
     return LAUNCH(cudaLaunchCooperativeKernel_ptsz, cudaLaunchCooperativeKernel_ptsz,
                   PJ_COOPERATIVE_LAUNCH, PJ_PER_THREAD_STREAM);
 }
 
 /* HIP takes a module's kernel through another function than the program's own. */
-static int launch_from_module(LAUNCH_PARAMETERS) {
+static int launch_from_module(PJ_LAUNCH_PARAMETERS) {
     return pj_driver.launch(function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
                             stream, arguments, NULL);
 }
 
-static int launch_from_module_per_thread(LAUNCH_PARAMETERS) {
+static int launch_from_module_per_thread(PJ_LAUNCH_PARAMETERS) {
     return launch_from_module(function, grid, block, arguments, shared,
                               stream ?: PJ_PER_THREAD_STREAM);
 }
 
-WRAP(hipLaunchKernel, LAUNCH_PARAMETERS) {
+WRAP(hipLaunchKernel, PJ_LAUNCH_PARAMETERS) {
     return launch(__real_hipLaunchKernel, launch_from_module, PJ_PLAIN_LAUNCH, PJ_LEGACY_STREAM,
                   function, grid, block, arguments, shared, stream);
 }
 
-WRAP(hipLaunchKernel_spt, LAUNCH_PARAMETERS) {
+WRAP(hipLaunchKernel_spt, PJ_LAUNCH_PARAMETERS) {
     return launch(__real_hipLaunchKernel_spt, launch_from_module_per_thread, PJ_PLAIN_LAUNCH,
                   PJ_PER_THREAD_STREAM, function, grid, block, arguments, shared, stream);
 }
 
-static int launch_extended(extended_launcher *real, void *default_stream,
+static int launch_extended(pj_extended_launcher *real, void *default_stream,
                            const pj_launch_config *config, const void *function, void **arguments) {
     pj_kernel *kernel = config ? pj_kernel_at(function) : NULL;
-    call both = {NULL, real, config, arguments};
-    if (!kernel) return issue(both, function);
+    pj_call both = {NULL, real, config, arguments};
+    if (!kernel) return pj_issue(both, function);
     return run(kernel, function, both, both, pj_launch_kind_of(config), default_stream);
 }
 
@@ -199,23 +146,16 @@ WRAP(cudaFuncSetCacheConfig, const void *function, int preference) {
 
 static int reset(int (*real)(void)) {
     pj_tuned_keys_collect();
-    int result = real();
-    if (pj_this) pj_this->device_resets++;
-    return result;
+    return pj_note_reset(real());
 }
 
 WRAP(cudaDeviceReset, void) { return reset(__real_cudaDeviceReset); }
 
 WRAP(hipDeviceReset, void) { return reset(__real_hipDeviceReset); }
 
-static int note_capture(pj_load_gate *gate, int result) {
-    if (gate && result == 0) gate->captures++;
-    return leave_gate(gate, result);
-}
-
 #define BEGIN_CAPTURE(name, ...)                                                                   \
-    pj_load_gate *gate = enter_gate();                                                             \
-    return note_capture(gate, __real_##name(__VA_ARGS__))
+    pj_load_gate *gate = pj_enter_gate();                                                          \
+    return pj_note_capture(gate, __real_##name(__VA_ARGS__))
 
 WRAP(cudaStreamBeginCapture, void *stream, int mode) {
     BEGIN_CAPTURE(cudaStreamBeginCapture, stream, mode);
@@ -236,21 +176,12 @@ WRAP(cudaStreamBeginCaptureToGraph_ptsz, CAPTURE_PARAMETERS) {
     BEGIN_CAPTURE(cudaStreamBeginCaptureToGraph_ptsz, stream, graph, nodes, edges, count, mode);
 }
 
-/* A capture that was invalidated ends too, with that error. */
-static int end_capture(int result) {
-    if (pj_this && (result == 0 || result == PJ_ERROR_CAPTURE_INVALIDATED ||
-                    result == PJ_ERROR_CAPTURE_UNJOINED))
-        for (int n = pj_this->gate.captures; n > 0;)
-            if (atomic_compare_exchange_weak(&pj_this->gate.captures, &n, n - 1)) break;
-    return result;
-}
-
 WRAP(cudaStreamEndCapture, void *stream, void **graph) {
-    return end_capture(__real_cudaStreamEndCapture(stream, graph));
+    return pj_end_capture(__real_cudaStreamEndCapture(stream, graph));
 }
 
 WRAP(cudaStreamEndCapture_ptsz, void *stream, void **graph) {
-    return end_capture(__real_cudaStreamEndCapture_ptsz(stream, graph));
+    return pj_end_capture(__real_cudaStreamEndCapture_ptsz(stream, graph));
 }
 
 static int note_instance(int result, void **runnable, void *graph) {
@@ -281,4 +212,31 @@ WRAP(cudaGraphExecUpdate, void *runnable, void *graph, void *outcome) {
     int result = __real_cudaGraphExecUpdate(runnable, graph, outcome);
     if (result == 0) pj_graph_updated(runnable, graph);
     return result;
+}
+
+/* The failure of a first attempt is not the program's to see. */
+#define ALLOCATE(name, ...)                                                                        \
+    int pending = cudaPeekAtLastError(), result = __real_##name(__VA_ARGS__);                      \
+    if (!pj_has_made_room(result)) return result;                                                  \
+    if (!pending) cudaGetLastError();                                                              \
+    return __real_##name(__VA_ARGS__)
+
+WRAP(cudaMalloc, void **made, size_t size) { ALLOCATE(cudaMalloc, made, size); }
+
+WRAP(cudaMallocPitch, void **made, size_t *pitch, size_t width, size_t height) {
+    ALLOCATE(cudaMallocPitch, made, pitch, width, height);
+}
+
+WRAP(cudaMallocAsync, void **made, size_t size, void *stream) {
+    ALLOCATE(cudaMallocAsync, made, size, stream);
+}
+
+WRAP(cudaMallocAsync_ptsz, void **made, size_t size, void *stream) {
+    ALLOCATE(cudaMallocAsync_ptsz, made, size, stream);
+}
+
+/* A program may size its work by the answer. */
+WRAP(cudaMemGetInfo, size_t *free, size_t *total) {
+    pj_return_copies();
+    return __real_cudaMemGetInfo(free, total);
 }

@@ -24,5 +24,5 @@ void pj_report_failure(const char *name, const char *reason) {
     if (must || pj_settings_in_force()->forbid_compile)
         pj_end_program(name, must ? ", and jit is 'always'" : "", reason);
     pj_unlock();
-    if (pj_is_news(reason)) pj_warn("%s runs unspecialized: %s", name, reason);
+    if (!&pj_is_preloaded && pj_is_news(reason)) pj_warn("%s runs unspecialized: %s", name, reason);
 }

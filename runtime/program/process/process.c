@@ -77,7 +77,8 @@ static pj_process *create(void) {
     return process;
 }
 
-/* No two copies do this at once: it happens in a constructor, and those run one at a time. */
+/* No two copies do this at once: it happens in a constructor, and those run one at a time. If the
+   preloaded one races with another, each keeps its own state. */
 static void attach(void) {
     pj_caller caller = pj_enter();
     if (!(pj_this = find_anchored())) pj_this = create();
@@ -88,10 +89,15 @@ static void attach(void) {
     pj_leave(caller);
 }
 
-__attribute__((constructor(101))) static void attach_once(void) { pthread_once(&once, attach); }
+static void attach_once(void) { pthread_once(&once, attach); }
+
+__attribute__((constructor(101))) static void attach_early(void) {
+    if (!&pj_is_preloaded) attach_once();
+}
 
 /* With this priority it follows the destructors of the program. Any thread may call exit. */
 __attribute__((destructor(101))) static void detach(void) {
+    if (!pj_this) return;
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES)) PJ_ON_LARGE_STACK(pj_on_unload, NULL);
     else pj_on_unload();
     pj_release_stacks();

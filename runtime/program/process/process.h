@@ -46,6 +46,11 @@ typedef struct {
 /* It is set once this copy has taken the lock for the first time. */
 extern __attribute__((visibility("hidden"))) pj_process *pj_this;
 
+/* Only runtime/run defines these. That library enters many processes that never use CUDA, and sums
+   up at the end in place of warning about each kernel. */
+extern __attribute__((weak, visibility("hidden"))) const bool pj_is_preloaded;
+__attribute__((weak, visibility("hidden"))) void pj_sum_up(void);
+
 void pj_lock(void);
 void pj_unlock(void);
 

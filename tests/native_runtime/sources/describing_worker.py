@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from proteus_py.core.behaviour import Behaviour, Footprint, Hint, Table
-from proteus_py.core.job import Compiled, Geometry
+from proteus_py.core.job import Compiled, Geometry, Job
 from proteus_py.worker.budget import within_budget
 from proteus_py.worker.server import Server
 
@@ -17,6 +17,8 @@ def listed(values):
 
 def behaviour_of(job):
     """`stepping` reads a table through its first pointer, and writes through the other."""
+    if job.code.name == "tally":
+        return Behaviour(obstacle="")
     if job.code.name != "stepping":
         return Behaviour(is_guarded=any(fold.indirect for fold in job.code.folds))
     hints = sum(Hint[name] for name in os.environ.get("HINTS", "").split())
@@ -33,7 +35,8 @@ def behaviour_of(job):
 
 
 def describe(server, request):
-    job = request.job
+    if not isinstance(job := request.job, Job):
+        return really_compile(server, request)
     if job.tuning == os.environ.get("FATAL_TUNING"):
         os.write(2, b"as arranged")
         os.abort()
@@ -59,5 +62,5 @@ def describe(server, request):
     return replace(compiled, may_wait=may_wait, behaviour=behaviour_of(job), comparer=b"comparer")
 
 
-Server.compile = describe
+really_compile, Server.compile = Server.compile, describe
 Server(os.fdopen(1, "wb")).serve()

@@ -21,6 +21,7 @@ bool fake_is_busy, fake_has_waiter;
 size_t fake_stack_limit = 1024;
 
 static int resets;
+static size_t pooled; /* what the pool keeps until it is trimmed */
 static _Thread_local int device;
 static _Thread_local bool has_context;
 static _Thread_local cudaError_t last_error;
@@ -37,6 +38,7 @@ void fake_define(fake_kernel *kernel) {
         kernel->on[gpu].kernel = kernel;
         attributes[CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 512;
         attributes[CU_FUNC_ATTRIBUTE_PTX_VERSION] = gpu ? 80 : 90;
+        attributes[CU_FUNC_ATTRIBUTE_BINARY_VERSION] = gpu ? 80 : 90;
         attributes[MAX_SHARED] = SHARED_DEFAULT;
     }
 }
@@ -209,7 +211,7 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction f
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
     *size = ((fake_function *)function)->kernel->sizes[index];
-    return *offset = 0, *size ? 0 : CUDA_ERROR_INVALID_VALUE;
+    return *offset = 8 * index, *size ? 0 : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
@@ -219,23 +221,28 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *a, void **b,
                            unsigned c, CUlibraryOption *d, void **e, unsigned f) {
-    if (strstr(code, "n=666")) return CUDA_ERROR_INVALID_IMAGE;
+    bool is_described = strstr(code, " block=");
+    if (is_described && strstr(code, "n=666")) return CUDA_ERROR_INVALID_IMAGE;
     static fake_kernel loaded[200];
     static _Atomic int count;
     fake_kernel *kernel = &loaded[count++];
-    kernel->text = code;
+    *kernel = is_described ? (fake_kernel){code} : (fake_kernel){"generic", {4, 8}};
     fake_define(kernel);
     return *library = (CUlibrary)kernel, unsafe_in_capture();
 }
 
 CUresult cuLibraryGetKernel(CUkernel *handle, CUlibrary library, const char *name) {
     *handle = (CUkernel) & ((fake_kernel *)library)->handle;
-    return strcmp(name, "pj_entry") ? CUDA_ERROR_NOT_FOUND : 0;
+    return ((fake_kernel *)library)->sizes[0] || !strcmp(name, "pj_entry") ? 0
+                                                                           : CUDA_ERROR_NOT_FOUND;
 }
+
+CUresult cuLibraryUnload(CUlibrary library) { return 0; }
 
 CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library,
                             const char *name) {
     fake_function *function = &((fake_kernel *)library)->on[device];
+    if (strcmp(name, "counter") == 0) return *address = (CUdeviceptr)fake_output, *size = 4, 0;
     if (strcmp(name, "pj_stale") == 0)
         return *address = (CUdeviceptr)&function->stale, *size = sizeof(void *), 0;
     *address = (CUdeviceptr)function->imports;
@@ -357,6 +364,7 @@ CUresult cuMemGetInfo(size_t *left, size_t *total) { return *left = *total = fak
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *made, size_t size, CUmemoryPool pool, CUstream s) {
     fake_allocations++;
+    pooled = size;
     return *made = (CUdeviceptr)malloc(size), 0;
 }
 
@@ -369,16 +377,64 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size, CUstre
     return memset((void *)to, byte, size), 0;
 }
 
-/* The only module is the comparer. This one takes no buffer to hold floats. */
+/* This comparer takes no buffer to hold floats. Any other module is a program's own library. */
 static fake_function comparer;
 
 CUresult cuModuleLoadData(CUmodule *module, const void *code) {
     if (fake_has_waiter) abort();
-    return strncmp(code, "comparer", 8) ? CUDA_ERROR_INVALID_IMAGE : unsafe_in_capture();
+    if (strncmp(code, "comparer", 8) == 0) return unsafe_in_capture();
+    return cuLibraryLoadData((CUlibrary *)module, code, NULL, NULL, 0, NULL, NULL, 0);
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-    return *function = (CUfunction)&comparer, strcmp(name, "pj_compare") ? CUDA_ERROR_NOT_FOUND : 0;
+    bool is_comparer = strcmp(name, "pj_compare") == 0;
+    return *function = (CUfunction)(is_comparer ? &comparer : &((fake_kernel *)module)->on[device]),
+           0;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
+    return cuLibraryGetGlobal(address, size, (CUlibrary)module, name);
+}
+
+CUresult cuCtxSynchronize(void) { return 0; }
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t kept) { return pooled = 0, 0; }
+
+CUresult cuMemAlloc(CUdeviceptr *made, size_t size) {
+    return size + pooled > fake_free_bytes ? CUDA_ERROR_OUT_OF_MEMORY : 0;
+}
+
+cudaError_t cudaMalloc(void **made, size_t size) {
+    return cuMemAlloc((CUdeviceptr *)made, size) ? fail(cudaErrorMemoryAllocation) : cudaSuccess;
+}
+
+/* A function and a kernel's handle both start with a pointer to their kernel. */
+static CUresult launch_by_driver(const char *through, CUfunction function, dim3 grid, dim3 block,
+                                 unsigned shared, CUstream stream, void **given, void **extra) {
+    void *in_buffer[2];
+    if (extra) in_buffer[0] = extra[1], in_buffer[1] = (char *)extra[1] + 8, given = in_buffer;
+    return (CUresult)launch(through, false, *(fake_kernel **)function, grid, block, given, shared,
+                            stream);
+}
+
+#define DRIVER_LAUNCHER(name)                                                                      \
+    CUresult name(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,   \
+                  unsigned bz, unsigned shared, CUstream stream, void **given, void **extra) {     \
+        return launch_by_driver(#name, f, (dim3){gx, gy, gz}, (dim3){bx, by, bz}, shared, stream,  \
+                                given, extra);                                                     \
+    }
+DRIVER_LAUNCHER(cuLaunchKernel)
+DRIVER_LAUNCHER(cuLaunchKernel_ptsz)
+
+/* From version 99000 on, a name means some other function. */
+CUresult cuGetProcAddress(const char *name, void **found, int version, cuuint64_t flags,
+                          CUdriverProcAddressQueryResult *status) {
+    if (version >= 99000) *found = abort;
+    else if (!strcmp(name, "cuLaunchKernel"))
+        *found = flags & 2 ? cuLaunchKernel_ptsz : cuLaunchKernel;
+    else if (!strcmp(name, "cuLibraryLoadData")) *found = cuLibraryLoadData;
+    else if (!strcmp(name, "cuLibraryGetKernel")) *found = cuLibraryGetKernel;
+    else return CUDA_ERROR_NOT_FOUND;
+    return 0;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction launched, void **given, void **x) {
@@ -391,9 +447,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction launched, void **g
     fake_overlaps += c->numAttrs &&
                      c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                      c->attrs->value.programmaticStreamSerializationAllowed;
-    return (CUresult)launch(
-        "cuLaunchKernelEx", false, function->kernel, (dim3){c->gridDimX, c->gridDimY, c->gridDimZ},
-        (dim3){c->blockDimX, c->blockDimY, c->blockDimZ}, given, c->sharedMemBytes, c->hStream);
+    return launch_by_driver(
+        "cuLaunchKernelEx", launched, (dim3){c->gridDimX, c->gridDimY, c->gridDimZ},
+        (dim3){c->blockDimX, c->blockDimY, c->blockDimZ}, c->sharedMemBytes, c->hStream, given, x);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
@@ -441,5 +497,4 @@ UNUSED(cuDevicePrimaryCtxRetain)
 UNUSED(cuCtxPushCurrent_v2)
 UNUSED(cuCtxPopCurrent_v2)
 UNUSED(cuFuncSetAttribute)
-UNUSED(cuLaunchKernel)
 UNUSED(cuStreamWaitEvent)

@@ -45,6 +45,13 @@ static void short_of_memory(void) {
     repeats();
 }
 
+static void allocations(void) {
+    void *made;
+    repeats();
+    assert(on_copies && !cudaMalloc(&made, fake_free_bytes) && cudaGetLastError() == cudaSuccess);
+    assert(cudaMalloc(&made, fake_free_bytes + 1) == cudaErrorMemoryAllocation);
+}
+
 static void one_change(void) {
     assert(strstr(launch(3000, 1000), "table=1,"));
     fake_device_memory[0] = 7;
@@ -83,6 +90,7 @@ int main(int count, char **words) {
     fake_duration = duration_of;
     SCENARIO(repeats);
     SCENARIO(short_of_memory);
+    SCENARIO(allocations);
     SCENARIO(one_change);
     SCENARIO(many_changes);
     SCENARIO(restless_table);
