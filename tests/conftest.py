@@ -19,6 +19,8 @@ for variable in [name for name in os.environ if name.startswith("PROTEUS_")]:
     del os.environ[variable]
 # Under "auto" a launch may run generic code, and then a test would prove nothing of specializing.
 os.environ["PROTEUS_JIT"] = "always"
+if release := os.environ.get("TEST_CUDA"):  # all tests then compile with that CUDA's tools
+    os.environ["PROTEUS_CUDA"] = release
 
 IN_OWN_PROCESS = "TEST_IN_OWN_PROCESS" in os.environ
 

@@ -5,6 +5,7 @@
 #include <elf.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,7 +120,9 @@ int cuModuleLoadData(const void **module, const void *image) {
     if (version)
         return *module = image, record("load", "\"ptx\": \"%.3s\", \"target\": %d", version + 10,
                                        atoi(strstr(image, ".target sm_") + 11));
-    if (memcmp(image, ELFMAG, SELFMAG) || fake_version < 13000) return INVALID_IMAGE;
+    bool is_of_cuda_13 = ((const char *)image)[EI_ABIVERSION] >= 8;
+    if (memcmp(image, ELFMAG, SELFMAG) || (is_of_cuda_13 && fake_version < 13000))
+        return INVALID_IMAGE;
     return *module = image, record("load", "");
 }
 

@@ -19,7 +19,6 @@ from ..core.errors import (
 from ..core.import_hooks import after_import
 from ..core.version import __version__
 from ..devices.device_array import DeviceArray, device_array, synchronize, to_device
-from ..devices.driver import is_available as gpu_available
 from ..dispatch.specialization import Specialization
 from ..frontend.language import (
     atomic,
@@ -52,6 +51,7 @@ from ..frontend.library.compiling import debugging, in_kernel, refuse
 from ..frontend.model.types import BF16
 from ..inspection.choices import Choice
 from ..inspection.events import Event
+from ..loading.images import gpu_available
 from .decorators import Function, Kernel, function, kernel
 from .settings import config, configure, wait
 from .statistics import explain, listen, read_stats, reset_stats, stats

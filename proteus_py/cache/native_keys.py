@@ -10,9 +10,10 @@ import hashlib
 import os
 import sys
 
-from ..compiler.targets import CPU
+from ..compiler.targets import CPU, PTX_VERSIONS
 from ..compiler.toolchain import fingerprints, tools
 from ..core.code_digest import code_digest
+from ..core.cuda_release import cuda_release
 from ..core.job import AnyJob
 from ..core.packing import pack
 from ..core.version import __version__
@@ -47,8 +48,15 @@ def stored_key(
 ) -> str:
     """The key for a job's digest. `release` is that of the program's runtime. Leaves the notes."""
     note = {"name": tools(target), "files": fingerprints(target)}
+    kind = (
+        "cpu"
+        if target == CPU
+        else "gpu 12"
+        if target in PTX_VERSIONS and cuda_release() == 12
+        else "gpu"
+    )
     for owner in (os.fsencode(python), b""):
-        subject = f"toolchain {release} {'cpu' if target == CPU else 'gpu'} ".encode() + owner
+        subject = f"toolchain {release} {kind} ".encode() + owner
         key = hashlib.sha256(subject).hexdigest()
         if disk.read(key, TOOLCHAIN) != note:
             disk.write(key, TOOLCHAIN, note)

@@ -25,6 +25,7 @@ from ..compiler.backends.nvptx.jitlink import JitLink
 from ..compiler.cuda import toolkit as cuda_toolkit
 from ..compiler.targets import AMDGPU, CPU, family_of
 from ..core.config import VARIABLES, environment_for, settings, update
+from ..core.cuda_release import NEEDS_CUDA_12
 from ..core.errors import CompileError, LaunchError, ProteusError
 from ..devices import driver
 from ..devices.device_array import to_device
@@ -86,7 +87,7 @@ def _versioned(program: str) -> str:
 
 def _settings() -> Finding | str:
     now, variables = settings(), environment_for()
-    known = list(VARIABLES.values())
+    known = [*VARIABLES.values(), "PROTEUS_CUDA", "PROTEUS_RUN_VENDORS"]
     for name in sorted(variables.keys() - known):
         if close := difflib.get_close_matches(name, known, 1, 0.88):
             return Finding(WARNING, f"{name} is no setting", f"perhaps {close[0]} is meant")
@@ -258,7 +259,7 @@ CHECKS = {
     "nvjitlink": Check(_nvjitlink, _wheel(toolchain.NEEDS_CUDA)),
     "libdevice": Check(_libdevice, _wheel(toolchain.NEEDS_CUDA)),
     "cubin": Check(_cubin, _wheel(toolchain.NEEDS_CUDA), ("cpu", "nvjitlink", "libdevice")),
-    "driver": Check(_driver, _NEW_DRIVER),
+    "driver": Check(_driver, f"{_NEW_DRIVER}, or for driver 550 and later {NEEDS_CUDA_12}"),
     "gpu": Check(_gpus, "see whether nvidia-smi reports errors or full memory", ("cpu", "driver")),
     "nvrtc": Check(_nvrtc, _wheel(cuda_toolkit.NEEDS_NVRTC), ("cubin",), WARNING),
     "library": Check(lambda: _from_aot_step("installation", "library"), _REINSTALL),

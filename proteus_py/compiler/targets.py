@@ -27,6 +27,9 @@ PTX_VERSIONS = {
     "sm_121": 88,
 }
 
+# The newest PTX of each CUDA 12, from 12.0 on.
+_PTX_OF_CUDA_12 = ("8.0", "8.1", "8.2", "8.3", "8.4", "8.5", "8.5", "8.6", "8.7", "8.8")
+
 # AMD's architectures, as the ROCm device libraries number them. Both have wavefronts of 64 lanes.
 AMD_VERSIONS = {"gfx90a": 9010, "gfx942": 9402}
 
@@ -47,6 +50,12 @@ HOST, NVPTX, AMDGPU = FAMILIES = (
     Family("nvptx", "sm_", runs_older_code=True),
     Family("amdgpu", "gfx"),
 )
+
+
+def ptx_for_cuda_12(ptx: str, minor: int) -> str:
+    """Its tools refuse a later version outright, though few kernels use anything of it."""
+    known = _PTX_OF_CUDA_12[min(minor, len(_PTX_OF_CUDA_12) - 1)]
+    return re.sub(r"(?m)(?<=^\.version )\S+", lambda own: min(own[0], known), ptx, count=1)
 
 
 def family_of(target: str) -> Family:

@@ -4,12 +4,12 @@ import functools
 import hashlib
 import itertools
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..core import abi, version
+from ..core.cuda_release import in_wheel
 from ..core.errors import CompileError
 from .targets import AMDGPU, CPU, PTX_VERSIONS, family_of
 
@@ -25,11 +25,7 @@ _CPU_LINES = {
 
 # The start of a library holds its layout and its build ID.
 _HEAD_BYTES = 4096
-_NVRTC_FILES = (
-    "lib/libnvrtc.so.13",
-    "include/cuda_runtime_api.h",
-    "include/cccl/cuda/std/__cccl/version.h",
-)
+_NVRTC_PARTS = ("nvrtc", "runtime", "cub")
 
 NEEDS_LLVM = "compiling needs LLVM: pip install 'llvmlite>=0.50,<0.51'"
 NEEDS_CUDA = (
@@ -47,19 +43,11 @@ def llvmlite_package() -> Any:
     return llvmlite
 
 
-def _in_wheel(name: str) -> str | None:
-    """A worker's path ends with the wheels' folders in its program's order, and may have one of
-    them earlier too. So the last mention of each counts, and both find the same file."""
-    folders = reversed(dict.fromkeys(map(str, reversed(sys.path))))
-    paths = (os.path.join(folder, "nvidia", "cu13", name) for folder in folders)
-    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
-
-
-def _find(in_wheel: str, ask: Callable[[Any], str]) -> str:
+def _find(part: str, ask: Callable[[Any], str]) -> str:
     """The wheels that this package depends on come first. Importing cuda-pathfinder takes longer
     than all the rest of a warm start, and its answer depends on what other libraries have loaded.
     """
-    if path := _in_wheel(in_wheel):
+    if path := in_wheel(part):
         return path
     try:
         from cuda import pathfinder
@@ -70,13 +58,11 @@ def _find(in_wheel: str, ask: Callable[[Any], str]) -> str:
 
 
 def find_linker() -> str:
-    return _find(
-        "lib/libnvJitLink.so.13", lambda f: f.load_nvidia_dynamic_lib("nvJitLink").abs_path
-    )
+    return _find("nvJitLink", lambda f: f.load_nvidia_dynamic_lib("nvJitLink").abs_path)
 
 
 def find_libdevice() -> str:
-    return _find("nvvm/libdevice/libdevice.10.bc", lambda f: f.find_bitcode_lib("device"))
+    return _find("libdevice", lambda f: f.find_bitcode_lib("device"))
 
 
 @functools.cache
@@ -132,7 +118,7 @@ def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
         llvm / "binding" / "libllvmlite.so",
     ]
     if target in PTX_VERSIONS:  # what CUDA source is compiled with
-        own += filter(None, map(_in_wheel, _NVRTC_FILES))
+        own += filter(None, map(in_wheel, _NVRTC_PARTS))
     paths = [*filter(os.path.exists, own), *_gpu_files(target)]
     return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
 

@@ -111,6 +111,11 @@ def environment_for(**changes: object) -> dict[str, str]:
     return {**environment(), "PROTEUS_DISABLE": "", **variables}
 
 
+def chosen_cuda() -> str:
+    """It is no setting, since a process cannot change its tools once it has loaded them."""
+    return os.environ.get("PROTEUS_CUDA", "")
+
+
 def rocm_folders() -> list[str]:
     """Where the user keeps ROCm's device libraries, by the variables that ROCm's own tools read."""
     names = ("HIP_DEVICE_LIB_PATH", "DEVICE_LIB_PATH", "ROCM_PATH")

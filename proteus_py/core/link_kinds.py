@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 
 from . import elf
+from .cuda_release import cuda_release
 from .errors import CompileError
 from .link_input import ARCHIVE, BITCODE, CUBIN, CUDA, FATBIN, LLVM_IR, LTO_IR, OBJECT, PTX
 
@@ -82,11 +83,12 @@ def _binary_kind(data: bytes, name: str) -> str:
             f"{name} holds no relocatable device code; for a GPU build it with nvcc -dc, and for "
             "the CPU give its source or its bitcode (clang -c -emit-llvm)"
         )
-    if any(version < _FIRST_OF_CUDA_13 for version in versions):
+    if versions and any((each < _FIRST_OF_CUDA_13) != (cuda_release() == 12) for each in versions):
+        other = "13 or later" if cuda_release() == 12 else "12 or earlier"
         raise CompileError(
-            f"{name} {'is' if kind == LTO_IR else 'holds'} LTO IR of CUDA 12 or earlier, and LTO "
-            "IR links only within one major version; build it again with CUDA 13, or give its PTX "
-            "or its source"
+            f"{name} {'is' if kind == LTO_IR else 'holds'} LTO IR of CUDA {other}, and LTO IR "
+            f"links only within one major version; build it again with CUDA {cuda_release()}, or "
+            "give its PTX or its source"
         )
     return kind
 

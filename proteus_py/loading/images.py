@@ -1,26 +1,38 @@
 """What of a precompiled kernel a GPU and its driver can load: the cubin, or the PTX."""
 
-import re
 import zlib
 
 from .. import _runtime
-from ..compiler.targets import number_of
+from ..compiler.targets import number_of, ptx_for_cuda_12
+from ..core.cuda_release import NEEDS_CUDA_12, OLDEST_DRIVERS, cuda_release
 from ..core.errors import CompileError
 from ..core.precompiled import Precompiled
+from ..devices.driver import is_available
 
-_OLDEST_FOR_CUBINS = 13000  # as in runtime/devices/cuda.c
-
-# The newest PTX that the driver of each CUDA 12 compiles, from 12.0 on.
-_PTX_OF_CUDA_12 = ("8.0", "8.1", "8.2", "8.3", "8.4", "8.5", "8.5", "8.6", "8.7", "8.8")
+_OLDEST_FOR_CUBINS = OLDEST_DRIVERS[13]  # a bundle does not say which CUDA built it
 
 
 def check_driver() -> None:
     """Raises if it would refuse what nvJitLink makes."""
-    if (version := _runtime.driver_version()) < _OLDEST_FOR_CUBINS:
+    if (version := _runtime.driver_version()) >= OLDEST_DRIVERS[13]:
+        return
+    if version < OLDEST_DRIVERS[release := cuda_release()]:
+        is_too_old = version < OLDEST_DRIVERS[12]
         raise CompileError(
             f"the driver supports CUDA {version // 1000}.{version % 1000 // 10}, and compiling "
-            "for it needs CUDA 13; install NVIDIA's driver 580 or later"
+            f"for it needs {'CUDA 12.4' if release == 12 else 'CUDA 13'}; install NVIDIA's driver "
+            f"580 or later, or {'driver 550 and ' * is_too_old}CUDA 12's tools: {NEEDS_CUDA_12}"
         )
+
+
+def gpu_available() -> bool:
+    """Whether this process can use a GPU, with the tools that are installed."""
+    try:
+        if is_there := is_available():
+            check_driver()
+    except CompileError:
+        return False
+    return is_there
 
 
 def ptx_of(build: Precompiled) -> str:
@@ -37,7 +49,5 @@ def image_for(build: Precompiled, target: str) -> bytes:
         return build.cubin
     ptx = ptx_of(build)
     if version < _OLDEST_FOR_CUBINS:
-        # The driver refuses a later version outright, though few kernels use anything of it.
-        known = _PTX_OF_CUDA_12[min(version % 1000 // 10, len(_PTX_OF_CUDA_12) - 1)]
-        ptx = re.sub(r"(?m)(?<=^\.version )\S+", lambda own: min(own[0], known), ptx, count=1)
+        ptx = ptx_for_cuda_12(ptx, version % 1000 // 10)
     return f"{ptx}\0".encode()

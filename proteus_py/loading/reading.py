@@ -37,7 +37,10 @@ def _for_cuda(given: list[str]) -> list[str]:
     from ..compiler.cuda.flags import read_flags
     from ..compiler.cuda.toolkit import header_folders
 
-    flags = [*read_flags(given).for_clang(), *(f"-idirafter{f}" for f in header_folders()[1:])]
+    flags = [
+        *read_flags(given).for_clang(),
+        *(f"-idirafter{f}" for f in header_folders()[1:] if f.endswith("cccl")),
+    ]
     if any(flag.startswith(_ARCHITECTURE) for flag in flags) or not driver.is_available():
         return flags
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}

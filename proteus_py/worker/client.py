@@ -45,7 +45,7 @@ def _search_path() -> list[str]:
     return [
         *(entry for entry in map(str, sys.path) if entry.startswith(standard)),
         *(str(Path(str(package.__file__)).parents[1]) for package in packages),
-        *(entry for entry in map(str, sys.path) if os.path.isdir(f"{entry}/nvidia/cu13")),
+        *(entry for entry in map(str, sys.path) if os.path.isdir(f"{entry}/nvidia")),
     ]
 
 

@@ -8,12 +8,13 @@
 #include "capture.h"
 #include "hip.h"
 
-/* An older driver refuses our cubins, but can compile the PTX of a precompiled kernel. */
-enum { OLDEST_FOR_CUBINS = 13000, OLDEST_FOR_PTX = 12010 };
+/* An older driver can still compile the PTX of a precompiled kernel. */
+enum { OLDEST_FOR_CUDA_13 = 13000, OLDEST_FOR_CUBINS = 12040, OLDEST_FOR_PTX = 12010 };
 
 /* The driver API's constants. */
 enum {
     ERROR_NOT_INITIALIZED = 3,
+    ERROR_INVALID_IMAGE = 200,
     ERROR_NOT_READY = 600,
     ERROR_OUT_OF_RESOURCES = 701,
     ERROR_COOPERATIVE_TOO_LARGE = 720,
@@ -119,8 +120,18 @@ int pj_cuda_version(void) { return version; }
 
 bool pj_cuda_takes_cubins(pj_error *error) {
     return version >= OLDEST_FOR_CUBINS ||
-           pj_fail(error, "the driver supports CUDA %d.%d; CUDA 13 needs driver 580 or later",
+           pj_fail(error, "the driver supports CUDA %d.%d; install driver 580 or later",
                    version / 1000, version % 1000 / 10);
+}
+
+bool pj_cuda_check_load(int result, const char *action, pj_error *error) {
+    if (!result || is_hip || version >= OLDEST_FOR_CUDA_13 || result != ERROR_INVALID_IMAGE)
+        return pj_cuda_check(result, action, error);
+    return pj_fail(
+        error,
+        "the driver supports CUDA %d.%d, and refuses code of CUDA 13; install driver 580 "
+        "or later, or CUDA 12's tools: pip install 'proteus-py[cu12]'",
+        version / 1000, version % 1000 / 10);
 }
 
 /* A driver that lacks a function is most likely too old, which is the more useful thing to say. */
@@ -271,7 +282,8 @@ bool pj_cuda_load(pj_cuda_kernel *kernel, const void *cubin, const char *name, b
     int mode = pj_cuda_relax_capture(), opt_in = 0, cluster_width = 0;
     void *popped;
     bool loaded =
-        CALL(cuModuleLoadData, &kernel->module, cubin) &&
+        pj_cuda_check_load(driver.cuModuleLoadData(&kernel->module, cubin), "cuModuleLoadData",
+                           error) &&
         CALL(cuModuleGetFunction, &kernel->function, kernel->module, name) &&
         CALL(cuFuncGetAttribute, &opt_in, FUNCTION_MAX_DYNAMIC_SHARED, kernel->function) &&
         pj_cuda_multiprocessors(kernel->device, &kernel->multiprocessors, error);

@@ -34,6 +34,9 @@ bool pj_cuda_check(int result, const char *action, pj_error *error);
 int pj_cuda_version(void);
 bool pj_cuda_takes_cubins(pj_error *error);
 
+/* As pj_cuda_check, for a load, which a driver of CUDA 12 refuses if CUDA 13 has built the code. */
+bool pj_cuda_check_load(int result, const char *action, pj_error *error);
+
 enum { PJ_MOST_DEVICES = 64 };
 bool pj_cuda_device_count(int *count, pj_error *error);
 

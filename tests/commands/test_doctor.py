@@ -140,10 +140,10 @@ def test_a_gpu_that_computes_nothing_is_caught(fake_library):
 
 
 def test_an_old_driver_fails(fake_library):
-    old = f"ctypes.c_int.in_dll(ctypes.CDLL({str(fake_library)!r}), 'fake_version').value = 12040"
+    old = f"ctypes.c_int.in_dll(ctypes.CDLL({str(fake_library)!r}), 'fake_version').value = 12020"
     ok, parts = doctor("driver", first=old)
     assert not ok and parts["driver"]["status"] == "failed"
-    assert "CUDA 12.4" in parts["driver"]["detail"] and "580" in parts["driver"]["detail"]
+    assert "CUDA 12.2" in parts["driver"]["detail"] and "580" in parts["driver"]["detail"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ LACKS = {
     "llvmlite": ("sys.modules['llvmlite'] = None", "pip install 'llvmlite"),
     "nvJitLink": (
         "from proteus_py.compiler import toolchain\n"
-        "toolchain._in_wheel = lambda name: None\n"
+        "toolchain.in_wheel = lambda name: None\n"
         "from cuda import pathfinder\n"
         "def not_found(name): raise pathfinder.DynamicLibNotFoundError(name)\n"
         "load = pathfinder.load_nvidia_dynamic_lib\n"
@@ -41,11 +41,11 @@ LACKS = {
     ),
     "a sound nvJitLink": (
         "from proteus_py.compiler import toolchain\n"
-        "found = toolchain._in_wheel\n"
-        "toolchain._in_wheel = lambda name: __file__ if 'JitLink' in name else found(name)",
+        "found = toolchain.in_wheel\n"
+        "toolchain.in_wheel = lambda name: __file__ if 'JitLink' in name else found(name)",
         "pip install 'nvidia-nvjitlink",
     ),
-    "a new driver": ("fake.set(version=12040)", "driver 580"),
+    "a new driver": ("fake.set(version=12020)", "driver 580"),
 }
 
 PRELUDE = """

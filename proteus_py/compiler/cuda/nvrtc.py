@@ -14,6 +14,7 @@ from .includes import UNKNOWN_HEADER
 from .toolkit import NEEDS_NVRTC, Toolkit
 
 _MOST_LOG = 6000
+_FIRST_TO_CACHE = 12, 9
 _FOR_HEADERS = (
     "\nName the header's folder with -I in `flags`. If only host code needs it, put it within "
     "#ifndef __CUDACC_RTC__."
@@ -65,13 +66,19 @@ def _numbered(name: str, text: str) -> str:
 def _library(path: str) -> ctypes.CDLL:
     try:
         # NVRTC opens its built-in header by name, which a wheel's folder does not make known.
-        for builtins in sorted(Path(path).parent.glob("libnvrtc-builtins.so.13.*"))[-1:]:
+        for builtins in sorted(Path(path).parent.glob("libnvrtc-builtins.so.1[23].*"))[-1:]:
             ctypes.CDLL(str(builtins))
         library = ctypes.CDLL(path)
     except OSError as error:
         raise CompileError(f"{NEEDS_NVRTC} ({error})") from None
     library.nvrtcGetErrorString.restype = ctypes.c_char_p
     return library
+
+
+def _release_of(library: ctypes.CDLL) -> tuple[int, int]:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return major.value, minor.value
 
 
 def _fetch(library: ctypes.CDLL, program: ctypes.c_void_p, what: str) -> bytes:
@@ -103,7 +110,8 @@ def translate(
     flags = _strings(
         [
             f"-arch={target.replace('sm_', 'compute_')}",
-            "--no-cache",  # its cache is the driver's, which it would start in every worker
+            # Its cache is the driver's, which it would start in every worker.
+            *["--no-cache"] * (_release_of(library) >= _FIRST_TO_CACHE),
             *(["-dlto"] if lto else []),
             *(f"-I{folder}" for folder in toolkit.headers),
             *source.options,

@@ -2,15 +2,18 @@
 
 import functools
 import os
+import re
 from dataclasses import dataclass
 
+from ...core.cuda_release import in_wheel
 from ...core.errors import CompileError
-from ..toolchain import _digest, _fingerprint, _in_wheel
+from ..toolchain import _digest, _fingerprint
 
 NEEDS_NVRTC = "compiling CUDA source needs NVRTC: pip install 'nvidia-cuda-nvrtc>=13,<14'"
 
 # They hold the versions of the runtime's headers and of CCCL.
-_VERSIONED = ("cuda_runtime_api.h", "cuda/std/__cccl/version.h")
+_VERSIONED = ("cuda_runtime_api.h", "cub/version.cuh")
+_INCLUDE = re.compile(r"(.*/include(/cccl)?)/.*")
 
 
 @dataclass(frozen=True)
@@ -21,23 +24,22 @@ class Toolkit:
 
 def header_folders() -> tuple[str, ...]:
     """CUDA's, and then CCCL's."""
-    found = _in_wheel("include/cuda_fp16.h")
-    if found:
-        top = os.path.dirname(found)
-    else:
-        try:
-            from cuda import pathfinder
+    if in_wheel("runtime"):
+        found = filter(None, map(in_wheel, ("runtime", "crt", "cccl")))
+        return tuple(dict.fromkeys(_INCLUDE.sub(r"\1", path) for path in found))
+    try:
+        from cuda import pathfinder
 
-            top = pathfinder.find_nvidia_header_directory("cudart")
-        except (ImportError, RuntimeError, OSError):
-            return ()
+        top = pathfinder.find_nvidia_header_directory("cudart")
+    except (ImportError, RuntimeError, OSError):
+        return ()
     return tuple(filter(os.path.isdir, (top, os.path.join(top, "cccl")))) if top else ()
 
 
 @functools.cache
 def find_toolkit() -> Toolkit:
     """The wheels come first, as in `cuda_tools`."""
-    nvrtc = _in_wheel("lib/libnvrtc.so.13")
+    nvrtc = in_wheel("nvrtc")
     if not nvrtc:
         try:
             from cuda import pathfinder

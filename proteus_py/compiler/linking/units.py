@@ -169,7 +169,8 @@ def _of_container(given: LinkInput, target: str, names: Sequence[str]) -> Unit:
         if "requires that all inputs have LTO" not in str(error):
             raise CompileError(
                 f"{given.label} cannot be linked: {str(error).strip()}\nIt may be damaged. LTO IR "
-                "must come from CUDA 13, and from none later than nvJitLink, which pip can upgrade"
+                "must come from nvJitLink's major version of CUDA and from none later than "
+                "nvJitLink, which pip can upgrade"
             ) from None
     try:
         return _of_cubin(given, linker.link_inputs([given], target, ["-r"]).cubin, target)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../../devices/cuda.h"
 #include "../../engine/cache/cache.h"
 #include "cache_toolchain.h"
 #include "../process/messages.h"
@@ -76,13 +77,19 @@ static const char *kept(pj_table *table, const char *key, size_t size, pj_bytes 
     return known;
 }
 
+/* Nodes with either CUDA may share a cache. proteus_py/core/cuda_release.py chooses in this way. */
+static const char *subject_of(const pj_job *job) {
+    if (strcmp(job->target, "cpu") == 0) return "toolchain " PJ_VERSION " cpu";
+    const char *chosen = getenv("PROTEUS_CUDA");
+    bool is_12 = chosen && *chosen ? strcmp(chosen, "12") == 0 : pj_cuda_version() / 1000 == 12;
+    return is_12 ? "toolchain " PJ_VERSION " gpu 12" : "toolchain " PJ_VERSION " gpu";
+}
+
 /* Adds the toolchains of the notes for one Python, or with "" of those for none. Once a note has
    been checked, the process keeps to it. `is_noted` becomes true if there is one, even outdated. */
 static bool read_notes(const pj_cache *disk, const pj_job *job, const char *python,
                        toolchains *known, bool *is_noted, pj_error *error) {
-    const char *subject = strcmp(job->target, "cpu") == 0 ? "toolchain " PJ_VERSION " cpu"
-                                                          : "toolchain " PJ_VERSION " gpu";
-    pj_job_digest key = key_for(subject, python);
+    pj_job_digest key = key_for(subject_of(job), python);
     pj_table *checked = &pj_this->toolchains;
     const char *name = kept(checked, key.hex, sizeof key, (pj_bytes){0});
     if (name) return known->names[known->count++] = name, true;

@@ -315,7 +315,9 @@ static bool load_now(const pj_placement *placement, pj_kernel_variant *variant, 
         pj_workspace_open(placement->workspace, behaviour->comparer.data);
     if (behaviour->is_guarded) variant->stale = pj_mailbox_flag(placement->workspace);
     size_t imports = placement->site.code.imports.count * sizeof *placement->imports;
-    if (!CALL(cuLibraryLoadData, &library, variant->binary.data, NULL, NULL, 0, NULL, NULL, 0) ||
+    int result =
+        pj_driver.cuLibraryLoadData(&library, variant->binary.data, NULL, NULL, 0, NULL, NULL, 0);
+    if (!pj_cuda_check_load(result, "cuLibraryLoadData", error) ||
         !CALL(cuLibraryGetKernel, &handle, library, "pj_entry") ||
         !CALL(cuKernelGetFunction, &variant->function, handle) ||
         !CALL(cuFuncGetAttribute, &variant->max_threads, PJ_FUNCTION_MAX_THREADS,

@@ -1,6 +1,7 @@
 """NVIDIA's GPUs behind the interface of a back end."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -35,6 +36,7 @@ from .struct_parameters import pass_structs_as_values
 
 _DIALECT = Dialect("ptx_kernel", REGISTER_READER, gap="{}")
 _MOST_STATIC_SHARED = 48 << 10
+_FIRST_TO_SPILL_TO_SHARED = 13, 0
 _FIRST_TO_OVERLAP = 90  # the architecture that brought programmatic dependent launch
 
 # The functions of floats that nvcc's --use_fast_math replaces.
@@ -118,13 +120,17 @@ class Nvptx(Backend):
         ptx = avoid_errata(ptx)
         level = LEVELS[HIGH if needs_full_effort(ptx) else tuning.effort]
         bounds = Bounds(declared.directives, kernel.shape.block, declared.max_registers)
+        linker = linker_at(self.linker, self.libraries)
+        tuning = (
+            tuning if linker.release >= _FIRST_TO_SPILL_TO_SHARED else replace(tuning, spill="")
+        )
         ptx = with_directives(ptx if kernel.fastmath else hide_operands(ptx), tuning, bounds)
         ptx = overlapping(ptx) if kernel.geometry.overlaps else ptx
         end_stage("emit", ptx)
         options = [*level.link_options, *["-lineinfo"] * kernel.line_info]
         options += [f"-Xptxas={option}" for option in declared.cache_options]
         options += [f"-Xptxas=--register-usage-level={tuning.usage}"] * bool(tuning.usage)
-        linked = linker_at(self.linker, self.libraries).link(ptx, self.target, options, cubins)
+        linked = linker.link(ptx, self.target, options, cubins)
         is_checked = kernel.behaviour.needs_check and not kernel.behaviour.obstacle
         compares = comparer(self.linker, self.libraries, self.target) if is_checked else b""
         end_stage("assemble")

@@ -15,8 +15,9 @@ _LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64"
     "-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 )
-# After its magic number, LTO IR names the versions of its container and of NVVM. These are 13.0's.
-_VERSIONS, _FIRST_VERSIONS = slice(4, 8), bytes([1, 65, 2, 98])
+# After its magic number, LTO IR names the versions of its container and of NVVM. These are those of
+# CUDA 13.0 and 12.4.
+_MAGIC_BYTES, _FIRST_VERSIONS = 4, {13: bytes([1, 65, 2, 98]), 12: bytes([1, 61, 2, 71, 3, 1])}
 _NVVM = "libnvvm.so.4"
 _OLDEST_TARGET = "sm_75"
 HEADER_END = ".address_size 64"  # of PTX
@@ -42,9 +43,10 @@ def _module(ptx: str, keep: Sequence[str]) -> bytes:
 
 def load_nvvm(libdevice: str) -> ctypes.CDLL:
     """libNVVM, which is installed with libdevice by both the toolkit and the wheel."""
-    for folder in ("../lib64", "../../lib", "../../lib64"):
+    paths = [f"{folder}/{_NVVM}" for folder in ("../lib64", "../../lib", "../../lib64")]
+    for path in (*paths, "../lib64/libnvvm.so"):
         with contextlib.suppress(OSError):
-            return ctypes.CDLL(str(Path(libdevice).parent / folder / _NVVM))
+            return ctypes.CDLL(str(Path(libdevice).parent / path))
     return ctypes.CDLL(_NVVM)
 
 
@@ -67,11 +69,14 @@ def envelope(nvvm: ctypes.CDLL, ptx: str, target: str, keep: Sequence[str] = ())
         nvvm.nvvmDestroyProgram(ctypes.byref(program))
 
 
-def backdated_envelope(nvvm: ctypes.CDLL, ptx: str, keep: Sequence[str] = ()) -> bytes | None:
+def backdated_envelope(
+    nvvm: ctypes.CDLL, ptx: str, major: int, keep: Sequence[str] = ()
+) -> bytes | None:
     """One for an nvJitLink that is older than libNVVM, and refuses it by its versions alone.
 
     LTO IR links for any later architecture. That for the oldest is LLVM 7's bitcode in all of
-    CUDA 13, and an envelope holds nothing that a later NVVM has added.
+    CUDA 12 and 13, and an envelope holds nothing that a later NVVM has added.
     """
     made = envelope(nvvm, ptx, _OLDEST_TARGET, keep)
-    return made and made[: _VERSIONS.start] + _FIRST_VERSIONS + made[_VERSIONS.stop :]
+    first = _FIRST_VERSIONS[major]
+    return made and made[:_MAGIC_BYTES] + first + made[_MAGIC_BYTES + len(first) :]

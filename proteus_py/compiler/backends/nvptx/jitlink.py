@@ -12,11 +12,13 @@ from typing import TypeVar
 
 from ....core.errors import CompileError
 from ....core.link_input import ARCHIVE, CUBIN, FATBIN, LTO_IR, OBJECT, PTX, LinkInput
+from ...targets import ptx_for_cuda_12
 from .envelope import backdated_envelope, envelope, load_nvvm
 
 _T = TypeVar("_T")
 _INPUT_TYPES = {CUBIN: 1, PTX: 2, LTO_IR: 3, FATBIN: 4, OBJECT: 5, ARCHIVE: 6}
 _EMPTY_PTX = ".version 8.5\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }"
+_FIRST_TO_CACHE = 12, 5
 TOO_NEW = "may need newer version of nvJitLink"
 UPGRADE = "pip install --upgrade 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
 
@@ -35,14 +37,15 @@ class JitLink:
         self._library = ctypes.CDLL(path)
         self._nvvm = load_nvvm(libdevice) if libdevice else None
         self._is_older = False  # than libNVVM
+        major, minor = ctypes.c_uint(), ctypes.c_uint()
+        self._call("Version", ctypes.byref(major), ctypes.byref(minor))
+        self.release = major.value, minor.value
 
     def _call(self, name: str, *arguments: object) -> bool:
         return bool(getattr(self._library, "nvJitLink" + name)(*arguments) == 0)
 
     def version(self) -> str:
-        major, minor = ctypes.c_uint(), ctypes.c_uint()
-        self._call("Version", ctypes.byref(major), ctypes.byref(minor))
-        return f"{major.value}.{minor.value}"
+        return "{}.{}".format(*self.release)
 
     def _fetch(self, handle: ctypes.c_void_p, what: str) -> bytes:
         size = ctypes.c_size_t()
@@ -63,8 +66,8 @@ class JitLink:
             except CompileError as error:
                 if TOO_NEW not in str(error):
                     raise
-        if not (older := self._nvvm and backdated_envelope(self._nvvm, ptx, keep)):
-            raise CompileError(f"this needs the libNVVM of CUDA 13: {UPGRADE}")
+        if not (older := self._nvvm and backdated_envelope(self._nvvm, ptx, self.release[0], keep)):
+            raise CompileError(f"this needs the libNVVM of CUDA {self.release[0]}: {UPGRADE}")
         result = use(LinkInput(LTO_IR, older))
         self._is_older = True
         return result
@@ -109,6 +112,8 @@ class JitLink:
 
     def _add(self, handle: ctypes.c_void_p, each: LinkInput, name: str) -> bool:
         data = each.data + b"\0" if each.kind == PTX else each.data
+        if each.kind == PTX and self.release[0] == 12:
+            data = ptx_for_cuda_12(data.decode("latin-1"), self.release[1]).encode("latin-1")
         size = ctypes.c_size_t(len(data))
         return self._call("AddData", handle, _INPUT_TYPES[each.kind], data, size, name.encode())
 
@@ -117,7 +122,8 @@ class JitLink:
         self, inputs: Sequence[LinkInput], target: str, options: Sequence[str]
     ) -> Iterator[ctypes.c_void_p]:
         # Its own cache would answer with no log, and the log has the registers.
-        flags = [flag.encode() for flag in (f"-arch={target}", "-verbose", "-no-cache", *options)]
+        own = f"-arch={target}", "-verbose", *["-no-cache"] * (self.release >= _FIRST_TO_CACHE)
+        flags = [flag.encode() for flag in (*own, *options)]
         names = ["kernel", *(f"input{number}" for number in range(1, len(inputs)))]
         handle = ctypes.c_void_p()
         try:
