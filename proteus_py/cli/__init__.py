@@ -8,7 +8,6 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..core.config import update
 from ..core.errors import ConfigError, ProteusError
 from ..core.version import __version__
 from .terminal import printable
@@ -17,6 +16,8 @@ _COMMANDS = ("run", "doctor", "inspect", "report", "build", "cache", "tune")
 
 
 def _write_no_stats() -> None:
+    from ..core.config import update
+
     with contextlib.suppress(ConfigError):
         update({"stats_file": None, "trace_file": None})
 

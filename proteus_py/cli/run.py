@@ -10,7 +10,7 @@ import sys
 from typing import Any, NoReturn
 
 from .. import _runtime
-from ..core.config import environment, settings
+from ..core.environment import environment
 from ..core.errors import ConfigError
 
 _LIBRARY = "libproteus-run.so"
@@ -107,8 +107,10 @@ def _run(options: argparse.Namespace) -> None:
         return
     if not (command := options.after_dashes):
         raise ConfigError("name the program after --, as in `proteus-py run -- ./app`")
-    if options.tune and not (settings().disk_cache and settings().cache_dir):
-        raise ConfigError("the winners are kept in the disk cache, which is off")
+    if options.tune:
+        from .tune import check_cache
+
+        check_cache()
     if options.report and not os.access(os.path.dirname(options.report) or ".", os.W_OK):
         raise ConfigError(f"cannot write {options.report}: its folder is missing or read-only")
     variables = _variables(options)

@@ -38,7 +38,8 @@ _HELP = {
 class _Kernel:
     launches: int = 0
     seconds: float = 0.0
-    is_extracted: bool = False
+    was_taken_up: bool = False
+    has_stats: bool = False
     problem: str = ""
     choices: list[dict[str, Any]] = field(default_factory=list)
     fallbacks: dict[str, int] = field(default_factory=lambda: defaultdict(int))
@@ -52,8 +53,10 @@ class _Kernel:
     def why_not(self) -> str:
         if self.choice.get("winner", GENERIC) != GENERIC:
             return ""
-        if self.problem or not self.is_extracted:
+        if self.problem or not self.was_taken_up:
             return self.problem or _HELP["brief"]
+        if not self.has_stats:
+            return _HELP["compiling"]
         reason = max(self.fallbacks, key=self.fallbacks.__getitem__, default="")
         if self.choice.get("settled") and reason != "race":
             reason = "lost"
@@ -65,24 +68,27 @@ def _kernels(folder: Path) -> dict[str, _Kernel]:
     found: dict[str, _Kernel] = defaultdict(_Kernel)
     for path in folder.glob("*.kernels"):
         with contextlib.suppress(ValueError):
-            for symbol, launches, seconds, is_extracted, problem in msgpack.unpackb(
+            for symbol, launches, seconds, was_taken_up, problem in msgpack.unpackb(
                 path.read_bytes()
             ):
                 kernel = found[kernel_name(symbol.decode("latin-1"))]
                 kernel.launches += launches
                 kernel.seconds += seconds
-                kernel.is_extracted |= bool(is_extracted)
+                kernel.was_taken_up |= bool(was_taken_up)
                 kernel.problem = kernel.problem or (problem or b"").decode(errors="replace")
     for path in folder.glob("*.json"):
         with contextlib.suppress(ValueError):
             _add_stats(found, json.loads(path.read_text(errors="replace")))
+    for each in (each for each in found.values() if each.choice and not each.seconds):
+        each.seconds = each.launches * each.choice["seconds"].get(each.choice["winner"], 0)
     return found
 
 
 def _add_stats(found: dict[str, _Kernel], stats: dict[str, Any]) -> None:
     for name, own in stats["kernels"].items():
         if name not in found:  # proteus-cc has built it
-            found[name] = _Kernel(own["launches"], is_extracted=True)
+            found[name] = _Kernel(own["launches"], was_taken_up=True)
+        found[name].has_stats = True
         found[name].choices += own["choices"]
         for reason, count in own["fallback_reasons"].items():
             found[name].fallbacks[reason] += count

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from ..core.config import environment
+from ..core.environment import environment
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

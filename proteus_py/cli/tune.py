@@ -85,11 +85,15 @@ def _open_among(choices: _Choices) -> list[tuple[str, str]]:
     return [(name, str(c["constants"])) for (name, _), c in choices.items() if not c["settled"]]
 
 
+def check_cache() -> None:
+    if not (settings().disk_cache and settings().cache_dir and settings().cache_max_bytes):
+        raise ConfigError("the winners are kept in the disk cache, which is off")
+
+
 def _tune(options: argparse.Namespace) -> None:
     if not options.after_dashes:
         raise ConfigError("name the program after --, as in `proteus-py tune -- python app.py`")
-    if not (settings().disk_cache and settings().cache_dir and settings().cache_max_bytes):
-        raise ConfigError("the winners are kept in the disk cache, which is off")
+    check_cache()
     start = None
     with contextlib.suppress(OSError):  # each run reads a redirected file from the same place
         start = os.lseek(0, 0, os.SEEK_CUR)

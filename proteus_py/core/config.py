@@ -1,6 +1,6 @@
 """Python's view of the settings, which runtime/engine/settings.c declares and parses.
 
-No other module of the package reads the environment.
+No other module of the package reads the environment, but for `environment.py`.
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _runtime
+from .environment import environment
 from .errors import ConfigError
 
 JIT_MODES = ("auto", "always", "off", "tune")
@@ -101,19 +102,10 @@ def update(changes: dict[str, object]) -> None:
         _current = _snapshot()
 
 
-def environment() -> dict[str, str]:
-    return dict(os.environ)
-
-
 def environment_for(**changes: object) -> dict[str, str]:
     """The variables of a child process in which these settings differ. None means the default."""
     variables = {VARIABLES[name]: str(changes[name] or "") for name in changes}
     return {**environment(), "PROTEUS_DISABLE": "", **variables}
-
-
-def chosen_cuda() -> str:
-    """It is no setting, since a process cannot change its tools once it has loaded them."""
-    return os.environ.get("PROTEUS_CUDA", "")
 
 
 def rocm_folders() -> list[str]:

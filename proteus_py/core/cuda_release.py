@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 
+from .environment import chosen_cuda
 from .errors import CompileError
 
 OLDEST_DRIVERS = {13: 13000, 12: 12040}  # as in runtime/devices/cuda.c
@@ -46,8 +47,6 @@ def _driver_version() -> int:
 
 @functools.cache
 def cuda_release() -> int:
-    from .config import chosen_cuda
-
     has_12 = all(_installed(_FILES[part][1]) for part in ("nvJitLink", "libdevice"))
     if (chosen := chosen_cuda()) not in ("", "12", "13"):
         raise CompileError(f"PROTEUS_CUDA must be 12 or 13, not {chosen!r}")

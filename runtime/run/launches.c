@@ -4,7 +4,8 @@
 #include "hooks.h"
 #include "meeting.h"
 
-enum { MOST_BUFFERED_ARGUMENTS = 256, WATCHFUL_INTERVAL = 16, LONGEST_INTERVAL = 1 << 16 };
+enum { MOST_BUFFERED_ARGUMENTS = 256, SHORT_INTERVAL = 16, LONGEST_INTERVAL = 1 << 16 };
+static const double WATCHFUL_SECONDS = 0.005;
 enum { END_OF_EXTRAS, EXTRA_BUFFER, EXTRA_BUFFER_SIZE };
 
 /* CUlaunchConfig */
@@ -85,6 +86,13 @@ __attribute__((noinline)) static int specialize_buffered(pj_met_kernel *met, con
     return pj_issue((pj_call){NULL, issue, &r->config, NULL}, function);
 }
 
+/* Until it is extracted, its times decide when that starts, and keep the host from running ahead.
+ */
+static uint64_t interval_for(const pj_met_kernel *met) {
+    if (met->extraction.state == PJ_EXTRACTED || !pj_this->specializing) return LONGEST_INTERVAL;
+    return SHORT_INTERVAL + (met->cost.latest > 0 ? WATCHFUL_SECONDS / met->cost.latest : 0);
+}
+
 static int launch(const request *r, void *default_stream, const void *function, void **arguments) {
     pj_call generic = {NULL, issue, &r->config, arguments};
     pj_met_kernel *met = r->extra && arguments ? NULL : pj_meet(function);
@@ -100,10 +108,7 @@ static int launch(const request *r, void *default_stream, const void *function, 
         result = pj_issue(generic, function);
     } else if (r->extra) result = specialize_buffered(met, r, &config, function, has_cost);
     else result = specialize(met, r, &config, function, arguments, has_cost);
-    bool is_waiting = met->extraction.state != PJ_EXTRACTED && pj_this->specializing;
-    if (has_cost)
-        pj_cost_release(&met->cost, config.stream, !result,
-                        is_waiting ? WATCHFUL_INTERVAL : LONGEST_INTERVAL);
+    if (has_cost) pj_cost_release(&met->cost, config.stream, !result, interval_for(met));
     return result;
 }
 

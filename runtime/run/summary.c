@@ -21,7 +21,7 @@ static void put_kernel(pj_writer *writer, const pj_met_kernel *met) {
     pj_put_binary(writer, pj_bytes_of(met->named->symbol));
     pj_put_number(writer, met->cost.launches);
     pj_put_real(writer, pj_cost_total(&met->cost));
-    pj_put_number(writer, is_extracted);
+    pj_put_number(writer, met->extraction.state != PJ_NOT_ORDERED);
     pj_put_binary(
         writer, pj_bytes_of(is_extracted ? met->extraction.refusal ?: met->kernel.problem : NULL));
 }

@@ -8,8 +8,9 @@ from toolchains import run, run_program
 
 pytestmark = pytest.mark.gpu
 
-# The first has no annotation, and CUDA refuses to launch the second.
-GENERIC = {"plain namesake", "past the launch bounds"}
+# The first has no annotation, CUDA refuses to launch the second, and the third finds on the GPU
+# that its table has changed.
+GENERIC = {"plain namesake", "past the launch bounds", "jit_array rewritten"}
 
 
 def sections(outcome, kind):

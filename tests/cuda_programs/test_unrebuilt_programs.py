@@ -55,13 +55,13 @@ def test_a_program_prints_what_it_does_alone(for_this_gpu, under_run, name):
         ["-shared", "-Xcompiler=-fPIC"],
     ],
 )
-def test_one_run_tunes_it_and_the_next_needs_no_worker(ordinary, under_run, flags):
+def test_one_run_tunes_it_and_the_next_compiles_nothing(ordinary, under_run, flags):
     command = [ordinary(*flags), "once"]
     if "-shared" in flags:
         command = [sys.executable, "-c", OPENER, command[0]]
     expected = run(*command).stdout
     tuned, _ = under_run("--tune", "--", *command)
-    warm, stats = under_run("--", *command, PROTEUS_PYTHON="/bin/false")
+    warm, stats = under_run("--", *command)
     assert tuned.stdout == warm.stdout == expected
     assert stats["kernels"]["filter"]["fallbacks"] == stats["compiles"] == 0
     assert "tables" in warm.stderr

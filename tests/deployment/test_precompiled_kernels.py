@@ -122,7 +122,7 @@ def test_auto_runs_the_precompiled_kernel_and_always_says_what_to_install(
     with pytest.raises(pj.CompileError, match=advice):
         lib.saxpy[2, 32](1.0, x, y, 64)
     """
-    image = "8.4" if lack == "a new driver" else "cubin"
+    image = "8.2" if lack == "a new driver" else "cubin"
     assert deployed(lack, source, fake_library).split() == ["5", image, "5"]
 
 

@@ -70,7 +70,7 @@ def test_a_cooperative_grid_that_only_the_generic_kernel_fits_runs_that(play):
 
 
 def test_a_device_array_is_read_in_its_streams_order_and_only_within_its_allocation(play):
-    assert play("arrays") == (6, 3, 0)
+    assert play("arrays") == (5, 3, 0)
 
 
 def test_an_array_is_not_folded_where_the_kernel_writes_to_its_allocation(play):

@@ -250,6 +250,7 @@ static bool start(pj_autotuner *t, pj_host *host) {
     bool is_cached = fold == PJ_STEP_DONE;
     bool leads = is_cached || (trusts_fold(t) && o->admission == PJ_FIRST_KEY && !is_stored);
     pj_traits traits = o->traits;
+    traits.is_one_of_many = o->keys_without_result && *o->keys_without_result > PJ_MANY_KEYS;
     /* The generic kernel must not take the worker that a huge fold's full build needs. */
     traits.eager = o->admission <= PJ_EAGER_KEY && o->has_constants && !is_cached &&
                    !(leads && starts_quickly(t));

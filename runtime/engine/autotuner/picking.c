@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-/* After so many keys with no tuning result, a value is probably changing with every launch. Then a
-   key's result is looked for only if the key comes again. */
-enum { MOST_KEYS_WITHOUT_RESULT = 6 };
-
 enum { MOST_REPLAYS = 2000, MOST_REPEATS = 4 };
 static const double REPEATING_SECONDS = 1e-3;
 
@@ -18,7 +14,7 @@ static _Atomic double seconds_held;
 static bool is_probably_fleeting(pj_autotuner *t) {
     return t->options.has_generic && !t->options.traits.thorough &&
            !atomic_exchange(&t->was_launched, true) &&
-           *t->options.keys_without_result >= MOST_KEYS_WITHOUT_RESULT;
+           *t->options.keys_without_result >= PJ_MANY_KEYS;
 }
 
 /* If the code cannot be loaded, the turn is lost. */

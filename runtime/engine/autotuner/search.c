@@ -81,7 +81,8 @@ void pj_search_advance(pj_search *s) {
     bool needs_time = v->entries[PJ_FOLDED_INDEX].safety <= PJ_UNCHECKED;
     if (v->is_settled || has_challenger(s) || (needs_time && !v->times.count)) return;
     int most = s->is_sparse ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
-    if (s->is_replaying && (!s->traits.eager || typical(s) > 2 * LONG_LAUNCH)) most = SOME_CANDIDATES;
+    if (s->is_replaying && (s->traits.is_one_of_many || typical(s) > 2 * LONG_LAUNCH))
+        most = SOME_CANDIDATES;
     if (s->is_sparse && !v->is_thorough) most = FEW_CANDIDATES;
     if (!v->times.count || typical(s) >= (v->is_thorough ? LAUNCH_BOUND / 2 : LAUNCH_BOUND))
         pj_vary(v, &s->traits, most);

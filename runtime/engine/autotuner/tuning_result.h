@@ -12,6 +12,7 @@ typedef struct {
     bool has_tables;               /* that are folded; it matters if the fold is trusted */
     bool eager;                    /* the full fold is built before any time has been measured */
     bool thorough;                 /* tuning: neither compiles nor trials have to be repaid */
+    bool is_one_of_many;           /* of its kernel's keys that are being tuned */
     int block_threads;             /* 0 on a CPU, or if the block's size is not folded */
     double overhead; /* seconds that any specialization adds to a launch, and no timing shows */
     int block_width, multiprocessors;

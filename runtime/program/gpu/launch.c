@@ -179,7 +179,10 @@ static pj_autotuner *pick_under(const pj_key_policy *policy, bool may_add, launc
         is_read && !(variant && (variant->variant.code || variant->variant.is_pending));
     l->fallback = is_generic ? pj_why_generic(site, policy, &key, found) : PJ_FALLBACK;
     if (variant && !is_generic) {
-        if (variant->stale && *variant->stale) note_stale(variant, tuner, l);
+        bool is_stale = variant->stale && *variant->stale;
+        if (is_stale) note_stale(variant, tuner, l);
+        if (is_stale && !tuner) /* its key will have the new contents */
+            return pj_key_release(&key), l->pick.code = NULL, pick_under(policy, may_add, l);
         if (variant->variant.is_pending ||
             !pj_meets_conditions(l->placement, variant, l->config, l->arguments))
             stand_in((pj_tuned_key *)tuner, &key, l);

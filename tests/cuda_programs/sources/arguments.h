@@ -4,14 +4,28 @@
 enum Mode { SUM, PRODUCT };
 enum class Sign : signed char { MINUS = -1, PLUS = 1 };
 
-__global__ JIT(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14) void scalars(
-    bool b, char c, signed char sc, unsigned char uc, short s, unsigned short us, int i, unsigned u,
-    long long ll, unsigned long long ull, float f, double d, Mode mode, Sign sign, Results *out) {
-    long long all[] = {b, c, sc, uc, s, us, i, u, ll, (long long)(ull >> 1), __float_as_int(f),
-                       __double_as_longlong(d), mode, (int)sign};
+__global__ JIT(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13,
+               14) void scalars(bool b, char c, signed char sc, unsigned char uc, short s,
+                                unsigned short us, int i, unsigned u, long long ll,
+                                unsigned long long ull, float f, double d, Mode mode, Sign sign,
+                                Results *out) {
+    long long all[] = {b,
+                       c,
+                       sc,
+                       uc,
+                       s,
+                       us,
+                       i,
+                       u,
+                       ll,
+                       (long long)(ull >> 1),
+                       __float_as_int(f),
+                       __double_as_longlong(d),
+                       mode,
+                       (int)sign};
     for (int k = 0; k < 14; k++) out->values[k] = all[k];
-    out->folded = IS_CONSTANT(b + c + sc + uc + s + us + i + u + ll + ull + f + d +
-                                       (int)mode + (int)sign);
+    out->folded =
+        IS_CONSTANT(b + c + sc + uc + s + us + i + u + ll + ull + f + d + (int)mode + (int)sign);
 }
 
 __global__ JIT(1) void pointers(const int *optional, Results *out) {
@@ -94,6 +108,8 @@ static void run_arguments(Results *out) {
     cudaMemcpyAsync(data, others, sizeof others, cudaMemcpyHostToDevice);
     table<<<1, 1>>>(data, 5, out);
     report("jit_array rewritten", out);
+    table<<<1, 1>>>(data, 5, out);
+    report("jit_array read again", out);
 
     Grid grid = {'g', 4.0, {10, 20, 30}};
     object_by_pointer<<<1, 1>>>(on_device(&grid, 1), out);

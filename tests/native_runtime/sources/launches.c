@@ -193,8 +193,7 @@ static void arrays(void) {
     fake_device_memory[2] = 9;
     assert(runs(&filter, "weights=1,2,3 ") && fake_reads == 1);
     report_change();
-    for (int i = 0; i < 2; i++)
-        assert(!cudaLaunchKernel_ptsz(&filter, X(8), X(32), ARGUMENTS, 0, NULL));
+    assert(!cudaLaunchKernel_ptsz(&filter, X(8), X(32), ARGUMENTS, 0, NULL));
     assert(ran("weights=1,2,9 ") && fake_read_on == cudaStreamPerThread && !fake_synchronized);
     array += 2; /* past the end of its allocation */
     assert(runs(&filter, "weights=None"));
