@@ -148,6 +148,7 @@ if __name__ == "__main__":
     for chosen in sys.argv[2:] or (*PROGRAMS, *OPEN_PROGRAMS, *CHECKED_APART):
         print(chosen, builder.program(chosen).messages, flush=True)
         if chosen not in OPEN_PROGRAMS:
+            (builder.folder / f"{chosen}-plain").unlink(missing_ok=True)
             builder.plain(chosen)
     for leftover in (*builder.folder.glob("*.[oa]"), *builder.folder.glob("*.h")):
         leftover.unlink()

@@ -180,6 +180,12 @@ def test_a_launch_bound_kernel_settles_after_one_comparison(policy):
     assert run.settled and run.builds == 1 and run.timed < 25
 
 
+def test_the_events_around_short_launches_count_against_the_trials(policy):
+    rng, gpu = random.Random(0), {"blocks": 100, "multiprocessors": 10}
+    kernel = Kernel(policy, {"folded": 1}, 12e-6, WORKS["erratic"](rng), **gpu)
+    assert 50 < kernel.run(10_000).timed < 300
+
+
 def test_waiting_for_a_compile_costs_few_timings(policy):
     assert Kernel(policy, {"folded": 0.5}).run(20_000, compile_launches=10**6).timed < 40
 

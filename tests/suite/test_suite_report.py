@@ -52,5 +52,5 @@ def test_the_command_prints_all_parts_and_draws_the_chart(nvcc, tmp_path, monkey
     monkeypatch.setenv("PATH", str(Path(nvcc).parent), prepend=":")
     result = suite("adam", "--seconds=0.05", f"--chart={tmp_path}/chart.svg")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("| Adam ") == 3
+    assert result.stdout.count("| Adam ") == 4
     assert ">Adam<" in (tmp_path / "chart.svg").read_text()

@@ -9,6 +9,7 @@
 static const double REGRET_SHARE = 0.025, FREE_REGRET = 1e-3;
 static const double FOLD_LOSS = 0.5, VARIATION_LOSS = 6, LEAST_LOSS = 0.1, WORST_LOSS = 10;
 static const double COMPARISON_LOSS = 3; /* two launches, and their copies */
+static const double EVENT_SECONDS = 2e-5; /* what timing a launch costs a GPU and its host */
 static const double STEADY_NOISE = 0.05 * 0.05;
 
 static const double REST_SECONDS = 1e-3;
@@ -310,6 +311,7 @@ void pj_search_report(pj_search *s, pj_turn turn, double seconds) {
         v->entries[turn.index].is_out |= is_trial;
         return;
     }
+    if (s->traits.blocks && turn.purpose != PJ_BASELINE) s->regret += EVENT_SECONDS;
     if (turn.index != PJ_GENERIC_INDEX) seconds += s->traits.overhead;
     if (!turn.is_burst) {
         if (!is_trial) note_best(s, seconds);
