@@ -70,6 +70,11 @@ static pj_met_kernel *met_on(const pj_named_kernel *named, int device) {
     return met;
 }
 
+static void withdraw(pj_named_kernel *named) {
+    for (pj_met_kernel *each = named->met; each; each = each->next_of_name)
+        each->kernel.is_withdrawn = true;
+}
+
 static pj_met_kernel *new_met(pj_named_kernel *named, int device) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pj_met_kernel *met = calloc(1, sizeof *met), *other;
@@ -84,6 +89,7 @@ static pj_met_kernel *new_met(pj_named_kernel *named, int device) {
     if (!(other = met_on(named, device))) {
         met->next_of_name = named->met, met->older = pj_newest_met;
         named->met = pj_newest_met = met;
+        named->on_withdrawal = withdraw;
         met_count++;
     }
     pj_unlock();
@@ -201,9 +207,4 @@ void pj_note_attribute(const void *handle, int preference) {
         each->kernel.cache_preference = named->cache_preference - 1;
         each->kernel.attribute_changes++;
     }
-}
-
-void pj_withdraw_met(pj_named_kernel *kernel) {
-    for (pj_met_kernel *each = kernel->met; each; each = each->next_of_name)
-        each->kernel.is_withdrawn = true;
 }

@@ -30,7 +30,4 @@ void pj_advance(pj_met_kernel *met, bool has_cost);
 /* The program has changed an attribute of the kernel. `preference` is its cache's, or -1. */
 void pj_note_attribute(const void *handle, int preference);
 
-/* The caller holds the lock. */
-void pj_withdraw_met(pj_named_kernel *kernel);
-
 extern __attribute__((visibility("hidden"))) pj_met_kernel *_Atomic pj_newest_met;

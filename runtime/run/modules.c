@@ -6,7 +6,6 @@
 #include "../program/gpu/placement.h"
 #include "../program/process/process.h"
 #include "hooks.h"
-#include "meeting.h"
 
 /* Written under the lock. A handle is used again once its module has gone. */
 static pj_table images, kernels;
@@ -96,7 +95,7 @@ static int withdraw(void *value, void *unused) {
     (void)unused;
     pj_named_kernel *kernel = value;
     kernel->is_withdrawn = true;
-    pj_withdraw_met(kernel);
+    if (kernel->on_withdrawal) kernel->on_withdrawal(kernel);
     return 0;
 }
 

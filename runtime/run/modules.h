@@ -4,11 +4,12 @@
 
 #include "images.h"
 
-typedef struct {
+typedef struct pj_named_kernel {
     pj_image *image;
     _Atomic bool is_withdrawn;
     _Atomic int cache_preference;      /* plus one */
     struct pj_met_kernel *_Atomic met; /* on each GPU that it has been launched on */
+    void (*on_withdrawal)(struct pj_named_kernel *kernel); /* called under the lock */
     char symbol[];
 } pj_named_kernel;
 

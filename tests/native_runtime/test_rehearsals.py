@@ -96,6 +96,7 @@ def test_a_table_is_folded_with_no_annotation(play, mode):
     assert "table=1,0,0,0" in play(TABLE_WINS, HINTS="HAS_TABLES", PROTEUS_JIT=mode).last
     again = play(TABLE_WINS, 1, HINTS="HAS_TABLES")
     assert "table=1,0,0,0" in again.last and again.stats["compiles"] == 0
+    assert "table=1,0,0,0" in play(TABLE_WINS, 1, "behind_other_work", HINTS="HAS_TABLES").last
 
 
 def test_a_table_that_has_changed_is_folded_again(play):

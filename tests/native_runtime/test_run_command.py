@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from toolchains import run, script
+from toolchains import require, run, script
 
 RUN = [sys.executable, "-m", "proteus_py", "run"]
 FOLD_WINS = "generic 1000 arg1=3 400 = 1000"
@@ -16,6 +16,10 @@ BUILDS = {
     "fatbin": ["-fatbin", "-arch=sm_90"],
     "relocatable": ["-fatbin", "-arch=sm_90", "-rdc=true"],
     "ptx": ["-ptx", "-arch=sm_90"],
+    "both": [
+        "-fatbin",
+        *(f"-gencode=arch=compute_{n},code=[sm_{n},compute_{n}]" for n in (80, 90)),
+    ],
     "cubin": ["-cubin", "-arch=sm_90"],
     "stripped": ["-fatbin", "-gencode=arch=compute_90,code=sm_90"],
     "other": [
@@ -95,6 +99,17 @@ def test_a_damaged_fatbin_does_no_harm(play, built, tmp_path):
     assert last == "generic" and "cannot be read" in said
     (tmp_path / "endless").write_bytes(data[:8] + (1 << 31).to_bytes(8, "little") + data[16:])
     assert play("runtime", "--tune", code=tmp_path / "endless")[0] == "generic"
+
+
+def test_each_gpu_gets_the_ptx_of_the_code_that_it_runs(play):
+    ran = play("two_gpus", code="both", PROTEUS_JIT="always")[:-1:3]
+    assert [each.split()[3:6] for each in ran] == [[s, "from", s] for s in ("sm_90", "sm_80")] * 2
+
+
+def test_the_ranks_of_an_mpi_job_share_one_table(play):
+    *lines, said = play("runtime", "--tune", before=[require("mpiexec"), "-n", "3"])
+    assert "".join(lines).count("arg1=3 ") == 3
+    assert said.splitlines()[2].split()[:4] == ["tally", "folded", "arg1=3", "3"]
 
 
 def test_a_kernel_goes_with_its_library(play):

@@ -8,7 +8,7 @@
 /* Trials. What they lose is kept within a share of the kernel's time. */
 static const double REGRET_SHARE = 0.025, FREE_REGRET = 1e-3;
 static const double FOLD_LOSS = 0.5, VARIATION_LOSS = 6, LEAST_LOSS = 0.1, WORST_LOSS = 10;
-static const double COMPARISON_LOSS = 3; /* two launches, and their copies */
+static const double COMPARISON_LOSS = 3;  /* two launches, and their copies */
 static const double EVENT_SECONDS = 2e-5; /* what timing a launch costs a GPU and its host */
 static const double STEADY_NOISE = 0.05 * 0.05;
 

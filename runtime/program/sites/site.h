@@ -27,7 +27,7 @@ typedef struct {
 } pj_table_reading;
 
 /* A table that changes with every launch shows that in a second reading. */
-typedef enum { PJ_READ_TWICE, PJ_READ_ONCE, PJ_AWAITED } pj_table_trust;
+typedef enum { PJ_READ_TWICE, PJ_AWAITED } pj_table_trust;
 
 /* A kernel's launch, while it is in hand. The functions are as those of a pj_host. */
 typedef struct pj_gpu_launch pj_gpu_launch;

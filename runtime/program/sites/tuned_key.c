@@ -294,7 +294,8 @@ static pj_step read_tables(pj_host *host) {
     const pj_behaviour *fold = c->tuned->binaries[PJ_FOLDED_INDEX].behaviour;
     bool has_won = s->result.entries[s->result.best].candidate.folds_tables;
     pj_unlock();
-    pj_table_trust trust = s->traits.thorough ? PJ_AWAITED : has_won ? PJ_READ_ONCE : PJ_READ_TWICE;
+    /* Loading a winner waits for the stream in any case. */
+    pj_table_trust trust = s->traits.thorough || has_won ? PJ_AWAITED : PJ_READ_TWICE;
     return fold ? launch->read_tables(launch, &c->tuned->tables, fold, trust) : PJ_STEP_FAILED;
 }
 

@@ -18,6 +18,7 @@ const char *fake_model = "Fake";
 long (*fake_duration)(const char *text);
 _Atomic long fake_microseconds, fake_events;
 bool fake_is_busy, fake_has_waiter;
+int fake_polls_left;
 size_t fake_stack_limit = 1024;
 
 static int resets;
@@ -316,6 +317,7 @@ CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return *value = fake_stac
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return fake_stack_limit = value, 0; }
 
 CUresult cuStreamQuery(CUstream stream) {
+    if (fake_polls_left && --fake_polls_left) return CUDA_ERROR_NOT_READY;
     return fake_has_waiter || fake_is_busy ? CUDA_ERROR_NOT_READY : 0;
 }
 
@@ -480,7 +482,7 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
 
 CUresult cuEventQuery(CUevent event) {
     if (*(long *)event < 0) return fake_has_waiter ? CUDA_ERROR_NOT_READY : 0;
-    return unsafe_in_capture() ?: fake_is_busy ? CUDA_ERROR_NOT_READY : 0;
+    return unsafe_in_capture() ?: fake_is_busy || fake_polls_left ? CUDA_ERROR_NOT_READY : 0;
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {

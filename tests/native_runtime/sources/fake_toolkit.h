@@ -52,6 +52,7 @@ extern const char *fake_model;
 extern long (*fake_duration)(const char *text);
 extern _Atomic long fake_microseconds, fake_events;
 extern bool fake_is_busy;
+extern int fake_polls_left; /* it is also busy until a stream has been asked so many times */
 
 /* A kernel on some stream waits for a later launch, so whatever waits for it aborts. */
 extern bool fake_has_waiter;

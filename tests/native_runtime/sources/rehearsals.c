@@ -52,6 +52,11 @@ static void allocations(void) {
     assert(cudaMalloc(&made, fake_free_bytes + 1) == cudaErrorMemoryAllocation);
 }
 
+static void behind_other_work(void) {
+    fake_polls_left = 100;
+    repeats();
+}
+
 static void one_change(void) {
     assert(strstr(launch(3000, 1000), "table=1,"));
     fake_device_memory[0] = 7;
@@ -91,6 +96,7 @@ int main(int count, char **words) {
     SCENARIO(repeats);
     SCENARIO(short_of_memory);
     SCENARIO(allocations);
+    SCENARIO(behind_other_work);
     SCENARIO(one_change);
     SCENARIO(many_changes);
     SCENARIO(restless_table);

@@ -89,6 +89,13 @@ static void unloaded(void) {
     repeat(cuLaunchKernel, kernel, ARGUMENTS, NULL);
 }
 
+static void two_gpus(void) {
+    CUlibrary library;
+    CUkernel kernel = load_as_the_runtime_does(&library, NULL);
+    for (int step = 0; step < 4; step++)
+        cudaSetDevice(step % 2), repeat(cuLaunchKernel, kernel, ARGUMENTS, NULL);
+}
+
 static void forked(void) {
     runtime();
     fflush(stdout);
@@ -114,6 +121,7 @@ int main(int count, char **words) {
     SCENARIO(by_dlsym);
     SCENARIO(buffered);
     SCENARIO(unloaded);
+    SCENARIO(two_gpus);
     SCENARIO(forked);
     SCENARIO(other_questions);
     return 2;
