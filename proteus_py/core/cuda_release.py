@@ -45,8 +45,21 @@ def _driver_version() -> int:
     return version.value
 
 
-@functools.cache
+_followed: int | None = None
+
+
+def follow_linker(path: str) -> None:
+    """A worker takes its program's choice, and so need not ask the driver."""
+    global _followed
+    _followed = 12 if path.endswith(_FILES["nvJitLink"][1]) else 13
+
+
 def cuda_release() -> int:
+    return _followed or _chosen()
+
+
+@functools.cache
+def _chosen() -> int:
     has_12 = all(_installed(_FILES[part][1]) for part in ("nvJitLink", "libdevice"))
     if (chosen := chosen_cuda()) not in ("", "12", "13"):
         raise CompileError(f"PROTEUS_CUDA must be 12 or 13, not {chosen!r}")

@@ -11,6 +11,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING, BinaryIO, NoReturn
 
+from ..core.cuda_release import follow_linker
 from ..core.errors import CompileError, ProteusError
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ class Server:
         from .budget import within_budget
 
         tools = request.tools or _tools_for(request.job.target)
+        if tools[0]:
+            follow_linker(tools[0])
         try:
             from ..compiler.pipeline import compile_job
         except (ImportError, OSError) as error:

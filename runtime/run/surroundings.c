@@ -76,16 +76,16 @@ PJ_HOOK(cuGraphExecUpdate_v2, void *runnable, void *graph, void *outcome) {
         return note_instance(PJ_REAL(cuGraphInstantiateWithParams##end)(runnable, graph, options), \
                              runnable, graph);                                                     \
     }                                                                                              \
-    PJ_HOOK(cuMemAllocAsync##end, void **made, size_t size, void *stream) {                        \
+    PJ_HOOK(cuMemAllocAsync##end, uintptr_t *made, size_t size, void *stream) {                    \
         ALLOCATE(cuMemAllocAsync##end, made, size, stream);                                        \
     }
 
 WITH_STREAMS()
 WITH_STREAMS(_ptsz)
 
-PJ_HOOK(cuMemAlloc_v2, void **made, size_t size) { ALLOCATE(cuMemAlloc_v2, made, size); }
+PJ_HOOK(cuMemAlloc_v2, uintptr_t *made, size_t size) { ALLOCATE(cuMemAlloc_v2, made, size); }
 
-PJ_HOOK(cuMemAllocPitch_v2, void **made, size_t *pitch, size_t width, size_t height,
+PJ_HOOK(cuMemAllocPitch_v2, uintptr_t *made, size_t *pitch, size_t width, size_t height,
         unsigned element) {
     ALLOCATE(cuMemAllocPitch_v2, made, pitch, width, height, element);
 }

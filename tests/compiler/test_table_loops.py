@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
+from kernels.baselines import cuda_c
 from kernels.suite import rivals
 from kernels.suite.catalog import CASES
 
@@ -36,9 +37,12 @@ def test_a_table_is_unrolled_once_unless_it_is_huge(count, is_unrolled):
 @pytest.mark.parametrize("name", ["tracking", "integrals", "matrices"])
 def test_annotated_cuda_has_its_tables_unrolled_as_python_does(name, clangxx, nvcc):
     case = CASES[name](small=True)
-    loaded = rivals.annotated(case, "sm_90")
-    python = case.launches[0].compile(case.arguments, "sm_90")
-    cuda = loaded.launches[0].compile({**case.arguments, **loaded.on_host}, "sm_90")
+    text, kernel = case.source.read_text(), (launch := case.launches[0]).kernel.__name__
+    flags = ["--offload-arch=sm_90"]
+    loaded = pj.load(source=rivals.annotated_source(case), compiler="clang", flags=flags)
+    python = launch.compile(case.arguments, "sm_90")
+    arguments = cuda_c.bind(text, kernel, case.arguments).values()
+    cuda = loaded[kernel].compile(*arguments, grid=launch.grid, block=launch.block, target="sm_90")
     assert cuda.constants.keys() >= set(case.tables)
     assert cuda.stack_bytes <= python.stack_bytes <= 40  # libdevice's sine takes that much
     assert cuda.ptx.count("ld.global") == python.ptx.count("ld.global")

@@ -114,7 +114,7 @@ def test_lto_ir_of_another_cuda_is_refused(inputs):
     fatbin[40:44] = 0x40, 0, 1, 0  # as nvFatbin 12.9 writes it
     with pytest.raises(pj.CompileError, match="holds LTO IR of CUDA 12 or earlier"):
         power.linked_with(fatbin)
-    with pytest.raises(pj.CompileError, match="LTO IR must come from CUDA 13"):
+    with pytest.raises(pj.CompileError, match="LTO IR must come from nvJitLink's major"):
         power.linked_with(data[:4] + bytes([2, 0, 3, 0]) + data[8:]).compile(
             *ARGUMENTS, target=target
         )

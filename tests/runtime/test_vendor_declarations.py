@@ -179,6 +179,16 @@ def test_the_functions_that_a_driver_may_lack(holds, cuda_home):
     holds(f"#include <cuda.h>\n{versions}{types}", claims, f"-I{cuda_home}/include")
 
 
+def test_the_functions_that_run_stands_in_for(holds, cuda_home):
+    text = "".join(path.read_text() for path in (RUNTIME / "run").glob("*.c"))
+    hooks = re.findall(r"^PJ_HOOK\((cu\w+), ([^)]*)\)", text, re.MULTILINE)
+    assert len(hooks) > 20
+    claims = [f"alike<int({' '.join(given.split())}), decltype({n})>()" for n, given in hooks]
+    versions = "".join(f"#ifdef {n}\n#error {n} is outdated\n#endif\n" for n, _ in hooks)
+    options = re.search("#define OPTIONS .*", text)[0]
+    holds(f"#include <cuda.h>\n{versions}{options}", claims, f"-I{cuda_home}/include")
+
+
 def test_what_launches_on_copies_use(holds, cuda_home):
     header, text = ((RUNTIME / "devices" / f"workspace.{end}").read_text() for end in "hc")
     declared = text[text.index("/* The driver API's") : text.index("pj_workspace_functions")]
@@ -231,7 +241,8 @@ def test_what_native_programs_share_with_both_of_cudas_apis(holds, cuda_home):
         r'extern "C" +cudaError_t CUDARTAPI __cuda(?:Launch|Get)Kernel\([^;]*;',
         "".join(path.read_text() for path in Path(cuda_home, "include/crt").glob("*.h")),
     )
-    parameters = "\n".join(re.findall(r"#define \w+_PARAMETERS.*\n.*", wrappers))
+    shared = (RUNTIME / "program/gpu/issuing.h").read_text()
+    parameters = "\n".join(re.findall(r"#define \w+_PARAMETERS.*\n.*", shared + wrappers))
     includes = ["#include <cuda.h>", "#include <cuda_runtime_api.h>", f'#include "{header}"']
     holds("\n".join([*includes, versions, parameters, *private]), claims, f"-I{cuda_home}/include")
 

@@ -17,7 +17,7 @@ void (*fake_effect)(fake_function *function, void **arguments);
 const char *fake_model = "Fake";
 long (*fake_duration)(const char *text);
 _Atomic long fake_microseconds, fake_events;
-bool fake_is_busy, fake_has_waiter;
+bool fake_is_busy, fake_has_waiter, fake_loads_own_code;
 int fake_polls_left;
 size_t fake_stack_limit = 1024;
 
@@ -222,7 +222,7 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *a, void **b,
                            unsigned c, CUlibraryOption *d, void **e, unsigned f) {
-    bool is_described = strstr(code, " block=");
+    bool is_described = !fake_loads_own_code || strstr(code, " block=");
     if (is_described && strstr(code, "n=666")) return CUDA_ERROR_INVALID_IMAGE;
     static fake_kernel loaded[200];
     static _Atomic int count;

@@ -47,6 +47,7 @@ extern _Atomic long fake_reads;       /* copies from fake_device_memory */
 extern _Atomic long fake_overlaps;    /* programmatic dependent launches */
 extern void (*fake_effect)(fake_function *function, void **arguments); /* of each kernel */
 extern const char *fake_model;
+extern bool fake_loads_own_code; /* any code that describes no job is then a generic kernel */
 
 /* The GPU's clock moves by what this says of each kernel. While it is busy, no event has passed. */
 extern long (*fake_duration)(const char *text);

@@ -114,6 +114,7 @@ int main(int count, char **words) {
     FILE *file = fopen(getenv("CODE"), "r");
     assert(fread(code, 1, sizeof code, file) > 0 && !cudaSetDevice(0));
     fake_duration = duration_of;
+    fake_loads_own_code = true;
     SCENARIO(runtime);
     SCENARIO(per_thread);
     SCENARIO(linked);
