@@ -16,7 +16,7 @@ from ..core.candidate import GENERIC
 from ..core.demangling import kernel_name
 from ..core.errors import ProteusError
 from ..inspection.tables import duration
-from ..inspection.text_table import printable, text_table
+from ..inspection.text_table import cut, printable, text_table
 
 _MOST_ROWS, _WIDEST = 10, 40
 _NOTHING = (
@@ -97,10 +97,6 @@ def _add_stats(found: dict[str, _Kernel], stats: dict[str, Any]) -> None:
             found[event["kernel"]].problem = " ".join(event["text"].split())
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."
-
-
 def _row(name: str, kernel: _Kernel, notes: list[str]) -> list[str]:
     choice, note = kernel.choice, ""
     own, generic = (choice.get("seconds", {}).get(n) for n in (choice.get("winner"), GENERIC))
@@ -108,9 +104,9 @@ def _row(name: str, kernel: _Kernel, notes: list[str]) -> list[str]:
         notes += [why_not] * (why_not not in notes)
         note = f"as it is ({notes.index(why_not) + 1})"
     return [
-        _cut(name),
+        cut(name, _WIDEST),
         note or choice.get("winner", "specialized"),
-        "" if note else _cut(choice.get("constants", "")),
+        "" if note else cut(choice.get("constants", ""), _WIDEST),
         str(kernel.launches),
         duration(kernel.seconds) if kernel.seconds else "",
         f"{generic / own:.2f}" if own and generic and not note else "",

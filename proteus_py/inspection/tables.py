@@ -3,11 +3,12 @@
 import html
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from .counters import constants_line
 from .snapshot import COUNTS, Snapshot, SpecializationStats
-from .text_table import printable, text_table
+from .text_table import cut, printable, text_table
 
 _WIDEST_CONSTANTS = 48
 
@@ -66,13 +67,9 @@ def counts_in(stats: Snapshot) -> Table:
     return Table(["kernel", *(name.replace("_", " ") for name in COUNTS)], rows, 1)
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _WIDEST_CONSTANTS else text[: _WIDEST_CONSTANTS - 3] + "..."
-
-
 _WORDS: dict[str, Callable[[Any], str]] = dict.fromkeys(
     ("kernel", "constants", "block", "grid", "target", "candidate", "origin"), str
-) | {"constants": _cut}
+) | {"constants": partial(cut, width=_WIDEST_CONSTANTS)}
 _NUMBERS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "launches": ("launches", str),
     "compile_seconds": ("compile", duration),

@@ -8,6 +8,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def text_table(rows: Sequence[Sequence[str]], words: int | None = None) -> str:
     """The columns after the first `words` hold numbers, and are aligned on the right."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -32,12 +32,12 @@ typedef enum {
     PJ_STEP_RAISED, /* the host has an exception for the user; the next launch tries again */
 } pj_step;
 
-/* It serves one call, and is never kept, since the library that lent it may be unloaded. Its
-   functions are called without the lock. */
 /* After so many keys with no tuning result, a value is probably changing with every launch. Then a
    key's result is looked for only if the key comes again, and tuning tries fewer candidates. */
 enum { PJ_MANY_KEYS = 6 };
 
+/* It serves one call, and is never kept, since the library that lent it may be unloaded. Its
+   functions are called without the lock. */
 typedef struct pj_host pj_host;
 struct pj_host {
     /* A build in the background ends with pj_autotuner_deliver or pj_autotuner_cancel. */
