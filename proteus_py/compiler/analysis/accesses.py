@@ -10,11 +10,10 @@ from ...ir import Call, Function, Instruction, Parameter, Value, Variable
 from ...ir.control_flow import is_static_alloca
 from ...ptx.body_parser import parse_body
 from ...ptx.semantics import IN_WARP, SIGNALLING, Effect, effect_of
-from .effects import Effects, effects_of
+from .effects import BULK_WRITES, LIFETIME_MARKS, Effects, effects_of
 from .origins import CONSTANT, SHARED, Argument, Origin, Origins, is_private
 
 REGISTER_READER = "llvm.nvvm.read.ptx.sreg"
-LIFETIME_MARKS = ("llvm.lifetime.start", "llvm.lifetime.end")
 ANY_SIZE = 1 << 56
 
 _COORDINATES = {
@@ -22,7 +21,6 @@ _COORDINATES = {
     for name in ("tid", "ctaid", "ntid", "nctaid")
     for axis, letter in enumerate("xyz")
 }
-_COPIES = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 _FAILURES = ("__assertfail", "llvm.trap")  # each ends the launch, whichever thread comes to it
 _WARP_INTRINSICS = tuple(f"llvm.nvvm.{name}" for name in (*IN_WARP, "bar.warp"))
 _COMMUTING = {"add", "sub", "and", "or", "xor", "min", "max", "umin", "umax"}
@@ -213,7 +211,7 @@ class _Scan:
             found.unseen = "calls through a pointer"
         elif callee.name in _FAILURES or operation in (*LIFETIME_MARKS, "llvm.is.constant"):
             return
-        elif operation in _COPIES:
+        elif operation in BULK_WRITES:
             target, source, length, is_volatile = call.arguments
             size = length.value if isinstance(length, ir.Integer) else ANY_SIZE
             self._touch(Access(call, target, size, None, True, is_volatile is ir.FALSE))

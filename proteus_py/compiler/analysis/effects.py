@@ -4,6 +4,10 @@ import enum
 
 from ...ir import NO_ATTRIBUTES, Attributes, Call, Function, InlineAssembly, Instruction, Unknown
 
+COPIES = ("llvm.memcpy", "llvm.memmove")
+BULK_WRITES = (*COPIES, "llvm.memset")
+LIFETIME_MARKS = ("llvm.lifetime.start", "llvm.lifetime.end")
+
 
 class Effects(enum.Flag):
     NONE = 0

@@ -33,18 +33,10 @@ def by_origin(accesses: Sequence[Access]) -> dict[Origin | None, list[Access]]:
 
 
 class Spans:
-    """Where each access lies, in a launch that has at most `most_blocks` along each axis."""
+    """Where each access lies, in the launch that `forms` are for."""
 
-    def __init__(
-        self,
-        function: Function,
-        ranges: Ranges,
-        origins: Origins,
-        block: Sequence[int],
-        most_blocks: Sequence[int],
-    ) -> None:
-        self.most_blocks = tuple(most_blocks)
-        self.forms = ThreadForms(function, ranges, origins, block, most_blocks)
+    def __init__(self, forms: ThreadForms) -> None:
+        self.forms = forms
         self._known: dict[Access, Span] = {}
 
     def __getitem__(self, access: Access) -> Span:
@@ -109,7 +101,7 @@ class Independence:
     def _within(self, threads: Sequence[int]) -> Spans:
         sizes = zip(self._grid, self._block, threads, strict=True)
         blocks = [count or max(most // size, 1) for count, size, most in sizes]
-        return Spans(self._function, self._ranges, self._origins, self._block, blocks)
+        return Spans(ThreadForms(self._function, self._ranges, self._origins, self._block, blocks))
 
     def axes_of(self, accesses: Sequence[Access]) -> list[int]:
         """Along any other, all blocks would touch the same memory."""
@@ -123,7 +115,7 @@ class Independence:
 
     def _threads_that_fit(self, spans: Spans, accesses: Sequence[Access]) -> list[int]:
         """Along each axis, before the rows of a written array would run into each other."""
-        most = [size * n for size, n in zip(self._block, spans.most_blocks, strict=True)]
+        most = [size * n for size, n in zip(self._block, spans.forms.most_blocks, strict=True)]
         for span in (spans[each] for each in accesses if each.writes):
             weights = {atom: abs(c) for atom, c in span.start.terms if not atom.is_uniform}
             for axis, index in enumerate(spans.forms.indices):
@@ -151,6 +143,6 @@ class Independence:
             if is_free(wide := self._within([most if axis in axes else 1 for axis in range(3)])):
                 return True
             narrow = self._within(self._threads_that_fit(wide, accesses))
-            if narrow.most_blocks != wide.most_blocks and is_free(narrow):
+            if narrow.forms.most_blocks != wide.forms.most_blocks and is_free(narrow):
                 return True
         return False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...ir import Call, Function, Instruction, Parameter, Value
 from .addresses import derived_pointers
-from .effects import argument_attributes, may_write_through
+from .effects import COPIES, LIFETIME_MARKS, argument_attributes, may_write_through
 
 FORK = "__kmpc_fork_call"
 
@@ -13,7 +13,7 @@ FORK = "__kmpc_fork_call"
 OWN_ARGUMENTS, OWN_PARAMETERS = 3, 2
 
 _HARMLESS = ("load", "getelementptr", "icmp", "phi", "select", "llvm.assume")
-_WRITES = ("llvm.lifetime.start", "llvm.lifetime.end", "llvm.memset")
+_WRITES = (*LIFETIME_MARKS, "llvm.memset")
 
 
 class Region(NamedTuple):
@@ -74,7 +74,7 @@ def access_through(base: Value, within: frozenset[Function] = frozenset()) -> Ac
                 return Access(escapes=True)
             if user.opcode == "store":
                 found |= Access(True, user.operands[0] is pointer)
-            elif user.operation in ("llvm.memcpy", "llvm.memmove"):
+            elif user.operation in COPIES:
                 found |= Access(user.operands[0] is pointer)
             elif user.operation in _WRITES:
                 found |= Access(True)

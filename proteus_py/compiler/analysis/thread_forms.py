@@ -41,6 +41,7 @@ class ThreadForms:
         most_blocks: Sequence[int],
     ) -> None:
         self.ranges, self.origins, self.block = ranges, origins, block
+        self.most_blocks = tuple(most_blocks)
         self.layout, self.atoms = DataLayout(function.module), Atoms()
         # The index of a thread within the whole launch, along each axis.
         self.indices = [

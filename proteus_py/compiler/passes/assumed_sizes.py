@@ -10,11 +10,11 @@ from ...core.errors import CompileError
 from ...core.fortran import ASSUMED_SIZE
 from ...ir.faults import fault_if, forget_promises
 from ...ir.types import I64, PTR
+from ..analysis.effects import BULK_WRITES
 from ..code import Code
 
 _DERIVING = ("getelementptr", "phi", "select", "freeze")
 _HARMLESS = ("icmp", "ptrtoint", "llvm.prefetch", "llvm.assume")
-_SPANS = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 _MOST_DEPTH = 8
 
 # The address of an array, its bytes, and what to report of an access outside them.
@@ -71,7 +71,7 @@ class _Checker:
         return self._bounds[pointer]
 
     def _size_of(self, access: ir.Instruction, pointer: ir.Value) -> ir.Value:
-        if access.operation in _SPANS:
+        if access.operation in BULK_WRITES:
             return access.operands[2]
         if access.opcode == "load" or (
             access.opcode == "store" and access.operands[0] is not pointer

@@ -14,6 +14,7 @@ from ... import ir
 from ...ir import Builder, Call, Function, Instruction, Parameter, Value, types
 from ...ir.types import I1, I64, PTR, VOID
 from ..analysis.addresses import Addresses, derived_pointers
+from ..analysis.effects import COPIES
 from ..analysis.regions import regions_in
 
 _GLOBAL_POINTER = types.pointer(1)
@@ -57,7 +58,7 @@ def _within(pieces: Sequence[Known], start: int, size: int) -> list[Known]:
 
 def _reads_at(each: Instruction, pointer: Value) -> bool:
     """Whether it is a load or a copy from there that is neither volatile nor atomic."""
-    if each.operation in ("llvm.memcpy", "llvm.memmove"):
+    if each.operation in COPIES:
         return each.operands[1] is pointer and each.operands[3] is ir.FALSE
     return each.opcode == "load" and each.is_plain_access
 

@@ -16,9 +16,10 @@ from ...core.candidate import Tuning
 from ...ir import Block, Builder, Expression, Instruction, Value, Variable
 from ...ir.control_flow import copy_blocks
 from ...ir.types import I32, VOID
-from ..analysis.accesses import LIFETIME_MARKS, REGISTER_READER, coordinate_of
+from ..analysis.accesses import REGISTER_READER, coordinate_of
 from ..analysis.arrangements import Arrangements, shared_variables
 from ..analysis.divergence import WARP
+from ..analysis.effects import LIFETIME_MARKS
 from ..analysis.survey import Survey
 from .interleave import Body, Copy, interleave
 
