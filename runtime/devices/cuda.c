@@ -393,23 +393,15 @@ static pj_shape shape_for(const pj_cuda_kernel *kernel, const pj_shape *asked) {
     return shape;
 }
 
-/* CUlaunchConfig */
-typedef struct {
-    unsigned grid[3], block[3], shared_bytes;
-    void *stream;
-    pj_launch_attribute *attributes;
-    unsigned attribute_count;
-} launch_config;
-
 int pj_cuda_launch_with(void *function, const pj_shape *shape, void *stream, void **arguments,
                         void **extra, pj_launch_attribute *attributes, unsigned count) {
     const int64_t *grid = shape->grid, *block = shape->block;
-    launch_config config = {{grid[0], grid[1], grid[2]},
-                            {block[0], block[1], block[2]},
-                            shape->shared_bytes,
-                            stream,
-                            attributes,
-                            count};
+    pj_driver_config config = {{grid[0], grid[1], grid[2]},
+                               {block[0], block[1], block[2]},
+                               shape->shared_bytes,
+                               stream,
+                               attributes,
+                               count};
     return launch_extended ? launch_extended(&config, function, arguments, extra) : -1;
 }
 

@@ -90,6 +90,14 @@ typedef struct {
 
 enum { PJ_LAUNCH_OVERLAPS = 6 }; /* programmatic stream serialization */
 
+/* CUlaunchConfig */
+typedef struct {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    pj_launch_attribute *attributes;
+    unsigned attribute_count;
+} pj_driver_config;
+
 /* As cuLaunchKernelEx, in the current context. */
 int pj_cuda_launch_with(void *function, const pj_shape *shape, void *stream, void **arguments,
                         void **extra, pj_launch_attribute *attributes, unsigned count);

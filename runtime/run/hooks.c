@@ -31,11 +31,14 @@ void *pj_find_real(pj_hook *hook) {
     return hook->real ?: (void *)without_driver;
 }
 
+/* Each library of CUDA asks for hundreds of names, so most must be told apart by one letter. */
 static pj_hook *hook_named(const char *name, const char *suffix) {
     size_t size = strlen(name);
-    for (pj_hook **each = __start_pj_hooks; each < __stop_pj_hooks; each++)
-        if (!strncmp((*each)->symbol, name, size) && !strcmp((*each)->symbol + size, suffix))
+    for (pj_hook **each = __start_pj_hooks; size > 2 && each < __stop_pj_hooks; each++) {
+        const char *symbol = (*each)->symbol;
+        if (symbol[2] == name[2] && !strncmp(symbol, name, size) && !strcmp(symbol + size, suffix))
             return *each;
+    }
     return NULL;
 }
 

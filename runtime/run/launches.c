@@ -8,15 +8,6 @@ enum { MOST_BUFFERED_ARGUMENTS = 256, SHORT_INTERVAL = 16, LONGEST_INTERVAL = 1 
 static const double WATCHFUL_SECONDS = 0.005;
 enum { END_OF_EXTRAS, EXTRA_BUFFER, EXTRA_BUFFER_SIZE };
 
-/* CUlaunchConfig */
-typedef struct {
-    pj_dim3 grid, block;
-    unsigned shared_bytes;
-    void *stream;
-    pj_launch_attribute *attributes;
-    unsigned attribute_count;
-} driver_config;
-
 #define SHAPE                                                                                      \
     unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, \
         void *stream
@@ -30,9 +21,13 @@ typedef struct {
 
 static int issue(const pj_launch_config *c, const void *function, void **arguments) {
     const request *r = (const request *)c;
-    driver_config own = {c->grid,   c->block,      c->shared_bytes,
-                         c->stream, c->attributes, c->attribute_count};
-    int (*extended)(const driver_config *, const void *, void **, void **) = r->real;
+    pj_driver_config own = {{c->grid.x, c->grid.y, c->grid.z},
+                            {c->block.x, c->block.y, c->block.z},
+                            c->shared_bytes,
+                            c->stream,
+                            c->attributes,
+                            c->attribute_count};
+    int (*extended)(const pj_driver_config *, const void *, void **, void **) = r->real;
     if (r->form == EXTENDED) return extended(&own, function, arguments, r->extra);
     int (*cooperative)(const void *, SHAPE, void **) = r->real;
     int (*plain)(const void *, SHAPE, void **, void **) = r->real;
@@ -123,14 +118,18 @@ static int launch(const request *r, void *default_stream, const void *function, 
         request r = {CONFIG, COOPERATIVE, PJ_REAL(cooperative), NULL};                             \
         return launch(&r, default_stream, function, arguments);                                    \
     }                                                                                              \
-    PJ_HOOK(extended, const driver_config *c, const void *function, void **arguments,              \
+    PJ_HOOK(extended, const pj_driver_config *c, const void *function, void **arguments,           \
             void **extra) {                                                                        \
         if (!c) return PJ_REAL(extended)(c, function, arguments, extra);                           \
-        request r = {                                                                              \
-            {c->grid, c->block, c->shared_bytes, c->stream, c->attributes, c->attribute_count},    \
-            EXTENDED,                                                                              \
-            PJ_REAL(extended),                                                                     \
-            extra};                                                                                \
+        request r = {{{c->grid[0], c->grid[1], c->grid[2]},                                        \
+                      {c->block[0], c->block[1], c->block[2]},                                     \
+                      c->shared_bytes,                                                             \
+                      c->stream,                                                                   \
+                      c->attributes,                                                               \
+                      c->attribute_count},                                                         \
+                     EXTENDED,                                                                     \
+                     PJ_REAL(extended),                                                            \
+                     extra};                                                                       \
         return launch(&r, default_stream, function, arguments);                                    \
     }
 

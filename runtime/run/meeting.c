@@ -19,7 +19,7 @@ enum { QUEUED_LAUNCHES = 8 };
 
 pj_met_kernel *_Atomic pj_newest_met;
 
-static _Atomic int met_count, ready_count;
+static _Atomic int met_count, ready_count, device_count;
 static _Atomic double seconds_held;
 
 static bool find(const pj_kernel *kernel, const char *variable, void **address) {
@@ -102,9 +102,10 @@ __attribute__((noinline, cold)) static pj_met_kernel *meet_first(pj_named_kernel
     if (pj_stack_is_low(PJ_SLOW_PATH_STACK_BYTES)) return PJ_ON_LARGE_STACK(meet_first, named);
     pj_caller caller = pj_enter();
     pj_error error;
-    int device;
+    int device, devices;
     bool is_ours = !pj_image_is_vendors(named->image);
     if (is_ours && !pj_driver_open(&error)) pj_warn("kernels run as they are: %s", error.text);
+    if (is_ours && pj_cuda_device_count(&devices, &error)) device_count = devices;
     pj_met_kernel *met =
         is_ours && pj_driver_open(&error) && pj_cuda_current_device(&device, &error)
             ? met_on(named, device) ?: new_met(named, device)
@@ -119,6 +120,7 @@ pj_met_kernel *pj_meet(const void *handle) {
     int device;
     if (!named || pj_this->kernels.rows) return NULL;
     if (!named->met) return meet_first(named);
+    if (device_count == 1) return named->met;
     return pj_driver.cuCtxGetDevice(&device) ? NULL : met_on(named, device) ?: meet_first(named);
 }
 
@@ -163,7 +165,7 @@ static void make_ready(pj_met_kernel *met) {
 
 /* A program may queue all its launches before the kernel has been extracted, and then gains
    nothing. The GPU has work meanwhile. */
-static void keep_pace(pj_met_kernel *met) {
+static void wait_for_extraction(pj_met_kernel *met) {
     double start = pj_clock();
     while (seconds_held < MOST_SECONDS_HELD && pj_clock() < start + LONGEST_PAUSE &&
            (met->extraction.state == PJ_ORDERED || !met->cost.latest) &&
@@ -193,7 +195,7 @@ void pj_advance(pj_met_kernel *met, bool has_cost) {
     if (e->state != PJ_EXTRACTED) {
         bool is_ahead =
             !pj_cost_collect(&met->cost) && met->cost.launches >= met->cost.timed + QUEUED_LAUNCHES;
-        if (is_ahead) keep_pace(met);
+        if (is_ahead) wait_for_extraction(met);
         if (pj_cost_total(&met->cost) >= WORTH_EXTRACTING) pj_extraction_order(e);
     }
     if (e->state == PJ_EXTRACTED) make_ready(met);
