@@ -1,6 +1,7 @@
 """The files that come with proteus-cc, and the flags that bring them into a build."""
 
 import os
+import re
 import sys
 
 from .messages import BuildError
@@ -18,6 +19,13 @@ def cmake_folder() -> str:
     shared = os.path.join(sys.prefix, "share", "cmake", "proteus")
     is_ours = os.path.isfile(os.path.join(shared, "ask-proteus-cc.cmake"))
     return shared if is_ours else os.path.join(_HERE, "cmake")
+
+
+def python_flags() -> list[str]:
+    """They tell a program's modules which Python has proteus-py. nvcc and make would garble an
+    unusual path, and the program then looks on PATH."""
+    is_plain = re.fullmatch(r"[\w/.+@-]+", sys.executable, re.ASCII)
+    return [f'-DPROTEUS_BUILT_BY="{sys.executable}"'] if is_plain else []
 
 
 def _built(name: str) -> str:

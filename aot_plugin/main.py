@@ -17,7 +17,8 @@ USAGE = """\
 usage: proteus-cc [--auto | --auto=all] COMPILER [ARGUMENT...]
        proteus-cc [--auto | --auto=all] WRAPPER-OR-BUILD-TOOL [ARGUMENT...]
        proteus-cc --bundle OUTPUT [FLAG...] INPUT...
-       proteus-cc --include-dir | --cmake-dir | --fortran-module | --libs | --version | --help
+       proteus-cc --include-dir | --defines | --cmake-dir | --fortran-module | --libs
+       proteus-cc --version | --help
 
 Runs a compile or link command of clang, flang or nvcc, and makes the annotated functions and
 kernels specialize at run time. Everything else passes through. Before mpicxx, nvcc_wrapper, make,
@@ -27,6 +28,7 @@ pip or any other program, it does that for each compiler that the program starts
                  matter and stay the same; with =all, public host functions that have a loop too
   --bundle       write the annotated code of sources, .ll or .bc files to a bundle, for pj.load
   --include-dir  print the folder of <proteus/JitInterface.h>
+  --defines      print the macro that tells a CppJitModule which Python compiles for it
   --cmake-dir    print the folder of the CMake package
   --fortran-module
                  print the source of the module `proteus`, for a build without proteus-cc
@@ -43,6 +45,8 @@ def _answer(question: str) -> str:
         import shlex
 
         return shlex.join(installation.link_flags(is_nvcc=False))
+    if question == "--defines":
+        return "".join(installation.python_flags())
     if question == "--include-dir":
         return installation.INCLUDE
     if question == "--fortran-module":

@@ -1,6 +1,9 @@
-# add_proteus(target)  compiles the target's sources with proteus-cc, and links the runtime
-# proteus::headers     <proteus/JitInterface.h> and <proteus/runtime.h>
-# proteus::runtime     what a program with annotated objects must link
+# add_proteus(target [FORCE_JIT_ANNOTATE_ALL])
+#                   compiles the target's sources with proteus-cc, and links the runtime. With the
+#                   option, kernels that have no annotation are specialized too
+# proteus::headers  the include path and the macros
+# proteus::runtime  what a program with annotated objects or with modules must link
+# proteus           the same, by the name that it has in LLNL's Proteus
 
 cmake_policy(VERSION 3.18...4.1)
 include("${CMAKE_CURRENT_LIST_DIR}/ask-proteus-cc.cmake")
@@ -19,11 +22,27 @@ Put it on the PATH, or set PROTEUS_CC to it.")
 
   add_library(proteus::headers INTERFACE IMPORTED GLOBAL)
   set_property(TARGET proteus::headers PROPERTY INTERFACE_INCLUDE_DIRECTORIES "${_proteus_include}")
+  # These are evaluated after the whole project has been read, so a language may be enabled later.
+  set(_proteus_cuda "$<OR:$<BOOL:$<CUDA_COMPILER_ID>>,$<TARGET_EXISTS:CUDA::cudart>>")
+  set(_proteus_hip "$<TARGET_EXISTS:hip::host>")
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.21)
+    set(_proteus_hip "$<OR:$<BOOL:$<HIP_COMPILER_ID>>,${_proteus_hip}>")
+  endif()
+  _proteus_ask(--defines _proteus_defines)
+  string(REGEX REPLACE "^-D" "" _proteus_defines "${_proteus_defines}")
+  set_property(TARGET proteus::headers PROPERTY INTERFACE_COMPILE_DEFINITIONS
+    "$<${_proteus_cuda}:PROTEUS_ENABLE_CUDA=1>" "$<${_proteus_hip}:PROTEUS_ENABLE_HIP=1>"
+    "$<$<NOT:$<COMPILE_LANGUAGE:Fortran>>:${_proteus_defines}>")
   add_library(proteus::runtime INTERFACE IMPORTED GLOBAL)
   set_property(TARGET proteus::runtime
     PROPERTY INTERFACE_LINK_LIBRARIES proteus::headers ${_proteus_libs})
-  unset(_proteus_include)
-  unset(_proteus_libs)
+  foreach(_proteus_name include libs cuda hip defines)
+    unset(_proteus_${_proteus_name})
+  endforeach()
+endif()
+if(NOT TARGET proteus)
+  add_library(proteus INTERFACE IMPORTED GLOBAL)
+  set_property(TARGET proteus PROPERTY INTERFACE_LINK_LIBRARIES proteus::runtime)
 endif()
 
 function(_proteus_add_launcher target property)
@@ -63,8 +82,9 @@ function(_proteus_precede_rule target property launcher)
 endfunction()
 
 function(add_proteus target)
-  if(NOT TARGET "${target}" OR ARGN)
-    message(FATAL_ERROR "add_proteus takes one target that exists, not \"${ARGV}\"")
+  if(NOT TARGET "${target}" OR NOT "${ARGN}" MATCHES "^(FORCE_JIT_ANNOTATE_ALL)?$")
+    message(FATAL_ERROR "add_proteus takes one target that exists, and optionally \
+FORCE_JIT_ANNOTATE_ALL, not \"${ARGV}\"")
   endif()
   get_target_property(type ${target} TYPE)
   if(type STREQUAL "INTERFACE_LIBRARY")
@@ -72,11 +92,16 @@ function(add_proteus target)
       "${target} compiles nothing; call add_proteus on the targets that include its headers")
   endif()
 
+  if(ARGN)
+    # This is what `proteus-cc --auto` becomes.
+    set_property(TARGET ${target} APPEND PROPERTY COMPILE_DEFINITIONS PROTEUS_AUTO=1)
+  endif()
+
   _proteus_rule_launcher(${target} RULE_LAUNCH_COMPILE launch_compile)
   if(launch_compile)
     _proteus_precede_rule(${target} RULE_LAUNCH_COMPILE "${launch_compile}")
   else()
-    foreach(language C CXX CUDA Fortran)
+    foreach(language C CXX CUDA HIP Fortran)
       _proteus_add_launcher(${target} ${language}_COMPILER_LAUNCHER)
     endforeach()
   endif()

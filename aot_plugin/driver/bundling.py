@@ -13,6 +13,7 @@ from pathlib import Path
 
 from proteus_py import ir
 from proteus_py.core.bundle import write_bundle
+from proteus_py.core.module import HOST_MODULE_FLAG
 from proteus_py.core.native import NativeCode
 from proteus_py.core.packing import pack
 from proteus_py.core.snapshot import SNAPSHOT_FLAG
@@ -20,6 +21,7 @@ from proteus_py.core.snapshot import SNAPSHOT_FLAG
 from .. import installation
 from ..extraction import CLANG_FLAGS, Declared
 from ..extraction.functions import extract
+from ..extraction.llvm import machine_for
 from ..messages import BuildError, warn_placed
 from ..sources.dependencies import Dependencies
 from ..sources.preprocessing import STANDARD_INPUT
@@ -33,13 +35,15 @@ _LANGUAGES = ("c", "c++", "cuda", "hip", *FORTRAN_LANGUAGES)
 _ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch")
 _OLDEST_GPU = ("--offload-arch=sm_75",)  # clang's own default is one that CUDA 13 has dropped
 _UNNAMED = "<source>"
+_TARGET = "--target="
 
 
 def _is_ir(source: Input) -> bool:
     return source.language == "ir" or (not source.language and source.path.endswith((".ll", ".bc")))
 
 
-def _read_ir(path: str) -> str:
+def _read_ir(path: str, triple: str) -> str:
+    """Unless `triple` is empty, the IR must be for its processor, or name none."""
     import llvmlite.binding as llvm
 
     data = Path(path).read_bytes()
@@ -50,6 +54,12 @@ def _read_ir(path: str) -> str:
         else:
             module = llvm.parse_assembly(data.decode("utf-8-sig"), context)
         with module:
+            if triple and not module.triple:
+                module.triple = triple
+            if triple and module.triple.partition("-")[0] != triple.partition("-")[0]:
+                raise BuildError(f"{path}: error: it is for {module.triple}, and not for {triple}")
+            if triple and not module.data_layout:
+                module.data_layout = str(machine_for(triple).target_data)
             module.verify()
             # Printed afresh, the text has the one form that extraction reads.
             return str(module)
@@ -71,6 +81,15 @@ def _code_in(ir_text: str, declared: Sequence[Declared] | None = None) -> list[N
     return [function.code for function in functions if function.code]
 
 
+def _host_ir(command: Command, source: Input, scratch: Path) -> tuple[str, list[Declared]]:
+    words = [*command.compiler, *flatten(command.options), "-x", source.language, source.path]
+    path = scratch / "host.ll"
+    with ThreadPoolExecutor(1) as pool:
+        declared = pool.submit(Unit(command, source, scratch).declared)
+        programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(path)])
+    return path.read_text("latin-1"), declared.result()
+
+
 def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> Iterator[NativeCode]:
     if source.path in STANDARD_INPUT:
         # Messages and __FILE__ must not name the scratch folder.
@@ -78,7 +97,6 @@ def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> It
         source = Input(str(scratch / "source"), source.language)
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
-    words = [*command.compiler, *flatten(command.options), "-x", source.language, source.path]
     if source.language in ("cuda", "hip"):
         from ..cuda.bitcode import device_code
 
@@ -87,11 +105,7 @@ def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> It
             command = replace(command, parts=(*command.parts, _OLDEST_GPU))
         yield from device_code(Unit(command, source, scratch))
         return
-    path = scratch / "host.ll"
-    with ThreadPoolExecutor(1) as pool:
-        declared = pool.submit(Unit(command, source, scratch).declared)
-        programs.run([*words, *CLANG_FLAGS, "-S", "-emit-llvm", "-o", str(path)])
-    yield from _code_in(path.read_text("latin-1"), declared.result())
+    yield from _code_in(*_host_ir(command, source, scratch))
 
 
 def _write_dependencies(
@@ -128,6 +142,27 @@ def _write_bitcode(words: Sequence[str], stdin: bytes, found: Dependencies | Non
         found.add_clang(parsed, parsed.inputs[-1].language, "", os.fsdecode(stdin))
 
 
+def _triple_in(words: Sequence[str]) -> str:
+    return next((word.removeprefix(_TARGET) for word in words if word.startswith(_TARGET)), "")
+
+
+def _write_host_module(words: Sequence[str], scratch: Path, found: Dependencies | None) -> None:
+    """`words` are the output, the flag with the name of a template if any, flags and one input."""
+    from ..extraction.host_module import host_module
+
+    flags = [*_DEFAULTS, *installation.COMPILE_FLAGS, *words[2:]]
+    source = parse_command(["clang", *flags]).inputs[-1]
+    if _is_ir(source):
+        text, declared = _read_ir(source.path, _triple_in(words)), list[Declared]()
+    else:
+        command = parse_command([find_clang(f"{_UNNAMED}:1"), *flags])
+        text, declared = _host_ir(command, source, scratch)
+        if found:
+            found.add_clang(command, source.language, source.path, "")
+    built = host_module(ir.parse_module(text), declared, words[1].partition("=")[2])
+    Path(words[0]).write_bytes(pack(built))
+
+
 def write_bundle_file(words: Sequence[str]) -> None:
     """`words` are the output, and then inputs and clang's flags in any order."""
     snapshot = next((word for word in words if word.startswith(SNAPSHOT_FLAG)), None)
@@ -140,6 +175,8 @@ def write_bundle_file(words: Sequence[str]) -> None:
         found = Dependencies(Path(scratch)) if snapshot else None
         if "-emit-llvm" in words[1:2]:
             _write_bitcode(words, stdin, found)
+        elif "".join(words[1:2]).startswith(HOST_MODULE_FLAG):
+            _write_host_module(words, Path(scratch), found)
         else:
             _write_bundle(words, stdin, Path(scratch), found)
         if snapshot and found:
@@ -174,7 +211,7 @@ def _write_bundle(
     command = parse_command([clang, *flags])
     for source in others:
         if _is_ir(source):
-            codes += _code_in(_read_ir(source.path))
+            codes += _code_in(_read_ir(source.path, _triple_in(words)))
             continue
         codes += _compile(command, source, stdin, Path(tempfile.mkdtemp(dir=scratch)))
         if found:

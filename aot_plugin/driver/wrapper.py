@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..sources.unit import Unit
 
 _PREPROCESSED = ("c", "c++", "cuda", "hip", "c-header", "c++-header", "c++-module")
+_OPENS_MODULE = b"proteus_module_open"
 _HEADER_UNITS = ("c++-user-header", "c++-system-header", "c++-header-unit-header")
 
 
@@ -120,12 +121,14 @@ def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
     reads_stdin = any(source.path in STANDARD_INPUT for source in sources)
     stdin = sys.stdin.buffer.read() if reads_stdin else None
     texts: dict[Input, bytes | None] = {}
+    has_modules = False  # an annotated object names its Python in any case
     for source in sources:
         # nvcc's own build leaves the preprocessed text, so a run for it would only cost time.
         if shows_annotation(source) or (command.family == "nvcc" and command.guesses_in(source)):
             texts[source] = None
             continue
         text = preprocessed(command, source, stdin)
+        has_modules |= _OPENS_MODULE in text
         is_cuda = source.language == "cuda" and command.family in ("clang", "nvcc")
         if (
             may_be_annotated(text)
@@ -134,6 +137,9 @@ def wrap(words: Sequence[str], defines: Sequence[str]) -> None:
             or (is_cuda and command.is_relocatable)
         ):
             texts[source] = text
+    if has_modules:
+        words = [*words, *installation.python_flags()]
+        command = parse_command(words)
     if marked := _marked_fortran(command):
         from .with_flang import build_fortran
 

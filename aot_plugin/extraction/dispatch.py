@@ -15,12 +15,12 @@ from proteus_py.ir.types import I64, PTR
 from .functions import Extracted
 
 
-def _struct(*fields: ir.Value | int) -> ir.Value:
+def struct_of(*fields: ir.Value | int) -> ir.Value:
     values = [ir.integer(I64, each) if isinstance(each, int) else each for each in fields]
     return ir.Composite(ir.types.struct([each.type for each in values]), "{ ", values, " }")
 
 
-def _array(type_: ir.Type, elements: Sequence[ir.Value]) -> ir.Value:
+def array_of(type_: ir.Type, elements: Sequence[ir.Value]) -> ir.Value:
     return ir.Composite(ir.types.array(len(elements), type_), "[", elements, "]")
 
 
@@ -52,13 +52,13 @@ def add_dispatch(module: ir.Module, extracted: Sequence[Extracted]) -> None:
     unit, records = _private(module, "unit", ir.NULL), []
     for index, (stub, code, imports) in enumerate(chosen):
         addresses = [_import_address(module.globals[symbol]) for symbol in imports]
-        table = _private(module, f"imports.{index}", _array(PTR, addresses))
-        records.append(_struct(stub.install(code, unit, index), table, len(addresses), ir.NULL))
+        table = _private(module, f"imports.{index}", array_of(PTR, addresses))
+        records.append(struct_of(stub.install(code, unit, index), table, len(addresses), ir.NULL))
     data = write_bundle([code for _, code, _ in chosen])
     bundle = _private(module, "bundle", ir.byte_string(data))
     python = _private(module, "python", ir.byte_string(os.fsencode(sys.executable) + b"\0"))
     alias = module.add(ir.Variable("proteus_python_v1", python.value_type, python, "alias", "weak"))
     alias.qualifiers = ("hidden",)
-    functions = _private(module, "functions", _array(records[0].type, records), "global")
-    unit.initializer = contents = _struct(bundle, len(data), functions, len(chosen), python)
+    functions = _private(module, "functions", array_of(records[0].type, records), "global")
+    unit.initializer = contents = struct_of(bundle, len(data), functions, len(chosen), python)
     unit.value_type = contents.type

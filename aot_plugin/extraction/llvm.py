@@ -25,6 +25,18 @@ def upgraded(module: ir.Module) -> ir.Module:
     return ir.parse_module(str(_parse(ir.print_module(module))))
 
 
+def machine_for(triple: str) -> llvm.TargetMachine:
+    llvm.initialize_all_targets()
+    return llvm.Target.from_triple(triple).create_target_machine("", "", 3, "pic", "small")
+
+
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = level > 1
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
 def simplify(excerpt: ir.Module) -> ir.Module:
     """The code with its calls inlined and its variables in registers, to see what it really does.
     It is only looked at: the specializer does best from code that no pass has touched.
@@ -33,10 +45,19 @@ def simplify(excerpt: ir.Module) -> ir.Module:
         kept = ir.Attributes.parse(text) - ("noinline", "optnone")
         excerpt.attribute_groups[name] = kept.text or "mustprogress"  # a group cannot be empty
     module = _parse(ir.print_module(excerpt))
-    llvm.initialize_all_targets()
-    machine = llvm.Target.from_triple(module.triple).create_target_machine()
-    options = llvm.create_pipeline_tuning_options(speed_level=1)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    _optimize(module, machine_for(module.triple), 1)
     return ir.parse_module(str(module))
+
+
+def to_object(text: str) -> tuple[bytes, str, tuple[str, ...]]:
+    """The host's machine code, its optimized IR, and the symbols that it uses and does not define.
+    Each function is for the processor that its attributes name, as under clang."""
+    module = _parse(text)
+    machine = machine_for(module.triple)
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    _optimize(module, machine, 3)
+    declared = (each for each in (*module.functions, *module.global_variables) if each.is_declaration)
+    imports = tuple(each.name for each in declared if not each.name.startswith("llvm."))
+    optimized = str(module)
+    return machine.emit_object(module), optimized, imports

@@ -54,7 +54,6 @@ class Dependencies:
         self._files: set[str] = set()
         self._listed: set[str] = set()  # folders in which any new name may matter
         self._missing: defaultdict[str, set[str]] = defaultdict(set)
-        self._home = os.getcwd()
         self._has, self._exists = functools.cache(self._note), functools.cache(os.path.exists)
 
     def _note(self, folder: str, name: str) -> bool:
@@ -62,7 +61,8 @@ class Dependencies:
         if os.path.isfile(path := os.path.join(folder, name)):
             self._files.add(path)
             return True
-        folder, name = os.path.split(os.path.join(self._home, path))
+        # A relative path stays so, since a program may be started in another folder next time.
+        folder, name = os.path.split(os.path.join(".", path))
         while not self._exists(folder):
             folder, name = os.path.split(folder)
         if not os.path.lexists(entry := os.path.join(folder, name)):

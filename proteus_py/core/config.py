@@ -5,6 +5,7 @@ No other module of the package reads the environment, but for `environment.py`.
 
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 from .. import _runtime
 from .environment import environment
-from .errors import ConfigError
+from .errors import ConfigError, ProteusWarning
 
 JIT_MODES = ("auto", "always", "off", "tune")
 
@@ -87,6 +88,8 @@ def settings() -> Settings:
             if _current is None:
                 _runtime.read_environment()
                 _current = _snapshot()
+                for warning, _ in _runtime.unknown_variables():
+                    warnings.warn(warning, ProteusWarning, stacklevel=2)
     return _current
 
 

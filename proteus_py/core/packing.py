@@ -23,7 +23,7 @@ def _rebuild(members: dict[str, Any]) -> object:
         return members
     if (name := members.pop("")) not in CLASSES:
         # Few programs have these, so no start pays for them.
-        from . import cuda_kernel, fatbin_kernel  # noqa: F401
+        from . import cuda_kernel, fatbin_kernel, module  # noqa: F401
     for field in _RETIRED.get(name, ()):
         members.pop(field, None)
     return CLASSES[name](**members)

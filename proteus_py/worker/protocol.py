@@ -13,6 +13,7 @@ from ..core.packable import packable
 if TYPE_CHECKING:
     from ..core.cuda_kernel import CudaSurvey
     from ..core.fatbin_kernel import FatbinKernel
+    from ..core.module import ModuleText
 
 # It changes with the meaning of a message. A program with another version has to be built again.
 VERSION = 3
@@ -38,7 +39,7 @@ class Storage:
 @dataclass(frozen=True)
 class Request:
     version: int
-    job: "AnyJob | CudaSurvey | FatbinKernel"
+    job: "AnyJob | CudaSurvey | FatbinKernel | ModuleText"
     compile_timeout: float
     compile_memory_bytes: int
     tools: tuple[str, str] | None = None  # from `worker_tools`; None leaves them to the worker
@@ -69,5 +70,5 @@ class Reply:
     why: dict[str, Any] = field(default_factory=dict)  # it was compiled; see cache/history.py
 
 
-def name_of(job: "AnyJob | CudaSurvey | FatbinKernel") -> str:
+def name_of(job: "AnyJob | CudaSurvey | FatbinKernel | ModuleText") -> str:
     return job.code.name if isinstance(job, Job) else job.name

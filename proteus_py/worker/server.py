@@ -15,7 +15,10 @@ from ..core.cuda_release import follow_linker
 from ..core.errors import CompileError, ProteusError
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from ..core.job import Compiled
+    from ..core.module import ModuleText
     from .protocol import Reply, Request
 
 _OTHER_RELEASE = (
@@ -60,6 +63,10 @@ def _load_compiler(target: str, tools: list[str]) -> None:
         from ..compiler import pipeline  # noqa: F401
 
 
+def _is_module(job: object) -> "TypeIs[ModuleText]":
+    return type(job).__name__ == "ModuleText"  # few programs import that class
+
+
 class Server:
     def __init__(self, replies: BinaryIO) -> None:
         self._replies = replies
@@ -87,6 +94,10 @@ class Server:
 
             raise CompileError(f"{NEEDS_LLVM} ({str(error).splitlines()[0]})") from None
         with within_budget(request, self._give_up):
+            if _is_module(request.job):
+                from ..loading.modules.building import built_module
+
+                return built_module(request.job, *tools)
             return compile_job(request.job, *tools)
 
     def _answer(self, message: bytes) -> "Reply":
@@ -101,7 +112,7 @@ class Server:
         if request.version != VERSION:
             return Reply(error=_OTHER_RELEASE)
         try:
-            if not (request.storage and isinstance(request.job, Job)):
+            if not (request.storage and (isinstance(request.job, Job) or _is_module(request.job))):
                 return Reply(self.compile(request))
             from .storage import obtain
 

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..cache.disk import DiskCache, cache_at
 from ..cache.folder import Trust
@@ -13,7 +13,10 @@ from ..cluster import peers
 from ..cluster.wire import Ticket, read_ticket
 from ..core.errors import ProteusWarning
 from ..core.job import Compiled, Job
-from .protocol import Reply, Storage
+from .protocol import Reply, Storage, name_of
+
+if TYPE_CHECKING:
+    from ..core.module import ModuleText
 
 
 def _disk(storage: Storage) -> DiskCache:
@@ -35,17 +38,18 @@ def _ticket(storage: Storage) -> Ticket | None:
         return None
 
 
-def obtain(job: Job[Any], storage: Storage, compile_: Callable[[], Compiled]) -> Reply:
+def obtain(job: "Job[Any] | ModuleText", storage: Storage, compile_: Callable[[], Compiled]) -> Reply:
     if not re.fullmatch("[0-9a-f]{64}", key := storage.key):
         return Reply(error="the request has no key")
-    disk, name, why = _disk(storage), job.code.name, dict[str, Any]()
+    disk, name, why = _disk(storage), name_of(job), dict[str, Any]()
 
     def explain_and_compile() -> Compiled:
         from ..cache.history import explained  # which code that is found does not need
         from ..cache.native_traits import traits_of
 
         release = storage.note_for[1] if storage.note_for else ""
-        why.update(explained(disk, name, key, traits_of(job, release)))
+        if isinstance(job, Job):
+            why.update(explained(disk, name, key, traits_of(job, release)))
         return compile_()
 
     with warnings.catch_warnings(record=True) as caught:

@@ -71,6 +71,23 @@ static const char *pins(const char *text) {
     return fine ? interned(strdup(text)) : NULL;
 }
 
+bool pj_has_topic(const char *topics, const char *topic) {
+    for (size_t size; topics && *(topics += strspn(topics, "; ")); topics += size) {
+        size = strcspn(topics, "; ");
+        if (size == strlen(topic) && strncmp(topics, topic, size) == 0) return true;
+    }
+    return false;
+}
+
+static const char *topics(const char *text) {
+    char *copy = strdup(text), *rest = copy;
+    bool fine = copy;
+    for (char *each; fine && (each = strsep(&rest, "; "));)
+        fine = !*each || pj_has_topic("specialization;ir-dump;kernel-trace;cache-stats", each);
+    free(copy);
+    return fine ? interned(strdup(text)) : NULL;
+}
+
 /* A word's place in its list is its value. */
 static const char *const MODES[] = {"auto", "always", "tune", "off", NULL};
 static const char *const SWITCHES[] = {"0", "1", "false", "true", "off", "on", "no", "yes", NULL};
@@ -87,6 +104,10 @@ static const pj_setting_type
     PROGRAM = {PJ_AS_TEXT, "path", "a path", .check = program},
     LAYERS = {PJ_AS_LAYERS, "layers", .wanted = "at most 16 folders"},
     USERS = {PJ_AS_TEXT, "users", "user IDs as numbers, with commas between them", .check = users},
+    TOPICS = {PJ_AS_TEXT, "word",
+              "some of 'specialization', 'ir-dump', 'kernel-trace' and 'cache-stats', with ';' "
+              "between them",
+              .check = topics},
     PINS = {PJ_AS_TEXT, "word",
             "a candidate or a list of them, such as 'generic,lookup:registers=128'", .check = pins};
 
@@ -106,16 +127,22 @@ static const pj_setting DECLARED[] = {
     SETTING(cache_shared, "PROTEUS_CACHE_SHARED", SWITCH, "off"),
     SETTING(cache_trusted_uids, "PROTEUS_CACHE_TRUSTED_UIDS", USERS, NULL),
     SETTING(forbid_compile, "PROTEUS_FORBID_COMPILE", SWITCH, "off"),
-    SETTING(compile_threads, "PROTEUS_COMPILE_THREADS", THREADS, "16"),
+    SETTING(compile_threads, "PROTEUS_COMPILE_THREADS", THREADS, "16", .alias = "PROTEUS_ASYNC_THREADS"),
     AS("compile_timeout", compile_milliseconds, "PROTEUS_COMPILE_TIMEOUT", SECONDS, "300"),
     SETTING(compile_memory_bytes, "PROTEUS_COMPILE_MEMORY_BYTES", LIMIT, "4294967296"),
     SETTING(stats_file, "PROTEUS_STATS", PATH, NULL),
-    SETTING(trace_file, "PROTEUS_TRACE", PATH, NULL),
+    SETTING(trace_file, "PROTEUS_TRACE", PATH, NULL, .alias = "PROTEUS_TIME_TRACE_FILE"),
     SETTING(record_dir, "PROTEUS_RECORD_DIR", PATH, NULL),
     SETTING(cpu_threads, "PROTEUS_CPU_THREADS", THREADS, NULL, PJ_FOR_PYTHON),
     SETTING(line_info, "PROTEUS_LINE_INFO", SWITCH, "off", PJ_FOR_PYTHON),
     SETTING(interpret, "PROTEUS_INTERPRET", SWITCH, "off", PJ_FOR_PYTHON),
     SETTING(python, "PROTEUS_PYTHON", PROGRAM, NULL, PJ_FOR_PROGRAMS),
+    SETTING(specialize_args, "PROTEUS_SPECIALIZE_ARGS", SWITCH, "on", PJ_FOR_PROGRAMS),
+    SETTING(specialize_dims, "PROTEUS_SPECIALIZE_DIMS", SWITCH, "on", PJ_FOR_PROGRAMS),
+    SETTING(specialize_launch_bounds, "PROTEUS_SPECIALIZE_LAUNCH_BOUNDS", SWITCH, "on",
+            PJ_FOR_PROGRAMS),
+    SETTING(trace_output, "PROTEUS_TRACE_OUTPUT", TOPICS, NULL, PJ_FOR_PROGRAMS),
+    SETTING(dump_ir, "PROTEUS_DUMP_LLVM_IR", SWITCH, "off", PJ_FOR_PROGRAMS),
     {0},
 };
 
@@ -188,7 +215,7 @@ const pj_setting *pj_setting_next(pj_scope scope, const pj_setting *last) {
 }
 
 const pj_setting *pj_setting_named(pj_scope scope, const char *name, pj_error *error) {
-    char names[400] = "";
+    char names[600] = "";
     for (const pj_setting *each = NULL; (each = pj_setting_next(scope, each));) {
         if (strcmp(name, each->name) == 0) return each;
         strcat(strcat(names, *names ? ", " : ""), each->name);
@@ -233,8 +260,10 @@ pj_settings pj_settings_read(pj_scope scope, void (*report)(const char *problem)
     const char *text;
     for (const pj_setting *each = NULL; (each = pj_setting_next(scope, each));) {
         set_default(&settings, each);
-        if ((text = variable(&settings, each->variable)) &&
-            !parse(each->type, each->variable, text, (char *)&settings + each->offset, &error))
+        const char *name = each->variable;
+        if (each->alias && !variable(&settings, name)) name = each->alias;
+        if ((text = variable(&settings, name)) &&
+            !parse(each->type, name, text, (char *)&settings + each->offset, &error))
             report(error.text);
     }
     bool is_disabled = false;

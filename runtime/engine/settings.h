@@ -21,9 +21,11 @@ typedef struct {
     pj_mode mode;
     pj_effort effort;
     bool disk_cache, cache_shared, forbid_compile, line_info, interpret;
+    bool specialize_args, specialize_dims, specialize_launch_bounds, dump_ir;
     uint64_t cache_max_bytes, compile_threads, compile_milliseconds, compile_memory_bytes;
     uint64_t cpu_threads; /* 0 if it is unset */
     const char *candidate;
+    const char *trace_output; /* topics, with semicolons between them */
     const char *cache_dir, *stats_file, *trace_file, *record_dir;
     const char *cache_layers[PJ_MOST_LAYERS + 1]; /* a null follows the last */
     const char *cache_trusted_uids;               /* with commas between them */
@@ -45,7 +47,11 @@ typedef struct {
     size_t offset;
     const char *initial; /* the default; null if the setting may be unset */
     pj_scope only;       /* 0 if everyone has it */
+    const char *alias;   /* the variable of LLNL's Proteus, which counts if ours is unset */
 } pj_setting;
+
+/* `topics` is the setting `trace_output`. */
+bool pj_has_topic(const char *topics, const char *topic);
 
 /* The caller does the locking for all of these. */
 

@@ -1,6 +1,7 @@
 /* What each part of the library does at a fork and at the end. process.c says when. */
 #include "sites/background.h"
 #include "builds/binaries.h"
+#include "builds/tracing.h"
 #include "gpu/kernels.h"
 #include "process/process.h"
 #include "sites/tuned_key.h"
@@ -19,6 +20,7 @@ void pj_on_unload(void) {
     pj_kernels_withdraw();
     if (--pj_this->copies == 0) {
         pj_stats_write_file();
+        pj_trace_totals();
         pj_workers_dismiss_idle(&pj_this->workers);
     }
     pj_unlock();

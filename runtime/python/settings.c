@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include "../engine/candidate.h"
+#include "../engine/variables.h"
 
 pj_settings pj_python_settings;
 
@@ -39,6 +40,19 @@ static PyObject *declared_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNU
     for (const pj_setting *s = NULL; rows && (s = pj_setting_next(PJ_FOR_PYTHON, s));)
         rows = appended(
             rows, Py_BuildValue("ssss", s->name, s->variable, s->type->name, s->type->wanted));
+    return rows;
+}
+
+static void add_unknown(const char *name, const char *nearest, void *list) {
+    PyObject **rows = list;
+    if (!*rows) return;
+    PyObject *warning = PyUnicode_FromFormat(PJ_UNKNOWN_VARIABLE, name, nearest);
+    *rows = appended(*rows, Py_BuildValue("Ns", warning, nearest));
+}
+
+static PyObject *unknown_variables(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *rows = PyList_New(0);
+    pj_unknown_variables(add_unknown, &rows);
     return rows;
 }
 
@@ -122,6 +136,7 @@ PyMethodDef pj_settings_functions[] = {
     {"pinned_candidate", pinned_candidate, METH_O, NULL},
     {"declared_settings", declared_settings, METH_NOARGS, NULL},
     {"read_environment", read_environment, METH_NOARGS, NULL},
+    {"unknown_variables", unknown_variables, METH_NOARGS, NULL},
     {"setting_texts", setting_texts, METH_NOARGS, NULL},
     {"change_settings", change_settings, METH_O, NULL},
     {0},

@@ -8,6 +8,27 @@
 
 #include <stddef.h>
 
+#ifdef __cplusplus
+#include "Init.h"
+
+/* Sources that were written for LLNL's Proteus count on these. */
+#if __has_include(<string>)
+#include <cassert>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <type_traits>
+#include <utility>
+#endif
+#endif
+
+/* CMake's target defines them for the other sources of such a project too. */
+#if defined(__HIP__) && !defined(PROTEUS_ENABLE_HIP)
+#define PROTEUS_ENABLE_HIP 1
+#elif (defined(__CUDACC__) || defined(__CUDA__)) && !defined(PROTEUS_ENABLE_CUDA)
+#define PROTEUS_ENABLE_CUDA 1
+#endif
+
 /* proteus-cc does not count what lies between this and its counterpart as an annotation. */
 struct proteus_interface_begins;
 
@@ -20,19 +41,6 @@ struct proteus_interface_begins;
 #endif
 
 #ifdef __cplusplus
-
-#ifdef PROTEUS_CC
-/* A use of these brings the runtime into the link, though this binary may have nothing annotated.
- */
-extern "C" void proteus_enable(void);
-extern "C" void proteus_disable(void);
-#define PROTEUS_IF_LINKED_(function) function()
-#else
-/* Another part of the program may have the runtime. If none has, these are null. */
-extern "C" void proteus_enable(void) __attribute__((weak));
-extern "C" void proteus_disable(void) __attribute__((weak));
-#define PROTEUS_IF_LINKED_(function) (function ? function() : void())
-#endif
 
 /* Where `bytes` folds to a constant, the specializer gives `storage` that size. proteus-cc
    learns of `bytes` from a second compile, whose PTX has the instruction and is never assembled. */
@@ -52,6 +60,13 @@ namespace detail {
    members of a closure were marked, in device code too, which never sees the lambda being made. */
 template <typename T> struct marked {
     typedef T proteus_jit_variable;
+};
+
+template <typename P> struct explicit_pointer {};
+
+template <typename T> struct explicit_pointer<T *> {
+    typedef T *type;
+    typedef T element;
 };
 
 #if (defined(__clang__) && defined(__CUDA__) && defined(__CUDA_ARCH__)) ||                         \
@@ -75,6 +90,12 @@ PROTEUS_ANYWHERE_ inline void jit_arg(const T &, size_t = sizeof(T)) noexcept {}
    them alone. */
 template <typename T>
 PROTEUS_ANYWHERE_ inline void jit_array(T *, long long /* n */, size_t = sizeof(T)) noexcept {}
+
+/* The same, for a call that names the pointer's type: jit_array<int *>(p, n). */
+template <typename P>
+PROTEUS_ANYWHERE_ inline void
+jit_array(typename detail::explicit_pointer<P>::type, long long /* n */,
+          size_t = sizeof(typename detail::explicit_pointer<P>::element)) noexcept {}
 
 /* Folds a trivially copyable object that a parameter is, refers to or points to. It is folded only
    for the calls that leave it alone. */
@@ -133,18 +154,7 @@ template <typename T> PROTEUS_ANYWHERE_ inline bool is_constant(T value) noexcep
 #endif
 }
 
-/* These switch specializing on and off for the whole process. */
-inline void enable() noexcept { PROTEUS_IF_LINKED_(proteus_enable); }
-
-inline void disable() noexcept { PROTEUS_IF_LINKED_(proteus_disable); }
-
-/* The runtime starts and stops by itself. */
-inline void init() noexcept {}
-inline void finalize() noexcept {}
-
 } // namespace proteus
-
-#undef PROTEUS_IF_LINKED_
 
 #else /* C has no namespaces or templates, so it has macros with a prefix. */
 

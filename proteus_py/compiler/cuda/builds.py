@@ -8,7 +8,7 @@ from ...core.link_input import LTO_IR, LinkInput
 from ...core.link_kinds import kind_of
 from ..backends.nvptx.jitlink import JitLink
 from . import marks
-from .nvrtc import translate, with_prelude
+from .nvrtc import Translated, translate, with_prelude
 from .toolkit import find_toolkit
 
 _QUIET = "--disable-warnings"  # the survey has given those that are about the user's code
@@ -31,14 +31,25 @@ def ptx_of_lto_ir(lto_ir: bytes, target: str, options: Sequence[str], linker: Ji
     return linker.optimized_ptx([given], target, link_options(options))
 
 
+def translated(build: CudaBuild, assembles: bool = False) -> Translated:
+    """Of a build from source. If it `assembles`, it has NVRTC's cubin too."""
+    assert build.source
+    source = with_prelude(build.source, marks.IGNORING)
+    options = [_QUIET, *(each for each in build.options if each not in source.options)]
+    return translate(
+        find_toolkit(),
+        source,
+        build.target,
+        options,
+        lto=False,
+        names=build.instantiate,
+        assembles=assembles,
+    )
+
+
 def build_ptx(build: CudaBuild, linker: JitLink) -> bytes:
     """Of all kernels, compressed."""
     if not build.source:
         text = ptx_of_lto_ir(build.lto_ir, build.target, build.options, linker)
         return zlib.compress(text.encode(), 1)
-    source = with_prelude(build.source, marks.IGNORING)
-    options = [_QUIET, *(each for each in build.options if each not in source.options)]
-    made = translate(
-        find_toolkit(), source, build.target, options, lto=False, names=build.instantiate
-    )
-    return zlib.compress(made.code, 1)
+    return zlib.compress(translated(build).code, 1)

@@ -60,22 +60,33 @@ class _Macros:
         return word if re.fullmatch(_HEADER, word) else None
 
 
-def gather(text: str, path: str | None = None, flags: Sequence[str] = ()) -> CudaSource:
-    """`text` is that of the file at `path`, if it has one. `flags` are clang's or nvcc's."""
+def gather(
+    text: str,
+    path: str | None = None,
+    flags: Sequence[str] = (),
+    is_file: Callable[[str], bool] = os.path.isfile,
+) -> CudaSource:
+    """`text` is that of the file at `path`, if it has one. `flags` are clang's or nvcc's.
+    `is_file` is asked of each place in which a header is looked for."""
     read, parsed = functools.cache(read_text), read_flags(flags)
     given = (o[2:].replace("=", " ", 1) for o in parsed.options if o.startswith("-D"))
     texts = dict.fromkeys([*(f"#define {macro}" for macro in given), text])
     # A macro may name a header, which may define more of them.
     while True:
         count, macros = len(texts), _Macros(texts)
-        source, paths = _gathered(text, path, parsed, macros, read)
+        source, paths = _gathered(text, path, parsed, macros, read, is_file)
         texts |= dict.fromkeys(map(read, paths))
         if len(texts) == count:
             return source
 
 
 def _gathered(
-    text: str, path: str | None, flags: Flags, macros: _Macros, read: Callable[[str], str]
+    text: str,
+    path: str | None,
+    flags: Flags,
+    macros: _Macros,
+    read: Callable[[str], str],
+    is_file: Callable[[str], bool],
 ) -> tuple[CudaSource, list[str]]:
     """Also returns the paths of the headers."""
     # CUDA's own headers are the toolkit's business.
@@ -87,7 +98,7 @@ def _gathered(
     def spelling(written: str, beside: str) -> str:
         places = [beside] * written.startswith('"') + folders
         paths = (os.path.join(place, written[1:-1]) for place in places)
-        found = next(filter(os.path.isfile, paths), None)
+        found = next(filter(is_file, paths), None)
         if found is None or written[1:-1] == INTERFACE:
             return written
         if (real := os.path.realpath(found)) not in names:

@@ -41,6 +41,7 @@ class Translated:
     code: bytes  # LTO IR, or PTX with no zero at its end
     symbols: tuple[str, ...]  # one for each name expression
     log: str  # the warnings
+    cubin: bytes = b""
 
 
 def with_prelude(source: CudaSource, prelude: str, ending: str = "") -> CudaSource:
@@ -103,13 +104,14 @@ def translate(
     *,
     lto: bool = True,
     names: Sequence[str] = (),
+    assembles: bool = False,
 ) -> Translated:
     """`options` come after the source's own. `names` are name expressions, such as "axpy<float>",
     which are instantiated. The PTX is of a whole program unless `-rdc=true` is given."""
     library, program = _library(toolkit.nvrtc), ctypes.c_void_p()
     flags = _strings(
         [
-            f"-arch={target.replace('sm_', 'compute_')}",
+            f"-arch={target if assembles else target.replace('sm_', 'compute_')}",
             # Its cache is the driver's, which it would start in every worker.
             *["--no-cache"] * (_release_of(library) >= _FIRST_TO_CACHE),
             *(["-dlto"] if lto else []),
@@ -141,6 +143,7 @@ def translate(
             _fetch(library, program, "LTOIR") if lto else _fetch(library, program, "PTX")[:-1],
             tuple(_symbol(library, program, expression) for expression in _strings(names)),
             log,
+            _fetch(library, program, "CUBIN") if assembles else b"",
         )
     finally:
         library.nvrtcDestroyProgram(ctypes.byref(program))

@@ -93,7 +93,7 @@ def _scope_of(name: str, source: CudaSource) -> str:
     return ""
 
 
-def _expression(symbol: str, source: CudaSource) -> str:
+def expression_for(symbol: str, source: CudaSource) -> str:
     signature = signature_of(symbol)
     if signature.types is None:
         return f"(&{_scope_of(signature.name, source)}{signature.name})"
@@ -154,7 +154,7 @@ def _in_source(survey: CudaSurvey) -> CudaFindings:
             replace(
                 kernel,
                 folds=tuple(marks.called(kernel.name, kernel.parameters, functions, warnings)),
-                expression=_expression(entry.name, source),
+                expression=expression_for(entry.name, source),
                 constants=tuple(sorted(constants)),
                 statements=_inlined_size(entry.name, module, sizes),
             )

@@ -5,6 +5,7 @@
 
 #include "../../support/clock.h"
 #include "../../support/json.h"
+#include "tracing.h"
 
 static void print_value(FILE *file, const pj_fold *fold, pj_bytes value) {
     float single;
@@ -69,6 +70,7 @@ pj_profile *pj_profile_job(const pj_job *job, pj_counters *kernel, pj_arrival ar
     arrival.effort = pj_effort_name(job->effort ?: PJ_HIGH);
     arrival.seconds = pj_clock() - arrival.start;
     pj_profile *profile = pj_profile_add(kernel, &arrival);
+    pj_trace_arrival(kernel->name, &arrival);
     free(constants);
     free(values);
     return profile;

@@ -17,14 +17,14 @@ typedef struct {
 
 /* The library is never closed, since loaded code goes on using it. dlopen is looked up, since to
    name it would put a warning in every static link. */
-static void *in_library(const char *library, const char *name) {
+void *pj_in_library(const char *library, const char *name) {
     void *(*open)(const char *, int) = dlsym(RTLD_DEFAULT, "dlopen");
     void *handle = open ? open(library, RTLD_LAZY) : NULL;
     return handle ? dlsym(handle, name) : NULL;
 }
 
-/* What code generation adds. The program's own definition comes first, as for the generic code. */
-static void *support_routine(const char *name) {
+/* The program's own definition comes first, as for the generic code. */
+void *pj_support_routine(const char *name) {
     const struct {
         const char *name;
         void *address;
@@ -34,7 +34,7 @@ static void *support_routine(const char *name) {
     };
     for (size_t i = 0; i < sizeof linked / sizeof *linked; i++)
         if (linked[i].address && strcmp(name, linked[i].name) == 0) return linked[i].address;
-    void *standard = in_library(LIBM_SO, name) ?: in_library(LIBGCC_S_SO, name);
+    void *standard = pj_in_library(LIBM_SO, name) ?: pj_in_library(LIBGCC_S_SO, name);
     return dlsym(RTLD_DEFAULT, name) ?: standard;
 }
 
@@ -46,7 +46,7 @@ static const void *const *import_named(const char *name, imports known) {
 
 static void *resolve(const char *name, void *data) {
     const void *const *import = import_named(name, *(const imports *)data);
-    return import ? (void *)*import : support_routine(name);
+    return import ? (void *)*import : pj_support_routine(name);
 }
 
 bool pj_calls_own_libm(pj_elements names, const void *const *addresses) {
@@ -57,7 +57,7 @@ bool pj_calls_own_libm(pj_elements names, const void *const *addresses) {
     for (size_t i = 0; !is_own && i < sizeof folded / sizeof *folded; i++) {
         const void *const *import = import_named(folded[i], (imports){names, addresses});
         const void *address = import ? *import : dlsym(RTLD_DEFAULT, folded[i]);
-        is_own = address && address != in_library(LIBM_SO, folded[i]);
+        is_own = address && address != pj_in_library(LIBM_SO, folded[i]);
     }
     dlerror();
     return is_own;
@@ -70,7 +70,7 @@ static void tell_unwinders(void *frames, bool add) {
         add ? __unw_add_dynamic_eh_frame_section : __unw_remove_dynamic_eh_frame_section;
     void (*linked)(void *) = llvm ?: add ? __register_frame : __deregister_frame;
     void (*shared)(void *) =
-        in_library(LIBGCC_S_SO, add ? "__register_frame" : "__deregister_frame");
+        pj_in_library(LIBGCC_S_SO, add ? "__register_frame" : "__deregister_frame");
     if (linked) linked(frames);
     if (shared && shared != linked) shared(frames);
 }

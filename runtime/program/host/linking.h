@@ -12,3 +12,9 @@ bool pj_link(pj_image *image, pj_bytes object, pj_elements names, const void *co
 bool pj_calls_own_libm(pj_elements names, const void *const *addresses);
 
 void pj_unlink(pj_image *image);
+
+/* A symbol that code generation adds, or any other of the process. Null if there is none. */
+void *pj_support_routine(const char *name);
+
+/* Opens the library, and looks only there. */
+void *pj_in_library(const char *library, const char *name);

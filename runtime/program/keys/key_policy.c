@@ -17,6 +17,14 @@ static size_t count_values(const pj_site *site) {
     return site->code.fold_count + (site->is_kernel ? PJ_SHAPE_VALUES : 0);
 }
 
+/* The block's size comes first in a launch's shape, and also gives the launch bounds. */
+static bool is_switched_off(const pj_site *site, size_t value) {
+    const pj_settings *settings = pj_settings_in_force();
+    if (value < site->code.fold_count) return !settings->specialize_args;
+    return !settings->specialize_dims ||
+           (value == site->code.fold_count && !settings->specialize_launch_bounds);
+}
+
 /* Keys made under the same rules earlier serve again. */
 static const pj_key_policy *intern(pj_site *site, const pj_key_policy *wanted, bool omits_tables) {
     size_t count = count_values(site);
@@ -25,7 +33,7 @@ static const pj_key_policy *intern(pj_site *site, const pj_key_policy *wanted, b
     *made = *wanted;
     for (size_t i = 0; i < count; i++) {
         const pj_fold *fold = i < site->code.fold_count ? &site->code.folds[i] : NULL;
-        made->omitted[i] = wanted->folds_nothing ||
+        made->omitted[i] = wanted->folds_nothing || is_switched_off(site, i) ||
                            (wanted->is_watched && site->watch.values[i].is_changing) ||
                            (fold && pj_candidate_omits(wanted->candidate, fold)) ||
                            (fold && fold->indirect && omits_tables);

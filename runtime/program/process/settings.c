@@ -4,6 +4,7 @@
 
 #include <proteus/runtime.h>
 
+#include "../../engine/variables.h"
 #include "messages.h"
 #include "process.h"
 
@@ -15,9 +16,15 @@ static void publish(void) {
 
 static void ignore(const char *problem) { pj_warn("%s; it is ignored", problem); }
 
+static void warn_of_unknown(const char *name, const char *nearest, void *unused) {
+    (void)unused;
+    pj_warn(PJ_UNKNOWN_VARIABLE, name, nearest);
+}
+
 const pj_settings *pj_settings_in_force(void) {
     if (!pj_this->settings.scope) {
         pj_this->settings = pj_settings_read(PJ_FOR_PROGRAMS, ignore);
+        pj_unknown_variables(warn_of_unknown, NULL);
         publish();
     }
     return &pj_this->settings;
