@@ -14,6 +14,8 @@ CLANG_FLAGS = tuple(word for flag in CC1_FLAGS for word in ("-Xclang", flag))
 
 HEADER_END = "struct proteus_interface_ends;"
 ANNOTATION = r'annotate(?:__)?\s*\((?:\s|#[^\n]*\n)*"jit"'
+# Such a literal may hold the text of a CppJitModule, whose annotations are not the file's own.
+_RAW_STRING = re.compile(rb'R"(?<![^\WuUL8]R")(?P<fence>[^\s()\\"]{0,16})\((?s:.*?)\)(?P=fence)"')
 
 _HEADER = (b"struct proteus_interface_begins;", HEADER_END.encode())
 _ANNOTATION = re.compile(ANNOTATION.encode())
@@ -28,9 +30,14 @@ class Declared(NamedTuple):
     indices: tuple[int, ...] | None  # None unless they are literals
 
 
+def without_raw_strings(text: bytes) -> bytes:
+    """All else keeps its line."""
+    return _RAW_STRING.sub(lambda found: b'""' + b"\n" * found[0].count(b"\n"), text)
+
+
 def may_be_annotated(text: bytes) -> bool:
     """False only if `extract` would find nothing in this output of the preprocessor."""
-    if _ANNOTATION.search(text):
+    if _ANNOTATION.search(text := without_raw_strings(text)):
         return True
     # Nothing can be called before the header has declared it.
     _, included, rest = text.partition(_HEADER[0])

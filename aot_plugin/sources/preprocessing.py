@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+from ..extraction import without_raw_strings
 from ..toolchain.command import PRECOMPILED, Command, Input, flatten
 
 STANDARD_INPUT = ("-", "/dev/stdin")
@@ -31,7 +32,7 @@ def shows_annotation(source: Input) -> bool:
     except OSError:
         return False
     depth = 0
-    for token in _TOKENS.finditer(text) if b"jit" in text else ():
+    for token in _TOKENS.finditer(without_raw_strings(text)) if b"jit" in text else ():
         depth += {b"if": 1, b"endif": -1}.get(token["directive"], 0)
         if token["mark"] and not depth:
             return True

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..extraction import ANNOTATION, HEADER_END, Declared, may_be_annotated
+from ..extraction import ANNOTATION, HEADER_END, Declared, may_be_annotated, without_raw_strings
 from ..messages import warn
 from ..toolchain.command import Command, Input
 from .cxx_modules import annotated_modules, preprocessed_interface
@@ -40,7 +40,7 @@ class Unit:
         """For the host, by the user's compiler, with line markers. The sources of the annotated
         modules that it imports come first."""
         imported = [preprocessed_interface(self.command, path) for path in self._modules]
-        return os.fsdecode(b"".join([*imported, self._own_text]))
+        return os.fsdecode(without_raw_strings(b"".join([*imported, self._own_text])))
 
     @cached_property
     def is_annotated(self) -> bool:

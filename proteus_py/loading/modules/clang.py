@@ -10,7 +10,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from ...compiler.pipeline import compile_job
-from ...compiler.targets import AMDGPU, family_of
+from ...compiler.targets import AMDGPU, family_of, stand_in_for, target_for
 from ...core.bundle import read_bundle, write_bundle
 from ...core.errors import CompileError
 from ...core.job import Fact, Job, Shape
@@ -92,6 +92,12 @@ def for_host(module: ModuleText) -> BuiltModule:
     return replace(unpack(made, BuiltModule), libraries=libraries, inputs=inputs)
 
 
+def _for_launches(code: NativeCode, gpu: str) -> NativeCode:
+    """The runtime looks for the architecture that the generic kernel was built for."""
+    own = replace(code, architecture=target_for([code.architecture], stand_in_for(gpu) or gpu))
+    return with_safe_folds(own, () if code.is_guessed else code.folds)
+
+
 def _generic(code: NativeCode, target: str, tools: tuple[str, str]) -> bytes:
     if code.imports:
         raise CompileError(
@@ -131,7 +137,7 @@ def for_gpu(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
         return BuiltModule((), ())
     codes = [each for each in read_bundle(bundle, _UNNAMED) if isinstance(each, NativeCode)]
     codes = _instance_among(codes, module) if module.instance else codes
-    codes = [with_safe_folds(each, () if each.is_guessed else each.folds) for each in codes]
+    codes = [_for_launches(each, module.target) for each in codes]
     functions = tuple(
         ModuleFunction(
             each.name,

@@ -187,6 +187,14 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return *context = (CUcontext)(has_context ? 0xC0L + device : 0), 0;
 }
 
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice gpu) {
+    return *context = (CUcontext)(0xC0L + gpu), 0;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    return (CUresult)cudaSetDevice((size_t)context - 0xC0);
+}
+
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     if (context) return *id = (size_t)context - 0xC0 + 1, 0;
     return has_context ? *id = 1 + device, 0 : CUDA_ERROR_INVALID_CONTEXT;
@@ -427,6 +435,13 @@ static CUresult launch_by_driver(const char *through, CUfunction function, dim3 
 DRIVER_LAUNCHER(cuLaunchKernel)
 DRIVER_LAUNCHER(cuLaunchKernel_ptsz)
 
+CUresult cuLaunchCooperativeKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                                   unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                                   void **given) {
+    return launch_by_driver(__func__, f, (dim3){gx, gy, gz}, (dim3){bx, by, bz}, shared, stream,
+                            given, NULL);
+}
+
 /* From version 99000 on, a name means some other function. */
 CUresult cuGetProcAddress(const char *name, void **found, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *status) {
@@ -495,7 +510,6 @@ CUresult cuEventDestroy(CUevent event) { return free(event), 0; }
 #define UNUSED(name)                                                                               \
     void unused_##name(void) __asm__(#name);                                                       \
     void unused_##name(void) { abort(); }
-UNUSED(cuDevicePrimaryCtxRetain)
 UNUSED(cuCtxPushCurrent_v2)
 UNUSED(cuCtxPopCurrent_v2)
 UNUSED(cuFuncSetAttribute)

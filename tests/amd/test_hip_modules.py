@@ -1,0 +1,18 @@
+"""A CppJitModule for HIP, on the recording HIP."""
+
+import json
+
+import amd_gpus
+from toolchains import proteus_cc, run_program
+
+
+def test_a_module_launches_its_kernels_and_instances(clangxx, tmp_path):
+    fake, program, journal = amd_gpus.build_fake(tmp_path), tmp_path / "module", tmp_path / "journal"
+    proteus_cc(clangxx, amd_gpus.SOURCES / "module.cpp", fake, f"-Wl,-rpath,{tmp_path}", "-o", program)
+    variables = {"FAKE_HIP_JOURNAL": journal, "FAKE_HIP_IMAGES": tmp_path, "PROTEUS_JIT": "off"}
+    outcome = run_program(program, amd_gpus.hip_headers(), **variables)
+    calls = [json.loads(line) for line in journal.read_text().splitlines()]
+    launches = [(c["function"], c["grid"], c["parameters"]) for c in calls if c["call"] == "launch"]
+    assert launches == [(0, [2, 1, 1], "4d000000"), (1, [1, 1, 1], "00000040")]
+    assert not outcome.stderr and "scale<3, float>" in outcome.stats["kernels"]
+    assert "0x40400000" in amd_gpus.CodeObject((tmp_path / "1").read_bytes(), tmp_path).instructions
