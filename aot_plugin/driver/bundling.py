@@ -151,7 +151,9 @@ def _write_host_module(words: Sequence[str], scratch: Path, found: Dependencies 
     from ..extraction.host_module import host_module
 
     flags = [*_DEFAULTS, *installation.COMPILE_FLAGS, *words[2:]]
-    source = parse_command(["clang", *flags]).inputs[-1]
+    if not (inputs := parse_command(["clang", *flags]).inputs):
+        raise BuildError(f"the flag {words[-2]} lacks its value")
+    source = inputs[-1]
     if _is_ir(source):
         text, declared = _read_ir(source.path, _triple_in(words)), list[Declared]()
     else:

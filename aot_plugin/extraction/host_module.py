@@ -84,13 +84,11 @@ def _emulate_thread_local(module: ir.Module, variable: ir.Variable) -> None:
     """Only the dynamic linker can give out real thread-local storage. libgcc has the other kind."""
     users, layout = variable.users, ir.DataLayout(module)
     instructions = [each for each in users if isinstance(each, ir.Instruction)]
-    if (
-        not variable.is_defined
-        or len(instructions) < len(users)
-        or any(each.opcode == "phi" for each in instructions)
-    ):
-        name = source_name(variable.name)
-        raise CompileError(f"a module cannot use the thread-local variable '{name}' in this way")
+    name = source_name(variable.name)
+    if not variable.is_defined:
+        raise CompileError(f"a module cannot use '{name}', a thread-local variable of other code")
+    if len(instructions) < len(users) or any(each.opcode == "phi" for each in instructions):
+        raise CompileError(f"reach the thread-local variable '{name}' by llvm.threadlocal.address")
     alignment = int(variable.options.get("align", 16))
     variable.qualifiers, variable.kind = (), "constant"
     value = struct_of(layout.size(variable.value_type), alignment, ir.integer(I64, 0), variable)
@@ -120,15 +118,11 @@ def _add_stubs(module: ir.Module, declared: Sequence[Declared]) -> None:
         functions.append(each)
     add_dispatch(module, functions)
     # Within the module a function with nothing to fold is called directly, and may be inlined.
-    for symbol in unasked:
-        stub, generic = module.function(symbol), module.globals[f"{symbol}.generic"]
-        for call in stub.calls() if stub else ():
-            if call not in _instructions_of(module.function(CALLER)):
-                call.callee = generic
-
-
-def _instructions_of(function: ir.Function | None) -> list[ir.Instruction]:
-    return function.instructions() if function else []
+    caller = module.function(CALLER)
+    counted = set(caller.instructions() if caller else ())
+    for stub in filter(None, map(module.function, unasked)):
+        for call in set(stub.calls()) - counted:
+            call.callee = module.globals[f"{stub.name}.generic"]
 
 
 def host_module(module: ir.Module, declared: Sequence[Declared], template: str) -> BuiltModule:

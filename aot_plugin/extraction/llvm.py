@@ -57,7 +57,9 @@ def to_object(text: str) -> tuple[bytes, str, tuple[str, ...]]:
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     _optimize(module, machine, 3)
-    declared = (each for each in (*module.functions, *module.global_variables) if each.is_declaration)
+    declared = (
+        each for each in (*module.functions, *module.global_variables) if each.is_declaration
+    )
     imports = tuple(each.name for each in declared if not each.name.startswith("llvm."))
     optimized = str(module)
     return machine.emit_object(module), optimized, imports

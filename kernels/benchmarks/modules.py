@@ -67,7 +67,9 @@ def main() -> None:
         if json.loads(stats.read_text())["disk_hits"] < len(cold):
             raise SystemExit("a warm run did not find its instances in the cache")
 
-    rows = [["D, Q, type, size", *(f"{way}, µs" for way in WAYS), "First call: cold, ms", "warm, ms"]]
+    rows = [
+        ["D, Q, type, size", *(f"{way}, µs" for way in WAYS), "First call: cold, ms", "warm, ms"]
+    ]
     for case, timing in cold.items():
         for result in (timing, *(each[way][case] for each in rounds for way in WAYS)):
             check(case, result.checksum, rounds[0]["Sizes at run time"][case].checksum)

@@ -38,7 +38,9 @@ def _ticket(storage: Storage) -> Ticket | None:
         return None
 
 
-def obtain(job: "Job[Any] | ModuleText", storage: Storage, compile_: Callable[[], Compiled]) -> Reply:
+def obtain(
+    job: "Job[Any] | ModuleText", storage: Storage, compile_: Callable[[], Compiled]
+) -> Reply:
     if not re.fullmatch("[0-9a-f]{64}", key := storage.key):
         return Reply(error="the request has no key")
     disk, name, why = _disk(storage), name_of(job), dict[str, Any]()

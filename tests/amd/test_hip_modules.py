@@ -7,8 +7,14 @@ from toolchains import proteus_cc, run_program
 
 
 def test_a_module_launches_its_kernels_and_instances(clangxx, tmp_path):
-    fake, program, journal = amd_gpus.build_fake(tmp_path), tmp_path / "module", tmp_path / "journal"
-    proteus_cc(clangxx, amd_gpus.SOURCES / "module.cpp", fake, f"-Wl,-rpath,{tmp_path}", "-o", program)
+    fake, program, journal = (
+        amd_gpus.build_fake(tmp_path),
+        tmp_path / "module",
+        tmp_path / "journal",
+    )
+    proteus_cc(
+        clangxx, amd_gpus.SOURCES / "module.cpp", fake, f"-Wl,-rpath,{tmp_path}", "-o", program
+    )
     variables = {"FAKE_HIP_JOURNAL": journal, "FAKE_HIP_IMAGES": tmp_path, "PROTEUS_JIT": "off"}
     outcome = run_program(program, amd_gpus.hip_headers(), **variables)
     calls = [json.loads(line) for line in journal.read_text().splitlines()]

@@ -33,8 +33,8 @@ def test_a_kernel_is_specialized_for_each_gpu_and_thread_and_shares_its_variable
     assert outcome.stdout.splitlines() == [
         "n=3 block=32,2,1 grid=4,None,None sm_90 from sm_90 plain: 3 by cuLaunchKernel on 0, 0",
         "1",
-        "n=5 block=32,1,1 grid=4,None,None sm_90 from sm_90 plain: 5 by cuLaunchKernel on a0, 60000",
-        "n=3 block=32,1,1 grid=4,None,None sm_80 from sm_80 plain: 3 by cuLaunchKernel on 0, 0",
+        "n=5 block=32,1,1 grid=4,None,None sm_90 from sm_90 plain: 5 by cuLaunchKernel on 0, 60000",
+        "n=3 block=32,1,1 grid=4,None,None sm_80 from sm_80 plain: 3 by cuLaunchKernel on a1, 0",
         "error 9",
     ]
     assert not outcome.stderr and outcome.stats["kernels"]["tally"]["launches"] == 4

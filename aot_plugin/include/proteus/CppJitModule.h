@@ -63,7 +63,7 @@ class Instance {
 
     template <class R, class... A> R call(typename detail::passing<A>::parameter... given) const {
         const use *own = use_for<false, R, typename detail::passing<A>::type &...>();
-        typedef R caller(typename detail::passing<A>::type &...);
+        typedef R caller(typename detail::passing<A>::type & ...);
         return reinterpret_cast<caller *>(own->address)(given...);
     }
 

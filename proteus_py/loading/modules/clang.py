@@ -87,7 +87,9 @@ def _libraries(flags: Sequence[bytes]) -> Iterator[bytes]:
 def for_host(module: ModuleText) -> BuiltModule:
     words = [f"{HOST_MODULE_FLAG}={template_of(module) if module.instance else ''}"]
     words += [f"--target={llvm.get_process_triple()}"] * module.is_ir
-    made, inputs = _read(module, words, "source.cpp", host_caller(module) if module.instance else "")
+    made, inputs = _read(
+        module, words, "source.cpp", host_caller(module) if module.instance else ""
+    )
     libraries = tuple(_libraries(module.flags))
     return replace(unpack(made, BuiltModule), libraries=libraries, inputs=inputs)
 

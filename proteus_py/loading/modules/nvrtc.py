@@ -26,7 +26,6 @@ from ...ptx.assembler import Assembler
 from ...ptx.extraction import _addressed
 from ...ptx.native_code import Cutter, Refusal
 from ...ptx.reference import Cubin
-
 from .calls import kernel_caller
 from .folds import with_safe_folds
 

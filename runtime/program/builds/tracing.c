@@ -67,11 +67,12 @@ void pj_trace_totals(void) {
     pj_stats *stats = &pj_this->stats;
     if (!topics || getpid() != stats->pid) return;
     pj_counters *each;
-    if (pj_has_topic(topics, "kernel-trace")) TAILQ_FOREACH(each, &stats->kernels, link) {
-        pj_totals own = pj_stats_totals(stats, each->name);
-        say("kernel-trace: ", "%s: launches %" PRIu64 ", generic %" PRIu64 ", builds %" PRIu64,
-            each->name, own.launches, own.fallbacks, own.compiles + own.disk_hits);
-    }
+    if (pj_has_topic(topics, "kernel-trace"))
+        TAILQ_FOREACH (each, &stats->kernels, link) {
+            pj_totals own = pj_stats_totals(stats, each->name);
+            say("kernel-trace: ", "%s: launches %" PRIu64 ", generic %" PRIu64 ", builds %" PRIu64,
+                each->name, own.launches, own.fallbacks, own.compiles + own.disk_hits);
+        }
     pj_totals all = pj_stats_totals(stats, NULL);
     if (pj_has_topic(topics, "cache-stats"))
         say("cache-stats: ", "memory hits %" PRIu64 ", disk hits %" PRIu64 ", compiles %" PRIu64,

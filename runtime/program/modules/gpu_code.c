@@ -108,12 +108,11 @@ static bool load_kernel(pj_module_kernel *k, pj_bytes described, const char *pyt
     int max_shared = INT32_MAX;
     k->counters = pj_counters_named(pj_contents(pj_field(described, "name")));
     k->is_cooperative = pj_integer(pj_field(described, "is_cooperative"), false);
-    bool is_loaded =
-        ((name && k->counters) || pj_fail(error, "out of memory")) &&
-        CALL(cuLibraryGetKernel, &k->handle, k->library, name) &&
-        CALL(cuKernelGetFunction, &function, k->handle) &&
-        (pj_cuda_is_hip() ||
-         CALL(cuFuncGetAttribute, &max_shared, PJ_FUNCTION_MAX_DYNAMIC_SHARED, function));
+    bool is_loaded = ((name && k->counters) || pj_fail(error, "out of memory")) &&
+                     CALL(cuLibraryGetKernel, &k->handle, k->library, name) &&
+                     CALL(cuKernelGetFunction, &function, k->handle) &&
+                     (pj_cuda_is_hip() || CALL(cuFuncGetAttribute, &max_shared,
+                                               PJ_FUNCTION_MAX_DYNAMIC_SHARED, function));
     free(name);
     if (!is_loaded) return false;
     k->max_shared = max_shared;
@@ -164,8 +163,7 @@ __attribute__((noinline, cold)) static void allow_shared(pj_module_kernel *k, in
     int mode = pj_cuda_relax_capture();
     pj_lock();
     if (bytes > k->max_shared && pj_driver.cuKernelSetAttribute(PJ_FUNCTION_MAX_DYNAMIC_SHARED,
-                                                                bytes, k->handle, k->device) == 0)
-        {
+                                                                bytes, k->handle, k->device) == 0) {
         k->max_shared = bytes;
         k->kernel.attribute_changes++;
     }

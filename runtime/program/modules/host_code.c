@@ -53,9 +53,10 @@ pj_any_function *const *pj_host_code_load(pj_bytes built, char **problem) {
     }
     pj_image image;
     pj_error error = {"out of memory"};
-    bool is_loaded = addresses && aligned &&
-                     pj_link(&image, (pj_bytes){memcpy(aligned, object.data, object.size), object.size},
-                             imports, addresses, &error);
+    bool is_loaded =
+        addresses && aligned &&
+        pj_link(&image, (pj_bytes){memcpy(aligned, object.data, object.size), object.size}, imports,
+                addresses, &error);
     free(addresses);
     free(aligned);
     if (!is_loaded)

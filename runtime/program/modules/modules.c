@@ -68,7 +68,8 @@ proteus_module *proteus_module_open(const proteus_module_text *text, char **erro
     int target = HOST;
     while (target <= HIP && strcmp(text->target, TARGETS[target]) != 0) target++;
     if (target > HIP)
-        return pj_refuse(error, "a module's target must be \"host\", \"cuda\" or \"hip\", not \"%s\"",
+        return pj_refuse(error,
+                         "a module's target must be \"host\", \"cuda\" or \"hip\", not \"%s\"",
                          text->target),
                NULL;
     if (text->size > MOST_TEXT_BYTES)
@@ -167,11 +168,15 @@ static proteus_entry *new_entry(proteus_module *module, const proteus_use *use) 
 
 static bool is_possible(const proteus_module *module, const proteus_use *use, char **error) {
     if (use->is_kernel && module->target == HOST)
-        return pj_refuse(error, "`%s` cannot be launched, since the module is for \"host\"; use "
-                                "getFunction and run", use->name);
+        return pj_refuse(error,
+                         "`%s` cannot be launched, since the module is for \"host\"; use "
+                         "getFunction and run",
+                         use->name);
     if (!use->is_kernel && module->target != HOST)
-        return pj_refuse(error, "`%s` cannot be run, since the module is for \"%s\"; use "
-                                "getKernel and launch", use->name, TARGETS[module->target]);
+        return pj_refuse(error,
+                         "`%s` cannot be run, since the module is for \"%s\"; use "
+                         "getKernel and launch",
+                         use->name, TARGETS[module->target]);
     if (use->is_instance && module->text.is_ir)
         return pj_refuse(error, "a module of LLVM IR has no templates");
     return (*use->name && use->type_count) || pj_refuse(error, "the function's name is empty");
@@ -231,8 +236,12 @@ int proteus_entry_launch(proteus_entry *entry, const unsigned sizes[6], size_t s
         (!entry->on[device] && !prepare(entry->module, entry, error)))
         return -1;
     const binding *bound = entry->on[device];
-    pj_launch_config config = {
-        {sizes[0], sizes[1], sizes[2]}, {sizes[3], sizes[4], sizes[5]}, shared_bytes, stream, NULL, 0};
+    pj_launch_config config = {{sizes[0], sizes[1], sizes[2]},
+                               {sizes[3], sizes[4], sizes[5]},
+                               shared_bytes,
+                               stream,
+                               NULL,
+                               0};
     return bound->converts ? launch_converted(&entry->use, bound, config, arguments)
                            : pj_gpu_code_launch(bound->kernel, config, arguments);
 }

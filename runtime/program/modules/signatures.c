@@ -32,6 +32,8 @@ static bool is_integer(proteus_kind kind) {
 }
 
 static bool have_like_elements(const proteus_type *a, const proteus_type *b) {
+    if (a->element_kind == PROTEUS_KIND_OTHER && b->element_kind == PROTEUS_KIND_OTHER)
+        return a->element_size == b->element_size || !b->element_size;
     if (!is_number(a->element_kind) || !is_number(b->element_kind)) return true;
     return a->element_size == b->element_size &&
            (a->element_kind == PROTEUS_KIND_FLOAT) == (b->element_kind == PROTEUS_KIND_FLOAT);
@@ -95,11 +97,14 @@ static bool fits(pj_bytes function, const proteus_use *use, char **problem) {
         if (!i)
             return pj_refuse(problem, "`%.*s` is asked for with the result `%s`",
                              PJ_TEXT(declaration), given->name);
+        bool are_pointers = given->kind == wanted.kind && wanted.kind == PROTEUS_KIND_POINTER;
         return pj_refuse(problem,
-                         "argument %zu of `%.*s` is `%.*s` (%zu bytes), and is given as `%s` (%zu "
-                         "bytes)",
-                         i, PJ_TEXT(declaration), PJ_TEXT(name), wanted.size, given->name,
-                         given->size);
+                         "argument %zu of `%.*s` is `%.*s`, and is given as `%s`; they %s %zu and "
+                         "%zu bytes",
+                         i, PJ_TEXT(declaration), PJ_TEXT(name), given->name,
+                         are_pointers ? "lead to" : "have",
+                         are_pointers ? wanted.element_size : wanted.size,
+                         are_pointers ? given->element_size : given->size);
     }
     return true;
 }

@@ -99,7 +99,8 @@ static void run() {
     module.instantiate("power", 2).launch(1, 1, 0, stream, 3.0, y, y + 1);
     CHECK(read(y + 1) == 9 * 199);
 
-    proteus::CppJitModule{"cuda", WHOLE_GRID}.getKernel<void(int *)>("meet").launch(2, 1, 0, 0, out);
+    proteus::CppJitModule{"cuda", WHOLE_GRID}.getKernel<void(int *)>("meet").launch(2, 1, 0, 0,
+                                                                                    out);
     CHECK(read(out) == 6);
     proteus::LLVMIRJitModule ir{"cuda", IR};
     ir.getKernel<void(int, int *)>("store").launch(1, 32, 0, stream, 10, out);

@@ -102,7 +102,8 @@ static void instances() {
     std::vector<std::thread> threads;
     for (int i = 0; i < 8; i++)
         threads.emplace_back([&, i] {
-            results[i] = CppJitModule{"host", TEMPLATES}.instantiate("power", 3, "double").run<double>(i);
+            results[i] =
+                CppJitModule{"host", TEMPLATES}.instantiate("power", 3, "double").run<double>(i);
         });
     for (std::thread &each : threads) each.join();
     const int constant = 2;
@@ -124,6 +125,10 @@ static void errors() {
     attempt([&] { module.getFunction<float(double *, short)>("first"); });
     attempt([&] { module.getKernel<void()>("first"); });
     attempt([&] { module.instantiate("power", 2, "double").run<double>("text"); });
+    attempt([] {
+        const char *text = "struct Pair { int count; }; template <class T> void take(T) {}";
+        CppJitModule{"host", text}.instantiate("take").run(Pair{});
+    });
     attempt([] {
         const char *text = "extern \"C\" int absent(); int f() { return absent(); }";
         CppJitModule{"host", text}.compile();

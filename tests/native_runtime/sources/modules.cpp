@@ -50,9 +50,9 @@ static void run(const std::string &scenario) {
         show(result);
         if (scenario == "kernel") return;
         std::printf("%d\n", fake_last()->function->imports[0] == (char *)fake_output);
-        std::thread([&] { show(tally.launch(4, 32, 60000, (void *)0xA0, 5, nullptr)); }).join();
+        std::thread([&] { show(tally.launch(4, 32, 60000, nullptr, 5, nullptr)); }).join();
         cudaSetDevice(1);
-        show(tally.launch(4, 32, 0, nullptr, 3, fake_output));
+        show(tally.launch(4, 32, 0, (void *)0xA1, 3, fake_output));
         show(tally.launch(0, 32, 0, nullptr, 3, fake_output));
     } else if (scenario == "instances") {
         float *in = nullptr;

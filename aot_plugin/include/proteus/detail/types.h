@@ -52,12 +52,23 @@ template <> struct value<void> {
     typedef void element;
 };
 
-/* Only a number is looked at, since any other type may be incomplete. */
+/* What a pointer leads to counts as void, unless it is a number or a class that is defined. */
+template <class T, class = void> struct pointee {
+    typedef void type;
+};
+
+template <class T> struct pointee<T, typename std::enable_if<std::is_arithmetic<T>::value>::type> {
+    typedef T type;
+};
+
+template <class T> struct pointee<T, decltype(static_cast<int T::*>(nullptr), void(sizeof(T)))> {
+    typedef T type;
+};
+
 template <class T> struct value<T *> {
     static constexpr proteus_kind kind = PROTEUS_KIND_POINTER;
     static constexpr size_t size = sizeof(T *);
-    typedef typename std::conditional<std::is_arithmetic<T>::value,
-                                      typename std::remove_cv<T>::type, void>::type element;
+    typedef typename pointee<typename std::remove_cv<T>::type>::type element;
 };
 
 template <class T> struct value<T &> : value<T *> {};
