@@ -43,7 +43,7 @@ def test_the_programs_and_variables_of_commands_exist(page):
     for module in re.findall(r"python -m (kernels[\w.]*\w)", page.text):
         path = ROOT / module.replace(".", "/")
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
-    variables = {*VARIABLES.values(), "PROTEUS_DISABLE", "PROTEUS_CUDA"}
+    variables = {*VARIABLES.values(), "PROTEUS_DISABLE", "PROTEUS_CUDA", "PROTEUS_TRACE_OUTPUT"}
     commands = "".join(block.text for block in page.blocks if block.language in ("sh", "console"))
     assert set(re.findall(r"\b(PROTEUS_\w+)=", commands)) <= variables
 

@@ -32,7 +32,7 @@ template <class T> static auto operator_for(int d, int q) {
 #else
 #ifdef EVERY_INSTANCE
 template <class T, int... I> static auto instance_for(int n, std::integer_sequence<int, I...>) {
-    static const decltype(&mass<0, 0, T>) all[] = {mass<I / MOST + 1, I % MOST + 1, T>...};
+    static const decltype(&mass<1, 1, T>) all[] = {mass<I / MOST + 1, I % MOST + 1, T>...};
     return all[n];
 }
 #endif
@@ -57,7 +57,7 @@ template <class T> static auto operator_for(int d, int q) {
 // The rest measures it.
 
 #ifdef __CUDACC__
-constexpr int POINTS = 1 << 24;
+constexpr int POINTS = 1 << 23;
 static void finish() { cudaDeviceSynchronize(); }
 #else
 constexpr int POINTS = 1 << 17;

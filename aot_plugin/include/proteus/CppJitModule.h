@@ -37,6 +37,8 @@ class Instance {
   public:
     Instance(proteus_module *module, std::string name) : module_(module), name_(std::move(name)) {}
 
+    Instance(const Instance &other) : module_(other.module_), name_(other.name_) {}
+
     ~Instance() {
         for (use *next = uses_; use *each = next; delete each) next = each->next;
     }

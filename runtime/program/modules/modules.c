@@ -232,7 +232,8 @@ int proteus_entry_launch(proteus_entry *entry, const unsigned sizes[6], size_t s
                          void *stream, void **arguments, char **error) {
     int device;
     *error = NULL;
-    if (!pj_gpu_code_device(&device, error) ||
+    /* The entry may come from another library, whose copy of the runtime opened the driver. */
+    if (!find_device(entry->module, &device, error) ||
         (!entry->on[device] && !prepare(entry->module, entry, error)))
         return -1;
     const binding *bound = entry->on[device];

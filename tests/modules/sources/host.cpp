@@ -110,7 +110,8 @@ static void instances() {
     std::printf("%g %g %d\n", results[7], cube.run<double>(constant),
                 &cube == &module.instantiate("power", 3, "double"));
     float sum = 1, terms[] = {1, 2, 4};
-    module.instantiate("inner::add_to", true).run(sum, terms, Pair{0.5, 3});
+    auto copy = module.instantiate("inner::add_to", true);
+    copy.run(sum, terms, Pair{0.5, 3});
     std::printf("%g\n", sum);
 }
 
