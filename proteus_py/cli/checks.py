@@ -1,6 +1,5 @@
 """What the doctor checks. Each check has a process to itself, and may change the settings."""
 
-import difflib
 import json
 import math
 import os
@@ -88,9 +87,8 @@ def _versioned(program: str) -> str:
 def _settings() -> Finding | str:
     now, variables = settings(), environment_for()
     known = [*VARIABLES.values(), "PROTEUS_CUDA", "PROTEUS_RUN_VENDORS"]
-    for name in sorted(variables.keys() - known):
-        if close := difflib.get_close_matches(name, known, 1, 0.88):
-            return Finding(WARNING, f"{name} is no setting", f"perhaps {close[0]} is meant")
+    for warning, nearest in _runtime.unknown_variables():
+        return Finding(WARNING, warning, f"perhaps {nearest} is meant")
     for name, (value, meaning) in _UNUSUAL.items():
         if getattr(now, name) == value:
             return Finding(WARNING, f"{name} is {value}, so {meaning}", "unset its variable")

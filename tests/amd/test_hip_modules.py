@@ -15,10 +15,12 @@ def test_a_module_launches_its_kernels_and_instances(clangxx, tmp_path):
     proteus_cc(
         clangxx, amd_gpus.SOURCES / "module.cpp", fake, f"-Wl,-rpath,{tmp_path}", "-o", program
     )
-    variables = {"FAKE_HIP_JOURNAL": journal, "FAKE_HIP_IMAGES": tmp_path, "PROTEUS_JIT": "off"}
+    variables = {"FAKE_HIP_JOURNAL": journal, "FAKE_HIP_IMAGES": tmp_path}
     outcome = run_program(program, amd_gpus.hip_headers(), **variables)
     calls = [json.loads(line) for line in journal.read_text().splitlines()]
     launches = [(c["function"], c["grid"], c["parameters"]) for c in calls if c["call"] == "launch"]
-    assert launches == [(0, [2, 1, 1], "4d000000"), (1, [1, 1, 1], "00000040")]
+    assert launches == [(1, [2, 1, 1], "4d000000"), (3, [1, 1, 1], "00000040")]
     assert not outcome.stderr and "scale<3, float>" in outcome.stats["kernels"]
-    assert "0x40400000" in amd_gpus.CodeObject((tmp_path / "1").read_bytes(), tmp_path).instructions
+    for number, constant in (("1", "0x4d"), ("2", "0x40400000")):
+        code = amd_gpus.CodeObject((tmp_path / number).read_bytes(), tmp_path)
+        assert constant in code.instructions

@@ -128,9 +128,12 @@ static bool match_for_cuda(pj_placement *placement, size_t *index, pj_error *err
 /* An AMD GPU runs only the code of its own architecture. */
 static bool match_for_hip(pj_placement *placement, size_t *index, pj_error *error) {
     const pj_kernel *kernel = placement->kernel;
+    int *most = &placement->max_threads;
+    int result = kernel->find ? pj_driver.cuFuncGetAttribute(most, PJ_FUNCTION_MAX_THREADS,
+                                                             placement->generic)
+                              : pj_hip_most_threads(kernel->stub, most);
     if (!pj_cuda_target(placement->device, placement->target, error) ||
-        !pj_cuda_check(pj_hip_most_threads(kernel->stub, &placement->max_threads),
-                       "hipFuncGetAttributes", error))
+        !pj_cuda_check(result, "hipFuncGetAttributes", error))
         return false;
     for (*index = kernel->first; *index < kernel->unit->function_count; ++*index) {
         pj_bytes name = pj_contents(pj_field(pj_item_of(kernel->unit, *index), "architecture"));

@@ -34,9 +34,9 @@ static int blocks_that_fit(void *data, bool of_generic) {
     if (!of_generic)
         return pj_blocks_that_fit(&q->variant->occupancy, ask, q->variant->function, q->threads,
                                   q->shared_bytes, 1);
-    return pj_blocks_that_fit(&q->variant->generic_occupancy,
-                              pj_driver.launch ? pj_hip_occupancy : ask, q->placement->generic,
-                              q->threads, q->shared_bytes, PJ_MOST_RESIDENT);
+    bool is_hip_stub = pj_driver.launch && !q->placement->kernel->find;
+    return pj_blocks_that_fit(&q->variant->generic_occupancy, is_hip_stub ? pj_hip_occupancy : ask,
+                              q->placement->generic, q->threads, q->shared_bytes, PJ_MOST_RESIDENT);
 }
 
 /* Open code has no generic kernel to compare with. */
