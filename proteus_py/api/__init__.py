@@ -21,7 +21,6 @@ from ..core.version import __version__
 from ..devices.device_array import DeviceArray, device_array, synchronize, to_device
 from ..dispatch.specialization import Specialization
 from ..frontend.language import (
-    atomic,
     bit_reverse,
     block_dim,
     block_idx,
@@ -33,7 +32,6 @@ from ..frontend.language import (
     local_array,
     mul_hi,
     popcount,
-    random,
     rsqrt,
     shared_array,
     substitute,
@@ -44,14 +42,12 @@ from ..frontend.language import (
     thread_fence,
     thread_idx,
     trailing_zeros,
-    warp,
 )
 from ..frontend.language.marks import Placeholder, jit_variable
 from ..frontend.library.compiling import debugging, in_kernel, refuse
 from ..frontend.model.types import BF16
 from ..inspection.choices import Choice
 from ..inspection.events import Event
-from ..loading.images import gpu_available
 from .decorators import Function, Kernel, function, kernel
 from .settings import config, configure, wait
 from .statistics import explain, listen, read_stats, reset_stats, stats
@@ -63,13 +59,16 @@ _DEFERRED = {
     "Bundle": ".loading",
     "load": ".loading",
     "share_compiles": ".sharing",
+    "gpu_available": "..loading.images",
     "Diff": "..inspection.comparison",
     "Stats": "..inspection.stats",
 }
 
 if typing.TYPE_CHECKING:
+    from ..frontend.language import atomic, random, warp
     from ..inspection.comparison import Diff
     from ..inspection.stats import Stats
+    from ..loading.images import gpu_available
     from .linking import Source, extern
     from .loading import Bundle, load
     from .sharing import share_compiles
@@ -83,6 +82,8 @@ else:
     def __getattr__(name):
         if name == "bf16":
             return BF16.python_type
+        if name in ("atomic", "random", "warp"):
+            return import_module(f"..frontend.language.{name}", __name__)
         if name in _DEFERRED:
             return getattr(import_module(_DEFERRED[name], __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

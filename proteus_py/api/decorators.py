@@ -12,18 +12,19 @@ from ..core.config import JIT_MODES
 from ..core.effort import checked_effort
 from ..core.errors import CompileError, ConfigError
 from ..core.link_input import LinkInput
+from ..dispatch import head_start
 from ..dispatch.dispatcher import FOLLOW_ARRAYS, Dispatcher
 from ..dispatch.folding import GUESS, parameter_in
 from ..dispatch.specialization import Specialization
 from ..frontend.source.routine import Options, Routine
 from ..frontend.source.signatures import signature_of
 from ..inspection.choices import Choice
-from .pickling import Packer, is_importable
 
 if TYPE_CHECKING:
     import typing_extensions
 
     from .options import FunctionOptions, KernelOptions
+    from .pickling import Packer
 
     _Result = typing_extensions.TypeVar("_Result", covariant=True, default=Any)
 else:
@@ -66,9 +67,11 @@ class _Decorated(Dispatcher):
         return type(self)(routine, self._specialize_names, self._jit)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
+        from .pickling import Packer, is_importable
+
         return self.__qualname__ if is_importable(self) else self._reduce_by_value(Packer())
 
-    def _reduce_by_value(self, packer: Packer) -> tuple[Any, ...]:
+    def _reduce_by_value(self, packer: "Packer") -> tuple[Any, ...]:
         names = "auto" if GUESS in self._specialize_names else self._specialize_names
         options = {**vars(self._routine.options), "specialize": names}
         options["device"], options["effort"] = self._routine.device, self._routine.effort
@@ -203,6 +206,7 @@ def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
         given["link"] = read_inputs(link, name)
     routine = Routine(function, Options(**given), class_ is Kernel, device)
     routine.effort = effort
+    head_start.at_definition(routine)
     return class_(routine, _folded_names(function, specialize), jit)
 
 

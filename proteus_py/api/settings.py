@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from .. import _runtime
 from ..core import config as declared
 from ..core.errors import ConfigError
+from ..dispatch import head_start
 from ..dispatch.autotuner import forget_tuners
 from ..dispatch.background import background
 from ..dispatch.specializations import forget_all
@@ -31,6 +32,7 @@ def configure(**settings: "Unpack[Changes]") -> None:
     before = declared.settings()
     declared.update(dict(settings))
     now = declared.settings()
+    head_start.at_new_settings()
     if any(getattr(before, name) != getattr(now, name) for name in _CACHE_PLACES):
         forget_tuners()  # so that the new cache gets its entries
         watchers.clear()

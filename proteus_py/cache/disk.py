@@ -18,9 +18,7 @@ from ..core.errors import CacheError, ProteusWarning
 from ..core.job import Compiled
 from ..core.packing import pack
 from . import entries
-from .claims import Claim
 from .entries import CODE, RESULT
-from .eviction import make_room
 from .folder import Folder, Trust, open_folder
 
 
@@ -49,6 +47,11 @@ class DiskCache:
         layers = tuple(map(os.fsencode, self.layers)) if in_layers else ()
         return folder, layers, self.max_bytes, trust, self._warn
 
+    @property
+    def is_for_compiling(self) -> bool:
+        """Whether a run may add to it."""
+        return bool(self.folder and self.max_bytes) and not self._forbid_compile
+
     def is_empty(self) -> bool:
         try:
             return not self.layers and not (self.folder and os.listdir(self.folder))
@@ -71,6 +74,8 @@ class DiskCache:
             yield subfolder
 
     def write(self, key: str, suffix: str, *members: object) -> None:
+        from .eviction import make_room  # which a warm start does not need
+
         size = _runtime.write_entry(self._for_runtime(False), key, suffix, pack((key, *members)))
         if size and self.folder:
             with contextlib.suppress(OSError), open_folder(self.folder, self.trust) as folder:
@@ -105,6 +110,7 @@ class DiskCache:
         if compiled := self.load(key):
             return compiled, "disk"
         self.check_may_compile(name)
+        from .claims import Claim  # which a warm start does not need
 
         def is_stored() -> bool:
             nonlocal compiled

@@ -11,14 +11,27 @@ from ..core.job import Compiled
 from ..core.packing import unpack
 
 CODE, RESULT, TOOLCHAIN, HISTORY, CLAIM, TEMPORARY = "pjc", "pjv", "pjt", "pjh", "claim", "tmp"
-KINDS = {CODE: "code", RESULT: "verdict", TOOLCHAIN: "toolchain", HISTORY: "history"}
+LOWERING = "pjl"  # see dispatch/lowerings.py
+KINDS = {
+    CODE: "code",
+    RESULT: "verdict",
+    TOOLCHAIN: "toolchain",
+    HISTORY: "history",
+    LOWERING: "lowering",
+}
 TALLY = "proteus-py.tally"
 MOST_BYTES = 256 << 20
 
 SHARD_NAME = re.compile("[0-9a-f]{2}")
-FILE_NAME = re.compile(r"([0-9a-f]{64})\.(?:(pjc|pjv|pjt|pjh)|(?:[0-9a-f]{16}\.)?(?:claim|tmp))")
+FILE_NAME = re.compile(r"([0-9a-f]{64})\.(?:(pj[cvthl])|(?:[0-9a-f]{16}\.)?(?:claim|tmp))")
 
-_VALUES: dict[str, type] = {CODE: Compiled, RESULT: bytes, TOOLCHAIN: dict, HISTORY: dict}
+_VALUES: dict[str, type] = {
+    CODE: Compiled,
+    RESULT: bytes,
+    TOOLCHAIN: dict,
+    HISTORY: dict,
+    LOWERING: dict,
+}
 
 
 def members_of(payload: bytes | None, suffix: str) -> tuple[Any, ...] | None:

@@ -14,7 +14,7 @@ import hashlib
 import os
 import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from ..compiler.targets import CPU
 from ..core.code_digest import code_digest
 from ..core.config import settings
 from ..core.errors import CacheError, ProteusWarning
+from ..core.frozen import frozen
 from ..core.job import AnyJob, Fact, Job, Shape, cuda_kernel_in
 from ..core.link_input import LinkInput
 from ..core.native import NativeCode
@@ -41,7 +42,7 @@ _MOST_BYTES = 1 << 30
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class RecordedJob:
     release: str
     processor: bytes  # empty for a GPU's job
@@ -51,7 +52,7 @@ class RecordedJob:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class RecordedNativeJob:
     """What the native programs of release 0.1 wrote in place of a RecordedJob."""
 

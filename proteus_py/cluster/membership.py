@@ -3,11 +3,14 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..core.descriptors import Descriptor, above_standard_streams
-from .wire import Ticket
 
-ticket: Ticket | None = None
+if TYPE_CHECKING:
+    from .wire import Ticket
+
+ticket: "Ticket | None" = None
 
 # Plain descriptors, which stay open until the process is gone: MPI_Finalize, where the first rank
 # waits for the others, comes after Python has cleaned up.

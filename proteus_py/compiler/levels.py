@@ -1,11 +1,10 @@
 """What each effort asks of LLVM and of nvJitLink. None of it changes how anything rounds."""
 
-from dataclasses import dataclass
-
 from ..core.effort import HIGH, LOW, MEDIUM
+from ..core.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Level:
     passes: int  # as in -O
     codegen: int

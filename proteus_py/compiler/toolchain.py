@@ -8,10 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..core import abi, version
+from ..core import version
 from ..core.cuda_release import in_wheel
 from ..core.errors import CompileError
 from .targets import AMDGPU, CPU, PTX_VERSIONS, family_of
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
+COMPILER_SOURCES = ("compiler", "ir", "ptx", "core/abi.py")
 
 _CPU_LINES = {
     "vendor_id",
@@ -92,6 +95,13 @@ def _digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
+def source_digest(parts: tuple[str, ...]) -> str:
+    """Of these files and folders of the package."""
+    roots = [Path(PACKAGE, part) for part in parts]
+    paths = (path for root in roots for path in sorted(root.rglob("*.py")) or [root])
+    return _digest(*(path.read_bytes() for path in paths))
+
+
 def _processor() -> str:
     with open("/proc/cpuinfo") as lines:
         first = itertools.takewhile(str.strip, lines)
@@ -108,29 +118,27 @@ def _fingerprint(path: str) -> tuple[bytes, int, bytes]:
     return os.fsencode(path), size, hashlib.sha256(head).digest()
 
 
-@functools.cache
-def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
-    """The path, size and digest of the start of files that change with each tool's version."""
-    llvm = Path(llvmlite_package().__file__).parent
-    own: list[str | Path] = [
-        version.__file__,
-        llvm / "_version.py",
-        llvm / "binding" / "libllvmlite.so",
-    ]
+def tool_files(target: str) -> list[str]:
+    """Those that change with each tool's version."""
+    llvm = os.path.dirname(llvmlite_package().__file__)
+    own = [version.__file__, f"{llvm}/_version.py", f"{llvm}/binding/libllvmlite.so"]
     if target in PTX_VERSIONS:  # what CUDA source is compiled with
         own += filter(None, map(in_wheel, _NVRTC_PARTS))
-    paths = [*filter(os.path.exists, own), *_gpu_files(target)]
-    return tuple(_fingerprint(os.path.abspath(path)) for path in paths)
+    return [*filter(os.path.exists, own), *_gpu_files(target)]
+
+
+@functools.cache
+def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
+    """The path, size and digest of the start of each of `tool_files`."""
+    return tuple(_fingerprint(os.path.abspath(path)) for path in tool_files(target))
 
 
 @functools.cache
 def tools(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
-    folders = (Path(__file__).parent.with_name(each) for each in ("compiler", "ir", "ptx"))
-    sources = [*sorted(path for each in folders for path in each.rglob("*.py")), Path(abi.__file__)]
     files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
     name = (
-        f"proteus-py {version.__version__} {_digest(*(path.read_bytes() for path in sources))}, "
+        f"proteus-py {version.__version__} {source_digest(COMPILER_SOURCES)}, "
         f"llvmlite {llvmlite_package().__version__}, files {files}"
     )
     if target == CPU:
@@ -140,5 +148,7 @@ def tools(target: str) -> str:
 
 
 @functools.cache
-def toolchain(target: str) -> str:
-    return f"{tools(target)}, {_processor()}" if target == CPU else tools(target)
+def toolchain(target: str, name: str = "") -> str:
+    """`name` is that of `tools`, if the caller has it."""
+    name = name or tools(target)
+    return f"{name}, {_processor()}" if target == CPU else name

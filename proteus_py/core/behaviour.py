@@ -2,8 +2,8 @@
 autotuner. runtime/program/builds/behaviour.c reads these values by their fields' names."""
 
 import enum
-from dataclasses import dataclass
 
+from .frozen import frozen
 from .packable import packable
 
 MOST_THREADS = 1 << 30  # along one axis. What is said here holds for no larger launch
@@ -27,7 +27,7 @@ class Hint(enum.IntFlag):
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Footprint:
     """The bytes that a kernel may touch through one pointer."""
 
@@ -42,7 +42,7 @@ class Footprint:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Table:
     """A few bytes that all threads read, and that the kernel does not write."""
 
@@ -56,7 +56,7 @@ class Table:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Behaviour:
     instructions: int = 0  # of one thread
     hints: int = 0

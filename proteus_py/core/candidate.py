@@ -4,16 +4,16 @@ runtime/engine/candidate.c alone checks and spells their names, such as "registe
 Here a name is only taken apart.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from .effort import HIGH
 from .errors import CompileError
+from .frozen import frozen
 
 GENERIC, FOLDED = "generic", "folded"
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning:
     """Each field has the name of its word."""
 

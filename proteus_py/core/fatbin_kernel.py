@@ -1,13 +1,12 @@
 """What runtime/run/extraction.c asks a worker for. The answer is a bundle of one item."""
 
-from dataclasses import dataclass
-
 from .demangling import kernel_name
+from .frozen import frozen
 from .packable import packable
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class FatbinKernel:
     """A kernel of a program that proteus-cc did not build."""
 

@@ -3,8 +3,7 @@
 As in native.py, a field may be added with a default, and none may change its meaning.
 """
 
-from dataclasses import dataclass
-
+from .frozen import frozen
 from .packable import packable
 
 _SUFFIXES = (".f", ".for", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08", ".f18")
@@ -24,7 +23,7 @@ def dimension_word(axis: int, word: int) -> int:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Dummy:
     """A dummy argument. The NativeParameter beside it has the type of one element."""
 
@@ -41,7 +40,7 @@ class Dummy:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Procedure:
     dummies: tuple[Dummy, ...]
     obstacle: str = ""  # why Python cannot call it; it follows "because"

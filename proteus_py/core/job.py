@@ -1,10 +1,10 @@
 """The values that pass from a front end to the compiler, and from there to the caches."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from .abi import TRAILER_BYTES, identifier
 from .behaviour import UNKNOWN_BEHAVIOUR, Behaviour, Table
+from .frozen import frozen
 from .link_input import External, LinkInput
 from .native import NativeCode
 from .packable import packable
@@ -17,7 +17,7 @@ _TYPE_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "float": 4, "i64": 8, "doub
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     """One argument of the IR's body, and where a launch puts it."""
 
@@ -31,7 +31,7 @@ class Parameter:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class KernelCode:
     """The generic IR of one kernel and all that it calls. It names no target."""
 
@@ -69,7 +69,7 @@ def cuda_kernel_in(code: KernelCode | NativeCode) -> "CudaKernel | None":
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Fact:
     """What is known of one parameter of a KernelCode, or of one fold of a NativeCode."""
 
@@ -81,7 +81,7 @@ class Fact:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """What is known of the launch."""
 
@@ -102,7 +102,7 @@ else:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Job(Generic[_Code]):
     """All that a compile depends on. runtime/program/builds/job.c writes a native program's."""
 
@@ -125,7 +125,7 @@ AnyJob: TypeAlias = Job[KernelCode | NativeCode]
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Geometry:
     """How a GPU's code has to be launched. A size of 0 is left to the launch. Code whose blocks may
     wait for each other must not differ from the launch, on whose sizes its residency is judged."""
@@ -146,7 +146,7 @@ class Geometry:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Compiled:
     binary: bytes  # a cubin, PTX for a GPU newer than the toolchain, or an object for this CPU
     ir: str

@@ -5,8 +5,8 @@ removed or change its meaning.
 """
 
 import re
-from dataclasses import dataclass
 
+from .frozen import frozen
 from .packable import packable
 
 BITCODE, LLVM_IR, CUDA = "LLVM bitcode", "LLVM IR", "CUDA source"
@@ -15,7 +15,7 @@ OBJECT, ARCHIVE = "object file", "archive"  # of the host, with a fatbin inside
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class LinkInput:
     """It has no path, so a key changes with the contents alone."""
 
@@ -33,7 +33,7 @@ class LinkInput:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class External:
     """A function that Python code has declared. The IR calls it as `i1 @extern.N`, with its
     arguments and room for its result, and learns whether it threw an exception."""

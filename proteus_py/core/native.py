@@ -5,16 +5,15 @@ A field may be added with a default. None may change its meaning, and one that i
 `_RETIRED` of packing.py.
 """
 
-from dataclasses import dataclass
-
 from .fortran import Procedure
+from .frozen import frozen
 from .link_input import LinkInput
 from .packable import packable
 from .places import Place
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class CType:
     """As much of a type as a caller from Python needs."""
 
@@ -27,7 +26,7 @@ class CType:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class NativeParameter:
     """A parameter as the source declares it."""
 
@@ -39,7 +38,7 @@ class NativeParameter:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Fold:
     """One value that each launch reads from its arguments.
 
@@ -71,7 +70,7 @@ class Fold:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class MachineCode:
     """What the user's assembler made of one kernel."""
 
@@ -82,7 +81,7 @@ class MachineCode:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Reference:
     """How the user's kernel rounds, which its PTX leaves partly to the assembler."""
 
@@ -93,7 +92,7 @@ class Reference:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """An integer that a kernel computes from its arguments and its launch."""
 
@@ -103,7 +102,7 @@ class Formula:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class NativeCode:
     """One function with all that it calls. It holds no path, line or time, so that its digest
     changes only with what it computes."""
@@ -139,7 +138,7 @@ class NativeCode:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Declined:
     """A kernel that stays generic. Only `inspect` reads this."""
 

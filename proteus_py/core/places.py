@@ -1,12 +1,11 @@
 """Folded values that are no argument: a Fortran module's variable, or what a descriptor holds."""
 
-from dataclasses import dataclass
-
+from .frozen import frozen
 from .packable import packable
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where a function finds a value, which stays the same until it returns."""
 

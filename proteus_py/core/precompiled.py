@@ -1,12 +1,11 @@
 """A generic GPU kernel as machine code, which a bundle holds for where nothing can be compiled."""
 
-from dataclasses import dataclass
-
+from .frozen import frozen
 from .packable import packable
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Precompiled:
     """A field may be added with a default; none may be removed or change its meaning.
 

@@ -4,8 +4,9 @@ enough to show the code beside the generic kernel's. No launch reads it."""
 import ctypes
 import struct
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from .frozen import frozen
 from .job import AnyJob, Compiled, Fact, Job, Shape
 from .native import CType, NativeCode
 from .packable import packable
@@ -19,7 +20,7 @@ _MOST_BYTES = 1 << 30
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     job: AnyJob
     generic: tuple[tuple[Fact, ...], Shape] | None = None  # unless they are the job's own

@@ -4,7 +4,7 @@ a folded array while a compile is still to come."""
 import math
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from ..compiler.targets import CPU
 from ..core.candidate import FOLDED, GENERIC, split_name
 from ..core.config import settings
 from ..core.effort import AUTO, LEVELS, LOW, MEDIUM, effort_in, with_effort
+from ..core.frozen import frozen
 from ..core.job import Job
 from ..devices import driver
-from ..frontend.entry import Program
 from ..frontend.model.types import Scalar
+from ..frontend.source.program import Program
 from .folding import constants_in, shape_in, table_in, value_in
 from .jobs import make_job
 from .recipe import Recipe
@@ -65,7 +66,7 @@ def order_for(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Constant:
     name: str
     value: Any

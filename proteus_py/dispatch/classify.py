@@ -11,14 +11,13 @@ import numpy as np
 
 from ..devices import arrays, tensors
 from ..devices.device_array import DeviceArray
-from ..frontend.captures.closures import globals_read
 from ..frontend.language.marks import JitVariable, Placeholder
 from ..frontend.language.stub import Vector
-from ..frontend.model.types import Member
-from ..frontend.model.values import field_names, is_frozen_dataclass
+from ..frontend.model.types import Member, field_names, is_frozen_dataclass
 from ..frontend.refusal import Refusal
 from ..frontend.source.definitions import find_definition, is_in_library, read_lines
 from ..frontend.source.excerpts import Usage, usages
+from ..frontend.source.signatures import globals_read
 
 # As in runtime/python/arguments.c.
 BY_IDENTITY, BY_EQUALITY, BY_FIELDS, BY_VALUE, AS_CUPY, AS_EXCHANGED, AS_EXPORTED, AS_BFLOAT16 = (

@@ -13,8 +13,7 @@ from ..core.config import settings
 from ..core.errors import LaunchError
 from ..devices import arrays, driver
 from ..devices.log import Log
-from ..frontend.entry import Program
-from ..frontend.interpreter.debugger import admit_debuggers
+from ..frontend.source.program import Program
 from ..frontend.source.routine import Routine
 from ..frontend.source.signatures import signature_of
 from ..inspection.events import timeline
@@ -101,7 +100,6 @@ class Dispatcher(_runtime.Dispatcher):
 
     def _plan(self, described: tuple[Any, ...], target: str | None) -> _runtime.Plan:
         _runtime.limit_threads(settings().cpu_threads or 0)
-        admit_debuggers()
         with self._named():
             return self._make_plan(Call(*described), target)
 

@@ -3,17 +3,18 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import _runtime
 from ..core.errors import LaunchError
-from ..frontend.captures.captured import MAX_CONSTANT_BYTES
-from ..frontend.emission.print_and_fail import composite, rebuild
+from ..core.frozen import frozen
 from ..frontend.model import types
+from ..frontend.model.objects import composite, rebuild
 from ..frontend.model.types import Array, Scalar, Tuple
+from ..frontend.source.reads import MAX_CONSTANT_BYTES
 from ..frontend.source.routine import Closure, Method
 from .signature import HOST, Argument, Call
 
@@ -26,7 +27,7 @@ BLOCK = "the block's size"
 GRID = tuple(f"the grid's size along {axis}" for axis in "xyz")
 
 
-@dataclass(frozen=True)
+@frozen
 class Folding:
     named: dict[str, Argument]  # by the name in `specialize`
     numbers: tuple[Argument, ...]

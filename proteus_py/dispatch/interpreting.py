@@ -16,11 +16,11 @@ from ..core.errors import LaunchError
 from ..devices import arrays, driver
 from ..frontend.captures.copies import carried_by, carrying
 from ..frontend.emission import joins
-from ..frontend.emission.print_and_fail import composite
 from ..frontend.interpreter.run import Interpreter
 from ..frontend.interpreter.settling import items_of
 from ..frontend.interpreter.threads import Launch
 from ..frontend.language.marks import unmarked
+from ..frontend.model.objects import composite
 from ..frontend.model.types import Array, Tuple
 from ..frontend.source.excerpts import Excerpt
 from ..frontend.source.routine import Closure, Method

@@ -9,9 +9,10 @@ from ..core.abi import NARROW_LIMIT, NARROW_NUMBER_LIMIT
 from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
 from ..core.layout import dense_strides
-from ..frontend.entry import Program
 from ..frontend.model.types import Array
+from ..frontend.source.program import Program
 from .folding import shape_in, table_in
+from .installation import installation
 from .recipe import Recipe, leaves_of
 from .signature import ALIGNED, NARROW, UNIT_FIRST, UNIT_LAST, Argument, Call
 
@@ -105,4 +106,5 @@ def make_job(
         fact for leaf in leaves_of(arguments) for fact in _facts(recipe, call, leaf, overlap)
     )
     shape = launch_facts(recipe, call)
-    return Job(program.code, facts, shape, recipe.target, toolchain(recipe.target))
+    tools = toolchain(recipe.target, installation(recipe.target).tools)
+    return Job(program.code, facts, shape, recipe.target, tools)

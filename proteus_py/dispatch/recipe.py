@@ -4,40 +4,44 @@ import enum
 import inspect
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .. import _runtime
+from ..cache.disk import disk_cache
 from ..compiler.targets import CPU, check_target, stand_in_for
 from ..core.config import settings
 from ..core.errors import CompileError, LaunchError
+from ..core.frozen import frozen
 from ..devices import driver
-from ..frontend import entry
-from ..frontend.emission.guards import CapturedArray
 from ..frontend.language.marks import Vacancy
 from ..frontend.model import types
 from ..frontend.model.types import Scalar, Static
 from ..frontend.source.annotations import admits, expected_types
+from ..frontend.source.program import Pins, Program
+from ..frontend.source.reads import CapturedArray
 from ..frontend.source.routine import Routine
 from ..inspection.front_end import lowered
 from . import folding as folds
+from . import head_start
 from .changing_globals import note_globals
+from .installation import installation
+from .lowerings import remembered
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
-from .specializations import anticipate
 from .watcher import Watcher
 
 _TO_GPU = "copy it there with pj.to_device, or mark a small table with pj.jit_variable"
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     routine: Routine
     arguments: tuple[Argument, ...]
     folding: folds.Folding
-    program: entry.Program
+    program: Program
     target: str
     device: int
     specializes: bool
@@ -166,9 +170,7 @@ def _check_devices(routine: Routine, arrays: Sequence[Argument], device: int) ->
         raise LaunchError("the kernel is to run on the CPU, which has no streams")
 
 
-def _check_writes(
-    program: entry.Program, arrays: Sequence[Argument], tables: Sequence[Argument]
-) -> None:
+def _check_writes(program: Program, arrays: Sequence[Argument], tables: Sequence[Argument]) -> None:
     for number, place in program.written.items():
         array = arrays[number]
         if array in tables:
@@ -180,7 +182,7 @@ def _check_writes(
             raise LaunchError(f"`{array.path}` is read-only, and the kernel writes to it\n{place}")
 
 
-def _sizes_read(program: entry.Program, target: str) -> tuple[bool, tuple[bool, ...]]:
+def _sizes_read(program: Program, target: str) -> tuple[bool, tuple[bool, ...]]:
     """Whether the code depends on the block, and on the grid along each axis. A GPU computes the
     index from the block; a CPU counts the index, and computes the rest from that."""
     from_block = {"thread_idx", "block_idx", "lane"} if target == CPU else {"index"}
@@ -196,18 +198,38 @@ def _lower(
     arguments: Sequence[Argument],
     call: Call,
     target: str,
-    pins: entry.Pins | None,
-) -> entry.Program:
+    pins: Pins | None,
+) -> Program:
+    if isinstance(routine.program, Program):
+        return routine.program
     parameters = [parameter for leaf in leaves_of(arguments) for parameter in leaf.parameters]
     line_info = target != CPU and (settings().line_info or routine.options.debug)
     types_by_name = {argument.path: argument.type for argument in arguments}
-    given = routine, types_by_name, parameters, len(call.words), line_info, pins
-    return lowered(routine.function.__name__, types_by_name, lambda: entry.lower(*given))
+
+    def lower() -> Program:
+        from ..frontend import entry  # a warm start does not need the front end
+        from ..frontend.interpreter.debugger import admit_debuggers
+
+        admit_debuggers()
+        return entry.lower(routine, types_by_name, parameters, len(call.words), line_info, pins)
+
+    def find() -> Program:
+        if settings().interpret:
+            return lower()
+        try:
+            front_end = installation(target).front_end
+        except CompileError:  # a tool is missing, which matters less than an error in the kernel
+            return lower()
+        layout = tuple(tuple(vars(parameter).values()) for parameter in parameters)
+        pinned = pins and (pins.block, *pins.parts.items())
+        given = routine, *types_by_name.items(), layout, len(call.words), line_info, pinned
+        request = front_end, *given
+        return remembered(disk_cache(), request, lower, lambda: head_start.at_new_kernel(target))
+
+    return lowered(routine.function.__name__, types_by_name, find)
 
 
-def _guess(
-    arguments: Sequence[Argument], program: entry.Program, call: Call, target: str
-) -> list[str]:
+def _guess(arguments: Sequence[Argument], program: Program, call: Call, target: str) -> list[str]:
     """The names for `specialize` that could gain something, should their values stay the same."""
     from ..compiler.analysis.worth_folding import offsets_worth_folding  # it loads the IR model
 
@@ -251,7 +273,7 @@ def make_recipe(
         check_target(stand_in_for(target) or target)
     if target != CPU and not routine.is_kernel:
         raise CompileError(f"a function compiles for {target} only as part of a kernel")
-    anticipate(target)
+    head_start.at_launch(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
     note_globals(routine, program.sources)
@@ -274,7 +296,7 @@ def make_recipe(
     )
 
 
-def program_for(recipe: Recipe, call: Call) -> tuple[entry.Program, tuple[Argument, ...]]:
+def program_for(recipe: Recipe, call: Call) -> tuple[Program, tuple[Argument, ...]]:
     """The code for this very call, and the arguments that it takes.
 
     The size of a shared or local array must be a literal. A kernel that computes one is lowered
@@ -294,7 +316,7 @@ def program_for(recipe: Recipe, call: Call) -> tuple[entry.Program, tuple[Argume
         if leaf in recipe.folding.shapes or leaf in recipe.folding.tables:
             extents.update(enumerate(folds.shape_in(call, leaf), count + 1))
         count += len(leaf.type.parts)
-    pins = entry.Pins(call.block, extents)
+    pins = Pins(call.block, extents)
     return _lower(recipe.routine, arguments, call, recipe.target, pins), arguments
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ..core.abi import FAULT_SITE
 from ..core.errors import LaunchError, ProteusWarning
-from ..frontend.emission.emitter import Site
-from ..frontend.emission.print_and_fail import rebuild
+from ..frontend.model.objects import rebuild
+from ..frontend.source.program import Site
 
 
 def report(kernel: str, sites: Sequence[Site], records: bytes, cut_short: bool = False) -> None:

@@ -3,23 +3,33 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.errors import LaunchError
+from ..core.frozen import frozen
 from ..core.job import Parameter
-from ..frontend.captures.closures import default_names
 from ..frontend.language.marks import vacancy
 from ..frontend.model import types
-from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type
-from ..frontend.model.values import field_names
-from ..frontend.operations.arrays import Element, element_of, string_record
+from ..frontend.model.types import (
+    Array,
+    Element,
+    Member,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    element_of,
+    field_names,
+    string_record,
+)
 from ..frontend.refusal import Refusal
 from ..frontend.source.definitions import find_definition, read_lines
 from ..frontend.source.routine import Closure, Method
+from ..frontend.source.signatures import default_names
 from .classify import global_names
 
 BOOL, INT, FLOAT, COMPLEX, SCALAR, ARRAY, TUPLE, ENUM, CLOSURE, STATIC, UNBOUND = range(11)
@@ -55,7 +65,7 @@ class Call(NamedTuple):
         return self.integers(array.word, 1)[0] < NO_MEMORY
 
 
-@dataclass(frozen=True)
+@frozen
 class Argument:
     """An argument, or a piece of one."""
 

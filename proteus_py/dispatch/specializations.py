@@ -1,6 +1,5 @@
 """Finds compiled code in memory, then on disk, and otherwise has it compiled."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -11,13 +10,11 @@ from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.memory import MemoryCache
 from ..cache.recording import record
-from ..cluster import membership, peers
-from ..core.config import settings
-from ..core.errors import CompileError
+from ..cluster import membership
 from ..core.job import Compiled
 from ..inspection.events import in_range, timeline
 from ..inspection.front_end import sources_of
-from ..worker.client import compile_in_worker, start_worker
+from ..worker.client import compile_in_worker
 from .specialization import Order, Specialization
 
 # Specializations that the process, and each kernel, remember. Older ones come from disk again.
@@ -25,16 +22,6 @@ MOST_KEPT = 1024
 
 _memory: MemoryCache[str, Specialization] = MemoryCache(MOST_KEPT)
 _thread = threading.local()
-
-
-def anticipate(target: str) -> None:
-    """Starts a worker if no entry can be on disk. A warm start must not pay for one, nor must
-    the many ranks that will get their code from another."""
-    if _memory.values or settings().interpret or membership.ticket:
-        return
-    if disk_cache().is_empty():
-        with contextlib.suppress(CompileError):  # a compile will say so, if there is one
-            start_worker(target)
 
 
 def find_loaded(order: Order, device: int) -> Specialization | None:
@@ -88,9 +75,12 @@ def obtain(
     def fetch() -> Specialization:
         record(job)
         with in_range("load", name):
-            compiled, origin = peers.obtain(
-                disk, membership.ticket, order.key, compile_, name, job.target
-            )
+            if ticket := membership.ticket:
+                from ..cluster import peers  # few programs are MPI jobs
+
+                compiled, origin = peers.obtain(disk, ticket, order.key, compile_, name, job.target)
+            else:
+                compiled, origin = disk.obtain(order.key, compile_, name, job.target)
         return Specialization(order, compiled, origin, start, why)
 
     def fetch_alone() -> tuple[Specialization, bool]:

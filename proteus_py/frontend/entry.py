@@ -1,8 +1,6 @@
 """Lowers a kernel, or a function that is called from Python, to a KernelCode."""
 
-import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..compiler.toolchain import llvmlite_package
@@ -10,53 +8,17 @@ from ..core import abi
 from ..core.job import KernelCode, Parameter
 from .calls.callees import call
 from .calls.functions import invoke, lower_function
-from .captures.fingerprints import sources_of
-from .emission.emitter import Guard, Lowered, Site, Unit, define, describe, locate
-from .emission.print_and_fail import rebuild, require_plain, store_words
+from .captures.fingerprints import definitions_in, sources_of
+from .emission.emitter import Lowered, Unit, define, describe, locate
+from .emission.print_and_fail import store_words
 from .model import ir
-from .model.types import LARGE_INT, Scalar, Static, Tuple, Type
+from .model.types import Tuple, Type
 from .model.values import IR_TYPES, Value, i64, items_of
-from .refusal import Place, Refusal
+from .refusal import Refusal
+from .source.program import Pins, Program, result_maker
 from .source.routine import Closure, Routine
 
-_MAX_RESULT_WORDS = 512  # as in runtime/python/run.c
 _MAX_STACK_BYTES = 480 << 10  # CUDA gives a thread 512 KiB, spills included
-
-
-@dataclass(frozen=True)
-class Pins:
-    """Folded values, as literals: for a kernel that sizes an array by one. Folded scalars come
-    as Static types."""
-
-    block: tuple[int, ...]
-    parts: Mapping[int, int]  # the values of extents, by their parameters' numbers
-
-
-@dataclass(frozen=True)
-class Program:
-    """A kernel's code, and what a launch has to know about it."""
-
-    code: KernelCode
-    guards: tuple[Guard, ...]
-    sites: tuple[Site, ...]
-    reads: frozenset[str]
-    written: Mapping[int, Place]  # by the number of the array
-    communicates: bool
-    wants_pins: bool  # if so, `code` is not to be run
-    result: Any  # how to make a function's result: see runtime/python/run.c
-    result_type: Type
-    sources: Mapping[str, str] = field(default_factory=dict)  # to explain a compile by
-
-
-def _result_maker(type_: Type) -> Any:
-    if isinstance(type_, Static) and type_.value is None:
-        return None
-    if isinstance(type_, Scalar) and type_.kind != "c" and type_ is not LARGE_INT:
-        return type_.python_type if type_.weak else type_.dtype
-    require_plain(type_, "return to Python")
-    if len(type_.parts) > _MAX_RESULT_WORDS:
-        raise Refusal("the result is too large", "write it to an array")
-    return 8 * len(type_.parts), functools.partial(rebuild, type_)
 
 
 def _lower(
@@ -85,7 +47,7 @@ def _lower(
                 "the most",
                 "pass a scratch array as an argument",
             )
-        maker = _result_maker(result.type)
+        maker = result_maker(result.type)
     except Refusal as refusal:
         refusal.places.append(place)
         raise
@@ -105,8 +67,6 @@ def lower(
     pins: Pins | None = None,
 ) -> Program:
     """`parameters` are the parts of `types`, in order."""
-    if isinstance(routine.program, Program):
-        return routine.program
     llvmlite_package()
     name = routine.function.__name__
     unit = Unit(call, routine.is_kernel, line_info, pins.block if pins else None)
@@ -114,6 +74,7 @@ def lower(
         result, lowered = _lower(unit, routine, types, pins)
     except Refusal as refusal:
         raise refusal.error(name) from refusal.__cause__
+    unit.outside.definitions += definitions_in(unit)
     code = KernelCode(
         name=name,
         ir=unit.text(),
@@ -132,7 +93,7 @@ def lower(
     )
     return Program(
         code=code,
-        guards=tuple(unit.guards.values()),
+        outside=unit.outside,
         sites=tuple(unit.sites),
         reads=frozenset(unit.reads),
         written={o: place for o, place in unit.written.items() if isinstance(o, int)},

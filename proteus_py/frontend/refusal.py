@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from ..core.errors import CompileError
 
+# As it is stored: the file, the function, the line's text and number, and the two columns.
+PlainPlace = tuple[str, str, str, int, int, int | None]
+
 
 class Place(NamedTuple):
     """A piece of source code."""
@@ -15,9 +18,20 @@ class Place(NamedTuple):
     line: str
     is_ours: bool = False
 
-    def __str__(self) -> str:
-        node, encoded = self.node, self.line.encode()
+    @property
+    def plain(self) -> PlainPlace:
+        node = self.node
         end = node.end_col_offset if node.end_lineno == node.lineno else None
+        return self.file, self.function, self.line, node.lineno, node.col_offset, end
+
+    @staticmethod
+    def of(plain: PlainPlace) -> "Place":
+        file, function, line, number, start, end = plain
+        node = ast.Pass(lineno=number, end_lineno=number, col_offset=start, end_col_offset=end)
+        return Place(file, function, node, line)
+
+    def __str__(self) -> str:
+        node, encoded, end = self.node, self.line.encode(), self.plain[-1]
         text = self.line.strip()
         indent = len(self.line) - len(self.line.lstrip())
         before = len(encoded[: node.col_offset].decode(errors="replace")) - indent

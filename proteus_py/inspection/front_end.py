@@ -9,7 +9,7 @@ from ..core.job import KernelCode
 from .events import in_range, timeline
 
 if TYPE_CHECKING:
-    from ..frontend.entry import Program
+    from ..frontend.source.program import Program
 
 _sources: MemoryCache[int, Mapping[str, str]] = MemoryCache(1024)
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from ..core.errors import LaunchError
 from ..core.native import CType
 from ..frontend.model import types
-from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type
-from ..frontend.model.values import field_names
+from ..frontend.model.types import Array, Member, Scalar, Static, Tuple, Type, field_names
 
 _BY_NAME = {
     "__half": types.F16,

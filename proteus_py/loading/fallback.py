@@ -13,8 +13,9 @@ from ..core.job import Geometry, KernelCode
 from ..core.native import NativeCode
 from ..core.precompiled import Precompiled
 from ..dispatch.signature import Argument
-from ..frontend.entry import Program
 from ..frontend.model.values import NONE
+from ..frontend.source.program import Program
+from ..frontend.source.reads import Reads
 from ..frontend.source.routine import Routine
 from . import images, typed
 from .native import NativeFunction
@@ -55,7 +56,7 @@ class Fallback:
         routine = copy.copy(routine)
         routine.program = Program(
             code=KernelCode(routine.function.__name__, "", (), 0, logs=logs),
-            guards=(),
+            outside=Reads(),
             sites=sites,
             reads=frozenset(),
             written={array.array: place for array in written if array.array is not None},
@@ -63,6 +64,7 @@ class Fallback:
             wants_pins=False,
             result=None,
             result_type=NONE.type,
+            sources={},
         )
         return routine
 

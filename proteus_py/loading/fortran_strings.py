@@ -6,9 +6,9 @@ from ..frontend.emission.emitter import Emitter
 from ..frontend.library import operators as library
 from ..frontend.library import strings
 from ..frontend.model import types
-from ..frontend.model.types import Array, Type
+from ..frontend.model.types import Array, Type, string_record
 from ..frontend.model.values import Value, i64, integer
-from ..frontend.operations.arrays import array_type, axes_of, shape_of, string_record, view
+from ..frontend.operations.arrays import array_type, axes_of, shape_of, view
 from .fortran_arrays import allocate_in_order
 
 

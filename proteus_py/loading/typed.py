@@ -17,19 +17,29 @@ from ..core.errors import CompileError
 from ..core.job import Parameter
 from ..frontend import entry
 from ..frontend.emission.conversions import as_number, convert
-from ..frontend.emission.emitter import Emitter, Site
-from ..frontend.emission.print_and_fail import composite
+from ..frontend.emission.emitter import Emitter
 from ..frontend.model import types
-from ..frontend.model.types import Array, Member, Mixed, Scalar, Static, Tuple, Type
+from ..frontend.model.objects import composite
+from ..frontend.model.types import (
+    SCALARS,
+    Array,
+    Member,
+    Mixed,
+    Scalar,
+    Static,
+    Tuple,
+    Type,
+    element_of,
+)
 from ..frontend.model.values import IR_TYPES, Value, make_tuple
-from ..frontend.operations.arrays import element_of, note_write
+from ..frontend.operations.arrays import note_write
 from ..frontend.refusal import Place, Refusal
 from ..frontend.source import annotations
+from ..frontend.source.program import Site
 from ..frontend.source.routine import Options, Routine
 from ..frontend.source.signatures import signature_of
 from .routines import link, stand_in, with_externals
 
-_SCALARS = {s.name: s for s in vars(types).values() if isinstance(s, Scalar)}
 _SITE = re.compile(r'(@"?proteus\.(?:print|fail)"?\(ptr [^,]+, i32 )(\d+)')
 
 
@@ -58,8 +68,8 @@ def _type(description: Any) -> Type:
         return Tuple(tuple(map(_type, description)))
     if isinstance(description, dict):
         value, name = description["value"], description["type"]
-        return Static(_SCALARS[name].python_type(value) if name else value)
-    return Mixed(types.TAGGED) if description == "mixed" else _SCALARS[description]
+        return Static(SCALARS[name].python_type(value) if name else value)
+    return Mixed(types.TAGGED) if description == "mixed" else SCALARS[description]
 
 
 class _Blank:
@@ -101,26 +111,13 @@ def _stored_site(site: Site) -> TypedSite:
     except (TypeError, ValueError):  # it computes with the values
         text = " ".join(str(_Blank(number)) for number in range(len(leaves))) + "\n"
     template = text.replace("{", "{{").replace("}", "}}").replace("\1", "{").replace("\2", "}")
-    place, node = site.place, site.place.node
-    end = node.end_col_offset if node.end_lineno == node.lineno else None
-    where = (
-        os.path.basename(place.file),
-        place.function,
-        place.line,
-        node.lineno,
-        node.col_offset,
-        end,
-    )
+    where = site.place._replace(file=os.path.basename(site.place.file)).plain
     return TypedSite(template, json.dumps(_describe(Tuple(tuple(leaves)))), site.is_failure, where)
 
 
 def _site(stored: TypedSite) -> Site:
-    file, function, line, number, start, end = stored.place
-    node = ast.Pass(lineno=number, end_lineno=number, col_offset=start, end_col_offset=end)
     values = _type(json.loads(stored.values))
-    return Site(
-        Place(file, function, node, line), values, stored.template.format, stored.is_failure
-    )
+    return Site(Place.of(stored.place), values, stored.template.format, stored.is_failure)
 
 
 def untyped_parameters(routine: Routine) -> list[str]:
@@ -156,16 +153,16 @@ def _annotation_text(wanted: annotations.Expected) -> str:
 
 def _annotation(text: str) -> Any:
     if isinstance(parsed := json.loads(text), str):
-        return _SCALARS[parsed].python_type
+        return SCALARS[parsed].python_type
     element, ndim = parsed
-    if element in _SCALARS:
-        return annotations.Array(_SCALARS[element].dtype, ndim)
+    if element in SCALARS:
+        return annotations.Array(SCALARS[element].dtype, ndim)
     return annotations.Array(np.lib.format.descr_to_dtype(ast.literal_eval(element)), ndim)
 
 
 def declared_types(code: TypedCode) -> dict[str, Type]:
     return {
-        name: _declared(_SCALARS.get(text.strip('"')) or _annotation(text), number)
+        name: _declared(SCALARS.get(text.strip('"')) or _annotation(text), number)
         for number, (name, text) in enumerate(code.parameters)
     }
 
@@ -241,7 +238,7 @@ def _lower(code: TypedCode, e: Emitter, arguments: Sequence[Value]) -> Value:
     unit, parts = e.unit, list[Any]()
     for number, ((_, annotation), value) in enumerate(zip(code.parameters, arguments, strict=True)):
         if isinstance(described := json.loads(annotation), str):
-            value = convert(e, as_number(value), _SCALARS[described])
+            value = convert(e, as_number(value), SCALARS[described])
         elif number in code.written:
             note_write(e, value)
         parts += value.parts

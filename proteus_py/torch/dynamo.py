@@ -17,9 +17,9 @@ from ..api.loaded import LoadedKernel
 from ..api.loading import Bundle
 from ..core.errors import ProteusError
 from ..dispatch.dispatcher import Dispatcher
-from ..frontend.emission.print_and_fail import composite
 from ..frontend.language import marks
-from ..frontend.model.values import field_names, is_frozen_dataclass
+from ..frontend.model.objects import composite
+from ..frontend.model.types import field_names, is_frozen_dataclass
 from ..tracing.shapes import Shape
 from ..tracing.template import in_order
 from .launches import operator_for, shape_arguments

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..api.decorators import Kernel
 from ..core.errors import LaunchError
-from ..frontend.emission.print_and_fail import composite
 from ..frontend.language.marks import JitVariable, jit_variable, unmarked
-from ..frontend.model.values import field_names, is_frozen_dataclass
+from ..frontend.model.objects import composite
+from ..frontend.model.types import field_names, is_frozen_dataclass
 from ..frontend.source.signatures import signature_of
 
 _Filler = Callable[[Sequence[Any]], Any]

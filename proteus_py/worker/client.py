@@ -49,14 +49,16 @@ def _search_path() -> list[str]:
     ]
 
 
-def _command(target: str) -> tuple[bytes, ...]:
-    arguments = target, *worker_tools(target), os.path.dirname(_runtime.__file__), *_search_path()
+def _command(target: str, finds_tools: bool = False) -> tuple[bytes, ...]:
+    tools = ("", "") if finds_tools else worker_tools(target)
+    arguments = target, *tools, os.path.dirname(_runtime.__file__), *_search_path()
     return tuple(map(os.fsencode, (sys.executable or "", "-S", "-c", _START, *arguments)))
 
 
-def start_worker(target: str) -> None:
-    """Lets a worker load while its first job is still being written."""
-    _runtime.start_worker(_command(target))
+def start_worker(target: str, finds_tools: bool = False) -> None:
+    """Lets a worker load while its first job is still being written. One that `finds_tools` leaves
+    this process free to choose its own later."""
+    _runtime.start_worker(_command(target, finds_tools))
 
 
 def compile_in_worker(

@@ -7,6 +7,7 @@ writes and reads the fields by name, in runtime/program/builds/worker.c and bina
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ..core.frozen import frozen
 from ..core.job import AnyJob, Compiled, Job
 from ..core.packable import packable
 
@@ -19,7 +20,7 @@ VERSION = 3
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Storage:
     """A native program only reads the disk cache, and leaves the rest of a miss to its worker."""
 
@@ -35,7 +36,7 @@ class Storage:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class Request:
     version: int
     job: "AnyJob | CudaSurvey | FatbinKernel"
@@ -46,7 +47,7 @@ class Request:
 
 
 @packable
-@dataclass(frozen=True)
+@frozen
 class OverBudget:
     """The compile passed a limit of its request. The worker ends after this reply."""
 

@@ -52,7 +52,7 @@ def _tools_for(target: str) -> tuple[str, str]:
 def _load_compiler(target: str, tools: list[str]) -> None:
     """While the first request is on its way. Its reply will tell of any failure."""
     with contextlib.suppress(CompileError, ImportError, OSError):
-        linker, libraries = tools or _tools_for(target)
+        linker, libraries = tools if any(tools) else _tools_for(target)
         if linker:
             from ..compiler.backends.nvptx.jitlink import start_linker
 

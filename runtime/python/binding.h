@@ -251,6 +251,7 @@ PyObject *pj_raise_as(const char *name, const char *text); /* a class of core/er
 
 /* workers.c */
 extern PyMethodDef pj_worker_functions[];
+extern PyMethodDef pj_stamp_functions[];
 
 /* executable.c */
 extern pj_backoff pj_load_backoff;

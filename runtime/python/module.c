@@ -202,6 +202,7 @@ PyMODINIT_FUNC PyInit__runtime(void) {
                    PyModule_AddFunctions(module, pj_cache_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_tracing_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_xla_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_stamp_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_worker_functions) < 0))
         Py_CLEAR(module);
     if (module && !pj_add_stats(module)) Py_CLEAR(module);

@@ -1,6 +1,7 @@
 /* Binds the client of the compile workers, for proteus_py/worker/client.py. */
 #include "binding.h"
 
+#include "../engine/stats/identity.h"
 #include "../engine/workers.h"
 #include "../support/clock.h"
 
@@ -109,7 +110,12 @@ static PyObject *stop_workers(PyObject *Py_UNUSED(module), PyObject *is_for_good
     Py_RETURN_NONE;
 }
 
+static PyObject *rank(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyLong_FromLong(pj_identify().rank);
+}
+
 PyMethodDef pj_worker_functions[] = {
+    {"rank", rank, METH_NOARGS, NULL},
     {"start_worker", start_worker, METH_VARARGS, NULL},
     {"ask_worker", ask_worker, METH_VARARGS, NULL},
     {"busy_workers", busy_workers, METH_NOARGS, NULL},

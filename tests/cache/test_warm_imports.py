@@ -11,7 +11,7 @@ x = np.ones(4)
 scale[1, 4](3.0, x)
 print(scale.specializations[0].origin, x.sum(), *sys.modules)
 """
-FOR_COMPILING = {"proteus_py.worker.protocol"}
+FOR_COMPILING = {"proteus_py.frontend.entry", "proteus_py.worker.protocol"}
 SELDOM_NEEDED = {
     *("bdb", "difflib", "llvmlite.binding", "llvmlite.ir", "socket", "subprocess"),
     *("proteus_py.api.loading", "proteus_py.cache.upkeep", "proteus_py.frontend.interpreter.run"),

@@ -20,19 +20,8 @@ from ..emission.flow import Condition, negate, truth
 from ..emission.guards import own_method, watched_item
 from ..emission.print_and_fail import fail_if
 from ..intrinsics import find_intrinsic
-from ..model.types import INT, Member, Static
-from ..model.values import (
-    UNKNOWN,
-    Value,
-    field_names,
-    integer,
-    is_frozen_dataclass,
-    items_of,
-    kind_of,
-    known,
-    make_tuple,
-    static,
-)
+from ..model.types import INT, Member, Static, field_names, is_frozen_dataclass
+from ..model.values import UNKNOWN, Value, integer, items_of, kind_of, known, make_tuple, static
 from ..operations import flags
 from ..operations.arithmetic import binary
 from ..operations.arrays import element_if_0d

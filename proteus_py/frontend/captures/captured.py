@@ -5,9 +5,8 @@ a launch checks so that a later change is seen.
 """
 
 import enum
-import operator
 import sys
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,45 +14,20 @@ import numpy as np
 
 from ..emission.emitter import Emitter
 from ..emission.guards import (
-    MISSING,
-    CapturedArray,
     is_fixed,
-    watch,
     watch_attribute,
     watch_class,
-    watch_test,
     watched_builtin,
     watched_item,
 )
 from ..language.marks import Placeholder, Vacancy, unmarked
-from ..model.types import Captured, Static
-from ..model.values import Value, field_names, is_frozen_dataclass, make_tuple, static
-from ..operations.arrays import dense, element_of
+from ..model.types import Captured, element_of, field_names, is_frozen_dataclass
+from ..model.values import Value, make_tuple, static
+from ..operations.arrays import dense
 from ..refusal import Refusal
 from ..remedies import refuse_numba
+from ..source.reads import MAX_CONSTANT_BYTES, MISSING
 from ..source.routine import Method
-
-MAX_CONSTANT_BYTES = 16 << 20
-
-
-def _are(items: Collection[object], others: Collection[object]) -> bool:
-    return len(items) == len(others) and all(map(operator.is_, items, others))
-
-
-def _snapshot(value: object) -> object:
-    """Equal for two reads of an attribute that would compile alike."""
-    value = unmarked(value)
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, np.void):
-        return value.dtype, value.tobytes()
-    if isinstance(value, tuple | list):
-        return type(value), [_snapshot(item) for item in value]
-    if is_frozen_dataclass(type(value)):
-        return type(value), [_snapshot(getattr(value, n)) for n in field_names(type(value))]
-    if isinstance(value, MethodType):
-        return Static(value.__func__), Static(value.__self__)
-    return Static(value)
 
 
 def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
@@ -64,7 +38,7 @@ def _array(e: Emitter, array: np.ndarray[Any, Any], name: str) -> Value:
         )
     element = element_of(array.dtype)
     constant = e.unit.constant(array.tobytes())
-    watch(e, id(array), lambda: _snapshot(array), CapturedArray(array, name, constant.text))
+    e.unit.outside.array(array, name, constant.text)
     return dense(element, array.shape, constant, Captured(name))
 
 
@@ -83,7 +57,7 @@ def _watch_fields(e: Emitter, record: object) -> None:
         for name in names:
             watch_attribute(e, record, name)
     else:  # a descriptor makes a new object each time
-        watch(e, id(record), lambda: _snapshot(record))
+        e.unit.outside.fields(record)
 
 
 def capture(e: Emitter, value: Any, name: str, path: str = "") -> Value:
@@ -110,7 +84,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if class_ is np.ndarray or isinstance(value, np.recarray | np.memmap):
         return _array(e, value, name)
     if isinstance(value, np.void) and value.dtype.names:
-        watch(e, id(value), value.tobytes, CapturedArray(np.asarray(value), name, ""))
+        e.unit.outside.array(value, name, "")
         return make_tuple(
             (_constant(e, item, name) for item in map(value.__getitem__, value.dtype.names)),
             value.dtype,
@@ -118,8 +92,7 @@ def _capture(e: Emitter, value: Any, name: str) -> Value:
     if value is sys.float_info:  # a tuple, but read by its names
         return static(value)
     if isinstance(value, list | set | dict):
-        items = list(value)
-        watch_test(e, id(value), lambda: _are(value, items))
+        e.unit.outside.items(value)
     if isinstance(value, tuple | list | set | frozenset):
         kind = class_ if field_names(class_) else tuple
         return make_tuple((_constant(e, item, name) for item in value), kind)
@@ -154,10 +127,9 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
         assert function.__closure__
         cell = function.__closure__[function.__code__.co_freevars.index(name)]
         try:
-            value = cell.cell_contents
+            value = e.unit.outside.member(cell, "cell_contents")
         except ValueError:
             raise Refusal(f"`{name}` has no value yet", "assign it before the launch") from None
-        watch_attribute(e, cell, "cell_contents")
     elif function:
         value = watched_item(e, function.__globals__, name)
     if value is MISSING and (value := watched_builtin(e, name)) is MISSING:
@@ -174,15 +146,11 @@ def _spelling(error: Exception) -> str:
     return "check its spelling"
 
 
-def _read(
-    e: Emitter, key: Hashable, read: Callable[[], object], name: str, path: str, fixed: bool
-) -> Value:
+def _read(e: Emitter, read: Callable[[], object], name: str, path: str) -> Value:
     try:
         value = read()
     except Exception as error:
         raise Refusal(f"cannot read `{name}`: {error!r}", _spelling(error)) from None
-    if not fixed:
-        watch(e, key, lambda: _snapshot(read()))
     return capture(e, value, name, path)
 
 
@@ -197,10 +165,10 @@ def attribute(e: Emitter, owner: Any, name: str) -> Value:
     if isinstance(owner, ModuleType) and name in vars(owner):
         return capture(e, watched_item(e, vars(owner), name), name, path)
     fixed = is_fixed(owner, name)
-    return _read(e, (id(owner), name), lambda: getattr(owner, name), name, path, fixed)
+    return _read(e, lambda: e.unit.outside.attribute(owner, name, fixed), name, path)
 
 
 def entry(e: Emitter, container: Any, key: Any) -> Value:
     """Of a captured dict, or anything else with items."""
     name, path = f"{type(container).__name__}[{key!r}]", _path(e, container, f"[{key!r}]")
-    return _read(e, (id(container), repr(key)), lambda: container[key], name, path, False)
+    return _read(e, lambda: e.unit.outside.entry(container, key), name, path)

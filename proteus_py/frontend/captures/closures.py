@@ -1,8 +1,6 @@
 """Turns each kind of function into a Closure: its source, and the values that it carries."""
 
-import dis
 from collections.abc import Callable
-from types import CodeType
 
 from ..emission.emitter import Emitter
 from ..model.types import UNASSIGNED, Tuple, Type
@@ -10,6 +8,7 @@ from ..model.values import Value, items_of, kind_of, make_tuple
 from ..refusal import Refusal
 from ..source.definitions import Definition
 from ..source.routine import Closure, Inner, Routine
+from ..source.signatures import default_names
 from . import captured
 
 
@@ -64,21 +63,6 @@ def reopen(e: Emitter, value: Value) -> Value:
             list(defaults.values()),
         )
     return make_tuple((reopen(e, item) for item in items), kind)
-
-
-def default_names(code: CodeType, count: int) -> list[str]:
-    """Of the last `count` positional parameters."""
-    return [f"={name}" for name in code.co_varnames[code.co_argcount - count : code.co_argcount]]
-
-
-def globals_read(code: CodeType) -> list[str]:
-    names = []
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL" and "@" not in instruction.argval:  # pytest's
-            names.append(instruction.argval)
-        elif isinstance(instruction.argval, CodeType):
-            names += globals_read(instruction.argval)
-    return list(dict.fromkeys(names))
 
 
 def close_routine(e: Emitter, routine: Routine) -> Value:

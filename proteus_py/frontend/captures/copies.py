@@ -6,10 +6,10 @@ from typing import Any
 
 from ... import _runtime
 from ...core.errors import ProteusError
-from ..emission.print_and_fail import composite
 from ..language.marks import Placeholder
-from ..model.values import field_names, is_frozen_dataclass
-from .closures import default_names, globals_read
+from ..model.objects import composite
+from ..model.types import field_names, is_frozen_dataclass
+from ..source.signatures import default_names, globals_read
 
 
 def carried_by(function: FunctionType) -> dict[str, Any]:

@@ -7,15 +7,17 @@ import enum
 import zlib
 from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..emission.emitter import Unit
 from ..language.marks import unmarked
-from ..model.types import Type
-from ..model.values import field_names, is_frozen_dataclass
+from ..model.types import Type, field_names, is_frozen_dataclass
 from ..source.definitions import Definition
 from ..source.routine import Closure, Routine
+
+if TYPE_CHECKING:
+    from ..emission.emitter import Unit
 
 _LONGEST = 60
 
@@ -74,20 +76,20 @@ def _has_dict(value: object) -> bool:
     return bool(type(value).__dictoffset__) and not isinstance(value, ModuleType | type)
 
 
-def _definitions(unit: Unit) -> Iterator[Definition]:
+def definitions_in(unit: "Unit") -> Iterator[Definition]:
     for key in unit.functions:
         if isinstance(key, tuple) and isinstance(key[0], Closure) and not key[0].definition.is_ours:
             yield key[0].definition
 
 
-def sources_of(unit: Unit, routine: Routine, types: Mapping[str, Type]) -> dict[str, str]:
+def sources_of(unit: "Unit", routine: Routine, types: Mapping[str, Type]) -> dict[str, str]:
     sources = {f"type {name}": str(type_) for name, type_ in types.items()}
     options = vars(routine.options) | {"link": " ".join(each.label for each in unit.inputs)}
     sources |= {f"option {name}": str(on) for name, on in options.items() if on}
     for name, value in unit.named.items():
         if text := brief(value, hides_texts=True):
             sources[f"global {name}"] = text
-    for each in dict.fromkeys(_definitions(unit)):
+    for each in dict.fromkeys(definitions_in(unit)):
         lines = each.lines[each.node.lineno - 1 : each.node.end_lineno]
         name = f"{'source' if each is routine.definition else 'callee'} {each.name}"
         text = sources.get(name, "") + "".join(map(str.strip, lines))

@@ -14,20 +14,9 @@ from ..model.fusion import Products
 from ..model.types import Origin, Type
 from ..model.values import IR_TYPES, Operand, Value, i64, static
 from ..refusal import Place, Refusal
+from ..source.program import Site
+from ..source.reads import Reads
 from ..source.routine import Closure, Options, Routine
-
-# A check that something captured is unchanged: see `guard` in runtime/python/binding.h.
-Guard = tuple[int, object, object, object]
-
-
-class Site(NamedTuple):
-    """Somewhere that a kernel prints or fails. The IR has only its number, so that moving code
-    within a file changes no key."""
-
-    place: Place
-    values: Type  # a tuple
-    text: Callable[..., str]  # of the values
-    is_failure: bool
 
 
 class Lowered(NamedTuple):
@@ -51,7 +40,7 @@ class Unit:
     unfinished: set[Hashable] = field(default_factory=set)
     stack: list["Emitter"] = field(default_factory=list)
     routines: dict[object, Routine] = field(default_factory=dict)
-    guards: dict[Hashable, Guard] = field(default_factory=dict)
+    outside: Reads = field(default_factory=Reads)
     captures: dict[int, tuple[object, Value]] = field(default_factory=dict)  # by id
     named: dict[str, object] = field(default_factory=dict)  # those that the user's code names
     tables: dict[int, tuple[Type, Type, list[Operand]]] = field(default_factory=dict)  # by id

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..emission.joins import Meeting
-from ..emission.print_and_fail import composite
-from ..model.types import Array, Scalar, Static, Tuple, Type, number_type, options_of
-from ..model.values import field_names
+from ..model.objects import composite
+from ..model.types import Array, Scalar, Static, Tuple, Type, field_names, number_type, options_of
 from . import numbers
 
 

@@ -25,6 +25,7 @@ from ..model.types import (
     Static,
     Tuple,
     component,
+    field_names,
     options_of,
 )
 from ..model.values import (
@@ -33,7 +34,6 @@ from ..model.values import (
     UNKNOWN,
     Value,
     boolean,
-    field_names,
     integer,
     kind_of,
     known,

@@ -8,10 +8,9 @@ import numpy as np
 from ..emission.conversions import as_int, as_number, convert, exact_index, type_of
 from ..emission.emitter import Emitter
 from ..emission.flow import for_each_type, truth
-from ..model.types import INT, WEAK, Scalar, strong
+from ..model.types import INT, WEAK, Element, Scalar, element_of, strong
 from ..model.values import IR_TYPES, UNKNOWN, Value, boolean, known, require_known, static
 from ..operations.arithmetic import make_complex
-from ..operations.arrays import Element, element_of
 from ..operations.overflow import require_fit, to_int
 from ..refusal import Refusal
 from .registry import lowers

@@ -8,11 +8,14 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ...core.frozen import frozen
+from ..refusal import Refusal
 
 _dtype: Callable[[Any], np.dtype[Any]] = np.dtype
 
@@ -23,7 +26,7 @@ class Type:
         return ()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class Scalar(Type):
     """A number. Python's own are weak: beside a NumPy number they take its type."""
 
@@ -32,6 +35,8 @@ class Scalar(Type):
     bits: int
     layout: tuple[str, ...]
     weak: bool = False
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # there is one object for each type
 
     @functools.cached_property
     def parts(self) -> tuple[str, ...]:
@@ -90,6 +95,7 @@ INTEGERS = (BOOL, INT, BOOL_, I8, I16, I32, I64, U8, U16, U32, U64)
 TAGGED = (*INTEGERS, LARGE_INT)  # stored bundles rely on this order
 _STRONG = {(s.kind, s.size): s for s in (*INTEGERS[2:], F16, F32, F64, C64, C128)}
 WEAK = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+SCALARS = {s.name: s for s in (*TAGGED, F16, BF16, F32, F64, C64, C128, FLOAT, COMPLEX)}
 
 
 def scalar_of(dtype: np.dtype[Any]) -> Scalar | None:
@@ -121,7 +127,7 @@ def number_type(value: object) -> Scalar | None:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Mixed(Type):
     """An integer whose type depends on the path taken, as after `best = -1 if c else byte`.
 
@@ -183,7 +189,7 @@ class Local(NamedTuple):
 Origin = int | Captured | Local
 
 
-@dataclass(frozen=True)
+@frozen
 class Array(Type):
     """Its parts are a pointer, the shape, and the strides in bytes."""
 
@@ -211,7 +217,7 @@ class Record(Array):
         return f"record of {self.element}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuple(Type):
     """Anything made of other values. The kind is the class (tuple, range, slice, a named tuple, a
     dataclass), a record's dtype, or one of the front end's own."""
@@ -233,7 +239,7 @@ class Tuple(Type):
         return str(getattr(self.kind, "__name__", self.kind))
 
 
-@dataclass(frozen=True)
+@frozen
 class Member(Type):
     """Of an enum. Its part is the member's value if all are ints, and otherwise its position."""
 
@@ -254,7 +260,7 @@ class Member(Type):
         return self.enum.__name__
 
 
-@dataclass(frozen=True)
+@frozen
 class Unusable(Type):
     """A variable that must be assigned before it is read again."""
 
@@ -341,3 +347,42 @@ def origins_in(type_: Type) -> Iterator[Origin]:
     elif isinstance(type_, Tuple):
         for item in type_.items:
             yield from origins_in(item)
+
+
+def field_names(kind: Any) -> tuple[str, ...]:
+    if isinstance(kind, np.dtype):
+        return kind.names or ()
+    if kind is range or kind is slice:
+        return ("start", "stop", "step")
+    if is_dataclass(kind):
+        return tuple(each.name for each in fields(kind))
+    return tuple(getattr(kind, "_fields", ()))
+
+
+def is_frozen_dataclass(class_: object) -> bool:
+    return isinstance(class_, type) and bool(
+        getattr(getattr(class_, "__dataclass_params__", None), "frozen", False)
+    )
+
+
+Element = Scalar | np.dtype[Any]
+
+
+def element_of(dtype: np.dtype[Any]) -> Element:
+    if dtype.names is not None:
+        for name in dtype.names:
+            element_of(dtype[name].base)
+        return dtype
+    if scalar := scalar_of(dtype):
+        return scalar
+    if not dtype.isnative:
+        raise Refusal(
+            f"the dtype {dtype.str} is byte-swapped",
+            "convert the array with a.astype(a.dtype.newbyteorder('='))",
+        )
+    raise Refusal(f"kernels have no type for the dtype {dtype}", "use a number type or a record")
+
+
+def string_record(length: int) -> np.dtype[Any]:
+    """What an element of NumPy's dtype `S` is to compiled code."""
+    return np.dtype([("bytes", np.uint8, (length,))])

@@ -1,6 +1,5 @@
 """A value while compiling: a type, and an LLVM operand for each of its parts."""
 
-import dataclasses
 import enum
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -135,19 +134,3 @@ def flags_of(value: Value) -> Member | None:
 
 def is_sequence(value: Value) -> bool:
     return isinstance(value.type, Tuple) and value.type.is_sequence
-
-
-def field_names(kind: Any) -> tuple[str, ...]:
-    if isinstance(kind, np.dtype):
-        return kind.names or ()
-    if kind is range or kind is slice:
-        return ("start", "stop", "step")
-    if dataclasses.is_dataclass(kind):
-        return tuple(field.name for field in dataclasses.fields(kind))
-    return tuple(getattr(kind, "_fields", ()))
-
-
-def is_frozen_dataclass(class_: object) -> bool:
-    return isinstance(class_, type) and bool(
-        getattr(getattr(class_, "__dataclass_params__", None), "frozen", False)
-    )

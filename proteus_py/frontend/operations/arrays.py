@@ -3,9 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from ...core.layout import dense_strides
 from ..emission.conversions import convert, index_operand
@@ -16,20 +13,21 @@ from ..library import ranges
 from ..model.types import (
     Array,
     Captured,
+    Element,
     Local,
     Origin,
     Record,
     Scalar,
     component,
+    element_of,
+    field_names,
     options_of,
-    scalar_of,
 )
 from ..model.values import (
     IR_TYPES,
     UNKNOWN,
     Operand,
     Value,
-    field_names,
     i64,
     integer,
     is_sequence,
@@ -41,28 +39,6 @@ from ..model.values import (
 )
 from ..refusal import Refusal
 from .overflow import to_element
-
-Element = Scalar | np.dtype[Any]
-
-
-def element_of(dtype: np.dtype[Any]) -> Element:
-    if dtype.names is not None:
-        for name in dtype.names:
-            element_of(dtype[name].base)
-        return dtype
-    if scalar := scalar_of(dtype):
-        return scalar
-    if not dtype.isnative:
-        raise Refusal(
-            f"the dtype {dtype.str} is byte-swapped",
-            "convert the array with a.astype(a.dtype.newbyteorder('='))",
-        )
-    raise Refusal(f"kernels have no type for the dtype {dtype}", "use a number type or a record")
-
-
-def string_record(length: int) -> np.dtype[Any]:
-    """What an element of NumPy's dtype `S` is to compiled code."""
-    return np.dtype([("bytes", np.uint8, (length,))])
 
 
 def array_type(value: Value) -> Array:

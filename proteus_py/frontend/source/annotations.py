@@ -3,7 +3,6 @@
 import ast
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from types import FunctionType
 from typing import Any, Union
@@ -11,13 +10,14 @@ from typing import Any, Union
 import numpy as np
 
 from ...core.errors import ConfigError
+from ...core.frozen import frozen
 from ..model import types
 from ..model.types import Scalar, Type, options_of, scalar_named_by
 from .scopes import FunctionNode
 from .signatures import annotations_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Array:
     """`Array[f32, 2]` is a 2-d array of float32, `Array[f32]` one of any rank."""
 

@@ -1,16 +1,16 @@
 """A function as the front end sees it."""
 
 import functools
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from ...core.frozen import frozen
 from ...core.link_input import LinkInput
 from .annotations import Expected
 from .definitions import Definition, find_definition, read_lines
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """They hold for a function and for all that it calls."""
 
@@ -41,7 +41,7 @@ class Routine:
         self.function, self.options, self.is_kernel = function, options or Options(), is_kernel
         self.device = device  # "cpu" or "gpu", for a kernel that may run only there
         self.effort: str | None = None  # of its compiles; None leaves it to the setting
-        self.program: Any = None  # the entry.Program of precompiled code, which is not lowered
+        self.program: Any = None  # the Program of precompiled code, which is not lowered
         self.lines = read_lines(function.__code__, function.__globals__)
 
     @functools.cached_property
@@ -49,7 +49,7 @@ class Routine:
         return find_definition(self.function.__code__, self.lines)
 
 
-@dataclass(frozen=True)
+@frozen
 class Closure:
     """The kind of a tuple that can be called. Its items are the values of `names`: variables from
     outside, and defaults, whose names start with `=`. Other names are constants, looked up where
@@ -67,7 +67,7 @@ class Closure:
         return f"the function `{self.definition.name}`"
 
 
-@dataclass(frozen=True)
+@frozen
 class Inner:
     """The kind of a tuple that stands for a function defined in the one being lowered. Its items
     are its defaults. It reads the variables around it as they are when it is called, so it

@@ -1,9 +1,11 @@
 """Reads signatures and annotations. From Python 3.14 on, annotations are evaluated when they are
 first read, and may name what exists only for a type checker."""
 
+import dis
 import inspect
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 if sys.version_info >= (3, 14):
@@ -34,3 +36,18 @@ else:
 
     def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
         return function.__annotations__
+
+
+def default_names(code: CodeType, count: int) -> list[str]:
+    """Of the last `count` positional parameters."""
+    return [f"={name}" for name in code.co_varnames[code.co_argcount - count : code.co_argcount]]
+
+
+def globals_read(code: CodeType) -> list[str]:
+    names = []
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL" and "@" not in instruction.argval:  # pytest's
+            names.append(instruction.argval)
+        elif isinstance(instruction.argval, CodeType):
+            names += globals_read(instruction.argval)
+    return list(dict.fromkeys(names))

@@ -11,7 +11,7 @@ from ..captures import captured
 from ..emission.emitter import Edge, Emitter
 from ..emission.flow import carry, collect, fork, leave, negate, resume, truth, usable
 from ..emission.guards import own_method
-from ..emission.print_and_fail import Formatted, example, require_plain
+from ..model.objects import Formatted, example, require_plain
 from ..model.types import UNASSIGNED, Array, Static
 from ..model.values import (
     NONE,

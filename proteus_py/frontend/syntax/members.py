@@ -16,11 +16,21 @@ from ..language.stub import Vector
 from ..library import operators as library
 from ..library import ranges
 from ..model import ir
-from ..model.types import BOOL, INT, Array, Member, Record, Scalar, Static, Tuple, options_of
+from ..model.types import (
+    BOOL,
+    INT,
+    Array,
+    Member,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    field_names,
+    options_of,
+)
 from ..model.values import (
     UNKNOWN,
     Value,
-    field_names,
     i64,
     integer,
     is_sequence,

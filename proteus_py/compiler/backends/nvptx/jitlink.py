@@ -7,10 +7,10 @@ import functools
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from ....core.errors import CompileError
+from ....core.frozen import frozen
 from ....core.link_input import ARCHIVE, CUBIN, FATBIN, LTO_IR, OBJECT, PTX, LinkInput
 from ...targets import ptx_for_cuda_12
 from .envelope import backdated_envelope, envelope, load_nvvm
@@ -23,7 +23,7 @@ TOO_NEW = "may need newer version of nvJitLink"
 UPGRADE = "pip install --upgrade 'nvidia-nvjitlink>=13,<14' 'nvidia-nvvm>=13,<14'"
 
 
-@dataclass(frozen=True)
+@frozen
 class Linked:
     cubin: bytes
     registers: int

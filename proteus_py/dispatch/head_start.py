@@ -1,0 +1,104 @@
+"""Starts a worker before the first compile is asked for, if one is all but certain to be.
+
+A warm start must not pay for a worker, nor must the many processes of a job that will get their
+code from one of them.
+"""
+
+import contextlib
+import functools
+import os
+import sys
+
+from .. import _runtime
+from ..cache.disk import DiskCache
+from ..cluster import membership
+from ..compiler.targets import CPU
+from ..core import config
+from ..core.errors import CompileError, ConfigError
+from ..frontend.source.routine import Routine
+from ..worker.client import start_worker
+
+_ANY_NVIDIA_GPU = "sm_90"  # a worker loads the same for each
+_INSTALLED = {"site-packages", "dist-packages"}
+
+_is_unclaimed = False  # a worker was started for a definition, and nothing has been launched
+_has_launched = False
+
+
+def _may_compile(now: config.Settings) -> bool:
+    return not (now.interpret or now.forbid_compile or now.cache_layers or membership.ticket)
+
+
+def _must_compile(now: config.Settings) -> bool:
+    return _may_compile(now) and DiskCache(now.cache_dir if now.disk_cache else None, 0).is_empty()
+
+
+def _is_one_of_many() -> bool:
+    return _runtime.rank() > 0 or any("multiprocessing" in word for word in sys.orig_argv)
+
+
+def _start(target: str, finds_tools: bool = False) -> None:
+    with contextlib.suppress(CompileError):  # a compile will say so, if there is one
+        start_worker(target, finds_tools)
+
+
+def _foreseen_settings() -> config.Settings:
+    """A program may still set our variables after it has defined its kernels."""
+    with config._lock:
+        if config._current:
+            return config._current
+        _runtime.read_environment()
+        return config._snapshot()
+
+
+@functools.cache
+def _at_first_definition() -> None:
+    global _is_unclaimed
+    if _has_launched or _is_one_of_many() or len(os.sched_getaffinity(0)) == 1:
+        return
+    with contextlib.suppress(ConfigError):  # the first launch will say so
+        if _is_unclaimed := _must_compile(_foreseen_settings()):
+            _start(_ANY_NVIDIA_GPU if os.path.exists("/dev/nvidiactl") else CPU, finds_tools=True)
+
+
+def at_definition(routine: Routine) -> None:
+    """The worker loads while the program sets up. A library's kernels may never be launched."""
+    if routine.is_kernel and _INSTALLED.isdisjoint(
+        routine.function.__code__.co_filename.split("/")
+    ):
+        _at_first_definition()
+
+
+def at_launch(target: str) -> None:
+    """The worker loads while the first kernel is lowered."""
+    global _is_unclaimed, _has_launched
+    if not _has_launched and _must_compile(config.settings()):
+        _start(target)
+    _is_unclaimed, _has_launched = False, True
+
+
+def at_new_kernel(target: str) -> None:
+    """For one that the cache has not seen in this form, as after an edit."""
+    if _may_compile(config.settings()) and not _is_one_of_many():
+        _start(target)
+
+
+def at_new_settings() -> None:
+    if _is_unclaimed and not _must_compile(config.settings()):
+        _dismiss()
+
+
+def _dismiss() -> None:
+    global _is_unclaimed
+    if _is_unclaimed:
+        _is_unclaimed = False
+        _runtime.stop_workers(False)
+
+
+def _leave_to_parent() -> None:
+    global _has_launched
+    _has_launched = True
+
+
+# A program that leaves its launches to its children may wait until it has no child left.
+os.register_at_fork(before=_dismiss, after_in_child=_leave_to_parent)

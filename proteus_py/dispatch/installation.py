@@ -1,0 +1,61 @@
+"""Names the front end and the compiler that are installed, for the keys of lowerings and of code.
+
+The names are digests of many files, and reading those would be most of a warm start. So they are
+kept in the disk cache, under the size, inode and times of every file.
+"""
+
+import functools
+import hashlib
+import os
+import time
+from typing import NamedTuple
+
+from .. import _runtime
+from ..cache.disk import disk_cache
+from ..cache.entries import LOWERING
+from ..compiler import toolchain
+from ..compiler.toolchain import COMPILER_SOURCES, PACKAGE
+
+# All that a kernel can be lowered by or from, and what stores the result.
+_FRONT_END_SOURCES = ("core", "dispatch", "frontend", "ir", "raja")
+_COARSEST_TICK = 2.0  # of a file system's clock, in seconds
+_IMPORTED = time.time()
+
+
+class Installation(NamedTuple):
+    front_end: str
+    tools: str
+
+
+def _stamps() -> tuple[bytes, float]:
+    names = dict.fromkeys(each.partition("/")[0] for each in COMPILER_SOURCES + _FRONT_END_SOURCES)
+    return _runtime.source_stamps(tuple(os.fsencode(f"{PACKAGE}/{name}") for name in names))
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:  # naming the tools will say so
+        return None
+    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _are_old(files: list[str]) -> bool:
+    return all(os.stat(path).st_ctime < _IMPORTED - _COARSEST_TICK for path in files)
+
+
+def is_as_imported() -> bool:
+    """If not, the code that runs may not be the code that has been digested."""
+    return _stamps()[1] < _IMPORTED - _COARSEST_TICK
+
+
+@functools.cache
+def installation(target: str) -> Installation:
+    disk, files = disk_cache(), toolchain.tool_files(target)
+    key = hashlib.sha256(_stamps()[0] + ascii([target, *map(_stamp, files)]).encode()).hexdigest()
+    if known := disk.read(key, LOWERING):
+        return Installation(*known["names"])
+    found = Installation(toolchain.source_digest(_FRONT_END_SOURCES), toolchain.tools(target))
+    if disk.is_for_compiling and is_as_imported() and _are_old(files):
+        disk.write(key, LOWERING, {"names": tuple(found)})
+    return found

@@ -1,0 +1,145 @@
+"""Keeps what lowering made in the disk cache, so that a warm start need not lower to find its key.
+
+Lowering is a function of its request, of this package, and of what it reads from outside. So two
+entries are stored. The first is found by the request, and lists the reads. A later process repeats
+them, and the digest of their results finds the second, the Program. Any other result finds nothing,
+and the kernel is lowered. So is one that reads what `descriptions.py` cannot describe.
+"""
+
+import builtins
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..cache.disk import DiskCache
+from ..cache.entries import LOWERING
+from ..core.errors import CacheError
+from ..frontend.model.types import SCALARS, Static, Tuple
+from ..frontend.refusal import Place
+from ..frontend.source.program import Program, Site, result_maker
+from ..frontend.source.reads import Reads
+from .descriptions import Description, Indescribable
+from .installation import is_as_imported
+
+# Which reads follow may depend on the results of earlier ones, so a request has several lists.
+_MOST_LISTS = 8
+_NO_VALUES, _NO_RESULT = Tuple(()), Static(None)
+
+_Step = tuple[str, int, tuple[Any, ...]]  # as a Read, with the number of its object
+
+
+def _stored(program: Program) -> dict[str, Any]:
+    code, result = program.code, program.result_type
+    is_plain = result == _NO_RESULT or result in SCALARS.values()
+    has_values = any(site.values != _NO_VALUES for site in program.sites)
+    if code.linked or code.externals or code.inputs or has_values or not is_plain:
+        raise Indescribable
+    return {
+        "code": code,
+        "sites": [(site.place.plain, site.text(), site.is_failure) for site in program.sites],
+        "reads": sorted(program.reads),
+        "written": [(number, place.plain) for number, place in program.written.items()],
+        "communicates": program.communicates,
+        "wants_pins": program.wants_pins,
+        "result": str(result),
+        "sources": list(program.sources.items()),
+    }
+
+
+def _restored(stored: dict[str, Any], outside: Reads) -> Program:
+    result = SCALARS.get(stored["result"], _NO_RESULT)
+    return Program(
+        code=stored["code"],
+        outside=outside,
+        sites=tuple(
+            Site(Place.of(place), _NO_VALUES, text.__str__, is_failure)
+            for place, text, is_failure in stored["sites"]
+        ),
+        reads=frozenset(stored["reads"]),
+        written={number: Place.of(place) for number, place in stored["written"]},
+        communicates=stored["communicates"],
+        wants_pins=stored["wants_pins"],
+        result=result_maker(result),
+        result_type=result,
+        sources=dict(stored["sources"]),
+    )
+
+
+def _described(request: tuple[object, ...]) -> Description:
+    description = Description()
+    versions = sys.version, sys.flags.optimize, np.__version__
+    description.add(*versions, builtins, *request)
+    return description
+
+
+def _find(disk: DiskCache, request: Description, steps: tuple[_Step, ...]) -> Program | None:
+    description, outside = request.copy(), Reads()
+    for step in steps:
+        method, number, arguments = step
+        if method not in Reads.REPEATABLE:
+            return None
+        description.add(step, getattr(outside, method)(description.objects[number], *arguments))
+    stored = disk.read(_program_key(description), LOWERING)
+    return _restored(stored, outside) if stored and outside.has_same_contents() else None
+
+
+def _program_key(description: Description) -> str:
+    description.add("program")
+    return description.digest()
+
+
+def _store(disk: DiskCache, description: Description, key: str, program: Program) -> None:
+    outside, steps, stored = program.outside, list[_Step](), _stored(program)
+    for method, owner, arguments, value in outside.log.values():
+        steps.append((method, description.numbers[id(owner)], arguments))
+        description.add(steps[-1], value)
+    is_whole = outside.is_repeatable and all(map(description.covers, outside.definitions))
+    if not (is_whole and outside.has_same_contents()):
+        raise Indescribable
+    if not disk.read(program_key := _program_key(description), LOWERING):  # another rank's
+        disk.write(program_key, LOWERING, stored, program.code.name)
+    lists = (disk.read(key, LOWERING) or {}).get("lists", ())
+    if tuple(steps) not in lists:
+        disk.write(key, LOWERING, {"lists": (steps, *lists)[:_MOST_LISTS]}, program.code.name)
+
+
+def _attempt(action: Callable[..., Any], *arguments: object) -> Any:
+    """Repeating a read may run the user's code, and raise anything. Lowering will then say so."""
+    try:
+        return action(*arguments)
+    except (CacheError, Warning):
+        raise
+    except Exception:
+        return None
+
+
+def remembered(
+    disk: DiskCache,
+    request: tuple[object, ...],
+    lower: Callable[[], Program],
+    expect_compile: Callable[[], None],
+) -> Program:
+    """`request` has the front end's name and all the arguments of `lower`. `expect_compile` is
+    called if it is a new one."""
+    if not (disk.folder or disk.layers) or not (before := _attempt(_described, request)):
+        return lower()
+    known = disk.read(key := before.digest(), LOWERING)
+    for steps in known["lists"] if known else ():
+        if program := _attempt(_find, disk, before, steps):
+            return program  # type: ignore[no-any-return]
+    if not known:
+        expect_compile()
+    program = lower()
+
+    def store() -> None:
+        # Another thread may have changed a part of the request meanwhile.
+        if (after := _described(request)).digest() == key:
+            _store(disk, after, key, program)
+
+    if disk.is_for_compiling and is_as_imported():
+        _attempt(store)
+        if not (known or disk.read(key, LOWERING)):  # so that the next run expects no compile
+            disk.write(key, LOWERING, {"lists": ()}, program.code.name)
+    return program

@@ -1,0 +1,304 @@
+"""A warm start finds its key without lowering, and never finds code that has gone stale."""
+
+import linecache
+import math
+import os
+import shutil
+import sys
+import textwrap
+import time
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+from programs import run_program, write_program
+
+import proteus_py as pj
+from proteus_py.dispatch import lowerings
+from proteus_py.frontend import entry
+
+HEAD = """
+import dataclasses, enum, functools, math, types, typing
+import numpy as np
+import proteus_py as pj
+"""
+
+
+@pytest.fixture(autouse=True)
+def lowered(monkeypatch):
+    """The names of the kernels that were lowered."""
+    names, lower = [], entry.lower
+
+    def counting(routine, *rest):
+        names.append(routine.function.__name__)
+        return lower(routine, *rest)
+
+    monkeypatch.setattr(entry, "lower", counting)
+    monkeypatch.setattr(lowerings, "is_as_imported", lambda: True)  # also right after an edit
+    return names
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Runs a file as a new process would: all its objects are new. `V` is given from outside."""
+
+    def run(text, value=None, name="program"):
+        (path := tmp_path / f"{name}.py").write_text(text := HEAD + textwrap.dedent(text))
+        linecache.clearcache()
+        module = types.ModuleType(name)
+        module.V = value
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(sys.modules, name, module)
+            exec(compile(text, path, "exec"), vars(module))
+        return module
+
+    return run
+
+
+def function_of(expression, setup):
+    return f"{textwrap.dedent(setup)}\n@pj.function\ndef f(x):\n    return x + {expression}\n"
+
+
+# The text stays the same, and only the value of V differs: first 1 and then 2, as must the result.
+WAYS = {
+    "a global": ("N", "N = V"),
+    "a tuple": ("T[1][0]", "T = 0, (V,)"),
+    "a list": ("len(L)", "L = [0] * V"),
+    "a set": ("sum(S)", "S = {V}"),
+    "an array": ("A[x]", "A = np.array([V])"),
+    "an array's shape": ("A.shape[0]", "A = np.zeros(2).reshape(V, -1)"),
+    "a dtype": ("D.itemsize", "D = np.dtype(f'i{V}')"),
+    "a record": ("R.a", "R = np.array([(V,)], [('a', 'i8')])[0]"),
+    "an entry": ("D['a']", "D = {'a': V}"),
+    "a dict's size": ("len(D)", "D = dict.fromkeys(range(V))"),
+    "an attribute": ("C.inner.n", "C = types.SimpleNamespace(inner=types.SimpleNamespace(n=V))"),
+    "a property": ("c.n", "class C:\n    n = property(lambda _: V)\nc = C()"),
+    "a class's attribute": ("C.n", "class B:\n    n = V\nclass C(B): pass"),
+    "a module's attribute": ("m.n", "m = types.ModuleType('m'); m.n = V"),
+    "a cell": ("g()", "g = (lambda n: lambda: n)(V)"),
+    "a helper's global": ("g()", "def g(): return V"),
+    "a default": ("g()", "def g(n=V): return n"),
+    "a keyword's default": ("g()", "def g(*, n=V): return n"),
+    "which helper": ("g()", "g = [lambda: 1, lambda: 2][V - 1]"),
+    "which function of math": ("int(g(1.5))", "g = [math.floor, math.ceil][V - 1]"),
+    "a name that hides a builtin": ("abs(1)", "if V == 2: abs = lambda n: 2"),
+    "a partial": ("g()", "g = functools.partial(lambda a, b: a * b, V, b=1)"),
+    "a partial's keyword": ("g()", "g = functools.partial(lambda a, b: a * b, 1, b=V)"),
+    "an annotation": ("g(1)", "def g(n: [np.int8, np.int16][V - 1]): return n.dtype.itemsize"),
+    "a helper's option": ("g()", "g = pj.function(lambda: 1 + pj.debugging(), debug=V == 2)"),
+    "a field": ("p.a", "p = dataclasses.make_dataclass('P', 'a', frozen=True)(V)"),
+    "a field's default": ("P().a", "class P(typing.NamedTuple):\n    a: int = V"),
+    "the order of fields": (
+        "P(1, 2).a",
+        "P = typing.NamedTuple('P', [(n, int) for n in ['ab', 'ba'][V - 1]])",
+    ),
+    "which fields compare": (
+        "1 + (P(1, 2) == P(1, 3))",
+        """
+        @dataclasses.dataclass(frozen=True)
+        class P:
+            a: int
+            b: int = dataclasses.field(compare=V == 1)
+        """,
+    ),
+    "a method that was absent": (
+        "len(P(0))",
+        "class P(typing.NamedTuple):\n    a: int\nif V == 2: P.__len__ = lambda _: 2",
+    ),
+    "a base": (
+        "1 + isinstance(c, B)",
+        "class B: pass\nclass C([object, B][V - 1]): pass\nc = C()",
+    ),
+    "an enum's value": ("E.a.value", "class E(enum.Enum):\n    a = V"),
+    "an enum's size": ("len(E)", "E = enum.Enum('E', ['a', 'a b'][V - 1])"),
+    "an identity": ("1 + (a is b)", "class C: pass\na = C(); b = [C(), a][V - 1]"),
+}
+# Lowering would have Python run the user's code, or ask what no log repeats.
+NOT_KEPT = {
+    "a truth": ("1 + bool(c)", "class C:\n    __bool__ = lambda _: V == 2\nc = C()"),
+    "a factory": (
+        "P().a",
+        """
+        @dataclasses.dataclass(frozen=True)
+        class P:
+            a: int = dataclasses.field(default_factory=lambda: V)
+        """,
+    ),
+    "an enum's hook": (
+        "E(0).value",
+        "class E(enum.Enum):\n    a, b = 1, 2\n    _missing_ = classmethod(lambda E, _: E(V))",
+    ),
+    "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
+}
+
+
+@pytest.mark.parametrize("way", [*WAYS, *NOT_KEPT])
+def test_what_a_kernel_reads_is_never_stale(load, lowered, way):
+    text = function_of(*(WAYS | NOT_KEPT)[way])
+    assert [load(text, value).f(0) for value in (1, 2, 1, 2)] == [1, 2, 1, 2]
+    assert len(lowered) == (2 if way in WAYS else 4)
+
+
+@pytest.mark.parametrize(
+    ("way", "change"),
+    [
+        ("a global", "N = 5"),
+        ("a list", "L += [0] * 4"),
+        ("an array", "A[0] = 5"),
+        ("an entry", "D['a'] = 5"),
+        ("an attribute", "C.inner.n = 5"),
+        ("a cell", "g.__closure__[0].cell_contents = 5"),
+        ("a default", "g.__defaults__ = (5,)"),
+        ("a name that hides a builtin", "abs = functools.partial(max, 5)"),
+    ],
+)
+def test_a_kernel_that_was_not_lowered_sees_later_changes(load, lowered, way, change):
+    text = function_of(*WAYS[way])
+    load(text, 1).f(0)
+    module = load(text, 1)
+    assert (module.f(0), len(lowered)) == (1, 1)
+    exec(change, vars(module))
+    assert module.f(0) == 5
+
+
+def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
+    text = function_of("math.floor(1.5)", "")
+    assert load(text).f(0) == 1
+    monkeypatch.setattr(math, "floor", math.ceil)
+    assert load(text).f(0) == 2
+
+
+def test_an_edit_is_seen_in_a_kernel_and_in_its_helper(load):
+    def result(own, helper):
+        other = load(f"def g(): return {helper}", name="other")
+        return load(function_of(f"{own} + V.g()", ""), other).f(0)
+
+    assert [result(10, 1), result(20, 1), result(20, 2), result(10, 1)] == [11, 21, 22, 11]
+
+
+def test_an_edit_that_leaves_the_bytecode_alone_is_seen(load):
+    text = "@pj.function\ndef f(x):\n    if 0: raise ValueError('{0}')\n    assert x  # {0}"
+    for word in "one", "two":
+        with pytest.raises(pj.LaunchError, match=f"assert x  # {word}"):
+            load(text.format(word)).f(0)
+
+
+def test_a_function_that_is_passed_is_never_stale(load, lowered):
+    text = "f = pj.function(lambda g, x=0: g() + x); gs = (lambda: 1), (lambda: 2)"
+    results = [(module := load(text)).f(module.gs[n]) for n in (0, 1, 0, 1)]
+    assert (results, len(lowered)) == ([1, 2, 1, 2], 2)
+
+
+def test_types_options_and_settings_have_their_own_lowerings(load, lowered):
+    text = """
+        @pj.kernel(fuse=V, specialize="n")
+        def k(n, x):
+            own = pj.local_array(n, x.dtype)
+            own[0] = x[0] * x[1] + x[2]
+            x[0] = own[0] + len(own)
+    """
+
+    def codes():
+        for fuse, n, dtype, line_info in [
+            *((False, 1, "f", False), (True, 1, "f", False), (False, 2, "f", False)),
+            *((False, 1, "d", False), (False, 1, "f", True)),
+        ]:
+            pj.configure(line_info=line_info)
+            yield load(text, fuse).k.compile(n, np.zeros(3, dtype), target="sm_90").key
+
+    first = list(codes())
+    lowered.clear()
+    assert (list(codes()), len(set(first)), lowered) == (first, 5, [])
+
+
+def test_errors_read_the_same_without_lowering(load, lowered):
+    text = """
+        table = np.ones(2)
+
+        @pj.kernel
+        def k(x):
+            assert x[0] > 0, "a sign"
+            x[1] = table[pj.grid(1)]
+    """
+
+    def errors():
+        module, fixed = load(text), np.ones(2)
+        fixed.flags.writeable = False
+        for array in np.zeros(2), module.table, fixed:
+            with pytest.raises(pj.LaunchError) as caught:
+                module.k[1, 1](array)
+            yield str(caught.value)
+
+    first = list(errors())
+    lowered.clear()
+    assert (list(errors()), lowered) == (first, [])
+    assert all("^^" in text for text in first)
+
+
+def test_a_kernel_that_prints_still_does(load, capsys):
+    for value in 1, 1, 2:
+        load("f = pj.function(lambda x: print(x, V))", value).f(7)
+    assert capsys.readouterr().out == "7 1\n7 1\n7 2\n"
+
+
+def test_a_file_that_was_edited_after_its_import_leaves_nothing_behind(load, lowered):
+    other = load("def g(): return 1", name="other")
+    assert load(function_of("V.g()", ""), other).f(0) == 1
+    edited = load("def g(): return 2", name="other")
+    assert load(function_of("V.g()", ""), other).f(0) == 1
+    assert load(function_of("V.g()", ""), edited).f(0) == 2
+
+
+PROGRAM = """
+from proteus_py.dispatch import installation
+
+assert installation.PACKAGE == os.path.abspath("proteus_py")
+installation._COARSEST_TICK = float(sys.argv[1])
+
+@pj.function
+def f(x):
+    assert x
+    return min(x, 5)
+
+try:
+    print(f(int(sys.argv[2])))
+except pj.LaunchError:
+    print("failed")
+print("proteus_py.frontend.entry" in sys.modules, f.specializations[0].origin)
+"""
+
+
+def test_a_change_of_this_package_is_seen(tmp_path):
+    package = shutil.copytree(Path(pj.__file__).parent, tmp_path / "proteus_py")
+    shutil.copy(pj._runtime.__file__, package)
+    # An editable install would be found first.
+    hide = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'skbc' not in f.__module__]"
+    program = write_program(tmp_path / "program.py", PROGRAM)
+    program.write_text(f"{hide}\n{program.read_text()}")
+
+    def edit(name, old, new):
+        """It keeps the size and the time, as an archive or a store of packages may."""
+        path, before = package / name, (package / name).stat()
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
+        time.sleep(0.02)
+
+    assert run_program(program, 1e6, 7) == ["5", "True", "compiled"]  # too fresh to be trusted
+    assert run_program(program, 0, 7) == ["5", "True", "disk"]
+    assert run_program(program, 0, 0) == ["failed", "False", "disk"]
+    edit("frontend/intrinsics/builtins.py", '_extreme, "<"', '_extreme, ">"')
+    assert run_program(program, 0, 7) == ["7", "True", "compiled"]
+    edit("compiler/levels.py", "What each", "what each")
+    assert run_program(program, 0, 7) == ["7", "False", "compiled"]
+
+
+def test_assertions_go_with_python_s_flag(load, monkeypatch):
+    text = "@pj.function\ndef f(x):\n    assert x\n    return 1"
+    with pytest.raises(pj.LaunchError):
+        load(text).f(0)
+    flags = {name: getattr(sys.flags, name) for name in dir(sys.flags) if name[0] != "_"}
+    monkeypatch.setattr(sys, "flags", types.SimpleNamespace(**flags | {"optimize": 1}))
+    assert load(text).f(0) == 1
