@@ -25,12 +25,10 @@ _is_unclaimed = False  # a worker was started for a definition, and nothing has 
 _has_launched = False
 
 
-def _may_compile(now: config.Settings) -> bool:
-    return not (now.interpret or now.forbid_compile or now.cache_layers or membership.ticket)
-
-
 def _must_compile(now: config.Settings) -> bool:
-    return _may_compile(now) and DiskCache(now.cache_dir if now.disk_cache else None, 0).is_empty()
+    if now.interpret or now.forbid_compile or membership.ticket:
+        return False
+    return not now.disk_cache or DiskCache(now.cache_dir, 0, now.cache_layers).is_empty()
 
 
 def _is_one_of_many() -> bool:
@@ -75,12 +73,6 @@ def at_launch(target: str) -> None:
     if not _has_launched and _must_compile(config.settings()):
         _start(target)
     _is_unclaimed, _has_launched = False, True
-
-
-def at_new_kernel(target: str) -> None:
-    """For one that the cache has not seen in this form, as after an edit."""
-    if _may_compile(config.settings()) and not _is_one_of_many():
-        _start(target)
 
 
 def at_new_settings() -> None:

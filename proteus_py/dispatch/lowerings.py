@@ -116,21 +116,15 @@ def _attempt(action: Callable[..., Any], *arguments: object) -> Any:
 
 
 def remembered(
-    disk: DiskCache,
-    request: tuple[object, ...],
-    lower: Callable[[], Program],
-    expect_compile: Callable[[], None],
+    disk: DiskCache, request: tuple[object, ...], lower: Callable[[], Program]
 ) -> Program:
-    """`request` has the front end's name and all the arguments of `lower`. `expect_compile` is
-    called if it is a new one."""
+    """`request` has the front end's name and all the arguments of `lower`."""
     if not (disk.folder or disk.layers) or not (before := _attempt(_described, request)):
         return lower()
     known = disk.read(key := before.digest(), LOWERING)
     for steps in known["lists"] if known else ():
         if program := _attempt(_find, disk, before, steps):
             return program  # type: ignore[no-any-return]
-    if not known:
-        expect_compile()
     program = lower()
 
     def store() -> None:
@@ -140,6 +134,4 @@ def remembered(
 
     if disk.is_for_compiling and is_as_imported():
         _attempt(store)
-        if not (known or disk.read(key, LOWERING)):  # so that the next run expects no compile
-            disk.write(key, LOWERING, {"lists": ()}, program.code.name)
     return program

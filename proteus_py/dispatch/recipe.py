@@ -224,7 +224,7 @@ def _lower(
         pinned = pins and (pins.block, *pins.parts.items())
         given = routine, *types_by_name.items(), layout, len(call.words), line_info, pinned
         request = front_end, *given
-        return remembered(disk_cache(), request, lower, lambda: head_start.at_new_kernel(target))
+        return remembered(disk_cache(), request, lower)
 
     return lowered(routine.function.__name__, types_by_name, find)
 

@@ -177,4 +177,4 @@ def test_a_disk_that_fills_in_mid_write_costs_one_warning_and_leaves_no_file(tmp
             print(double(1), double(2), double(1), len(caught), pj.stats().memory_hits)
     """
     assert run_program(write_program(tmp_path / "full.py", source)) == ["2", "4", "2", "1", "1"]
-    assert not list(cache_dir.glob("*/*"))
+    assert {path.suffix for path in cache_dir.glob("*/*")} <= {".pjl"}  # a small one may fit

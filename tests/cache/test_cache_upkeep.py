@@ -169,7 +169,8 @@ def test_a_wrong_size_is_refused(capsys, size):
 
 def test_after_clear_a_kernel_compiles_again(cache_dir):
     in_python(1)
-    assert pj.cache.clear().files == 2 and not os.listdir(cache_dir)  # the code and its history
+    files = 2 + len(list(cache_dir.glob("*/*.pjl")))  # the code, its history and its lowering
+    assert pj.cache.clear().files == files and not os.listdir(cache_dir)
     assert in_python(1).compiles == 1
 
 

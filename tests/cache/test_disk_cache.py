@@ -42,7 +42,8 @@ def double(n):
 
 
 def entries(folder):
-    return sorted(path for path in folder.glob("*/*") if path.suffix != ".pjh")  # but histories
+    """All but histories and lowerings."""
+    return sorted(path for path in folder.glob("*/*") if path.suffix not in (".pjh", ".pjl"))
 
 
 def restart():
