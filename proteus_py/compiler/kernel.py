@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..core.behaviour import Behaviour
 from ..core.candidate import Tuning
+from ..core.frozen import frozen
 from ..core.job import Geometry, Shape
 from ..core.native import NativeCode
 from .code import Code
@@ -12,7 +13,7 @@ from .passes.fold_values import Known
 from .passes.guarded_tables import Guarded
 
 
-@dataclass(frozen=True)
+@frozen
 class Declared:
     """What the source of a CUDA kernel, and the flags of its build, ask of the assembler."""
 

@@ -4,15 +4,16 @@ import operator
 import re
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from ..core.frozen import frozen
 
 
 class ParseError(ValueError):
     """The text is not PTX, or has a form that no compiler writes."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Number:
     value: int  # a float's bits; an integer is signed, and fits in 64 bits
     float_bits: int = 0  # 32 or 64 for a float
@@ -23,7 +24,7 @@ class Number:
         return str(self.value)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Displaced:
     """`table+8`: the address of a variable, or a register's value, with a constant added."""
 
@@ -34,7 +35,7 @@ class Displaced:
         return f"{self.base}+{self.offset}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Address:
     """`[base+offset]`. A texture or a tensor map is followed by its coordinates, in `more`."""
 
@@ -47,7 +48,7 @@ class Address:
         return f"[{', '.join(map(str, (at, *self.more)))}]"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Negated:
     name: str
     sign: str = "!"  # of a predicate; a video instruction's operand may have "-"
@@ -56,7 +57,7 @@ class Negated:
         return self.sign + self.name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Group:
     """A vector in "{", the arguments or results of a call in "(", or two results joined by "|"."""
 

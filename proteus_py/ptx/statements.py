@@ -2,9 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from ..core.frozen import frozen
 from .operands import NAME, Operand, ParseError
 
 _TYPE = re.compile(r"(?:[bsuf]|bf)(8|16|32|64|128)(x2)?")
@@ -37,7 +37,7 @@ class Instruction(NamedTuple):
         return f"{guard}{self.mnemonic} {', '.join(map(str, self.operands))}".rstrip() + ";"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Label:
     name: str
 
@@ -45,7 +45,7 @@ class Label:
         return f"{self.name}:"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Brace:
     """The parser gives what a scope declares a name of its own, so a reader can ignore these."""
 
@@ -55,7 +55,7 @@ class Brace:
         return self.text
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Location:
     """The place in the source of the instructions that follow."""
 
@@ -67,7 +67,7 @@ class Location:
         return f".loc {self.file} {self.line} {self.column}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Directive:
     """Such as `.pragma`, or with a label `.branchtargets` and `.callprototype`."""
 
@@ -79,7 +79,7 @@ class Directive:
         return f"{self.label}{': ' * bool(self.label)}.{self.name} {self.text};"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Variable:
     """A register, a parameter or a variable in memory."""
 

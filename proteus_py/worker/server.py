@@ -23,6 +23,9 @@ _OTHER_RELEASE = (
     "build the program again with its proteus-cc"
 )
 
+_MOMENT_SECONDS = 0.01
+_LONGEST_UNUSED_SECONDS = 60  # of a worker that was started for a compile that never came
+
 
 def read_message(channel: BinaryIO) -> bytes:
     """Empty if the other side has gone."""
@@ -43,6 +46,10 @@ def _end_with_program() -> None:
     os._exit(0)
 
 
+def _has_request(seconds: float) -> bool:
+    return bool(select.select([0], [], [], seconds)[0])
+
+
 def _tools_for(target: str) -> tuple[str, str]:
     from ..compiler.toolchain import worker_tools  # a Python program has found them already
 
@@ -57,7 +64,10 @@ def _load_compiler(target: str, tools: list[str]) -> None:
             from ..compiler.backends.nvptx.jitlink import start_linker
 
             start_linker(linker, libraries)
-        from ..compiler import pipeline  # noqa: F401
+        from .warm_up import warm_up  # and with it the pipeline
+
+        if not _has_request(_MOMENT_SECONDS):
+            warm_up(target, linker, libraries)
 
 
 class Server:
@@ -125,4 +135,8 @@ def main(target: str, *tools: str) -> NoReturn:
     threading.Thread(target=_end_with_program, daemon=True).start()
     _load_compiler(target, list(tools))
     gc.freeze()
+    if not _has_request(_LONGEST_UNUSED_SECONDS):
+        import signal
+
+        signal.raise_signal(signal.SIGTERM)  # a client that asks just now then starts another
     server.serve()

@@ -4,13 +4,13 @@ This is what all targets share. `gpu_entry.py` and `cpu/entry.py` build on it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ...core import abi
+from ...core.frozen import frozen
 from ...core.job import Fact, Job, Parameter
 
 
-@dataclass(frozen=True)
+@frozen
 class Passed:
     """A parameter that still arrives at run time."""
 
@@ -24,7 +24,7 @@ class Passed:
         return f"{self.type} {self.attributes} {self.name}"
 
 
-@dataclass(frozen=True)
+@frozen
 class BodyCall:
     """A call of the body, with what is known of the arguments that are not folded."""
 

@@ -1,13 +1,12 @@
 """What one compile has to link."""
 
-from dataclasses import dataclass
-
+from ...core.frozen import frozen
 from ...core.job import KernelCode
 from ...core.link_input import External, LinkInput
 from ...core.native import NativeCode
 
 
-@dataclass(frozen=True)
+@frozen
 class Links:
     caller: str  # the kernel's name
     inputs: tuple[LinkInput, ...]

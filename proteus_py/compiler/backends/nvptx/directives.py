@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from ....core.candidate import Tuning
 from ....core.directives import read_directives, sizes_in
 from ....core.effort import HIGH
+from ....core.frozen import frozen
 from ...resource_usage import most_registers
 
 _ENTRY = re.compile(r"(\.entry [\w$]+\([^)]*\))([^{]*)\{")
@@ -15,7 +15,7 @@ _READ_ONLY_LOAD = re.compile(r"(\bld\.global[\w.:]*?)\.nc\b")
 _SPILL_TO_SHARED = '.pragma "enable_smem_spilling";'
 
 
-@dataclass(frozen=True)
+@frozen
 class Bounds:
     """What is known of a CUDA kernel besides its code."""
 
