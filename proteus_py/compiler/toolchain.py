@@ -97,9 +97,12 @@ def _digest(*contents: bytes) -> str:
 
 def source_digest(parts: tuple[str, ...]) -> str:
     """Of these files and folders of the package."""
-    roots = [Path(PACKAGE, part) for part in parts]
-    paths = (path for root in roots for path in sorted(root.rglob("*.py")) or [root])
-    return _digest(*(path.read_bytes() for path in paths))
+    paths = [f"{PACKAGE}/{part}" for part in parts if part.endswith(".py")]
+    for part in parts:
+        for folder, inner, names in os.walk(f"{PACKAGE}/{part}"):
+            inner[:] = set(inner) - {"__pycache__"}
+            paths += (f"{folder}/{name}" for name in names if name.endswith(".py"))
+    return _digest(*(Path(path).read_bytes() for path in sorted(paths)))
 
 
 def _processor() -> str:

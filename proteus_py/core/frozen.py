@@ -47,9 +47,10 @@ def _repr(self: Any) -> str:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen(class_: type[_T]) -> type[_T]:
-    """As `dataclass(frozen=True)`, but with no `default_factory` and no `__post_init__`."""
+    """As `dataclass(frozen=True)`, with no `default_factory`, `__post_init__` or frozen base."""
     class_.__doc__ = class_.__doc__ or class_.__name__  # or it would be made from the signature
     made: Any = dataclasses.dataclass(init=False, repr=False, eq=False)(class_)
+    made.__dataclass_params__.frozen = True  # so that a frozen dataclass may derive from it
     fields = dataclasses.fields(made)
     key = operator.attrgetter("__class__", *[field.name for field in fields if field.compare])
 

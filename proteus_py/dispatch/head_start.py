@@ -13,6 +13,7 @@ from .. import _runtime
 from ..cache.disk import DiskCache
 from ..cluster import membership
 from ..compiler.targets import CPU
+from ..compiler.toolchain import PACKAGE
 from ..core import config
 from ..core.errors import CompileError, ConfigError
 from ..frontend.source.routine import Routine
@@ -61,9 +62,11 @@ def _at_first_definition() -> None:
 
 def at_definition(routine: Routine) -> None:
     """The worker loads while the program sets up. A library's kernels may never be launched."""
-    if routine.is_kernel and _INSTALLED.isdisjoint(
-        routine.function.__code__.co_filename.split("/")
-    ):
+    file = routine.function.__code__.co_filename
+    is_of_library = file.startswith(PACKAGE + os.sep) or not _INSTALLED.isdisjoint(
+        file.split(os.sep)
+    )
+    if routine.is_kernel and not is_of_library:
         _at_first_definition()
 
 

@@ -298,6 +298,11 @@ static __attribute__((noinline)) bool read_rarer_value(call *c, PyObject *value,
         put_bits(c, &((PyComplexObject *)value)->cval, 16);
         return true;
     }
+    if (type == &PyFloatArrType_Type) { /* the usual scalar of a GPU's kernel */
+        c->tokens[c->token_count++] = TAG_SCALAR | (uint64_t)NPY_FLOAT << AT_ELEMENT;
+        put_bits(c, &PyArrayScalar_VAL(value, Float), sizeof(float));
+        return true;
+    }
     if (value == Py_None) return pj_put_static(c, value);
     if (depth == MAX_DEPTH) {
         pj_raise("it nests more than %d deep, or holds a function that calls itself", MAX_DEPTH);

@@ -156,23 +156,42 @@ static bool note_cupy_stream(call *c, PyObject *current_stream, PyObject *device
     return !PyErr_Occurred();
 }
 
+/* CuPy makes a list and then a tuple for the shape, and again for the strides. A contiguous
+   vector needs neither. */
+static bool read_cupy_dimensions(view *v, PyObject *array) {
+    PyObject *ndim = GET(array, ndim), *is_dense = NULL, *shape = NULL, *strides = NULL;
+    bool is_vector =
+        ndim && PyLong_AsLong(ndim) == 1 && (is_dense = GET(array, c_contiguous)) == Py_True;
+    bool read;
+    if (is_vector) {
+        v->ndim = 1;
+        v->strides[0] = v->itemsize;
+        read = (shape = GET(array, size)) && (v->shape[0] = PyLong_AsLongLong(shape)) >= 0;
+    } else {
+        if (!ndim || !is_dense) PyErr_Clear(); /* the public attributes will do */
+        read = (shape = GET(array, shape)) && (strides = GET(array, strides)) &&
+               set_dimensions(v, shape, strides);
+    }
+    PyObject *fetched[] = {ndim, is_dense, shape, strides};
+    for (size_t i = 0; i < sizeof fetched / sizeof *fetched; i++) Py_XDECREF(fetched[i]);
+    return read;
+}
+
 /* These attributes together cost a fifth of what __cuda_array_interface__ does. */
 bool pj_read_cupy(call *c, PyObject *array, PyObject *current_stream) {
-    PyObject *memory, *pointer = NULL, *device = NULL, *shape = NULL, *strides = NULL,
-                      *dtype = NULL;
+    PyObject *memory, *pointer = NULL, *device = NULL, *dtype = NULL;
     bool read = (memory = GET(array, data)) && (pointer = GET(memory, ptr)) &&
-                (device = GET(memory, device_id)) && (shape = GET(array, shape)) &&
-                (strides = GET(array, strides)) && (dtype = GET(array, dtype));
+                (device = GET(memory, device_id)) && (dtype = GET(array, dtype));
     if (read) {
         view v;
         v.data = PyLong_AsVoidPtr(pointer);
         v.device = PyLong_AsLong(device);
         v.read_only = false;
-        read = set_dtype(&v, dtype) && set_dimensions(&v, shape, strides) &&
+        read = set_dtype(&v, dtype) && read_cupy_dimensions(&v, array) &&
                (!first_of(c, current_stream) || note_cupy_stream(c, current_stream, device)) &&
                put_array(c, array, &v);
     }
-    PyObject *fetched[] = {memory, pointer, device, shape, strides, dtype};
+    PyObject *fetched[] = {memory, pointer, device, dtype};
     for (size_t i = 0; i < sizeof fetched / sizeof *fetched; i++) Py_XDECREF(fetched[i]);
     return read;
 }

@@ -174,6 +174,7 @@ extern struct pj_hooks {
 } pj_hooks;
 extern struct pj_names {
     PyObject *data, *ptr, *device_id, *shape, *strides, *dtype, *value, *address, *close;
+    PyObject *ndim, *size, *c_contiguous;
 } pj_names;
 extern uint64_t pj_epoch;
 PyObject *pj_raise(const char *format, ...); /* a LaunchError; returns NULL */

@@ -182,7 +182,8 @@ static bool intern_names(void) {
 #define INTERN(member, text) (pj_names.member = PyUnicode_InternFromString(text))
     return INTERN(data, "data") && INTERN(ptr, "ptr") && INTERN(device_id, "device_id") &&
            INTERN(shape, "shape") && INTERN(strides, "strides") && INTERN(dtype, "dtype") &&
-           INTERN(value, "_value_") && INTERN(address, "address") && INTERN(close, "close");
+           INTERN(value, "_value_") && INTERN(address, "address") && INTERN(close, "close") &&
+           INTERN(ndim, "ndim") && INTERN(size, "size") && INTERN(c_contiguous, "_c_contiguous");
 }
 
 PyMODINIT_FUNC PyInit__runtime(void) {

@@ -6,7 +6,7 @@
 #include "../support/lap.h"
 #include "autotuner.h"
 
-enum { MAX_RESULT_WORDS = 512 }; /* frontend/entry.py refuses a larger result */
+enum { MAX_RESULT_WORDS = 512 }; /* frontend/source/program.py refuses a larger result */
 
 /* One launch. `code` is the entry itself, or the candidate whose turn it is. */
 typedef struct {

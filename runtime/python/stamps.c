@@ -1,5 +1,5 @@
-/* What changes whenever a Python file in some folders does, for proteus_py/dispatch/installation.py.
-   Python's own walk would take most of a warm start. */
+/* What changes whenever a Python file in some folders does, for
+   proteus_py/dispatch/installation.py. Python's own walk would take most of a warm start. */
 #include "binding.h"
 
 #include <dirent.h>
@@ -33,7 +33,8 @@ static void walk(survey *found, int parent, const char *name) {
     for (struct dirent *entry; (entry = readdir(folder));) {
         const char *suffix = strrchr(entry->d_name, '.');
         struct stat status;
-        if (!suffix && strcmp(entry->d_name, "__pycache__") != 0) walk(found, number, entry->d_name);
+        if (!suffix && strcmp(entry->d_name, "__pycache__") != 0)
+            walk(found, number, entry->d_name);
         if (!suffix || strcmp(suffix, ".py") != 0 || fstatat(number, entry->d_name, &status, 0))
             continue;
         pj_put_raw(&found->stamps, entry->d_name, strlen(entry->d_name) + 1);
@@ -52,9 +53,10 @@ static PyObject *source_stamps(PyObject *Py_UNUSED(module), PyObject *args) {
         pj_put_raw(&found.stamps, path, strlen(path) + 1);
         walk(&found, AT_FDCWD, path);
     }
-    PyObject *result = found.stamps.failed ? PyErr_NoMemory()
-                                           : Py_BuildValue("y#d", found.stamps.data,
-                                                           (Py_ssize_t)found.stamps.size, found.latest);
+    PyObject *result =
+        found.stamps.failed
+            ? PyErr_NoMemory()
+            : Py_BuildValue("y#d", found.stamps.data, (Py_ssize_t)found.stamps.size, found.latest);
     free(found.stamps.data);
     return result;
 }
