@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +23,14 @@ def temporary_cache() -> Iterator[None]:
         pj.configure(cache_dir=folder)
         yield
         pj.wait()
+
+
+def write_bytecode() -> None:
+    """An installed package has its bytecode, and a checkout may not."""
+    import compileall
+
+    for folder in pj.__path__[0], os.path.dirname(__file__):
+        compileall.compile_dir(folder, quiet=1)
 
 
 def wall_clock(run: Run, count: int) -> float:
@@ -50,6 +57,8 @@ def race(
     rivals: Mapping[str, Run], count: int, clock: Clock = wall_clock, rounds: int = 11
 ) -> dict[str, float]:
     """Median seconds for one run. The rivals take turns, so that a drift hits all alike."""
+    import statistics  # the programs whose start is timed import this module
+
     for run in rivals.values():
         run()
     samples = [[clock(run, count) / count for run in rivals.values()] for _ in range(rounds)]

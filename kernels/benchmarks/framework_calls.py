@@ -21,7 +21,7 @@ from .. import baselines
 from ..measuring import Run, check, print_table, race, temporary_cache, wall_clock
 
 SIZE, ROUNDS = 32, 101
-CHAIN = 100  # so many calls follow each other, too few to fill the driver's queue
+CHAIN = 50  # so many calls follow each other, too few to fill the driver's queue
 ON_GPU = pj.gpu_available()
 
 

@@ -1,9 +1,11 @@
-"""A kernel's first launch in a new process, with an empty disk cache and with a warm one.
+"""The import, and a kernel's first launch in a new process.
 
-The time runs from the call to its return: lowering, key, starting the worker and compiling or
-reading the entry, and loading. CUDA is running before it, as it is in any program with arrays.
+A launch's time runs from the call to its return: lowering, key, waiting for the worker and
+compiling or reading the entry, and loading. The program defines its kernel, then starts CUDA and
+places its arrays, and then launches. Only an empty cache lets the worker start meanwhile.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -16,9 +18,19 @@ import numpy as np
 import proteus_py as pj
 
 from .. import adam, filter2d
-from ..measuring import Run, print_table, wall_clock
+from ..measuring import Run, print_table, wall_clock, write_bytecode
 
-ROUNDS = 7
+ROUNDS, IMPORT_ROUNDS = 3, 9
+
+_IMPORT = """
+import time, numpy
+start = time.perf_counter()
+import proteus_py
+proteus_py.kernel
+print(time.perf_counter() - start)
+"""
+# NumPy does not import these, though CuPy, PyTorch and JAX do.
+_USUAL = "import dataclasses, hashlib, json, pathlib, threading"
 
 
 def _launch(name: str) -> Run:
@@ -29,8 +41,7 @@ def _launch(name: str) -> Run:
     return partial(adam.adam[1, 32], adam.RATES, 1600, *(place(np.ones(32, "f")) for _ in "gpmv"))
 
 
-def _first_launch(name: str, folder: str, origin: str) -> None:
-    pj.configure(jit="always", cache_dir=folder)
+def _first_launch(name: str, origin: str) -> None:
     seconds = wall_clock(_launch(name), 1)
     ran = (filter2d.filter2d if name == "filter" else adam.adam).specializations[0]
     if ran.origin != origin or "libllvmlite" in Path("/proc/self/maps").read_text():
@@ -38,19 +49,37 @@ def _first_launch(name: str, folder: str, origin: str) -> None:
     print(seconds, ran.compile_seconds if origin == "compiled" else ran.load_seconds)
 
 
-def _round(name: str) -> list[float]:
+def _round(name: str, other: str) -> dict[str, list[float]]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "kernels.benchmarks.startup", name, folder]
-        outputs = [subprocess.check_output([*command, origin]) for origin in ("compiled", "disk")]
-    return [float(word) for output in outputs for word in output.split()]
+
+        def run(kernel: str, origin: str) -> list[float]:
+            command = [sys.executable, "-m", "kernels.benchmarks.startup", kernel, origin]
+            variables = {**os.environ, "PROTEUS_JIT": "always", "PROTEUS_CACHE_DIR": folder}
+            return list(map(float, subprocess.check_output(command, env=variables).split()))
+
+        return {
+            f"{name}, empty cache": run(name, "compiled"),
+            f"{other}, new to the cache": run(other, "compiled"),
+            f"{name}, warm": run(name, "disk"),
+        }
+
+
+def _import_row(label: str, program: str) -> list[str]:
+    runs = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(IMPORT_ROUNDS))
+    return [label, f"{1e3 * statistics.median(map(float, runs)):.1f}"]
 
 
 def main() -> None:
-    rows = [["Kernel", "Cold launch, ms", "Its compile", "Warm launch", "Its key to loaded kernel"]]
-    for name in ("filter", "adam"):
-        columns = zip(*(_round(name) for _ in range(ROUNDS)), strict=True)
-        rows.append([name, *(f"{1e3 * statistics.median(column):.1f}" for column in columns)])
-    print_table(rows)
+    write_bytecode()
+    after_usual = _import_row("Those and the usual standard modules", _USUAL + _IMPORT)
+    print_table([["Import, beyond", "ms"], _import_row("NumPy's", _IMPORT), after_usual])
+    rows = []
+    for pair in ("filter", "adam"), ("adam", "filter"):
+        rounds = [_round(*pair) for _ in range(ROUNDS)]
+        for label in rounds[0]:
+            columns = zip(*(each[label] for each in rounds), strict=True)
+            rows.append([label, *(f"{1e3 * statistics.median(each):.1f}" for each in columns)])
+    print_table([["First launch", "ms", "Its compile, or its load"], *sorted(rows)])
 
 
 if __name__ == "__main__":

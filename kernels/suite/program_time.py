@@ -10,13 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..measuring import check
+from ..measuring import check, write_bytecode
 from .case import Case
 from .rivals import Rival, specialized
 
 
 def measure(case: Case, nvcc: Rival, pass_seconds: float, seconds: float) -> dict[str, float]:
     """Each program makes as many passes as take nvcc's kernels `seconds`."""
+    write_bytecode()
     rivals = {"nvcc": nvcc, "cold": specialized(case), "warm": specialized(case)}
     passes, times, programs = math.ceil(seconds / pass_seconds), {}, {}
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:

@@ -59,9 +59,10 @@ def from_dlpack(array: Any, stream: int) -> Export:
 
 
 def from_immutable(array: Any, stream: int) -> Export:
-    """JAX's arrays must not change, though its DLPack capsules do not say so."""
+    """JAX's arrays must not change, though its DLPack capsules do not say so. The outputs of a
+    `buffer_callback` are there to be written."""
     *layout, _, consumer, capsule = from_dlpack(array, stream)
-    return *layout, True, consumer, capsule
+    return *layout, not getattr(array, "writeable", False), consumer, capsule
 
 
 def from_instance(value: Any, stream: int) -> Export | None:

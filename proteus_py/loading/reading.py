@@ -1,8 +1,10 @@
 """Chooses the tool that turns a file or a string into the items of a bundle."""
 
 import contextlib
+import itertools
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,15 +34,24 @@ _EVERY_KERNEL = b"""#undef __global__
 """
 
 
+def _own_cccl(cuda_paths: Sequence[str]) -> list[str]:
+    """That of the toolkit which clang will take. A later one may ask more of it than it has."""
+    ptxas = shutil.which("ptxas")
+    beside = [os.path.dirname(os.path.dirname(os.path.realpath(ptxas)))] if ptxas else []
+    named = [flag.partition("=")[2] for flag in cuda_paths[-1:]]
+    toolkits = (t for t in named or (*beside, "/usr/local/cuda") if os.path.isdir(f"{t}/include"))
+    return [f"{toolkit}/include/cccl" for toolkit in itertools.islice(toolkits, 1)]
+
+
 def _for_cuda(given: list[str]) -> list[str]:
     """Clang's flags. It does not know the folder in which CUDA 13 keeps CCCL."""
     from ..compiler.cuda.flags import read_flags
     from ..compiler.cuda.toolkit import header_folders
 
-    flags = [
-        *read_flags(given).for_clang(),
-        *(f"-idirafter{f}" for f in header_folders()[1:] if f.endswith("cccl")),
-    ]
+    read = read_flags(given)
+    folders = (*_own_cccl(read.toolkit), *header_folders()[1:])
+    cccl = [folder for folder in folders if folder.endswith("cccl") and os.path.isdir(folder)]
+    flags = [*read.for_clang(), *(f"-idirafter{folder}" for folder in cccl[:1])]
     if any(flag.startswith(_ARCHITECTURE) for flag in flags) or not driver.is_available():
         return flags
     targets = {driver.target_of(device) for device in range(_runtime.device_count())}

@@ -3,7 +3,7 @@
 from ..compiler.pipeline import compile_job
 from ..compiler.targets import CPU
 from ..core import abi
-from ..core.job import Fact, Job, KernelCode, Parameter, Shape
+from ..core.job import Compiled, Fact, Job, KernelCode, Parameter, Shape
 
 _IR = f"""
 define void @{abi.BODY}(ptr %thread, ptr %x, i64 %count) alwaysinline convergent nounwind {{
@@ -27,7 +27,7 @@ declare float @proteus.math.exp.f32(float)
 """
 
 
-def warm_up(target: str, linker: str, libraries: str) -> None:
+def warm_up(target: str, linker: str, libraries: str) -> Compiled:
     code = KernelCode("warm_up", _IR, (Parameter("x", "ptr", 0), Parameter("n", "i64", 8)), 16)
     shape = Shape() if target == CPU else Shape(block=(32, 1, 1))
-    compile_job(Job(code, (Fact(), Fact()), shape, target), linker, libraries)
+    return compile_job(Job(code, (Fact(), Fact()), shape, target), linker, libraries)

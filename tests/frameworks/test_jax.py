@@ -100,6 +100,23 @@ def test_an_array_that_is_read_and_updated_is_read_as_it_was(target):
     assert jax.jit(run)(jnp.arange(4.0)).tolist() == [4, 3, 2, 1]
 
 
+def test_a_launch_in_a_buffer_callback_writes_only_its_outputs():
+    callbacks = pytest.importorskip("jax.experimental.buffer_callback")
+
+    @pj.kernel
+    def squared(x, y):
+        y[pj.grid(1)] = x[pj.grid(1)] ** 2
+
+    def launch(_, out, x):
+        with pytest.raises(pj.LaunchError, match="`y` is read-only"):
+            squared.forall(4)(out, x)
+        squared.forall(4)(x, out)
+
+    x = jax.device_put(np.arange(4, dtype="f"), jax.devices("cpu")[0])
+    call = callbacks.buffer_callback(launch, jax.ShapeDtypeStruct(x.shape, x.dtype))
+    assert jax.jit(call)(x).tolist() == [0, 1, 4, 9]
+
+
 def test_vmap_launches_for_each_item(target):
     x = jnp.arange(54.0).reshape(2, 3, 9)
     np.testing.assert_array_equal(jax.jit(jax.vmap(jax.vmap(smoothed)))(x), expected(x))

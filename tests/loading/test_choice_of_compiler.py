@@ -28,6 +28,15 @@ def test_clang_gets_every_kernel_of_what_nvrtc_refuses(clangxx, nvcc):
     assert lib.marked.compile(2, X, target="sm_90").constants == {"a": 2}
 
 
+def test_clang_takes_thrusts_algorithms_from_its_own_toolkit(clangxx, nvcc):
+    source = """
+    #include <thrust/count.h>
+    #include <thrust/execution_policy.h>
+    __global__ void k(float *x) { *x = thrust::count(thrust::seq, x, x + 3, 0.f); }
+    """
+    assert "ld.global" in pj.load(source=source).k.compile(X, target="sm_90").ptx
+
+
 def test_clang_adds_the_instances_that_host_code_launches(clangxx, nvcc):
     template = "template <class T> " + MARKED.replace("float", "T")
     lib = pj.load(source=PLAIN + template + "void run(float *x) { marked<<<1, 1>>>(2.f, x); }")

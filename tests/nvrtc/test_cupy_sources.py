@@ -1,5 +1,7 @@
 """CUDA text and flags as users of CuPy and nvcc write them."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,18 @@ def test_more_standard_headers_and_cupys_complex_numbers():
     """
     z, n = np.zeros(1, np.complex64), np.zeros(1, np.int32)
     assert "4321" in ptx_of(source, 2j, z, n, flags=["--std=c++11"])
+
+
+def test_cupys_other_headers_come_from_its_package(tmp_path, monkeypatch):
+    (folder := tmp_path / "cupy/_core/include/cupy").mkdir(parents=True)
+    (tmp_path / "cupy/__init__.py").write_text("raise SystemExit('it was imported')")
+    (folder / "own.cuh").write_text("#include <cupy/math_constants.h>\n#define NUMBER 4321")
+    (folder / "math_constants.h").write_text("#error this one is the same without CuPy")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    source = """#include <cupy/own.cuh>
+    __global__ void k(float *x) { *(int *)x = NUMBER, x[1] = CUDART_INF_F; }"""
+    assert "4321" in ptx_of(source, X)
 
 
 def test_flags_may_be_spelled_in_any_compilers_way():

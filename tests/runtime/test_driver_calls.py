@@ -113,6 +113,24 @@ def test_cupy_arrays_run_on_the_current_stream_of_their_device(fake_driver, monk
     assert words(calls[0])[:6] == (address(first[0]), 64, 4, address(first[1]), 64, 4)
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_cupy_vector_is_read_by_its_size_only_if_it_is_dense(fake_driver, monkeypatch, step):
+    class ndarray:
+        ndim, size, _c_contiguous = 1, 32, step == 1
+        if step != 1:
+            shape, strides = (32,), (4 * step,)
+
+        def __init__(self, array):
+            self.data, self.dtype = SimpleNamespace(ptr=address(array), device_id=0), array.dtype
+
+    cuda = SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=0))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ndarray, cuda=cuda))
+    x, y = pair(fake_driver)
+    copy[1, 32](ndarray(x), ndarray(y))
+    (launch,) = fake_driver.calls("launch")
+    assert words(launch)[:6] == (address(x), 32, 4 * step, address(y), 32, 4 * step)
+
+
 def test_a_dlpack_tensor_is_kept_until_the_kernel_has_run(fake_driver):
     _, out = pair(fake_driver)
     host = np.zeros(64, np.float32)

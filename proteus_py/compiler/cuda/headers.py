@@ -166,6 +166,7 @@ STANDARD_HEADERS = {
         "complex": _COMPLEX,
         "cstdlib": _in_std([*_BUILT_IN.split(), "abs", "labs", "llabs"]),
         "cupy/complex.cuh": _CUPY_COMPLEX,
+        "cupy/math_constants.h": "#include <math_constants.h>",
         "thrust/detail/complex/stream.h": "",  # it prints to the host's streams
         "float.h": _macros(_FLOATS),
         "cfloat": "#include <float.h>",

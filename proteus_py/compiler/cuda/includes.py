@@ -5,6 +5,7 @@ the source may include goes with it as text. What is compiled is then exactly wh
 """
 
 import functools
+import importlib.util
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from ...core.cuda_source import NOWHERE, CudaSource
 from ...core.errors import CompileError
 from .flags import Flags, read_flags
-from .headers import INTERFACE
+from .headers import INTERFACE, STANDARD_HEADERS
 
 _OF_TOOLKIT = "cuda_runtime_api.h"
 _HEADER = r'"[^"\n]+"|<[^>\n]+>'
@@ -36,6 +37,17 @@ def read_text(path: str) -> str:
             return file.read()
     except (OSError, ValueError) as error:
         raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def _of_cupy(header: str) -> list[str]:
+    """The folder of CuPy's other headers, if it is installed. It is not imported."""
+    if not header.startswith("cupy/") or header in STANDARD_HEADERS:
+        return []
+    try:
+        spec = importlib.util.find_spec("cupy")
+    except ValueError:  # something that is no module stands in for it
+        return []
+    return [f"{each}/_core/include" for each in (spec and spec.submodule_search_locations) or ()]
 
 
 class _Macros:
@@ -85,7 +97,7 @@ def _gathered(
     waiting: list[tuple[str, str]] = []
 
     def spelling(written: str, beside: str) -> str:
-        places = [beside] * written.startswith('"') + folders
+        places = [beside] * written.startswith('"') + folders + _of_cupy(written[1:-1])
         paths = (os.path.join(place, written[1:-1]) for place in places)
         found = next(filter(os.path.isfile, paths), None)
         if found is None or written[1:-1] == INTERFACE:
