@@ -150,8 +150,10 @@ def tools(target: str) -> str:
     return f"{name}, libdevice {_digest(*libraries)}"
 
 
-@functools.cache
-def toolchain(target: str, name: str = "") -> str:
-    """`name` is that of `tools`, if the caller has it."""
-    name = name or tools(target)
+def for_this_machine(name: str, target: str) -> str:
     return f"{name}, {_processor()}" if target == CPU else name
+
+
+@functools.cache
+def toolchain(target: str) -> str:
+    return for_this_machine(tools(target), target)

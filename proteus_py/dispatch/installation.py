@@ -13,8 +13,14 @@ from typing import NamedTuple
 from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.entries import LOWERING
-from ..compiler import toolchain
-from ..compiler.toolchain import COMPILER_SOURCES, PACKAGE
+from ..compiler.toolchain import (
+    COMPILER_SOURCES,
+    PACKAGE,
+    for_this_machine,
+    source_digest,
+    tool_files,
+    tools,
+)
 
 # All that a kernel can be lowered by or from, and what stores the result.
 _FRONT_END_SOURCES = ("core", "dispatch", "frontend", "ir", "raja")
@@ -51,11 +57,17 @@ def is_as_imported() -> bool:
 
 @functools.cache
 def installation(target: str) -> Installation:
-    disk, files = disk_cache(), toolchain.tool_files(target)
+    disk, files = disk_cache(), tool_files(target)
     key = hashlib.sha256(_stamps()[0] + ascii([target, *map(_stamp, files)]).encode()).hexdigest()
     if known := disk.read(key, LOWERING):
         return Installation(*known["names"])
-    found = Installation(toolchain.source_digest(_FRONT_END_SOURCES), toolchain.tools(target))
+    found = Installation(source_digest(_FRONT_END_SOURCES), tools(target))
     if disk.is_for_compiling and is_as_imported() and _are_old(files):
         disk.write(key, LOWERING, {"names": tuple(found)})
     return found
+
+
+@functools.cache
+def toolchain(target: str) -> str:
+    """As that of `compiler/toolchain.py`."""
+    return for_this_machine(installation(target).tools, target)

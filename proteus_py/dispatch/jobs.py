@@ -4,7 +4,6 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from ..compiler.targets import CPU
-from ..compiler.toolchain import toolchain
 from ..core.abi import NARROW_LIMIT, NARROW_NUMBER_LIMIT
 from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
@@ -12,7 +11,7 @@ from ..core.layout import dense_strides
 from ..frontend.model.types import Array
 from ..frontend.source.program import Program
 from .folding import shape_in, table_in
-from .installation import installation
+from .installation import toolchain
 from .recipe import Recipe, leaves_of
 from .signature import ALIGNED, NARROW, UNIT_FIRST, UNIT_LAST, Argument, Call
 
@@ -106,5 +105,4 @@ def make_job(
         fact for leaf in leaves_of(arguments) for fact in _facts(recipe, call, leaf, overlap)
     )
     shape = launch_facts(recipe, call)
-    tools = toolchain(recipe.target, installation(recipe.target).tools)
-    return Job(program.code, facts, shape, recipe.target, tools)
+    return Job(program.code, facts, shape, recipe.target, toolchain(recipe.target))

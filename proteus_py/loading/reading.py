@@ -39,7 +39,7 @@ def _own_cccl(cuda_paths: Sequence[str]) -> list[str]:
     ptxas = shutil.which("ptxas")
     beside = [os.path.dirname(os.path.dirname(os.path.realpath(ptxas)))] if ptxas else []
     named = [flag.partition("=")[2] for flag in cuda_paths[-1:]]
-    toolkits = (t for t in named or (*beside, "/usr/local/cuda") if os.path.isdir(f"{t}/include"))
+    toolkits = (t for t in named or (*beside, "/usr/local/cuda") if os.path.isdir(f"{t}/nvvm"))
     return [f"{toolkit}/include/cccl" for toolkit in itertools.islice(toolkits, 1)]
 
 

@@ -12,7 +12,7 @@ from ..emission.emitter import Emitter
 from ..emission.flow import negate, truth
 from ..emission.print_and_fail import fail_if
 from ..library import operators as library
-from ..model.types import INT, Array, Local
+from ..model.types import INT, Array, Element, Local
 from ..model.values import (
     IR_TYPES,
     UNKNOWN,
@@ -54,7 +54,7 @@ def _with_shape(e: Emitter, cell: Value, extents: list[Value]) -> Value:
     return arrays.view(type_, cell.first, axes[::-1])
 
 
-def _size(e: Emitter, extents: list[Value], element: arrays.Element) -> int:
+def _size(e: Emitter, extents: list[Value], element: Element) -> int:
     numbers = [known(extent) for extent in extents]
     if any(number is UNKNOWN for number in numbers):
         if e.unit.pinned_block:

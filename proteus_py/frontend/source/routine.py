@@ -57,7 +57,7 @@ class Closure:
 
     definition: Definition
     names: tuple[str, ...]
-    outer: FunctionType | None
+    outer: Any  # a function or None. Given that type, mypy would take it for a method
     options: Options = Options()
     annotated: bool = False  # `outer` is this very function
     lender: str | None = None  # the running function whose variables it has copies of
