@@ -50,6 +50,17 @@ def _library_name(value: Any) -> str | None:
     return f"{home}.{name}" if is_there else None
 
 
+def _function_in(member: Any) -> FunctionType | None:
+    function = member.__func__ if type(member) in (classmethod, staticmethod) else member
+    return function if type(function) is FunctionType else None
+
+
+def _has_hooks(class_: type) -> bool:
+    """Of the user's, such as `__bool__` or `_missing_`."""
+    functions = (_function_in(member) for name, member in vars(class_).items() if name[0] == "_")
+    return any(each and each.__globals__.get("__name__") != "enum" for each in functions)
+
+
 @functools.lru_cache(maxsize=64)
 def _digest_of(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()
@@ -207,18 +218,17 @@ class Description:
             raise Indescribable
         members, more = [], list[object]()
         for name, member in vars(class_).items():
-            function = member.__func__ if type(member) in (classmethod, staticmethod) else member
             origin = None
-            if type(function) is FunctionType:
+            if function := _function_in(member):
                 origin = function.__code__.co_qualname, str(function.__globals__.get("__name__"))
-                if is_enum and name[0] == "_" and origin[1] != "enum":
-                    raise Indescribable  # lowering would have Python run it
                 if name in ("__init__", "__new__") and field_names(class_):
                     keywords = function.__kwdefaults__ or {}
                     more += function.__defaults__, *keywords, *keywords.values()
             if name not in _ADDED_LATER:
                 members.append((name, type(member).__name__, origin))
         if is_enum:
+            if any(map(_has_hooks, class_.__mro__)):
+                raise Indescribable  # lowering would have Python run them
             more += *class_.__members__.items(), str(getattr(class_, "_boundary_", ""))
         if dataclasses.is_dataclass(class_):
             more.append(repr(class_.__dataclass_params__))  # type: ignore[union-attr]

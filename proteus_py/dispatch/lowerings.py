@@ -33,12 +33,12 @@ _Step = tuple[str, int, tuple[Any, ...]]  # as a Read, with the number of its ob
 def _stored(program: Program) -> dict[str, Any]:
     code, result = program.code, program.result_type
     is_plain = result == _NO_RESULT or result in SCALARS.values()
-    has_values = any(site.values != _NO_VALUES for site in program.sites)
+    has_values = any(site.values != _NO_VALUES or not site.is_failure for site in program.sites)
     if code.linked or code.externals or code.inputs or has_values or not is_plain:
         raise Indescribable
     return {
         "code": code,
-        "sites": [(site.place.plain, site.text(), site.is_failure) for site in program.sites],
+        "sites": [(site.place.plain, site.text()) for site in program.sites],
         "reads": sorted(program.reads),
         "written": [(number, place.plain) for number, place in program.written.items()],
         "communicates": program.communicates,
@@ -54,8 +54,8 @@ def _restored(stored: dict[str, Any], outside: Reads) -> Program:
         code=stored["code"],
         outside=outside,
         sites=tuple(
-            Site(Place.of(place), _NO_VALUES, text.__str__, is_failure)
-            for place, text, is_failure in stored["sites"]
+            Site(Place.of(place), _NO_VALUES, text.__str__, is_failure=True)
+            for place, text in stored["sites"]
         ),
         reads=frozenset(stored["reads"]),
         written={number: Place.of(place) for number, place in stored["written"]},

@@ -129,6 +129,10 @@ NOT_KEPT = {
         "E(0).value",
         "class E(enum.Enum):\n    a, b = 1, 2\n    _missing_ = classmethod(lambda E, _: E(V))",
     ),
+    "a hook of an enum's base": (
+        "1 + bool(E.a)",
+        "class B:\n    __bool__ = lambda _: V == 2\nclass E(B, enum.Enum):\n    a = 1",
+    ),
     "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
 }
 

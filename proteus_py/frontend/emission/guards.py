@@ -2,6 +2,7 @@
 
 import builtins
 import enum
+import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any
@@ -36,10 +37,12 @@ def watch_attribute(e: Emitter, owner: object, name: str) -> None:
 
 
 def watched_item(e: Emitter, namespace: dict[str, Any], name: str) -> Any:
-    value, is_of_library = namespace.get(name, MISSING), is_library(namespace.get("__name__"))
-    if is_of_library and e.definition.is_ours:
+    value, home = namespace.get(name, MISSING), namespace.get("__name__")
+    is_code = e.definition.is_ours or callable(value) or isinstance(value, ModuleType)
+    is_trusted = is_code and is_library(home)
+    module = sys.modules.get(str(home)) if is_trusted and e.definition.is_ours else None
+    if getattr(module, "__dict__", None) is namespace:  # the same in each process, so not logged
         return value
-    is_trusted = is_of_library and (callable(value) or isinstance(value, ModuleType))
     return e.unit.outside.item(namespace, name, is_trusted)
 
 
