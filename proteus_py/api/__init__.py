@@ -3,6 +3,7 @@
 import typing
 import warnings
 from importlib import import_module
+from importlib.util import resolve_name
 
 import numpy as np
 
@@ -44,6 +45,7 @@ from ..frontend.language import (
     trailing_zeros,
 )
 from ..frontend.language.marks import Placeholder, jit_variable
+from ..frontend.late_imports import late_import
 from ..frontend.library.compiling import debugging, in_kernel, refuse
 from ..frontend.model.types import BF16
 from ..inspection.choices import Choice
@@ -83,9 +85,9 @@ else:
         if name == "bf16":
             return BF16.python_type
         if name in ("atomic", "random", "warp"):
-            return import_module(f"..frontend.language.{name}", __name__)
+            return late_import(f"proteus_py.frontend.language.{name}")
         if name in _DEFERRED:
-            return getattr(import_module(_DEFERRED[name], __name__), name)
+            return getattr(late_import(resolve_name(_DEFERRED[name], __name__)), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

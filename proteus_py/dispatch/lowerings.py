@@ -6,7 +6,6 @@ them, and the digest of their results finds the second, the Program. Any other r
 and the kernel is lowered. So is one that reads what `descriptions.py` cannot describe.
 """
 
-import builtins
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 from ..cache.disk import DiskCache
 from ..cache.entries import LOWERING
 from ..core.errors import CacheError
+from ..frontend.late_imports import LIBRARIES
 from ..frontend.model.types import SCALARS, Static, Tuple
 from ..frontend.refusal import Place
 from ..frontend.source.program import Program, Site, result_maker
@@ -70,7 +70,7 @@ def _restored(stored: dict[str, Any], outside: Reads) -> Program:
 def _described(request: tuple[object, ...]) -> Description:
     description = Description()
     versions = sys.version, sys.flags.optimize, np.__version__
-    description.add(*versions, builtins, *request)
+    description.add(*versions, *LIBRARIES, *request)
     return description
 
 

@@ -18,6 +18,7 @@ from ..core.errors import CompileError, LaunchError
 from ..core.frozen import frozen
 from ..devices import driver
 from ..frontend.language.marks import Vacancy
+from ..frontend.late_imports import late_import
 from ..frontend.model import types
 from ..frontend.model.types import Scalar, Static
 from ..frontend.source.annotations import admits, expected_types
@@ -207,7 +208,8 @@ def _lower(
     types_by_name = {argument.path: argument.type for argument in arguments}
 
     def lower() -> Program:
-        from ..frontend import entry  # a warm start does not need the front end
+        late_import("proteus_py.frontend.entry")  # a warm start does not need the front end
+        from ..frontend import entry
         from ..frontend.interpreter.debugger import admit_debuggers
 
         admit_debuggers()

@@ -173,6 +173,28 @@ def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
     assert load(text).f(0) == 2
 
 
+def test_a_replaced_value_that_only_our_routines_read_is_seen(load, lowered, monkeypatch):
+    text = function_of("np.sinc(x)", "")
+    with monkeypatch.context() as patch:
+        patch.setattr(math, "pi", math.pi / 2)
+        assert load(text).f(1.0) == pytest.approx(1 + 2 / math.pi / 2)
+    assert load(text).f(1.0) == load(text).f(1.0) == pytest.approx(1)
+    assert len(lowered) == 2
+
+
+def test_a_function_that_is_replaced_before_the_first_launch_keeps_its_own_meaning(tmp_path):
+    source = """
+        import math
+
+        f, g = pj.function(lambda x: math.sin(x)), pj.function(lambda x: math.sin(x))
+        math.sin, sin = (lambda x: x + 7), math.sin
+        print(f(0.0))
+        math.sin = sin
+        print(g(0.0))
+    """
+    assert run_program(write_program(tmp_path / "mocks.py", source)) == ["7.0", "0.0"]
+
+
 def test_an_edit_is_seen_in_a_kernel_and_in_its_helper(load):
     def result(own, helper):
         other = load(f"def g(): return {helper}", name="other")

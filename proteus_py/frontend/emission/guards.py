@@ -40,8 +40,9 @@ def watched_item(e: Emitter, namespace: dict[str, Any], name: str) -> Any:
     value, home = namespace.get(name, MISSING), namespace.get("__name__")
     is_code = e.definition.is_ours or callable(value) or isinstance(value, ModuleType)
     is_trusted = is_code and is_library(home)
-    module = sys.modules.get(str(home)) if is_trusted and e.definition.is_ours else None
-    if getattr(module, "__dict__", None) is namespace:  # the same in each process, so not logged
+    is_own = e.definition.is_ours and str(home).partition(".")[0] == "proteus_py"
+    if is_own and getattr(sys.modules.get(str(home)), "__dict__", None) is namespace:
+        # It follows from this package's source, so it need not be logged.
         return value
     return e.unit.outside.item(namespace, name, is_trusted)
 
@@ -50,8 +51,6 @@ def watched_builtin(e: Emitter, name: str) -> Any:
     """Programs add values of their own to `builtins`, as IPython adds its latest result."""
     value = vars(builtins).get(name, MISSING)
     is_trusted = value is MISSING or getattr(value, "__module__", None) == "builtins"
-    if is_trusted and e.definition.is_ours:
-        return value
     return e.unit.outside.item(vars(builtins), name, is_trusted)
 
 
