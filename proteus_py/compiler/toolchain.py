@@ -14,7 +14,7 @@ from ..core.errors import CompileError
 from .targets import AMDGPU, CPU, PTX_VERSIONS, family_of
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
-COMPILER_SOURCES = ("compiler", "ir", "ptx", "core/abi.py")
+_COMPILER_SOURCES = ("compiler", "ir", "ptx", "core/abi.py")
 
 _CPU_LINES = {
     "vendor_id",
@@ -141,7 +141,7 @@ def tools(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
     files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
     name = (
-        f"proteus-py {version.__version__} {source_digest(COMPILER_SOURCES)}, "
+        f"proteus-py {version.__version__} {source_digest(_COMPILER_SOURCES)}, "
         f"llvmlite {llvmlite_package().__version__}, files {files}"
     )
     if target == CPU:

@@ -14,7 +14,6 @@ from .. import _runtime
 from ..cache.disk import disk_cache
 from ..cache.entries import LOWERING
 from ..compiler.toolchain import (
-    COMPILER_SOURCES,
     PACKAGE,
     for_this_machine,
     source_digest,
@@ -22,8 +21,6 @@ from ..compiler.toolchain import (
     tools,
 )
 
-# All that a kernel can be lowered by or from, and what stores the result.
-_FRONT_END_SOURCES = ("core", "dispatch", "frontend", "ir", "raja")
 _COARSEST_TICK = 2.0  # of a file system's clock, in seconds
 _IMPORTED = time.time()
 
@@ -33,9 +30,14 @@ class Installation(NamedTuple):
     tools: str
 
 
+def _folders(*without: str) -> tuple[str, ...]:
+    """A kernel may be made of code from any of them."""
+    names = (name for name in os.listdir(PACKAGE) if "." not in name)
+    return tuple(sorted(set(names) - {"__pycache__", "cli", *without}))
+
+
 def _stamps() -> tuple[bytes, float]:
-    names = dict.fromkeys(each.partition("/")[0] for each in COMPILER_SOURCES + _FRONT_END_SOURCES)
-    return _runtime.source_stamps(tuple(os.fsencode(f"{PACKAGE}/{name}") for name in names))
+    return _runtime.source_stamps(tuple(os.fsencode(f"{PACKAGE}/{name}") for name in _folders()))
 
 
 def _stamp(path: str) -> object:
@@ -61,7 +63,7 @@ def installation(target: str) -> Installation:
     key = hashlib.sha256(_stamps()[0] + ascii([target, *map(_stamp, files)]).encode()).hexdigest()
     if known := disk.read(key, LOWERING):
         return Installation(*known["names"])
-    found = Installation(source_digest(_FRONT_END_SOURCES), tools(target))
+    found = Installation(source_digest(_folders("compiler", "ptx")), tools(target))
     if disk.is_for_compiling and is_as_imported() and _are_old(files):
         disk.write(key, LOWERING, {"names": tuple(found)})
     return found
