@@ -4,14 +4,14 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from ..compiler.targets import CPU
-from ..compiler.toolchain import toolchain
 from ..core.abi import NARROW_LIMIT, NARROW_NUMBER_LIMIT
 from ..core.errors import LaunchError
 from ..core.job import Fact, Job, Shape
 from ..core.layout import dense_strides
-from ..frontend.entry import Program
 from ..frontend.model.types import Array
+from ..frontend.source.program import Program
 from .folding import shape_in, table_in
+from .installation import toolchain
 from .recipe import Recipe, leaves_of
 from .signature import ALIGNED, NARROW, UNIT_FIRST, UNIT_LAST, Argument, Call
 

@@ -26,6 +26,9 @@ _OTHER_RELEASE = (
     "build the program again with its proteus-cc"
 )
 
+_MOMENT_SECONDS = 0.01
+_LONGEST_UNUSED_SECONDS = 60  # of a worker that was started for a compile that never came
+
 
 def read_message(channel: BinaryIO) -> bytes:
     """Empty if the other side has gone."""
@@ -46,6 +49,10 @@ def _end_with_program() -> None:
     os._exit(0)
 
 
+def _has_request(seconds: float) -> bool:
+    return bool(select.select([0], [], [], seconds)[0])
+
+
 def _tools_for(target: str) -> tuple[str, str]:
     from ..compiler.toolchain import worker_tools  # a Python program has found them already
 
@@ -55,12 +62,15 @@ def _tools_for(target: str) -> tuple[str, str]:
 def _load_compiler(target: str, tools: list[str]) -> None:
     """While the first request is on its way. Its reply will tell of any failure."""
     with contextlib.suppress(CompileError, ImportError, OSError):
-        linker, libraries = tools or _tools_for(target)
+        linker, libraries = tools if any(tools) else _tools_for(target)
         if linker:
             from ..compiler.backends.nvptx.jitlink import start_linker
 
             start_linker(linker, libraries)
-        from ..compiler import pipeline  # noqa: F401
+        from .warm_up import warm_up  # and with it the pipeline
+
+        if not _has_request(_MOMENT_SECONDS):
+            warm_up(target, linker, libraries)
 
 
 def _is_module(job: object) -> "TypeIs[ModuleText]":
@@ -136,4 +146,8 @@ def main(target: str, *tools: str) -> NoReturn:
     threading.Thread(target=_end_with_program, daemon=True).start()
     _load_compiler(target, list(tools))
     gc.freeze()
+    if not _has_request(_LONGEST_UNUSED_SECONDS):
+        import signal
+
+        signal.raise_signal(signal.SIGTERM)  # a client that asks just now then starts another
     server.serve()

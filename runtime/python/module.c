@@ -182,7 +182,8 @@ static bool intern_names(void) {
 #define INTERN(member, text) (pj_names.member = PyUnicode_InternFromString(text))
     return INTERN(data, "data") && INTERN(ptr, "ptr") && INTERN(device_id, "device_id") &&
            INTERN(shape, "shape") && INTERN(strides, "strides") && INTERN(dtype, "dtype") &&
-           INTERN(value, "_value_") && INTERN(address, "address") && INTERN(close, "close");
+           INTERN(value, "_value_") && INTERN(address, "address") && INTERN(close, "close") &&
+           INTERN(ndim, "ndim") && INTERN(size, "size") && INTERN(c_contiguous, "_c_contiguous");
 }
 
 PyMODINIT_FUNC PyInit__runtime(void) {
@@ -202,6 +203,7 @@ PyMODINIT_FUNC PyInit__runtime(void) {
                    PyModule_AddFunctions(module, pj_cache_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_tracing_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_xla_functions) < 0 ||
+                   PyModule_AddFunctions(module, pj_stamp_functions) < 0 ||
                    PyModule_AddFunctions(module, pj_worker_functions) < 0))
         Py_CLEAR(module);
     if (module && !pj_add_stats(module)) Py_CLEAR(module);
