@@ -78,7 +78,11 @@ void pj_search_advance(pj_search *s) {
         typical(s) < s->traits.overhead)
         for (int i = PJ_FOLDED_INDEX; i < v->count; i++)
             v->entries[i].is_out = v->entries[i].was_varied = true;
-    bool needs_time = v->entries[PJ_FOLDED_INDEX].safety <= PJ_UNCHECKED;
+    /* A fold with the generic kernel's code may be out before a launch is timed. Then none is. */
+    pj_result_entry *fold = &v->entries[PJ_FOLDED_INDEX];
+    bool is_twin = fold->is_out && fold->safety <= PJ_UNCHECKED && !v->times.count;
+    fold->was_varied |= is_twin && !v->is_thorough;
+    bool needs_time = fold->safety <= PJ_UNCHECKED && !is_twin;
     if (v->is_settled || has_challenger(s) || (needs_time && !v->times.count)) return;
     int most = s->is_sparse ? SOME_CANDIDATES : PJ_MOST_CANDIDATES;
     if (s->is_replaying && (s->traits.is_one_of_many || typical(s) > 2 * LONG_LAUNCH))
