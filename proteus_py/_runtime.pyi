@@ -67,6 +67,15 @@ def trace_json(*trace: object) -> bytes:
 
 def reset_stats() -> None: ...
 
+class Observer:
+    def __init__(
+        self,
+        kernel: Counters,
+        language: str,
+        places: list[tuple[str, str | None, int, int, int, int]],
+        /,
+    ) -> None: ...
+
 class Plan:
     def __init__(
         self,
@@ -77,7 +86,7 @@ class Plan:
         tables: bytes,
         written: bytes,
         sizes: int,
-        bypass: Callable[..., Any] | None = None,
+        bypass: Callable[..., Any] | Observer | None = None,
     ) -> None: ...
     @property
     def recipe(self) -> Any: ...

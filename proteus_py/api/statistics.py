@@ -1,6 +1,7 @@
 """What the JIT has done in this process. What only a reader needs is imported when one asks."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import sys
@@ -13,17 +14,29 @@ from ..core import at_exit
 from ..core.config import settings
 from ..core.effort import LEVELS
 from ..core.errors import ConfigError, ProteusWarning
+from ..dispatch import specializations
 from ..dispatch.autotuner import Autotuner, finish, live_tuners
 from ..inspection.choices import Choice
-from ..inspection.counters import encoded, encoded_constants
+from ..inspection.counters import encoded, encoded_constants, sources_in_memory
 from ..inspection.events import Event, timeline
+from ..inspection.names import shown_name, users_own
 
 if TYPE_CHECKING:
+    from ..core.provenance import Provenance
     from ..inspection.stats import Stats
 
 
+def _provenance(key: str) -> "Provenance | None":
+    found = specializations._memory.values.get(key)
+    return found._order.provenance() if found else None
+
+
 def _choices() -> list[tuple[Autotuner, Choice]]:
-    return [(tuner, choice) for tuner in live_tuners() if (choice := tuner.choice)]
+    return [
+        (tuner, dataclasses.replace(choice, constants=users_own(tuner.name, choice.constants)))
+        for tuner in live_tuners()
+        if (choice := tuner.choice)
+    ]
 
 
 def _document(
@@ -35,7 +48,8 @@ def _document(
         # A quick build only stands in for the full one, and is never timed.
         builds = sorted(tuner.specializations, key=lambda each: -LEVELS.index(each.effort))
         profiles = [each._counters for each in builds]
-        listed.append((tuner, encoded(tuner.name), encoded_constants(choice.values), profiles))
+        name = encoded(shown_name(tuner.name))
+        listed.append((tuner, name, encoded_constants(choice.values), profiles))
     # At exit the script has lost its __file__.
     script = getattr(getattr(sys.modules.get("__main__"), "__loader__", None), "path", None)
     program = script if isinstance(script, str) else sys.executable
@@ -54,8 +68,8 @@ def stats() -> "Stats":
     for kernel in found.kernels.values():
         kernel.choices.clear()
     for tuner, choice in choices:
-        if tuner.name in found.kernels:
-            found.kernels[tuner.name].choices.append(choice)
+        if own := found.kernels.get(shown_name(tuner.name)):
+            own.choices.append(choice)
     return found
 
 
@@ -72,7 +86,7 @@ def read_stats(path: str | os.PathLike[str]) -> "Stats":
 
 
 def explain(kernel: object = None) -> str:
-    """Why each compile and each fallback came about, for one kernel, or its name, or all."""
+    """What was compiled and run, and what is worth folding, for one kernel, or its name, or all."""
     return stats().explain(kernel)
 
 
@@ -101,4 +115,5 @@ def _write_at_exit() -> None:
             _document(_choices(), _warn)
 
 
+sources_in_memory.append(_provenance)
 at_exit.register(_write_at_exit)

@@ -28,19 +28,20 @@ _CAN_BE_ABSENT = (*_PARTS_OF_CODE, "argument", "launch", "option", "linked")
 _SUBJECTS = {
     "argument": "the argument `{}`",
     "type": "the type of `{}`",
-    "layout": "what is known of `{}`",
+    "layout": "what the compiler may assume of `{}`",
     "launch": "the launch's {}",
     "source": "the source of `{}`",
     "callee": "the callee `{}`",
     "global": "the global `{}`",
     "option": "the option `{}`",
     "linked": "the loaded code {}",
+    "loop": "the loop's range, policy or reducers",
     "candidate": "the candidate",
     "target": "the target",
     "toolchain": "the toolchain ({})",
     "code": "its code, or something that it reads,",
 }
-_DIGESTS = ("source", "callee", "linked", "code")
+_DIGESTS = ("source", "callee", "linked", "loop", "code")
 
 # For where the disk cache is off, or another writer has replaced the file.
 _seen: MemoryCache[tuple[str | None, str], dict[str, Traits]] = MemoryCache(_MOST_KERNELS)
@@ -90,7 +91,9 @@ def _changes(before: Traits, after: Traits) -> list[Change]:
         if kind == "layout":
             return _root(change["name"]) in arguments or "target" in kinds
         if kind == "code":
-            return not kinds.isdisjoint((*_PARTS_OF_CODE, "type", "option", "linked", "target"))
+            return not kinds.isdisjoint(
+                (*_PARTS_OF_CODE, "type", "option", "linked", "loop", "target")
+            )
         if kind == "toolchain":
             return "target" in kinds and change["name"] == "files"
         return False
@@ -114,16 +117,16 @@ def _told(change: Change) -> str:
 
 def _explanation(earlier: Mapping[str, Traits], key: str, traits: Traits) -> dict[str, Any]:
     if not earlier:
-        return {"cause": "no earlier key of this kernel is known", "changes": []}
+        return {"cause": "the cache has no earlier build of it", "changes": []}
     if key in earlier:
-        cause = "a compile of this key began before, but its code is not in the cache"
+        cause = "the same code was compiled before, but is not in the cache"
         return {"cause": cause, "nearest_key": key, "changes": []}
     differences = {other: _changes(earlier[other], traits) for other in reversed([*earlier])}
     nearest = min(differences, key=lambda other: len(differences[other]) or _MOST_CHANGES)
     changes = differences[nearest]
     told = [*map(_told, changes[:_MOST_TOLD])]
     told += [f"and {len(changes) - _MOST_TOLD} more"] if len(changes) > _MOST_TOLD else []
-    cause = "; ".join(told) or "it differs from an earlier key in something that has no name"
+    cause = "; ".join(told) or "it differs from its earlier builds in a way that is not recorded"
     return {"cause": cause, "nearest_key": nearest, "changes": changes[:_MOST_CHANGES]}
 
 

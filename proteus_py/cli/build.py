@@ -30,7 +30,7 @@ _PASSED_ON = {"-I": "a folder of headers", "-D": "a macro", "-std": "the languag
 def declare(commands: Any) -> None:
     parser = commands.add_parser(
         "build",
-        help="write a bundle for pj.load",
+        help="pack kernels and functions into one file, a bundle, for pj.load",
         description="Writes the kernels and functions of some files to one bundle.",
         epilog="Whatever follows -- goes to clang.",
     )
@@ -40,7 +40,9 @@ def declare(commands: Any) -> None:
         metavar="INPUT",
         help="a C, C++, CUDA, Fortran, .ll, .bc, .pjb or .py file, or the name of a Python module",
     )
-    parser.add_argument("-o", "--output", help="by default, the first input's name with .pjb")
+    parser.add_argument(
+        "-o", "--output", help="the bundle to write; by default the first input's name with .pjb"
+    )
     for flag, meaning in _PASSED_ON.items():
         parser.add_argument(flag, action="append", default=[], help=meaning, metavar="VALUE")
     architectures.declare(

@@ -11,7 +11,7 @@ from ..cache import upkeep
 from ..core.errors import CacheError
 from . import warm
 from .progress import progress
-from .terminal import printable, size
+from .terminal import kind_shown, printable, size
 
 
 def declare(commands: Any) -> None:
@@ -20,21 +20,29 @@ def declare(commands: Any) -> None:
 
     def action(name: str, run: object, meaning: str) -> Any:
         added = actions.add_parser(name, help=meaning, description=meaning.capitalize() + ".")
-        added.add_argument("folder", nargs="?", help="by default, the cache_dir setting")
+        added.add_argument(
+            "folder", nargs="?", help="the cache's folder; by default the setting cache_dir"
+        )
         added.add_argument("--json", action="store_true", help="print JSON")
         added.set_defaults(run=run)
         return added
 
     action("info", _info, "say where the cache is and how much it holds")
-    action("list", _list, "list the entries, those used last first")
+    action("list", _list, "list the entries, starting with the one that was used last")
     verify = action("verify", _verify, "check each entry's owner, checksum and key")
     verify.add_argument("--remove", action="store_true", help="remove the entries that fail")
-    prune = action("prune", _prune, "remove the entries used longest ago")
+    prune = action("prune", _prune, "remove the entries that were used longest ago")
     prune.add_argument(
-        "--max-bytes", type=_bytes, metavar="SIZE", help="such as 500M; by default the setting"
+        "--max-bytes",
+        type=_bytes,
+        metavar="SIZE",
+        help="shrink it to this size, such as 500M; by default to the setting cache_max_bytes",
     )
     prune.add_argument(
-        "--unused-days", type=float, metavar="DAYS", help="also all that are unused for this long"
+        "--unused-days",
+        type=float,
+        metavar="DAYS",
+        help="also remove all that were not used for this long",
     )
     action("clear", _clear, "remove all of the cache's own files")
     warm.declare(actions)
@@ -58,7 +66,7 @@ def _info(options: argparse.Namespace) -> None:
         info,
         f"folder    {info.folder}",
         f"entries   {info.entries:,}",
-        f"verdicts  {info.verdicts:,}",
+        f"results   {info.verdicts:,} (of tuning)",
         f"size      {size(info.bytes)} of {size(info.max_bytes)}",
         *(f"layer     {layer}" for layer in info.layers),
     )
@@ -71,7 +79,8 @@ def _list(options: argparse.Namespace) -> None:
     for entry in entries:
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used))
         name = f"({entry.problem})" if entry.problem else entry.name
-        lines.append(row(entry.key, used, size(entry.bytes), entry.kind, entry.target, name))
+        kind = kind_shown(entry.kind)
+        lines.append(row(entry.key, used, size(entry.bytes), kind, entry.target, name))
     _show(options, entries, *(line.rstrip() for line in lines))
 
 

@@ -90,7 +90,7 @@ def _settings() -> Finding | str:
     known = [*VARIABLES.values(), "PROTEUS_CUDA", "PROTEUS_RUN_VENDORS"]
     for name in sorted(variables.keys() - known):
         if close := difflib.get_close_matches(name, known, 1, 0.88):
-            return Finding(WARNING, f"{name} is no setting", f"perhaps {close[0]} is meant")
+            return Finding(WARNING, f"{name} is not a setting", f"perhaps {close[0]} is meant")
     for name, (value, meaning) in _UNUSUAL.items():
         if getattr(now, name) == value:
             return Finding(WARNING, f"{name} is {value}, so {meaning}", "unset its variable")
@@ -110,7 +110,7 @@ def _cache() -> Finding | str:
                 os.listdir(layer)
         except OSError as error:
             detail = f"cannot read the layer {layer} ({error.strerror})"
-            return Finding(WARNING, detail, "mend PROTEUS_CACHE_LAYERS")
+            return Finding(WARNING, detail, "correct PROTEUS_CACHE_LAYERS")
     try:
         with open_folder(disk.folder, disk.trust, make=True) as folder:
             folder.create(trial := f"doctor.{os.urandom(8).hex()}", b"trial")
@@ -260,14 +260,19 @@ CHECKS = {
     "libdevice": Check(_libdevice, _wheel(toolchain.NEEDS_CUDA)),
     "cubin": Check(_cubin, _wheel(toolchain.NEEDS_CUDA), ("cpu", "nvjitlink", "libdevice")),
     "driver": Check(_driver, f"{_NEW_DRIVER}, or for driver 550 and later {NEEDS_CUDA_12}"),
-    "gpu": Check(_gpus, "see whether nvidia-smi reports errors or full memory", ("cpu", "driver")),
+    "gpu": Check(
+        _gpus, "check whether nvidia-smi reports errors or full memory", ("cpu", "driver")
+    ),
     "nvrtc": Check(_nvrtc, _wheel(cuda_toolkit.NEEDS_NVRTC), ("cubin",), WARNING),
     "library": Check(lambda: _from_aot_step("installation", "library"), _REINSTALL),
     "clang": _compiler(
         "toolchain.clang", "find_clang", "apt install clang-22, for annotated C, C++ and CUDA"
     ),
     "proteus-cc": Check(
-        _c_program, "see that clang alone can link a program", ("cpu", "library", "clang"), WARNING
+        _c_program,
+        "check that clang alone can link a program",
+        ("cpu", "library", "clang"),
+        WARNING,
     ),
     "flang": _compiler("fortran.flang", "find_flang", "apt install flang-22, for Fortran"),
     "rocm": Check(_rocm, "for AMD GPUs, install ROCm, or lld and its libraries", ("cpu",), ABSENT),

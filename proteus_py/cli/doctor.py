@@ -20,11 +20,16 @@ _INDENT = 21
 def declare(commands: Any) -> None:
     parser = commands.add_parser(
         "doctor",
-        help="check this machine, and say how to mend it",
+        help="check this machine, and say how to fix what is wrong",
         description="Checks each part that proteus-py uses, and compiles and runs a small kernel. "
         "The status is 1 if a part has failed. One that is optional may be absent.",
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="check only these; none may lack")
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help="check only these parts, and fail if one of them is absent",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_doctor)
 
@@ -58,4 +63,4 @@ def _doctor(options: argparse.Namespace) -> None:
         about = {"version": 1, "release": __version__, "python": python, "system": system}
         print(json.dumps({**about, "ok": not bad, "parts": parts}, indent=2), flush=True)
     if bad:
-        raise ProteusError(f"not working: {', '.join(bad)}")
+        raise ProteusError(f"these parts are not working: {', '.join(bad)}")

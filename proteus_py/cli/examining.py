@@ -70,7 +70,9 @@ def examine(checks: Mapping[str, Check], parts: Iterable[str]) -> Iterator[tuple
         for needed in (check := checks[part]).needs:
             yield from visit(needed)
         lacking = [each for each in check.needs if found[each].status not in (OK, WARNING)]
-        found[part] = Finding(SKIPPED, f"needs {', '.join(lacking)}") if lacking else _apart(check)
+        found[part] = (
+            Finding(SKIPPED, f"it needs {', '.join(lacking)}") if lacking else _apart(check)
+        )
         yield part, found[part]
 
     for part in parts:

@@ -16,7 +16,8 @@ def declare(commands: Any) -> None:
     parser.add_argument(
         "subject",
         metavar="FILE|KEY",
-        help="a bundle, executable, library, object file or cache entry, or the start of a key",
+        help="a bundle, executable, library, object file or cache entry, or the first digits of an "
+        "entry's key, which `proteus-py cache list` shows",
     )
     stage = {"nargs": "?", "const": "", "choices": ("", *_STAGES), "metavar": "STAGE"}
     shows = parser.add_mutually_exclusive_group()
@@ -26,9 +27,14 @@ def declare(commands: Any) -> None:
     parser.add_argument("--generic", action="store_true", help="print the generic kernel's text")
     parser.add_argument("-y", "--side-by-side", action="store_true", help="diff in two columns")
     parser.add_argument("--full", action="store_true", help="leave no line out of a diff")
-    parser.add_argument("--name", help="only the kernels and functions whose name contains this")
     parser.add_argument(
-        "--cache", action="append", metavar="FOLDER", help="by default, the settings' folders"
+        "--name", help="show only the kernels and functions whose name contains this"
+    )
+    parser.add_argument(
+        "--cache",
+        action="append",
+        metavar="FOLDER",
+        help="a cache to look in; by default those of the settings",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_run)

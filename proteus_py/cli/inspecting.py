@@ -16,11 +16,11 @@ from ..core.job import Compiled
 from ..core.native import NativeCode
 from ..core.packing import pack
 from ..core.precompiled import Precompiled
+from ..inspection.contents import Contents, read_file
 from ..inspection.stages import Texts, generic_texts
 from ..inspection.stored import Stored, cache_folders, code_entries, find_entry
 from ..loading.images import ptx_of
 from . import summaries
-from .contents import Contents, read_file
 from .terminal import printable, takes_color
 
 _Shown = Iterator[tuple[str, dict[str, Any]]]  # each as text, and for JSON
@@ -105,7 +105,7 @@ def _entries_of(contents: Contents, options: argparse.Namespace) -> list[Stored]
 def _diffs(found: Contents | Stored, options: argparse.Namespace) -> _Shown:
     against = _open(options.against, options.cache) if options.against else None
     if isinstance(against, Contents):
-        raise ConfigError(f"--against takes a cache entry, and {against.path} is none")
+        raise ConfigError(f"--against takes a cache entry, and {against.path} is not one")
     for entry in [found] if isinstance(found, Stored) else _entries_of(found, options):
         texts = entry.texts
         diff = texts.diff(options.diff or None, against.texts if against else None)
@@ -121,7 +121,9 @@ def inspect(options: argparse.Namespace) -> None:
     is_diff = options.diff is not None or options.against or options.side_by_side or options.full
     is_text = options.text is not None or options.generic
     if is_diff and is_text:
-        raise ConfigError("--text and --generic print one text, and the other options a diff")
+        raise ConfigError(
+            "--text and --generic print one text, so they do not go with the options of a diff"
+        )
     found = _open(options.subject, options.cache)
     if isinstance(found, Contents) and options.name:
         found = _named(found, options.name)

@@ -23,21 +23,26 @@ def declare(commands: Any) -> None:
         "report",
         help="write an HTML page from stats files",
         description="Writes one self-contained page on what a run specialized, what that cost and "
-        "what it gained.",
+        "gained, and what else is worth folding.",
     )
     parser.add_argument(
         "stats", nargs="+", metavar="STATS", help="a file that PROTEUS_STATS named, or a folder"
     )
-    parser.add_argument("-o", "--output", default="report.html", help="by default, report.html")
+    parser.add_argument(
+        "-o", "--output", default="report.html", help="the page to write; by default report.html"
+    )
     parser.add_argument(
         "--diffs",
         type=_count,
         default=_DIFFS,
         metavar="N",
-        help=f"specializations to diff; by default {_DIFFS}",
+        help=f"show the code of so many specializations; by default {_DIFFS}",
     )
     parser.add_argument(
-        "--cache", action="append", metavar="FOLDER", help="by default, those that the run used"
+        "--cache",
+        action="append",
+        metavar="FOLDER",
+        help="a cache that has the run's code; by default those that the run used",
     )
     parser.set_defaults(run=_report)
 
@@ -50,7 +55,7 @@ def write_report(
     stats: list[str], output: str, most_diffs: int = _DIFFS, cache: list[str] | None = None
 ) -> str:
     """Returns a line that says what the page holds."""
-    from .reporting import diffs, merging, page, reading
+    from .reporting import advice, diffs, merging, page, reading
 
     files = reading.files_in(stats)
     if os.path.realpath(output) in map(os.path.realpath, files):
@@ -59,6 +64,7 @@ def write_report(
     for problem in run["problems"][:_PROBLEMS_SHOWN]:
         print(printable(f"proteus-py: left out: {problem}"), file=sys.stderr)
     caches = run.pop("caches")
+    run["advice"] = advice.advice_for(run["kernels"], cache or caches)
     run["diffs"] = diffs.diffs_for(run["specializations"], cache or caches, most_diffs)
     try:
         Path(output).write_text(page.page_of(run), "ascii")

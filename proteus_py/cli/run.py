@@ -23,15 +23,21 @@ def declare(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
         usage="%(prog)s [-h] [options] -- COMMAND [ARGUMENT ...]",
-        help="speed up a CUDA program as it is",
+        help="speed up a CUDA program without rebuilding it",
         description="Runs a program, and specializes its CUDA kernels from the PTX in its "
         "binaries. At the end it prints what the costliest kernels gained.",
     )
-    parser.add_argument("--tune", action="store_true", help="settle every kernel in this run")
+    parser.add_argument(
+        "--tune", action="store_true", help="find the fastest code for every kernel in this one run"
+    )
     parser.add_argument("--quiet", action="store_true", help="print no table")
     parser.add_argument("--report", metavar="FILE", help="write an HTML page on the run")
-    parser.add_argument("--vendors", action="store_true", help="take in NVIDIA's libraries too")
-    parser.add_argument("--library", action="store_true", help="print the file to preload, and end")
+    parser.add_argument(
+        "--vendors", action="store_true", help="also specialize the kernels of NVIDIA's libraries"
+    )
+    parser.add_argument(
+        "--library", action="store_true", help="only print the path of the library, for LD_PRELOAD"
+    )
     parser.set_defaults(run=_run)
 
 

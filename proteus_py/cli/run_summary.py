@@ -19,18 +19,21 @@ from ..inspection.tables import duration
 from ..inspection.text_table import cut, printable, text_table
 
 _MOST_ROWS, _WIDEST = 10, 40
+_HEADING = "these kernels took the most time on the GPU."
 _NOTHING = (
-    "no CUDA kernel was seen. The program has to launch one through CUDA 12 or later, and end "
-    "normally; kernels of NVIDIA's libraries do not count"
+    "no CUDA kernel was seen. The program has to launch one through CUDA 12 or later, and then end "
+    "normally. Kernels of NVIDIA's libraries count only with --vendors."
 )
+_FINISHING = "The next run carries on from here, and a run with --tune finishes the job"
+_NAMING = "To fold more, annotate the arguments that stay the same, and build with proteus-cc"
 _HELP = {
-    "brief": "it ran too briefly to repay a compile. A longer run or --tune would try it",
-    "compiling": "it was still being compiled. The next run goes on, and --tune settles it in one",
-    "measuring": "it was still being timed. The next run goes on, and --tune settles it in one",
-    "lost": "no other code was faster. Annotating what stays the same may fold more",
-    "changing": "its arguments keep changing. Annotating those that do not may help",
-    "unsuitable": "its launches are of a kind that cannot be specialized",
-    "pinned": "the setting `candidate` asks for the program's own code",
+    "brief": "it ran too briefly to repay a compile. A longer run, or --tune, would compile it",
+    "compiling": f"it was still being compiled when the program ended. {_FINISHING}",
+    "measuring": f"its specialized code was still being timed when the program ended. {_FINISHING}",
+    "lost": f"no specialized code was faster than the program's own. {_NAMING}",
+    "changing": f"its arguments keep changing, so they could not be folded. {_NAMING}",
+    "unsuitable": "it is launched in a way that cannot be specialized",
+    "pinned": "the variable PROTEUS_CANDIDATE asks for the program's own code",
 }
 
 
@@ -102,7 +105,7 @@ def _row(name: str, kernel: _Kernel, notes: list[str]) -> list[str]:
     own, generic = (choice.get("seconds", {}).get(n) for n in (choice.get("winner"), GENERIC))
     if why_not := kernel.why_not:
         notes += [why_not] * (why_not not in notes)
-        note = f"as it is ({notes.index(why_not) + 1})"
+        note = f"its own ({notes.index(why_not) + 1})"
     return [
         cut(name, _WIDEST),
         note or choice.get("winner", "specialized"),
@@ -117,9 +120,11 @@ def _lines(kernels: dict[str, _Kernel]) -> Iterator[str]:
     ranked = sorted(kernels.items(), key=lambda each: -each[1].seconds)
     notes: list[str] = []
     rows = [_row(name, kernel, notes) for name, kernel in ranked[:_MOST_ROWS]]
-    yield text_table([["kernel", "runs", "folded", "launches", "GPU time", "speed-up"], *rows], 3)
+    heads = ["kernel", "code that ran", "constants", "launches", "GPU time", "speed-up"]
+    yield text_table([heads, *rows], 3)
     if rest := ranked[_MOST_ROWS:]:
-        yield f"and {len(rest)} more, which took {duration(sum(k.seconds for _, k in rest))}"
+        took = duration(sum(each.seconds for _, each in rest))
+        yield f"The table leaves out {len(rest)} more, which took {took} in all."
     for number, note in enumerate(notes, 1):
         text = printable(f"({number}) {note[:1].upper()}{note[1:]}.")
         yield textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False)
@@ -130,8 +135,8 @@ def sum_up(folder: str, is_quiet: bool, report: str | None) -> None:
     kernels = _kernels(Path(folder))
     with contextlib.suppress(OSError):
         if not is_quiet or not kernels:
-            told = "\n".join(["", *_lines(kernels)]) if kernels else f" {_NOTHING}"
-            print(f"proteus-py:{told}", file=sys.stderr)
+            told = "\n".join([_HEADING, *_lines(kernels)]) if kernels else _NOTHING
+            print(f"proteus-py: {told}", file=sys.stderr)
         if report and kernels:
             from .report import write_report
 

@@ -10,11 +10,11 @@ from ..core.cuda_kernel import CudaKernel
 from ..core.native import Declined, NativeCode
 from ..core.packing import pack
 from ..core.precompiled import Precompiled
+from ..inspection.contents import Contents
 from ..inspection.stored import Stored
 from ..inspection.text_table import text_table
 from ..loading.c_types import spelled
-from .contents import Contents
-from .terminal import printable, size
+from .terminal import kind_shown, printable, size
 
 Summary = dict[str, Any]
 
@@ -38,7 +38,8 @@ def _native(code: NativeCode) -> Summary:
         "form": form,
         "symbol": code.symbol,
         "target": code.architecture or "cpu",
-        "parameters": [{"name": p.name, "type": spelled(p.type)} for p in code.parameters],
+        "parameters": [{"name": p.name, "type": spelled(p.type)} for p in code.parameters]
+        * (not code.is_fortran or bool(code.procedure)),
         "folds": [fold.name for fold in code.folds],
         "reads": reads,
         "imports": list(code.imports),
@@ -97,7 +98,7 @@ def file_text(summary: Summary) -> str:
             )
         if "reason" in item:
             name += f", because {item['reason']}"
-        folds = ", ".join(item.get("folds", ())) + " (guessed)" * bool(item.get("guessed"))
+        folds = ", ".join(item.get("folds", ())) + " (chosen by --auto)" * bool(item.get("guessed"))
         rows.append(
             [item["kind"], item["form"], item["target"], size(item["bytes"]), folds or "-", name]
         )
@@ -108,8 +109,6 @@ def entry_summary(entry: Stored) -> Summary:
     summary: Summary = {"version": 1, "path": entry.path, "kind": entry.kind, "key": entry.key}
     if entry.kind == "toolchain":
         return summary | {"toolchain": str(entry.members[0].get("name"))}
-    if entry.kind == "verdict":
-        return summary | {"verdict": entry.members[0].decode(errors="replace").strip()}
     if entry.kind != "code":
         return summary
     texts = entry.texts
@@ -141,5 +140,6 @@ def _shown(value: object) -> str:
 
 
 def entry_text(summary: Summary) -> str:
+    summary = summary | {"kind": kind_shown(summary["kind"])}
     shown = ((name, _shown(value)) for name, value in summary.items() if name != "version")
     return text_table([[name.replace("_", " "), text] for name, text in shown if text])

@@ -21,3 +21,8 @@ def takes_color() -> bool:
 def size(count: int) -> str:
     power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{count / 1024**power:.{1 if power else 0}f} {_UNITS[power]}"
+
+
+def kind_shown(kind: str) -> str:
+    """Of a cache entry. JSON keeps the name that programs know."""
+    return "tuning" if kind == "verdict" else kind

@@ -11,7 +11,7 @@ from .progress import progress
 
 
 def declare(actions: Any) -> None:
-    meaning = "compile what runs have recorded, with no GPU"
+    meaning = "compile the kernels that earlier runs have recorded, which needs no GPU"
     parser = actions.add_parser("warm", help=meaning, description=f"C{meaning[1:]}.")
     parser.add_argument(
         "recordings", nargs="+", metavar="RECORDING", help="a folder that PROTEUS_RECORD_DIR named"
@@ -20,7 +20,7 @@ def declare(actions: Any) -> None:
         "-o",
         "--output",
         metavar="FOLDER",
-        help="makes a layer there, which all users can read; by default the cache is filled",
+        help="write a cache there that all users can read; by default your own cache is filled",
     )
     architectures.declare(parser, "GPUs to compile for, besides those recorded")
     parser.add_argument("--json", action="store_true", help="print JSON")

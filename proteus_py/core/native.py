@@ -136,6 +136,8 @@ class NativeCode:
     reference: Reference = Reference()
     # Each request of a `shared_array` in the PTX: the variable, and its size in bytes.
     shared_sizes: tuple[tuple[str, Formula], ...] = ()
+    # Without a `procedure`, its parameters are then only the numbers that a directive could name.
+    is_fortran: bool = False
 
 
 @packable

@@ -18,6 +18,7 @@ from ..frontend.interpreter.debugger import admit_debuggers
 from ..frontend.source.routine import Routine
 from ..frontend.source.signatures import signature_of
 from ..inspection.events import timeline
+from ..inspection.names import note_function
 from . import records
 from .autotuner import Autotuner, tuners
 from .background import background
@@ -55,6 +56,7 @@ class Dispatcher(_runtime.Dispatcher):
     def __init__(self, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> None:
         parameters = signature_of(routine.function).parameters.values()
         code = routine.function.__code__
+        note_function(routine.function)
         self._routine, self._specialize_names, self._jit = routine, specialize, jit
         self._names = tuple(parameter.name for parameter in parameters)
         self._specializations: OrderedDict[str, Specialization] = OrderedDict()

@@ -25,6 +25,7 @@ from ..frontend.source.routine import Routine
 from ..inspection.front_end import lowered
 from . import folding as folds
 from .changing_globals import note_globals
+from .observing import observer_for, on_trial
 from .signature import HOST, READ_ONLY, Argument, Call, read_signature, with_literals
 from .specializations import anticipate
 from .watcher import Watcher
@@ -256,8 +257,9 @@ def make_recipe(
     _check_writes(program, arrays, folding.tables)
     note_globals(routine, program.sources)
     guesses = folds.GUESS in specialize and specializes and not program.wants_pins
-    if guesses:
-        more = folds.choose(arguments, [*specialize, *_guess(arguments, program, call, target)])
+    guessed = _guess(arguments, program, call, target) if guesses else on_trial(program, arguments)
+    if guessed:
+        more = folds.choose(arguments, [*specialize, *guessed])
         folding = replace(more, guessed=frozenset(more.names) - frozenset(folding.names))
     return Recipe(
         routine,
@@ -326,4 +328,5 @@ def make_plan(recipe: Recipe) -> _runtime.Plan:
         tables=int64s(table.array for table in tables if table.array is not None),
         written=int64s(program.written),
         sizes=sizes,
+        bypass=observer_for(recipe.routine, recipe.arguments, folding, program, recipe.call),
     )

@@ -20,6 +20,7 @@ from ..core.packing import pack
 from ..frontend.captures.fingerprints import constant_text
 from ..inspection.counters import constants_line, counters_of, encoded_constants
 from ..inspection.events import timeline
+from ..inspection.names import users_own
 from .background import background
 
 if TYPE_CHECKING:
@@ -59,7 +60,8 @@ class Order:
     def values(self) -> dict[str, str]:
         """The text of each constant."""
         if self._values is None:
-            self._values = {name: constant_text(value) for name, value in self.constants.items()}
+            shown = users_own(self.job.code.name, self.constants)
+            self._values = {name: constant_text(value) for name, value in shown.items()}
         return dict(self._values)
 
     def provenance(self) -> "Provenance":

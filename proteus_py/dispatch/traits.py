@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..cache.history import CODE, build_traits, digest, launch_traits
 from ..core.candidate import split_name
 from ..core.job import Fact, Job
+from ..inspection.names import in_users_terms
 
 # Any other field of a job is taken for an option, so that none can differ unseen.
 _KNOWN = ("code", "facts", "shape", "target", "toolchain", "tuning")
@@ -40,4 +41,5 @@ def traits_of(
         traits[f"linked {name}"] = digest(built)
     traits |= {"option line_info": "True"} if code.line_info else {}
     traits |= {f"option {n}": digest(v) for n, v in vars(job).items() if v and n not in _KNOWN}
+    traits = in_users_terms(code.name, traits, job)
     return traits | {CODE: digest(code)} | build_traits(job.target, job.toolchain, job.tuning)

@@ -1,9 +1,20 @@
 """Hands names and constants to the engine, which keeps the counters and the profiles."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from .. import _runtime
+from .names import shown_name
+
+if TYPE_CHECKING:
+    from ..core.provenance import Provenance
+
+# JSON, with the names that a run of `proteus-py tune` folds besides in each kernel.
+TRIAL_VARIABLE = "_PROTEUS_TRIAL"
+
+# Each tells what the code with a key was compiled from, if this process holds it.
+sources_in_memory: list[Callable[[str], "Provenance | None"]] = []
 
 
 def encoded(text: str) -> bytes:
@@ -12,7 +23,7 @@ def encoded(text: str) -> bytes:
 
 def counters_of(kernel: str) -> _runtime.Counters:
     """Of all kernels of one name."""
-    return _runtime.Counters(encoded(kernel))
+    return _runtime.Counters(encoded(shown_name(kernel)))
 
 
 def constants_line(values: Mapping[str, str]) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..cache.memory import MemoryCache
 from ..core.job import KernelCode
 from .events import in_range, timeline
+from .names import users_own
 
 if TYPE_CHECKING:
     from ..frontend.entry import Program
@@ -22,7 +23,7 @@ def lowered(name: str, types: Mapping[str, object], lower: Callable[[], "Program
         key = hash((name, program.code.ir))
         _sources.get(key, lambda: program.sources)
         _sources.values[key] = program.sources  # the same IR may have come from other sources
-        listed = ", ".join(f"{path}: {type_}" for path, type_ in types.items())
+        listed = ", ".join(f"{path}: {type_}" for path, type_ in users_own(name, types).items())
         timeline.add("front end", name, listed, start=start)
     return program
 

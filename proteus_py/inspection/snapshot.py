@@ -73,10 +73,22 @@ class SpecializationStats:
     changes: list[Change] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class ArgumentStats:
+    name: str
+    kind: str  #: "integer", "float", "shape" or "table"
+    first: str  #: the text of its first value
+    values: int | None  #: how many it took; None if it could not be read
+    watched: int  #: launches
+    folded_by: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class KernelStats(Counts):
     saved_seconds: float | None = None  #: net of compiling
     fallback_reasons: dict[str, int] = field(default_factory=dict)
+    language: str | None = None
+    arguments: list[ArgumentStats] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     specializations: list[SpecializationStats] = field(default_factory=list)
 

@@ -27,6 +27,10 @@ def _compiled(job: AnyJob, name: str) -> Compiled:
     return compile_in_worker(job)
 
 
+def unoptimized_ir(job: AnyJob) -> str:
+    return _compiled(replace(job, tuning=UNOPTIMIZED), job.code.name).ir
+
+
 class Texts:
     def __init__(
         self, name: str, target: str, compiled: Compiled, provenance: Provenance | None
@@ -79,7 +83,7 @@ class Texts:
     def text(self, stage: object = None) -> str:
         stage = self.stage_for(stage)
         if stage == "unoptimized":
-            return _compiled(replace(self._provenance().job, tuning=UNOPTIMIZED), self.name).ir
+            return unoptimized_ir(self._provenance().job)
         if stage in ("ir", "ptx"):
             return self.compiled.ir if stage == "ir" else self.compiled.ptx or ""
         return disassemble(self.compiled.binary, self.target)
@@ -92,10 +96,14 @@ class Texts:
         return compare(against.text(stage), after, stage, (against.title, self.title))
 
 
-def generic_texts(code: NativeCode) -> Texts:
+def generic_job_of(code: NativeCode) -> AnyJob:
     """With nothing folded."""
     target = code.architecture if code.is_kernel else CPU
     if family_of(target) is NVPTX and number_of(target) < number_of(_OLDEST):
         target = _OLDEST
-    job = Job(code, (Fact(),) * len(code.folds), Shape(), target)
+    return Job(code, (Fact(),) * len(code.folds), Shape(), target)
+
+
+def generic_texts(code: NativeCode) -> Texts:
+    job = generic_job_of(code)
     return Texts(code.name, job.target, _compiled(job, code.name), Provenance(job))

@@ -9,7 +9,7 @@ import types
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _runtime
 from ..core.errors import ConfigError
@@ -19,12 +19,16 @@ from .explanations import explanation
 from .snapshot import FORMAT_VERSION, KernelStats, Process, Snapshot
 from .tables import as_html, as_text, counts_in, rows_of, specializations_in
 
+if TYPE_CHECKING:
+    from .advice.findings import Advice
+
 
 def _plain(kernel: KernelStats) -> dict[str, Any]:
     """Constants become text, as in a native program's stats."""
     choices = [vars(c) | {"constants": constants_line(c.values)} for c in kernel.choices]
     listed = [dataclasses.asdict(each) for each in kernel.specializations]
-    return vars(kernel) | {"choices": choices, "specializations": listed}
+    arguments = [dataclasses.asdict(each) for each in kernel.arguments]
+    return vars(kernel) | {"arguments": arguments, "choices": choices, "specializations": listed}
 
 
 def _encoded(*members: object) -> tuple[Any, ...]:
@@ -53,8 +57,14 @@ class Stats(Snapshot):
         return as_text(specializations_in(self))
 
     def explain(self, kernel: object = None) -> str:
-        """Why each compile and each fallback came about, for one kernel, or its name, or all."""
+        """What was compiled and run, and what is worth folding, for a kernel, its name, or all."""
         return explanation(self, kernel)
+
+    def advice(self) -> "dict[str, Advice]":
+        """By kernel: the arguments that are worth folding, and the folded ones that are not."""
+        from .advice.findings import advice_for  # which loads the model of IR
+
+        return {name: advice_for(name, self) for name in self.kernels}
 
     def trace(self) -> dict[str, Any]:
         """The events in Chrome's trace format."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from .counters import constants_line
+from .names import HELPERS
 from .snapshot import COUNTS, Snapshot, SpecializationStats
 from .text_table import cut, printable, text_table
 
@@ -49,7 +50,7 @@ def rows_of(stats: Snapshot) -> list[dict[str, Any]]:
     rows = []
     process = {name: getattr(stats.process, name, None) for name in ("host", "pid", "rank")}
     for name, kernel in stats.kernels.items():
-        for each in kernel.specializations:
+        for each in kernel.specializations if name != HELPERS else ():
             row = {"kernel": name, **vars(each), "speedup": _speedup(each), **process}
             row |= {"block": _shape(each.block) or None, "grid": _shape(each.grid) or None}
             row |= {f"stages.{stage}": seconds for stage, seconds in row.pop("stages").items()}

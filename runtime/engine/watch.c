@@ -29,8 +29,7 @@ uint64_t pj_fingerprint(const void *bytes, size_t size) {
     return state ^ state >> 32;
 }
 
-/* False if it is one value too many. */
-static bool note(pj_watched *value, uint32_t fingerprint, int most) {
+bool pj_watched_note(pj_watched *value, uint32_t fingerprint, int most) {
     for (int i = 0; i < value->count; i++)
         if (value->seen[i] == fingerprint) return true;
     if (value->count == most) return false;
@@ -45,7 +44,7 @@ pj_admission pj_watch_admit(pj_watch *watch, const pj_bytes *values) {
     for (size_t i = 0; i < watch->count; i++) {
         pj_watched *value = &watch->values[i];
         if (value->is_changing) continue;
-        bool fits = note(value, pj_fingerprint(values[i].data, values[i].size), most);
+        bool fits = pj_watched_note(value, pj_fingerprint(values[i].data, values[i].size), most);
         if (value->count > 1 && values[i].size > LARGE_VALUE_BYTES)
             fits &= (watch->table_bytes += values[i].size) <= MOST_TABLE_BYTES;
         if (!fits || (is_full && value->count > 1)) dropped = value->is_changing = true;

@@ -29,6 +29,9 @@ void pj_watch_release(pj_watch *watch);
 
 uint64_t pj_fingerprint(const void *bytes, size_t size);
 
+/* False if it is one value too many. */
+bool pj_watched_note(pj_watched *value, uint32_t fingerprint, int most);
+
 /* The first three add the key. The folds of the first two are built before any time is measured. */
 typedef enum {
     PJ_FIRST_KEY,

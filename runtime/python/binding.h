@@ -160,7 +160,7 @@ typedef struct Plan {
     PyObject *tables;  /* numbers of the arrays whose contents are in the key */
     PyObject *written; /* numbers of the arrays that the kernel writes */
     unsigned sizes; /* the launch sizes in the key: bit 0 the block, bits 1 to 3 the grid's axes */
-    PyObject *bypass; /* a callable that runs the call instead, or None */
+    PyObject *bypass; /* None, a callable that runs the call instead, or an Observer */
     pj_table entries;
     struct Plan *successor; /* NULL, or one that folds less */
 } Plan;

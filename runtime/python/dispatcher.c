@@ -1,5 +1,5 @@
 /* The native base of kernels and functions: the whole of a launch that hits. */
-#include "binding.h"
+#include "observer.h"
 
 const launch_request pj_plain_call = {.shape = {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0}};
 
@@ -106,7 +106,7 @@ static PyObject *look_up_and_run(Dispatcher *kernel, call *c, const launch_reque
     PyObject *result;
     if (!target && int64_count(plan->written) && !prepare_writes(plan, c, request)) {
         result = NULL;
-    } else if (plan->bypass != Py_None) {
+    } else if (plan->bypass != Py_None && !pj_observe(plan, c, !target)) {
         result = hand_over(plan, kernel, values, &request->shape);
     } else if (target) {
         result = pj_find_entry(kernel, plan, c, request, true);

@@ -1,5 +1,6 @@
 /* Binds the engine's stats, which the GIL guards. Texts arrive as bytes. */
 #include "autotuner.h"
+#include "observer.h"
 
 #include "../engine/stats/stats_files.h"
 #include "../engine/stats/trace.h"
@@ -174,6 +175,6 @@ bool pj_add_stats(PyObject *module) {
                                       {"reset_stats", reset_stats, METH_NOARGS, NULL},
                                       {0}};
     if (!stats.pid) pj_stats_start(&stats, NULL);
-    return PyModule_AddType(module, &CountersType) == 0 &&
+    return PyModule_AddType(module, &CountersType) == 0 && pj_add_observer(module) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -194,7 +194,7 @@ def test_tune_runs_a_program_until_it_has_settled(fake_library, fake_driver, tmp
     )
     command = ["--", sys.executable, str(program), str(fake_library)]
     assert main(["tune", "--runs", "1", *command]) == 1
-    assert "1 of 1 have not settled" in capfd.readouterr().err
+    assert "1 of 1 choices are not made yet" in capfd.readouterr().err
     assert main(["tune", *command]) == 0
     assert capfd.readouterr().out.split()[-5:] == ["fill", "folded", "2.0", "2.00", "n=7"]
 

@@ -124,7 +124,10 @@ def test_an_unsafe_cache_fails_and_the_text_has_the_remedy(cache_dir):
     cache_dir.mkdir()
     cache_dir.chmod(0o777)
     result = run(sys.executable, "-m", "proteus_py", "doctor", "cache", check=False)
-    assert (result.returncode, result.stderr) == (1, "proteus-py: not working: cache\n")
+    assert (result.returncode, result.stderr) == (
+        1,
+        "proteus-py: these parts are not working: cache\n",
+    )
     assert "failed   cache" in result.stdout and "chmod o-w" in result.stdout
     assert result.stdout.count("set PROTEUS_CACHE_DIR") == 1
     cache_dir.rmdir()

@@ -184,7 +184,7 @@ def test_a_thousand_ranks_add_up_and_thousands_of_rows_can_be_searched(opened):
     assert page.locator("circle").count() == 1
     page.fill("nav input", "")
     page.hover("canvas")
-    assert re.search(r"compile at 1.s, for 8.s . rank 52\d", page.inner_text("#tip"))
+    assert re.search(r"compiled at 1.s, for 8.s . rank 52\d", page.inner_text("#tip"))
 
 
 def test_the_chart_parts_gains_from_losses_and_leads_to_the_row(opened):
@@ -269,3 +269,21 @@ def test_wrong_paths_get_clear_errors(command, tmp_path):
     (stats := tmp_path / "stats.json").write_text(json.dumps(FIRST_RELEASE))
     assert "is one of the stats files" in command("report", stats, "-o", stats).err
     assert "cannot write" in command("report", stats, "-o", tmp_path).err
+
+
+def test_the_page_gives_advice_and_fits_a_narrow_screen(opened, tmp_path):
+    source = """
+        @pj.kernel(specialize="gain", jit="auto")
+        def a_kernel_with_a_long_name(buckets, gain, keys):
+            keys[pj.grid(1)] = gain + keys[pj.grid(1)] % buckets
+        for _ in range(50):
+            a_kernel_with_a_long_name.forall(1000)(7, 1, np.arange(1000))
+    """
+    run_program(write_program(tmp_path / "app.py", source), PROTEUS_STATS=tmp_path / "app.json")
+    page = opened(tmp_path / "app.json")
+    assert "Folding buckets is likely to make a_kernel_with" in page.inner_text("#summary")
+    assert 'Write specialize=["buckets"] in its decorator' in page.inner_text("#advice")
+    assert "Folding gain is likely to gain nothing" in page.inner_text("#advice")
+    page.set_viewport_size({"width": 390, "height": 800})
+    widths = "all => all.map(each => each.scrollWidth - each.clientWidth)"
+    assert set(page.eval_on_selector_all(".scroll, #advice", widths)) == {0}

@@ -10,8 +10,8 @@ from cuda_builds import embedded_kernels
 from toolchains import PATH, PROTEUS_CC, run, run_program, script
 
 from proteus_py import ptx
-from proteus_py.cli.contents import read_file
 from proteus_py.core.native import Declined, NativeCode
+from proteus_py.inspection.contents import read_file
 
 JIT = '#define JIT __attribute__((annotate("jit", 1)))\n'
 

@@ -10,9 +10,9 @@ from native_jobs import Worker
 from toolchains import PROTEUS_CC, run, run_program
 
 import proteus_py as pj
-from proteus_py.cli.contents import read_file
 from proteus_py.core.directives import read_directives, sizes_in, true_sizes, unknown_directive
 from proteus_py.core.job import Fact, Job, Shape
+from proteus_py.inspection.contents import read_file
 from proteus_py.inspection.disassembly import find_nvdisasm
 from proteus_py.ptx import parse_module
 

@@ -154,7 +154,7 @@ def test_an_edit_between_runs_names_the_callee_and_not_its_neighbours(tmp_path):
     """
     run_python(write_program(tmp_path / "a.py", source.format(comment="", factor=2)))
     edited = write_program(tmp_path / "b.py", source.format(comment="pass; pass", factor=3))
-    assert " ".join(run_python(edited)).endswith(": the callee `second` changed")
+    assert " ".join(run_python(edited)).endswith(" because the callee `second` changed.")
 
 
 def test_a_native_program_names_the_argument_and_after_an_edit_the_callee_or_constant(
@@ -184,7 +184,9 @@ def test_a_failure_is_explained_though_nothing_was_counted():
     pj.configure(forbid_compile=True)
     with pytest.raises(pj.CacheError):
         affine(1, 2, 0)
-    assert re.match(r"affine\n  failed: .*forbid_compile", pj.explain())
+    assert re.match(
+        r"affine\n  Its code could not be built or loaded: .*forbid_compile", pj.explain()
+    )
     assert "`other`" in pj.explain("other")
     with pytest.raises(pj.ConfigError, match="a kernel"):
         pj.explain(3)

@@ -255,7 +255,7 @@ def test_only_the_latest_records_and_events_are_kept():
     assert [int(record.constants["modulus"]) for record in records()] == [*range(1024, 2048)]
     assert (stats.compiles, stats.launches, code.launches) == (2049, 3, 3)
     assert stats.dropped == {"specializations": 1025, "events": 2}
-    assert len(stats.events) == 2048 and "compiled 1025 more" in stats.explain()
+    assert len(stats.events) == 2048 and "details of 1,025" in stats.explain()
 
 
 def test_kernels_with_new_names_do_not_pile_up():

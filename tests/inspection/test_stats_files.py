@@ -93,7 +93,7 @@ def test_a_file_of_the_first_release_is_still_read():
     checked(stats.to_dict())
     kernel = stats.kernels["scale"]
     assert kernel.choices[0].constants == {"n": "3"} and kernel.specializations[0].seconds == 6e-4
-    assert "chose folded for n=3: it takes 60% of the generic kernel's time" in stats.explain()
+    assert "For n=3, the specialized code was chosen: it takes 60% of" in stats.explain()
 
 
 def test_fields_that_are_missing_or_from_a_later_release_do_no_harm(tmp_path):
@@ -101,7 +101,7 @@ def test_fields_that_are_missing_or_from_a_later_release_do_no_harm(tmp_path):
     kernels = {"k": {"launches": 4, "choices": [choice], "later": 1}}
     (path := tmp_path / "old.json").write_text(json.dumps({"version": 1, "kernels": kernels}))
     stats = pj.read_stats(path)
-    assert stats.kernels["k"].launches == 4 and "chose folded" in stats.explain()
+    assert stats.kernels["k"].launches == 4 and "specialized code was chosen" in stats.explain()
     assert stats.records() == [] and len(stats.trace()["traceEvents"]) == 1
 
 

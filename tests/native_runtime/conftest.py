@@ -7,17 +7,18 @@ from toolchains import INCLUDE, ROOT, run, script
 
 from aot_plugin.installation import link_flags
 from proteus_py.core.bundle import write_bundle
-from proteus_py.core.native import CType, Fold, NativeCode
+from proteus_py.core.native import CType, Fold, NativeCode, NativeParameter
 
 SOURCES = Path(__file__).with_name("sources")
 INT = CType("int", 4)
 N = Fold("n", INT, 0)
+FIRST = (NativeParameter("n", INT, ((0, 0, False),)),)
 WEIGHTS = Fold("weights", INT, 1, indirect=True, count_argument=0, count_bytes=4)
 
 
 def bundle(name, fold, architectures=("sm_90",), sizes=(4, 8), **fields):
     items = [
-        NativeCode(name, name, True, b"", (), INT, sizes, (fold,), architecture=each, **fields)
+        NativeCode(name, name, True, b"", FIRST, INT, sizes, (fold,), architecture=each, **fields)
         for each in architectures
     ]
     data = ", ".join(map(str, write_bundle(items)))

@@ -34,6 +34,12 @@ def test_a_winner_has_its_times_its_launches_and_its_gain_net_of_compiling(play)
     assert settled["text"] == f"folded for n=3: {choice['reason']}"
 
 
+def test_the_arguments_of_the_first_launches_are_noted(play):
+    kernel = play("generic 1000 n= 600", 300)["kernels"]["scale"]
+    seen = {"name": "n", "kind": "integer", "first": "3", "values": 1, "watched": 256}
+    assert (kernel["language"], kernel["arguments"]) == ("c++", [seen | {"folded_by": "n"}])
+
+
 def test_each_fallback_has_its_reason(play):
     def reasons(*arguments, **variables):
         return play(*arguments, **variables)["kernels"]["scale"]["fallback_reasons"]

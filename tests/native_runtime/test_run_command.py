@@ -89,7 +89,7 @@ def test_a_kernel_that_takes_no_time_starts_no_worker(play):
 def test_a_kernel_with_no_ptx_of_its_own_stays_and_the_table_says_what_would_help(play, code):
     last, *_, said = play("driver", "--tune", code=code, LAUNCHES=100)
     assert last == "generic" and "no PTX" in said and "-arch=sm_XX" in said
-    assert said.splitlines()[2].split() == ["tally", "as", "it", "is", "(1)", "100", "100", "ms"]
+    assert said.splitlines()[2].split() == ["tally", "its", "own", "(1)", "100", "100", "ms"]
 
 
 def test_a_damaged_fatbin_does_no_harm(play, built, tmp_path):

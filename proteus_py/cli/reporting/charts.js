@@ -6,6 +6,11 @@ const KINDS = new Map([
   ["settled", "--good"], ["unfolded", "--teal"], ["failure", "--bad"],
 ]);
 
+const KIND_NAMES = new Map([
+  ["front end", "read the Python"], ["compile", "compiled"], ["disk", "loaded from the cache"],
+  ["settled", "chose the fastest code"], ["unfolded", "stopped folding a value"], ["failure", "failed"],
+]);
+
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
@@ -126,7 +131,7 @@ class Timeline {
     const regroup = (grouping) => ((this.grouping = grouping), this.show(events));
     refill(this.controls,
       [...KINDS].filter(([kind]) => kinds.has(kind)).map(([kind, color]) =>
-        h("span", {}, h("span", { class: "swatch", style: { background: `var(${color})` } }), kind)),
+        h("span", {}, h("span", { class: "swatch", style: { background: `var(${color})` } }), KIND_NAMES.get(kind))),
       h("span", { class: "apart soft" }, !this.range && "Drag to zoom"),
       this.range && h("button", { onclick: () => ((this.range = null), this.show(events)) }, "Whole run"),
       run.processes.length > 1 && toggles(["By process", "By kernel"], this.grouping, regroup));
@@ -193,7 +198,7 @@ class Timeline {
     if (!event) return hideTip();
     const where = run.processes.length > 1 ? `${DOT}${labelOf(run.processes[event.process])}` : "";
     showTip(pointer, h("b", {}, shortened(event.kernel, 200)),
-      `${event.kind} at ${time(event.start)}${event.seconds ? `, for ${time(event.seconds)}` : ""}${where}`, soft(event.text));
+      `${KIND_NAMES.get(event.kind) ?? event.kind} at ${time(event.start)}${event.seconds ? `, for ${time(event.seconds)}` : ""}${where}`, soft(event.text));
   }
 
   zoom() {

@@ -59,7 +59,7 @@ class Diffs {
     const row = run.specializations[diff.row], byName = new Map(diff.stages.map((each) => [STAGE_NAMES[each.stage], each]));
     const name = [wanted, "PTX", "Optimized IR"].find((each) => byName.has(each));
     const option = (each) => {
-      const own = run.specializations[each.row], text = `${nameOf(own)}: ${constantsOf(own)} (${own.candidate}, ${own.target})`;
+      const own = run.specializations[each.row], text = `${nameOf(own)}${constantsOf(own) && `: ${constantsOf(own)}`} (${own.candidate}, ${own.target})`;
       return h("option", { selected: each === diff ? "" : null }, shortened(text, 100));
     };
     const onchange = (event) => this.show(this.all[event.target.selectedIndex], name);

@@ -1,21 +1,11 @@
 // The summary: four figures, and what in the run is worth a look.
 
-const FALLBACKS = new Map([
-  ["compiling", "the specialization was still compiling"],
-  ["brief", "the kernel had not run long enough to repay a compile"],
-  ["measuring", "the generic kernel was being timed"],
-  ["lost", "no specialization was faster"],
-  ["pinned", "the candidate setting asks for it"],
-  ["changing", "the folded values keep changing"],
-  ["failed", "the specialization could not be built"],
-  ["unsuitable", "the launch cannot be specialized"],
-  ["precompiled", "nothing can be compiled on that machine"],
-]);
-const FINDINGS_OF_A_KIND = 2;
+const FALLBACKS = new Map(run.reasons);
+const FINDINGS_OF_A_KIND = 2, LEAST_SPEEDUP = 1.02; // a smaller one may be noise
 
 const whyGeneric = (reason) => FALLBACKS.get(reason) ?? reason;
 const mentioned = (name) => code(shortened(name, 60));
-const worst = (rows, weight) => rows.filter((row) => weight(row) > 0).sort((a, b) => weight(b) - weight(a)).slice(0, FINDINGS_OF_A_KIND);
+const worst = (rows, weight) => rows.filter((row) => !row.is_ours && weight(row) > 0).sort((a, b) => weight(b) - weight(a)).slice(0, FINDINGS_OF_A_KIND);
 
 function tiles() {
   const sums = run.totals, net = netOf(sums.gain, sums.compile_seconds), many = run.processes.length > 1;
@@ -41,6 +31,15 @@ function* troubles() {
   }
 }
 
+const adviceOf = (kernel) => run.advice.find((each) => run.kernels[each.kernel] === kernel);
+const toAdvice = () => h("a", { href: "#advice" }, "See what to write.");
+
+function* suggestions() {
+  for (const each of run.advice.filter((own) => own.gain).slice(0, 2 * FINDINGS_OF_A_KIND)) {
+    yield ["Could be faster", "good", prose(each.gain), " ", toAdvice()];
+  }
+}
+
 function* gainsAndLosses() {
   for (const k of worst(run.kernels, (k) => k.gain - k.compile_seconds)) {
     yield ["Gained", "good", mentioned(k.name), ` ran ${ratio(k.speedup)} as fast`,
@@ -49,7 +48,8 @@ function* gainsAndLosses() {
   }
   for (const k of worst(run.kernels, (k) => (k.gain == null ? 0 : k.compile_seconds - k.gain))) {
     yield ["Not repaid", "bad", mentioned(k.name), ` took ${time(k.compile_seconds)} to compile and `,
-      k.gain > 0 ? `saved ${time(k.gain)}. A run ${threeDigits.format(k.compile_seconds / k.gain)} times as long, or a warm cache, would repay that.` : "was no faster."];
+      k.gain > 0 && k.speedup > LEAST_SPEEDUP ? `saved ${time(k.gain)}. A run ${threeDigits.format(k.compile_seconds / k.gain)} times as long, or a warm cache, would repay that.`
+        : adviceOf(k)?.gain ? "was no faster, because the arguments that matter are not folded." : "was no faster."];
   }
 }
 
@@ -57,23 +57,23 @@ function* causes() {
   for (const k of worst(run.kernels, (k) => k.changed[0]?.[1])) {
     const why = k.changed.slice(0, 3).map(([name, n]) => [mentioned(name), ` (${counted(n, "time")})`]);
     yield ["Compiled again", "", mentioned(k.name), ` compiled ${counted(k.compiles, "time")}, in ${time(k.compile_seconds)}. What changed: `, joined(why), ".",
-      k.rivals > 0 && ` ${count(k.rivals)} of the compiles built rival candidates.`];
+      k.rivals > 0 && ` ${count(k.rivals)} of the compiles built other candidates for the same values.`];
   }
   const repeats = total(run.specializations.map((row) => Math.max(0, (row.origins.compiled ?? 0) - 1)));
   if (repeats) {
-    yield ["Compiled again", "", `${counted(repeats, "compile")} repeated another process's. A shared cache folder or `, code("pj.share_compiles"), " does each once."];
+    yield ["Compiled again", "", `${counted(repeats, "compile")} repeated another process's. A shared cache folder or `, code("pj.share_compiles"), " would have each done only once."];
   }
   const idle = run.specializations.filter((row) => row.cost && !row.launches);
   if (idle.length) yield ["Never ran", "", `${counted(idle.length, "specialization")} took ${time(total(idle.map((row) => row.cost)))} to compile and had no launch.`];
   for (const k of worst(run.kernels, (k) => (k.fallbacks > k.launches / 2 ? k.fallbacks : 0))) {
-    yield ["Ran generic", "", mentioned(k.name), ` fell back in ${count(k.fallbacks)} of ${counted(k.launches, "launch", "launches")}`,
+    yield ["Not specialized", "", mentioned(k.name), ` ran generic code in ${count(k.fallbacks)} of ${counted(k.launches, "launch", "launches")}`,
       k.fallback_reasons.length > 0 && `, mostly because ${whyGeneric(k.fallback_reasons[0][0])}`, "."];
   }
   for (const row of worst(run.specializations, (row) => row.launches && row.spill_bytes)) {
-    yield ["Spills", "", mentioned(nameOf(row)), " ", mentioned(constantsOf(row)), ` spills ${bytes(row.spill_bytes)}, at ${count(row.registers)} registers.`];
+    yield ["Short of registers", "", mentioned(nameOf(row)), " ", mentioned(constantsOf(row)), ` uses ${count(row.registers)} registers, and spills ${bytes(row.spill_bytes)} to memory.`];
   }
   const open = run.choices.filter((choice) => !choice.settled).length;
-  if (open) yield ["Unsettled", "", `${counted(open, "choice")} had not settled when the run ended. `, code("proteus-py tune"), " settles them ahead of time."];
+  if (open) yield ["Still timing", "", `The run ended before ${counted(open, "choice")} of code had been made. `, code("proteus-py tune"), " makes them ahead of time."];
 }
 
 function* limits() {
@@ -84,7 +84,7 @@ function* limits() {
 }
 
 function summary() {
-  const found = [...troubles(), ...gainsAndLosses(), ...causes(), ...limits()];
+  const found = [...troubles(), ...suggestions(), ...gainsAndLosses(), ...causes(), ...limits()];
   const item = ([title, tone, ...text], i) => h("li", {}, h("b", { class: tone }, title !== found[i - 1]?.[0] && title), h("span", {}, text));
   return [tiles(), found.length > 0 && h("div", { class: "findings" }, h("ul", {}, found.map(item)))];
 }

@@ -8,6 +8,8 @@ from typing import Any
 
 from ...core.candidate import FOLDED, GENERIC
 from ...core.errors import ConfigError
+from ...inspection.explanations import REASONS
+from ...inspection.names import HELPERS
 from ...inspection.snapshot import COUNTS
 from ..progress import progress
 from .reading import FIGURES, read_stats
@@ -66,10 +68,13 @@ class _Kernel:
         self.fallback_reasons: Counter[str] = Counter()
         self.changed: Counter[str] = Counter()  # how many compiles each name was a cause of
         self.rivals = 0  # compiles of one more candidate for the same values
+        self.busiest: Data = {}  # its record in the process that launched it most
 
     def add(self, record: Data) -> None:
         for name in COUNTS:
             self.counts[name] += record[name] or 0
+        if not self.busiest or (record["launches"] or 0) > (self.busiest["launches"] or 0):
+            self.busiest = record
         self.fallback_reasons.update({r: n for r, n in record["fallback_reasons"].items() if n})
         for each in record["specializations"]:
             key = each["key"] or (each["target"], each["candidate"], *each["constants"].items())
@@ -96,6 +101,8 @@ class _Kernel:
             "targets": sorted({row["target"] for row in rows}),
             "gain": _sum_of_known(row["gain"] for row in special),
             "speedup": generic / own if own else None,
+            "is_ours": name == HELPERS,
+            "busiest": self.busiest,
             "rivals": self.rivals,
             "changed": self.changed.most_common(),
             "fallback_reasons": self.fallback_reasons.most_common(),
@@ -127,7 +134,11 @@ class _Run:
 
     def add(self, path: str, stats: Data) -> None:
         process = self._process(path, stats)
+        program = stats["process"]["program"] * (stats["runtime"] == "native")
         for name, record in stats["kernels"].items():
+            record["program"] = program
+            if name == HELPERS:  # their counts are enough to make the totals add up
+                record |= {"specializations": [], "choices": []}
             self.kernels.setdefault(name, _Kernel(len(self.kernels))).add(record)
             for count in COUNTS:
                 process[count] += record[count] or 0
@@ -174,6 +185,7 @@ class _Run:
             **self._timeline(),
             "processes": list(self.processes.values()),
             "dropped": self.dropped,
+            "reasons": list(REASONS.items()),
             "caches": list(self.caches),
         }
 

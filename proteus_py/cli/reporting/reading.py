@@ -42,6 +42,10 @@ _CHOICE = {
 _KERNEL = {
     **_all(float, *COUNTS),
     "fallback_reasons": {str: float},
+    "language": str,
+    "arguments": [
+        {**_all(str, "name", "kind", "first", "folded_by"), **_all(float, "values", "watched")}
+    ],
     "choices": [_CHOICE],
     "specializations": [_SPECIALIZATION],
 }

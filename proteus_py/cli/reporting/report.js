@@ -1,14 +1,21 @@
 // The tables, and the page as a whole.
 
+const DIGESTS = ["source", "callee", "linked", "loop", "code"]; // the values of these changes tell a reader nothing
+const sentence = (text) => (text ? prose(`${text[0].toUpperCase()}${text.slice(1)}.`) : NONE);
 const shapeOf = (sizes) => (sizes.some((size) => size != null) ? sizes.map((size) => size ?? "any").join(` ${TIMES} `) : NONE);
 const originOf = (row) =>
   Object.entries(row.origins).map(([origin, n]) => (run.processes.length > 1 ? `${count(n)} ${origin}` : origin)).join(", ");
-const causesOf = (kernel) => [...kernel.changed, ...(kernel.rivals ? [["rival candidates", kernel.rivals]] : [])];
+const causesOf = (kernel) => [...kernel.changed, ...(kernel.rivals ? [["other candidates", kernel.rivals]] : [])];
 const changesOf = (kernel) => causesOf(kernel).map(([name, n]) => `${name} ${TIMES}${count(n)}`).join(", ");
 
 function meters(list, format) {
-  const most = largest(list.map(([, value]) => value));
+  const most = largest(list.map(([, value]) => value ?? 0));
   return pairs(list.map(([name, value, more, tone]) => [name, [value != null && [meter(value / most, tone), format(value)], more]]));
+}
+
+function argumentLine({ name, kind, first, values, folded_by }) {
+  const took = values > 32 ? "keeps changing" : values > 1 ? `${count(values)} values` : !values ? "not read" : kind === "table" ? "always the same" : ["always ", code(first)];
+  return [code(name), [took, folded_by && soft(" (folded)")]];
 }
 
 function kernelDetail(kernel) {
@@ -16,13 +23,15 @@ function kernelDetail(kernel) {
   return [
     panel("Kernel", h("p", {}, code(kernel.name)), pairs([["Folded on", kernel.folds.join(", ") || NONE], ["Targets", kernel.targets.join(", ") || NONE], ...counts.map(([name, n]) => [name, count(n)])]),
       h("button", { onclick: () => filterBy(kernel.name) }, "Show only this kernel")),
+    kernel.arguments.length > 0 && panel("Arguments, in its first launches", pairs(kernel.arguments.map(argumentLine))),
     causesOf(kernel).length > 0 && panel("Compiles, by what had changed", meters(causesOf(kernel).slice(0, 12), count)),
     kernel.fallback_reasons.length > 0 && panel("Generic launches, by reason", meters(kernel.fallback_reasons.map(([why, n]) => [whyGeneric(why), n]), count)),
   ];
 }
 
 function specializationDetail(row) {
-  const change = ({ kind, name, before, after }) => [name || kind, code(`${before || "none"}${ARROW}${after || "none"}`)];
+  const change = ({ kind, name, before, after }) =>
+    [name || kind, DIGESTS.includes(kind) ? "changed" : code(`${before || "none"}${ARROW}${after || "none"}`)];
   const showDiff = () => (diffs.show(diffs.of(row)), byId("diffs").scrollIntoView());
   const each = row.generic_seconds - row.seconds;
   return [
@@ -30,7 +39,7 @@ function specializationDetail(row) {
       ...Object.entries(row.constants).map(([name, value]) => [code(name), code(value)]),
       ["Block", shapeOf(row.block)], ["Grid", shapeOf(row.grid)], ["Candidate", row.candidate], ["Target", row.target], ["Key", code(row.key.slice(0, 12))],
     ]), row.candidate !== "generic" && (diffs.of(row) ? h("button", { onclick: showDiff }, "Show the diff") : row.key && diffCommand(row))),
-    panel("Why it was compiled", h("p", {}, row.cause ? prose(row.cause) : (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
+    panel("Why it was compiled", h("p", {}, row.cause ? sentence(row.cause) : (row.origins.compiled ? "The file does not say." : "An earlier run compiled it.")), pairs(row.changes.map(change))),
     panel("Time", pairs([
       ["Launches", count(row.launches)], ["One launch", time(row.seconds)], ["Generic launch", time(row.generic_seconds)], ["One compile", time(row.compile_seconds)],
       ["Repaid after", row.gain != null && each > 0 ? counted(Math.ceil(row.compile_seconds / each), "launch", "launches") : NONE],
@@ -48,7 +57,7 @@ function choiceDetail(choice) {
   const line = (name) => [name, seconds.get(name), soft(" ", outcomes.get(name)), name === choice.winner ? "good" : "soft"];
   return [
     panel("One launch of each candidate", meters([...new Set([...seconds.keys(), ...outcomes.keys()])].map(line), time)),
-    panel("Why", h("p", {}, choice.reason || NONE), code(choice.constants)),
+    panel("Why", h("p", {}, sentence(choice.reason)), code(choice.constants)),
   ];
 }
 
@@ -85,17 +94,17 @@ const specializations = new List([
   minor(numberColumn("Launch", (row) => row.seconds, time, "The time of one launch")),
   numberColumn("Speed-up", speedupOf, ratio, HELP.speedup),
   minor(numberColumn("Cost", (row) => row.cost, time, HELP.cost)),
-  numberColumn("Net", (row) => netOf(row.launches ? row.gain : 0, row.cost), signed),
+  minor(numberColumn("Net", (row) => netOf(row.launches ? row.gain : 0, row.cost), signed)),
 ].filter(Boolean), specializationDetail);
 
 const choices = new List([
   textColumn("Kernel", nameOf),
-  textColumn("Constants", (choice) => choice.constants),
+  minor(textColumn("Constants", (choice) => choice.constants)),
   textColumn("Winner", (choice) => choice.winner + (choice.settled ? "" : " (so far)")),
-  run.processes.length > 1 && numberColumn("Processes", (choice) => choice.processes, count),
+  run.processes.length > 1 && minor(numberColumn("Processes", (choice) => choice.processes, count)),
   minor(numberColumn("Launch", winnerOf, time, "The time of one launch")),
   numberColumn("Speed-up", (choice) => (winnerOf(choice) && choice.seconds.generic / winnerOf(choice)) || null, ratio, HELP.speedup),
-  minor(textColumn("Why", (choice) => choice.reason, (choice) => h("span", { class: "sentence" }, shortened(choice.reason, 160) || NONE))),
+  minor(textColumn("Why", (choice) => choice.reason, (choice) => h("span", { class: "sentence" }, sentence(shortened(choice.reason, 160))))),
 ].filter(Boolean), choiceDetail);
 
 const processes = new List([
@@ -110,7 +119,7 @@ const processes = new List([
   numberColumn("Cost", (p) => p.compile_seconds, time, HELP.cost),
 ]);
 
-const gains = h("div", {}), timeline = new Timeline(), diffs = new Diffs();
+const advice = h("div", {}), gains = h("div", {}), timeline = new Timeline(), diffs = new Diffs();
 const filter = h("input", { type: "search", placeholder: "Filter by kernel or constant", "aria-label": "Filter", oninput: () => filterBy(filter.value) });
 const byWeight = (kernel) => Math.abs(kernel.gain) + kernel.compile_seconds;
 let matching = [];
@@ -128,6 +137,8 @@ function filterBy(text) {
   matching = run.specializations.filter((row) => fits(nameOf(row), constantsOf(row)));
   const named = new Set(matching.map(nameOf));
   kernels.show(run.kernels.filter((k) => named.has(k.name) || fits(k.name, "")).sort((a, b) => byWeight(b) - byWeight(a)));
+  const advised = run.advice.filter((each) => named.has(nameOf(each)) || fits(nameOf(each), ""));
+  refill(advice, advised.length ? advised.map(adviceCard) : note("Nothing matches the filter."));
   specializations.show(matching);
   choices.show(run.choices.filter((choice) => fits(nameOf(choice), choice.constants)));
   if (allEvents.length) timeline.show(allEvents.filter((event) => fits(event.kernel, event.text)));
@@ -146,10 +157,15 @@ function heading() {
     run.started && date.getTime() && `${date.toISOString().slice(0, 16).replace("T", " ")} UTC`,
     `proteus-py ${distinct(run.processes.flatMap((p) => p.releases)).join(", ")}`,
   ];
-  return [h("h1", {}, name ? `What the JIT did for ${name}` : "What the JIT did"), note(facts.filter(Boolean).join(DOT))];
+  return [h("h1", {}, name ? `What the JIT did for ${name}` : "What the JIT did"), note(joined(facts.filter(Boolean).map((fact) => h("span", { class: "whole" }, fact)), DOT))];
 }
 
+const adviceCard = (each) =>
+  h("div", { class: "advice" }, h("h3", {}, code(shortened(nameOf(each), 200))),
+    each.paragraphs.map((sentences) => h("p", {}, prose(sentences.join(" ")))));
+
 const sections = [
+  ["advice", run.advice.length, advice],
   ["kernels", run.kernels.length, kernels.element],
   ["gains", run.specializations.length, gains],
   ["timeline", allEvents.length, timeline.element],

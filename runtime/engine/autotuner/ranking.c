@@ -40,30 +40,30 @@ static double percent(const pj_tuning_result *v, int index) {
 }
 
 static const char *why_unmeasured(const pj_search *s) {
-    if (s->readiness[PJ_GENERIC_INDEX] == PJ_FAILED) return "the generic kernel cannot run";
+    if (s->readiness[PJ_GENERIC_INDEX] == PJ_FAILED) return "the generic code cannot run";
     const pj_result_entry *all = s->result.entries;
     uint64_t generic = all[PJ_GENERIC_INDEX].fingerprint;
     if (generic && generic == all[s->result.best ?: PJ_FOLDED_INDEX].fingerprint)
-        return "the specialization is the same code as the generic kernel";
+        return "folding changes nothing, and gives the same code as the generic kernel";
     if (s->result.best != PJ_GENERIC_INDEX)
-        return "its constants are taken to help, until it has been timed against the generic "
-               "kernel";
+        return "it is assumed to be faster until it has been timed against the generic code";
     switch (pj_search_why_generic(s)) {
     case PJ_WHY_COMPILING:
-        return "the specialization is being compiled, or no launch has loaded it yet";
-    case PJ_WHY_BRIEF: return "it has not run long enough to repay a compile";
-    case PJ_WHY_MEASURING: return "the specialization has not been timed yet";
-    case PJ_WHY_FAILED: return "the specialization could not be built or loaded";
-    default: return "no specialization can gain anything here";
+        return "the specialized code is still being compiled, or has not been loaded yet";
+    case PJ_WHY_BRIEF: return "the kernel has not run long enough to repay a compile";
+    case PJ_WHY_MEASURING: return "the specialized code has not been timed yet";
+    case PJ_WHY_FAILED: return "the specialized code could not be built or loaded";
+    default: return "the launch is too short for specialized code to gain anything";
     }
 }
 
 static const char *why_unsafe(const pj_tuning_result *v) {
     for (int i = 0; i < v->count; i++)
         if (v->entries[i].safety == PJ_DIFFERS)
-            return "on a copy of the program's data a specialization gave other results, so the "
+            return "specialized code gave other results on a copy of the program's data, so the "
                    "kernel has a data race or depends on timing";
-    return "it is not proved free of data races, and cannot be checked on copies of its memory";
+    return "the kernel could not be proved free of data races, and cannot be tested for them "
+           "on a copy of its memory";
 }
 
 void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
@@ -79,15 +79,17 @@ void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
         snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unmeasured(s));
     else if (is_generic)
         snprintf(sentence, PJ_SENTENCE_BYTES,
-                 "%snothing has proved faster: the best, %s, takes %.0f%% of its time", so_far,
-                 name, percent(v, other));
+                 "%sno specialized code has proved faster; the best, `%s`, takes %.0f%% of the "
+                 "generic kernel's time",
+                 so_far, name, percent(v, other));
     else if (other < 0)
         snprintf(sentence, PJ_SENTENCE_BYTES, "%sit takes %.0f%% of the generic kernel's time",
                  so_far, percent(v, v->best));
     else
-        snprintf(sentence, PJ_SENTENCE_BYTES,
-                 "%sit takes %.0f%% of the generic kernel's time, and %s takes %.0f%%", so_far,
-                 percent(v, v->best), name, percent(v, other));
+        snprintf(
+            sentence, PJ_SENTENCE_BYTES,
+            "%sit takes %.0f%% of the generic kernel's time, and the next best, `%s`, takes %.0f%%",
+            so_far, percent(v, v->best), name, percent(v, other));
 }
 
 void pj_ranking_print(FILE *file, const pj_search *s) {

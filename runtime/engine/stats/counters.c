@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "../../support/clock.h"
+#include "arguments.h"
 
 enum { FEWEST_SHARDS = 16, MOST_SHARDS = 256, SHARDS_TRIED = 8, MOST_UNHELD_KERNELS = 1024 };
 
@@ -98,6 +99,7 @@ static void forget_oldest_kernel(pj_stats *stats) {
     TAILQ_REMOVE(&stats->kernels, oldest, link);
     stats->unheld_kernels--;
     free(oldest->name);
+    pj_arguments_free(oldest->arguments);
     pj_counters_merge(others, oldest);
 }
 

@@ -43,6 +43,8 @@ typedef struct pj_counters {
     TAILQ_HEAD(, pj_profile) profiles;
     size_t holders;
     double front_end_seconds; /* not yet charged to a specialization; NaN without a front end */
+    struct pj_argument *arguments;
+    char language[8]; /* in which advice on them is spelled; empty until they are observed */
 
     uint64_t at_reset[PJ_EVENTS];
     size_t shard_count; /* a power of two */

@@ -6,6 +6,7 @@
 
 #include "../../support/clock.h"
 #include "../../support/json.h"
+#include "arguments.h"
 #include "identity.h"
 #include "timeline.h"
 
@@ -104,7 +105,11 @@ static void print_kernels(FILE *file, const pj_stats_source *source) {
             pj_print_size(file, ": ", sum.by_reason[reason]);
             separator = ", ";
         }
-        fputs("},\n      \"choices\": ", file);
+        pj_print_text(file, "},\n      \"language\": ",
+                      pj_bytes_of(*kernel->language ? kernel->language : NULL));
+        fputs(",\n      \"arguments\": ", file);
+        pj_arguments_print(file, kernel->arguments);
+        fputs(",\n      \"choices\": ", file);
         print_choices(file, source, kernel);
         fputs(",\n      \"specializations\": ", file);
         pj_profiles_print(file, kernel);
@@ -187,6 +192,7 @@ void pj_stats_reset(pj_stats *stats) {
     pj_profile *profile;
     TAILQ_FOREACH (kernel, &stats->kernels, link) {
         pj_counters_reset(kernel);
+        pj_arguments_reset(kernel->arguments);
         kernel->front_end_seconds *= 0;
         TAILQ_FOREACH (profile, &kernel->profiles, of_kernel) pj_counters_reset(profile->counters);
     }

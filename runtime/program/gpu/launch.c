@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "../../devices/cuda.h"
+#include "../keys/observed.h"
 #include "../process/failures.h"
 #include "serving.h"
 #include "stage.h"
@@ -193,7 +194,7 @@ static pj_autotuner *pick_under(const pj_key_policy *policy, bool may_add, launc
 
 /* Tables are read only until folding them has lost, for these scalars and this shape. */
 static void pick_for(launch *l, bool is_captured) {
-    const pj_key_policy *policy = pj_site_policy(&l->placement->site);
+    const pj_key_policy *policy = pj_observed_policy(&l->placement->site, l->arguments);
     if (is_captured && policy) policy = policy->for_graphs ?: policy;
     const pj_key_policy *plain = policy ? policy->without_tables : NULL;
     if (!policy || (plain && pick_under(plain, false, l))) return;

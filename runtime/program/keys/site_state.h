@@ -21,4 +21,5 @@ typedef struct pj_site {
     const struct pj_key_policy *newest_policy;
     pj_watch watch;
     uint64_t *newest_key;
+    struct pj_observed *observed; /* see observed.h */
 } pj_site;

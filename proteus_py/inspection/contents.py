@@ -14,7 +14,7 @@ from ..core import elf
 from ..core.bundle import FORMAT, MOST_BYTES, read_bundle
 from ..core.errors import CompileError
 from ..core.packing import pack
-from ..inspection import stored
+from . import stored
 
 # A map's first member. It is put together here, so that the text is in no file but a bundle.
 _BUNDLE = re.compile(b"[\x81-\x8f]" + re.escape(pack("format") + pack(FORMAT)))
