@@ -85,7 +85,7 @@ def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
     fewer = f"from proteus_py.cli.checks import CHECKS\nfor slow in {slow}: del CHECKS[slow]"
     ok, parts = doctor(first=fewer, **bare)
     assert ok and statuses(parts, "clang", "flang", "rocm") == ["absent"] * 3
-    assert parts["proteus-cc"] == {"status": "skipped", "detail": "needs clang", "remedy": ""}
+    assert parts["proteus-cc"] == {"status": "skipped", "detail": "it needs clang", "remedy": ""}
     assert "clang-22" in parts["clang"]["remedy"] and "ROCM_PATH" in parts["rocm"]["detail"]
     ok, parts = doctor("clang", **bare)
     assert not ok and list(parts) == ["clang"]
