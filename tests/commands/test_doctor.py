@@ -85,7 +85,7 @@ def test_absent_optional_parts_fail_it_only_when_they_are_named(tmp_path):
     fewer = f"from proteus_py.cli.checks import CHECKS\nfor slow in {slow}: del CHECKS[slow]"
     ok, parts = doctor(first=fewer, **bare)
     assert ok and statuses(parts, "clang", "flang", "rocm") == ["absent"] * 3
-    assert parts["proteus-cc"] == {"status": "skipped", "detail": "needs clang", "remedy": ""}
+    assert parts["proteus-cc"] == {"status": "skipped", "detail": "it needs clang", "remedy": ""}
     assert "clang-22" in parts["clang"]["remedy"] and "ROCM_PATH" in parts["rocm"]["detail"]
     ok, parts = doctor("clang", **bare)
     assert not ok and list(parts) == ["clang"]
@@ -124,7 +124,10 @@ def test_an_unsafe_cache_fails_and_the_text_has_the_remedy(cache_dir):
     cache_dir.mkdir()
     cache_dir.chmod(0o777)
     result = run(sys.executable, "-m", "proteus_py", "doctor", "cache", check=False)
-    assert (result.returncode, result.stderr) == (1, "proteus-py: not working: cache\n")
+    assert (result.returncode, result.stderr) == (
+        1,
+        "proteus-py: these parts are not working: cache\n",
+    )
     assert "failed   cache" in result.stdout and "chmod o-w" in result.stdout
     assert result.stdout.count("set PROTEUS_CACHE_DIR") == 1
     cache_dir.rmdir()
