@@ -5,7 +5,7 @@ from proteus_py.core.native import NativeCode
 from proteus_py.ir.types import I1, I8, I64, I128, PTR, VOID
 
 _ZEROS = "proteus.zeros"
-_CALL_RECORD = ir.types.array(4, PTR)  # its first word is null unless the call is timed
+_RECORD_WORDS = 4  # of a call's record. The first is null unless the call is timed or observed
 
 
 def argument_size(layout: ir.DataLayout, parameter: ir.Parameter) -> int:
@@ -35,10 +35,11 @@ class Stub:
         is_null = self.build.compare("eq", pointer, ir.NULL)
         return self.build.select(is_null, otherwise, self.build.offset(pointer, offset))
 
-    def spilled(self, value: ir.Value) -> ir.Value:
+    def spilled(self, value: ir.Value, build: ir.Builder | None = None) -> ir.Value:
         """The address of a copy."""
-        value = self.build.cast("zext", value, I8) if value.type is I1 else value
-        self.build.store(value, slot := self.build.alloca(value.type))
+        build = build or self.build
+        value = build.cast("zext", value, I8) if value.type is I1 else value
+        build.store(value, slot := self.build.alloca(value.type))
         return slot
 
     def _arguments(self, code: NativeCode) -> ir.Value:
@@ -56,9 +57,21 @@ class Stub:
             build.store(address, build.offset(array, position, element=PTR))
         return build.select(self.may_fold, array, ir.NULL)
 
-    def _forward(self, name: str, code: ir.Value, record: ir.Value | None) -> ir.Block:
-        """A block that calls `code` and returns. With a record, it also stops the call's timer."""
-        function, build = self.function, ir.Builder(self.module, block := ir.Block(name))
+    def _timed(self, unit: ir.Value, index: int, chosen: ir.Value, record: ir.Value) -> ir.Block:
+        """It first shows the runtime every argument, for the advice on what to fold. Their
+        addresses follow the record. So does `chosen`, or every call would save a register."""
+        build = ir.Builder(self.module, block := ir.Block("proteus.timed"))
+        addresses = [p if ir.copied_type(p) else self.spilled(p, build) for p in self.parameters]
+        for number, value in enumerate([*addresses, chosen], _RECORD_WORDS):
+            build.store(value, slot := build.offset(record, number, element=PTR))
+        observe = self._runtime("proteus_observe_v1", VOID, [PTR, I64], "cold nounwind")
+        start = build.offset(record, _RECORD_WORDS, element=PTR)
+        build.call(observe, unit, ir.integer(I64, index), start)
+        return self._forward(block, build.load(PTR, slot), record)
+
+    def _forward(self, block: ir.Block, code: ir.Value, record: ir.Value | None) -> ir.Block:
+        """Ends a block with a call of `code`. With a record, it also stops the call's timer."""
+        function, build = self.function, ir.Builder(self.module, block)
         call = build.call(code, *self.parameters, result=function.result)
         call.convention, call.result_attributes = function.convention, function.result_attributes
         call.argument_attributes = tuple(each.attributes for each in self.parameters)
@@ -76,7 +89,7 @@ class Stub:
         """Each of the runtime's functions takes a call's record last."""
         declared = self.module.declare(name, result, [*types, PTR], attributes)
         declared.qualifiers = ("hidden",)
-        for parameter in declared.parameters[-2:]:
+        for parameter in (each for each in declared.parameters[-2:] if each.type is PTR):
             parameter.attributes += "captures(none)"
         return declared
 
@@ -93,11 +106,12 @@ class Stub:
             if isinstance(each, ir.Call) and each.callee is function:
                 each.callee = generic
 
-        arguments, record = self._arguments(code), build.alloca(_CALL_RECORD)
+        arguments = self._arguments(code)
+        record = build.alloca(ir.types.array(_RECORD_WORDS + len(self.parameters) + 1, PTR))
         dispatch = self._runtime("proteus_dispatch_v1", PTR, [PTR, I64, PTR], "nounwind")
         chosen = build.call(dispatch, unit, ir.integer(I64, index), arguments, record)
-        untimed = self._forward("proteus.untimed", chosen, None)
-        timed = self._forward("proteus.timed", chosen, record)
+        untimed = self._forward(ir.Block("proteus.untimed"), chosen, None)
+        timed = self._timed(unit, index, chosen, record)
         build.branch(build.compare("eq", build.load(PTR, record), ir.NULL), untimed, timed)
         for each in reversed(list(self._entry)):  # some bounds were computed in vain
             if each.type is not VOID and not each.users:

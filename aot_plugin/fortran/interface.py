@@ -6,6 +6,7 @@ from dataclasses import replace
 from proteus_py.core.fortran import Dummy, Procedure
 from proteus_py.core.native import CType, NativeParameter
 
+from .fir_types import NUMBERS
 from .hlfir import Subprogram
 from .modifications import Modifications
 from .variables import Formula, Scope, Variable, variables_in
@@ -66,6 +67,17 @@ def _dummy(variable: Variable, modifications: Modifications, folded: str) -> Dum
         intent != "in" and (bool(intent) or modifications.may_be_written(variable)),
         folded,
     )
+
+
+def foldable_numbers(
+    subprogram: Subprogram, scope: Scope, modifications: Modifications
+) -> Iterator[NativeParameter]:
+    """The scalar arguments that a directive could name, for the advice in a program's stats."""
+    for argument, own in zip(subprogram.arguments, scope.ir_arguments, strict=True):
+        for each in scope.named(argument.name)[:1]:
+            is_number = each.type.kind in NUMBERS and not each.descriptor
+            if is_number and not modifications.obstacle(each):
+                yield NativeParameter(each.name, each.type.c_type, ((own[0], 0, bool(each.place)),))
 
 
 def describe(

@@ -18,7 +18,7 @@ from ..extraction.stub import Stub, argument_size
 from .directives import Directive
 from .folded_variables import Folds, Unfoldable
 from .hlfir import MARKERS, Subprogram, read_subprograms
-from .interface import describe
+from .interface import describe, foldable_numbers
 from .modifications import Members, Modifications
 from .powers import fix_powers
 from .variables import Scope, Variable
@@ -172,7 +172,7 @@ class Unit:
             symbol=SYMBOL,
             is_kernel=False,
             bitcode=llvm.to_bitcode(ir.print_module(copy)),
-            parameters=(),
+            parameters=tuple(foldable_numbers(subprogram, scope, modifications)),
             result=CType("void", 0, "void"),
             argument_sizes=(*(argument_size(layout, p) for p in arguments), *folds.loads.sizes),
             folds=tuple(folds.folds),
@@ -180,6 +180,7 @@ class Unit:
             names=tuple(_in_source(excerpt.names)),
             fastmath=fastmath,
             uses_floats=uses_floats,
+            is_fortran=True,
         )
         if exported:
             folded = {fold.name for fold in code.folds}

@@ -15,7 +15,7 @@ from .folding import MOST_GUESSED_BYTES, Folding, bytes_in
 from .signature import HOST, Argument, Call
 
 if TYPE_CHECKING:
-    from ..frontend.entry import Program
+    from ..frontend.source.program import Program
 
 _SIGNED, _UNSIGNED, _REAL, _SHAPE, _TABLE = range(5)  # as in runtime/engine/stats/arguments.h
 

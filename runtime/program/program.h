@@ -45,6 +45,10 @@ typedef struct {
 const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, void *const *arguments,
                                 proteus_call_v1 *call);
 
+/* The stub calls it before the code, if the timer is not null. The address of every argument
+   is there, directly after the call's record. */
+void proteus_observe_v1(const proteus_unit_v1 *unit, uint64_t index, void **arguments);
+
 /* An exception or a longjmp may skip it. It never unwinds. */
 void proteus_finish_v1(const proteus_call_v1 *call);
 

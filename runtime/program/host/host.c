@@ -1,6 +1,7 @@
 /* Calls of annotated host functions. */
 #include <stdlib.h>
 
+#include "../keys/observed.h"
 #include "../process/failures.h"
 #include "../process/settings.h"
 #include "../sites/tuned_key.h"
@@ -87,6 +88,15 @@ typedef struct __attribute__((may_alias)) {
 
 _Static_assert(sizeof(timed_call) <= sizeof(proteus_call_v1), "a stub has no room for it");
 
+/* As a call's timer, it has the stub pass all the arguments to proteus_observe_v1. */
+#define OBSERVED ((pj_autotuner *)1)
+
+static inline const pj_key_policy *policy_for(pj_site *site, proteus_call_v1 *call) {
+    if (site->settings_epoch == pj_this->settings_epoch) return site->policy;
+    call->timer = OBSERVED;
+    return pj_key_policy_renew(site);
+}
+
 typedef struct {
     pj_variant *variant;
     pj_event event;
@@ -117,7 +127,7 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     call->timer = NULL;
     if (!site && !(site = first_call(unit, index))) return function->generic;
     bool is_wanted = pj_this->specializing || (pj_this->links && pj_is_open(site->code.item));
-    const pj_key_policy *policy = is_wanted ? pj_site_policy(site) : NULL;
+    const pj_key_policy *policy = is_wanted ? policy_for(site, call) : NULL;
     if (!policy) {
         pj_count(site->counters, PJ_OTHER_LAUNCH, 1);
         return function->generic;
@@ -149,8 +159,17 @@ const void *proteus_dispatch_v1(const proteus_unit_v1 *unit, uint64_t index, voi
     return code ?: function->generic;
 }
 
+void proteus_observe_v1(const proteus_unit_v1 *unit, uint64_t index, void **arguments) {
+    proteus_call_v1 *call = (proteus_call_v1 *)arguments - 1;
+    uint64_t status = pj_float_status();
+    pj_observe_arguments(unit->functions[index].site, arguments);
+    if (call->timer != OBSERVED) ((timed_call *)call)->lap = pj_lap_start();
+    pj_restore_float_status(status);
+}
+
 void proteus_finish_v1(const proteus_call_v1 *call) {
     const timed_call *timed = (const timed_call *)call;
+    if (timed->timer == OBSERVED) return;
     uint64_t status = pj_float_status();
     pj_report_quietly(&(pj_pick){.timer = timed->timer, .turn = timed->turn},
                       pj_lap_seconds(timed->lap));
