@@ -173,7 +173,7 @@ def retain(owners: object, device: int, stream: int) -> None:
         _in_use.append((event, owners))
 
 
-def _is_pending(event: Any) -> bool:
+def is_pending(event: Any) -> bool:
     if is_hip():
         return bool(_attempt_on_hip("cuEventQuery", event)[0])
     return bool(_bindings().cuEventQuery(event)[0])
@@ -183,7 +183,7 @@ def _release_finished() -> None:
     with contextlib.suppress(IndexError):
         while True:
             oldest = _in_use.popleft()
-            if _is_pending(oldest[0]):
+            if is_pending(oldest[0]):
                 _in_use.appendleft(oldest)
                 return
             call("cuEventDestroy", oldest[0])

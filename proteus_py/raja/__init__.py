@@ -3,6 +3,8 @@
 The concepts are those of LLNL's RAJA. This package uses only the public names of `proteus_py`.
 """
 
+import typing as _typing
+
 from . import atomic
 from .loops import forall, kernel, launch
 from .policies import Policy, cuda_exec, parallel_exec, seq_exec, simd_exec
@@ -22,10 +24,23 @@ from .sorts import sort, sort_pairs, stable_sort, stable_sort_pairs
 from .teams import Team
 from .views import Layout, View
 
+if _typing.TYPE_CHECKING:
+    from .merging import Merge, merge_loops, merge_stats
+else:
+    # Merging brings the IR model and its analyses, which other programs need not wait for.
+    def __getattr__(name):
+        if name not in ("Merge", "merge_loops", "merge_stats"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import merging
+
+        return globals().setdefault(name, getattr(merging, name))
+
+
 __all__ = [
     "IndexSet",
     "Layout",
     "ListSegment",
+    "Merge",
     "Policy",
     "ReduceBitAnd",
     "ReduceBitOr",
@@ -44,6 +59,8 @@ __all__ = [
     "inclusive_scan",
     "kernel",
     "launch",
+    "merge_loops",
+    "merge_stats",
     "parallel_exec",
     "seq_exec",
     "simd_exec",

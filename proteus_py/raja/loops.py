@@ -4,11 +4,12 @@ import dataclasses
 import math
 from collections.abc import Callable, Hashable, Sequence
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import proteus_py as pj
 
 from .integers import integers
+from .open_block import open_block
 from .planning import MANY_POINTS, Plan, plan_nest
 from .policies import Policy, check_policy, finish, refuse_capture
 from .reducers import Reducer
@@ -17,6 +18,7 @@ from .teams import plan_teams
 from .wrappers import wrapper
 
 Body = Callable[..., object]
+_V = TypeVar("_V")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -32,13 +34,13 @@ class _Bound:
     origin: object  # kept alive, since its address is in the key
 
 
-_MOST_BOUND = 4096
+_MOST_KEPT = 4096
 _bound: dict[Hashable, _Bound] = {}
 _simple: dict[Hashable, _Bound] = {}  # by policy and body alone: its kernel suits any short range
 _FROM_ZERO = (axis_from(0, 1),)
 
 
-def _origin(what: str, body: Any) -> CodeType | type:
+def origin_of(what: str, body: Any) -> CodeType | type:
     if isinstance(body, (FunctionType, MethodType)) and hasattr(body, "__code__"):
         return body.__code__
     if callable(body) and (isinstance(body, tuple) or dataclasses.is_dataclass(body)):
@@ -49,10 +51,12 @@ def _origin(what: str, body: Any) -> CodeType | type:
     raise pj.LaunchError(f"{what}: the body is {body!r}, but must be {remedy}")
 
 
-def _keep(table: dict[Hashable, _Bound], key: Hashable, bound: _Bound) -> None:
-    if len(table) >= _MOST_BOUND:
+def keep(table: dict[Hashable, _V], key: Hashable, value: _V) -> _V:
+    """For a table of what can be made again."""
+    if len(table) >= _MOST_KEPT:
         table.clear()
-    table[key] = bound
+    table[key] = value
+    return value
 
 
 def _bind(
@@ -62,22 +66,29 @@ def _bind(
     launcher = kernel.forall(plan.threads, plan.block, policy.stream)
     bound = _Bound(kernel, plan.block, launcher, segments, plan.sizes, plan.partials, origin)
     if key is not None:
-        _keep(_bound, key, bound)
+        keep(_bound, key, bound)
     return bound
 
 
-def _run(policy: Policy, bound: _Bound, body: Body, reducers: tuple[Reducer, ...]) -> None:
+def lend(policy: Policy, arguments: object, reducers: tuple[Reducer, ...]) -> tuple[Any, ...]:
+    """What a kernel takes of its reducers."""
+    gpu = None
+    if (device := policy.device) == "gpu":
+        remedy = "run it outside the graph, or use raja.atomic on an array"
+        refuse_capture("a loop with a reducer", policy, arguments, remedy)
+        gpu = pj.device_in(arguments)
+    return tuple([reducer._lend(device, gpu) for reducer in reducers])
+
+
+def run_bound(policy: Policy, bound: _Bound, body: object, reducers: tuple[Reducer, ...]) -> None:
     if reducers:
         for reducer in reducers:
             if not isinstance(reducer, Reducer):
                 raise pj.LaunchError(f"the body captures {reducer!r}, which is not a reducer")
-        device, remedy = policy.device, "run it outside the graph, or use raja.atomic on an array"
-        refuse_capture("a loop with a reducer", policy, (bound.segments, body), remedy)
-        gpu = pj.device_in((bound.segments, body)) if device == "gpu" else None
-        lent = tuple([reducer._lend(device, gpu) for reducer in reducers])
+        lent = lend(policy, (bound.segments, body), reducers)
         bound.launcher(bound.segments, bound.sizes, body, lent)
         for reducer in reducers:
-            reducer._note(device, bound.partials)
+            reducer._note(policy.device, bound.partials)
     else:
         bound.launcher(bound.segments, bound.sizes, body)
     if policy.wait:
@@ -91,9 +102,11 @@ def _reducers_in(what: str, body: Body) -> tuple[Reducer, ...]:
         raise pj.LaunchError(f"{what}: cannot pass what the body captures: {error}") from None
 
 
-def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> None:
-    origin, reducers = _origin(what, body), _reducers_in(what, body)
-    key: Hashable = (policy, id(origin), not reducers, *segments)
+def bind_nest(
+    policy: Policy, origin: CodeType | type, segments: Sequence[Any], reduces: bool, body: object
+) -> _Bound | None:
+    """None if the nest is empty."""
+    key: Hashable = (policy, id(origin), reduces, *segments)
     for segment in segments:
         if type(segment) is not range:
             key = None
@@ -102,16 +115,22 @@ def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> Non
     if (bound := _bound.get(key)) is None:
         axes, counts = zip(*[axis_of(segment, policy, body) for segment in segments], strict=True)
         if 0 in counts:
-            return
-        plan = plan_nest(policy, counts, bool(reducers))
-        bound = _bind(policy, origin, plan, axes, bool(reducers), key)
+            return None
+        plan = plan_nest(policy, counts, reduces)
+        bound = _bind(policy, origin, plan, axes, reduces, key)
         if (
             len(counts) == 1
             and counts[0] < MANY_POINTS
-            and not (reducers or policy.tile or policy.wait)
+            and not (reduces or policy.tile or policy.wait)
         ):
-            _keep(_simple, (policy, id(origin)), bound)
-    _run(policy, bound, body, reducers)
+            keep(_simple, (policy, id(origin)), bound)
+    return bound
+
+
+def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> None:
+    origin, reducers = origin_of(what, body), _reducers_in(what, body)
+    if bound := bind_nest(policy, origin, segments, bool(reducers), body):
+        run_bound(policy, bound, body, reducers)
 
 
 def forall(policy: Policy, segment: Any, body: Body) -> None:
@@ -119,6 +138,8 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
     if pj.in_kernel():  # the outer loop has the threads
         for index in segment:
             body(int(index))
+        return
+    if (block := open_block()) is not None and block.add_loop(policy, segment, body):
         return
     # The commonest call, with as little Python as will do. Anything amiss goes the long way.
     try:
@@ -143,6 +164,9 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
 def kernel(policy: Policy, segments: Sequence[Any], body: Body) -> None:
     """Calls `body(i, j, ...)` with an index from each segment, for all combinations. The policy's
     `order`, `tile` and `collapse` arrange the loops."""
+    is_queued = not pj.in_kernel() and (block := open_block()) is not None
+    if is_queued and block.add_nest(policy, segments, body):
+        return
     check_policy("kernel", policy)
     if not isinstance(segments, tuple | list) or not segments:
         raise pj.LaunchError(f"kernel: give a tuple with a segment for each loop, not {segments!r}")
@@ -152,7 +176,7 @@ def kernel(policy: Policy, segments: Sequence[Any], body: Body) -> None:
 def launch(policy: Policy, teams: Any, threads: Any, body: Body) -> None:
     """Runs `body(team)` in each of `teams` teams of `threads` threads: ints, or (x, y, z)."""
     check_policy("launch", policy)
-    origin, reducers = _origin("launch", body), _reducers_in("launch", body)
+    origin, reducers = origin_of("launch", body), _reducers_in("launch", body)
     teams, threads = integers("`teams`", teams, 0), integers("`threads`", threads, 1)
     key = (policy, id(origin), not reducers, teams, threads)
     if (bound := _bound.get(key)) is None:
@@ -167,4 +191,4 @@ def launch(policy: Policy, teams: Any, threads: Any, body: Body) -> None:
             return
         plan = plan_teams(policy, teams, threads, bool(reducers))
         bound = _bind(policy, origin, plan, (), bool(reducers), key)
-    _run(policy, bound, body, reducers)
+    run_bound(policy, bound, body, reducers)

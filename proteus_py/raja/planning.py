@@ -3,6 +3,7 @@
 With reducers, neither depends on the machine, so that a sum is the same on each.
 """
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -135,3 +136,11 @@ def plan_nest(policy: Policy, counts: Sizes, reduces: bool) -> Plan:
         policy, counts, tile, collapse, reduces
     )
     return Plan(Nest(schedule, depths), *shape)
+
+
+def plan_stage(policy: Policy, counts: Sizes, reduces: bool) -> Plan:
+    """For a nest that shares its launch, so that any block must be able to do any block's work.
+    `partials` is the number of those. A sum has the order that it has under `plan_nest`."""
+    if policy.block or reduces:
+        return plan_nest(policy, counts, True)
+    return plan_nest(dataclasses.replace(policy, _is_parallel=False), counts, False)

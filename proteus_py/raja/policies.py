@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 import proteus_py as pj
 
 from .integers import integers, is_integer, permutation
+from .open_block import open_block
 
 _FLAGS = ("debug", "fastmath", "fuse")
 _FOR_ALL = ("order", "tile", "collapse", *_FLAGS)
@@ -88,6 +89,7 @@ _same_variant = functools.lru_cache(maxsize=256, typed=True)(_variant)
 
 
 def check_policy(what: str, policy: object) -> None:
+    """Begins any work that is not queued, so it also runs the loops that are."""
     if pj.in_kernel():
         pj.refuse(f"only Python can call raja.{what}", "in a body, write a `for` loop")
     if not isinstance(policy, Policy):
@@ -95,6 +97,8 @@ def check_policy(what: str, policy: object) -> None:
             f"{what}: the first argument must be a policy, such as raja.seq_exec, "
             f"raja.parallel_exec or raja.cuda_exec(256); got {policy!r}"
         )
+    if block := open_block():
+        block.run()
 
 
 def refuse_capture(what: str, policy: Policy, arguments: object, remedy: str) -> None:

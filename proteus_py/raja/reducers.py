@@ -43,6 +43,7 @@ class Reducer(pj.Placeholder):
     _kind: type[accumulators.Accumulator]
     _is_python: bool  # whether the result is a Python number
     _on_gpu: pj.DeviceArray | None = None
+    _queue: Any = None  # the `merge_loops` block that may hold a loop with it
 
     def __init__(self, initial: Any) -> None:
         self.reset(initial)
@@ -51,6 +52,8 @@ class Reducer(pj.Placeholder):
         return (dtype.type(0),)
 
     def _number(self, initial: Any) -> Any:
+        """Every `reset` begins here."""
+        self._catch_up()
         self._is_python, number = not isinstance(initial, np.generic), initial
         if type(initial) not in _KIND_OF and isinstance(initial, (int, float, complex, np.generic)):
             number = np.asarray(initial)[()]
@@ -66,11 +69,20 @@ class Reducer(pj.Placeholder):
             )
         return number
 
+    def _catch_up(self) -> None:
+        """Runs the queued loops, before the host uses the state."""
+        if self._queue:
+            self._queue.run()
+            if self._queue:
+                raise pj.LaunchError("another thread has queued a loop with this reducer")
+        self._queue = None
+
     def _start(self, state: accumulators.State) -> None:
         self._release()
         self._identity = self._neutral(state[0].dtype)
         self._on_host = np.empty(MOST_PARTIALS, _record_of(self._identity))
         self._on_host[0] = state
+        self._form = (self._kind, self._on_host.dtype)
         self._filled = {"cpu": 1, "gpu": 0}
 
     def reset(self, initial: Any) -> None:
@@ -99,6 +111,7 @@ class Reducer(pj.Placeholder):
 
     def _settle(self) -> Any:
         """Leaves the whole result in the host's first record, and returns that."""
+        self._catch_up()
         host, filled = self._on_host, self._filled
         if filled["cpu"] > 1:
             gather(self._kind, host, filled["cpu"], None)
@@ -110,6 +123,7 @@ class Reducer(pj.Placeholder):
 
     def _take(self, method: str, *arguments: Any) -> None:
         """Outside a loop."""
+        self._catch_up()
         fields = tuple(self._on_host[name] for name in self._on_host.dtype.names or ())
         with np.errstate(all="ignore"):
             getattr(self._kind(fields, _FIRST_LANE), method)(*arguments)

@@ -1,7 +1,8 @@
 """How the threads of a launch cover a nest of loops. This is kernel code.
 
 A schedule is a constant of its kernel. Its `run` takes sizes, which are arguments, and calls
-`visit` with a position along each loop, outermost first. Positions count from 0.
+`visit` with a position along each loop, outermost first. Positions count from 0. It does the work
+of the block that it runs in, unless `block` names another.
 """
 
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ class Points:
 
     collapse: int
 
-    def run(self, visit: Any, inner_counts: Any, lanes: int, lane: Any) -> None:
+    def run(self, visit: Any, inner_counts: Any, lanes: int, lane: Any, block: Any) -> None:
         outer: Any = ()
         if self.collapse:
             outer = (pj.grid(1),) if self.collapse == 1 else pj.grid(self.collapse)[::-1]
@@ -90,9 +91,9 @@ class Points:
 class Tiles:
     """Each thread of a CPU takes a run of tiles."""
 
-    def run(self, visit: Any, sizes: Any, lanes: int, lane: Any) -> None:
+    def run(self, visit: Any, sizes: Any, lanes: int, lane: Any, block: Any) -> None:
         counts, tile, across, total, share = sizes
-        first = pj.grid(1) * share
+        first = (pj.grid(1) if block is None else block) * share
         for number in range(first, min(first + share, total)):
             bounds: Any = ()
             for at, side, count in zip(unravel(number, across), tile, counts, strict=True):
@@ -114,10 +115,10 @@ class Blocks:
             point += (start + offset,)
         return point
 
-    def run(self, visit: Any, sizes: Any, lanes: int, lane: Any) -> None:
+    def run(self, visit: Any, sizes: Any, lanes: int, lane: Any, block: Any) -> None:
         counts, across, total, blocks = sizes
         inner = _whole(counts[len(self.tile) :])
-        number = pj.block_idx.x
+        number = pj.block_idx.x if block is None else block
         while number < total:
             corner: Any = ()
             is_full = True
@@ -148,11 +149,11 @@ class Nest:
     schedule: Points | Tiles | Blocks
     depths: tuple[int, ...]  # of each segment's loop
 
-    def run(self, segments: Any, sizes: Any, body: Any, lanes: int, lane: Any) -> None:
+    def run(self, segments: Any, sizes: Any, body: Any, lanes: int, lane: Any, block: Any) -> None:
         def visit(positions: Any) -> None:
             indices: Any = ()
             for axis, depth in zip(segments, self.depths, strict=True):
                 indices += (index_at(axis, positions[depth]),)
             body(*indices)
 
-        self.schedule.run(visit, sizes, lanes, lane)
+        self.schedule.run(visit, sizes, lanes, lane, block)

@@ -62,7 +62,7 @@ class _Teams:
     threads: tuple[int, int, int] | None
     has_own_block: bool
 
-    def run(self, segments: Any, sizes: Any, body: Any, lanes: int, lane: Any) -> None:
+    def run(self, segments: Any, sizes: Any, body: Any, lanes: int, lane: Any, block: None) -> None:
         count, total, share = sizes
         if self.has_own_block:
             body(Team((pj.block_idx.x, pj.block_idx.y, pj.block_idx.z), count, self.threads))

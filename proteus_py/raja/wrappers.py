@@ -41,10 +41,11 @@ def _combined_lanes(accumulator: Any, lanes: int) -> State:
     return accumulator.read(0)
 
 
-def _lanes_for(reducers: Any, is_ordered: bool) -> int:
+def lanes_for(reducers: Any, is_ordered: bool) -> int:
     """On a CPU. LLVM spreads a plain reduction of integers over a vector register by itself."""
     lanes = 1
-    for kind, identity, _, _ in reducers:
+    for reducer in reducers:
+        kind, identity = reducer[:2]
         if kind is Sum and identity[0].dtype.kind in ("f", "c"):
             if is_ordered:
                 return 1
@@ -54,42 +55,48 @@ def _lanes_for(reducers: Any, is_ordered: bool) -> int:
     return lanes
 
 
+def run_reducing(
+    walk: Any, shape: Any, body: Any, reducers: Any, other: Any, has_blocks: bool, is_ordered: bool
+) -> None:
+    """Does the work of this block, or of the `other` one. Each block carries on from its own
+    partial result of earlier loops, if it has one."""
+    block, rank = pj.block_idx.x if other is None else other, 0
+    if has_blocks:
+        row = pj.thread_idx.y + pj.block_dim.y * pj.thread_idx.z
+        rank = pj.thread_idx.x + pj.block_dim.x * row
+    lanes = 1 if has_blocks else lanes_for(reducers, is_ordered)
+    lane = pj.local_array((), pj.i64)
+    lane[()] = 0
+    accumulators: Any = ()
+    for kind, identity, partials, filled in reducers:
+        fields: Any = ()
+        for item in identity:
+            fields += (pj.local_array(lanes, item.dtype),)
+            fields[-1].fill(item)
+        accumulators += (kind(fields, lane),)
+        if rank == 0 and block < filled:
+            accumulators[-1].write(0, _state_in(partials[block]))
+
+    walk.run(shape[0], shape[1], pj.substitute(body, accumulators), lanes, lane, other)
+
+    for accumulator, (kind, identity, partials, _) in zip(accumulators, reducers, strict=True):
+        state = _combined_lanes(accumulator, lanes)
+        if has_blocks:
+            state = _combined_in_block(state, kind, identity, partials.dtype, rank)
+        if rank == 0:
+            partials[block] = state
+
+
 def _plain(walk: Any) -> Any:
     def loop(segments: Any, sizes: Any, body: Any) -> None:
-        walk.run(segments, sizes, body, 1, None)
+        walk.run(segments, sizes, body, 1, None, None)
 
     return loop
 
 
 def _reducing(walk: Any, has_blocks: bool, is_ordered: bool) -> Any:
-    """Each block carries on from its own partial result of earlier loops, if it has one."""
-
     def loop(segments: Any, sizes: Any, body: Any, reducers: Any) -> None:
-        block, rank = pj.block_idx.x, 0
-        if has_blocks:
-            row = pj.thread_idx.y + pj.block_dim.y * pj.thread_idx.z
-            rank = pj.thread_idx.x + pj.block_dim.x * row
-        lanes = 1 if has_blocks else _lanes_for(reducers, is_ordered)
-        lane = pj.local_array((), pj.i64)
-        lane[()] = 0
-        accumulators: Any = ()
-        for kind, identity, partials, filled in reducers:
-            fields: Any = ()
-            for item in identity:
-                fields += (pj.local_array(lanes, item.dtype),)
-                fields[-1].fill(item)
-            accumulators += (kind(fields, lane),)
-            if rank == 0 and block < filled:
-                accumulators[-1].write(0, _state_in(partials[block]))
-
-        walk.run(segments, sizes, pj.substitute(body, accumulators), lanes, lane)
-
-        for accumulator, (kind, identity, partials, _) in zip(accumulators, reducers, strict=True):
-            state = _combined_lanes(accumulator, lanes)
-            if has_blocks:
-                state = _combined_in_block(state, kind, identity, partials.dtype, rank)
-            if rank == 0:
-                partials[block] = state
+        run_reducing(walk, (segments, sizes), body, reducers, None, has_blocks, is_ordered)
 
     return loop
 
@@ -106,11 +113,15 @@ def gather(kind: Any, partials: Any, count: int, earlier: Any) -> None:
         earlier[0] = kind.combine(_state_in(earlier[0]), _state_in(partials[0]))
 
 
+def name_of(origin: CodeType | type) -> str:
+    name = origin.co_qualname if isinstance(origin, CodeType) else origin.__qualname__
+    return name.replace("<locals>.", "")
+
+
 @functools.lru_cache(maxsize=4096)
 def _kernel(origin: CodeType | type, walk: Any, reducing: Any, **options: Any) -> pj.Kernel:
     loop = _reducing(walk, *reducing) if reducing else _plain(walk)
-    name = origin.co_qualname if isinstance(origin, CodeType) else origin.__qualname__
-    loop.__name__ = name.replace("<locals>.", "")
+    loop.__name__ = name_of(origin)
     return pj.kernel(loop, **options)
 
 

@@ -1,0 +1,435 @@
+/* A snapshot is a `call` that was read from one value, cut to size and kept on the heap. */
+#include "snapshot.h"
+
+#include <structmember.h>
+
+/* The role of each word, as deferred/effects.py gives it. */
+enum { IS_DATA, DECIDES_ADDRESSES, IS_TABLE };
+enum { MAX_SIGNATURES = 4096, POOL_SLOTS = 2 * MAX_ARRAYS };
+
+typedef struct {
+    PyObject_VAR_HEAD
+    int token_count, word_count, array_count, object_count, stream_count, device;
+    PyObject *placeholders, *borrowed, *increment_versions, *signature;
+    uint64_t *words;
+    array_place *arrays;
+    void **streams;
+    PyObject **held; /* the arrays, then the objects that tokens name */
+    uint64_t tokens[];
+} Snapshot;
+
+static void *append(char **end, const void *items, size_t size) {
+    *end += size;
+    return memcpy(*end - size, items, size);
+}
+
+/* It takes over the call's references. */
+static PyObject *keep(call *c) {
+    int tokens = c->token_count - 1; /* the first is the launch's device */
+    size_t size = 8 * (tokens + c->word_count + c->stream_count + c->held_count + c->object_count) +
+                  sizeof(array_place) * c->array_count;
+    PyObject *placeholders = PyTuple_New(c->placeholder_count);
+    Snapshot *s = placeholders ? PyObject_GC_NewVar(Snapshot, &SnapshotType, size) : NULL;
+    if (!s) {
+        Py_XDECREF(placeholders);
+        pj_release_call(c);
+        return NULL;
+    }
+    for (int i = 0; i < c->placeholder_count; i++)
+        PyTuple_SET_ITEM(placeholders, i, c->placeholders[i]);
+    s->token_count = tokens, s->word_count = c->word_count, s->array_count = c->array_count;
+    s->object_count = c->object_count, s->stream_count = c->stream_count, s->device = c->device;
+    s->placeholders = placeholders, s->borrowed = c->borrowed, s->signature = NULL;
+    s->increment_versions = c->increment_versions;
+    char *end = (char *)s->tokens;
+    append(&end, c->tokens + 1, 8 * tokens);
+    s->words = append(&end, c->words, 8 * c->word_count);
+    s->arrays = append(&end, c->arrays, sizeof(array_place) * c->array_count);
+    s->streams = append(&end, c->streams, 8 * c->stream_count);
+    s->held = append(&end, c->held, 8 * c->held_count);
+    append(&end, c->objects, 8 * c->object_count);
+    PyObject_GC_Track(s);
+    return (PyObject *)s;
+}
+
+static __attribute__((noinline)) PyObject *take(PyObject *value) {
+    call c;
+    if (pj_read_alone(&c, value, false)) return keep(&c);
+    pj_release_call(&c);
+    return NULL;
+}
+
+static bool names_object(uint64_t token) {
+    switch ((uint8_t)token) {
+    case TAG_SCALAR:
+    case TAG_ARRAY: return (uint8_t)(token >> AT_ELEMENT) == ELEMENT_OTHER;
+    case TAG_TUPLE:
+    case TAG_ENUM:
+    case TAG_CLOSURE:
+    case TAG_STATIC:
+    case TAG_PLACEHOLDER: return true;
+    }
+    return false;
+}
+
+static void put_token(call *c, uint64_t token, uint64_t object) {
+    c->tokens[c->token_count++] = token;
+    if (!names_object(token)) return;
+    c->tokens[c->token_count++] = object;
+    c->objects[c->object_count++] = Py_NewRef((PyObject *)object);
+}
+
+static void put_words(call *c, const uint64_t *words, int count) {
+    for (int i = 0; i < count; i++) c->words[c->word_count + i] = words[i];
+    c->word_count += count;
+}
+
+/* An array or a placeholder of a snapshot. */
+typedef struct {
+    const Snapshot *owner;
+    int array; /* or -1 */
+    uint64_t token, object;
+} item;
+
+static int words_of(const array_place *place) { return 1 + 2 * place->ndim; }
+
+static void put_item(call *c, const item *it) {
+    put_token(c, it->token, it->object);
+    if (it->array < 0) return;
+    array_place place = it->owner->arrays[it->array];
+    const uint64_t *words = &it->owner->words[place.at];
+    place.at = c->word_count;
+    put_words(c, words, words_of(&place));
+    c->arrays[c->array_count++] = place;
+    c->held[c->held_count++] = Py_NewRef(it->owner->held[it->array]);
+}
+
+/* The distinct arrays and placeholders of several snapshots, in the order of their first use. */
+typedef struct {
+    int count;
+    uint16_t slots[POOL_SLOTS]; /* a hash table of the arrays' numbers, plus one */
+    item items[MAX_ARRAYS + MAX_PLACEHOLDERS];
+} pool;
+
+static bool is_same_array(const item *a, const item *b) {
+    const array_place *x = &a->owner->arrays[a->array], *y = &b->owner->arrays[b->array];
+    /* PyTorch has to be told of a write to each of its tensors. */
+    if ((x->is_tensor || y->is_tensor) && a->owner->held[a->array] != b->owner->held[b->array])
+        return false;
+    return a->token == b->token && a->object == b->object &&
+           !memcmp(&a->owner->words[x->at], &b->owner->words[y->at], 8 * words_of(x));
+}
+
+static uint64_t number_in_pool(pool *p, const item *array) {
+    uint64_t address = array->owner->words[array->owner->arrays[array->array].at];
+    size_t slot = (address * 0x9E3779B97F4A7C15ull >> 40) % POOL_SLOTS;
+    while (p->slots[slot] && !is_same_array(&p->items[p->slots[slot] - 1], array))
+        slot = (slot + 1) % POOL_SLOTS;
+    if (!p->slots[slot]) {
+        p->items[p->count++] = *array;
+        p->slots[slot] = p->count;
+    }
+    return p->slots[slot] - 1;
+}
+
+static bool copy_surroundings(call *c, const Snapshot *s) {
+    if (c->device == HOST) c->device = s->device;
+    if (s->increment_versions) c->increment_versions = s->increment_versions;
+    for (int i = 0; i < s->stream_count && c->stream_count < MAX_ARRAYS; i++) {
+        int at = 0;
+        while (at < c->stream_count && c->streams[at] != s->streams[i]) at++;
+        if (at == c->stream_count) c->streams[c->stream_count++] = s->streams[i];
+    }
+    if (!s->borrowed) return true;
+    return (c->borrowed || (c->borrowed = PyList_New(0))) &&
+           PyList_Append(c->borrowed, s->borrowed) == 0;
+}
+
+/* The caller has made room. With a pool, an array goes there and leaves a placeholder, whose number
+   is above those of the user's. */
+static bool copy(call *c, const Snapshot *s, pool *p, const char *roles) {
+    int word = 0, array = 0;
+    for (int i = 0; i < s->token_count; i++) {
+        item it = {s, -1, s->tokens[i], 0};
+        if (names_object(it.token)) it.object = s->tokens[++i];
+        uint64_t number = it.token >> AT_COUNT;
+        if ((uint8_t)it.token == TAG_ARRAY) {
+            const array_place *place = &s->arrays[it.array = array++];
+            put_words(c, &s->words[word], place->at - word);
+            word = place->at + words_of(place);
+            if (p && roles[place->at] != IS_TABLE) {
+                number = MAX_PLACEHOLDERS + number_in_pool(p, &it);
+                it = (item){s, -1, TAG_PLACEHOLDER | number << AT_COUNT, (uint64_t)&SnapshotType};
+            }
+        } else if ((uint8_t)it.token == TAG_PLACEHOLDER && number < MAX_PLACEHOLDERS) {
+            PyObject *placeholder = PyTuple_GET_ITEM(s->placeholders, number);
+            int own = 0;
+            while (own < c->placeholder_count && c->placeholders[own] != placeholder) own++;
+            it.token = TAG_PLACEHOLDER | (uint64_t)own << AT_COUNT;
+            if (own == c->placeholder_count) {
+                c->placeholders[c->placeholder_count++] = Py_NewRef(placeholder);
+                if (p) p->items[p->count++] = it;
+            }
+        } else if ((uint8_t)it.token == TAG_PLACEHOLDER && p) {
+            return pj_raise("a snapshot cannot be pooled twice") != NULL;
+        }
+        put_item(c, &it);
+    }
+    put_words(c, &s->words[word], s->word_count - word);
+    return copy_surroundings(c, s);
+}
+
+typedef struct {
+    int tokens, words, objects, arrays, placeholders;
+} room;
+
+static void add_room(room *r, const Snapshot *s) {
+    r->tokens += s->token_count, r->words += s->word_count, r->objects += s->object_count;
+    r->arrays += s->array_count, r->placeholders += PyTuple_GET_SIZE(s->placeholders);
+}
+
+static bool fits(room r) {
+    return (r.tokens + 2 <= MAX_WORDS && r.words <= MAX_WORDS && r.objects < MAX_OBJECTS &&
+            r.arrays < MAX_ARRAYS && r.placeholders <= MAX_PLACEHOLDERS) ||
+           pj_raise("the snapshots hold more than one launch can take");
+}
+
+bool pj_read_snapshot(call *c, PyObject *snapshot) {
+    room r = {c->token_count, c->word_count, c->object_count, c->array_count, c->placeholder_count};
+    add_room(&r, (Snapshot *)snapshot);
+    return fits(r) && copy(c, (Snapshot *)snapshot, NULL, NULL);
+}
+
+#define SNAPSHOT(i) ((const Snapshot *)PyTuple_GET_ITEM(snapshots, i))
+#define ROLES(i) PyBytes_AS_STRING(PyTuple_GET_ITEM(roles, i))
+
+/* Checks the arguments of `pooled` and `layout`, and adds up what the snapshots hold. */
+static bool measure(PyObject *const *args, Py_ssize_t count, room *r) {
+    bool valid = count == 2 && PyTuple_Check(args[0]) && PyTuple_Check(args[1]) &&
+                 PyTuple_GET_SIZE(args[0]) == PyTuple_GET_SIZE(args[1]) &&
+                 PyTuple_GET_SIZE(args[0]) <= MAX_WORDS;
+    for (Py_ssize_t i = 0; valid && i < PyTuple_GET_SIZE(args[0]); i++) {
+        PyObject *snapshot = PyTuple_GET_ITEM(args[0], i), *roles = PyTuple_GET_ITEM(args[1], i);
+        valid = Py_IS_TYPE(snapshot, &SnapshotType) && PyBytes_Check(roles) &&
+                PyBytes_GET_SIZE(roles) == ((Snapshot *)snapshot)->word_count;
+        if (valid) add_room(r, (Snapshot *)snapshot);
+    }
+    if (!valid)
+        PyErr_SetString(PyExc_TypeError,
+                        "expected a tuple of snapshots, and a tuple of their effects' `roles`");
+    return valid;
+}
+
+static void put_tuple(call *c, uint64_t count) {
+    put_token(c, TAG_TUPLE | count << AT_COUNT, (uint64_t)&PyTuple_Type);
+}
+
+static __attribute__((noinline)) PyObject *make_pooled(PyObject *snapshots, PyObject *roles) {
+    call c;
+    pool p;
+    bool read = pj_read_alone(&c, Py_True, false);
+    c.token_count = 1, c.word_count = p.count = 0; /* that was read only to start the call */
+    memset(p.slots, 0, sizeof p.slots);
+    put_tuple(&c, 2);
+    put_tuple(&c, PyTuple_GET_SIZE(snapshots));
+    for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(snapshots); i++)
+        read = copy(&c, SNAPSHOT(i), &p, ROLES(i));
+    if (!read) return pj_release_call(&c), NULL;
+    put_tuple(&c, p.count);
+    for (int i = 0; i < p.count; i++) put_item(&c, &p.items[i]);
+    return keep(&c);
+}
+
+static PyObject *pooled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    room r = {.tokens = 7, .objects = 3};
+    if (!measure(args, count, &r)) return NULL;
+    r.tokens += 2 * (r.arrays + r.placeholders), r.objects += r.arrays + r.placeholders;
+    return fits(r) ? WITH_STACK(make_pooled, args[0], args[1]) : NULL;
+}
+
+typedef struct {
+    pj_span bytes;
+    uint64_t *key; /* two words: the array's address, and its number */
+} placed;
+
+static int by_address(const void *a, const void *b) {
+    const placed *x = a, *y = b;
+    if (x->bytes.low != y->bytes.low) return x->bytes.low < y->bytes.low ? -1 : 1;
+    return x->key < y->key ? -1 : 1;
+}
+
+/* Rewrites each address as the lowest array of those that it overlaps, and its distance from that.
+   So the key is the same wherever the allocator has put them. */
+static void make_relative(placed *arrays, int count) {
+    qsort(arrays, count, sizeof *arrays, by_address);
+    uint64_t first = 0, low = 0, high = 0;
+    for (const placed *each = arrays; each < arrays + count; each++) {
+        if (each->bytes.low >= high) first = each->key[1], low = each->key[0];
+        if (each->bytes.high > high) high = each->bytes.high;
+        each->key[0] -= low, each->key[1] = first;
+    }
+}
+
+static PyObject *layout(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    room r = {0};
+    if (!measure(args, count, &r)) return NULL;
+    PyObject *snapshots = args[0], *roles = args[1];
+    /* An array adds its number, and at most two streams. */
+    size_t most = r.words + 3 * r.arrays + r.placeholders + PyTuple_GET_SIZE(snapshots);
+    uint64_t *key = PyMem_Malloc(8 * (most + r.placeholders) + sizeof(placed) * r.arrays);
+    if (!key) return PyErr_NoMemory();
+    uint64_t *next = key, *met = key + most;
+    placed *arrays = (placed *)(met + r.placeholders);
+    int array_count = 0, met_count = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(snapshots); i++) {
+        const Snapshot *s = SNAPSHOT(i);
+        const char *role = ROLES(i);
+        const array_place *place = s->arrays, *last = place + s->array_count;
+        for (int w = 0; w < s->word_count; w++) {
+            if (place < last && place->at == w) {
+                pj_span bytes = pj_span_of(&s->words[w], place->ndim, place->itemsize);
+                arrays[array_count] = (placed){bytes, next};
+                *next++ = s->words[w], *next++ = array_count++, place++;
+            } else if (role[w] == DECIDES_ADDRESSES) {
+                *next++ = s->words[w];
+            }
+        }
+        *next++ = s->stream_count;
+        for (int k = 0; k < s->stream_count; k++) *next++ = (uint64_t)s->streams[k];
+        for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(s->placeholders); k++) {
+            met[met_count++] = (uint64_t)PyTuple_GET_ITEM(s->placeholders, k);
+            for (*next = 0; met[*next] != met[met_count - 1];) ++*next;
+            next++;
+        }
+    }
+    make_relative(arrays, array_count);
+    PyObject *result = PyBytes_FromStringAndSize((char *)key, 8 * (next - key));
+    PyMem_Free(key);
+    return result;
+}
+
+static PyObject *tuple_of(PyObject *const *items, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
+static void release_signature(PyObject *capsule) { Py_DECREF(PyCapsule_GetPointer(capsule, NULL)); }
+
+/* A signature keeps the objects that its tokens name, so that their addresses stay unique. */
+static PyObject *signature_of(Snapshot *s, void *Py_UNUSED(none)) {
+    static pj_table known;
+    size_t size = 8 * s->token_count;
+    if (!s->signature) s->signature = Py_XNewRef(pj_table_find(&known, s->tokens, size));
+    if (s->signature) return Py_NewRef(s->signature);
+    if (known.count >= MAX_SIGNATURES) pj_table_clear(&known, release_object);
+    PyObject *objects = tuple_of(s->held + s->array_count, s->object_count);
+    PyObject *made = objects ? PyCapsule_New(objects, NULL, release_signature) : NULL;
+    if (!made) Py_XDECREF(objects);
+    else if (pj_table_add(&known, s->tokens, size, made)) Py_INCREF(made);
+    return made;
+}
+
+static PyObject *arrays_of(Snapshot *s, void *Py_UNUSED(none)) {
+    return tuple_of(s->held, s->array_count);
+}
+
+static PyObject *streams_of(Snapshot *s, void *Py_UNUSED(none)) {
+    PyObject *tuple = PyTuple_New(s->stream_count);
+    for (int i = 0; tuple && i < s->stream_count; i++) {
+        PyObject *handle = PyLong_FromVoidPtr(s->streams[i]);
+        if (handle) PyTuple_SET_ITEM(tuple, i, handle);
+        else Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *snapshot_call(PyObject *Py_UNUSED(type), PyObject *const *args, size_t flags,
+                               PyObject *keywords) {
+    if (keywords || PyVectorcall_NARGS(flags) != 1)
+        return PyErr_Format(PyExc_TypeError, "Snapshot takes one value");
+    return WITH_STACK(take, args[0]);
+}
+
+static PyObject *snapshot_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    return PyVectorcall_Call((PyObject *)type, args, keywords);
+}
+
+static int snapshot_traverse(Snapshot *s, visitproc visit, void *arg) {
+    Py_VISIT(s->placeholders);
+    Py_VISIT(s->borrowed);
+    for (int i = 0; i < s->array_count + s->object_count; i++) Py_VISIT(s->held[i]);
+    return 0;
+}
+
+static void snapshot_dealloc(Snapshot *s) {
+    PyObject_GC_UnTrack(s);
+    Py_DECREF(s->placeholders);
+    Py_XDECREF(s->borrowed);
+    Py_XDECREF(s->signature);
+    for (int i = 0; i < s->array_count + s->object_count; i++) Py_DECREF(s->held[i]);
+    PyObject_GC_Del(s);
+}
+
+PyTypeObject SnapshotType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "proteus_py.deferred.Snapshot",
+    .tp_doc = "Snapshot(value)\n--\n\nA launch takes it for the value, with the captures of now.",
+    .tp_basicsize = offsetof(Snapshot, tokens),
+    .tp_itemsize = 1,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_new = snapshot_new,
+    .tp_vectorcall = snapshot_call,
+    .tp_traverse = (traverseproc)snapshot_traverse,
+    .tp_dealloc = (destructor)snapshot_dealloc,
+    .tp_members =
+        (PyMemberDef[]){
+            {"placeholders", T_OBJECT_EX, offsetof(Snapshot, placeholders), READONLY, NULL}, {0}},
+    .tp_getset = (PyGetSetDef[]){{"signature", (getter)signature_of, NULL, NULL, NULL},
+                                 {"arrays", (getter)arrays_of, NULL, NULL, NULL},
+                                 {"streams", (getter)streams_of, NULL, NULL, NULL},
+                                 {0}},
+};
+
+/* A list of context variables. The value of each is None, or work that may be pending. */
+static PyObject *queues;
+
+bool pj_run_deferred(void) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(queues); i++) {
+        PyObject *work, *done = Py_None;
+        if (PyContextVar_Get(PyList_GET_ITEM(queues, i), Py_None, &work) < 0) return false;
+        int is_pending = PyObject_IsTrue(work);
+        if (is_pending > 0 && (done = PyObject_CallMethod(work, "run", NULL))) Py_DECREF(done);
+        Py_DECREF(work);
+        if (is_pending < 0 || !done) return false;
+    }
+    return true;
+}
+
+static PyObject *run_deferred(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return pj_run_deferred() ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *run_first(PyObject *Py_UNUSED(module), PyObject *variable) {
+    if (!PyContextVar_CheckExact(variable))
+        return PyErr_Format(PyExc_TypeError, "run_first takes a ContextVar, not %R", variable);
+    return PyList_Append(queues, variable) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyMethodDef functions[] = {
+    {"pooled", _PyCFunction_CAST(pooled), METH_FASTCALL,
+     "pooled(snapshots, roles, /)\n--\n\n"
+     "One snapshot of a pair, of which `substitute` makes the tuple of all the values."},
+    {"layout", _PyCFunction_CAST(layout), METH_FASTCALL,
+     "layout(snapshots, roles, /)\n--\n\n"
+     "All that their footprints depend on, beside their signatures."},
+    {"run_first", run_first, METH_O,
+     "run_first(variable, /)\n--\n\n"
+     "While the variable's value is true, each launch and each wait first calls its `run`."},
+    {"run_deferred", run_deferred, METH_NOARGS, NULL},
+    {0},
+};
+
+bool pj_add_snapshots(PyObject *module) {
+    return (queues = PyList_New(0)) && PyModule_AddType(module, &SnapshotType) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
+}
