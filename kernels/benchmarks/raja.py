@@ -14,7 +14,8 @@ import proteus_py as pj
 from proteus_py import raja
 
 from .. import hydro
-from ..measuring import Run, check, print_table, race, temporary_cache, wall_clock
+from ..measuring import Run, check, print_table, race, wall_clock
+from .parts import run_parts, waiting_clock
 
 CUDA = raja.cuda_exec(256)
 
@@ -52,11 +53,6 @@ def argmin(policy: raja.Policy, x: Any) -> Any:
     result = raja.ReduceMinLoc(x.dtype.type(np.inf))
     raja.forall(policy, range(len(x)), lambda i: result.minloc(x[i], i))
     return result.get_loc()
-
-
-def _waiting_clock(run: Run, count: int) -> float:
-    pj.synchronize()
-    return wall_clock(run, count - 1) + wall_clock(lambda: (run(), pj.synchronize()), 1)
 
 
 def _queueing_clock(run: Run, count: int) -> float:
@@ -137,7 +133,7 @@ def _on_gpu(cupy: Any, dtype: Any, count: int) -> tuple[list[str], list[str]]:
         "cupy argmin": lambda: x.argmin().item(),
         "argmin": lambda: argmin(CUDA, x),
     }
-    times, name = race(rivals, 10, _waiting_clock), np.dtype(dtype).name
+    times, name = race(rivals, 10, waiting_clock), np.dtype(dtype).name
     moved = {"copy": 2, "triad": 3, "queued dot": 2, "dot": 2}
     rates = [arrays * x.nbytes / times[rival] for rival, arrays in moved.items()]
     streams = [f"{rate / 1e9:.0f} ({rate / rates[0]:.0%})" for rate in rates]
@@ -159,7 +155,7 @@ def gpu(count: int = 1 << 28) -> None:
 
 def hydrodynamics(side: int = 1024) -> None:
     flows = {policy.name: hydro.explosion(policy, side) for policy in hydro.policies()}
-    times = race({name: flow.step for name, flow in flows.items()}, 2, _waiting_clock, 3)
+    times = race({name: flow.step for name, flow in flows.items()}, 2, waiting_clock, 3)
     results = [flow.run(0) for flow in flows.values()]
     for name, result in zip(flows, results, strict=True):
         check(f"the flow by {name}", result, results[0], 0)
@@ -170,14 +166,5 @@ def hydrodynamics(side: int = 1024) -> None:
 PARTS: dict[str, Run] = {"overhead": overhead, "cpu": cpu, "gpu": gpu, "hydro": hydrodynamics}
 
 
-@temporary_cache()
-def main(names: list[str]) -> None:
-    if unknown := [name for name in names if name not in PARTS]:
-        raise SystemExit(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
-    pj.configure(jit="always")
-    for name in names or [name for name in PARTS if name != "gpu" or pj.gpu_available()]:
-        PARTS[name]()
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_parts(PARTS, sys.argv[1:])

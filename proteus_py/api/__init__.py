@@ -47,7 +47,7 @@ from ..frontend.language import (
     warp,
 )
 from ..frontend.language.marks import Placeholder, jit_variable
-from ..frontend.library.compiling import debugging, in_kernel, refuse
+from ..frontend.library.compiling import debugging, in_kernel, refuse, through_shared
 from ..frontend.model.types import BF16
 from ..inspection.choices import Choice
 from ..inspection.events import Event
@@ -192,6 +192,7 @@ __all__ = [
     "synchronize",
     "thread_fence",
     "thread_idx",
+    "through_shared",
     "to_device",
     "trailing_zeros",
     "u8",

@@ -1,7 +1,9 @@
 """What a kernel does for one point of a loop, as far as its signature decides."""
 
+import inspect
 import os
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 from .. import _runtime
@@ -13,7 +15,6 @@ from ..compiler.targets import CPU
 from ..core import abi
 from ..core.errors import LaunchError
 from ..dispatch.recipe import Recipe, leaves_of
-from ..frontend.emission.guards import watches_data
 from ..frontend.model import types
 from ..ir import parse_module
 from ..tracing.probe import Probe
@@ -21,6 +22,20 @@ from .footprints import POSITIONS, Footprint, Region, indices_of
 
 # As in runtime/python/snapshot.c.
 _IS_DATA, _DECIDES_ADDRESSES, _IS_TABLE = range(3)
+_ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
+
+
+def _watches_data(guard: tuple[int, Any, object, object]) -> bool:
+    """Whether a program may change it as it runs, unlike a function, a class or `math.pi`."""
+    kind, holder, name, value = guard
+    if kind == _ABSENT or name in ("__code__", "__defaults__"):
+        return False
+    if kind == _ITEM and holder.get("__name__") in ("math", "cmath", "numpy"):
+        return False
+    if kind == _TEST:  # it compares what it reads with what it read before
+        before = inspect.getclosurevars(holder).nonlocals.get("before")
+        value = before.value if isinstance(before, types.Static) else None
+    return not (callable(value) or isinstance(value, ModuleType | property))
 
 
 class Effects:
@@ -48,9 +63,9 @@ class Effects:
         roles = bytearray(max((leaf.words.stop for leaf in own.leaves), default=own.word))
         for word in self._deciding:
             roles[word] = _DECIDES_ADDRESSES
-        for table in (*recipe.folding.tables, *recipe.folding.loose):
-            if table.word < len(roles):
-                roles[table.word] = _IS_TABLE
+        self.tables = [n for n, leaf in self._arrays.items() if leaf in recipe.folding.tables]
+        for number in self.tables:
+            roles[self._arrays[number].word] = _IS_TABLE
         self.roles = bytes(roles[own.word :])
 
     def is_current(self) -> bool:
@@ -92,7 +107,7 @@ class Effects:
             return "depends on its thread or its block"
         if program.wants_pins:
             return "sizes an array by a folded value"
-        for _, _, name, _ in filter(watches_data, program.guards):
+        for _, _, name, _ in filter(_watches_data, program.guards):
             name = getattr(name, "name", name)
             which = "a constant" if name in (None, "cell_contents") else f"the constant `{name}`"
             return f"reads {which}, which could change before it runs"
@@ -137,9 +152,5 @@ class Effects:
             for array, offset, size, writes in self._walk(numbers, bounds).touches
         ]
         # A launch reads the whole of a table, whatever the kernel does with it.
-        tables = (n for n, leaf in self._arrays.items() if self._is_table(leaf.word))
-        touches += ((regions[number], None, 1, False) for number in tables)
+        touches += ((regions[number], None, 1, False) for number in self.tables)
         return Footprint(ranges, bounds, touches)
-
-    def _is_table(self, word: int) -> bool:
-        return self.roles[word - len(self._point)] == _IS_TABLE

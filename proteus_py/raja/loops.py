@@ -139,7 +139,7 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
         for index in segment:
             body(int(index))
         return
-    if (block := open_block()) is not None and block.add_loop(policy, segment, body):
+    if (block := open_block()) is not None and block.add("forall", policy, segment, body):
         return
     # The commonest call, with as little Python as will do. Anything amiss goes the long way.
     try:
@@ -164,8 +164,8 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
 def kernel(policy: Policy, segments: Sequence[Any], body: Body) -> None:
     """Calls `body(i, j, ...)` with an index from each segment, for all combinations. The policy's
     `order`, `tile` and `collapse` arrange the loops."""
-    is_queued = not pj.in_kernel() and (block := open_block()) is not None
-    if is_queued and block.add_nest(policy, segments, body):
+    block = None if pj.in_kernel() else open_block()
+    if block is not None and block.add("kernel", policy, segments, body):
         return
     check_policy("kernel", policy)
     if not isinstance(segments, tuple | list) or not segments:

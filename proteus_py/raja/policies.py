@@ -92,13 +92,13 @@ def check_policy(what: str, policy: object) -> None:
     """Begins any work that is not queued, so it also runs the loops that are."""
     if pj.in_kernel():
         pj.refuse(f"only Python can call raja.{what}", "in a body, write a `for` loop")
+    if block := open_block():
+        block.run()
     if not isinstance(policy, Policy):
         raise pj.LaunchError(
             f"{what}: the first argument must be a policy, such as raja.seq_exec, "
             f"raja.parallel_exec or raja.cuda_exec(256); got {policy!r}"
         )
-    if block := open_block():
-        block.run()
 
 
 def refuse_capture(what: str, policy: Policy, arguments: object, remedy: str) -> None:

@@ -22,14 +22,16 @@ _KIND_OF = {np.dtype(code).type: np.dtype(code).kind for code in "?bhilqBHILQefd
 _NOWHERE = np.int64(np.iinfo(np.int64).max)
 _FIRST_LANE = np.zeros((), np.int64)
 
-_records: dict[tuple[type, ...], np.dtype[Any]] = {}
+
+class _Form:
+    """What a kernel has to know of a reducer. There is one for each kind and type of state."""
+
+    def __init__(self, kind: type[accumulators.Accumulator], identity: accumulators.State) -> None:
+        self.kind, self.identity = kind, identity
+        self.record = np.dtype([("", type(item)) for item in identity], align=True)
 
 
-def _record_of(state: accumulators.State) -> np.dtype[Any]:
-    types = tuple(map(type, state))
-    if types not in _records:
-        _records[types] = np.dtype([("", type_) for type_ in types], align=True)
-    return _records[types]
+_forms: dict[tuple[type, ...], _Form] = {}
 
 
 def extreme(dtype: np.dtype[Any], is_highest: bool) -> Any:
@@ -53,8 +55,11 @@ class Reducer(pj.Placeholder):
 
     def _number(self, initial: Any) -> Any:
         """Every `reset` begins here."""
-        self._catch_up()
+        if self._queue is not None:
+            self._catch_up()
         self._is_python, number = not isinstance(initial, np.generic), initial
+        if type(initial) is float and "f" in self._takes:
+            return np.float64(initial)
         if type(initial) not in _KIND_OF and isinstance(initial, (int, float, complex, np.generic)):
             number = np.asarray(initial)[()]
         if _KIND_OF.get(type(number), "?") not in self._takes:
@@ -79,10 +84,10 @@ class Reducer(pj.Placeholder):
 
     def _start(self, state: accumulators.State) -> None:
         self._release()
-        self._identity = self._neutral(state[0].dtype)
-        self._on_host = np.empty(MOST_PARTIALS, _record_of(self._identity))
+        if not (form := _forms.get(key := (self._kind, *map(type, state)))):
+            form = _forms.setdefault(key, _Form(self._kind, self._neutral(state[0].dtype)))
+        self._form, self._on_host = form, np.empty(MOST_PARTIALS, form.record)
         self._on_host[0] = state
-        self._form = (self._kind, self._on_host.dtype)
         self._filled = {"cpu": 1, "gpu": 0}
 
     def reset(self, initial: Any) -> None:
@@ -99,12 +104,12 @@ class Reducer(pj.Placeholder):
     def _lend(self, device: str, gpu: int | None) -> tuple[Any, ...]:
         """What a reducing kernel takes."""
         if device == "cpu":
-            return self._kind, self._identity, self._on_host, self._filled[device]
+            return self._kind, self._form.identity, self._on_host, self._filled[device]
         if self._on_gpu is not None and gpu not in (None, self._on_gpu.device):
             self._settle()
         if self._on_gpu is None:
             self._on_gpu = scratch.borrow(gpu, MOST_PARTIALS, self._on_host.dtype)
-        return self._kind, self._identity, self._on_gpu, self._filled[device]
+        return self._kind, self._form.identity, self._on_gpu, self._filled[device]
 
     def _note(self, device: str, partials: int) -> None:
         self._filled[device] = max(self._filled[device], partials)

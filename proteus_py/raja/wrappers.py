@@ -82,7 +82,9 @@ def run_reducing(
     for accumulator, (kind, identity, partials, _) in zip(accumulators, reducers, strict=True):
         state = _combined_lanes(accumulator, lanes)
         if has_blocks:
-            state = _combined_in_block(state, kind, identity, partials.dtype, rank)
+            state = pj.through_shared(
+                _combined_in_block, state, kind, identity, partials.dtype, rank
+            )
         if rank == 0:
             partials[block] = state
 
@@ -125,12 +127,11 @@ def _kernel(origin: CodeType | type, walk: Any, reducing: Any, **options: Any) -
     return pj.kernel(loop, **options)
 
 
+def options_of(policy: Policy) -> dict[str, Any]:
+    return {name: getattr(policy, name) for name in ("device", "debug", "fastmath", "fuse")}
+
+
 def wrapper(policy: Policy, origin: CodeType | type, walk: Any, reduces: bool) -> pj.Kernel:
     """`origin` is the body's code, or its class."""
-    return _kernel(
-        *(origin, walk, reduces and (policy.block is not None, policy._is_ordered)),
-        device=policy.device,
-        debug=policy.debug,
-        fastmath=policy.fastmath,
-        fuse=policy.fuse,
-    )
+    reducing = reduces and (policy.block is not None, policy._is_ordered)
+    return _kernel(origin, walk, reducing, **options_of(policy))

@@ -59,6 +59,8 @@ static __attribute__((noinline)) PyObject *take(PyObject *value) {
     return NULL;
 }
 
+PyObject *pj_take_snapshot(PyObject *value) { return WITH_STACK(take, value); }
+
 static bool names_object(uint64_t token) {
     switch ((uint8_t)token) {
     case TAG_SCALAR:
@@ -203,7 +205,7 @@ bool pj_read_snapshot(call *c, PyObject *snapshot) {
 #define SNAPSHOT(i) ((const Snapshot *)PyTuple_GET_ITEM(snapshots, i))
 #define ROLES(i) PyBytes_AS_STRING(PyTuple_GET_ITEM(roles, i))
 
-/* Checks the arguments of `pooled` and `layout`, and adds up what the snapshots hold. */
+/* Checks a pair of snapshots and their roles, and adds up what the snapshots hold. */
 static bool measure(PyObject *const *args, Py_ssize_t count, room *r) {
     bool valid = count == 2 && PyTuple_Check(args[0]) && PyTuple_Check(args[1]) &&
                  PyTuple_GET_SIZE(args[0]) == PyTuple_GET_SIZE(args[1]) &&
@@ -240,7 +242,7 @@ static __attribute__((noinline)) PyObject *make_pooled(PyObject *snapshots, PyOb
     return keep(&c);
 }
 
-static PyObject *pooled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+PyObject *pj_pooled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     room r = {.tokens = 7, .objects = 3};
     if (!measure(args, count, &r)) return NULL;
     r.tokens += 2 * (r.arrays + r.placeholders), r.objects += r.arrays + r.placeholders;
@@ -252,28 +254,39 @@ typedef struct {
     uint64_t *key; /* two words: the array's address, and its number */
 } placed;
 
-static int by_address(const void *a, const void *b) {
-    const placed *x = a, *y = b;
-    if (x->bytes.low != y->bytes.low) return x->bytes.low < y->bytes.low ? -1 : 1;
-    return x->key < y->key ? -1 : 1;
-}
-
-/* Rewrites each address as the lowest array of those that it overlaps, and its distance from that.
-   So the key is the same wherever the allocator has put them. */
-static void make_relative(placed *arrays, int count) {
-    qsort(arrays, count, sizeof *arrays, by_address);
-    uint64_t first = 0, low = 0, high = 0;
-    for (const placed *each = arrays; each < arrays + count; each++) {
-        if (each->bytes.low >= high) first = each->key[1], low = each->key[0];
-        if (each->bytes.high > high) high = each->bytes.high;
-        each->key[0] -= low, each->key[1] = first;
+/* Shell's sort. For a few arrays, qsort would take as long as all else in a queued launch. */
+static void sort_by_address(placed *arrays, int count) {
+    for (int gap = count / 4 + 1;; gap = gap / 3 + 1) {
+        for (int i = gap; i < count; i++) {
+            placed moved = arrays[i];
+            int at = i;
+            for (; at >= gap && arrays[at - gap].bytes.low > moved.bytes.low; at -= gap)
+                arrays[at] = arrays[at - gap];
+            arrays[at] = moved;
+        }
+        if (gap == 1) return;
     }
 }
 
-static PyObject *layout(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+/* Rewrites each address as the first array of those that it overlaps, and its distance from that.
+   So the key is the same wherever the allocator has put them. */
+static void make_relative(placed *arrays, int count) {
+    sort_by_address(arrays, count);
+    for (placed *start = arrays, *end; start < arrays + count; start = end) {
+        uint64_t high = start->bytes.high, *first = start->key;
+        for (end = start + 1; end < arrays + count && end->bytes.low < high; end++) {
+            if (end->bytes.high > high) high = end->bytes.high;
+            if (end->key < first) first = end->key;
+        }
+        uint64_t address = first[0], number = first[1];
+        for (const placed *each = start; each < end; each++)
+            each->key[0] -= address, each->key[1] = number;
+    }
+}
+
+PyObject *pj_layout_of(PyObject *snapshots, PyObject *roles) {
     room r = {0};
-    if (!measure(args, count, &r)) return NULL;
-    PyObject *snapshots = args[0], *roles = args[1];
+    if (!measure((PyObject *[]){snapshots, roles}, 2, &r)) return NULL;
     /* An array adds its number, and at most two streams. */
     size_t most = r.words + 3 * r.arrays + r.placeholders + PyTuple_GET_SIZE(snapshots);
     uint64_t *key = PyMem_Malloc(8 * (most + r.placeholders) + sizeof(placed) * r.arrays);
@@ -316,10 +329,17 @@ static PyObject *tuple_of(PyObject *const *items, int count) {
 
 static void release_signature(PyObject *capsule) { Py_DECREF(PyCapsule_GetPointer(capsule, NULL)); }
 
-/* A signature keeps the objects that its tokens name, so that their addresses stay unique. */
-static PyObject *signature_of(Snapshot *s, void *Py_UNUSED(none)) {
+/* A signature keeps the objects that its tokens name, so that their addresses stay unique. A change
+   of the settings makes new ones, and so ends all that a layer has kept under them. */
+PyObject *pj_signature_of(PyObject *snapshot) {
     static pj_table known;
+    static uint64_t epoch;
+    Snapshot *s = (Snapshot *)snapshot;
     size_t size = 8 * s->token_count;
+    if (epoch != pj_epoch) {
+        epoch = pj_epoch;
+        pj_table_clear(&known, release_object);
+    }
     if (!s->signature) s->signature = Py_XNewRef(pj_table_find(&known, s->tokens, size));
     if (s->signature) return Py_NewRef(s->signature);
     if (known.count >= MAX_SIGNATURES) pj_table_clear(&known, release_object);
@@ -329,6 +349,8 @@ static PyObject *signature_of(Snapshot *s, void *Py_UNUSED(none)) {
     else if (pj_table_add(&known, s->tokens, size, made)) Py_INCREF(made);
     return made;
 }
+
+static PyObject *signature_of(PyObject *s, void *Py_UNUSED(none)) { return pj_signature_of(s); }
 
 static PyObject *arrays_of(Snapshot *s, void *Py_UNUSED(none)) {
     return tuple_of(s->held, s->array_count);
@@ -348,7 +370,7 @@ static PyObject *snapshot_call(PyObject *Py_UNUSED(type), PyObject *const *args,
                                PyObject *keywords) {
     if (keywords || PyVectorcall_NARGS(flags) != 1)
         return PyErr_Format(PyExc_TypeError, "Snapshot takes one value");
-    return WITH_STACK(take, args[0]);
+    return pj_take_snapshot(args[0]);
 }
 
 static PyObject *snapshot_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -389,47 +411,3 @@ PyTypeObject SnapshotType = {
                                  {"streams", (getter)streams_of, NULL, NULL, NULL},
                                  {0}},
 };
-
-/* A list of context variables. The value of each is None, or work that may be pending. */
-static PyObject *queues;
-
-bool pj_run_deferred(void) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(queues); i++) {
-        PyObject *work, *done = Py_None;
-        if (PyContextVar_Get(PyList_GET_ITEM(queues, i), Py_None, &work) < 0) return false;
-        int is_pending = PyObject_IsTrue(work);
-        if (is_pending > 0 && (done = PyObject_CallMethod(work, "run", NULL))) Py_DECREF(done);
-        Py_DECREF(work);
-        if (is_pending < 0 || !done) return false;
-    }
-    return true;
-}
-
-static PyObject *run_deferred(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return pj_run_deferred() ? Py_NewRef(Py_None) : NULL;
-}
-
-static PyObject *run_first(PyObject *Py_UNUSED(module), PyObject *variable) {
-    if (!PyContextVar_CheckExact(variable))
-        return PyErr_Format(PyExc_TypeError, "run_first takes a ContextVar, not %R", variable);
-    return PyList_Append(queues, variable) < 0 ? NULL : Py_NewRef(Py_None);
-}
-
-static PyMethodDef functions[] = {
-    {"pooled", _PyCFunction_CAST(pooled), METH_FASTCALL,
-     "pooled(snapshots, roles, /)\n--\n\n"
-     "One snapshot of a pair, of which `substitute` makes the tuple of all the values."},
-    {"layout", _PyCFunction_CAST(layout), METH_FASTCALL,
-     "layout(snapshots, roles, /)\n--\n\n"
-     "All that their footprints depend on, beside their signatures."},
-    {"run_first", run_first, METH_O,
-     "run_first(variable, /)\n--\n\n"
-     "While the variable's value is true, each launch and each wait first calls its `run`."},
-    {"run_deferred", run_deferred, METH_NOARGS, NULL},
-    {0},
-};
-
-bool pj_add_snapshots(PyObject *module) {
-    return (queues = PyList_New(0)) && PyModule_AddType(module, &SnapshotType) == 0 &&
-           PyModule_AddFunctions(module, functions) == 0;
-}

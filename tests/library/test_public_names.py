@@ -8,9 +8,9 @@ import pytest
 from pages import PAGES
 
 import proteus_py as pj
-from proteus_py import raja
+from proteus_py import deferred, raja
 
-MODULES = {"pj": pj, "pj.cache": pj.cache, "raja": raja}
+MODULES = {"pj": pj, "pj.cache": pj.cache, "raja": raja, "deferred": deferred}
 MODULES |= {"pj.warp": pj.warp, "pj.random": pj.random, "raja.atomic": raja.atomic}
 FRAMEWORKS = ["jax", "torch"]  # not in `__all__`, or `import *` would need both libraries
 
@@ -22,7 +22,7 @@ def listed_under(module):
     return re.findall(r"`(\w+)", "".join(cells))
 
 
-@pytest.mark.parametrize("module", [pj, pj.cache, raja], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", [pj, pj.cache, raja, deferred], ids=lambda m: m.__name__)
 def test_the_reference_lists_each_name_once_and_no_other_is_on_show(module):
     def is_own_module(name):
         value = getattr(module, name)

@@ -203,12 +203,13 @@ class Walk:
         if value in known:
             return known[value]
         if isinstance(value, Integer):
-            return _constant(value.value)
+            low, high = _whole(value.type)  # the front end may spell one without its sign
+            return _constant((value.value - low) % (high - low + 1) + low)
         is_constant_pointer = value.type.kind == "pointer" and not isinstance(value, Instruction)
         return Pointer() if is_constant_pointer else self._unknown(value.type)
 
     def _counter(self, phi: Instruction, known: dict[Value, Any], graph: Dominance) -> Any:
-        """A value at the head of a loop. That of a `for` over a range is tested at the loop's end."""
+        """A value at the head of a loop. A `for` over a range tests its counter at the end."""
         (start, _), (following, latch), *others = phi.incoming
         if others or not isinstance(following, Instruction) or following.opcode != "add":
             return self._unknown(phi.type)
@@ -241,7 +242,7 @@ class Walk:
         for block in (block for block in graph.order if block in entered):
             is_head = any(place[each] >= place[block] for each in graph.predecessors[block])
             heads = {phi: self._counter(phi, known, graph) for phi in block.phis if is_head}
-            known |= heads
+            known.update(heads.items())
             for each in (each for each in block if each not in heads):
                 self._steps += 1
                 if self._steps > _MOST_STEPS:

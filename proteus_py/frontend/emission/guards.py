@@ -2,7 +2,6 @@
 
 import builtins
 import enum
-import functools
 import sys
 from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
@@ -10,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.types import Static
 from ..model.values import Value, class_of
-from .emitter import Emitter, Guard
+from .emitter import Emitter
 
 _ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
 _UNCHANGING = ("builtins", "cmath", "math", "numpy", "operator", "proteus_py")
@@ -60,26 +58,11 @@ def watch_test(
     e.unit.guards[key] = (_TEST, holds, array, True)
 
 
-def _is_still(read: Callable[[], object], before: object) -> bool:
-    return read() == before
-
-
 def watch(
     e: Emitter, key: Hashable, read: Callable[[], object], array: CapturedArray | None = None
 ) -> None:
-    watch_test(e, key, functools.partial(_is_still, read, read()), array)
-
-
-def watches_data(guard: Guard) -> bool:
-    """Whether a program may change it as it runs, unlike a function, a class or `math.pi`."""
-    kind, holder, name, value = guard
-    if kind == _TEST:
-        before = holder.args[1] if isinstance(holder, functools.partial) else None
-        value = before.value if isinstance(before, Static) else None
-    elif isinstance(holder, dict) and _is_library(holder.get("__name__")):
-        return False
-    is_code = callable(value) or isinstance(value, ModuleType | property)
-    return not (is_code or value is MISSING or name in ("__code__", "__defaults__"))
+    before = read()
+    watch_test(e, key, lambda: read() == before, array)
 
 
 def watch_attribute(e: Emitter, owner: object, name: str) -> None:

@@ -40,6 +40,17 @@ def _exactly(e: Emitter, routine: Value, *arguments: Value) -> Value:
             caller.options = options
 
 
+@lowers(compiling.through_shared)
+def _through_shared(e: Emitter, function: Value, *arguments: Value) -> Value:
+    """A function that is first lowered here has to be lowered again for any other caller."""
+    unit, communicates, known_before = e.unit, e.unit.communicates, set(e.unit.functions)
+    result = unit.call(e, function, arguments, {})
+    unit.communicates = communicates
+    for key in unit.functions.keys() - known_before:
+        unit.functions[(*key, object())] = unit.functions.pop(key)  # type: ignore[misc]
+    return result
+
+
 @lowers(compiling.multiply_add)
 def _multiply_add(e: Emitter, a: Value, b: Value, c: Value) -> Value:
     if not (a.parts or b.parts or c.parts):

@@ -21,6 +21,12 @@ def in_kernel() -> bool:
     return False
 
 
+def through_shared(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function whose threads exchange values only through shared arrays and warp
+    operations. Its barriers need not order accesses to the kernel's arrays."""
+    return function(*arguments)
+
+
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """Of Python ints. In a kernel it fails where the result does not fit."""
     return a * b + c

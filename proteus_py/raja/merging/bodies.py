@@ -1,10 +1,10 @@
-"""What is known of all loops with one policy and one signature, and what is queued of each."""
+"""What is known of all loops with one policy and one signature, and each such loop."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import proteus_py as pj
 from proteus_py import deferred
@@ -12,8 +12,9 @@ from proteus_py import deferred
 from ..policies import Policy
 from ..reducers import Reducer
 from ..schedules import index_at
-from ..wrappers import name_of
+from ..wrappers import name_of, options_of
 from . import records
+from .tampering import Seal
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,14 @@ def _one_point(policy: Policy, name: str) -> pj.Kernel:
         pj.substitute(body, accumulators)(*indices)
 
     point.__name__ = name
-    return pj.kernel(point, device=policy.device, debug=policy.debug, fuse=policy.fuse, jit="off")  # type: ignore[arg-type]
+    return pj.kernel(point, jit="off", **options_of(policy))
 
 
 def _obstacle_in(policy: Policy, body: Any) -> str:
     if str(body.__module__).startswith("proteus_py."):
         return "belongs to a scan or a sort"
+    if pj.config.interpret or pj.config.jit == "off":
+        return "is interpreted" if pj.config.interpret else 'runs under jit="off"'
     if policy.fastmath:
         return "has fastmath, whose roundings depend on the code around them"
     return "waits for its end" if policy.wait else ""
@@ -73,24 +76,22 @@ class Kind:
     ) -> None:
         self.policy, self.origin, self.name = policy, origin, name_of(origin)
         reducers: tuple[Reducer, ...] = snapshot.placeholders
-        self.reducers = tuple((reducer._kind, reducer._identity) for reducer in reducers)
+        self.reducers = tuple((reducer._kind, reducer._form.identity) for reducer in reducers)
         kernel = _one_point(policy, self.name)
         self.effects = deferred.Effects(kernel, (0,) * rank, snapshot, self.reducers)
-        self.roles, self.stream_reader = self.effects.roles, _stream_reader(snapshot)
+        self.stream_reader = _stream_reader(snapshot)
         self.obstacle = _obstacle_in(policy, body) or self.effects.obstacle
-        self.is_plain = not (self.obstacle or self.effects.has_guards or self.stream_reader)
+        self.seal = Seal(self.name, self.effects, ()) if self.effects.has_guards else None
+        is_watched = self.seal or self.effects.tables or self.stream_reader
+        self.is_plain = not (self.obstacle or is_watched or reducers)
+        self.is_new = True
+        self.loops: dict[Hashable, Loop] = {}  # by their ranges
         self.plans = 0  # the sequences with it that have been planned
         self.record = records.record((self.name,), "at once", f"it {self.obstacle}")
 
 
-class Loop(NamedTuple):
-    """The queue has plain tuples of these fields, which are quicker to make."""
+class Loop:
+    """There is one for each kind and ranges, so a sequence of them is quick to look up."""
 
-    kind: Kind
-    ranges: Any  # one, or a tuple of them
-    snapshot: deferred.Snapshot
-    roles: bytes
-
-    @property
-    def nest(self) -> tuple[range, ...]:
-        return self.ranges if isinstance(self.ranges, tuple) else (self.ranges,)
+    def __init__(self, kind: Kind, ranges: tuple[range, ...]) -> None:
+        self.kind, self.ranges, self.entry = kind, ranges, (self, kind.effects.roles)

@@ -22,15 +22,13 @@ _IN_TURN = {"cpu": 1 << 16, "gpu": 1 << 13}
 
 
 class Member:
-    def __init__(self, number: int, loop: Loop) -> None:
+    def __init__(self, number: int, loop: Loop, snapshot: deferred.Snapshot) -> None:
         self.number, self.kind, self.name = number, loop.kind, loop.kind.name
-        self.ranges = loop.nest
+        self.ranges = loop.ranges
         self.points = math.prod(map(len, self.ranges))
-        self.reducers = set(map(id, loop.snapshot.placeholders))
-        self.place = loop.kind.policy, loop.snapshot.streams, pj.device_in(loop.snapshot)
-        self._footprint = loop.kind.effects.footprint(
-            self.ranges, loop.snapshot, loop.kind.reducers
-        )
+        self.reducers = set(map(id, snapshot.placeholders))
+        self.place = loop.kind.policy, snapshot.streams, pj.device_in(snapshot)
+        self._footprint = loop.kind.effects.footprint(self.ranges, snapshot, loop.kind.reducers)
         self._dependences: dict[Member, deferred.Dependence | None] = {}
 
     def dependence_on(self, other: "Member") -> deferred.Dependence | None:
@@ -156,11 +154,16 @@ class Group:
         return [member for stage in self.stages for member in stage.members]
 
     @property
+    def points(self) -> int:
+        return sum(stage.widest.points for stage in self.stages)
+
+    @property
     def how(self) -> str:
         if len(self.stages) == 1:
             return "fused" if len(self.members) > 1 else "alone"
-        is_parallel = self.stages[0].widest.kind.policy._is_parallel
-        return "side by side" if is_parallel and not self.is_ordered else "in turn"
+        policy = self.members[0].kind.policy
+        is_spread = policy.block or (policy._is_parallel and self.points > _SMALL["cpu"])
+        return "side by side" if is_spread and not self.is_ordered else "in turn"
 
     def joined_by(self, stage: Stage) -> "Group | None":
         old, first = self.members, stage.members[0]
@@ -173,9 +176,10 @@ class Group:
             return None
         depends = any(each.must_precede(new) for each in self.stages for new in stage.members)
         joined = Group([*self.stages, stage], self.is_ordered or depends)
-        points = sum(each.widest.points for each in joined.stages)
         policy = first.kind.policy
-        is_too_slow = joined.is_ordered and points > _IN_TURN["gpu" if policy.block else "cpu"]
+        is_too_slow = (
+            joined.is_ordered and joined.points > _IN_TURN["gpu" if policy.block else "cpu"]
+        )
         return None if is_too_slow and policy._is_parallel else joined
 
     def halves(self) -> "tuple[Group, Group]":
@@ -192,9 +196,9 @@ class Group:
         return Group(parts[0], self.is_ordered), Group(parts[1], self.is_ordered)
 
 
-def groups_of(loops: Sequence[Loop]) -> list[Group]:
+def groups_of(loops: Sequence[Loop], snapshots: Sequence[deferred.Snapshot]) -> list[Group]:
     groups: list[Group] = []
-    for stage in _stages([Member(number, loop) for number, loop in enumerate(loops)]):
+    for stage in _stages(list(map(Member, range(len(loops)), loops, snapshots))):
         if groups and (joined := groups[-1].joined_by(stage)):
             groups[-1] = joined
         else:

@@ -11,7 +11,7 @@ from typing import Any
 import proteus_py as pj
 
 from ..policies import Policy
-from ..wrappers import run_reducing
+from ..wrappers import options_of, run_reducing
 
 
 @dataclass(frozen=True)
@@ -74,4 +74,4 @@ def _kernel(name: str, nests: Nests, **options: Any) -> pj.Kernel:
 
 def merged_kernel(policy: Policy, names: tuple[str, ...], nests: Nests) -> pj.Kernel:
     name = "+".join(names) if len(names) <= 8 else f"{names[0]}+{len(names) - 1} more"
-    return _kernel(name, nests, device=policy.device, debug=policy.debug, fuse=policy.fuse)
+    return _kernel(name, nests, **options_of(policy))

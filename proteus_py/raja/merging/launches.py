@@ -27,11 +27,11 @@ def _box(member: Member, stage: Stage) -> Any:
     return tuple((axis_from(r.start, 1)[0], r.start, r.stop) for r in member.ranges)
 
 
-def run_alone(loop: Loop) -> None:
-    policy, reducers = loop.kind.policy, loop.snapshot.placeholders
-    bound = bind_nest(policy, loop.kind.origin, loop.nest, bool(reducers), loop.snapshot)
+def run_alone(loop: Loop, snapshot: deferred.Snapshot) -> None:
+    policy, reducers = loop.kind.policy, snapshot.placeholders
+    bound = bind_nest(policy, loop.kind.origin, loop.ranges, bool(reducers), snapshot)
     assert bound
-    run_bound(policy, bound, loop.snapshot, reducers)
+    run_bound(policy, bound, snapshot, reducers)
 
 
 class Separate:
@@ -56,7 +56,7 @@ class Merged:
         members, how = group.members, group.how
         self._policy = policy = members[0].kind.policy
         self._pick = operator.itemgetter(*(member.number for member in members))
-        self._roles = tuple(member.kind.roles for member in members)
+        self._roles = tuple(member.kind.effects.roles for member in members)
         self._record, self._choice = record, Choice(record)
         self._separate = Separate(members, record)
         stages, shapes, blocks = [], [], 0
@@ -77,19 +77,13 @@ class Merged:
         self._launcher = kernel.forall(threads, plan.block, policy.stream)
         self._shapes = deferred.Snapshot(tuple(shapes))
 
-    def _launch(self, pooled: deferred.Snapshot) -> None:
-        if not self._partials:
-            self._launcher(self._shapes, pooled, ())
-            return
-        reducers = pooled.placeholders
-        self._launcher(self._shapes, pooled, lend(self._policy, pooled, reducers))
-        for reducer, partials in zip(reducers, self._partials, strict=True):
-            reducer._note(self._policy.device, partials)
-
     def _run(self, is_merged: bool, snapshots: Snapshots) -> None:
         if is_merged:
+            pooled = deferred.pooled(self._pick(snapshots), self._roles)
+            reducers = pooled.placeholders
             try:
-                self._launch(deferred.pooled(self._pick(snapshots), self._roles))
+                lent = lend(self._policy, pooled, reducers) if reducers else ()
+                self._launcher(self._shapes, pooled, lent)
             except pj.ProteusError as error:
                 # No queued loop can fail as it runs, so none has run. If the fault is in one of
                 # them, its own launch reports it.
@@ -97,6 +91,8 @@ class Merged:
                 self._record.limit = f"their kernel was refused: {error}"
             else:
                 self._record.runs += 1
+                for reducer, partials in zip(reducers, self._partials) if reducers else ():  # noqa: B905
+                    reducer._note(self._policy.device, partials)
                 return
         self._record.separate_runs += 1
         self._separate.run(snapshots)
@@ -117,20 +113,20 @@ class Merged:
         self._run(choice.is_merged, snapshots)
 
 
-def _launches(group: Group, loops: Sequence[Loop]) -> Iterator[Merged | Separate]:
+def _launches(group: Group, snapshots: Snapshots) -> Iterator[Merged | Separate]:
     members = group.members
     if len(members) > 1:
-        _, _, snapshots, roles = zip(*(loops[member.number] for member in members), strict=True)
+        own = tuple(snapshots[member.number] for member in members)
         try:
-            deferred.pooled(snapshots, roles)
+            deferred.pooled(own, tuple(member.kind.effects.roles for member in members))
         except pj.LaunchError:
             for half in group.halves():
-                yield from _launches(half, loops)
+                yield from _launches(half, snapshots)
             return
     record = records.record(tuple(m.name for m in members), group.how, group.stages[0].limit)
     yield Merged(group, record) if len(members) > 1 else Separate(members, record)
 
 
-def launches_for(loops: Sequence[Loop]) -> list[Merged | Separate]:
+def launches_for(loops: Sequence[Loop], snapshots: Snapshots) -> list[Merged | Separate]:
     """They hold no array, and serve any loops of the same kinds, ranges and layout."""
-    return [launch for group in groups_of(loops) for launch in _launches(group, loops)]
+    return [each for group in groups_of(loops, snapshots) for each in _launches(group, snapshots)]

@@ -1,6 +1,7 @@
 """The stats of `merge_loops`."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 
 _MOST_RECORDS = 1024
@@ -19,7 +20,11 @@ class Merge:
     separate_seconds: float | None = None
 
     def __str__(self) -> str:
-        text = f"{', '.join(self.loops)}: {self.how}, {self.runs} runs"
+        counts = ((name, len(list(same))) for name, same in itertools.groupby(self.loops))
+        names = ", ".join(
+            f"{name} ({count} times)" if count > 1 else name for name, count in counts
+        )
+        text = f"{names}: {self.how}, {self.runs} run{'s' * (self.runs != 1)}"
         if self.separate_runs:
             text += f", {self.separate_runs} of them separate"
         if self.seconds and self.separate_seconds:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .bodies import Kind
+from proteus_py import deferred
 
 _MOST_BYTES = 16 << 20  # of a larger array, evenly spaced elements are read
 
@@ -20,17 +20,18 @@ def _state(array: Any) -> object:
 
 
 class Seal:
-    def __init__(self, kind: Kind, arrays: Iterable[Any]) -> None:
-        self._kind, self._states = kind, [(array, _state(array)) for array in arrays]
+    def __init__(self, name: str, effects: deferred.Effects, arrays: Iterable[Any]) -> None:
+        self._name, self._effects = name, effects
+        self._states = [(array, _state(array)) for array in arrays]
 
     def problem(self) -> str:
-        if not self._kind.effects.is_current():
+        if not self._effects.is_current():
             what = "a function that it calls was replaced"
-        elif any(_state(array) != state for array, state in self._states):
+        elif self._states and any(_state(array) != state for array, state in self._states):
             what = "other code wrote to one of its arrays"
         else:
             return ""
         return (
-            f"`{self._kind.name}` has run too late: {what} while it was queued; "
+            f"`{self._name}` has run too late: {what} while it was queued; "
             "end the block before that, or do it in a loop"
         )

@@ -1,0 +1,317 @@
+"""When a merge_loops block runs its loops, and what may happen while they are queued."""
+
+import contextvars
+import sys
+import threading
+import types
+
+import numpy as np
+import pytest
+from loop_policies import each_device, fetched, placed
+
+import proteus_py as pj
+from proteus_py import raja
+from proteus_py.raja.merging import choice, plans
+
+SEQ = raja.seq_exec
+SCALE = 1.0
+settings = types.ModuleType("settings")
+
+
+@pytest.fixture(autouse=True)
+def fresh_stats():
+    raja.merge_stats(reset=True)
+
+
+def add(x, amount=1.0, policy=SEQ):
+    def body(i):
+        x[i] = 2 * x[i] + amount
+
+    raja.forall(policy, range(len(x)), body)
+
+
+def limits():
+    return " ".join(map(str, raja.merge_stats()))
+
+
+def test_a_loop_has_the_values_of_its_own_call(monkeypatch):
+    x, state, near = np.zeros(4), types.SimpleNamespace(dt=1.0), 1.0
+
+    def body(i):
+        x[i] = 10 * x[i] + state.dt + near + SCALE
+
+    first = x
+    with raja.merge_loops():
+        raja.forall(SEQ, range(4), body)
+        state.dt, near = 2.0, 2.0
+        monkeypatch.setattr(sys.modules[__name__], "SCALE", 3.0)
+        raja.forall(SEQ, range(4), body)
+        x = np.ones(4)
+        raja.forall(SEQ, range(4), body)
+        assert not first.any()
+    assert (first[0], x[0]) == (37, 17)
+
+
+def test_a_loop_that_reads_a_constant_runs_at_once():
+    x = np.zeros(4)
+
+    def body(i):
+        x[i] = 10 * x[i] + settings.dt
+
+    with raja.merge_loops():
+        for settings.dt in (1.0, 2.0):
+            raja.forall(SEQ, range(4), body)
+    assert x[0] == 12 and "it reads the constant `dt`" in limits()
+
+
+def test_a_function_that_is_replaced_is_followed_between_blocks_and_refused_within_one():
+    x, y = np.arange(70_001.0), np.zeros(70_001)
+
+    def fill(i):
+        x[i] = 7
+
+    def body(i):
+        y[i] = x[settings.place(i)]
+
+    def step():
+        raja.forall(SEQ, range(70_000), fill)
+        raja.forall(SEQ, range(70_000), body)
+
+    for settings.place in (lambda i: i, lambda i: i + 1):
+        x[:] = 0
+        with raja.merge_loops():
+            step()
+        assert y[0] == 7
+    with pytest.raises(pj.LaunchError, match="a function that it calls was replaced"):
+        with raja.merge_loops():
+            step()
+            settings.place = lambda i: 0
+
+
+def test_an_exception_loses_no_loop():
+    x = np.zeros(4)
+    with pytest.raises(KeyError), raja.merge_loops():
+        add(x)
+        add(x)
+        raise KeyError
+    assert x[0] == 3
+    add(x)
+    assert x[0] == 7
+
+
+@pytest.mark.parametrize("mistake", ["compile", "fail", "read-only", "policy", "segment", "nest"])
+def test_an_error_comes_at_its_own_loop_and_after_the_earlier_ones(mistake):
+    x, frozen = np.zeros(4), np.broadcast_to(0.0, 4)
+
+    def failing(i):
+        assert x[i] < 0
+
+    calls = {
+        "compile": lambda: raja.forall(SEQ, range(4), lambda i: x.no_such_thing),
+        "fail": lambda: raja.forall(SEQ, range(4), failing),
+        "read-only": lambda: add(frozen),
+        "policy": lambda: add(x, 1.0, "seq"),
+        "segment": lambda: raja.forall(SEQ, range(1 << 60), lambda i: None),
+        "nest": lambda: add(x, 1.0, SEQ(order=(1, 0))),
+    }
+    with pytest.raises(pj.ProteusError) as outside:
+        calls[mistake]()
+    with raja.merge_loops():
+        add(x)
+        with pytest.raises(pj.ProteusError) as inside:
+            calls[mistake]()
+        assert x[0] == 1
+        add(x)
+    assert x[0] == 3 and str(inside.value) == str(outside.value)
+
+
+def test_loops_print_in_order(capsys):
+    x = np.zeros(1)
+    with raja.merge_loops():
+        add(x)
+        raja.forall(SEQ, range(1), lambda i: print(x[i]))
+        print("host")
+    assert capsys.readouterr().out == "1.0\nhost\n" and "it prints" in limits()
+
+
+@each_device
+def test_other_launches_and_waits_come_after_the_queued_loops(policy):
+    @pj.kernel
+    def negate(x):
+        x[pj.grid(1)] *= -1
+
+    x = placed(policy, np.zeros(4))
+    with raja.merge_loops():
+        add(x, 1.0, policy)
+        negate.forall(4)(x)
+        add(x, 5.0, policy)
+        if policy.device == "cpu":
+            pj.synchronize()
+        assert fetched(x)[0] == 3
+        add(x, 1.0, policy)
+        with raja.merge_loops():
+            add(x, 2.0, policy)
+        assert fetched(x)[0] == 16
+
+
+def test_using_a_reducer_runs_its_loops_and_making_one_does_not():
+    x, total = np.zeros(4), raja.ReduceSum(0.0)
+    with raja.merge_loops():
+        add(x)
+        raja.forall(SEQ, range(4), lambda i: total.add(x[i]))
+        other = raja.ReduceSum(0)
+        assert x[0] == 0
+        total.reset(0)
+        assert x[0] == 1
+        for reducer in (total, other):
+            raja.forall(SEQ, range(4), lambda i: reducer.add(i))  # noqa: B023
+        assert (other.get(), total.get()) == (6, 6)
+
+
+def test_a_write_by_the_host_is_noticed_in_the_first_run_or_under_check():
+    x = np.zeros(4)
+
+    def body(i):
+        x[i] += 1
+
+    for check in (False, True):
+        with pytest.raises(pj.LaunchError, match="other code wrote to one of its arrays"):
+            with raja.merge_loops(check=check):
+                raja.forall(SEQ, range(4), body)
+                x[0] += 10
+    assert x.tolist() == [22, 2, 2, 2]
+
+
+def test_a_block_belongs_to_its_thread():
+    x, y, total, errors = np.zeros(4), np.zeros(4), raja.ReduceSum(0), []
+
+    def other():
+        add(y)
+        try:
+            total.get()
+        except pj.LaunchError as error:
+            errors.append(str(error))
+
+    with raja.merge_loops():
+        add(x)
+        raja.forall(SEQ, range(4), lambda i: total.add(i))
+        context = contextvars.copy_context()
+        thread = threading.Thread(target=context.run, args=(other,))
+        thread.start()
+        thread.join()
+        assert (x[0], y[0]) == (0, 1) and "another thread" in errors[0]
+    context.run(add, y)
+    assert (x[0], y[0], total.get()) == (1, 3, 6)
+
+
+def test_threads_share_the_plan_of_a_block():
+    def work(x):
+        for _ in range(200):
+            with raja.merge_loops():
+                x[:] = 0
+                add(x, 1.0)
+                add(x, 2.0)
+            totals.append(x.sum())
+
+    totals, threads = [], [threading.Thread(target=work, args=(np.zeros(9),)) for _ in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert totals == [36] * 800
+
+
+@pytest.mark.parametrize("setting", [{"jit": "off"}, {"interpret": True}], ids=str)
+def test_these_settings_turn_merging_off(setting):
+    x = np.zeros(4)
+    with raja.merge_loops():
+        add(x)
+    pj.configure(**setting)
+    with raja.merge_loops():
+        add(x)
+        assert x[0] == 3
+
+
+def test_a_block_that_never_repeats_stops_being_planned(monkeypatch):
+    monkeypatch.setattr(plans, "_FREE_PLANS", 2)
+    monkeypatch.setattr(plans, "_OFTEN", 3)
+    x = np.zeros(20)
+
+    def body(i):
+        x[i] += 1
+
+    for count in (4, 5, 6, 7, 7, 7):
+        with raja.merge_loops():
+            for _ in range(2):
+                raja.forall(SEQ, range(count), body)
+    assert x[0] == 12
+    assert sorted((each.how, each.runs) for each in raja.merge_stats()) == [
+        ("alone", 6),
+        ("fused", 3),
+    ]
+
+
+@pytest.mark.parametrize("slower", ["merged", "separate"])
+def test_the_faster_way_is_chosen(slower, monkeypatch):
+    class Stopwatch:
+        def __init__(self, *_):
+            self.before = pj.stats().launches
+
+        def stop(self):
+            self.was_merged = pj.stats().launches == self.before + 1
+
+        def read(self):
+            return 2.0 if self.was_merged == (slower == "merged") else 1.0
+
+    monkeypatch.setattr(choice.deferred, "Stopwatch", Stopwatch)
+    pj.configure(jit="tune")
+    x = np.zeros(4)
+    for _ in range(20):
+        with raja.merge_loops():
+            add(x, 1.0)
+            add(x, 0.0)
+    (stats,) = raja.merge_stats()
+    assert x[0] == 2 * (4**20 - 1) / 3
+    assert (stats.runs, stats.separate_runs) == (20, 14 if slower == "merged" else 6)
+    assert stats.seconds / stats.separate_seconds == (2 if slower == "merged" else 0.5)
+
+
+@pytest.mark.gpu
+def test_a_gpu_s_launches_are_measured_and_follow_their_streams_and_graphs():
+    cupy = pytest.importorskip("cupy")
+    pj.configure(jit="tune")
+    stream, policy = cupy.cuda.Stream(non_blocking=True), raja.cuda_exec
+
+    def step():
+        with raja.merge_loops():
+            add(x, 1.0, policy)
+            add(x, 0.0, policy)
+
+    with stream:
+        x = cupy.zeros(1 << 20)
+        for _ in range(15):
+            step()
+            stream.synchronize()
+        stream.begin_capture()
+        step()
+        graph = stream.end_capture()
+        graph.launch()
+        assert float(x[-1]) == 2 * (4**16 - 1) / 3
+    (stats,) = raja.merge_stats()
+    assert 0 < stats.seconds < 0.1 and 0 < stats.separate_seconds < 0.1
+
+
+@pytest.mark.own_process
+def test_a_gpu_is_timed_with_events_and_never_waited_for(fake_driver):
+    x = pj.device_array(100)
+    for _ in range(2):
+        with raja.merge_loops():
+            add(x, 1.0, raja.cuda_exec)
+            add(x, 0.0, raja.cuda_exec)
+    assert len([c for c in fake_driver.calls() if c.call == "launch"]) == 2
+    snapshot = choice.deferred.Snapshot(x)
+    watch = choice.deferred.Stopwatch(snapshot)
+    watch.stop()
+    fake_driver.set(busy=1)
+    assert watch.read() is None
+    fake_driver.set(busy=0)
+    assert watch.read() >= 0
+    assert not [c for c in fake_driver.calls() if "ynchronize" in c.call]
