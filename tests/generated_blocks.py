@@ -4,6 +4,7 @@ Threads write shared memory only at their own place, between two meetings. Float
 loops and in warps, so a change in the order of any thread's operations shows in their bits.
 """
 
+import math
 import random
 from dataclasses import dataclass
 
@@ -49,12 +50,16 @@ _IN_WARP = [
     "a = int(pj.popcount(pj.warp.ballot(a & 1)))",
     "f = pj.warp.sum(f) / 32",
     "b = pj.warp.max(b) - t % 3",
+    "a = pj.warp.min(a) + pj.warp.all(b % 7)",
+    "f = pj.warp.reduce(f, lambda x, y: x / 2 + y / 4)",
+    "b = int(pj.popcount(pj.warp.match_any(a % 3)))",
 ]
 _IN_BLOCK = [
     ["cells[t] = a", "pj.sync_threads()", "a = int(cells[(t + b) % size])", "pj.sync_threads()"],
     ["cells[t] = b", "pj.sync_threads()", "u = int(cells[0]) % 7", "pj.sync_threads()"],
     ["u = pj.sync_threads_count(a & 1) % 11"],
     ["b += pj.sync_threads_or(a == 5)"],
+    ["a += pj.sync_threads_and(b != 5)"],
     [
         "pj.atomic.add(counts, b % 4, 1)",
         "pj.sync_threads()",
@@ -89,9 +94,10 @@ class Case:
 
 
 class _Writer:
-    def __init__(self, rng):
+    def __init__(self, rng, is_whole):
         self._rng, self._pick = rng, rng.choice
         self._uses_warps, self._may_part = rng.random() < 0.5, rng.random() < 0.2
+        self._may_part, self._may_return = self._may_part and not is_whole, not is_whole
 
     def _test(self, together):
         """With who is still together where it holds."""
@@ -127,6 +133,8 @@ class _Writer:
             case "leave" if jumps and self._pick([0, 1]):
                 test = self._pick(_OWN_TESTS if jumps == "own" else _COMMON_TESTS)
                 return [f"if {test}:", f"    {self._pick(['break', 'continue'])}"]
+            case "leave" if not self._may_return:
+                return [self._pick(_OWN)]
             case "leave":
                 return ["if (a + b) % 13 == 0:", *(f"    {line}" for line in (*_END, "return"))]
             case "if":
@@ -144,11 +152,13 @@ class _Writer:
         ]
 
 
-def case(seed):
+def case(seed, is_whole=False):
+    """With `is_whole` each warp is full and stays so, and each barrier is one for all threads."""
     rng = random.Random(seed)
-    block = rng.choice(BLOCKS)
+    block = rng.choice([each for each in BLOCKS if not (is_whole and math.prod(each) % 32)])
     count = rng.choice([None, None, (block[0] + block[0] // 2 + 1, *block[1:])])
-    lines = [*_Writer(rng).body(2, BLOCK, least=4), *(f"    {line}" for line in _END), ""]
+    count = None if is_whole else count
+    lines = [*_Writer(rng, is_whole).body(2, BLOCK, least=4), *(f"    {line}" for line in _END), ""]
     start = _START.format(step=1 if count else "size").replace(
         "range(t, 96, 1)", "range(96 * (t == 0))"
     )

@@ -1,5 +1,6 @@
 """What a kernel does for one point of a loop, as far as its signature decides."""
 
+import dataclasses
 import inspect
 import os
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from .footprints import POSITIONS, Footprint, Region, indices_of
 # As in runtime/python/snapshot.c.
 _IS_DATA, _DECIDES_ADDRESSES, _IS_TABLE = range(3)
 _ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
+_LIBRARIES = ("cmath", "math", "numpy", "proteus_py")
 
 
 def _watches_data(guard: tuple[int, Any, object, object]) -> bool:
@@ -30,7 +32,9 @@ def _watches_data(guard: tuple[int, Any, object, object]) -> bool:
     kind, holder, name, value = guard
     if kind == _ABSENT or name in ("__code__", "__defaults__"):
         return False
-    if kind == _ITEM and holder.get("__name__") in ("math", "cmath", "numpy"):
+    if kind == _ITEM and str(holder.get("__name__")).partition(".")[0] in _LIBRARIES:
+        return False
+    if kind == _ATTRIBUTE and dataclasses.is_dataclass(type(holder)):  # only a frozen one's
         return False
     if kind == _TEST:  # it compares what it reads with what it read before
         before = inspect.getclosurevars(holder).nonlocals.get("before")

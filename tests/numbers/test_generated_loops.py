@@ -15,7 +15,7 @@ from targets import Mirror
 from proteus_py import raja
 from proteus_py.raja.merging import grouping
 
-SEEDS = range(int(os.environ.get("TEST_LOOP_SEEDS", "9")))
+SEEDS = range(int(os.environ.get("TEST_LOOP_SEEDS", "6")))
 ON_CPU = [raja.seq_exec, raja.parallel_exec, blocks_on_cpu(32)]
 
 

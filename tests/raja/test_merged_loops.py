@@ -5,7 +5,14 @@ import re
 
 import numpy as np
 import pytest
-from loop_policies import each_device, each_policy, fetched, placed
+from loop_policies import (
+    blocks_on_cpu,
+    each_device,
+    each_kind_of_policy,
+    each_policy,
+    fetched,
+    placed,
+)
 
 import proteus_py as pj
 from kernels import hydro, time_steps
@@ -43,7 +50,7 @@ def numbers(count, size=LARGE):
     return np.random.default_rng(0).normal(size=(count, size))
 
 
-@each_policy
+@each_kind_of_policy
 def test_a_chain_and_its_sum_are_one_kernel_with_the_same_bits(policy):
     size = 3000 if policy.name == "blocks_on_cpu" else LARGE
     compare(policy, lambda p, *a: time_steps.chain(p, 0.1, *a).get(), *numbers(4, size))
@@ -72,8 +79,6 @@ def test_a_product_does_not_fuse_with_the_next_loop_s_sum(policy):
 
 
 def test_a_gpu_s_merged_kernel_keeps_values_in_registers_and_rounds_each_product(monkeypatch):
-    from loop_policies import blocks_on_cpu
-
     texts, make = [], launches.merged_kernel
 
     class Compiling:
@@ -121,7 +126,7 @@ def test_small_independent_loops_share_a_launch(policy):
     assert ran() == [("in turn" if policy is raja.seq_exec else "side by side", 4)]
 
 
-@each_policy
+@each_kind_of_policy
 def test_small_dependent_loops_run_in_turn_in_one_launch(policy):
     def program(policy, x, y):
         total = raja.ReduceSum(0.0)

@@ -4,6 +4,7 @@ import contextvars
 import sys
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -315,3 +316,40 @@ def test_a_gpu_is_timed_with_events_and_never_waited_for(fake_driver):
     fake_driver.set(busy=0)
     assert watch.read() >= 0
     assert not [c for c in fake_driver.calls() if "ynchronize" in c.call]
+
+
+def test_a_change_to_a_queued_table_is_always_noticed():
+    x, table = np.zeros(4), pj.jit_variable(np.ones(2))
+
+    def body(i):
+        x[i] = table[i & 1]
+
+    with raja.merge_loops():
+        raja.forall(SEQ, range(4), body)
+    with pytest.raises(pj.LaunchError, match="wrote to one of its arrays"), raja.merge_loops():
+        raja.forall(SEQ, range(4), body)
+        table[0] = 2
+
+
+def test_an_interrupt_while_planning_loses_no_loop(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(plans, "launches_for", interrupt)
+    x = np.zeros(4)
+    with pytest.raises(KeyboardInterrupt), raja.merge_loops():
+        add(x)
+        add(x)
+    assert x[0] == 3
+
+
+def test_a_long_block_runs_its_loops_in_batches_and_lets_go_of_their_arrays():
+    with raja.merge_loops():
+        first = np.zeros(2)
+        add(first)
+        gone, first = weakref.ref(first), None
+        assert gone() is not None
+        for _ in range(128):  # the policies take turns, so that nothing is merged
+            add(np.zeros(2), 1.0, raja.simd_exec)
+            add(np.zeros(2))
+        assert gone() is None

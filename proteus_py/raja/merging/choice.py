@@ -10,7 +10,7 @@ from proteus_py import deferred
 from .records import Merge
 
 # The loops' own kernels have to be compiled for a trial, so a short program has none.
-_FIRST_TRIAL_SECONDS = 2.0
+_FIRST_TRIAL_SECONDS = 0.5
 _LATER = 8  # each trial comes after this many times as long as the one before
 _RUNS_EACH = 6
 _MARGIN = 0.97
