@@ -99,7 +99,8 @@ static PyObject *queue_add(Queue *queue, PyObject *const *args, Py_ssize_t count
     if (key) {
         for (Py_ssize_t i = 0; i < count; i++)
             PyTuple_SET_ITEM(key, i, Py_NewRef(i < count - 1 ? args[i] : signature));
-        PyObject *entry = Py_XNewRef(PyDict_GetItem(queue->known, key)); /* a name may lack a hash */
+        PyObject *entry =
+            Py_XNewRef(PyDict_GetItem(queue->known, key)); /* a name may lack a hash */
         result = entry ? put(queue, entry, snapshot)
                        : PyObject_CallMethodObjArgs((PyObject *)queue, miss_name, key, value,
                                                     snapshot, NULL);

@@ -8,8 +8,7 @@ enum { IS_DATA, DECIDES_ADDRESSES, IS_TABLE };
 enum { MAX_SIGNATURES = 4096, POOL_SLOTS = 2 * MAX_ARRAYS };
 
 typedef struct {
-    PyObject_VAR_HEAD
-    int token_count, word_count, array_count, object_count, stream_count, device;
+    PyObject_VAR_HEAD int token_count, word_count, array_count, object_count, stream_count, device;
     PyObject *placeholders, *borrowed, *increment_versions, *signature;
     uint64_t *words;
     array_place *arrays;

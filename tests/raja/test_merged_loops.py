@@ -256,7 +256,7 @@ def test_lists_index_sets_tables_scans_and_teams_keep_their_places(policy):
         return 0
 
     compare(policy, program, *numbers(2, 100), np.array([50, 3, 9]))
-    assert ("in turn", 4) in ran()
+    assert ("in turn", 3 if policy.block else 4) in ran()  # a list's copy to a GPU runs the queue
 
 
 def test_loops_with_more_arrays_than_a_launch_takes_are_split():

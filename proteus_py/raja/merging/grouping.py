@@ -117,7 +117,11 @@ class Stage:
         if not Stage(members, "").has_one_nest():
             return f"`{new.name}` has other indices than `{self.widest.name}`"
         for old in self.members:
-            if (found := new.dependence_on(old)) and not found.is_pointwise:
+            found = new.dependence_on(old)
+            # A CPU cannot forward a masked store to the load that follows, and stalls.
+            if found and old.points < new.points and not new.kind.policy.block:
+                return f"`{new.name}` has more indices than `{old.name}`, on which it depends"
+            if found and not found.is_pointwise:
                 return f"`{new.name}` may meet other iterations of `{old.name}` in `{found.array}`"
         if not _keeps_lanes(members):
             return f"the reducers of `{new.name}` would take their values in another order"
