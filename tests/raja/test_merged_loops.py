@@ -272,3 +272,17 @@ def test_loops_with_more_arrays_than_a_launch_takes_are_split():
         for rows in arrays:
             fill(tuple(rows))
     assert arrays[:, 0].all() and ran() == [("in turn", 8)] * 2
+
+
+def test_a_fused_kernel_that_is_split_keeps_each_loop_s_indices():
+    def program(policy, x):
+        ballast = tuple(np.zeros((130, 1)))
+
+        def body(i):
+            x[i] += len(ballast)
+
+        for start, stop in [(0, LARGE), (0, LARGE), (0, LARGE - 9), (9, LARGE)]:
+            raja.forall(policy, range(start, stop), body)
+        return 0
+
+    assert "more than one launch can take" in compare(raja.seq_exec, program, *numbers(1))

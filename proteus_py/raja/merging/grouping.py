@@ -186,18 +186,18 @@ class Group:
         )
         return None if is_too_slow and policy._is_parallel else joined
 
-    def halves(self) -> "tuple[Group, Group]":
+    def pieces(self) -> "list[Group]":
         """For a group whose arguments are too many for one launch."""
         if (middle := len(self.stages) // 2) > 0:
-            parts = self.stages[:middle], self.stages[middle:]
+            pieces = [self.stages[:middle], self.stages[middle:]]
         else:
-            (stage,), middle = self.stages, len(self.members) // 2
-            parts = (
-                [Stage(stage.members[:middle], stage.limit)],
-                [Stage(stage.members[middle:], "")],
-            )
-        parts[1][0].limit = "they capture more than one launch can take"
-        return Group(parts[0], self.is_ordered), Group(parts[1], self.is_ordered)
+            members, middle, limit = self.members, len(self.members) // 2, self.stages[0].limit
+            pieces = [[Stage(half, limit)] for half in (members[:middle], members[middle:])]
+            if not all(stage.has_one_nest() for (stage,) in pieces):  # the widest loop held them
+                pieces = [[Stage([member], limit)] for member in members]
+        for piece in pieces[1:]:
+            piece[0].limit = "they capture more than one launch can take"
+        return [Group(piece, self.is_ordered) for piece in pieces]
 
 
 def groups_of(loops: Sequence[Loop], snapshots: Sequence[deferred.Snapshot]) -> list[Group]:

@@ -120,8 +120,8 @@ def _launches(group: Group, snapshots: Snapshots) -> Iterator[Merged | Separate]
         try:
             deferred.pooled(own, tuple(member.kind.effects.roles for member in members))
         except pj.LaunchError:
-            for half in group.halves():
-                yield from _launches(half, snapshots)
+            for piece in group.pieces():
+                yield from _launches(piece, snapshots)
             return
     record = records.record(tuple(m.name for m in members), group.how, group.stages[0].limit)
     yield Merged(group, record) if len(members) > 1 else Separate(members, record)
