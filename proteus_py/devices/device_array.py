@@ -32,6 +32,7 @@ class DeviceArray:
 
     def to_host(self) -> np.ndarray[Any, Any]:
         """Waits for the launches that use this array, and returns a copy."""
+        _runtime.run_deferred()
         host = np.empty(self.shape, self.dtype)
         self._memory.read(host.ctypes.data, self.nbytes)
         return host
@@ -80,6 +81,7 @@ def device_array(shape: Any, dtype: Any = np.float64, device: int | None = None)
 
 def to_device(array: Any, device: int | None = None) -> DeviceArray:
     """Copies a host array to a GPU: by default the current one."""
+    _runtime.run_deferred()
     try:
         host = np.asarray(array, order="C")
     except (TypeError, ValueError) as error:
@@ -91,5 +93,6 @@ def to_device(array: Any, device: int | None = None) -> DeviceArray:
 
 def synchronize(device: int | None = None) -> None:
     """Waits for all work on a GPU: by default the current one. Without a GPU there is none."""
+    _runtime.run_deferred()
     if device is not None or driver.is_available():
         driver.synchronize(device_or_current(device))

@@ -1,6 +1,7 @@
 /* Turns a call's arguments into a signature and parameter words. Nothing is judged here: a value
    that no kernel can take still gets a token, and Python refuses it by name on the miss. */
 #include "binding.h"
+#include "snapshot.h"
 
 #include <numpy/arrayscalars.h>
 
@@ -308,6 +309,7 @@ static __attribute__((noinline)) bool read_rarer_value(call *c, PyObject *value,
         pj_raise("it nests more than %d deep, or holds a function that calls itself", MAX_DEPTH);
         return false;
     }
+    if (type == &SnapshotType) return pj_read_snapshot(c, value);
     if (type == &PyTuple_Type) return read_items(c, value, (PyObject *)type, depth + 1);
     if (type == &PyFunction_Type) return read_closure(c, value, depth + 1);
     if (type == &PyMethod_Type) return read_method(c, value, depth + 1);

@@ -1,5 +1,6 @@
 /* The native base of kernels and functions: the whole of a launch that hits. */
 #include "observer.h"
+#include "snapshot.h"
 
 const launch_request pj_plain_call = {.shape = {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, 0}};
 
@@ -146,6 +147,7 @@ bind_and_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *c
 PyObject *pj_dispatch(Dispatcher *kernel, const launch_request *request, PyObject *const *args,
                       Py_ssize_t count, PyObject *keywords, PyObject *target) {
     if (!kernel->names) return pj_raise("the kernel was not made by a decorator");
+    if (!target && !pj_run_deferred()) return NULL;
     if (keywords || count != PyTuple_GET_SIZE(kernel->names) || count > kernel->positional)
         return bind_and_dispatch(kernel, request, args, count, keywords, target);
     return WITH_STACK(read_and_run, kernel, request, args, target);

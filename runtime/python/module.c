@@ -1,6 +1,7 @@
 /* The module proteus_py._runtime. proteus_py/_runtime.pyi describes it. */
 #define PJ_IMPORTS_NUMPY
 #include "binding.h"
+#include "snapshot.h"
 
 #include "../devices/nvtx.h"
 #include "../devices/pool.h"
@@ -207,5 +208,6 @@ PyMODINIT_FUNC PyInit__runtime(void) {
                    PyModule_AddFunctions(module, pj_worker_functions) < 0))
         Py_CLEAR(module);
     if (module && !pj_add_stats(module)) Py_CLEAR(module);
+    if (module && !pj_add_queues(module)) Py_CLEAR(module);
     return module;
 }
