@@ -1,7 +1,6 @@
 """The functions on numbers: of `math`, `cmath`, NumPy and the language itself."""
 
 import cmath
-import ctypes
 import functools
 import math
 import operator
@@ -13,31 +12,28 @@ import numpy as np
 from ..library import complexes, floats
 from . import numbers
 from .memory import element
-from .numbers import Dtype, cast, common_dtype, in_class_of, is_integer, is_weak, kind_of
+from .numbers import (
+    Dtype,
+    cast,
+    common_dtype,
+    in_class_of,
+    in_library,
+    is_integer,
+    is_weak,
+    kind_of,
+)
 
 Function = Callable[..., Any]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
-# These come from the C library, as they do in compiled code on a CPU. NumPy's own vary with the
+# These are computed as in compiled code on a CPU. NumPy's own vary with the
 # processor, and `math` raises errors.
-_IN_C = {
+_IN_LIBRARY = {
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh"),
     *("acosh", "atanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf"),
     *("erfc", "gamma", "lgamma", "hypot", "pow", "fmod", "remainder", "sqrt", "nextafter"),
 }
-
-
-@functools.cache
-def _c_function(name: str, count: int, is_double: bool) -> Function:
-    symbol = {"gamma": "tgamma"}.get(name, name) + ("" if is_double else "f")
-    real = ctypes.c_double if is_double else ctypes.c_float
-    return ctypes.CFUNCTYPE(real, *[real] * count)((symbol, ctypes.CDLL("libm.so.6")))
-
-
-def _in_c(name: str, dtype: Dtype, *arguments: Any) -> Any:
-    function = _c_function(name, len(arguments), dtype == _FLOAT64)
-    return cast(function(*(float(cast(number, dtype)) for number in arguments)), dtype)
 
 
 def _stays_single(*arguments: Any) -> bool:
@@ -61,8 +57,8 @@ def _math(name: str, *arguments: Any, **keywords: Any) -> Any:
         return _rounded(getattr(np, name), *arguments)
     if name == "log" and len(arguments) == 2:
         return numbers.binary(operator.truediv, *(_math(name, number) for number in arguments))
-    if name in _IN_C and not keywords and (name != "hypot" or len(arguments) == 2):
-        return _like(_in_c(name, _FLOAT32 if is_single else _FLOAT64, *arguments), is_single)
+    if name in _IN_LIBRARY and not keywords and (name != "hypot" or len(arguments) == 2):
+        return _like(in_library(name, _FLOAT32 if is_single else _FLOAT64, *arguments), is_single)
     if name == "ulp" and is_single:
         return floats.ulp(np.float32(*arguments))
     if name == "ldexp":
@@ -84,13 +80,24 @@ def _cmath(name: str, *arguments: Any) -> Any:
 
 
 def _ufunc(ufunc: np.ufunc, *arguments: Any) -> Any:
-    name = {"power": "pow", "remainder": "%"}.get(
+    name = {"power": "pow", "float_power": "pow", "remainder": "%"}.get(
         ufunc.__name__, ufunc.__name__.replace("arc", "a")
     )
     result = ufunc(*(arguments if name == "ldexp" else numbers.beside_bfloat16(*arguments)))
-    if name in _IN_C and name != "nextafter" and kind_of(result) == "f":
-        return _in_c(name, result.dtype, *arguments)
+    if name in _IN_LIBRARY and name != "nextafter" and kind_of(result) == "f":
+        return in_library(name, result.dtype, *arguments)
+    if name.startswith("logaddexp") and all(map(math.isfinite, arguments)):
+        return cast(_log_of_sum(name[6:], result.dtype, *arguments), result.dtype)
     return result
+
+
+def _log_of_sum(power: str, dtype: Dtype, *exponents: Any) -> Any:
+    wide = _FLOAT64 if dtype == _FLOAT64 else _FLOAT32
+    a, b = (cast(cast(number, dtype), wide) for number in exponents)
+    if a == b:
+        return a + (math.log(2) if power == "exp" else 1)
+    rest = in_library("log1p", wide, in_library(power, wide, -abs(a - b)))
+    return max(a, b) + (rest if power == "exp" else rest * math.log2(math.e))
 
 
 def round_(number: Any, ndigits: Any = None) -> Any:
@@ -145,15 +152,15 @@ def find(target: Any) -> Function | None:
 def absolute(number: Any) -> Any:
     if kind_of(number) == "c":
         part = np.asarray(number).real.dtype
-        return in_class_of(_in_c("hypot", part, number.real, number.imag), number)
+        return in_class_of(in_library("hypot", part, number.real, number.imag), number)
     return numbers.unary(abs, number)
 
 
 def _in_own_type(name: str, *arguments: Any) -> Any:
     dtype = common_dtype(*arguments)
     if is_integer(dtype.type(0)):
-        return float(_in_c(name, _FLOAT64, *arguments))
-    return in_class_of(_in_c(name, dtype, *arguments), *arguments)
+        return float(in_library(name, _FLOAT64, *arguments))
+    return in_class_of(in_library(name, dtype, *arguments), *arguments)
 
 
 def _fma(*arguments: Any) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.elementary.evaluation import evaluate
+
 Dtype = np.dtype[Any]
 
 _INT64, _UINT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.uint64), np.dtype(np.float64)
@@ -140,6 +142,13 @@ def in_class_of(result: Any, *numbers: Any) -> Any:
     return weak(result) if all(map(is_weak, numbers)) else result
 
 
+def in_library(name: str, dtype: Dtype, *arguments: Any) -> Any:
+    """A function of the CPU's math library."""
+    given = (float(cast(number, dtype)) for number in arguments)
+    bits = 64 if dtype == _FLOAT64 else 32
+    return cast(evaluate({"gamma": "tgamma"}.get(name, name), bits, *given), dtype)
+
+
 def binary(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     if type(a) is bool and type(b) is bool and operation not in _BITWISE:
         a = int(a)
@@ -157,6 +166,8 @@ def binary(operation: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     x, y = cast(a, dtype), cast(b, dtype)
     if operation is operator.pow and dtype.kind not in "biu" and y == 2:
         return in_class_of(x * x, a, b)
+    if operation is operator.pow and kind_of(x) == "f":
+        return in_class_of(in_library("pow", dtype, x, y), a, b)
     return in_class_of(operation(x, y), a, b)
 
 

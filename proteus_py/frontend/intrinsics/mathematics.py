@@ -21,7 +21,7 @@ from ..emission.flow import for_each_type
 from ..library import complexes, floats
 from ..model.types import BF16, BOOL, C64, C128, COMPLEX, F16, F32, F64, FLOAT, INT, Scalar, promote
 from ..model.values import Value, boolean, is_sequence, items_of, known, make_tuple, static, wrap
-from ..operations.arithmetic import binary, library_math, llvm_math, make_complex
+from ..operations.arithmetic import binary, library_constant, library_math, llvm_math, make_complex
 from ..operations.overflow import to_int
 from ..refusal import Refusal
 from .registry import lowers
@@ -29,7 +29,7 @@ from .registry import lowers
 # Of an Emitter and numbers of one type, which is float32, float64 or the complex of one.
 Build = Callable[..., Value]
 
-# By their names in C. The first have one right result; libm or libdevice provides the others.
+# By their names in C. The first have one right result; a math library provides the others.
 _EXACT = "sqrt fabs copysign floor ceil trunc rint fma"
 _PROVIDED = (
     "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2 "
@@ -114,13 +114,19 @@ def _of_literals(function: Callable[..., Any], *numbers: Value) -> Value | None:
     if all(type(n) is float or (type(n) is int and wrap(n) == n) for n in given):
         with contextlib.suppress(ArithmeticError, ValueError, TypeError):
             result = function(*given)
+            if function is math.log and len(given) == 2:
+                result = library_constant("log", given[0]) / library_constant("log", given[1])
+            elif function is math.pow and given[1] == 2:
+                result = float(given[0]) * float(given[0])
+            elif function.__name__ in (*_PROVIDED.split(), "pow"):
+                result = library_constant(function.__name__, *map(float, given))
             if type(result) is not int or wrap(result) == result:
                 return static(result)
     return None
 
 
 def _evaluate(function: Callable[..., Any], name: str, e: Emitter, *numbers: Value) -> Value:
-    # Python has its own code for the last three, which rounds otherwise than libm.
+    # Python has its own code for the last three, which rounds in another way.
     folds = name not in ("frexp", "modf", "tgamma", "lgamma", "hypot")
     return (folds and _of_literals(function, *numbers)) or _on_reals(e, ON_REALS[name], *numbers)
 

@@ -60,8 +60,15 @@ def llvm_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     return e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands, flags=_flags(e, type_))
 
 
+def library_constant(name: str, *numbers: float) -> float:
+    """What a CPU's code would compute, which may not be Python's result in the last place."""
+    from ...compiler.elementary.evaluation import evaluate  # few kernels need it
+
+    return evaluate(name, 64, *numbers)
+
+
 def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
-    """Calls libdevice or libm."""
+    """Calls the target's math library."""
     type_ = operands[0].type
     mode = "fast" if e.options.fastmath else "math"
     return e.external(f"proteus.{mode}.{name}.{SUFFIXES[type_]}", type_, *operands)
@@ -224,6 +231,8 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
         return UNKNOWN
     if isinstance(result, complex):
         return UNKNOWN
+    if symbol == "**" and type_ is FLOAT:
+        return library_constant("pow", a, b)
     return wrap(result) if type(result) is int else result
 
 

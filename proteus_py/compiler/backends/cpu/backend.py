@@ -8,11 +8,12 @@ import llvmlite.binding as llvm
 from .... import ir
 from ....core.job import Compiled, Job
 from ...code import Code
+from ...elementary import has_formula
 from ...kernel import Kernel
 from ...optimizer import inline_marked, tidy
 from ...stage_timer import end_stage
 from ..interface import PROCESSOR_ATTRIBUTES, Backend, Product
-from . import operations
+from . import operations, vector_math
 from .atomics import has_shared_atomics, lower_shared_atomics, mark_shared_atomics
 from .axes import order_axes
 from .entry import cpu_entry
@@ -51,10 +52,12 @@ class Cpu(Backend):
         return operations.BODIES, operations.SERVICES
 
     def math_function(self, name: str, bits: int, is_fast: bool = False) -> str:
-        return name + "f" * (bits == 32)
+        return vector_math.symbol_of(name, bits) if has_formula(name) else name + "f" * (bits == 32)
 
     def link_math(self, code: Code, precise_sqrt: bool) -> None:
-        """The loader finds libm's functions."""
+        """The loader finds libm's functions, and `finish` defines ours."""
+        if code.undefined(vector_math.PREFIX):
+            vector_math.offer_vector_forms(code.ir)
 
     def has_fma(self, function: ir.Function) -> bool:
         features = function.attributes.get("target-features", "").split(",")
@@ -98,6 +101,8 @@ class Cpu(Backend):
             lower_shared_atomics(code.ir)
         if any(code.view.metadata.label(node) in HINTS for node in code.view.metadata):
             add_prefetches(code.ir)
+        if code.undefined(vector_math.PREFIX):
+            vector_math.define_forms(code)
 
     def emit(self, kernel: Kernel) -> Compiled:
         text = str(kernel.code)

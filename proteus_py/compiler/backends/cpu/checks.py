@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ....ir import Block, Call, Function, Instruction
+from ...analysis.effects import effects_of, is_outside_call
 
 
 class Check(NamedTuple):
@@ -12,6 +13,11 @@ class Check(NamedTuple):
 
 def is_failure(each: Instruction | None) -> bool:
     return isinstance(each, Call) and each.callee.name == "proteus_fail"
+
+
+def is_opaque_call(each: Instruction) -> bool:
+    """Whether it calls a function that may do more than compute its result."""
+    return is_outside_call(each) and bool(effects_of(each))
 
 
 def _only_fails(block: Block) -> bool:

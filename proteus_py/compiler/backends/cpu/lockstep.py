@@ -14,11 +14,11 @@ from collections.abc import Set
 
 from ....ir import Builder, Function, Instruction, Module, Value
 from ....ir.types import DOUBLE, FLOAT
-from ...analysis.effects import Effects, effects_of, is_outside_call
+from ...analysis.effects import Effects, effects_of
 from ...analysis.loops import Loop, find_loops
 from ...analysis.ranges import Ranges
 from ...analysis.uniformity import uniformity
-from .checks import Check, checks_in, is_failure
+from .checks import Check, checks_in, is_failure, is_opaque_call
 
 LANES = 8
 _MOST_INSTRUCTIONS = 400
@@ -28,7 +28,7 @@ _LONGEST_UNROLLED = 256  # LLVM may unroll a shorter loop, and then vectorize ac
 def _is_personal(each: Instruction) -> bool:
     """Whether threads must not share it, nor change its order."""
     is_ordered = bool(effects_of(each) & (Effects.STACK | Effects.ORDERED))
-    return (is_outside_call(each) or is_ordered) and not is_failure(each)
+    return (is_opaque_call(each) or is_ordered) and not is_failure(each)
 
 
 def _is_long_sum(loop: Loop, ranges: Ranges, varying: Set[Value]) -> bool:

@@ -6,10 +6,10 @@ from .... import ir
 from ....ir import Block, Builder, Function, Integer, Module, Parameter, Value
 from ....ir.types import I64, I128
 from ...analysis.dominators import dominance
-from ...analysis.effects import Effects, is_outside_call
+from ...analysis.effects import Effects
 from ...analysis.loops import find_loops
 from ...analysis.ranges import NEGATED, SWAPPED
-from .checks import is_failure
+from .checks import is_failure, is_opaque_call
 from .interior import Interior, entry_guards, find_interior, is_whole_row
 from .lockstep import LANES, run_in_lockstep
 from .names import ROUND
@@ -49,7 +49,7 @@ class _Row:
         self._accesses = module.metadata.add([], is_distinct=True)
         # Threads are independent, which the vectorizer may rely on unless they reuse a stack.
         self._is_independent = not any(
-            each.opcode == "alloca" or (is_outside_call(each) and not is_failure(each))
+            each.opcode == "alloca" or (is_opaque_call(each) and not is_failure(each))
             for each in thread.instructions()
         )
         self._has_many_rows = bool(thread.parameters[1].users) and not is_region
