@@ -4,6 +4,7 @@ import abc
 import contextlib
 import functools
 import importlib
+import os
 import sys
 from typing import Any, ClassVar
 
@@ -60,6 +61,23 @@ def on_host(what: str, name: str, array: Any, writes: bool) -> Any:
     if writes and (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         torch.autograd.graph.increment_version(array)  # autograd does not see NumPy's writes
     return host
+
+
+def suits_kernels(*hosts: Any) -> bool:
+    """Whether compiled code takes these NumPy arrays, and computes as NumPy does."""
+    return not pj.config.interpret and all(
+        type(host) is np.ndarray
+        and host.dtype.char in "?bBhHiIlLqQfd"
+        and host.dtype.isnative
+        and host.flags.aligned
+        for host in hosts
+    )
+
+
+def cores_for(policy: Policy, most: int) -> int:
+    if most < 2 or not policy._is_parallel:
+        return 1
+    return min(most, pj.config.cpu_threads or most, len(os.sched_getaffinity(0)))
 
 
 class Library(abc.ABC):

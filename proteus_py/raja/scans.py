@@ -9,7 +9,7 @@ import numpy as np
 
 import proteus_py as pj
 
-from . import block_scan, libraries
+from . import block_scan, cpu_scan, libraries
 from .loops import forall
 from .policies import Policy, check_policy, finish
 from .reducers import extreme
@@ -32,16 +32,6 @@ _OPERATIONS = {
     "or": _Operation(np.bitwise_or, "biu", lambda dtype: dtype.type(0)),
     "xor": _Operation(np.bitwise_xor, "biu", lambda dtype: dtype.type(0)),
 }
-
-
-def _on_host(what: str, ufunc: np.ufunc, source: Any, out: Any, initial: Any) -> None:
-    source = libraries.on_host(what, "source", source, writes=False)
-    out = libraries.on_host(what, "out", out, writes=True)
-    if initial is not None:
-        out[1:] = source[:-1]
-        out[0], source = initial, out
-    with np.errstate(all="ignore"):
-        ufunc.accumulate(source, dtype=out.dtype, out=out)
 
 
 def _shift(policy: Policy, ufunc: np.ufunc, initial: Any, scanned: Any, out: Any) -> None:
@@ -103,7 +93,9 @@ def _scan(what: str, policy: Policy, source: Any, out: Any, op: str, initial: An
     if not out.shape[0]:
         return
     if not policy.block:
-        _on_host(what, operation.ufunc, source, out, initial)
+        source = libraries.on_host(what, "source", source, writes=False)
+        out = libraries.on_host(what, "out", out, writes=True)
+        cpu_scan.scan(policy, operation.ufunc, source, out, initial)
         return
     if overlap_on_gpu(source, out):
         raise pj.LaunchError(f"{what}: `source` and `out` overlap; scan in place, or into a copy")

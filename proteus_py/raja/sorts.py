@@ -6,7 +6,7 @@ import numpy as np
 
 import proteus_py as pj
 
-from . import libraries
+from . import cpu_sort, libraries
 from .loops import forall
 from .policies import Policy, check_policy, finish
 
@@ -35,15 +35,12 @@ def _permute(policy: Policy, source: Any, order: Any, target: Any, reverses: boo
     forall(plain(policy), range(last + 1), permute)
 
 
-def _on_host(what: str, descending: bool, is_stable: bool, **arrays: Any) -> None:
+def _on_host(what: str, policy: Policy, descending: bool, **arrays: Any) -> None:
     hosts = [libraries.on_host(what, name, array, writes=True) for name, array in arrays.items()]
     # Sorting a reversed view keeps equal keys in their order.
-    keys, *others = (host[::-1] if descending else host for host in hosts)
-    if not others:
-        keys.sort(kind="stable" if is_stable else None)
-        return
-    order = np.argsort(keys, kind="stable" if is_stable else None)
-    keys[:], others[0][:] = keys[order], others[0][order]
+    cpu_sort.sort(
+        policy, what.startswith("stable"), *(host[::-1] if descending else host for host in hosts)
+    )
 
 
 def _with_library(what: str, policy: Policy, descending: bool, keys: Any, values: Any) -> None:
@@ -78,7 +75,7 @@ def _sort(what: str, policy: Policy, descending: bool, keys: Any, *values: Any) 
     if keys.shape[0] < 2:
         return
     if not policy.block:
-        _on_host(what, descending, what.startswith("stable"), **arrays)
+        _on_host(what, policy, descending, **arrays)
         return
     _with_library(what, policy, bool(descending), keys, arrays.get("values"))
     if policy.wait:

@@ -1,4 +1,5 @@
 import functools
+import os
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from loop_policies import blocks_on_cpu, each_device, fetched, placed
 
 import proteus_py as pj
 from proteus_py import raja
-from proteus_py.raja import libraries
+from proteus_py.raja import cpu_scan, cpu_sort, libraries
 
 RANDOM = np.random.default_rng(0)
 UFUNCS = {"add": np.add, "multiply": np.multiply, "min": np.fmin, "max": np.fmax}
@@ -121,3 +122,49 @@ def test_the_arrays_of_gpu_libraries_are_scanned_and_sorted(name, has_stream):
 def test_a_wrong_scan_or_sort_is_explained(call, message):
     with pytest.raises(pj.LaunchError, match=message):
         call(np.zeros(4))
+
+
+@pytest.fixture
+def many_cores(monkeypatch):
+    """Short arrays are then cut into five parts."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5))
+    monkeypatch.setattr(cpu_scan, "_SHORTEST_RUN", 100)
+    monkeypatch.setattr(cpu_sort, "_SHORTEST_PART", 100)
+
+
+@pytest.mark.parametrize("op", ["add", "max"])
+def test_a_long_scan_of_floats_has_the_bits_of_the_plain_loop(many_cores, op):
+    x = RANDOM.normal(size=20_003).astype(np.float32)
+    x[:2] = -0.0, np.nan if op == "max" else -0.0
+    before = sum(each.launches for each in cpu_scan.scan_runs.specializations)
+    check_scans(raja.parallel_exec, np.array, fetched, op, x)
+    assert sum(each.launches for each in cpu_scan.scan_runs.specializations) == before + 2
+
+
+def test_a_long_scan_may_widen_wrap_run_backwards_and_overlap(many_cores):
+    x = odd_numbers(20_003)
+    for source, out in ((x > 0, np.zeros(len(x), int)), (x[::-1], np.zeros(len(x), np.int8))):
+        raja.inclusive_scan(raja.parallel_exec, source, out)
+        assert np.array_equal(out, np.cumsum(source, dtype=out.dtype))
+    expected = np.cumsum(x[:-1])
+    raja.inclusive_scan(raja.parallel_exec, x[:-1], x[1:])
+    assert np.array_equal(x[1:], expected)
+
+
+@pytest.mark.parametrize("count", [2000, 8193, 45_001])
+@pytest.mark.parametrize("descending", [False, True])
+def test_the_parts_of_a_sort_are_joined_in_order(many_cores, count, descending):
+    x = RANDOM.choice([-2.0, -0.0, 0.0, np.nan, np.inf, *RANDOM.random(50)], count)
+    way = -1 if descending else 1
+    order = np.arange(count)[::way][np.argsort(x[::way], kind="stable")][::way]
+    options = {"descending": descending}
+    raja.sort(raja.parallel_exec, keys := x.copy(), **options)
+    np.testing.assert_array_equal(keys, x[order])
+    raja.stable_sort(raja.parallel_exec, keys := x.copy(), **options)
+    assert keys.tobytes() == x[order].tobytes()
+    raja.sort_pairs(raja.parallel_exec, keys := x.copy(), values := np.arange(count), **options)
+    np.testing.assert_array_equal([keys, x[values]], [x[order]] * 2)
+    assert np.array_equal(np.sort(values), np.arange(count))
+    raja.stable_sort_pairs(raja.parallel_exec, x, values := np.arange(count), **options)
+    assert np.array_equal(values, order)
+    assert cpu_sort.merge_runs.specializations or count < 4096
