@@ -78,6 +78,7 @@ class Fact:
     alignment: int = 0
     distinct: bool = False  # nothing writes its memory except through it
     read_only: bool = False
+    apart: bool = False  # it is written, and no other array shares its memory
 
 
 @packable

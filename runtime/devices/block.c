@@ -22,7 +22,7 @@ struct pj_block {
     struct {
         void *start; /* only touched pages are ever backed */
         size_t bytes;
-    } pieces[2];
+    } pieces[PJ_PIECES];
     int running, warp_count; /* `running` is -1 before the first turn */
     uint32_t votes, tally;
     warp warps[MAX_THREADS / WARP];
@@ -36,7 +36,7 @@ static pthread_key_t spare_block;
 
 static void release(void *data) {
     pj_block *block = data;
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < PJ_PIECES; i++)
         if (block->pieces[i].start) munmap(block->pieces[i].start, block->pieces[i].bytes);
     free(block);
 }
@@ -47,6 +47,8 @@ __attribute__((constructor)) static void create_key(void) {
 
 static _Noreturn void stop(pj_cpu_context *context, const char *fault) {
     if (!atomic_exchange(&context->log->stopped, true)) context->log->fault = fault;
+    if (context->block) release(context->block); /* no later launch may find its pending updates */
+    context->block = NULL;
     _longjmp(context->escape, 1);
 }
 

@@ -19,8 +19,10 @@ struct pj_cpu_context {
 
 typedef enum { PJ_BARRIER, PJ_BALLOT, PJ_MATCH, PJ_SHUFFLE } pj_meeting;
 
-/* Piece 0 is shared memory, and piece 1 has the threads' values. Each is aligned to a cache line,
-   and lasts until it is asked for again. */
+enum { PJ_TABLES = 2, PJ_PIECES };
+
+/* Piece 0 is shared memory, piece 1 has the threads' values, and PJ_TABLES the pending atomic
+   updates. Each is aligned to a cache line, starts as zeros, and lasts until more is asked for. */
 void *pj_block_memory(pj_cpu_context *context, uint32_t piece, uint64_t bytes);
 
 /* Keeps the context's memory for this thread's next launch. */

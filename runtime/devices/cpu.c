@@ -89,6 +89,8 @@ static _Noreturn void fault(const char *reason) {
     fail(running, UINT32_MAX, words, sizeof words / sizeof *words);
 }
 
+static void *tables(uint64_t bytes) { return pj_block_memory(running, PJ_TABLES, bytes); }
+
 void *pj_cpu_symbol(const char *name, void *unused) {
     (void)unused;
     static const struct {
@@ -99,6 +101,7 @@ void *pj_cpu_symbol(const char *name, void *unused) {
         {"proteus_fail", fail},
         {"proteus_fault", fault},
         {"proteus_memory", pj_block_memory},
+        {"proteus_tables", tables},
         {"proteus_start_block", pj_block_start},
         {"proteus_next_turn", pj_block_next_turn},
         {"proteus_arrive", pj_block_arrive},

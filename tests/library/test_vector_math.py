@@ -125,4 +125,4 @@ def test_results_that_a_float_can_hold_are_exact(dtype):
         ("hypot", 3 * n, 4 * n, 5 * n),
     ):
         apply.forall(len(n))(binary(name), x, y, found := 0 * n)
-        assert found.tolist() == expected.round(12).tolist(), name
+        assert found.tolist() == expected.tolist(), name

@@ -3,7 +3,7 @@
 from ....ir import Builder, Function, Instruction, Module, Value
 from ...analysis.addresses import derived_pointers
 
-_SCOPE = "singlethread"
+ONE_CORE = "singlethread"
 _OPCODES = ("add", "sub", "and", "or", "xor", "fadd", "fsub")
 _EXTREMES = {"min": "llvm.smin", "max": "llvm.smax", "umin": "llvm.umin", "umax": "llvm.umax"}
 
@@ -14,11 +14,11 @@ def mark_shared_atomics(thread: Function) -> None:
     for pointer in derived_pointers(shared, is_certain=True):
         for user in pointer.users:
             if isinstance(user, Instruction) and user.opcode == "atomicrmw":
-                user.scope = _SCOPE
+                user.scope = ONE_CORE
 
 
 def has_shared_atomics(module: Module) -> bool:
-    return any(function.mentions(_SCOPE) for function in module.definitions)
+    return any(function.mentions(ONE_CORE) for function in module.definitions)
 
 
 def _updated(build: Builder, operation: str, old: Value, operand: Value) -> Value:
@@ -28,9 +28,9 @@ def _updated(build: Builder, operation: str, old: Value, operand: Value) -> Valu
 
 
 def lower_shared_atomics(module: Module) -> None:
-    for each in (each for function in module.definitions for each in function.search(_SCOPE)):
+    for each in (each for function in module.definitions for each in function.search(ONE_CORE)):
         is_simple = each.predicate in (*_OPCODES, *_EXTREMES, "xchg")
-        if each.opcode == "atomicrmw" and each.scope == _SCOPE and is_simple:
+        if each.opcode == "atomicrmw" and each.scope == ONE_CORE and is_simple:
             build, (address, operand) = Builder.before(module, each), each.operands
             old = build.load(each.type, address, each.align)
             build.store(_updated(build, each.predicate, old, operand), address, each.align)

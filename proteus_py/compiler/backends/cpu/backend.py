@@ -16,6 +16,7 @@ from ..interface import PROCESSOR_ATTRIBUTES, Backend, Product
 from . import operations, vector_math
 from .atomics import has_shared_atomics, lower_shared_atomics, mark_shared_atomics
 from .axes import order_axes
+from .combining import combine_updates
 from .entry import cpu_entry
 from .gangs.blocks import define_block
 from .gangs.strided_rows import define_strided_row
@@ -97,6 +98,7 @@ class Cpu(Backend):
                 inline_marked(kernel.code)
 
     def finish(self, code: Code) -> None:
+        combine_updates(code)
         if has_shared_atomics(code.view):
             lower_shared_atomics(code.ir)
         if any(code.view.metadata.label(node) in HINTS for node in code.view.metadata):

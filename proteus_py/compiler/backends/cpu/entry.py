@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....core import abi
 from ....core.job import Job
 from ..arguments import BodyCall, allocate_thread, bounded, call_body, fill_thread, shared_layout
-from .names import BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, THREAD
+from .names import APART, BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, RUN, THREAD
 
 # Offsets in a pj_cpu_context.
 _GRID, _BLOCK, _EXTENT, _SHARED_BYTES = 0, 24, 48, 72
@@ -227,6 +228,11 @@ def cpu_entry(job: Job) -> str:
     body = call_body(job)
     fixed = "ptr %words, ptr %context, i64 %begin, i64 %end"
     parameters = ", ".join([fixed, *map(str, body.passed)])
+    apart = {p.offset for p, fact in zip(job.code.parameters, job.facts, strict=True) if fact.apart}
+    marked = (
+        replace(p, attributes=f'{p.attributes} "{APART}"') if p.offset in apart else p
+        for p in body.passed
+    )
     loads = "\n".join(_load(p.name, p.type, "%words", p.offset) for p in body.passed)
     functions, code = ("", _call(job, body)) if job.code.is_function else _kernel(job, body)
     # What is known of a parameter is an attribute, and inlining this function would lose some.
@@ -234,14 +240,14 @@ def cpu_entry(job: Job) -> str:
     return f"""
 {body.declaration}
 {functions}
-define internal void @proteus.run({parameters}) nounwind {inlining} {{
+define internal void @{RUN}({", ".join([fixed, *map(str, marked)])}) nounwind {inlining} {{
 start:
 {code}
 ret void
 }}
 define void @{job.code.symbol}({fixed}) nounwind {{
 {loads}
-call void @proteus.run({parameters})
+call void @{RUN}({parameters})
 ret void
 }}
 """

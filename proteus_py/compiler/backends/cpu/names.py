@@ -1,5 +1,9 @@
 """The functions through which a CPU kernel's launcher and the passes over it work together."""
 
+# It runs a range of threads or blocks, and its parameters say what is known of the arguments.
+# APART is the attribute of one that is so by its Fact.
+RUN, APART = "proteus.run", "cpu.apart"
+
 # The launcher defines THREAD, and declares the others that it needs.
 THREAD = "cpu.thread"
 

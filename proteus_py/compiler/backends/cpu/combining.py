@@ -1,0 +1,243 @@
+"""Combines a core's atomic updates of an element, and makes one atomic operation of them all.
+
+A locked instruction takes as long as a dozen plain ones, and far longer when cores share its cache
+line. So an array that a kernel only updates, never asking what it held, gets a *table* on each
+core: a cache whose slots hold the pending update of one element each. All are written out before
+the code returns or fails. A slot gives way to another element only while the updates stay near each
+other, since scattered ones are unlikely to come again.
+
+A slot for floats has the element as it was first seen, the sum from there on, and the sum of the
+updates alone. If no other core has changed the element, it gets the bits of adding one at a time.
+"""
+
+from .... import ir
+from ....ir import Builder, Call, Instruction, Module, Value
+from ....ir.types import DOUBLE, FLOAT, I64, PTR
+from ...analysis.addresses import derived_pointers
+from ...analysis.effects import Effects, effects_of
+from ...code import Code
+from ...optimizer import inline_marked
+from .atomics import ONE_CORE
+from .checks import is_failure
+from .names import APART, RUN
+
+_SLOTS = 1 << 16
+_NEAR = 4096  # in bytes
+# A stray is a scattered update whose slot has an element from far away. After so many the table is
+# written out and left alone, since looking into it would only add to the time.
+_WIDE, _MOST_STRAYS = 8 * _SLOTS, 256
+# A table has the address in each slot or null, how many are in use, the last address that found its
+# slot taken, and the count of strays, all zero between launches. Then come the used slots' numbers,
+# and the values.
+_COUNT, _LAST, _STRAYS = (8 * (_SLOTS + n) for n in range(3))
+_USED = _COUNT + 64
+_VALUES = _USED + 2 * _SLOTS
+_TABLE_BYTES = _VALUES + 24 * _SLOTS
+
+_OPERATIONS = ("add", "sub", "and", "or", "xor", "min", "max", "umin", "umax", "fadd")
+_PLAIN = f'syncscope("{ONE_CORE}") monotonic'  # `lower_shared_atomics` makes it so
+_SERVICES = {
+    f"proteus_{name}"
+    for name in ("print", "fail", "memory", "start_block", "next_turn", "arrive", "outcome")
+}
+_MOST_TABLES = 16
+_MOST_INLINED = 32
+_CARRIERS = ("getelementptr", "phi", "select")
+
+
+def _is_update(each: object) -> bool:
+    return (
+        isinstance(each, Instruction)
+        and each.opcode == "atomicrmw"
+        and (each.scope, each.orderings) == ("device", ("monotonic",))
+        and each.predicate in _OPERATIONS
+        and (each.type.kind == "integer" or each.type in (FLOAT, DOUBLE))
+        and not each.users
+    )
+
+
+def _may_synchronize(each: Instruction) -> bool:
+    """Then another thread may be waiting for an update, or be told that it has been made."""
+    is_service = isinstance(each, Call) and each.callee.name in _SERVICES
+    is_harmless = is_service or _is_update(each) or each.scope == ONE_CORE
+    return bool(effects_of(each) & Effects.ORDERED) and not is_harmless
+
+
+def _operation(update: Instruction) -> str:
+    return "add" if update.predicate == "sub" else update.predicate
+
+
+def _updates_of(array: Value) -> list[Instruction]:
+    """None, unless they are all alike and all that is done with the array."""
+    pointers, found = dict.fromkeys(derived_pointers([array])), list[Instruction]()
+    for user in dict.fromkeys(user for pointer in pointers for user in pointer.users):
+        assert isinstance(user, Instruction)
+        if _is_update(user):
+            found.append(user)
+        elif user.opcode not in _CARRIERS or any(
+            each.type is PTR and each not in pointers for each in user.operands
+        ):
+            return []
+    return found if len({(_operation(each), each.type) for each in found}) == 1 else []
+
+
+def _steps(operation: str, type_: ir.Type) -> tuple[str, str, str]:
+    """The code that starts a slot, that adds to it, and that writes it out to %old."""
+    if operation != "fadd":
+        return (
+            f"store {type_} %value, ptr %cell",
+            f"%now = atomicrmw {operation} ptr %cell, {type_} %value {_PLAIN}",
+            f"%all = load {type_}, ptr %cell\n"
+            f"%was = atomicrmw {operation} ptr %old, {type_} %all monotonic",
+        )
+    bits, size = f"i{type_.bits}", type_.bits // 8
+    return (
+        f"""%seen = load atomic {type_}, ptr %at monotonic, align {size}
+%first = fadd {type_} %seen, %value
+%first.at = getelementptr {type_}, ptr %cell, i64 1
+%kept.at = getelementptr {type_}, ptr %cell, i64 2
+store {type_} %value, ptr %cell
+store {type_} %first, ptr %first.at
+store {type_} %seen, ptr %kept.at""",
+        f"""%total.at = getelementptr {type_}, ptr %cell, i64 1
+%now = atomicrmw fadd ptr %cell, {type_} %value {_PLAIN}
+%total = atomicrmw fadd ptr %total.at, {type_} %value {_PLAIN}""",
+        f"""%sum.at = getelementptr {type_}, ptr %cell, i64 1
+%seen.at = getelementptr {type_}, ptr %cell, i64 2
+%sum = load {bits}, ptr %sum.at
+%expected = load {bits}, ptr %seen.at
+%pair = cmpxchg ptr %old, {bits} %expected, {bits} %sum monotonic monotonic
+%is.stored = extractvalue {{{bits}, i1}} %pair, 1
+br i1 %is.stored, label %stored, label %changed
+changed:
+%all = load {type_}, ptr %cell
+%was = atomicrmw fadd ptr %old, {type_} %all monotonic
+br label %stored
+stored:""",
+    )
+
+
+def _define(module: Module, name: str, operation: str, type_: ir.Type, inlining: str) -> None:
+    """Defines `name.update(table, address, value)` and `name.flush(table)`."""
+    size, (start, add, write) = type_.bits // 8, _steps(operation, type_)
+    slot = f"""%tag = getelementptr ptr, ptr %table, i64 %slot
+%old = load ptr, ptr %tag
+%values = getelementptr i8, ptr %table, i64 {_VALUES}
+%cell = getelementptr [{3 if operation == "fadd" else 1} x {type_}], ptr %values, i64 %slot"""
+    lists = f"""%count.at = getelementptr i8, ptr %table, i64 {_COUNT}
+%count = load i64, ptr %count.at
+%list = getelementptr i8, ptr %table, i64 {_USED}"""
+    likely = module.metadata.add(['!"branch_weights"', "i32 20", "i32 1"])
+    text = f"""
+define internal void @{name}.update(ptr %table, ptr %at, {type_} %value) {inlining} nounwind {{
+start:
+%strays.at = getelementptr i8, ptr %table, i64 {_STRAYS}
+%strays = load i64, ptr %strays.at
+%is.tried = icmp ne i64 %strays, {_MOST_STRAYS}
+br i1 %is.tried, label %look, label %pass, !prof {likely}
+look:
+%address = ptrtoint ptr %at to i64
+%number = lshr i64 %address, {size.bit_length() - 1}
+%slot = and i64 %number, {_SLOTS - 1}
+{slot}
+%is.held = icmp eq ptr %old, %at
+br i1 %is.held, label %held, label %other, !prof {likely}
+held:
+{add}
+ret void
+other:
+%is.free = icmp eq ptr %old, null
+br i1 %is.free, label %free, label %taken
+free:
+{lists}
+%entry = getelementptr i16, ptr %list, i64 %count
+%short = trunc i64 %slot to i16
+store i16 %short, ptr %entry
+%more = add i64 %count, 1
+store i64 %more, ptr %count.at
+br label %take
+taken:
+%last.at = getelementptr i8, ptr %table, i64 {_LAST}
+%last = load i64, ptr %last.at
+store i64 %address, ptr %last.at
+%distance = xor i64 %last, %address
+%is.near = icmp ult i64 %distance, {_NEAR}
+br i1 %is.near, label %evict, label %far
+far:
+%other.address = ptrtoint ptr %old to i64
+%spread = xor i64 %other.address, %address
+%is.wide = icmp ugt i64 %spread, {_WIDE * size}
+%step = zext i1 %is.wide to i64
+%more.strays = add i64 %strays, %step
+%gives.up = icmp eq i64 %more.strays, {_MOST_STRAYS}
+br i1 %gives.up, label %give.up, label %note
+give.up:
+call void @{name}.flush(ptr %table)
+br label %note
+note:
+store i64 %more.strays, ptr %strays.at
+br label %pass
+pass:
+%passed = atomicrmw {operation} ptr %at, {type_} %value monotonic
+ret void
+evict:
+{write}
+br label %take
+take:
+store ptr %at, ptr %tag
+{start}
+ret void
+}}
+define internal void @{name}.flush(ptr %table) noinline nounwind {{
+start:
+{lists}
+store [3 x i64] zeroinitializer, ptr %count.at
+br label %test
+test:
+%done = phi i64 [0, %start], [%next, %again]
+%is.over = icmp eq i64 %done, %count
+br i1 %is.over, label %end, label %one
+one:
+%entry = getelementptr i16, ptr %list, i64 %done
+%short = load i16, ptr %entry
+%slot = zext i16 %short to i64
+{slot}
+store ptr null, ptr %tag
+{write}
+br label %again
+again:
+%next = add i64 %done, 1
+br label %test
+end:
+ret void
+}}"""
+    ir.parse_into(module, text)
+
+
+def combine_updates(code: Code) -> None:
+    run = code.view.function(RUN)
+    if not run or not run.mentions("atomicrmw"):
+        return
+    if any(map(_may_synchronize, instructions := run.instructions())):
+        return
+    arrays = (each for each in run.parameters if APART in each.attributes)
+    groups = list(filter(None, map(_updates_of, arrays)))[:_MOST_TABLES]
+    if not groups:
+        return
+    module = code.ir
+    ends = [each for each in instructions if each.opcode == "ret" or is_failure(each)]
+    inlining = "alwaysinline" if sum(map(len, groups)) <= _MOST_INLINED else "noinline"
+    entry, service = Builder.at_entry(run), module.declare("proteus_tables", PTR, [I64], "nounwind")
+    tables = entry.call(service, ir.integer(I64, len(groups) * _TABLE_BYTES))
+    for number, updates in enumerate(groups):
+        name, table = f"cpu.table{number}", entry.offset(tables, number * _TABLE_BYTES)
+        _define(module, name, _operation(updates[0]), updates[0].type, inlining)
+        for each in updates:
+            build, (address, value) = Builder.before(module, each), each.operands
+            if each.predicate == "sub":
+                value = build.binary("sub", ir.integer(value.type, 0), value)
+            build.call(module.globals[f"{name}.update"], table, address, value)
+            each.erase()
+        for end in ends:
+            Builder.before(module, end).call(module.globals[f"{name}.flush"], table)
+    inline_marked(code)

@@ -1,0 +1,113 @@
+"""A core combines the atomic updates whose results nothing reads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import proteus_py as pj
+
+RANDOM = np.random.default_rng(0)
+UFUNCS = {"add": np.add, "sub": np.subtract, "min": np.minimum, "xor": np.bitwise_xor}
+
+
+@pj.kernel
+def scatter(operation, places, values, out):
+    i = pj.grid(1)
+    operation(out, places[i], values[i])
+
+
+def combines(kernel, *arguments):
+    return "proteus_tables" in kernel.compile(*arguments, count=8, target="cpu").ir
+
+
+def patterns():
+    """Places that fit the table, that stream through it, that share its slots, and that stray."""
+    yield RANDOM.integers(0, 50, 20_000)
+    yield np.arange(400_000) // 2
+    yield RANDOM.integers(0, 40, 20_000) + (RANDOM.integers(0, 3, 20_000) << 16)
+    yield np.tile(RANDOM.integers(0, 1 << 21, 30_000), 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("add", np.int64), ("sub", np.uint8), ("min", np.int32), ("xor", np.int16)]
+)
+def test_integers_get_every_update(name, dtype):
+    for places in patterns():
+        values = RANDOM.integers(-99, 99, len(places)).astype(dtype)
+        out, expected = np.full((2, places.max() + 1), 7, dtype)
+        scatter.forall(len(places))(getattr(pj.atomic, name), places, values, out)
+        UFUNCS[name].at(expected, places, values)
+        assert np.array_equal(out, expected)
+    assert combines(scatter, getattr(pj.atomic, name), places, values, out)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_on_one_core_are_added_one_at_a_time(dtype):
+    pj.configure(cpu_threads=1)
+    for places in patterns():
+        values = RANDOM.normal(size=len(places)).astype(dtype)
+        out, expected = np.full((2, places.max() + 1), 1000.1, dtype)
+        scatter.forall(len(places))(pj.atomic.add, places, values, out)
+        np.add.at(expected, places, values)
+        assert np.array_equal(out, expected)
+    assert combines(scatter, pj.atomic.add, places, values, out)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_launches_at_the_same_time_lose_no_update(dtype):
+    places, out = np.arange(300_000) % 3, np.zeros(3, dtype)
+    values = np.ones(len(places), dtype)
+    with ThreadPoolExecutor(4) as threads:
+        launch = scatter.forall(len(places))
+        list(threads.map(lambda _: launch(pj.atomic.add, places, values, out), range(40)))
+    assert out.tolist() == [4_000_000] * 3
+
+
+def test_a_thread_that_reads_its_update_finds_it():
+    @pj.kernel
+    def read_back(counts, other, seen):
+        pj.atomic.add(counts, pj.grid(1), 5)
+        seen[pj.grid(1)] = other[pj.grid(1)]
+
+    counts, other, seen = np.zeros((3, 8), np.int64)
+    assert combines(read_back, counts, other, seen)
+    read_back.forall(8)(counts, counts, seen)
+    assert seen.tolist() == [5] * 8
+
+
+def test_updates_stay_in_place_beside_a_fence_or_a_read():
+    @pj.kernel
+    def publish(data, ready):
+        data[0] = 1
+        pj.thread_fence()
+        pj.atomic.add(ready, 0, 1)
+
+    @pj.kernel
+    def handshake(answer, ready):
+        pj.atomic.add(ready, 0, 1)
+        while not pj.atomic.load(answer, 0):
+            pass
+
+    @pj.kernel
+    def peek(data, ready):
+        pj.atomic.add(ready, 0, 1)
+        data[0] = ready[0]
+
+    for kernel in (publish, handshake, peek):
+        assert not combines(kernel, *np.zeros((2, 1), np.int64))
+
+
+def test_a_failed_launch_leaves_its_updates_and_none_for_the_next():
+    @pj.kernel
+    def count(limit, out):
+        pj.atomic.add(out, 0, 1)
+        assert pj.grid(1) < limit
+
+    pj.configure(cpu_threads=1)
+    first, second = np.zeros((2, 1), np.int64)
+    assert combines(count, 5, first)
+    with pytest.raises((AssertionError, pj.LaunchError)):
+        count.forall(10)(5, first)
+    count.forall(10)(10, second)
+    assert (first[0], second[0]) == (6, 10)
