@@ -20,7 +20,7 @@ from ...analysis.ranges import Ranges
 from ...analysis.uniformity import uniformity
 from .checks import Check, checks_in, is_failure, is_opaque_call
 
-LANES = 8
+LANES = 16
 _MOST_INSTRUCTIONS = 400
 _LONGEST_UNROLLED = 256  # LLVM may unroll a shorter loop, and then vectorize across threads
 

@@ -16,7 +16,7 @@ from ....kernel import Kernel
 from ....optimizer import inline_marked, tidy
 from ..names import BLOCK, BLOCK_BYTES, THREAD
 from .convergence import Divergent
-from .fission import GANG, Gang, split_member
+from .fission import GANG, REGION, Gang, split_member
 from .meetings import BARRIER, POLL, WARP, kind_of, meetings_in
 from .members import Signature, add_member, copy_thread, with_strided_loops
 from .resumable import DONE
@@ -47,12 +47,12 @@ class _Block:
         y, z = ("0" if size == 1 else own for size, own in ((self._y, y), (self._z, z)))
         return f"call void @{THREAD}(i64 {x}, i64 {y}, i64 {z}, i64 {lane}, {self._rest.arguments})"
 
-    def _position_of_rank(self) -> str:
+    def _position_of(self, rank: str, name: str) -> str:
         return f"""
-%at.x = urem i64 %rank, {self._x}
-%row = udiv i64 %rank, {self._x}
-%at.y = urem i64 %row, {self._y}
-%at.z = udiv i64 %row, {self._y}"""
+{name}.x = urem i64 {rank}, {self._x}
+{name}.row = udiv i64 {rank}, {self._x}
+{name}.y = urem i64 {name}.row, {self._y}
+{name}.z = udiv i64 {name}.row, {self._y}"""
 
     def define(self, way: _Way) -> None:
         module, own = self._kernel.code.ir, f"ptr %scratch, {self._rest.arguments}"
@@ -90,14 +90,14 @@ ret void""",
             size,
         )
 
-    def _lane(self) -> str:
+    def _lane(self, is_whole: bool) -> str:
         """Where it can be, x is the lane plus something common, which keeps accesses contiguous.
-        In a block of unknown size, `_by_size` sees to it that no warp spans two rows."""
+        With `is_whole` all lanes exist, and in a block of unknown size no warp spans two rows."""
         if not self._has_rows:
             position = (
                 "%at.x = add nuw nsw i64 %start, %x\n%at.y = add i64 0, 0\n%at.z = add i64 0, 0"
             )
-        elif not isinstance(self._x, int) or self._x % WARP == 0:
+        elif self._x % WARP == 0 if isinstance(self._x, int) else is_whole:
             position = f"""
 %padded = add nuw nsw i64 {self._x}, {WARP - 1}
 %warps.in.row = udiv i64 %padded, {WARP}
@@ -107,9 +107,15 @@ ret void""",
 %row = udiv i64 %warp, %warps.in.row
 %at.y = urem i64 %row, {self._y}
 %at.z = udiv i64 %row, {self._y}"""
-        else:
-            position = f"%rank = add nuw nsw i64 %start, %x{self._position_of_rank()}"
-        all_exist = self._is_full and self._threads % WARP == 0
+        else:  # the lanes in the warp's first row are the interior of a region's loop
+            position = f"""
+%rank = add nuw nsw i64 %start, %x{self._position_of("%rank", "%own")}{self._position_of("%start", "%first")}
+%room = sub nsw i64 {self._x}, %first.x
+%is.near = icmp slt i64 %x, %room
+%near.x = add nuw nsw i64 %first.x, %x
+%at.x = select i1 %is.near, i64 %near.x, i64 %own.x
+%at.y = select i1 %is.near, i64 %first.y, i64 %own.y
+%at.z = select i1 %is.near, i64 %first.z, i64 %own.z"""
         return f"""
 %start = mul nuw nsw i64 %warp, {WARP}
 {position}
@@ -118,42 +124,65 @@ ret void""",
 %in.z = icmp ult i64 %at.z, %count.z
 %in.plane = and i1 %in.x, {"%in.y" if self._has_rows else "true"}
 %exists = and i1 %in.plane, {"%in.z" if self._has_rows else "true"}
-br i1 {"true" if all_exist else "%exists"}, label %run, label %end
+br i1 {"true" if is_whole else "%exists"}, label %run, label %end
 run:
 {self._call_thread("%at.x", "%at.y", "%at.z", "%x")}
 br label %end
 end:"""
 
-    def _by_size(self, gangs: _Way, turns: _Way) -> _Way:
+    def _set_aside(self, name: str, way: _Way) -> None:
+        """Makes a function of it, which leaves the names of a gang's parts free for another."""
+        code = self._kernel.code
+        header = f"define void @{BLOCK}.{name}(ptr %scratch, {self._rest.arguments}) nounwind"
+        ir.parse_into(code.ir, f"{header} {{\n{way.body}\n}}")
+        inline_marked(code)
+        regions = (each for each in code.ir.functions if each.name.startswith(REGION))
+        code.ir.rename({each: f"{name}.{each.name}" for each in regions})
+
+    def _by_size(self, is_in_step: bool) -> _Way:
+        """For blocks of unknown size. Most have rows of whole warps, which need no masks."""
+        spare_thread = copy_thread(self._kernel.code)
+        self._set_aside("whole", whole := self._warps(is_in_step, is_whole=True))
+        self._kernel.code.ir.globals[spare_thread].rename(THREAD)
+        spare = self._kernel.code.copy()
+        try:
+            other = self._warps(is_in_step, is_whole=False)
+        except Divergent:  # as at a test of y, which the lanes of such a warp need not share
+            self._kernel.code = spare
+            other = self.in_turns(THREAD)
+        self._set_aside("other", other)
+        for name in ("whole", "other"):
+            function = self._kernel.code.ir.function(f"{BLOCK}.{name}")
+            assert function
+            function.linkage, function.attributes = "internal", function.attributes + "alwaysinline"
         own = f"ptr %scratch, {self._rest.arguments}"
-        for name, way in (("gangs", gangs), ("turns", turns)):
-            header = f"define internal void @{BLOCK}.{name}({own}) alwaysinline nounwind"
-            ir.parse_into(self._kernel.code.ir, f"{header} {{\n{way.body}\n}}")
         body = f"""
 %spare = urem i64 %size.x, {WARP}
-%rows = mul i64 %size.y, %size.z
 %is.even = icmp eq i64 %spare, 0
-%is.flat = icmp eq i64 %rows, 1
-%fits = or i1 %is.even, %is.flat
-br i1 %fits, label %gangs, label %turns
-gangs:
-call void @{BLOCK}.gangs({own})
+%size.plane = mul i64 %size.x, %size.y
+%size = mul i64 %size.plane, %size.z
+%count.plane = mul i64 %count.x, %count.y
+%count = mul i64 %count.plane, %count.z
+%is.full = icmp eq i64 %count, %size
+%is.whole = and i1 %is.even, %is.full
+br i1 %is.whole, label %whole, label %other
+whole:
+call void @{BLOCK}.whole({own})
 ret void
-turns:
-call void @{BLOCK}.turns({own})
+other:
+call void @{BLOCK}.other({own})
 ret void"""
-        return _Way(body, max(gangs.scratch_bytes, turns.scratch_bytes))
+        return _Way(body, max(whole.scratch_bytes, other.scratch_bytes))
 
     def as_warps(self, is_in_step: bool) -> _Way:
-        if self._known:
-            return self._warps(is_in_step)
-        alone = copy_thread(self._kernel.code)
-        return self._by_size(self._warps(is_in_step), self.in_turns(alone))
+        if not self._known:
+            return self._by_size(is_in_step)
+        return self._warps(is_in_step, is_whole=self._is_full and self._threads % WARP == 0)
 
-    def _warps(self, is_in_step: bool) -> _Way:
+    def _warps(self, is_in_step: bool, is_whole: bool) -> _Way:
         code, most = self._kernel.code, -(-self._threads // WARP)
         parameters = f"i64 noundef range(i64 0, {most}) %warp, {self._rest.parameters}"
-        member = add_member(code, (WARP, 1, 1), parameters, self._lane())
+        member = add_member(code, (WARP, 1, 1), parameters, self._lane(is_whole))
         join_halves(member)
         drop_lane_terms(member)
         tidy(code)
@@ -233,7 +262,7 @@ br i1 %is.over, label %done, label %run
 run:
 %rank = and i64 %turn, {_MOST_THREADS - 1}
 %high = lshr i64 %turn, 32
-%state = trunc i64 %high to i32{self._position_of_rank()}
+%state = trunc i64 %high to i32{self._position_of("%rank", "%at")}
 %lane = and i64 %rank, {WARP - 1}
 %offset = mul i64 %rank, {frame}
 %frame = getelementptr inbounds i8, ptr %scratch, i64 %offset

@@ -26,7 +26,7 @@ from .widening import can_widen, widen
 MEMBER, GANG = "cpu.member", "cpu.gang"
 _BOUNDS = ("from", "to", "rows", "planes", "row.step", "plane.step")
 _PAUSES = ("cpu.pause.waiting", "cpu.pause.free")
-_REGION = "cpu.region."
+REGION = "cpu.region."
 _MOST_INLINED_REGIONS = 24  # LLVM's time for a function grows with the square of its loops
 
 
@@ -169,7 +169,7 @@ class _Fission:
             self._meet(head.first, build, is_masked)
         for each in region.shared:
             self._common[each] = block.insert(each.clone(self._common))
-        name = f"{_REGION}{len(self.names)}"
+        name = f"{REGION}{len(self.names)}"
         is_masked &= not _is_pure(region)
         if outlined := outline(
             self._thread, region, self.columns, name, is_masked=is_masked, marks_live=marks_live

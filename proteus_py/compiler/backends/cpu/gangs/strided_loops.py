@@ -94,12 +94,16 @@ def find_strided_loops(thread: Function, positions: Sequence[Value]) -> list[Str
     return found[:_MOST_LOOPS]
 
 
-def _expand_overflow_test(thread: Function, each: Instruction) -> None:
-    """LLVM does not vectorize the test with which a range ends at the limit of 64 bits."""
+def _expand_overflow_test(thread: Function, each: Instruction, step: Value) -> None:
+    """LLVM does not vectorize the test with which a range ends at the limit of 64 bits. For a step
+    that is known to go up it becomes a comparison, which the row's interior does without."""
     build, (a, b) = Builder.before(thread.module, each), each.operands[:2]
+    a, b = (b, a) if a is step else (a, b)
     total = build.binary("add", a, b)
     changes = build.binary("and", build.binary("xor", a, total), build.binary("xor", b, total))
-    parts = total, build.compare("slt", changes, 0)
+    is_beyond = build.compare("sgt", a, build.binary("sub", ir.integer(I64, (1 << 63) - 1), b))
+    rises = build.compare("sge", b, 0)
+    parts = total, build.select(rises, is_beyond, build.compare("slt", changes, 0))
     for user in each.users:
         if isinstance(user, Instruction) and user.opcode == "extractvalue":
             user.substitute(parts[user.indices[0]])
@@ -159,7 +163,7 @@ def run_in_step(thread: Function, strided: StridedLoop, context: Value) -> None:
         _demote_phis(thread, target)
     for each in [each for block in (*before[1:], *inside) for each in block]:
         if each.operation == "llvm.sadd.with.overflow":
-            _expand_overflow_test(thread, each)
+            _expand_overflow_test(thread, each, step)
     for each in [each for block in (*before[1:], *inside) for each in block]:
         if any(getattr(user, "block", None) is not each.block for user in each.users):
             keep_in_memory(thread, each, Builder.at_entry(thread).alloca(each.type))
