@@ -55,7 +55,8 @@ def _on_whole_domain(usual: Term, positive: Term, name: str, x: Term) -> Term:
     """Zeros and negative numbers do without the C library, since a vector has them in the lanes
     that a test such as `if x > 0` leaves out."""
     outside = select(positive.equals(0), x.like(-math.inf), math.nan)
-    return rarely(~is_positive_normal(positive), or_library(positive > 0, outside, name, x), usual)
+    is_unusual = ~is_positive_normal(positive)
+    return rarely(is_unusual, or_library(is_unusual & (positive > 0), outside, name, x), usual)
 
 
 def log(x: Term) -> Term:

@@ -14,14 +14,15 @@ from collections.abc import Set
 
 from ....ir import Builder, Function, Instruction, Module, Value
 from ....ir.types import DOUBLE, FLOAT
+from ...analysis.addresses import Addresses
 from ...analysis.effects import Effects, effects_of
 from ...analysis.loops import Loop, find_loops
 from ...analysis.ranges import Ranges
 from ...analysis.uniformity import uniformity
 from .checks import Check, checks_in, is_failure, is_opaque_call
 
-LANES = 16
-_MOST_INSTRUCTIONS = 400
+_LANES = 8
+_MOST_INSTRUCTIONS, _FEW_INSTRUCTIONS = 400, 60
 _LONGEST_UNROLLED = 256  # LLVM may unroll a shorter loop, and then vectorize across threads
 
 
@@ -48,6 +49,16 @@ def _gains(thread: Function, varying: Set[Value], has_checks: bool) -> bool:
     )
 
 
+def _lanes_for(x: Value, varying: list[Instruction], module: Module) -> int:
+    """Twice as many floats fit a vector, which helps where they lie side by side."""
+    addresses, loads = Addresses(module), [each for each in varying if each.opcode == "load"]
+    are_adjacent = all(
+        each.type is FLOAT and addresses.of(each.address).offset[x,] == 4 for each in loads
+    )
+    is_single = any(each.type is FLOAT and each.opcode == "phi" for each in varying)
+    return _LANES * (2 if is_single and are_adjacent and len(varying) <= _FEW_INSTRUCTIONS else 1)
+
+
 def _passed(check: Check, lanes: list[dict[Value, Value]], module: Module) -> Value:
     """The condition with which all lanes go on together."""
     build, opcode = Builder.before(module, check.branch), "and" if check.passes_if else "or"
@@ -55,22 +66,23 @@ def _passed(check: Check, lanes: list[dict[Value, Value]], module: Module) -> Va
     return functools.reduce(functools.partial(build.binary, opcode), own)
 
 
-def run_in_lockstep(thread: Function) -> bool:
-    """Makes the function run LANES threads, from the x that is its first parameter on. Returns
-    False, and changes nothing, if that is wrong or no quicker."""
+def run_in_lockstep(thread: Function) -> int:
+    """Makes the function run several threads, from the x that is its first parameter on, and
+    returns how many. Returns 0, and changes nothing, if that is wrong or no quicker."""
     x, instructions = thread.parameters[0], thread.instructions()
     if len(instructions) > _MOST_INSTRUCTIONS or any(map(_is_personal, instructions)):
-        return False
+        return 0
     all_checks = checks_in(thread)
     found = uniformity(thread, [x], agreed={check.branch for check in all_checks})
     checks = [check for check in all_checks if check.branch.operands[0] in found.varying]
     if found.diverges or not _gains(thread, found.varying, bool(checks)):
-        return False
+        return 0
+    varying = [each for each in instructions if each in found.varying]
     build = Builder.at_entry(thread)
     lanes: list[dict[Value, Value]] = [
-        {x: build.binary("add", x, lane, "nuw", "nsw")} for lane in range(LANES)
+        {x: build.binary("add", x, lane, "nuw", "nsw")}
+        for lane in range(_lanes_for(x, varying, thread.module))
     ]
-    varying = [each for each in instructions if each in found.varying]
     copies = [(lane, each, each.clone()) for each in varying for lane in lanes]
     for lane, each, copy in copies:
         lane[each] = each.block.insert(copy, before=each)
@@ -80,4 +92,4 @@ def run_in_lockstep(thread: Function) -> bool:
         check.branch.set_operand(0, _passed(check, lanes, thread.module))
     for each in varying:
         each.erase()
-    return True
+    return len(lanes)

@@ -11,7 +11,7 @@ from ...analysis.loops import find_loops
 from ...analysis.ranges import NEGATED, SWAPPED
 from .checks import is_failure, is_opaque_call
 from .interior import Interior, entry_guards, find_interior, is_whole_row
-from .lockstep import LANES, run_in_lockstep
+from .lockstep import run_in_lockstep
 from .names import ROUND
 from .prefetch import NEXT_ROUND_HINT, PREFETCH_HINT
 
@@ -166,10 +166,10 @@ def define_row(module: Module, name: str, thread_name: str, is_region: bool = Fa
     is_inlined = size <= _MOST_INLINED_INSTRUCTIONS and not has_many_loops
     if is_inlined and size <= _MOST_COPIED_INSTRUCTIONS:
         interior = find_interior(thread, f"{thread_name}.interior", row.others, row.build)
-        is_in_step = run_in_lockstep(interior.thread)
+        lanes = run_in_lockstep(interior.thread)
         _make_internal(interior.thread, is_inlined=True)
-        if is_in_step or not is_whole_row(interior):
-            row.split(interior, LANES if is_in_step else 1)
+        if lanes or not is_whole_row(interior):
+            row.split(interior, lanes or 1)
         else:
             interior.thread.erase()
             row.plain()
