@@ -1,10 +1,11 @@
 """Chooses the axis of the launch along which the innermost loop runs, from the kernel's strides."""
 
+from collections.abc import Container
+
 from .... import ir
 from ....ir import Function, Module, Value
 from ...analysis.addresses import Addresses
-from ...analysis.effects import Effects, effects_of
-from .checks import is_failure
+from .gangs.convergence import is_ordered
 from .names import ORDERED, THREAD
 
 _NEAR = 16  # in bytes. A step up to this stays within vectors and cache lines
@@ -35,13 +36,26 @@ def _costs(thread: Function, index: Value, addresses: Addresses) -> tuple[int, i
     return jumps, steps
 
 
+def _shows_order(thread: Function) -> bool:
+    """The order of threads shows in what they print, and in what atomic operations return."""
+    return any(map(is_ordered, thread.instructions()))
+
+
+def prefers_y(thread: Function, columns: Container[Value] = ()) -> bool:
+    """Whether a block's loop over y should be the inner one. `columns` are addresses that step
+    with x, and would then jump."""
+    x, y = thread.parameters[:2]
+    if not y.users or _shows_order(thread):
+        return False
+    addresses, accesses = Addresses(thread.module), thread.instructions()
+    (jumps, _), (other_jumps, steps) = (_costs(thread, each, addresses) for each in (x, y))
+    other_jumps += sum(2 for each in accesses if each.is_plain_access and each.address in columns)
+    return bool(steps) and other_jumps < jumps
+
+
 def _best_axis(thread: Function) -> int:
     indices = thread.parameters[:3]
-    # The order of threads shows in what they print, and in what atomic operations return.
-    if not any(each.users for each in indices[1:]) or any(
-        effects_of(each) & Effects.ORDERED and not is_failure(each)
-        for each in thread.instructions()
-    ):
+    if not any(each.users for each in indices[1:]) or _shows_order(thread):
         return 0
     addresses = Addresses(thread.module)
     costs = [_costs(thread, each, addresses) for each in indices]

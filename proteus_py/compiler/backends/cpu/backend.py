@@ -43,8 +43,6 @@ class Cpu(Backend):
     def create_machine(self, level: int) -> Any:
         llvm.initialize_native_asmparser()  # for the inline assembly of C code
         name, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-        if name.startswith("znver"):  # its gathers and scatters are slower than single accesses
-            features += ",+prefer-no-gather,+prefer-no-scatter"
         target = llvm.Target.from_triple(llvm.get_process_triple())
         return target.create_target_machine(name, features, level, "pic", "small")
 

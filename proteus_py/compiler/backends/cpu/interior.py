@@ -226,7 +226,7 @@ class _Search:
                     return
 
     def _visit(self, each: Instruction) -> None:
-        operation = each.operation
+        operation = "add" if "disjoint" in each.flags else each.operation
         if each in self._passing and self._always_passes(each):
             self._settle(each, self._passing[each])
             return

@@ -14,6 +14,7 @@ from ..... import ir
 from .....ir import Function
 from ....kernel import Kernel
 from ....optimizer import inline_marked, tidy
+from ..axes import prefers_y
 from ..names import BLOCK, BLOCK_BYTES, THREAD
 from .convergence import Divergent
 from .fission import GANG, REGION, Gang, split_member
@@ -24,6 +25,7 @@ from .turns import take_turns
 from .warps import drop_lane_terms, join_halves
 
 _MOST_THREADS = 1024
+_FEWEST_TO_TURN = 4  # rows, for y to be the inner loop
 
 
 class _Way(NamedTuple):
@@ -65,18 +67,23 @@ class _Block:
             module.merge(module.globals[name], f"{name}.own")
 
     def as_one_gang(self, is_in_step: bool) -> _Way:
-        limits = self._known or (_MOST_THREADS,) * 3
+        """The gang's own x is the inner loop, and may be the block's y."""
+        x, y, z = self._known or (_MOST_THREADS,) * 3
+        thread = self._kernel.code.view.function(THREAD)
+        assert thread
+        is_turned = y >= _FEWEST_TO_TURN and prefers_y(thread)
+        first, second = "yx" if is_turned else "xy"
         add_member(
             self._kernel.code,
-            limits,
+            (y, x, z) if is_turned else (x, y, z),
             self._rest.parameters,
             f"""
 %plane = mul nuw nsw i64 %z, {self._y}
-%line = add nuw nsw i64 %plane, %y
+%line = add nuw nsw i64 %plane, %{second}
 %line.start = mul nuw nsw i64 %line, {self._x}
-%rank = add nuw nsw i64 %line.start, %x
+%rank = add nuw nsw i64 %line.start, %{first}
 %lane = and i64 %rank, {WARP - 1}
-{self._call_thread("%x", "%y", "%z", "%lane")}""",
+{self._call_thread(f"%{first}", f"%{second}", "%z", "%lane")}""",
         )
         with_strided_loops(self._kernel.code, is_in_step)
         gang = Gang(self._threads, self._is_full, self._has_rows)
@@ -84,8 +91,8 @@ class _Block:
         return _Way(
             f"""
 %plane = mul i64 {self._x}, {self._y}
-call void @{GANG}(ptr %scratch, i64 0, i64 %count.x, i64 %count.y, i64 %count.z, \
-i64 {self._x}, i64 %plane, ptr null, {self._rest.arguments})
+call void @{GANG}(ptr %scratch, i64 0, i64 %count.{first}, i64 %count.{second}, i64 %count.z, \
+i64 {self._y if is_turned else self._x}, i64 %plane, ptr null, {self._rest.arguments})
 ret void""",
             size,
         )

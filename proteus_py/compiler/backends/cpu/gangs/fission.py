@@ -10,6 +10,7 @@ from .....ir.types import I8, I32, I64, PTR, VOID
 from ....analysis.effects import effects_of
 from ....code import Code
 from ....optimizer import tidy
+from ..axes import prefers_y
 from ..names import ROUND
 from ..rows import define_row
 from .convergence import Convergence, Divergent
@@ -64,6 +65,17 @@ br i1 %more.planes, label %plane, label %done
 done:
 ret void
 }}"""
+
+
+def _turn(region: Function) -> None:
+    """Exchanges its x and y. A new last parameter is how far apart two rows are in a column."""
+    x, y, _, first = region.parameters[:4]
+    region.parameters[:2] = y, x
+    region.parameters.append(step := Parameter(I64))
+    for number in first.users:
+        assert isinstance(number, Instruction)
+        along = Builder.before(region.module, number).binary("mul", y, step, "nuw", "nsw")
+        number.replace_operand(x, along)
 
 
 def _is_pure(region: Region) -> bool:
@@ -144,12 +156,18 @@ class _Fission:
             widen(outlined, inputs, build)
             outlined.function.erase()
             return
+        bounds: list[Value] = [*self._bounds]
+        if self._gang.has_rows and prefers_y(outlined.function, outlined.elements):
+            _turn(outlined.function)
+            start, width, rows, planes, row_step, plane_step = bounds
+            bounds = [start, rows, width, planes, ir.integer(I64, 1), plane_step]
+            inputs.append(row_step)
         types = [I64, *(each.type for each in outlined.function.parameters)]
         row = self._module.declare(f"{name}.row", VOID, types)
         self.names.append(name)
         if self._gang.has_rows:
             ir.parse_into(self._module, _rows_of(name, inputs))
-            build.call(self._module.symbol(f"{name}.rows"), *self._bounds, *inputs)
+            build.call(self._module.symbol(f"{name}.rows"), *bounds, *inputs)
         else:
             zero = ir.integer(I64, 0)
             first = build.binary("sub", zero, self._bounds[0])
