@@ -11,7 +11,9 @@ from .names import APART, BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, RUN, THREAD
 
 # Offsets in a pj_cpu_context.
 _GRID, _BLOCK, _EXTENT, _SHARED_BYTES = 0, 24, 48, 72
-_INDEX, _SIZE = ("noundef " + bounded("i64", least, (1 << 61) - 1) for least in (0, 1))
+# With these, LLVM sees that the step of a grid-stride loop is positive.
+_GREATEST = {"%block_dim": 1024, "%grid_dim": 1 << 51, "%extent": (1 << 61) - 1}
+_INDEX = "noundef " + bounded("i64", 0, (1 << 61) - 1)
 _BLOCK_INDEX, _THREAD_INDEX, _THREADS = (
     "noundef " + bounded("i64", *ends) for ends in ((0, (1 << 51) - 1), (0, 1023), (1, 1024))
 )
@@ -33,6 +35,10 @@ def _sizes(job: Job) -> Iterator[tuple[str, int | None, int]]:
         yield f"%block_dim.{a}", block, _BLOCK + 8 * number
         yield f"%grid_dim.{a}", grid, _GRID + 8 * number
         yield f"%extent.{a}", extent, _EXTENT + 8 * number
+
+
+def _greatest(size: str) -> int:
+    return _GREATEST[size.partition(".")[0]]
 
 
 def _position_in_row(a: str) -> str:
@@ -91,7 +97,7 @@ def _read_context(job: Job) -> str:
     sizes = "\n".join(
         f"{name} = add i64 {known}, 0"
         if known
-        else _load(name, "i64", "%context", offset, f", !range !{{i64 1, i64 {1 << 61}}}")
+        else _load(name, "i64", "%context", offset, f", !range !{{i64 1, i64 {_greatest(name) + 1}}}")
         for name, known, offset in _sizes(job)
     )
     limit = f", !range !{{i64 0, i64 {1 << 31}}}"
@@ -180,7 +186,7 @@ done:"""
 def _kernel(job: Job, body: BodyCall) -> tuple[str, str]:
     """The functions that it needs, and the code that calls them."""
     common = [
-        *(("i64", _SIZE, name) for name, known, _ in _sizes(job) if not known),
+        *(("i64", "noundef " + bounded("i64", 1, _greatest(name)), name) for name, known, _ in _sizes(job) if not known),
         ("ptr", "", "%context"),
         ("ptr", "align 16", "%shared"),
         ("i64", bounded("i64", 0, (1 << 31) - 1), "%dynamic_bytes"),

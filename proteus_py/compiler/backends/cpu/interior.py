@@ -225,6 +225,16 @@ class _Search:
                     )
                     return
 
+    def _is_alternative(self, test: Instruction) -> bool:
+        """Whether the row picks between it and another test, as a range does by the sign of its
+        step. Guesses at both could leave no interior."""
+        choice = _made_by(test.users[0], "select") if len(test.users) == 1 else None
+        return bool(
+            choice
+            and choice.operands[0] in self._fixed
+            and all(_made_by(side, "icmp") for side in choice.operands[1:])
+        )
+
     def _visit(self, each: Instruction) -> None:
         operation = "add" if "disjoint" in each.flags else each.operation
         if each in self._passing and self._always_passes(each):
@@ -249,7 +259,7 @@ class _Search:
             return
         if operation == "add" or (operation == "sub" and not is_swapped):
             self._add(each, total, 1 if operation == "add" else -1, other)
-        elif operation == "icmp" and self._is_fixed(other):
+        elif operation == "icmp" and self._is_fixed(other) and not self._is_alternative(each):
             self._compare(each, total, other, is_swapped)
         elif operation in _CLAMPS and self._is_fixed(other):
             self._require(total, _CLAMPS[operation], other)
