@@ -10,6 +10,7 @@
 
 #include "../support/lap.h"
 #include "block.h"
+#include "openmp.h"
 #include "pool.h"
 
 /* A launch that should end sooner than this is not worth handing to other threads. */
@@ -79,8 +80,7 @@ static _Thread_local pj_cpu_context *running;
 /* Loaded code calls this where it would end the process. An OpenMP region cannot be left, since its
    other threads would go on with the caller's stack. */
 static _Noreturn void fault(const char *reason) {
-    int (*in_parallel)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_in_parallel");
-    if (!running || (in_parallel && in_parallel())) {
+    if (!running || pj_openmp_in_region()) {
         fprintf(stderr, "proteus-py: loaded code failed in a thread of its own: %s\n", reason);
         abort();
     }
@@ -109,6 +109,8 @@ void *pj_cpu_symbol(const char *name, void *unused) {
     };
     for (size_t i = 0; i < sizeof services / sizeof *services; i++)
         if (strcmp(name, services[i].name) == 0) return services[i].address;
+    void *of_openmp = pj_openmp_symbol(name);
+    if (of_openmp) return of_openmp;
     void *libm = dlopen(LIBM_SO, RTLD_LAZY); /* a search of libm goes on to libc */
     return libm ? dlsym(libm, name) : NULL;
 }

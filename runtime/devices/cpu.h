@@ -12,5 +12,5 @@ bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape
 /* Runs a function, on this thread. */
 void pj_cpu_call(const pj_cpu_kernel *function, const void *parameters, pj_log *log);
 
-/* A pj_resolver for what compiled kernels call: the runtime's services, libm and libc. */
+/* A pj_resolver for what compiled kernels call: the runtime's services, OpenMP, libm and libc. */
 void *pj_cpu_symbol(const char *name, void *unused);

@@ -51,7 +51,7 @@ def _operations(job: Job, backend: Backend, modules: Iterable[ir.Module]) -> str
         elif name.startswith(("math.", "fast.")):
             mode, function, suffix = name.split(".")
             symbol = backend.math_function(function, int(suffix[1:]), mode == "fast")
-            # LLVM must not know these functions: it would fold them with other roundings.
+            # LLVM must not know libm's functions: it would fold them with other roundings.
             pure = (
                 "" if backend.is_gpu else "nobuiltin nounwind willreturn memory(none) speculatable"
             )
