@@ -15,12 +15,20 @@
 
 /* A launch that should end sooner than this is not worth handing to other threads. */
 #define SOLO_NANOSECONDS 4000.0f
-#define BRIEF_NANOSECONDS 30000.0f
+
+/* The pool may lose time on a longer one too, if its threads are asleep or other programs have
+   their cores. Once it has lost this much more than it has lately gained, the kernel's launches of
+   less than a millisecond do without it for twenty times as long. */
+#define MOST_DEBT 100000.0f
+#define MOST_CREDIT 1000000.0f
+#define LONG_NANOSECONDS 1000000.0f
+#define LONGEST_REST 50000000.0f
+#define REST_PER_DEBT 20
 
 /* On an idle machine every thread has joined a launch by this time. */
 #define WAKING_NANOSECONDS 200000.0f
 
-enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256 };
+enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256, PARTS = 64 };
 
 /* A thread starts on its own share of the work, the same in each launch so that it finds its data
    in cache, and then helps with the others'. */
@@ -37,6 +45,7 @@ typedef struct {
     share *shares;
     int width;
     int64_t chunk;
+    int64_t own_units, own_nanoseconds; /* of the thread that launched it */
 
     /* Only of a launch that is timed. */
     _Atomic int64_t worked; /* nanoseconds, of all threads */
@@ -115,33 +124,36 @@ void *pj_cpu_symbol(const char *name, void *unused) {
     return libm ? dlsym(libm, name) : NULL;
 }
 
-static __attribute__((noinline)) void run_shares(const launch *job, pj_cpu_context *context,
-                                                 int seat) {
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static __attribute__((noinline)) void run_shares(launch *job, pj_cpu_context *context, int seat) {
+    bool is_measured = seat == 0 && job->width > 1;
+    int64_t units = 0, start = is_measured ? nanoseconds() : 0;
     for (int i = 0; i < job->width; i++) {
         share *part = &job->shares[(seat + i) % job->width];
         while (atomic_load(&part->next) < part->end && !atomic_load(&job->log->stopped)) {
             int64_t begin = atomic_fetch_add(&part->next, job->chunk), end = begin + job->chunk;
-            if (begin < part->end)
-                job->kernel->entry(job->parameters, context, begin,
-                                   end < part->end ? end : part->end);
+            if (begin >= part->end) break;
+            if (end > part->end) end = part->end;
+            job->kernel->entry(job->parameters, context, begin, end);
+            units += end - begin;
         }
     }
+    if (is_measured) job->own_units = units, job->own_nanoseconds = nanoseconds() - start;
 }
 
 static void work(void *data, int seat) {
-    const launch *job = data;
+    launch *job = data;
     pj_cpu_context context = {.shape = *job->shape, .log = job->log};
     pj_cpu_context *outer = running;
     running = &context;
     if (!_setjmp(context.escape)) run_shares(job, &context, seat);
     running = outer;
     pj_block_release(&context);
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static void work_timed(void *data, int seat) {
@@ -163,6 +175,39 @@ static double undisturbed_seconds(const launch *job, float elapsed) {
 
 static int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+/* `lost` is how much longer a launch took with the pool than one thread would have needed. */
+static void count_loss(pj_cpu_kernel *kernel, float lost, int64_t now) {
+    float debt = atomic_load_explicit(&kernel->debt, memory_order_relaxed) + lost;
+    if (debt > MOST_DEBT) {
+        float rest = REST_PER_DEBT * debt < LONGEST_REST ? REST_PER_DEBT * debt : LONGEST_REST;
+        atomic_store_explicit(&kernel->rest_end, now + (int64_t)rest, memory_order_relaxed);
+        debt = 0;
+    }
+    atomic_store_explicit(&kernel->debt, debt > -MOST_CREDIT ? debt : -MOST_CREDIT,
+                          memory_order_relaxed);
+}
+
+static int64_t aligned(int64_t units) {
+    return units > CHUNK_ALIGNMENT ? divide_up(units, CHUNK_ALIGNMENT) * CHUNK_ALIGNMENT : units;
+}
+
+/* Runs the threads or blocks from `begin` to `end`, on at most `width` cores. */
+static void run(launch *job, int64_t begin, int64_t end, int width, bool is_timed) {
+    int64_t units = end - begin;
+    if (width > units) width = units;
+    job->chunk = width == 1 ? units : aligned(divide_up(units, width * CHUNKS_PER_SHARE));
+    int64_t each = divide_up(divide_up(units, job->chunk), width) * job->chunk;
+    share shares[width];
+    for (int i = 0; i < width; i++) {
+        atomic_init(&shares[i].next, begin + i * each);
+        shares[i].end = (i + 1) * each < units ? begin + (i + 1) * each : end;
+    }
+    job->shares = shares;
+    job->width = width;
+    pj_pool_run(width, is_timed ? work_timed : work, job);
+    job->shares = NULL;
+}
+
 bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape *shape,
                    pj_log *log, double *seconds, pj_error *error) {
     const int64_t *extent = shape->extent, *grid = shape->grid;
@@ -170,30 +215,28 @@ bool pj_cpu_launch(pj_cpu_kernel *kernel, const void *parameters, const pj_shape
     if (threads >> 61) return pj_fail(error, "the launch has more than 2^61 threads");
     int64_t units = kernel->blockwise ? grid[0] * grid[1] * grid[2] : (int64_t)threads;
 
-    float pace = atomic_load_explicit(&kernel->pace, memory_order_relaxed);
-    int width = pace > 0 && pace * (int64_t)threads < SOLO_NANOSECONDS ? 1 : pj_pool_width();
-    if (width > units) width = units;
-    int64_t chunk = width == 1 ? units : divide_up(units, width * CHUNKS_PER_SHARE);
-    if (chunk > CHUNK_ALIGNMENT) chunk = divide_up(chunk, CHUNK_ALIGNMENT) * CHUNK_ALIGNMENT;
-    int64_t each = divide_up(divide_up(units, chunk), width) * chunk;
-    share shares[width];
-    for (int i = 0; i < width; i++) {
-        atomic_init(&shares[i].next, i * each);
-        shares[i].end = (i + 1) * each < units ? (i + 1) * each : units;
+    launch job = {kernel, parameters, shape, log, .worked = 0};
+    float expected = atomic_load_explicit(&kernel->pace, memory_order_relaxed) * (int64_t)threads;
+    int width = expected > 0 && expected < SOLO_NANOSECONDS ? 1 : pj_pool_width();
+    int64_t start = nanoseconds(), done = 0;
+    /* A timed launch takes no rest, so that all candidates are timed alike. Any other shows by its
+       first part that it is short, since it may have far more to do than the last. */
+    if (width > 1 && !seconds && units >= PARTS && expected < LONG_NANOSECONDS &&
+        start < atomic_load_explicit(&kernel->rest_end, memory_order_relaxed)) {
+        run(&job, 0, done = aligned(units / PARTS), 1, false);
+        if ((nanoseconds() - start) * PARTS < LONG_NANOSECONDS) width = 1;
     }
-
-    launch job = {kernel, parameters, shape, log, shares, width, chunk, .worked = 0};
-    int64_t start = nanoseconds();
-    pj_pool_run(width, seconds ? work_timed : work, &job);
-    float elapsed = nanoseconds() - start + 1;
+    run(&job, done, units, width, seconds);
+    float elapsed = nanoseconds() - start + 1, alone = elapsed;
     if (seconds) *seconds = undisturbed_seconds(&job, elapsed);
-    pace = elapsed * width / (int64_t)threads;
-    if (width > 1 && elapsed < BRIEF_NANOSECONDS) {
-        /* That may have been all the pool's own cost. Try one thread, ever more rarely. */
-        uint64_t count = atomic_fetch_add_explicit(&kernel->brief_runs, 1, memory_order_relaxed);
-        if (!(count & (count - 1))) pace = SOLO_NANOSECONDS / 2 / (int64_t)threads;
+    if (job.width > 1) {
+        /* This thread's own pace tells what one would have needed, unless it was held up. */
+        if (job.own_units) alone = (float)job.own_nanoseconds * units / job.own_units;
+        bool was_held_up = job.own_units < units / (2 * job.width);
+        if (was_held_up && expected > 0 && alone > expected) alone = expected;
+        count_loss(kernel, elapsed - alone, start + (int64_t)elapsed);
     }
-    atomic_store_explicit(&kernel->pace, pace, memory_order_relaxed);
+    atomic_store_explicit(&kernel->pace, alone / (int64_t)threads, memory_order_relaxed);
     return !log->fault || pj_fail(error, "%s", log->fault);
 }
 

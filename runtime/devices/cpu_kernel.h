@@ -14,11 +14,12 @@ typedef void (*pj_cpu_entry)(const void *parameters, pj_cpu_context *context, in
 
 typedef struct {
     pj_cpu_entry entry;
-    bool blockwise;       /* threads of a block share memory or wait for each other */
-    int64_t shared_bytes; /* static shared memory */
-    int64_t stack_bytes;  /* local arrays */
-    _Atomic float pace;   /* nanoseconds per thread in the latest launch; 0 before the first */
-    _Atomic uint64_t brief_runs;
+    bool blockwise;           /* threads of a block share memory or wait for each other */
+    int64_t shared_bytes;     /* static shared memory */
+    int64_t stack_bytes;      /* local arrays */
+    _Atomic float pace;       /* one core's nanoseconds per thread in the latest launch, or 0 */
+    _Atomic float debt;       /* nanoseconds that the pool has lately lost */
+    _Atomic int64_t rest_end; /* until then, short launches do without the pool */
 } pj_cpu_kernel;
 
 /* What a launch printed, and why it failed. A record is a word holding its site in the low half

@@ -113,3 +113,59 @@ def test_the_inner_loop_runs_along_the_contiguous_axis(order):
     u = np.asarray(values(19, 37), order=order)
     assert VECTOR_SUM.search(text := run(idioms.neighbour_sums.py_func, (3, 5), (8, 8), u, 0 * u))
     assert re.search(r"load <\d+ x double>", text) and "gather" not in text
+
+
+@pytest.mark.parametrize("jit", ["off", "always"])
+@pytest.mark.parametrize("block", [(16, 16), (5, 12), (12, 5)])
+def test_a_tile_that_is_indexed_by_x_first_gives_the_same_results(jit, block):
+    @pj.kernel(jit=jit)
+    def column_sums(a, out, lanes):
+        tile, x, y = pj.shared_array((16, 16), np.float64), pj.thread_idx.x, pj.thread_idx.y
+        i, j = pj.grid(2)
+        own = a[j, i] * 3
+        tile[x, y] = own
+        pj.sync_threads()
+        for step in (1, 2):
+            other = tile[(x + step) % pj.block_dim.x, y]
+            pj.sync_threads()
+            tile[x, y] += other
+            pj.sync_threads()
+        out[j, i], lanes[j, i] = tile[x, y] - own, pj.warp.lane()
+
+    width, height = block
+    a = np.arange(4.0 * width * height).reshape(2 * height, 2 * width)
+    column_sums[(2, 2), block](a, out := 0 * a, lanes := 0 * a)
+    tiles = 3 * a.reshape(2 * height, 2, width)
+    sums = sum(np.roll(tiles, -step, 2) for step in (1, 2, 3))
+    assert np.array_equal(out, sums.reshape(a.shape))
+    ranks = np.arange(width * height).reshape(height, width)
+    assert np.array_equal(lanes, np.tile(ranks % 32, (2, 2)))
+
+
+def test_a_tile_that_is_indexed_by_x_first_needs_no_gathers():
+    @pj.kernel
+    def double(a):
+        tile, x, y = pj.shared_array((16, 16), np.float32), pj.thread_idx.x, pj.thread_idx.y
+        tile[x, y] = own = a[pj.grid(2)]
+        pj.sync_threads()
+        a[pj.grid(2)] = tile[15 - x, y] + own
+
+    a = np.arange(256, dtype=np.float32).reshape(16, 16)
+    ir = double.compile(a, grid=1, block=(16, 16), target="cpu").ir
+    assert "x float>" in ir and "gather" not in ir and "scatter" not in ir
+    double[1, (16, 16)](b := a.copy())
+    assert np.array_equal(b, a + a[::-1])
+
+
+@pytest.mark.parametrize("block", [(64, 2), (100, 1), (16, 16), (7, 9)])
+def test_warps_of_a_generic_kernel_are_gangs_in_blocks_of_any_shape(block):
+    @pj.kernel(jit="off")
+    def sums(x, out):
+        rank = pj.thread_idx.y * pj.block_dim.x + pj.thread_idx.x
+        out[rank] = pj.warp.sum(x[pj.thread_idx.y, pj.thread_idx.x])
+
+    x = np.arange(block[0] * block[1]).reshape(block[::-1])
+    sums[1, block](x, out := np.zeros(x.size, int))
+    warps = np.add.reduceat(x.ravel(), np.arange(0, x.size, 32))
+    assert np.array_equal(out, warps.repeat(32)[: x.size])
+    assert "proteus_next_turn" not in sums.compile(x, out, grid=1, block=block, target="cpu").ir

@@ -144,3 +144,12 @@ def test_indices_pass_two_to_the_31_and_offsets_two_to_the_32(tmp_path):
     sparse = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(1 << 32) + 5)
     sparse[-1] = 7
     assert pj.function(lambda x: (len(x), x[len(x) - 1]))(sparse) == ((1 << 32) + 5, 7)
+
+
+def test_every_thread_runs_once_whether_or_not_the_pool_repays():
+    """The pauses put the pool to sleep, so that it loses time and the launches turn from it."""
+    out = np.zeros((1, 3, 20_011), np.int32)
+    for _ in range(300):
+        count.forall(out.shape[::-1])(out)
+        threading.Event().wait(0.0003)
+    assert (out == 300).all()

@@ -97,7 +97,9 @@ def _read_context(job: Job) -> str:
     sizes = "\n".join(
         f"{name} = add i64 {known}, 0"
         if known
-        else _load(name, "i64", "%context", offset, f", !range !{{i64 1, i64 {_greatest(name) + 1}}}")
+        else _load(
+            name, "i64", "%context", offset, f", !range !{{i64 1, i64 {_greatest(name) + 1}}}"
+        )
         for name, known, offset in _sizes(job)
     )
     limit = f", !range !{{i64 0, i64 {1 << 31}}}"
@@ -186,7 +188,11 @@ done:"""
 def _kernel(job: Job, body: BodyCall) -> tuple[str, str]:
     """The functions that it needs, and the code that calls them."""
     common = [
-        *(("i64", "noundef " + bounded("i64", 1, _greatest(name)), name) for name, known, _ in _sizes(job) if not known),
+        *(
+            ("i64", "noundef " + bounded("i64", 1, _greatest(name)), name)
+            for name, known, _ in _sizes(job)
+            if not known
+        ),
         ("ptr", "", "%context"),
         ("ptr", "align 16", "%shared"),
         ("i64", bounded("i64", 0, (1 << 31) - 1), "%dynamic_bytes"),
