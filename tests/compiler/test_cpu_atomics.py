@@ -111,3 +111,18 @@ def test_a_failed_launch_leaves_its_updates_and_none_for_the_next():
         count.forall(10)(5, first)
     count.forall(10)(10, second)
     assert (first[0], second[0]) == (6, 10)
+
+
+def test_counts_are_combined_beside_a_maximum_of_floats():
+    @pj.kernel
+    def summarize(cells, values, counts, maxima):
+        i = pj.grid(1)
+        pj.atomic.add(counts, cells[i], 1)
+        pj.atomic.max(maxima, cells[i], values[i])
+
+    cells, values = np.arange(9000) % 9, RANDOM.random(9000)
+    counts, maxima = np.zeros(9, int), np.zeros(9)
+    arguments = cells, values, counts, maxima
+    summarize.forall(9000)(*arguments)
+    assert combines(summarize, *arguments) and counts.tolist() == [1000] * 9
+    assert np.array_equal(maxima, values.reshape(-1, 9).max(0))

@@ -233,7 +233,7 @@ end:
   ret void
 }}
 declare float @{callee}(float) willreturn memory(none)"""
-    assert run_in_lockstep(function_in(text)) == is_shared
+    assert bool(run_in_lockstep(function_in(text))) == is_shared
 
 
 def test_a_body_with_many_loops_stays_a_function_of_its_own(tmp_path):

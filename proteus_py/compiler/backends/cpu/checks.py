@@ -17,7 +17,9 @@ def is_failure(each: Instruction | None) -> bool:
 
 def is_opaque_call(each: Instruction) -> bool:
     """Whether it calls a function that may do more than compute its result."""
-    return is_outside_call(each) and bool(effects_of(each))
+    callee = each.callee if isinstance(each, Call) else None
+    is_pure = isinstance(callee, Function) and "speculatable" in callee.attributes
+    return is_outside_call(each) and not (is_pure and not effects_of(each))
 
 
 def _only_fails(block: Block) -> bool:

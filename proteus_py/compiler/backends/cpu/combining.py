@@ -56,10 +56,16 @@ def _is_update(each: object) -> bool:
     )
 
 
+def _is_retry(each: Instruction) -> bool:
+    """Whether it is a compare-and-swap or the load before one, as in the maximum of floats."""
+    is_access = each.opcode in ("load", "cmpxchg") and set(each.orderings) == {"monotonic"}
+    return is_access and any(getattr(u, "opcode", "") == "cmpxchg" for u in each.address.users)
+
+
 def _may_synchronize(each: Instruction) -> bool:
     """Then another thread may be waiting for an update, or be told that it has been made."""
     is_service = isinstance(each, Call) and each.callee.name in _SERVICES
-    is_harmless = is_service or _is_update(each) or each.scope == ONE_CORE
+    is_harmless = is_service or _is_update(each) or _is_retry(each) or each.scope == ONE_CORE
     return bool(effects_of(each) & Effects.ORDERED) and not is_harmless
 
 
