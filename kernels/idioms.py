@@ -1,6 +1,6 @@
 """Ways of writing a kernel that suit a GPU, and that a CPU has to rearrange to run well."""
 
-import math
+from typing import Any
 
 import proteus_py as pj
 
@@ -50,15 +50,5 @@ def count(bins: pj.Array, counts: pj.Array) -> None:
 
 
 @pj.kernel
-def exp(x: pj.Array, out: pj.Array) -> None:
-    out[pj.grid(1)] = math.exp(x[pj.grid(1)])
-
-
-@pj.kernel
-def sin(x: pj.Array, out: pj.Array) -> None:
-    out[pj.grid(1)] = math.sin(x[pj.grid(1)])
-
-
-@pj.kernel
-def tanh(x: pj.Array, out: pj.Array) -> None:
-    out[pj.grid(1)] = math.tanh(x[pj.grid(1)])
+def apply(function: Any, x: pj.Array, out: pj.Array) -> None:
+    out[pj.grid(1)] = function(x[pj.grid(1)])

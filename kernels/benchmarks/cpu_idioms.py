@@ -18,6 +18,7 @@ from ..baselines import numba_loops
 from ..measuring import check, print_table, temporary_cache
 
 _ROUNDS = 25
+_FUNCTIONS = (("exp", -10, 10), ("sin", -10, 10), ("tanh", -10, 10), ("log", 0, 10))
 _Rival = Callable[..., object]
 
 
@@ -65,10 +66,11 @@ def _rows() -> Iterator[list[str]]:
     yield _row("Histogram by atomics", numba_loops.count, _forms(idioms.count, n), bins, counts)
     ours = {"raja": partial(raja.inclusive_scan, raja.parallel_exec)}
     yield _row("Scan", numba_loops.scan, ours, x, 0 * x)
-    angles = 20 * rng.random(n, np.float32) - 10
-    for kernel in (idioms.exp, idioms.sin, idioms.tanh):
-        title, peer = f"float32 `{kernel.__name__}`, by NumPy", getattr(np, kernel.__name__)
-        yield _row(title, peer, _forms(kernel, n), angles, 0 * angles)
+    for name, low, high in _FUNCTIONS:
+        for dtype in (np.float32, np.float64):
+            ufunc, numbers = getattr(np, name), rng.uniform(low, high, n).astype(dtype)
+            ours = {form: partial(run, ufunc) for form, run in _forms(idioms.apply, n).items()}
+            yield _row(f"{dtype.__name__} `{name}`, by NumPy", ufunc, ours, numbers, 0 * numbers)
 
 
 @temporary_cache()

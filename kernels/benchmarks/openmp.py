@@ -1,4 +1,4 @@
-"""What specializing gains in an OpenMP region, beside what it gains in the same loop run serially."""
+"""What specializing gains in an OpenMP region, and in the same loop run serially."""
 
 import os
 import subprocess

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 import proteus_py as pj
 
 from . import cpu_sort, libraries

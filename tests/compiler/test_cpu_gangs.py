@@ -169,3 +169,24 @@ def test_warps_of_a_generic_kernel_are_gangs_in_blocks_of_any_shape(block):
     warps = np.add.reduceat(x.ravel(), np.arange(0, x.size, 32))
     assert np.array_equal(out, warps.repeat(32)[: x.size])
     assert "proteus_next_turn" not in sums.compile(x, out, grid=1, block=block, target="cpu").ir
+
+
+@pytest.mark.parametrize("jit", ["off", "always"])
+def test_branches_between_shuffles_pick_each_lane_s_own_side(jit):
+    @pj.kernel(jit=jit)
+    def places_of_maxima(x, out):
+        place = pj.grid(1)
+        value = x[place]
+        for distance in (16, 8, 4, 2, 1):
+            other, at = pj.warp.shuffle_xor((value, place), distance)
+            if other > value or (other == value and at < place):
+                value, place = other, at
+        out[pj.grid(1)] = place
+
+    x = np.random.default_rng(0).integers(0, 9, 192).astype(np.float32)
+    places_of_maxima[3, 64](x, out := np.zeros(192, int))
+    assert np.array_equal(out, (x.reshape(6, 32).argmax(1) + np.arange(0, 192, 32)).repeat(32))
+    assert re.search(
+        r"fcmp \w+ <32 x float>",
+        places_of_maxima.compile(x, out, grid=3, block=64, target="cpu").ir,
+    )

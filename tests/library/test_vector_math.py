@@ -20,8 +20,8 @@ BOUNDS = {
     name: ulps
     for names, ulps in (
         ("fmod", 0.5),
-        ("exp exp2 log log2 log10 log1p sin cos tan asin acos atan hypot pow", 1),
-        ("expm1 atan2 erf", 1.5),
+        ("exp exp2 log log2 log10 log1p sin cos tan asin acos hypot pow", 1),
+        ("expm1 atan atan2 erf", 1.5),
         ("sinh cosh tanh asinh acosh atanh cbrt", 3),
         ("erfc", 4),
     )

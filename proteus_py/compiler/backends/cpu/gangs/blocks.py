@@ -115,8 +115,9 @@ ret void""",
 %at.y = urem i64 %row, {self._y}
 %at.z = udiv i64 %row, {self._y}"""
         else:  # the lanes in the warp's first row are the interior of a region's loop
+            places = self._position_of("%rank", "%own") + self._position_of("%start", "%first")
             position = f"""
-%rank = add nuw nsw i64 %start, %x{self._position_of("%rank", "%own")}{self._position_of("%start", "%first")}
+%rank = add nuw nsw i64 %start, %x{places}
 %room = sub nsw i64 {self._x}, %first.x
 %is.near = icmp slt i64 %x, %room
 %near.x = add nuw nsw i64 %first.x, %x
