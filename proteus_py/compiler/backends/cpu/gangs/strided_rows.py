@@ -15,7 +15,7 @@ from .strided_loops import find_strided_loops
 
 # The longer a gang, the longer the runs of memory that it walks through, but its columns should
 # stay in the cache.
-_MOST_THREADS, _CACHE_BYTES = 1 << 15, 256 << 10
+_MOST_THREADS, _CACHE_BYTES = 1 << 13, 256 << 10
 _FEWEST_THREADS = 8  # a shorter row does not repay the gang's polls
 _MOST_BYTES_EACH = 512
 
