@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ....ir import Block, Call, Function, Instruction
+from ...analysis.effects import effects_of, is_outside_call
 
 
 class Check(NamedTuple):
@@ -12,6 +13,13 @@ class Check(NamedTuple):
 
 def is_failure(each: Instruction | None) -> bool:
     return isinstance(each, Call) and each.callee.name == "proteus_fail"
+
+
+def is_opaque_call(each: Instruction) -> bool:
+    """Whether it calls a function that may do more than compute its result."""
+    callee = each.callee if isinstance(each, Call) else None
+    is_pure = isinstance(callee, Function) and "speculatable" in callee.attributes
+    return is_outside_call(each) and not (is_pure and not effects_of(each))
 
 
 def _only_fails(block: Block) -> bool:

@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....core import abi
 from ....core.job import Job
 from ..arguments import BodyCall, allocate_thread, bounded, call_body, fill_thread, shared_layout
-from .names import BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, THREAD
+from .names import APART, BLOCK, BLOCK_BYTES, MEMORY, ORDERED, ROW, RUN, THREAD
 
 # Offsets in a pj_cpu_context.
 _GRID, _BLOCK, _EXTENT, _SHARED_BYTES = 0, 24, 48, 72
-_INDEX, _SIZE = ("noundef " + bounded("i64", least, (1 << 61) - 1) for least in (0, 1))
+# With these, LLVM sees that the step of a grid-stride loop is positive.
+_GREATEST = {"%block_dim": 1024, "%grid_dim": 1 << 51, "%extent": (1 << 61) - 1}
+_INDEX = "noundef " + bounded("i64", 0, (1 << 61) - 1)
 _BLOCK_INDEX, _THREAD_INDEX, _THREADS = (
     "noundef " + bounded("i64", *ends) for ends in ((0, (1 << 51) - 1), (0, 1023), (1, 1024))
 )
@@ -32,6 +35,10 @@ def _sizes(job: Job) -> Iterator[tuple[str, int | None, int]]:
         yield f"%block_dim.{a}", block, _BLOCK + 8 * number
         yield f"%grid_dim.{a}", grid, _GRID + 8 * number
         yield f"%extent.{a}", extent, _EXTENT + 8 * number
+
+
+def _greatest(size: str) -> int:
+    return _GREATEST[size.partition(".")[0]]
 
 
 def _position_in_row(a: str) -> str:
@@ -90,7 +97,9 @@ def _read_context(job: Job) -> str:
     sizes = "\n".join(
         f"{name} = add i64 {known}, 0"
         if known
-        else _load(name, "i64", "%context", offset, f", !range !{{i64 1, i64 {1 << 61}}}")
+        else _load(
+            name, "i64", "%context", offset, f", !range !{{i64 1, i64 {_greatest(name) + 1}}}"
+        )
         for name, known, offset in _sizes(job)
     )
     limit = f", !range !{{i64 0, i64 {1 << 31}}}"
@@ -179,7 +188,11 @@ done:"""
 def _kernel(job: Job, body: BodyCall) -> tuple[str, str]:
     """The functions that it needs, and the code that calls them."""
     common = [
-        *(("i64", _SIZE, name) for name, known, _ in _sizes(job) if not known),
+        *(
+            ("i64", "noundef " + bounded("i64", 1, _greatest(name)), name)
+            for name, known, _ in _sizes(job)
+            if not known
+        ),
         ("ptr", "", "%context"),
         ("ptr", "align 16", "%shared"),
         ("i64", bounded("i64", 0, (1 << 31) - 1), "%dynamic_bytes"),
@@ -227,6 +240,11 @@ def cpu_entry(job: Job) -> str:
     body = call_body(job)
     fixed = "ptr %words, ptr %context, i64 %begin, i64 %end"
     parameters = ", ".join([fixed, *map(str, body.passed)])
+    apart = {p.offset for p, fact in zip(job.code.parameters, job.facts, strict=True) if fact.apart}
+    marked = (
+        replace(p, attributes=f'{p.attributes} "{APART}"') if p.offset in apart else p
+        for p in body.passed
+    )
     loads = "\n".join(_load(p.name, p.type, "%words", p.offset) for p in body.passed)
     functions, code = ("", _call(job, body)) if job.code.is_function else _kernel(job, body)
     # What is known of a parameter is an attribute, and inlining this function would lose some.
@@ -234,14 +252,14 @@ def cpu_entry(job: Job) -> str:
     return f"""
 {body.declaration}
 {functions}
-define internal void @proteus.run({parameters}) nounwind {inlining} {{
+define internal void @{RUN}({", ".join([fixed, *map(str, marked)])}) nounwind {inlining} {{
 start:
 {code}
 ret void
 }}
 define void @{job.code.symbol}({fixed}) nounwind {{
 {loads}
-call void @proteus.run({parameters})
+call void @{RUN}({parameters})
 ret void
 }}
 """

@@ -6,12 +6,12 @@ from .... import ir
 from ....ir import Block, Builder, Function, Integer, Module, Parameter, Value
 from ....ir.types import I64, I128
 from ...analysis.dominators import dominance
-from ...analysis.effects import Effects, is_outside_call
+from ...analysis.effects import Effects
 from ...analysis.loops import find_loops
 from ...analysis.ranges import NEGATED, SWAPPED
-from .checks import is_failure
+from .checks import is_failure, is_opaque_call
 from .interior import Interior, entry_guards, find_interior, is_whole_row
-from .lockstep import LANES, run_in_lockstep
+from .lockstep import run_in_lockstep
 from .names import ROUND
 from .prefetch import NEXT_ROUND_HINT, PREFETCH_HINT
 
@@ -49,7 +49,7 @@ class _Row:
         self._accesses = module.metadata.add([], is_distinct=True)
         # Threads are independent, which the vectorizer may rely on unless they reuse a stack.
         self._is_independent = not any(
-            each.opcode == "alloca" or (is_outside_call(each) and not is_failure(each))
+            each.opcode == "alloca" or (is_opaque_call(each) and not is_failure(each))
             for each in thread.instructions()
         )
         self._has_many_rows = bool(thread.parameters[1].users) and not is_region
@@ -166,10 +166,10 @@ def define_row(module: Module, name: str, thread_name: str, is_region: bool = Fa
     is_inlined = size <= _MOST_INLINED_INSTRUCTIONS and not has_many_loops
     if is_inlined and size <= _MOST_COPIED_INSTRUCTIONS:
         interior = find_interior(thread, f"{thread_name}.interior", row.others, row.build)
-        is_in_step = run_in_lockstep(interior.thread)
+        lanes = run_in_lockstep(interior.thread)
         _make_internal(interior.thread, is_inlined=True)
-        if is_in_step or not is_whole_row(interior):
-            row.split(interior, LANES if is_in_step else 1)
+        if lanes or not is_whole_row(interior):
+            row.split(interior, lanes or 1)
         else:
             interior.thread.erase()
             row.plain()
