@@ -48,6 +48,7 @@ def _array_facts(recipe: Recipe, call: Call, array: Argument, overlap: int) -> I
         # What threads tell each other through memory must be read afresh.
         distinct=not overlap and not (written and program.communicates),
         read_only=not written,
+        apart=written and not overlap,
     )
     if recipe.specializes and array in recipe.folding.shapes:
         yield from map(_constant, call.integers(array.word + 1, 2 * type_.ndim))
