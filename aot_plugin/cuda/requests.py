@@ -9,6 +9,7 @@ from typing import NamedTuple
 from proteus_py import ptx
 from proteus_py.core.demangling import kernel_name
 from proteus_py.core.native import Fold
+from proteus_py.ptx.written_memory import WrittenMemory
 
 from ..extraction.annotations import Annotation
 from ..extraction.debug_info import Location
@@ -20,7 +21,6 @@ from .lowered.declarations import Declarations
 from .lowered.kernels import Declared
 from .lowered.markers import markers_in
 from .lowered.source import Source, Unreadable
-from .written_memory import WrittenMemory
 
 _REGISTERED = re.compile(r"void _ZN7proteus6detail10registeredI[\w$]*\(")
 _ONLY_KERNELS = "on a GPU only a __global__ function is specialized; annotate the kernel"

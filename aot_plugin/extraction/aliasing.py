@@ -13,12 +13,13 @@ from functools import cache, cached_property
 from proteus_py import ir
 from proteus_py.compiler.analysis.addresses import Addresses
 from proteus_py.compiler.analysis.effects import may_write_through, written_memory
+from proteus_py.core.folded_memory import MayChange
 from proteus_py.core.native import CType, Fold
 
 from .excerpt import Excerpt
 from .runtime_bounds import Arithmetic, Interval, Intervals, Term, Unbounded, bits_of, constant
 from .stub import Stub
-from .writes import DERIVING, FILLS, MayChange
+from .writes import DERIVING, FILLS
 
 _MOST_CALLS = 300  # that are followed; their number can grow exponentially with their depth
 _PRIVATE_SPACES = (3, 5)  # a GPU's shared and local memory

@@ -6,14 +6,14 @@ from typing import Protocol
 
 from proteus_py.core.errors import CompileError
 from proteus_py.core.fold_rule import MOST_GUESSES
+from proteus_py.core.folded_memory import MayChange, Writes, check_unwritten, filled, padding_of
 from proteus_py.core.native import CType, Fold
 
 from .annotations import Annotation
 from .debug_info import Location, Member
 from .lambdas import Lambdas
 from .parameters import Factor, Marker, Parameter, Piece, Place
-from .values import Value, filled, numbers_in, padding_of, parts_of
-from .writes import MayChange
+from .values import Value, numbers_in, parts_of
 
 
 class Types(Protocol):
@@ -24,14 +24,6 @@ class Types(Protocol):
     def pointee(self, type_: str) -> str | None: ...
     def element(self, type_: str) -> str | None: ...
     def members(self, type_: str) -> Iterable[Member]: ...
-
-
-class Writes(Protocol):
-    """What the function does through one pointer."""
-
-    escapes: bool
-
-    def overlap(self, start: int, end: int | None) -> bool: ...
 
 
 class Folds:
@@ -68,14 +60,10 @@ class Folds:
         """Even what is immutable is written once, perhaps here, if this is a constructor.
         Nothing else points to a copy that was made for the call."""
         if fold.indirect:
-            writes = self._writes_through(fold.argument)
-            end = None if fold.count_argument >= 0 else fold.offset + fold.count * fold.type.size
-            if writes.overlap(fold.offset, end):
-                self._warn(location, f"'{fold.name}'", "the function writes to it")
-                return
-            if writes.escapes and not is_immutable:
-                reason = "its address is stored, or goes to code in another file, which may write"
-                self._warn(location, f"'{fold.name}'", f"{reason} to it")
+            try:
+                check_unwritten(fold, self._writes_through(fold.argument), is_immutable)
+            except MayChange as change:
+                self._warn(location, f"'{fold.name}'", str(change))
                 return
             try:
                 if not (is_immutable or is_copy):

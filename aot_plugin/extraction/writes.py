@@ -21,10 +21,6 @@ _DEEPEST = 2  # local variables that hold each other's addresses
 _PTX_LOAD = re.compile(r"ld\.[^;]*;\s*")
 
 
-class MayChange(Exception):
-    """Folded memory may change during a call. The text says how."""
-
-
 class Read(NamedTuple):
     offset: int | None
     size: int

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from proteus_py.core.folded_memory import padding_of
 from proteus_py.core.fortran import EXTENT, LOWER_BOUND, STRIDE
 from proteus_py.core.native import CType, Fold
 from proteus_py.core.places import Place
@@ -10,7 +11,6 @@ from ..extraction import llvm
 from ..extraction.aliasing import Aliases
 from ..extraction.excerpt import Excerpt, entry_of
 from ..extraction.stub import Stub
-from ..extraction.values import padding_of
 from .fir_types import NUMBERS
 from .modifications import Modifications
 from .stub_loads import StubLoads

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..core.directives import true_sizes
 from ..core.effort import HIGH, LOW
 from ..core.fatbin_kernel import FatbinKernel
-from ..core.job import AnyJob, Compiled, Job
+from ..core.job import AnyJob, Compiled, Job, Shape
 from ..core.native import NativeCode
 from ..core.provenance import UNOPTIMIZED
 from ..ir import Function
@@ -66,6 +67,8 @@ def _fold_values(kernel: Kernel, backend: Backend) -> None:
 
 
 def _fold_launch(kernel: Kernel, backend: Backend) -> None:
+    if kernel.tuning.no_dims:
+        kernel.shape, kernel.geometry = Shape(), replace(kernel.geometry, grid=(0, 0, 0))
     for code in (kernel.code, *kernel.parts):
         backend.fold_launch(code.ir, kernel.shape)
 
@@ -84,6 +87,14 @@ def _link(kernel: Kernel, backend: Backend) -> None:
 def _unroll_indexing_loops(kernel: Kernel, _: Backend) -> None:
     if kernel.tuning.effort == HIGH:
         kernel.has_tables = not unroll_indexing_loops(kernel.code, kernel.tuning.unroll)
+
+
+def _choose_bounds(kernel: Kernel, _: Backend) -> None:
+    """From here on, the block of its shape only gives the launch bounds."""
+    if kernel.tuning.no_bounds:
+        kernel.shape = replace(kernel.shape, block=None)
+    elif kernel.tuning.no_dims and all(block := kernel.geometry.block):
+        kernel.shape = Shape(*true_sizes(kernel.declared.directives, block, kernel.shape.grid))
 
 
 def _keep_own_libm(kernel: Kernel, _: Backend) -> None:
@@ -117,6 +128,7 @@ STEPS = (
     Step("prepare", _unroll_indexing_loops, is_for_gpus=True),
     Step("prepare", _on_functions(share_constant_arrays), is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.arrange(kernel)),
+    Step("prepare", _choose_bounds, is_for_gpus=True),
     Step("prepare", _keep_own_libm),
     Step("prepare", _keep_math_calls, is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),

@@ -34,6 +34,10 @@ class Tuning:
     along: str = ""  # the axis along which those lie, if not x
     overlap: bool = False  # with the end of the kernel before it
     own_libm: bool = False  # no choice: the program's `sin` and its kin are not the system's
+    # Nor are these: a setting has switched off one part of specializing.
+    no_values: bool = False  # not even a table that the tuner finds is folded
+    no_dims: bool = False  # the job's block only gives the launch bounds
+    no_bounds: bool = False
     effort: str = HIGH
 
 

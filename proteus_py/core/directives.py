@@ -12,6 +12,12 @@ _UNDERSTOOD = re.compile(
     r"|maxclusterrank|reqnctapercluster|explicitcluster|blocksareclusters",
     re.DOTALL,
 )
+_GRID_WORKSPACE = "%envreg2"  # where a cooperative launch leaves the address of the grid's barrier
+
+
+def is_cooperative(ptx: str) -> bool:
+    """Whether its kernel synchronizes the whole grid, which no directive declares."""
+    return _GRID_WORKSPACE in ptx
 
 
 def read_directives(text: str) -> dict[str, str]:

@@ -28,12 +28,12 @@ sys.path.insert(0, sys.argv.pop(1))
 runpy.run_module("aot_plugin", run_name="__main__")
 """
 # The variables by which the drivers of clang and flang find files, or change their own flags.
-_VARIABLES = (
+COMPILER_VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"),
     *("CCC_OVERRIDE_OPTIONS", "FCC_OVERRIDE_OPTIONS", "CLANG_NO_DEFAULT_CONFIG"),
     *("CUDA_PATH", "ROCM_PATH", "HIP_PATH", "SOURCE_DATE_EPOCH"),
 )
-_PROGRAMS = {
+COMPILER_PROGRAMS = {
     "PROTEUS_CLANG": ("clang", *(f"clang-{version}" for version in range(19, 23))),
     "PROTEUS_FLANG": ("flang", "flang-22"),
     "": ("ptxas",),  # clang takes CUDA's headers from beside it
@@ -67,7 +67,9 @@ def bundle_of(words: Sequence[str]) -> bytes:
 
 def _programs(variable: str) -> list[str]:
     chosen = environment_for().get(variable)
-    return list(filter(None, map(shutil.which, [chosen] if chosen else _PROGRAMS[variable])))
+    return list(
+        filter(None, map(shutil.which, [chosen] if chosen else COMPILER_PROGRAMS[variable]))
+    )
 
 
 def may_have_clang() -> bool:
@@ -83,12 +85,12 @@ def _compilers() -> list[str]:
         identity = [(path, status.st_size, status.st_mtime_ns) for path, status in files]
         return hashlib.sha256(ascii(identity).encode()).hexdigest() if paths else ""
 
-    return [digest(_programs(variable)) for variable in _PROGRAMS]
+    return [digest(_programs(variable)) for variable in COMPILER_PROGRAMS]
 
 
 def _key(words: Sequence[str], contents: bytes) -> str:
     environment = environment_for()
-    variables = [environment.get(name) for name in _VARIABLES]
+    variables = [environment.get(name) for name in COMPILER_VARIABLES]
     processor = toolchain(CPU) if any(word.endswith("=native") for word in words) else ""
     command = ascii((os.getcwd(), words, variables, processor))
     return hashlib.sha256(pack(("bundle and snapshot", __version__, command, contents))).hexdigest()

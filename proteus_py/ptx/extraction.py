@@ -66,7 +66,7 @@ def _joined(files: Sequence[_File]) -> tuple[_File, set[str]]:
     return _File(module, cubins, files[0].assembler), ambiguous
 
 
-def _addressed(module: Module, symbol: str, ambiguous: set[str]) -> list[str]:
+def addressed_variables(module: Module, symbol: str, ambiguous: set[str]) -> list[str]:
     """The driver finds any variable by its name. A function's own table is better as a copy."""
     variables = (module.variables.get(name) for name in module.reached_from(symbol))
     return [
@@ -86,7 +86,8 @@ def _fold(guess: Guess, size: int) -> Fold:
 def _code(file: _File, symbol: str, ambiguous: set[str], is_whole: bool) -> NativeCode:
     if file.assembler.refusal:
         raise Refusal(file.assembler.refusal)
-    cutter = Cutter(file.module, _addressed(file.module, symbol, ambiguous), is_whole=is_whole)
+    addressed = addressed_variables(file.module, symbol, ambiguous)
+    cutter = Cutter(file.module, addressed, is_whole=is_whole)
     cut = cutter.cut(symbol)
     code, guesses = cutter.code(cut), worth_folding(cut.module, cut.kernel)
     folds = tuple(_fold(each, code.argument_sizes[each.parameter]) for each in guesses)

@@ -44,7 +44,7 @@ _OPERATIONS: dict[str, Callable[..., int]] = {
 }
 
 
-class _Unknown(Exception):
+class NoFormula(Exception):
     pass
 
 
@@ -52,7 +52,9 @@ def _is_integer(modifier: str) -> bool:
     return modifier[0] in "bsu" and modifier[1:].isdecimal()
 
 
-class _Definitions:
+class Formulas:
+    """Of the registers of one function."""
+
     def __init__(self, function: Function) -> None:
         self._parameters = [each.name for each in function.parameters if function.is_kernel]
         self._all, self._terms = defaultdict[str, list[Instruction]](list), 0
@@ -69,14 +71,14 @@ class _Definitions:
         found = self._all.get(str(register), [])
         self._terms += 1
         if len(found) != 1 or found[0].guard or self._terms > _MOST_TERMS:
-            raise _Unknown
+            raise NoFormula
         return found[0]
 
     def variable(self, address: Operand) -> str:
         self._terms = 0
         while str(address) in self._all:
             if (each := self._only(address)).opcode not in ("mov", "cvt", "cvta"):
-                raise _Unknown
+                raise NoFormula
             address = each.operands[1]
         return str(address)
 
@@ -89,14 +91,14 @@ class _Definitions:
         result, *sources = each.operands
         if each.mnemonic.startswith("ld.param.") and _is_integer(type_ := each.modifiers[-1]):
             if not isinstance(at := sources[0], Address) or at.base not in self._parameters:
-                raise _Unknown
+                raise NoFormula
             size = bits_of(type_) // 8
             offset = at.offset + size * [*names_in(result)].index(str(value))
             read = Formula("parameter", numbers=(self._parameters.index(at.base), offset, size))
             return Formula(f"ld.{type_}", (read,))
         is_plain = all(_is_integer(m) or m in ("lo", "hi", "wide") for m in each.modifiers)
         if each.opcode not in _OPERATIONS or not is_plain or result != value:
-            raise _Unknown
+            raise NoFormula
         return Formula(each.mnemonic, tuple(map(self.formula, sources)))
 
 
@@ -114,13 +116,13 @@ def requested_sizes(marked: Module, kernel: str) -> tuple[tuple[str, Formula], .
     shared, found, unknown = _shared_variables(marked, reached), [], set()
     for function in reached:
         requests = [each.operands for each in function.instructions() if each.opcode == REQUEST]
-        definitions = _Definitions(function)
+        definitions = Formulas(function)
         for address, size in requests:
             variable = ""
             try:
                 variable = definitions.variable(address)
                 found.append((variable, definitions.formula(size)))
-            except _Unknown:
+            except NoFormula:
                 unknown.add(variable)
             if variable not in shared:
                 return ()
@@ -138,7 +140,7 @@ def _folded(job: Job[NativeCode], argument: int, offset: int, size: int) -> int:
         start, value = offset - fold.offset, fact.constant or b""
         if fold.argument == argument and not fold.indirect and 0 <= start <= len(value) - size:
             return int.from_bytes(value[start : start + size], "little")
-    raise _Unknown
+    raise NoFormula
 
 
 def _value(formula: Formula, job: Job[NativeCode]) -> int:
@@ -151,7 +153,7 @@ def _value(formula: Formula, job: Job[NativeCode]) -> int:
         block, grid = true_sizes(job.code.directives, job.shape.block, job.shape.grid)
         sizes = (*(block or (None,) * 3), *grid)
         if (size := sizes[_LAUNCH_SIZES.index(formula.operation)]) is None:
-            raise _Unknown
+            raise NoFormula
         return size
     type_, widening = modifiers[-1], 2 if "wide" in modifiers else 1
     values = [_value(each, job) for each in formula.operands]
@@ -161,7 +163,7 @@ def _value(formula: Formula, job: Job[NativeCode]) -> int:
     try:
         return _as(modifiers[0 if opcode == "cvt" else -1], _OPERATIONS[opcode](*values), widening)
     except ZeroDivisionError:
-        raise _Unknown from None
+        raise NoFormula from None
 
 
 def _sizes(job: Job[NativeCode]) -> Iterator[tuple[str, int]]:
@@ -169,7 +171,7 @@ def _sizes(job: Job[NativeCode]) -> Iterator[tuple[str, int]]:
         formulas = (formula for own, formula in job.code.shared_sizes if own == name)
         try:
             size = max(_as("u64", _value(each, job)) for each in formulas)
-        except _Unknown:
+        except NoFormula:
             continue
         if size <= _MOST_BYTES:
             yield name, max(size, 1)

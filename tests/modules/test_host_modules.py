@@ -7,7 +7,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 import pytest
-from toolchains import proteus_cc, require, run_program, script
+from toolchains import proteus_cc, require, run, run_program, script
 
 SOURCES = Path(__file__).with_name("sources")
 NO_PYTHON = {"PROTEUS_PYTHON": "/no/python"}
@@ -30,7 +30,8 @@ def program(clangxx, tmp_path_factory):
 
 
 def test_functions_share_the_modules_state_and_a_warm_run_needs_no_python(program):
-    expected = ["constructed", "1042", "8 9", "1.5 4", "thrown", "4 5", "folded 1", "destroyed"]
+    expected = ["constructed", "1042", "8 9", "1.5 4", "thrown", "4 5", "1234567"]
+    expected += ["folded 1", "destroyed"]
     # The program knows the Python that built it.
     cold = run_program(program, "functions", PATH="/usr/bin:/bin")
     assert (cold.stdout.splitlines(), cold.stderr) == (expected, "")
@@ -50,6 +51,22 @@ def test_an_instance_is_built_once_for_all_threads_and_takes_what_a_call_would(p
     assert "inner::add_to<true, float>" in outcome.stats["kernels"]
 
 
+def test_an_instance_gets_arguments_as_a_call_does_and_keeps_its_text_and_variables(program):
+    outcome = run_program(program, "passing", PROTEUS_JIT="off", MALLOC_PERTURB_=1)
+    assert (outcome.stdout, outcome.stderr) == ("2 1\n7\n", "")
+
+
+@pytest.mark.parametrize("flags", ["-L . -l own", "libown.so"])
+def test_a_library_is_named_as_for_a_link(program, clang, tmp_path, flags):
+    library = "int own(void) { return 9; }"
+    run(clang, "-shared", "-xc", "-", "-o", tmp_path / "libown.so", input=library)
+    (tmp_path / "value.h").write_text('extern "C" int own();\n#define VALUE own()\n')
+    outcome = run_program(
+        program, "included", "-I.", *flags.split(), cwd=tmp_path, PROTEUS_JIT="off"
+    )
+    assert (outcome.stdout, outcome.stderr) == ("9\n", "")
+
+
 def test_each_mistake_is_an_exception_that_says_what_is_wrong(program):
     expected = [
         'must be "host", "cuda" or "hip", not "cpu"',
@@ -57,12 +74,14 @@ def test_each_mistake_is_an_exception_that_says_what_is_wrong(program):
         "no function `second`; it has first",
         "`double first(const double *, short)` takes 2 arguments, and is given 1",
         "is `const double *`, and is given as `float*`; they lead to 8 and 4 bytes",
+        "is `const double *`, and is given as `double**`",
         "is `short`, and is given as `int`; they have 2 and 4 bytes",
         "with the result `float`",
         "use getFunction and run",
         "no known conversion from 'const char *' to 'double'",
-        "Pair&`; they lead to 4 and 16 bytes",
+        "Pair&&`; they lead to 4 and 16 bytes",
         "uses `absent`, which nothing defines",
+        "cannot be used while its own constructors run",
         "error: expected type",
         "it is for nvptx64-nvidia-cuda",
     ]

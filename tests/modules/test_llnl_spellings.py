@@ -101,6 +101,20 @@ def test_the_header_says_which_gpu_a_file_is_for(clangxx, flags, defined):
     assert found == {defined} - {""}
 
 
+@pytest.mark.parametrize(
+    "flags", ["-x cuda -nocudainc --offload-arch=sm_80", "-x hip -nogpuinc", "-xc++ -ffreestanding"]
+)
+def test_the_header_leaves_out_the_standard_ones_where_they_may_not_compile(clangxx, flags):
+    words = [f"-D__{name}__=__attribute__(({name}))" for name in ("host", "device", "shared")]
+    words += [*flags.split(), "-nogpulib", "-w", "-fsyntax-only", "-"]
+    proteus_cc(clangxx, *words, input="#include <proteus/JitInterface.h>\nint std;")
+
+
+def test_the_header_keeps_a_programs_own_assert(clangxx):
+    text = "#define assert(x) 7\n#include <proteus/JitInterface.h>\nassert(0)"
+    assert proteus_cc(clangxx, "-xc++", "-E", "-", input=text).stdout.split()[-1] == "7"
+
+
 def test_cmake_has_the_target_its_macros_and_the_option(cuda_home, tmp_path):
     (tmp_path / "CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.18)

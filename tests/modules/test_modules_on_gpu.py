@@ -20,9 +20,9 @@ def program(nvcc, tmp_path_factory):
 def test_kernels_give_their_results_specialized_generic_and_warm(program):
     cold = run_program(program)
     assert (cold.stdout, cold.stderr) == ("", "")
-    for name in ("count", "line", "through_shared", "power<3, double>", "store"):
-        kernel = cold.stats["kernels"][name]
-        assert kernel["launches"] > kernel["fallbacks"], name
+    names = "count", "line", "through_shared", "power<3, double>", "weigh<2, double>", "store"
+    counts = {name: cold.stats["kernels"][name] for name in names}
+    assert not {name: own for name, own in counts.items() if own["launches"] <= own["fallbacks"]}
     for mode in ("always", "auto", "off"):
         warm = run_program(program, PROTEUS_JIT=mode, PROTEUS_PYTHON="/no/python")
         assert warm.stdout == "" and warm.stats["compiles"] == 0, mode

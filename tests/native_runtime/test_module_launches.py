@@ -53,16 +53,21 @@ def test_a_warm_run_compiles_nothing_until_a_header_changes_or_is_hidden(play, t
 
 
 @pytest.mark.parametrize(
-    ("part", "folded"),
+    ("parts", "job"),
     [
-        ("ARGS", "n=None block=32,2,1 grid=4,"),
-        ("DIMS", "n=3 block=None grid=None,"),
-        ("LAUNCH_BOUNDS", "n=3 block=None grid=4,"),
+        ("ARGS", "n=None block=32,2,1 grid=4,None,None sm_90 from sm_90 no_values:"),
+        ("DIMS", "n=3 block=32,2,1 grid=None,None,None sm_90 from sm_90 no_dims:"),
+        ("LAUNCH_BOUNDS", "n=3 block=32,2,1 grid=4,None,None sm_90 from sm_90 no_bounds:"),
+        (
+            "DIMS LAUNCH_BOUNDS",
+            "n=3 block=None grid=None,None,None sm_90 from sm_90 no_dims+no_bounds:",
+        ),
     ],
 )
-def test_a_part_that_is_switched_off_is_not_folded(play, program, part, folded):
-    variables = {f"PROTEUS_SPECIALIZE_{part}": 0, "PROTEUS_CACHE_DIR": program.with_name("parts")}
-    assert play("kernel", **variables).stdout.startswith(folded)
+def test_a_part_that_is_switched_off_is_not_folded(play, program, parts, job):
+    variables = {f"PROTEUS_SPECIALIZE_{part}": 0 for part in parts.split()}
+    outcome = play("kernel", PROTEUS_CACHE_DIR=program.with_name("parts"), **variables)
+    assert outcome.stdout.startswith(job)
 
 
 def test_an_instance_converts_numbers_deduces_types_and_refuses_another_pointer(play):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from proteus_py.core.folded_memory import padding_of
 from proteus_py.core.native import CType
 
 from ...extraction.debug_info import Member
-from ...extraction.values import padding_of
 from .source import Unreadable
 from .types import Type
 

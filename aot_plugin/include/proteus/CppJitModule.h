@@ -12,16 +12,11 @@ namespace proteus {
 
 namespace detail {
 
-/* How an instance on the host gets an argument. A variable goes as it is, so that a function may
-   take it by reference. A constant number or pointer is copied, and an array becomes a pointer, so
-   that calls which differ in no other way share their code. */
-template <class A, class T = typename std::remove_reference<A>::type,
-          class D = typename std::decay<A>::type>
-struct passing {
-    static constexpr bool is_copied = std::is_scalar<D>::value && !std::is_same<T, D>::value;
-    typedef typename std::conditional<is_copied, D, T>::type type;
-    typedef typename std::conditional<is_copied, D, T &>::type parameter;
-};
+/* How an instance on the host gets an argument: as the call gives it, so that the same overload is
+   chosen. An array or a function becomes a pointer, or each length would be compiled apart. */
+template <class A, class T = typename std::remove_reference<A>::type>
+using passed = typename std::conditional<std::is_array<T>::value || std::is_function<T>::value,
+                                         typename std::decay<A>::type, A>::type &&;
 
 inline std::string spelled(const std::string &argument) { return argument; }
 
@@ -32,10 +27,12 @@ std::string spelled(T number) {
 
 } // namespace detail
 
-/* A template with its arguments. It is compiled at its first call, for the types of that call. */
+/* A template with its arguments. It is compiled at its first call, for the types of that call. A
+   copy keeps its module's text. */
 class Instance {
   public:
-    Instance(proteus_module *module, std::string name) : module_(module), name_(std::move(name)) {}
+    Instance(std::shared_ptr<proteus_module> module, std::string name)
+        : module_(std::move(module)), name_(std::move(name)) {}
 
     Instance(const Instance &other) : module_(other.module_), name_(other.name_) {}
 
@@ -44,7 +41,9 @@ class Instance {
     }
 
     template <class R = void, class... A> R run(A &&...arguments) const {
-        return call<R, A...>(arguments...);
+        const use *own = use_for<false, R, detail::passed<A>...>();
+        typedef R caller(detail::passed<A>...);
+        return reinterpret_cast<caller *>(own->address)(std::forward<A>(arguments)...);
     }
 
     template <class... A>
@@ -63,23 +62,17 @@ class Instance {
         use *next;
     };
 
-    template <class R, class... A> R call(typename detail::passing<A>::parameter... given) const {
-        const use *own = use_for<false, R, typename detail::passing<A>::type &...>();
-        typedef R caller(typename detail::passing<A>::type & ...);
-        return reinterpret_cast<caller *>(own->address)(given...);
-    }
-
     template <bool is_kernel, class R, class... A> const use *use_for() const {
         const proteus_type *types = detail::signature<R, A...>();
         for (const use *each = uses_; each; each = each->next)
             if (each->types == types && each->is_kernel == is_kernel) return each;
-        proteus_entry *entry = detail::find<R, A...>(module_, name_, true, is_kernel);
+        proteus_entry *entry = detail::find<R, A...>(module_.get(), name_, true, is_kernel);
         use *made = new use{types, is_kernel, entry, proteus_entry_address(entry), uses_};
         while (!uses_.compare_exchange_weak(made->next, made)) continue;
         return made;
     }
 
-    proteus_module *module_;
+    std::shared_ptr<proteus_module> module_;
     std::string name_;
     mutable std::atomic<use *> uses_{nullptr};
 };
@@ -103,7 +96,7 @@ class CppJitModule : public detail::Module {
         if (sizeof...(A) != 0) whole += '>';
         std::lock_guard<std::mutex> guard(instances_->lock);
         std::unique_ptr<Instance> &found = instances_->by_name[whole];
-        if (!found) found.reset(new Instance(module_.get(), whole));
+        if (!found) found.reset(new Instance(module_, whole));
         return *found;
     }
 

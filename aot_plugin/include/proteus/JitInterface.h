@@ -11,9 +11,14 @@
 #ifdef __cplusplus
 #include "Init.h"
 
-/* Sources that were written for LLNL's Proteus count on these. */
-#if __has_include(<string>)
+/* Sources that were written for LLNL's Proteus count on these. Some builds find them and cannot
+   compile them: a freestanding one, and clang's for a GPU without the vendor's headers. */
+#if __has_include(<string>) && __STDC_HOSTED__ && !defined(__CUDACC_RTC__) &&                      \
+    (!defined(__CUDA__) || defined(__CUDACC__)) &&                                                 \
+    (!defined(__HIP__) || defined(__CLANG_HIP_RUNTIME_WRAPPER_H__) || defined(HIP_VERSION))
+#ifndef assert
 #include <cassert>
+#endif
 #include <cstdint>
 #include <cstring>
 #include <string>

@@ -38,7 +38,7 @@ typedef struct proteus_type {
     const char *name; /* as C++ spells it */
     proteus_kind kind;
     size_t size;
-    /* What it points to, if that is a number or a class. Otherwise these are 0. */
+    /* What it points to, if that is a number, a pointer or a class. Otherwise these are 0. */
     proteus_kind element_kind;
     size_t element_size;
 } proteus_type;

@@ -18,6 +18,7 @@ from ...core.errors import CompileError
 from ...core.native import CType, Fold, NativeParameter
 
 _ANNOTATION = re.compile(r'\b(?:(?:clang|gnu)\s*::\s*)?(?:annotate|__annotate__)(?=\s*\(\s*"jit")')
+_TYPED_ARRAY = re.compile(r"\bjit_array *<[^();\n]*>(?=\s*\()")
 _CALL = re.compile(r'"proteus (jit_\w+) (.*)"')
 _PATH = re.compile(r"\*?(\w+)((?:(?:\.|->)\w+|\[\d+\])*)")
 _STEP = re.compile(r"(\.|->)(\w+)|\[(\d+)\]")
@@ -30,12 +31,17 @@ FINDING = f"""#define {MARKER}(...) deprecated("proteus " #__VA_ARGS__)
 IGNORING = f"#define {MARKER}(...)\n"
 
 
+def _marked(text: str) -> str:
+    """A macro takes the place of jit_array, and would not see a call that names its type."""
+    return _ANNOTATION.sub(MARKER, _TYPED_ARRAY.sub("jit_array", text))
+
+
 def with_markers(source: CudaSource) -> CudaSource:
     return replace(
         source,
-        text=_ANNOTATION.sub(MARKER, source.text),
-        headers=tuple((name, _ANNOTATION.sub(MARKER, text)) for name, text in source.headers),
-        options=tuple(_ANNOTATION.sub(MARKER, option) for option in source.options),
+        text=_marked(source.text),
+        headers=tuple((name, _marked(text)) for name, text in source.headers),
+        options=tuple(map(_marked, source.options)),
     )
 
 

@@ -44,12 +44,14 @@ class Translated:
     cubin: bytes = b""
 
 
-def with_prelude(source: CudaSource, prelude: str, ending: str = "") -> CudaSource:
+def with_prelude(
+    source: CudaSource, prelude: str, ending: str = "", name: str = _PRELUDE
+) -> CudaSource:
     return CudaSource(
         source.name,
         source.text + ending,
-        ((_PRELUDE, prelude), *source.headers),
-        (f"--pre-include={NOWHERE}{_PRELUDE}", *source.options),
+        ((name, prelude), *source.headers),
+        (f"--pre-include={NOWHERE}{name}", *source.options),
     )
 
 

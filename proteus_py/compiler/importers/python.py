@@ -11,7 +11,7 @@ from dataclasses import replace
 from ... import ir
 from ...core import abi
 from ...core.candidate import read_tuning
-from ...core.directives import with_true_shape
+from ...core.directives import is_cooperative, with_true_shape
 from ...core.errors import CompileError
 from ...core.job import Compiled, Geometry, Job, cuda_kernel_in
 from ..backends.arguments import shared_layout
@@ -24,7 +24,6 @@ from ..targets import target_for
 from .interface import Importer
 
 _PREFIX = "proteus."
-_GRID_WORKSPACE = "%envreg2"  # where a cooperative launch leaves the address of the grid's barrier
 # Conversions of 16-bit floats, which the IR holds as i16. Other operations use them.
 _CONVERSIONS = {
     **dict.fromkeys(("widen.f16", "widen.bf16"), ("float", "i16")),
@@ -162,7 +161,7 @@ class PythonImporter(Importer):
             from ..cuda.tensor_maps import check_tensor_maps
 
             check_tensor_maps(self._hosted, compiled)
-            if _GRID_WORKSPACE in (compiled.ptx or ""):
+            if is_cooperative(compiled.ptx or ""):
                 geometry = replace(compiled.geometry, is_cooperative=True)
                 compiled = replace(compiled, geometry=geometry)
         # On a GPU, a callee may have shared memory of its own.

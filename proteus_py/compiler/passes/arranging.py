@@ -30,7 +30,8 @@ def _hints(kernel: Kernel, survey: Survey, can_overlap: bool) -> Hint:
         hints |= Hint.MAY_OVERLAP
     if not kernel.is_rival:  # its facts have said all that is known of its pointers
         return hints & ~_OF_POINTERS
-    return hints | Hint.HAS_TABLES if not kernel.guarded and survey.tables else hints
+    has_tables = not (kernel.guarded or kernel.tuning.no_values) and survey.tables
+    return hints | Hint.HAS_TABLES if has_tables else hints
 
 
 def _tiling(kernel: Kernel, survey: Survey, hints: Hint) -> Tiling | None:

@@ -1,6 +1,7 @@
 """Has the AOT step read a module's text: C++ or IR for the host, HIP, or IR for a GPU."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -18,26 +19,27 @@ from ...core.module import HOST_MODULE_FLAG, BuiltModule, ModuleFunction, Module
 from ...core.native import ENTRY, NativeCode
 from ...core.packing import unpack
 from ...core.snapshot import SNAPSHOT_FLAG, Snapshot
-from ..sources import _PROGRAMS, _VARIABLES, bundle_of
+from ..sources import COMPILER_PROGRAMS, COMPILER_VARIABLES, bundle_of
 from .calls import host_caller, kernel_caller, template_of
-from .folds import with_safe_folds
+from .folds import direct_folds, with_folds
 
 _CHOSEN = "PROTEUS_CLANG"
 _EVERY_KERNEL = "-DPROTEUS_AUTO=1"
 _UNNAMED = "<source>"
+_SHARED_LIBRARY = re.compile(rb"[^-].*\.so(?:\.\d+)*")
 _NO_CODE = "nothing here can be specialized"
 
 
 def _follow_program(module: ModuleText) -> None:
     """Gives this worker the variables by which clang is found, and finds its files."""
     given = dict(each.partition(b"=")[::2] for each in module.environment)
-    for name in map(os.fsencode, ("PATH", _CHOSEN, *_VARIABLES)):
+    for name in map(os.fsencode, ("PATH", _CHOSEN, *COMPILER_VARIABLES)):
         os.environb.pop(name, None)
         os.environb.update({name: given[name]} if name in given else {})
 
 
 def _compilers() -> Iterator[tuple[bytes, str]]:
-    for name in [chosen] if (chosen := os.environ.get(_CHOSEN)) else _PROGRAMS[_CHOSEN]:
+    for name in [chosen] if (chosen := os.environ.get(_CHOSEN)) else COMPILER_PROGRAMS[_CHOSEN]:
         status = os.stat(path) if (path := shutil.which(name)) else None
         yield os.fsencode(name), f"{status.st_size} {status.st_mtime_ns}" if status else ""
 
@@ -54,7 +56,9 @@ def _read(
     module: ModuleText, words: Sequence[str], suffix: str, ending: str
 ) -> tuple[bytes, ModuleInputs | None]:
     _follow_program(module)
-    variables = tuple((name, os.fsencode(os.getenv(name, ""))) for name in (_CHOSEN, *_VARIABLES))
+    variables = tuple(
+        (name, os.fsencode(os.getenv(name, ""))) for name in (_CHOSEN, *COMPILER_VARIABLES)
+    )
     compilers = tuple(_compilers())
     source = f'#line 1 "{_UNNAMED}"\n'.encode() + module.text + ending.encode()
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
@@ -73,19 +77,26 @@ def _read(
     return made, ModuleInputs(snapshot, variables, compilers)
 
 
+def _values(flags: Sequence[bytes], name: bytes) -> list[bytes]:
+    """Of a flag that may be joined to its value, or be followed by it."""
+    pairs = zip(flags, [*flags[1:], b""], strict=False)
+    return [flag.removeprefix(name) or after for flag, after in pairs if flag.startswith(name)]
+
+
 def _libraries(flags: Sequence[bytes]) -> Iterator[bytes]:
     """Each place to try, in order, for the libraries that a link with these flags would take."""
-    folders = [flag[2:] + b"/" for flag in flags if flag.startswith(b"-L")]
-    for flag in flags:
-        if flag.startswith(b"-l"):
-            yield from (b"%slib%s.so" % (folder, flag[2:]) for folder in [*folders, b""])
-        elif flag in (b"-fopenmp", b"-fopenmp=libomp"):
-            yield from (b"libomp.so.5", b"libomp.so")
-    yield b"libstdc++.so.6"
+    yield from (os.path.join(b".", flag) for flag in flags if _SHARED_LIBRARY.fullmatch(flag))
+    folders = [*(folder + b"/" for folder in _values(flags, b"-L")), b""]
+    for name in _values(flags, b"-l"):
+        file = name[1:] if name.startswith(b":") else b"lib%s.so" % name
+        yield from (folder + file for folder in folders)
+    if {b"-fopenmp", b"-fopenmp=libomp"} & {*flags}:
+        yield from (b"libomp.so.5", b"libomp.so")
+    yield from (b"libstdc++.so.6", b"libatomic.so.1")
 
 
 def for_host(module: ModuleText) -> BuiltModule:
-    words = [f"{HOST_MODULE_FLAG}={template_of(module) if module.instance else ''}"]
+    words = [f"{HOST_MODULE_FLAG}={template_of(module.name) if module.instance else ''}"]
     words += [f"--target={llvm.get_process_triple()}"] * module.is_ir
     made, inputs = _read(
         module, words, "source.cpp", host_caller(module) if module.instance else ""
@@ -97,7 +108,7 @@ def for_host(module: ModuleText) -> BuiltModule:
 def _for_launches(code: NativeCode, gpu: str) -> NativeCode:
     """The runtime looks for the architecture that the generic kernel was built for."""
     own = replace(code, architecture=target_for([code.architecture], stand_in_for(gpu) or gpu))
-    return with_safe_folds(own, () if code.is_guessed else code.folds)
+    return with_folds(own, list(direct_folds(code)))
 
 
 def _generic(code: NativeCode, target: str, tools: tuple[str, str]) -> bytes:
@@ -113,8 +124,8 @@ def _generic(code: NativeCode, target: str, tools: tuple[str, str]) -> bytes:
 
 
 def _instance_among(codes: Sequence[NativeCode], module: ModuleText) -> list[NativeCode]:
-    template = template_of(module)
-    found = [c for c in codes if c.name.partition("<")[0].rpartition("::")[2] == template]
+    template = template_of(module.name)
+    found = [c for c in codes if template_of(c.name) == template]
     if len(found) != 1:
         raise CompileError(
             f"the module has {len(found)} kernels named `{template}`, and HIP needs one; remove "

@@ -1,6 +1,7 @@
 """Builds a module's CUDA source. NVRTC's cubin is the generic code, and holds the variables. Each
 kernel is specialized from the PTX of that build, as the kernels of a program are."""
 
+import functools
 import os
 import warnings
 from dataclasses import replace
@@ -11,23 +12,24 @@ from ...compiler.cuda.flags import read_flags
 from ...compiler.cuda.includes import gather
 from ...compiler.cuda.nvrtc import Rejected
 from ...compiler.cuda.survey import answer, expression_for
-from ...compiler.importers.python import _GRID_WORKSPACE
 from ...compiler.targets import check_target, stand_in_for, target_for
 from ...core.bundle import write_bundle
 from ...core.cuda_kernel import CudaBuild, CudaFindings, CudaKernel, CudaSurvey
 from ...core.cuda_source import CudaSource
 from ...core.demangling import demangled
+from ...core.directives import is_cooperative
 from ...core.errors import CompileError, ProteusWarning
 from ...core.module import CALLER, BuiltModule, ModuleFunction, ModuleInputs, ModuleText
 from ...core.native import NativeCode
 from ...core.packing import unpack
 from ...core.snapshot import Snapshot, digest_of, stamp_of
 from ...ptx.assembler import Assembler
-from ...ptx.extraction import _addressed
+from ...ptx.extraction import addressed_variables
 from ...ptx.native_code import Cutter, Refusal
 from ...ptx.reference import Cubin
-from .calls import kernel_caller
-from .folds import with_safe_folds
+from .calls import argument_count, kernel_caller, template_of
+from .counts import showing_lengths
+from .folds import checked_folds, with_folds
 
 
 def _gathered(module: ModuleText, flags: list[str]) -> tuple[CudaSource, ModuleInputs]:
@@ -47,6 +49,26 @@ def _surveyed(survey: CudaSurvey, tools: tuple[str, str]) -> CudaFindings:
     return unpack(answer(survey, *tools).binary, CudaFindings)
 
 
+def _as_named(
+    module: ModuleText, survey: CudaSurvey, tools: tuple[str, str]
+) -> CudaFindings | None:
+    """None if the call's types may have a say. An instance's name alone would take the template's
+    default for a type that a call deduces, and leave a pack empty."""
+    if not module.instance:
+        return _surveyed(survey, tools)
+    try:
+        found = _surveyed(survey, tools)
+    except Rejected:
+        return None
+    template, count = template_of(module.name), argument_count(module.name)
+    own = [each for each in found.kernels if template_of(each.name) == template]
+    is_whole = all(
+        argument_count(each.name) == count and len(each.parameters) == len(module.types) - 1
+        for each in own
+    )
+    return found if is_whole else None
+
+
 def _deduced(module: ModuleText, survey: CudaSurvey, tools: tuple[str, str]) -> str:
     """C++ for the address of the kernel that a launch with the call's types would run."""
     source = _surveyed(replace(survey, instantiate=()), tools).source
@@ -64,7 +86,7 @@ def _code(
     kernel: CudaKernel, whole: ptx.Module, symbol: str, assembler: Assembler, cubins: list[Cubin]
 ) -> NativeCode | None:
     """None if only the generic kernel can run."""
-    cutter = Cutter(whole, _addressed(whole, symbol, set()))
+    cutter = Cutter(whole, addressed_variables(whole, symbol, set()))
     try:
         cut = cutter.cut(symbol)
     except Refusal as reason:
@@ -73,11 +95,12 @@ def _code(
             warnings.warn(message, ProteusWarning, stacklevel=1)
         return None
     code = replace(cutter.code(cut), name=kernel.name, parameters=kernel.parameters)
-    return assembler.bound(with_safe_folds(code, kernel.folds), cut.module, cubins)
+    return assembler.bound(with_folds(code, kernel.folds), cut.module, cubins)
 
 
-def _is_cooperative(whole: ptx.Module, symbol: str) -> bool:
-    return _GRID_WORKSPACE in str(whole.excerpt(symbol))
+def _entries(module: ptx.Module) -> dict[str, ptx.Function]:
+    """The symbol of a kernel that is private to its file differs from one build to another."""
+    return {demangled(each.name): each for each in module.kernels}
 
 
 def for_cuda(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
@@ -86,11 +109,7 @@ def for_cuda(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
     older = stand_in_for(module.target)
     target = check_target(target_for(read_flags(flags).architectures, older or module.target))
     survey = CudaSurvey(source.name, source, b"", (module.name,) * bool(module.instance), target)
-    try:
-        found = _surveyed(survey, tools)
-    except Rejected:
-        if not module.instance:
-            raise
+    if not (found := _as_named(module, survey, tools)):
         survey = replace(survey, instantiate=(_deduced(module, survey, tools),))
         found = _surveyed(survey, tools)
     for message in found.warnings:
@@ -98,16 +117,18 @@ def for_cuda(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
     build = CudaBuild(source.name, found.source, b"", survey.instantiate, target, ())
     made = translated(build, assembles=not older)
     whole = ptx.parse_module(made.code.decode("latin-1"))
-    # The symbol of a kernel that is private to its file differs from one build to another.
-    symbols = {demangled(each.name): each.name for each in whole.kernels}
+    entries = _entries(whole)
+    showing = functools.cache(lambda: _entries(showing_lengths(build)))
     assembler = Assembler.given([each.removeprefix("-Xptxas=") for each in source.options])
     cubins = [Cubin(made.cubin)] if made.cubin else []
     functions = []
     for kernel in found.kernels:
-        symbol = symbols.get(demangled(kernel.symbol))
+        entry = entries.get(demangled(kernel.symbol))
+        symbol = entry.name if entry else ""
         if not symbol or (module.instance and symbol not in made.symbols):
             continue
-        code = _code(kernel, whole, symbol, assembler, cubins)
+        folds = tuple(dict.fromkeys(checked_folds(kernel, whole, symbol, showing)))
+        code = _code(replace(kernel, folds=folds), whole, symbol, assembler, cubins)
         types = (kernel.result, *(each.type for each in kernel.parameters))
         functions.append(
             ModuleFunction(
@@ -115,7 +136,7 @@ def for_cuda(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
                 types,
                 symbol=symbol,
                 bundle=write_bundle([code]) if code else b"",
-                is_cooperative=_is_cooperative(whole, symbol),
+                is_cooperative=is_cooperative(str(whole.excerpt(symbol))),
             )
         )
     if module.instance and not functions:

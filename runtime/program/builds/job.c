@@ -25,6 +25,17 @@ void pj_put_class(pj_writer *writer, const char *name, size_t field_count) {
     pj_put_text(writer, name);
 }
 
+static void put_tuning(pj_writer *writer, const pj_job *job) {
+    char text[2 * PJ_CANDIDATE_NAME_BYTES], *end = stpcpy(text, job->tuning ?: "");
+    pj_switches off = is_for_cpu(job) ? (pj_switches){0} : job->off;
+    if (job->code->calls_own_libm) end = stpcpy(end, "+own_libm");
+    if (off.no_values) end = stpcpy(end, "+no_values");
+    if (off.no_dims) end = stpcpy(end, "+no_dims");
+    if (off.no_bounds) end = stpcpy(end, "+no_bounds");
+    if (job->effort > PJ_HIGH) sprintf(end, "+effort=%s", pj_effort_name(job->effort));
+    pj_put_text(writer, text + (*text == '+'));
+}
+
 /* proteus_py/cache/native_keys.py has to write the same bytes as this does with `for_digest`. */
 static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     const pj_code *code = job->code;
@@ -53,13 +64,8 @@ static void put_job(pj_writer *writer, const pj_job *job, bool for_digest) {
     put_axes(writer, sizes.grid);
     pj_put_text(writer, "target");
     pj_put_text(writer, job->target);
-    char tuning[2 * PJ_CANDIDATE_NAME_BYTES];
-    int size = sprintf(tuning, "%s", job->tuning ?: "");
-    if (code->calls_own_libm) size += sprintf(tuning + size, "%sown_libm", size ? "+" : "");
-    if (job->effort > PJ_HIGH)
-        sprintf(tuning + size, "%seffort=%s", size ? "+" : "", pj_effort_name(job->effort));
     pj_put_text(writer, "tuning");
-    pj_put_text(writer, tuning);
+    put_tuning(writer, job);
     pj_put_text(writer, "link");
     if (job->links) pj_links_put(writer, job->links);
     else pj_put_array(writer, 0);

@@ -14,6 +14,7 @@ typedef struct {
     const char *tuning;               /* null or empty for the plain fold */
     const _Atomic bool *is_cancelled; /* null unless it runs in the background */
     pj_effort effort;
+    pj_switches off;
     const pj_links *links; /* or null */
     uint32_t grid[3];      /* in place of the key's, unless it is zeros */
     pj_bytes tables;       /* packed, or nothing */

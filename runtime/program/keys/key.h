@@ -22,6 +22,11 @@ typedef struct {
     uint32_t block[3], grid[3];
 } pj_sizes;
 
+/* The parts that the `specialize_` settings have switched off, as Tuning's words name them. */
+typedef struct {
+    bool no_values, no_dims, no_bounds;
+} pj_switches;
+
 typedef enum { PJ_FETCHED, PJ_UNREADABLE, PJ_NOT_NOW } pj_fetched;
 
 /* Copies what an indirect fold points to. A null one stands for memcpy. */

@@ -17,12 +17,10 @@ static size_t count_values(const pj_site *site) {
     return site->code.fold_count + (site->is_kernel ? PJ_SHAPE_VALUES : 0);
 }
 
-/* The block's size comes first in a launch's shape, and also gives the launch bounds. */
-static bool is_switched_off(const pj_site *site, size_t value) {
-    const pj_settings *settings = pj_settings_in_force();
-    if (value < site->code.fold_count) return !settings->specialize_args;
-    return !settings->specialize_dims ||
-           (value == site->code.fold_count && !settings->specialize_launch_bounds);
+/* The block's size comes first in a launch's shape, and is also needed for the launch bounds. */
+static bool is_switched_off(const pj_site *site, pj_switches off, size_t value) {
+    if (value < site->code.fold_count) return off.no_values;
+    return off.no_dims && (off.no_bounds || value > site->code.fold_count);
 }
 
 /* Keys made under the same rules earlier serve again. */
@@ -33,7 +31,7 @@ static const pj_key_policy *intern(pj_site *site, const pj_key_policy *wanted, b
     *made = *wanted;
     for (size_t i = 0; i < count; i++) {
         const pj_fold *fold = i < site->code.fold_count ? &site->code.folds[i] : NULL;
-        made->omitted[i] = wanted->folds_nothing || is_switched_off(site, i) ||
+        made->omitted[i] = wanted->folds_nothing || is_switched_off(site, wanted->off, i) ||
                            (wanted->is_watched && site->watch.values[i].is_changing) ||
                            (fold && pj_candidate_omits(wanted->candidate, fold)) ||
                            (fold && fold->indirect && omits_tables);
@@ -41,6 +39,7 @@ static const pj_key_policy *intern(pj_site *site, const pj_key_policy *wanted, b
     for (const pj_key_policy *each = site->newest_policy; each; each = each->older)
         if (each->is_tuned == wanted->is_tuned && each->is_watched == wanted->is_watched &&
             each->effort == wanted->effort && each->links == wanted->links &&
+            memcmp(&each->off, &wanted->off, sizeof wanted->off) == 0 &&
             memcmp(&each->candidate, &wanted->candidate, sizeof wanted->candidate) == 0 &&
             memcmp(each->omitted, made->omitted, count) == 0)
             return free(made), each;
@@ -76,6 +75,9 @@ const pj_key_policy *pj_key_policy_renew(pj_site *site) {
     pj_candidate_pinned(settings->candidate, site->counters->name, &is_pinned, &wanted.candidate);
     if (wanted.candidate.effort > wanted.effort) wanted.effort = wanted.candidate.effort;
     wanted.candidate.effort = PJ_ANY_EFFORT;
+    wanted.off = (pj_switches){!settings->specialize_args, !settings->specialize_dims,
+                               !settings->specialize_launch_bounds};
+    if (wanted.off.no_values) wanted.candidate.folds_tables = false;
     wanted.is_watched = settings->mode != PJ_ALWAYS || site->code.is_guessed;
     wanted.is_tuned = settings->mode != PJ_ALWAYS && !is_pinned;
     if (pj_is_open(site->code.item)) leave_open(site, &wanted);

@@ -21,6 +21,7 @@ typedef struct pj_key_policy {
     pj_candidate candidate; /* if it is not tuned */
     bool needs_grid;        /* that candidate does, so all of the grid is in the key */
     pj_effort effort;
+    pj_switches off;
     bool is_open, folds_nothing;  /* see links.h */
     const struct pj_links *links; /* if it is open */
     bool omitted[];               /* for each value */

@@ -54,15 +54,29 @@ static pj_job job_for(const pj_module_order *order) {
     return (pj_job){.target = order->target, .python = order->text->python};
 }
 
-bool pj_order_digest(const pj_module_order *order, pj_job_digest *digest) {
-    pj_writer writer = {0};
+static bool finish_digest(pj_writer *writer, const pj_module_order *order, pj_job_digest *digest) {
     pj_job job = job_for(order);
-    pj_put_text(&writer, PJ_VERSION);
-    pj_put_binary(&writer, pj_job_processor(&job));
-    put_order(&writer, order, true);
-    if (!writer.failed) pj_digest_of(writer.data, writer.size, digest);
-    free(writer.data);
-    return !writer.failed;
+    pj_put_text(writer, PJ_VERSION);
+    pj_put_binary(writer, pj_job_processor(&job));
+    put_order(writer, order, true);
+    if (!writer->failed) pj_digest_of(writer->data, writer->size, digest);
+    free(writer->data);
+    return !writer->failed;
+}
+
+bool pj_order_digest(const pj_module_order *order, pj_job_digest *digest) {
+    return finish_digest(&(pj_writer){0}, order, digest);
+}
+
+bool pj_code_digest(const pj_module_order *order, pj_bytes built, pj_job_digest *digest) {
+    pj_elements images = pj_array(pj_field(built, "images"));
+    pj_elements functions = pj_array(pj_field(built, "functions"));
+    pj_module_order untyped = *order;
+    untyped.instance = &(proteus_use){.name = order->instance->name};
+    pj_writer writer = {0};
+    pj_put_binary(&writer, pj_contents(pj_take(&images)));
+    pj_put_binary(&writer, pj_contents(pj_field(pj_take(&functions), "symbol")));
+    return finish_digest(&writer, &untyped, digest);
 }
 
 /* They are the last field, so their bytes end where the module's do. */

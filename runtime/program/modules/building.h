@@ -18,6 +18,9 @@ typedef struct {
 /* It leaves out what the build reads. False without memory. */
 bool pj_order_digest(const pj_module_order *order, pj_job_digest *digest);
 
+/* Of an instance's packed BuiltModule, whatever the types of the call that it was built for. */
+bool pj_code_digest(const pj_module_order *order, pj_bytes built, pj_job_digest *digest);
+
 /* Of a packed BuiltModule. */
 pj_bytes pj_inputs_of(pj_bytes built);
 bool pj_is_current(const pj_module_order *order, pj_bytes built);

@@ -1,5 +1,6 @@
 #include "host_code.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include <proteus/runtime.h>
@@ -22,6 +23,8 @@ static const void *of_this_binary(const char *name) {
         {"proteus_disable", proteus_disable},
         {"__dso_handle", __dso_handle},
         {"atexit", atexit},
+        {"at_quick_exit", at_quick_exit},
+        {"pthread_atfork", pthread_atfork},
     };
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)
         if (strcmp(name, own[i].name) == 0) return own[i].address;

@@ -205,6 +205,7 @@ proteus_entry *proteus_module_find(proteus_module *module, const proteus_use *us
     for (size_t i = 0; i < use->type_count; i++) {
         pj_put_text(&key, use->types[i].name);
         pj_put_number(&key, use->types[i].size);
+        pj_put_number(&key, use->types[i].element_size);
     }
     proteus_entry *entry = NULL;
     if (!key.failed)

@@ -1,5 +1,6 @@
 #include "signatures.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "problem.h"
@@ -31,9 +32,16 @@ static bool is_integer(proteus_kind kind) {
     return kind == PROTEUS_KIND_SIGNED || kind == PROTEUS_KIND_UNSIGNED;
 }
 
+/* Anything may be read as bytes. */
+static bool has_wide_numbers(const proteus_type *pointer) {
+    return is_number(pointer->element_kind) && pointer->element_size > 1;
+}
+
 static bool have_like_elements(const proteus_type *a, const proteus_type *b) {
     if (a->element_kind == PROTEUS_KIND_OTHER && b->element_kind == PROTEUS_KIND_OTHER)
         return a->element_size == b->element_size || !b->element_size;
+    if (a->element_kind == PROTEUS_KIND_POINTER) return !has_wide_numbers(b);
+    if (b->element_kind == PROTEUS_KIND_POINTER) return !has_wide_numbers(a);
     if (!is_number(a->element_kind) || !is_number(b->element_kind)) return true;
     return a->element_size == b->element_size &&
            (a->element_kind == PROTEUS_KIND_FLOAT) == (b->element_kind == PROTEUS_KIND_FLOAT);
@@ -109,6 +117,29 @@ static bool fits(pj_bytes function, const proteus_use *use, char **problem) {
     return true;
 }
 
+static int occurrences(pj_bytes text, const char *word) {
+    int count = 0;
+    for (size_t at = 0, size = strlen(word); at + size <= text.size; at++)
+        count += memcmp(text.data + at, word, size) == 0;
+    return count;
+}
+
+/* Among overloads that fit, such as those for `int` and `unsigned`, the one that the signature
+   names has the fewest. Compilers spell a type in different orders, but with the same words. */
+static int differences(pj_bytes function, const proteus_use *use) {
+    static const char *const words[] = {"long", "const", "&"};
+    pj_elements types = pj_array(pj_field(function, "types"));
+    int count = 0;
+    for (size_t i = 0; types.count && i < use->type_count; i++) {
+        pj_bytes packed = pj_take(&types), name = pj_contents(pj_field(packed, "name"));
+        const proteus_type *given = &use->types[i], wanted = pj_type_in(packed);
+        count += (given->kind != wanted.kind) + (given->element_kind != wanted.element_kind);
+        for (size_t w = 0; w < sizeof words / sizeof *words; w++)
+            count += occurrences(name, words[w]) != occurrences(pj_bytes_of(given->name), words[w]);
+    }
+    return count;
+}
+
 static void refuse_name(pj_elements functions, const proteus_use *use, char **problem) {
     pj_refuse(problem, "the module has no %s `%s`; it has %s",
               use->is_kernel ? "kernel" : "function", use->name,
@@ -125,19 +156,19 @@ ptrdiff_t pj_function_for(pj_bytes built, const proteus_use *use, pj_bytes *func
                           char **problem) {
     pj_elements all = pj_array(pj_field(built, "functions")), rest = all;
     ptrdiff_t found = -1;
-    bool is_named = false;
+    bool is_named = false, is_tied = false;
+    int fewest = INT_MAX;
     for (ptrdiff_t index = 0; rest.count; index++) {
         pj_bytes each = pj_take(&rest);
         if (!use->is_instance && !pj_bytes_are(pj_contents(pj_field(each, "name")), use->name))
             continue;
         is_named = true;
         if (!fits(each, use, problem)) continue;
-        if (found >= 0)
-            return pj_refuse(problem, "several overloads of `%s` fit; call it by `instantiate`",
-                             use->name),
-                   -1;
-        found = index, *function = each;
+        int own = differences(each, use);
+        if (own <= fewest) is_tied = own == fewest, fewest = own, found = index, *function = each;
     }
     if (!is_named) refuse_name(all, use, problem);
-    return found;
+    if (is_tied)
+        pj_refuse(problem, "several overloads of `%s` fit; call it by `instantiate`", use->name);
+    return is_tied ? -1 : found;
 }

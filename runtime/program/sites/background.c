@@ -53,6 +53,7 @@ static order *new_order(pj_client client, int index, pj_site *site, const pj_job
         .tuning = strcpy(made->tuning, job->tuning),
         .is_cancelled = &is_stopping,
         .effort = job->effort,
+        .off = job->off,
         .tables = job->tables,
         .most_seconds = job->most_seconds,
     };

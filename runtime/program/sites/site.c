@@ -100,6 +100,7 @@ static pj_variant *make(pj_site *site, const pj_key_policy *policy, const pj_key
                   policy->omitted,
                   .tuning = tuning,
                   .effort = policy->effort,
+                  .off = policy->off,
                   .links = policy->links};
     pj_binary binary = {0};
     pj_error error;

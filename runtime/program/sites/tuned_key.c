@@ -34,7 +34,8 @@ static pj_job job_for(const pj_site *site, const pj_key_policy *policy, const pj
                     loader->target,
                     loader->python,
                     .omitted = policy->omitted,
-                    .effort = policy->effort};
+                    .effort = policy->effort,
+                    .off = policy->off};
 }
 
 static bool name_result(pj_job_digest *digest, const pj_job *job, const char *model, float blocks) {

@@ -36,6 +36,16 @@ template <int N, class T> __global__ void power(T base, const T *factor, T *out)
 }
 )";
 
+static const char TABLES[] = R"(
+#include <proteus/JitInterface.h>
+template <int N, class T = float> __global__ void weigh(T x, const double *w, double *out) {
+    proteus::jit_array(w, N);
+    T sum = 0;
+    for (int i = 0; i < N; i++) sum += x * w[i];
+    *out = sum;
+}
+)";
+
 static const char WHOLE_GRID[] = R"(
 #include <cooperative_groups.h>
 __global__ void meet(int *out) {
@@ -98,6 +108,18 @@ static void run() {
     CHECK(read(y + 1) == 8 * 199);
     module.instantiate("power", 2).launch(1, 1, 0, stream, 3.0, y, y + 1);
     CHECK(read(y + 1) == 9 * 199);
+
+    // The table changes between the launches. A float could not hold the factor.
+    auto weigh = proteus::CppJitModule{"cuda", TABLES}.instantiate("weigh", 2);
+    double *w;
+    CHECK(cudaMalloc(&w, 2 * sizeof *w) == cudaSuccess);
+    for (double second : {2.0, 6.0}) {
+        const double weights[] = {1, second};
+        CHECK(cudaMemcpy(w, weights, sizeof weights, cudaMemcpyHostToDevice) == cudaSuccess);
+        CHECK(cudaDeviceSynchronize() == cudaSuccess);
+        CHECK(weigh.launch(1, 1, 0, stream, 16777217.0, w, y) == 0);
+        CHECK(read(y) == 16777217.0 * (1 + second));
+    }
 
     proteus::CppJitModule{"cuda", WHOLE_GRID}.getKernel<void(int *)>("meet").launch(2, 1, 0, 0,
                                                                                     out);

@@ -23,6 +23,8 @@ extern "C" int from_the_program(int x) { return x + 1000; }
 static const char LIBRARY[] = R"(
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
+#include <pthread.h>
 #include <stdexcept>
 struct Pair { double weight; int count; };
 struct Noisy {
@@ -42,6 +44,14 @@ extern "C" __attribute__((annotate("jit", 1))) int is_folded(int n, int *) {
 }
 int twice(int n) { return 2 * n; }
 double twice(double x) { return 2.5 * x; }
+int which(int) { return 1; }
+int which(unsigned) { return 2; }
+int which(long) { return 3; }
+int which(long long) { return 4; }
+int which(int *) { return 5; }
+int which(const int *) { return 6; }
+int which(int &) { return 7; }
+int hooks() { return pthread_atfork(0, 0, 0) + at_quick_exit([] {}); }
 )";
 
 static const char TEMPLATES[] = R"(
@@ -92,6 +102,14 @@ static void functions() {
     }
     std::printf("%d %g\n", module.getFunction<int(int)>("twice").run(2),
                 module.getFunction<double(double)>("twice").run(2));
+    int n = 0;
+    std::printf("%d%d%d%d%d%d%d\n", module.getFunction<int(int)>("which").run(0),
+                module.getFunction<int(unsigned)>("which").run(0),
+                module.getFunction<int(long)>("which").run(0),
+                module.getFunction<int(long long)>("which").run(0),
+                module.getFunction<int(int *)>("which").run(&n),
+                module.getFunction<int(const int *)>("which").run(&n),
+                module.getFunction<int(int &)>("which").run(n));
     std::printf("folded %d\n", module.getFunction<int(int, int *)>("is_folded").run(5, nullptr));
 }
 
@@ -115,6 +133,30 @@ static void instances() {
     std::printf("%g\n", sum);
 }
 
+static void passing() {
+    CppJitModule module{"host", R"(
+        template <class T> int kind(T &) { return 1; }
+        template <class T> int kind(const T &&) { return 2; }
+        template <class T> const T &same(const T &x) { return x; }
+        template <class T> T sum(T step) { static T total; return total += step; }
+    )"};
+    const int constant = 1;
+    int variable = 2;
+    std::printf("%d %d\n", module.instantiate("kind").run<int>(3),
+                &module.instantiate("same").run<const int &>(constant) == &constant);
+    auto sum = module.instantiate("sum");
+    module = CppJitModule{"host", ""};
+    sum.run<int>(5);
+    std::printf("%d\n", sum.run<int>(variable));
+}
+
+static const char REENTRANT[] = "extern \"C\" int reenter(); int value = reenter();";
+
+extern "C" int reenter() {
+    attempt([] { CppJitModule{"host", REENTRANT}.compile(); });
+    return 0;
+}
+
 static void errors() {
     CppJitModule module{"host", TEMPLATES};
     attempt([] { CppJitModule{"cpu", ""}; });
@@ -122,6 +164,7 @@ static void errors() {
     attempt([&] { module.getFunction<void()>("second"); });
     attempt([&] { module.getFunction<double(double *)>("first"); });
     attempt([&] { module.getFunction<double(float *, short)>("first"); });
+    attempt([&] { module.getFunction<double(double **, short)>("first"); });
     attempt([&] { module.getFunction<double(double *, int)>("first"); });
     attempt([&] { module.getFunction<float(double *, short)>("first"); });
     attempt([&] { module.getKernel<void()>("first"); });
@@ -134,6 +177,7 @@ static void errors() {
         const char *text = "extern \"C\" int absent(); int f() { return absent(); }";
         CppJitModule{"host", text}.compile();
     });
+    CppJitModule{"host", REENTRANT}.compile();
     attempt([] { proteus::LLVMIRJitModule{"host", "define nothing"}.compile(); });
     attempt([] {
         proteus::LLVMIRJitModule{"host", "target triple = \"nvptx64-nvidia-cuda\""}.compile();
@@ -155,6 +199,7 @@ int main(int count, char **words) {
     std::string scenario = words[1];
     if (scenario == "functions") functions();
     if (scenario == "instances") instances();
+    if (scenario == "passing") passing();
     if (scenario == "errors") errors();
     if (scenario == "included") included({words + 2, words + count});
     if (scenario == "ir") {

@@ -52,13 +52,18 @@ template <> struct value<void> {
     typedef void element;
 };
 
-/* What a pointer leads to counts as void, unless it is a number or a class that is defined. */
+/* What a pointer leads to counts as void, unless it is a number, a pointer or a class that is
+   defined. */
 template <class T, class = void> struct pointee {
     typedef void type;
 };
 
 template <class T> struct pointee<T, typename std::enable_if<std::is_arithmetic<T>::value>::type> {
     typedef T type;
+};
+
+template <class T> struct pointee<T *> {
+    typedef void *type;
 };
 
 template <class T> struct pointee<T, decltype(static_cast<int T::*>(nullptr), void(sizeof(T)))> {

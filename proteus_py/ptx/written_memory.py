@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from proteus_py import ptx
-from proteus_py.core.native import Fold
-
-from ..extraction.writes import MayChange
+from ..core.folded_memory import MayChange
+from ..core.native import Fold
+from .module import Function, Module
+from .operands import Address, Displaced, Group, Number, Operand, names_in
+from .statements import Instruction, Variable, bits_of
 
 _MOST_OFFSETS = 8  # of one pointer; a loop would otherwise move it without end
 _PRIVATE_SPACES = ("shared", "local", "param")
@@ -54,25 +55,25 @@ def _moved(origins: set[_Origin], step: int | None) -> set[_Origin]:
     }
 
 
-def _space(each: ptx.Instruction) -> str:
+def _space(each: Instruction) -> str:
     """The first that it names, which is a copy's destination."""
     spaces = (modifier.partition(":")[0] for modifier in each.modifiers)
     return next((space for space in spaces if space in _SPACES), "")
 
 
-def _width(each: ptx.Instruction) -> int:
-    return max(map(ptx.bits_of, each.modifiers), default=0) // 8
+def _width(each: Instruction) -> int:
+    return max(map(bits_of, each.modifiers), default=0) // 8
 
 
-def _items(operand: ptx.Operand) -> tuple[ptx.Operand, ...]:
-    return operand.items if isinstance(operand, ptx.Group) else (operand,)
+def _items(operand: Operand) -> tuple[Operand, ...]:
+    return operand.items if isinstance(operand, Group) else (operand,)
 
 
 class WrittenMemory:
     def __init__(
         self,
-        module: ptx.Module,
-        kernel: ptx.Function,
+        module: Module,
+        kernel: Function,
         integers: Collection[tuple[int, int]],
         restricted: Collection[int],
     ) -> None:
@@ -86,7 +87,7 @@ class WrittenMemory:
         functions = [each for each in reached if each and each.is_defined]
         for function in functions:
             for variable in (*module.variables.values(), *function.body):
-                if isinstance(variable, ptx.Variable) and variable.space not in ("reg", "param"):
+                if isinstance(variable, Variable) and variable.space not in ("reg", "param"):
                     is_private = variable.space in _PRIVATE_SPACES
                     self._origins[function.name, variable.name] = {
                         _PRIVATE if is_private else _ANYWHERE
@@ -97,7 +98,7 @@ class WrittenMemory:
             (function.name, each.name)
             for function in functions
             for each in (*function.body, *(() if function is kernel else function.parameters))
-            if isinstance(each, ptx.Variable) and each.space == "param"
+            if isinstance(each, Variable) and each.space == "param"
         }
         instructions = [(f.name, each) for f in functions for each in f.instructions()]
         while sum(self._add(*flow) for item in instructions for flow in self._flows(*item)):
@@ -111,8 +112,8 @@ class WrittenMemory:
         held |= _moved(origins - held, None) if count >= _MOST_OFFSETS else origins
         return len(held) > count
 
-    def _of(self, function: str, operand: ptx.Operand) -> set[_Origin]:
-        if isinstance(operand, ptx.Address | ptx.Displaced) and operand.base:
+    def _of(self, function: str, operand: Operand) -> set[_Origin]:
+        if isinstance(operand, Address | Displaced) and operand.base:
             return _moved(self._origins[function, operand.base], operand.offset)
         return self._origins[function, operand] if isinstance(operand, str) else {_INTEGER}
 
@@ -122,36 +123,34 @@ class WrittenMemory:
         place = address.place[0], address.offset + step
         return _INTEGER if place in self._integers else _Origin("pointer", place, 0)
 
-    def _sum(self, function: str, left: ptx.Operand, right: ptx.Operand) -> set[_Origin]:
+    def _sum(self, function: str, left: Operand, right: Operand) -> set[_Origin]:
         first, second = self._of(function, left), self._of(function, right)
-        step = right.value if isinstance(right, ptx.Number) else None
+        step = right.value if isinstance(right, Number) else None
         return _moved((first | second) - {_INTEGER}, step) | (first & second & {_INTEGER})
 
-    def _callee(self, call: ptx.Instruction) -> ptx.Function | None:
+    def _callee(self, call: Instruction) -> Function | None:
         name = next(operand for operand in call.operands if isinstance(operand, str))
         return self._module.functions.get(self._module.aliases.get(name, name))
 
-    def _passed(
-        self, function: str, call: ptx.Instruction
-    ) -> Iterator[tuple[_Holder, set[_Origin]]]:
+    def _passed(self, function: str, call: Instruction) -> Iterator[tuple[_Holder, set[_Origin]]]:
         callee, first = self._callee(call), call.operands[0]
-        results = _items(first) if isinstance(first, ptx.Group) else ()
+        results = _items(first) if isinstance(first, Group) else ()
         if not callee or not callee.is_defined:
             origin = _PRIVATE if callee and callee.name == "malloc" else _ANYWHERE
             yield from (((function, str(result)), {origin}) for result in results)
             return
         last = call.operands[-1]
-        arguments = last.items if isinstance(last, ptx.Group) else ()
+        arguments = last.items if isinstance(last, Group) else ()
         for argument, parameter in zip(arguments, callee.parameters, strict=False):
             yield (callee.name, parameter.name), self._of(function, argument)
         for result, own in zip(results, callee.results, strict=False):
             yield (function, str(result)), self._origins[callee.name, own.name]
 
-    def _computed(self, function: str, each: ptx.Instruction, step: int) -> set[_Origin]:
+    def _computed(self, function: str, each: Instruction, step: int) -> set[_Origin]:
         opcode, (_, *sources) = each.opcode, each.operands
         if _width(each) < 8 and opcode != "mad":
             return {_INTEGER}
-        if opcode == "ld" and isinstance(address := sources[0], ptx.Address):
+        if opcode == "ld" and isinstance(address := sources[0], Address):
             # The variables that carry a call's arguments stand for what they hold.
             if (function, address.base) in self._carriers:
                 return self._origins[function, address.base]
@@ -168,12 +167,10 @@ class WrittenMemory:
             return _moved(self._of(function, sources[0 if opcode == "sub" else 2]), None)
         return {_ANYWHERE if opcode in ("atom", "ldu") else _INTEGER}
 
-    def _flows(
-        self, function: str, each: ptx.Instruction
-    ) -> Iterator[tuple[_Holder, set[_Origin]]]:
+    def _flows(self, function: str, each: Instruction) -> Iterator[tuple[_Holder, set[_Origin]]]:
         if each.opcode == "call":
             yield from self._passed(function, each)
-        elif each.operands and isinstance(first := each.operands[0], ptx.Address):
+        elif each.operands and isinstance(first := each.operands[0], Address):
             if each.opcode == "st" and _space(each) == "param" and _width(each) >= 8:
                 for item in _items(each.operands[1]):
                     yield (function, first.base), self._of(function, item)
@@ -181,13 +178,13 @@ class WrittenMemory:
             for lane, result in enumerate(_items(each.operands[0])):
                 yield (function, str(result)), self._computed(function, each, 8 * lane)
 
-    def _escape(self, function: str, operand: ptx.Operand) -> None:
-        for name in ptx.names_in(operand):
+    def _escape(self, function: str, operand: Operand) -> None:
+        for name in names_in(operand):
             for origin in self._origins[function, name]:
                 if origin.kind == "pointer":
                     self._writes[origin.place].escapes = True
 
-    def _note_writes(self, function: str, each: ptx.Instruction) -> None:
+    def _note_writes(self, function: str, each: Instruction) -> None:
         if each.opcode == "call":
             callee = self._callee(each)
             if not callee or not (callee.is_defined or callee.name in _HARMLESS_CALLS):
@@ -195,7 +192,7 @@ class WrittenMemory:
                 for operand in each.operands:
                     self._escape(function, operand)
             return
-        address = next((o for o in each.operands if isinstance(o, ptx.Address)), None)
+        address = next((o for o in each.operands if isinstance(o, Address)), None)
         reads = each.opcode in _READERS or {"load", "prefetch", "ld_reduce"} & {*each.modifiers}
         if not address or reads or each.opcode in _SURFACE_WRITERS or _space(each) == "param":
             return
