@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..core.directives import true_sizes
 from ..core.effort import HIGH, LOW
 from ..core.fatbin_kernel import FatbinKernel
 from ..core.job import AnyJob, Compiled, Job, Shape
@@ -67,10 +66,11 @@ def _fold_values(kernel: Kernel, backend: Backend) -> None:
 
 
 def _fold_launch(kernel: Kernel, backend: Backend) -> None:
-    if kernel.tuning.no_dims:
-        kernel.shape, kernel.geometry = Shape(), replace(kernel.geometry, grid=(0, 0, 0))
     for code in (kernel.code, *kernel.parts):
-        backend.fold_launch(code.ir, kernel.shape)
+        backend.fold_launch(code.ir, Shape() if kernel.tuning.no_dims else kernel.shape)
+    if kernel.tuning.no_dims:  # the block stays known, and with no grid no thread is moved
+        kernel.shape = Shape(kernel.shape.block)
+        kernel.geometry = replace(kernel.geometry, grid=(0, 0, 0))
 
 
 def _link(kernel: Kernel, backend: Backend) -> None:
@@ -89,12 +89,10 @@ def _unroll_indexing_loops(kernel: Kernel, _: Backend) -> None:
         kernel.has_tables = not unroll_indexing_loops(kernel.code, kernel.tuning.unroll)
 
 
-def _choose_bounds(kernel: Kernel, _: Backend) -> None:
-    """From here on, the block of its shape only gives the launch bounds."""
+def _drop_bounds(kernel: Kernel, _: Backend) -> None:
+    """From here on, the block only gives the launch bounds."""
     if kernel.tuning.no_bounds:
         kernel.shape = replace(kernel.shape, block=None)
-    elif kernel.tuning.no_dims and all(block := kernel.geometry.block):
-        kernel.shape = Shape(*true_sizes(kernel.declared.directives, block, kernel.shape.grid))
 
 
 def _keep_own_libm(kernel: Kernel, _: Backend) -> None:
@@ -128,7 +126,7 @@ STEPS = (
     Step("prepare", _unroll_indexing_loops, is_for_gpus=True),
     Step("prepare", _on_functions(share_constant_arrays), is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.arrange(kernel)),
-    Step("prepare", _choose_bounds, is_for_gpus=True),
+    Step("prepare", _drop_bounds, is_for_gpus=True),
     Step("prepare", _keep_own_libm),
     Step("prepare", _keep_math_calls, is_for_gpus=True),
     Step("prepare", lambda kernel, backend: backend.prepare(kernel)),

@@ -36,7 +36,7 @@ class Tuning:
     own_libm: bool = False  # no choice: the program's `sin` and its kin are not the system's
     # Nor are these: a setting has switched off one part of specializing.
     no_values: bool = False  # not even a table that the tuner finds is folded
-    no_dims: bool = False  # the job's block only gives the launch bounds
+    no_dims: bool = False  # the job's block still gives the launch bounds
     no_bounds: bool = False
     effort: str = HIGH
 

@@ -24,3 +24,9 @@ def test_a_module_launches_its_kernels_and_instances(clangxx, tmp_path):
     for number, constant in (("1", "0x4d"), ("2", "0x40400000")):
         code = amd_gpus.CodeObject((tmp_path / number).read_bytes(), tmp_path)
         assert constant in code.instructions
+
+    for part, is_bounded in (("DIMS", True), ("LAUNCH_BOUNDS", False)):
+        variables = {f"PROTEUS_SPECIALIZE_{part}": 0, "PROTEUS_TRACE_OUTPUT": "ir-dump"}
+        outcome = run_program(program, amd_gpus.hip_headers(), **variables)
+        assert "store i32 77" in outcome.stderr and not outcome.stats["fallbacks"]
+        assert ('"amdgpu-flat-work-group-size"="64,64"' in outcome.stderr) == is_bounded

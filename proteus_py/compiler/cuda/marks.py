@@ -24,6 +24,7 @@ _PATH = re.compile(r"\*?(\w+)((?:(?:\.|->)\w+|\[\d+\])*)")
 _STEP = re.compile(r"(\.|->)(\w+)|\[(\d+)\]")
 _DEPRECATED = re.compile(r'^<kernel>\((\d+)\): warning.* deprecated \("proteus (.*)"\)$', re.M)
 
+USE_CLANG = ". For more, give compiler='clang'"
 MARKER = "PROTEUS_MARK"
 FINDING = f"""#define {MARKER}(...) deprecated("proteus " #__VA_ARGS__)
 #define PROTEUS_NOTE(...) asm volatile(".pragma \\"proteus " __VA_ARGS__ "\\";")
@@ -120,6 +121,5 @@ def called(
             else:
                 warnings.append(
                     f"{name}: {kind}({text}) folds nothing: with NVRTC it must be in the kernel's "
-                    "own body, and name a parameter or a member of one. For more, give "
-                    "compiler='clang'"
+                    f"own body, and name a parameter or a member of one{USE_CLANG}"
                 )

@@ -10,6 +10,7 @@ from ... import ptx
 from ...compiler.cuda.builds import translated
 from ...compiler.cuda.flags import read_flags
 from ...compiler.cuda.includes import gather
+from ...compiler.cuda.marks import USE_CLANG
 from ...compiler.cuda.nvrtc import Rejected
 from ...compiler.cuda.survey import answer, expression_for
 from ...compiler.targets import check_target, stand_in_for, target_for
@@ -112,8 +113,8 @@ def for_cuda(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
     if not (found := _as_named(module, survey, tools)):
         survey = replace(survey, instantiate=(_deduced(module, survey, tools),))
         found = _surveyed(survey, tools)
-    for message in found.warnings:
-        warnings.warn(message, ProteusWarning, stacklevel=1)
+    for message in found.warnings:  # a module cannot choose its compiler
+        warnings.warn(message.removesuffix(USE_CLANG), ProteusWarning, stacklevel=1)
     build = CudaBuild(source.name, found.source, b"", survey.instantiate, target, ())
     made = translated(build, assembles=not older)
     whole = ptx.parse_module(made.code.decode("latin-1"))

@@ -7,6 +7,17 @@
 
 static pj_kernel *registered_here;
 
+bool pj_import_by_name(proteus_function_v1 *function, const void *stub, pj_bytes item) {
+    pj_elements names = pj_array(pj_field(item, "imports"));
+    const char **imports = calloc(names.count + 1, sizeof *imports);
+    *function = (proteus_function_v1){stub, (const void *const *)imports, 0, NULL};
+    while (imports && names.count) {
+        pj_bytes name = pj_contents(pj_take(&names));
+        imports[function->import_count++] = strndup((const char *)name.data, name.size);
+    }
+    return imports;
+}
+
 pj_kernel *pj_kernel_at(const void *address) {
     pj_kernel *kernel = pj_this ? pj_table_peek(&pj_this->kernels, &address, sizeof address) : NULL;
     return kernel && !kernel->is_withdrawn ? kernel : NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../engine/stats/counters.h"
+#include "../../support/msgpack.h"
 #include "../../support/table.h"
 #include "../program.h"
 
@@ -15,12 +16,16 @@ typedef struct pj_kernel {
     _Atomic unsigned attribute_changes;
     _Atomic int cache_preference; /* -1 until the program sets one */
     struct pj_kernel *next;       /* that this copy of the library registered */
-    /* Only for a kernel of runtime/run, which is never unloaded. It asks the driver for one of the
-       unit's imports, or given null for the kernel's own function. */
+    /* Only for a kernel of runtime/run or of a module, which is never unloaded. It asks the driver
+       for one of the unit's imports, or given null for the kernel's own function. */
     bool (*find)(const struct pj_kernel *kernel, const char *variable, void **address);
     const char
         *_Atomic problem; /* why such a kernel cannot be specialized, in place of a warning */
 } pj_kernel;
+
+/* Describes the function of a kernel that has `find`, whose imports are the names in the `item` of
+   its bundle. False without memory. */
+bool pj_import_by_name(proteus_function_v1 *function, const void *stub, pj_bytes item);
 
 /* It takes no lock. Null unless `address` is an annotated kernel's stub or handle. */
 pj_kernel *pj_kernel_at(const void *address);

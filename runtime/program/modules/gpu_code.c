@@ -88,15 +88,8 @@ static bool load_image(pj_bytes image, void **library, pj_error *error) {
 
 static bool make_unit(pj_module_kernel *k, pj_bytes bundle, const char *python) {
     k->unit = (proteus_unit_v1){bundle.data, bundle.size, &k->function, 1, python};
-    pj_elements names = pj_array(pj_field(pj_item_of(&k->unit, 0), "imports"));
-    const char **imports = calloc(names.count + 1, sizeof *imports);
-    k->function = (proteus_function_v1){k, (const void *const *)imports, names.count, NULL};
-    for (size_t i = 0; imports && names.count; i++) {
-        pj_bytes name = pj_contents(pj_take(&names));
-        imports[i] = strndup((const char *)name.data, name.size);
-    }
     k->kernel = (pj_kernel){k, &k->unit, .cache_preference = -1, .find = find};
-    return imports;
+    return pj_import_by_name(&k->function, k, pj_item_of(&k->unit, 0));
 }
 
 static bool load_kernel(pj_module_kernel *k, pj_bytes described, const char *python,

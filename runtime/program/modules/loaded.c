@@ -45,7 +45,8 @@ static const pj_loaded_module *end_turn(place *own, const pj_loaded_module *load
 
 static bool load_code(pj_loaded_module *made, const pj_module_order *order, int device,
                       char **problem) {
-    if (device == PJ_HOST_DEVICE) return (made->functions = pj_host_code_load(made->built, problem));
+    if (device == PJ_HOST_DEVICE)
+        return (made->functions = pj_host_code_load(made->built, problem));
     return (made->kernels = pj_gpu_code_load(made->built, device, order->text->python, problem));
 }
 
