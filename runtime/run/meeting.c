@@ -124,16 +124,6 @@ pj_met_kernel *pj_meet(const void *handle) {
     return pj_driver.cuCtxGetDevice(&device) ? NULL : met_on(named, device) ?: meet_first(named);
 }
 
-static bool list_imports(pj_met_kernel *met, pj_elements names) {
-    const char **imports = calloc(names.count + 1, sizeof *imports);
-    met->function = (proteus_function_v1){met, (const void *const *)imports, 0, NULL};
-    while (imports && names.count) {
-        pj_bytes name = pj_contents(pj_take(&names));
-        imports[met->function.import_count++] = strndup((const char *)name.data, name.size);
-    }
-    return imports;
-}
-
 static bool list_offsets(pj_met_kernel *met, size_t count) {
     void *function;
     size_t size;
@@ -155,7 +145,7 @@ static void make_ready(pj_met_kernel *met) {
     int mode = pj_cuda_relax_capture();
     if (ready_count++ >= MOST_READY)
         met->kernel.problem = "the program has loaded too many kernels";
-    else if (!list_imports(met, pj_array(pj_field(item, "imports"))) ||
+    else if (!pj_import_by_name(&met->function, met, item) ||
              !list_offsets(met, pj_array(pj_field(item, "argument_sizes")).count))
         met->kernel.problem = "its PTX has other parameters than the code that runs";
     pj_cuda_restore_capture(mode);
