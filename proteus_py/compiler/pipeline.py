@@ -71,6 +71,10 @@ def _fold_launch(kernel: Kernel, backend: Backend) -> None:
     if kernel.tuning.no_dims:  # the block stays known, and with no grid no thread is moved
         kernel.shape = Shape(kernel.shape.block)
         kernel.geometry = replace(kernel.geometry, grid=(0, 0, 0))
+    if (
+        kernel.tuning.needs_grid
+    ):  # it is folded even if the kernel then allows nothing that was asked
+        kernel.geometry = replace(kernel.geometry, only_for=kernel.geometry.grid)
 
 
 def _link(kernel: Kernel, backend: Backend) -> None:

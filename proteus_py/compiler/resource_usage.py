@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..core.behaviour import Hint
 from ..core.job import Compiled
 
 # For one multiprocessor: the most warps, the most blocks, and the KiB of shared memory.
@@ -87,7 +88,8 @@ def with_resource_usage(compiled: Compiled, target: str, stages: dict[str, float
     if (threads := math.prod(compiled.geometry.block)) and compiled.registers is not None:
         resident = occupancy(target, threads, compiled.registers, compiled.shared_bytes)
     calls = len(_CALL.findall(compiled.ir)) if compiled.ir else None
-    is_known = any(compiled.geometry.only_for) or compiled.geometry.overlaps  # not to wait
+    is_movable = any(compiled.geometry.only_for) and compiled.behaviour.hints & ~Hint.HAS_TABLES
+    is_known = is_movable or compiled.geometry.overlaps  # not to wait
     waits = compiled.registers is None or (not is_known and may_wait(compiled))
     return replace(
         compiled, may_wait=waits, stages=tuple(stages.items()), calls=calls, occupancy=resident

@@ -40,6 +40,12 @@ class Tuning:
     no_bounds: bool = False
     effort: str = HIGH
 
+    @property
+    def needs_grid(self) -> bool:
+        """Whether its job has the grid of one launch, though its key may serve others too."""
+        moves = self.warps or self.width or self.lanes or self.loop or self.interleave
+        return bool(moves or self.noalias or self.vectors)
+
 
 def read_tuning(text: str) -> Tuning:
     """Of a job. The empty text is the compiler's own choice."""

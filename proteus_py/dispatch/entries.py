@@ -33,12 +33,16 @@ def may_overlap(job: Job, stream: int) -> bool:
     return stream != driver.LEGACY_STREAM or any(fence in job.code.ir for fence in _FENCES)
 
 
+def _stand_in_on_gpu(compiled: Compiled) -> str | None:
+    return GENERIC if compiled.may_wait else FOLDED if any(compiled.geometry.only_for) else None
+
+
 def stand_in_for(job: Job, compiled: Compiled) -> str | None:
     """The candidate for the launches that this code cannot serve, if there may be any. A launch may
     have another grid than the code was built for, or one that has to stay resident, and a call of C
     another rounding mode."""
     if job.target != CPU:
-        return FOLDED if any(compiled.geometry.only_for) else GENERIC if compiled.may_wait else None
+        return _stand_in_on_gpu(compiled)
     loaded = (builds[0] for builds in job.code.linked if not isinstance(builds, str))
     return GENERIC if any(each.uses_floats for each in loaded) else None
 
@@ -50,7 +54,7 @@ def entry_for(
     is_fresh = not specialization.launches
     executable = specialization._executable(device, stream)
     patches, copies = copy_tables(candidates.tables_to_copy(name), device)
-    stand_in = FOLDED if any(specialization._compiled.geometry.only_for) else GENERIC
+    stand_in = _stand_in_on_gpu(specialization._compiled) or GENERIC
     if stream and stand_in == FOLDED and (plain := find(candidates.folded)):
         plain._executable(device, stream)  # when it is needed, the GPU may never be idle
     return _runtime.Entry(

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
+from proteus_py import _runtime
+from proteus_py.core.candidate import read_tuning, split_name
 
 WIDTH = 40
 CANDIDATES = ["generic", "folded", "fold=integers", "fold=floats", "fold=shape"]
 CANDIDATES += ["unroll=less", "unroll=more", "unswitch", "fold=floats+registers=48+blocks=2"]
+ARRANGEMENTS = ["noalias", "vectors", "warps=2", "width=32", "lanes=y", "loop=2", "interleave=2"]
 
 
 @pj.kernel(specialize=["count", "scale", "table"], fuse=True)
@@ -84,6 +87,35 @@ def test_other_arrangements_of_threads_give_the_same_bits(candidate):
         results.append(out.to_host().tobytes())
     assert results[0] == results[1]
     assert (candidate, 3) in [(code.candidate, code.launches) for code in blend.specializations]
+
+
+@pj.kernel
+def count_blocks(out):
+    pj.sync_threads()
+    out[pj.block_idx.x, pj.thread_idx.x] = 1
+
+
+@pytest.mark.parametrize("candidate", ARRANGEMENTS)
+def test_code_that_was_built_for_one_grid_says_so_even_if_it_moves_no_thread(candidate):
+    pj.configure(candidate=candidate)
+    built = count_blocks.compile(np.zeros((9, 32)), target="sm_90", grid=7, block=32)._compiled
+    assert built.geometry.only_for == (7, 1, 1)
+
+
+def test_the_compiler_and_the_engine_agree_on_which_words_need_a_grid():
+    for word in (*CANDIDATES[5:], *ARRANGEMENTS, "tables", "overlap", "usage=10", "spill=shared"):
+        needs = read_tuning(split_name(word)[1]).needs_grid
+        assert needs == _runtime.needs_grid(word) == (word in ARRANGEMENTS), word
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("candidate", ["noalias", "warps=2", "loop=2"])
+def test_a_pinned_arrangement_leaves_another_grid_as_it_is(candidate):
+    pj.configure(candidate=candidate)
+    for blocks in (7, 6, 9):
+        out = pj.to_device(np.zeros((9, 32)))
+        count_blocks[blocks, 32](out)
+        assert out.to_host().sum() == 32 * blocks
 
 
 def test_each_word_changes_a_gpus_code_as_it_says():

@@ -119,6 +119,7 @@ def test_threads_that_depend_on_their_places_keep_them(built, worker, name):
     for candidate in STAYING[name]:
         geometry = compiled(built, worker, name, candidate).geometry
         assert (geometry.grid, geometry.block) == LAUNCHES[name][:2], candidate
+        assert geometry.only_for == geometry.grid, candidate
 
 
 @pytest.mark.parametrize("folds_grid", [False, True])

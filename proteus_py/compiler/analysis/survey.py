@@ -30,7 +30,9 @@ class Survey:
             elif isinstance(origin, Variable) and origin.name in imports:
                 self.places[origin] = VARIABLE, imports.index(origin.name)
         block = shape.block or ()
-        self.arrangements = block and Arrangements(function, self.effects, self.origins, block)
+        self.arrangements = (
+            Arrangements(function, self.effects, self.origins, block) if block else None
+        )
         threads = (size * (count or 1) for size, count in zip(block, shape.grid, strict=False))
         self._is_small = self.size <= _MOST_INSTRUCTIONS and max(threads, default=0) <= MOST_THREADS
 

@@ -80,11 +80,8 @@ def arrange(kernel: Kernel, can_overlap: bool) -> None:
         survey.tables if Hint.HAS_TABLES in hints else kernel.behaviour.tables,
         is_guarded=folded_blocks(entry) is not None,
     )
-    kernel.geometry = replace(
-        kernel.geometry,
-        only_for=tuple(size or 0 for size in shape.grid) if tiling or uses_facts else (0, 0, 0),
-        overlaps=tuning.overlap and Hint.MAY_OVERLAP in hints,
-    )
+    overlaps = tuning.overlap and Hint.MAY_OVERLAP in hints
+    kernel.geometry = replace(kernel.geometry, overlaps=overlaps)
     if not (uses_facts or tiling or kernel.guarded):
         return
     kernel.code.replace(entry.module)  # it is changed from here on
