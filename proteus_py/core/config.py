@@ -7,18 +7,18 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .. import _runtime
 from .environment import environment
 from .errors import ConfigError, ProteusWarning
+from .frozen import frozen
 
 JIT_MODES = ("auto", "always", "off", "tune")
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     jit: str
     candidate: str | None
@@ -91,6 +91,15 @@ def settings() -> Settings:
                 for warning, _ in _runtime.unknown_variables():
                     warnings.warn(warning, ProteusWarning, stacklevel=2)
     return _current
+
+
+def foreseen_settings() -> Settings:
+    """As `settings`, but the environment is read again later, since the program may yet set it."""
+    with _lock:
+        if _current:
+            return _current
+        _runtime.read_environment()
+        return _snapshot()
 
 
 def update(changes: dict[str, object]) -> None:

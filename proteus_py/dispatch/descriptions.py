@@ -19,7 +19,7 @@ from ..frontend.language.marks import Vacancy, unmarked
 from ..frontend.language.stub import Stub, Vector
 from ..frontend.model.types import Scalar, Static, Type, field_names, is_frozen_dataclass
 from ..frontend.source.annotations import expected_types
-from ..frontend.source.definitions import Definition, find_definition, is_in_library, read_lines
+from ..frontend.source.definitions import Definition, is_in_library, read_lines
 from ..frontend.source.reads import MAX_CONSTANT_BYTES, MISSING, is_library
 from ..frontend.source.routine import Closure, Routine
 
@@ -55,10 +55,17 @@ def _function_in(member: Any) -> FunctionType | None:
     return function if type(function) is FunctionType else None
 
 
+def _is_hook(member: Any) -> bool:
+    if function := _function_in(member):
+        return function.__globals__.get("__name__") != "enum"
+    class_ = type(member)  # such as that of what a decorator made
+    is_foreign = not class_.__flags__ & _IMMUTABLE_CLASS and class_.__module__ != "enum"
+    return hasattr(class_, "__get__") and (is_foreign or hasattr(member, "__wrapped__"))
+
+
 def _has_hooks(class_: type) -> bool:
     """Of the user's, such as `__bool__` or `_missing_`."""
-    functions = (_function_in(member) for name, member in vars(class_).items() if name[0] == "_")
-    return any(each and each.__globals__.get("__name__") != "enum" for each in functions)
+    return any(_is_hook(member) for name, member in vars(class_).items() if name[0] == "_")
 
 
 @functools.lru_cache(maxsize=64)
@@ -110,6 +117,8 @@ class Description:
         if issubclass(class_, np.dtype):
             return "dtype", value.char if value.isbuiltin == 1 else repr(value)
         if issubclass(class_, np.generic) and not issubclass(class_, np.void):
+            if class_ is not value.dtype.type:
+                raise Indescribable
             return "number", self._of(class_), self._of(value.dtype), value.tobytes()
         if issubclass(class_, Type):
             return self._type(value)
@@ -129,9 +138,11 @@ class Description:
 
     def _object(self, value: Any) -> object:
         class_ = type(value)
+        if value.__class__ is not class_:  # a proxy, which isinstance() takes for something else
+            raise Indescribable
         if value is MISSING:
             return "missing"
-        if issubclass(class_, ModuleType):
+        if class_ is ModuleType:
             return "module", value.__name__, self._meet(vars(value))
         if class_ is Stub or class_ is Vector:
             return "name", value.name
@@ -160,7 +171,8 @@ class Description:
             return value.name, value.value
         if issubclass(class_, tuple) or class_ in (list, dict, set, frozenset):
             return value
-        if is_frozen_dataclass(class_):
+        has_native_base = any(base.__flags__ & _IMMUTABLE_CLASS for base in class_.__mro__[:-1])
+        if is_frozen_dataclass(class_) and not has_native_base:
             return [getattr(value, name) for name in field_names(class_)]
         if class_ is functools.partial:
             return value.func, value.args, value.keywords
@@ -172,12 +184,8 @@ class Description:
             return value.class_, value.number
         if type(routine := getattr(value, "__dict__", {}).get("_routine")) is Routine:
             return (routine,)
-        is_the_users = not any(
-            base.__flags__ & _IMMUTABLE_CLASS or is_library(base.__module__)
-            for base in class_.__mro__[:-1]
-        )
-        is_plain = class_ is SimpleNamespace or (is_the_users and class_ is not object)
-        if not is_plain or any(hasattr(value, name) for name in _READ_BY_NUMPY):
+        is_the_users = not any(is_library(base.__module__) for base in class_.__mro__[:-1])
+        if not (class_ is SimpleNamespace or (is_the_users and not has_native_base)):
             raise Indescribable
         return ()  # each read of an attribute or an item is logged
 
@@ -187,12 +195,9 @@ class Description:
 
     def _routine(self, routine: Routine) -> object:
         function, options = routine.function, routine.options
-        known = vars(routine).get("definition")  # it outlives a change of the function's code
-        if options.link or (
-            known and known is not find_definition(function.__code__, routine.lines)
-        ):
+        if options.link:
             raise Indescribable
-        described = self._function(function, routine.lines)
+        described = self._function(function, routine.source.lines)
         return self._meet(function), described, routine.is_kernel, vars(options)
 
     def _function(self, function: FunctionType, lines: list[str] | None) -> object:
@@ -223,7 +228,8 @@ class Description:
                 origin = function.__code__.co_qualname, str(function.__globals__.get("__name__"))
                 if name in ("__init__", "__new__") and field_names(class_):
                     keywords = function.__kwdefaults__ or {}
-                    more += function.__defaults__, *keywords, *keywords.values()
+                    more += function.__code__.co_varnames, function.__defaults__
+                    more += *keywords, *keywords.values()
             if name not in _ADDED_LATER:
                 members.append((name, type(member).__name__, origin))
         if is_enum:
@@ -236,4 +242,5 @@ class Description:
                 if field.default_factory is not dataclasses.MISSING:
                     raise Indescribable  # likewise
                 more.append((field.compare, field.init, field.kw_only is True))
+        more += class_.__qualname__, str(class_.__module__)
         return class_.__name__, self._all((*class_.__bases__, field_names(class_), *more)), members

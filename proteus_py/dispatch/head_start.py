@@ -41,22 +41,16 @@ def _start(target: str, finds_tools: bool = False) -> None:
         start_worker(target, finds_tools)
 
 
-def _foreseen_settings() -> config.Settings:
-    """A program may still set our variables after it has defined its kernels."""
-    with config._lock:
-        if config._current:
-            return config._current
-        _runtime.read_environment()
-        return config._snapshot()
-
-
 @functools.cache
 def _at_first_definition() -> None:
     global _is_unclaimed
-    if _has_launched or _is_one_of_many() or len(os.sched_getaffinity(0)) == 1:
+    # A frozen application is its own `sys.executable`, so it would start itself again and again.
+    if _has_launched or getattr(sys, "frozen", False):
+        return
+    if _is_one_of_many() or len(os.sched_getaffinity(0)) == 1:
         return
     with contextlib.suppress(ConfigError):  # the first launch will say so
-        if _is_unclaimed := _must_compile(_foreseen_settings()):
+        if _is_unclaimed := _must_compile(config.foreseen_settings()):
             _start(_ANY_NVIDIA_GPU if os.path.exists("/dev/nvidiactl") else CPU, finds_tools=True)
 
 

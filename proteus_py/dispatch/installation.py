@@ -61,8 +61,9 @@ def is_as_imported() -> bool:
 def installation(target: str) -> Installation:
     disk, files = disk_cache(), tool_files(target)
     key = hashlib.sha256(_stamps()[0] + ascii([target, *map(_stamp, files)]).encode()).hexdigest()
-    if known := disk.read(key, LOWERING):
-        return Installation(*known["names"])
+    match disk.read(key, LOWERING):
+        case {"names": (str(front_end), str(named_tools))}:
+            return Installation(front_end, named_tools)
     found = Installation(source_digest(_folders("compiler", "ptx")), tools(target))
     if disk.is_for_compiling and is_as_imported() and _are_old(files):
         disk.write(key, LOWERING, {"names": tuple(found)})

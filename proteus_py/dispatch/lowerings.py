@@ -4,28 +4,36 @@ Lowering is a function of its request, of this package, and of what it reads fro
 entries are stored. The first is found by the request, and lists the reads. A later process repeats
 them, and the digest of their results finds the second, the Program. Any other result finds nothing,
 and the kernel is lowered. So is one that reads what `descriptions.py` cannot describe.
+
+A read that runs the user's code, such as a property, is repeated only if lowering would make it
+too. A third kind of entry says so, under the digest of all that was read before it.
 """
 
+import inspect
+import os
 import sys
 from collections.abc import Callable
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
 
 from ..cache.disk import DiskCache
 from ..cache.entries import LOWERING
-from ..core.errors import CacheError
+from ..core.errors import CacheError, ProteusWarning
 from ..frontend.late_imports import LIBRARIES
 from ..frontend.model.types import SCALARS, Static, Tuple
 from ..frontend.refusal import Place
 from ..frontend.source.program import Program, Site, result_maker
-from ..frontend.source.reads import Reads
+from ..frontend.source.reads import MISSING, Reads
 from .descriptions import Description, Indescribable
 from .installation import is_as_imported
 
 # Which reads follow may depend on the results of earlier ones, so a request has several lists.
 _MOST_LISTS = 8
 _NO_VALUES, _NO_RESULT = Tuple(()), Static(None)
+
+_PASSIVE = (FunctionType, staticmethod, classmethod, GetSetDescriptorType, MemberDescriptorType)
 
 _Step = tuple[str, int, tuple[Any, ...]]  # as a Read, with the number of its object
 
@@ -38,13 +46,13 @@ def _stored(program: Program) -> dict[str, Any]:
         raise Indescribable
     return {
         "code": code,
-        "sites": [(site.place.plain, site.text()) for site in program.sites],
-        "reads": sorted(program.reads),
-        "written": [(number, place.plain) for number, place in program.written.items()],
+        "sites": tuple((site.place.plain, site.text()) for site in program.sites),
+        "reads": tuple(sorted(program.reads)),
+        "written": tuple((number, place.plain) for number, place in program.written.items()),
         "communicates": program.communicates,
         "wants_pins": program.wants_pins,
         "result": str(result),
-        "sources": list(program.sources.items()),
+        "sources": tuple(program.sources.items()),
     }
 
 
@@ -67,11 +75,25 @@ def _restored(stored: dict[str, Any], outside: Reads) -> Program:
     )
 
 
+def _float_mode() -> tuple[float, ...]:
+    """Constants are rounded in it. A library may have made the processor flush subnormals."""
+    one, least = 1.0, 5e-324
+    return least * one, one + 1e-30, one - 1e-30, -one - 1e-30
+
+
 def _described(request: tuple[object, ...]) -> Description:
     description = Description()
-    versions = sys.version, sys.flags.optimize, np.__version__
-    description.add(*versions, *LIBRARIES, *request)
+    versions = sys.version, sys.flags.optimize, np.__version__, os.uname().machine
+    description.add(*versions, *_float_mode(), *LIBRARIES, *request)
     return description
+
+
+def _runs_code(method: str, owner: Any, arguments: tuple[Any, ...]) -> bool:
+    if method not in ("member", "attribute"):
+        return method == "entry" and type(owner) is not dict
+    found = inspect.getattr_static(owner, arguments[0], MISSING)
+    is_computed = hasattr(type(found), "__get__") and type(found) not in _PASSIVE
+    return found is MISSING or is_computed or type(type(owner).__getattribute__) is FunctionType
 
 
 def _find(disk: DiskCache, request: Description, steps: tuple[_Step, ...]) -> Program | None:
@@ -80,7 +102,11 @@ def _find(disk: DiskCache, request: Description, steps: tuple[_Step, ...]) -> Pr
         method, number, arguments = step
         if method not in Reads.REPEATABLE:
             return None
-        description.add(step, getattr(outside, method)(description.objects[number], *arguments))
+        description.add(step)
+        owner = description.objects[number]
+        if _runs_code(method, owner, arguments) and not disk.read(description.digest(), LOWERING):
+            return None
+        description.add(getattr(outside, method)(owner, *arguments))
     stored = disk.read(_program_key(description), LOWERING)
     return _restored(stored, outside) if stored and outside.has_same_contents() else None
 
@@ -90,18 +116,28 @@ def _program_key(description: Description) -> str:
     return description.digest()
 
 
+def _lists(disk: DiskCache, key: str) -> tuple[Any, ...]:
+    lists = (disk.read(key, LOWERING) or {}).get("lists")
+    return lists if type(lists) is tuple else ()
+
+
 def _store(disk: DiskCache, description: Description, key: str, program: Program) -> None:
     outside, steps, stored = program.outside, list[_Step](), _stored(program)
+    entries: dict[str, dict[str, Any]] = {}
     for method, owner, arguments, value in outside.log.values():
         steps.append((method, description.numbers[id(owner)], arguments))
-        description.add(steps[-1], value)
+        description.add(steps[-1])
+        if _runs_code(method, owner, arguments):
+            entries[description.digest()] = {"is_read": True}
+        description.add(value)
     is_whole = outside.is_repeatable and all(map(description.covers, outside.definitions))
     if not (is_whole and outside.has_same_contents()):
         raise Indescribable
-    if not disk.read(program_key := _program_key(description), LOWERING):  # another rank's
-        disk.write(program_key, LOWERING, stored, program.code.name)
-    lists = (disk.read(key, LOWERING) or {}).get("lists", ())
-    if tuple(steps) not in lists:
+    entries[_program_key(description)] = stored
+    for own_key, entry in entries.items():
+        if disk.read(own_key, LOWERING) != entry:  # another rank may have written it
+            disk.write(own_key, LOWERING, entry, program.code.name)
+    if tuple(steps) not in (lists := _lists(disk, key)):
         disk.write(key, LOWERING, {"lists": (steps, *lists)[:_MOST_LISTS]}, program.code.name)
 
 
@@ -109,7 +145,7 @@ def _attempt(action: Callable[..., Any], *arguments: object) -> Any:
     """Repeating a read may run the user's code, and raise anything. Lowering will then say so."""
     try:
         return action(*arguments)
-    except (CacheError, Warning):
+    except (CacheError, ProteusWarning):
         raise
     except Exception:
         return None
@@ -121,8 +157,7 @@ def remembered(
     """`request` has the front end's name and all the arguments of `lower`."""
     if not (disk.folder or disk.layers) or not (before := _attempt(_described, request)):
         return lower()
-    known = disk.read(key := before.digest(), LOWERING)
-    for steps in known["lists"] if known else ():
+    for steps in _lists(disk, key := before.digest()):
         if program := _attempt(_find, disk, before, steps):
             return program  # type: ignore[no-any-return]
     program = lower()

@@ -275,7 +275,8 @@ def make_recipe(
         check_target(stand_in_for(target) or target)
     if target != CPU and not routine.is_kernel:
         raise CompileError(f"a function compiles for {target} only as part of a kernel")
-    head_start.at_launch(target)
+    if not routine.program:  # precompiled code needs no worker
+        head_start.at_launch(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
     note_globals(routine, program.sources)

@@ -1,5 +1,6 @@
 """A warm start finds its key without lowering, and never finds code that has gone stale."""
 
+import ctypes
 import linecache
 import math
 import os
@@ -15,7 +16,8 @@ import pytest
 from programs import run_program, write_program
 
 import proteus_py as pj
-from proteus_py.dispatch import lowerings
+from proteus_py.cache.disk import disk_cache
+from proteus_py.dispatch import installation, lowerings
 from proteus_py.frontend import entry
 
 HEAD = """
@@ -112,6 +114,21 @@ WAYS = {
     ),
     "an enum's value": ("E.a.value", "class E(enum.Enum):\n    a = V"),
     "an enum's size": ("len(E)", "E = enum.Enum('E', ['a', 'a b'][V - 1])"),
+    "an object's dtype": ("c.dtype.itemsize", "c = types.SimpleNamespace(dtype=np.dtype(f'i{V}'))"),
+    "an object's item": ("c['a']", "class C:\n    __getitem__ = lambda *_: V\nc = C()"),
+    "a class's full name": (
+        "len(f'{C}') - 17",
+        "class C: pass\nC.__qualname__ = 'C' * (V - 1)",
+    ),
+    "a partial that copied a function's attributes": (
+        "g()",
+        "h = pj.function(lambda n=7: n)\ng = functools.update_wrapper(functools.partial(h, V), h)",
+    ),
+    "an inner function's annotation": (
+        "g()",
+        "T = [np.int8, np.int16][V - 1]\ndef g():\n    def h(n: T): return n.dtype.itemsize\n"
+        "    return h(1)",
+    ),
     "an identity": ("1 + (a is b)", "class C: pass\na = C(); b = [C(), a][V - 1]"),
 }
 # Lowering would have Python run the user's code, or ask what no log repeats.
@@ -132,6 +149,55 @@ NOT_KEPT = {
     "a hook of an enum's base": (
         "1 + bool(E.a)",
         "class B:\n    __bool__ = lambda _: V == 2\nclass E(B, enum.Enum):\n    a = 1",
+    ),
+    "a decorated hook of an enum": (
+        "1 + bool(E.a)",
+        "class E(enum.Enum):\n    a = 1\n    __bool__ = functools.partialmethod(lambda _: V == 2)",
+    ),
+    "an object's text": ("len(f'{c}') - 14", "c = types.SimpleNamespace(n=10**V // 10)\nc.n *= 10"),
+    "a record's text": (
+        "len(f'{p}')",
+        "class P(typing.NamedTuple):\n    a: int\n    __repr__ = lambda _: 'x' * V\np = P(0)",
+    ),
+    "a union": ("1 + isinstance(x, U)", "U = typing.Union[str, [float, int][V - 1]]"),
+    "a dtype's fields": ("np.dtype(D).itemsize", "D = {'names': ['a'], 'formats': [f'i{V}']}"),
+    "an object as a dtype": (
+        "np.dtype(m).itemsize",
+        "m = types.ModuleType('m'); m.dtype = np.dtype(f'i{V}')",
+    ),
+    "an object beside a dtype": (
+        "1 + (np.dtype('i2') == m)",
+        "m = types.ModuleType('m'); m.dtype = np.dtype(f'i{V}')",
+    ),
+    "an attribute in an inner function's annotation": (
+        "g()",
+        """
+        c = types.SimpleNamespace(T=[np.int8, np.int16][V - 1])
+        def g():
+            def h(n: c.T): return n.dtype.itemsize
+            return h(1)
+        """,
+    ),
+    "a proxy": (
+        "n",
+        """
+        class P:
+            __class__, __float__ = property(lambda _: float), lambda _: float(V)
+        n = P()
+        """,
+    ),
+    "a module's hook": (
+        "1 + bool(m)",
+        "class M(types.ModuleType):\n    __bool__ = lambda _: V == 2\nm = M('m')",
+    ),
+    "an object as an enum's value": (
+        "E(c).value",
+        """
+        E = enum.Enum('E', 'a b')
+        class C:
+            __hash__, __eq__ = lambda _: V, lambda _, n: n == V
+        c = C()
+        """,
     ),
     "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
 }
@@ -164,6 +230,73 @@ def test_a_kernel_that_was_not_lowered_sees_later_changes(load, lowered, way, ch
     assert (module.f(0), len(lowered)) == (1, 1)
     exec(change, vars(module))
     assert module.f(0) == 5
+
+
+@pytest.mark.parametrize("read", ["c.n", "c['n']", "c.other"])
+def test_code_that_lowering_would_not_run_is_not_run(load, read):
+    setup = """
+        calls = []
+        class C:
+            __getitem__ = __getattr__ = lambda _, name: calls.append(name) or 1
+            n = property(lambda _: calls.append("n") or 1)
+        c = C()
+    """
+    text = function_of(f"(1 if c is None else {read} if V else 5)", setup)
+    assert load(text, True).f(0) == 1
+    module = load(text, False)
+    assert module.f(0) == 5
+    assert not {"n", "other"} & set(module.calls)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names a mode by its number")
+def test_constants_that_were_rounded_in_another_mode_are_not_kept(load):
+    text, set_rounding = function_of("1.0 / V", ""), ctypes.CDLL("libm.so.6").fesetround
+    try:
+        set_rounding(0x800)  # upward
+        upward = load(text, 3).f(0.0)
+    finally:
+        set_rounding(0)
+    assert upward > load(text, 3).f(0.0) == 1 / 3
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_decorated_helper_that_is_given_other_code_is_followed(load, is_warm):
+    text = function_of("g()", "g = pj.function(lambda: 1)")
+    if is_warm:
+        load(text).f(0)
+    module = load(text)
+    assert module.f(0) == 1
+    module.g.py_func.__code__ = load("g = lambda: 2", name="other").g.__code__
+    assert module.f(0) == 2
+
+
+def test_an_object_that_copied_a_functions_attributes_is_not_taken_for_it(load):
+    setup = """
+        class Twice:
+            def __init__(self, function): functools.update_wrapper(self, function)
+            def __call__(self): return 2 * self.__wrapped__()
+        g = Twice(pj.function(lambda: 1))
+    """
+    with pytest.raises(pj.CompileError, match="cannot call"):
+        load(function_of("g()", setup)).f(0)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {},
+        {"lists": 1, "names": 1},
+        {"lists": [1, [1], [["item", 99, []]], [["answer", 0, []]]], "names": [1, 2], "code": 1},
+    ],
+)
+def test_an_entry_of_another_shape_is_replaced(load, lowered, cache_dir, entry):
+    text = function_of(*WAYS["a property"])
+    installation.installation.cache_clear()
+    load(text, 1).f(0)
+    for path in list(cache_dir.rglob("*.pjl")):
+        disk_cache().write(path.stem, "pjl", entry)
+    installation.installation.cache_clear()
+    assert ([load(text, 1).f(0), load(text, 1).f(0)], len(lowered)) == ([1, 1], 2)
 
 
 def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
@@ -260,6 +393,32 @@ def test_errors_read_the_same_without_lowering(load, lowered):
     lowered.clear()
     assert (list(errors()), lowered) == (first, [])
     assert all("^^" in text for text in first)
+
+
+def test_a_cell_that_an_annotation_found_empty_is_looked_at_again(load):
+    setup = """
+        def make():
+            def g():
+                def h(n: T): return 2 if isinstance(n, np.int8) else 1
+                return h(1)
+            if V == 2: T = np.int8
+            return g
+        g = make()
+    """
+    assert [load(function_of("g()", setup), value).f(0) for value in (1, 2, 1)] == [1, 2, 1]
+
+
+def test_a_portable_loop_is_kept(load, lowered):
+    text = """
+        from proteus_py import raja
+
+        x = np.zeros(2)
+        def body(i: int):
+            x[i] = V
+        raja.forall(raja.seq_exec, range(2), body)
+    """
+    assert [list(load(text, value).x) for value in (1, 2, 1)] == [[1, 1], [2, 2], [1, 1]]
+    assert len(lowered) == 1
 
 
 def test_a_kernel_that_prints_still_does(load, capsys):

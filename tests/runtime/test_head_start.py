@@ -61,6 +61,11 @@ def test_a_librarys_kernel_starts_none(tmp_path):
     assert run_program(write_program(tmp_path / "site-packages/a.py", PROGRAM), "") == ["0"]
 
 
+def test_a_frozen_application_starts_none(tmp_path):
+    program = write_program(tmp_path / "frozen.py", f"sys.frozen = True\n{PROGRAM}")
+    assert run_program(program, "") == ["0"]
+
+
 def test_an_idle_worker_can_warm_itself_up(tmp_path):
     """A worker keeps quiet about a failure there."""
     source = """

@@ -114,15 +114,17 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
         fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
         return Value(type_, (operand,))
     try:
-        return static(class_(known(number)))
+        return static(class_(e.unit.outside.examine(known(number))))
     except ValueError:
         raise Refusal(f"{class_.__name__} has no such value", "name one of its members") from None
 
 
 def _routine(e: Emitter, function: Any) -> Routine | None:
-    # functools.wraps copies the mark to a wrapper, which is a function of its own.
+    # functools.wraps copies the mark to a wrapper, which has a meaning of its own.
     marked = inspect.getattr_static(function, "_routine", None)
-    if isinstance(marked, Routine) and not isinstance(function, FunctionType):
+    wrapped = inspect.getattr_static(function, "__wrapped__", None)
+    is_copied = inspect.getattr_static(wrapped, "_routine", None) is marked
+    if isinstance(marked, Routine) and not (is_copied or isinstance(function, FunctionType)):
         if marked.is_kernel:
             raise Refusal(
                 f"`{function.__name__}` is a kernel, which only Python can launch",

@@ -129,6 +129,7 @@ def look_up(e: Emitter, function: FunctionType | None, name: str) -> Value:
         try:
             value = e.unit.outside.member(cell, "cell_contents")
         except ValueError:
+            e.unit.outside.is_repeatable = False  # an annotation goes on without the name
             raise Refusal(f"`{name}` has no value yet", "assign it before the launch") from None
     elif function:
         value = watched_item(e, function.__globals__, name)

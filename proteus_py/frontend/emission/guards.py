@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.values import Value, class_of
+from ..model.values import Value, class_of, require_known
 from ..source.reads import MISSING, is_library, is_library_class
 from .emitter import Emitter
 
@@ -57,8 +57,15 @@ def watched_builtin(e: Emitter, name: str) -> Any:
 def watched_answer(e: Emitter, question: Callable[..., object], *objects: object) -> bool:
     """Such as whether a captured object is true, which it may not stay."""
     if all(isinstance(each, _IMMUTABLE) for each in objects):
+        if any(isinstance(each, np.dtype) for each in objects):  # it makes a dtype of the other
+            e.unit.outside.examine(objects)
         return bool(question(*objects))
     return e.unit.outside.answer(question, objects)
+
+
+def examined(e: Emitter, value: Value, what: str) -> Any:
+    """The known object, for Python or NumPy to look into."""
+    return e.unit.outside.examine(require_known(value, what))
 
 
 def watch_class(e: Emitter, value: object) -> None:

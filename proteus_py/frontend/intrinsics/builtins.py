@@ -10,7 +10,7 @@ import numpy as np
 from ..emission.conversions import as_int, convert, exact_index, real, real_operand, type_of
 from ..emission.emitter import Emitter
 from ..emission.flow import for_each_type, negate, select, truth
-from ..emission.guards import own_method
+from ..emission.guards import examined, own_method
 from ..emission.print_and_fail import fail_if, show
 from ..library import builtins as library
 from ..library import ranges
@@ -198,7 +198,7 @@ def _type(e: Emitter, value: Value, /) -> Value:
 def _isinstance(e: Emitter, value: Value, classes: Value, /) -> Value:
     def test(settled: Value) -> Value:
         try:
-            return static(issubclass(_class_of(settled), require_known(classes, "a class")))
+            return static(issubclass(_class_of(settled), examined(e, classes, "a class")))
         except TypeError as error:
             raise Refusal(f"isinstance(): {error}", "pass a class, or a tuple of them") from None
 

@@ -8,8 +8,9 @@ import numpy as np
 from ..emission.conversions import as_int, as_number, convert, exact_index, type_of
 from ..emission.emitter import Emitter
 from ..emission.flow import for_each_type, truth
+from ..emission.guards import examined
 from ..model.types import INT, WEAK, Element, Scalar, element_of, strong
-from ..model.values import IR_TYPES, UNKNOWN, Value, boolean, known, require_known, static
+from ..model.values import IR_TYPES, UNKNOWN, Value, boolean, known, static
 from ..operations.arithmetic import make_complex
 from ..operations.overflow import require_fit, to_int
 from ..refusal import Refusal
@@ -18,8 +19,8 @@ from .registry import lowers
 _ZERO = static(0)
 
 
-def element_named_by(dtype: Value) -> Element:
-    given = require_known(dtype, "a dtype")
+def element_named_by(e: Emitter, dtype: Value) -> Element:
+    given = examined(e, dtype, "a dtype")
     try:
         return element_of(np.dtype(given))
     except (TypeError, ValueError):
@@ -52,15 +53,15 @@ def _index(e: Emitter, number: Value, /) -> Value:
     return exact_index(e, number, "this")
 
 
-def _scalar(dtype: Value) -> Scalar:
-    if not isinstance(element := element_named_by(dtype), Scalar):
+def _scalar(e: Emitter, dtype: Value) -> Scalar:
+    if not isinstance(element := element_named_by(e, dtype), Scalar):
         raise Refusal("a number cannot become a record", "name a number type")
     return element
 
 
 @lowers(np.generic.astype)
 def _astype(e: Emitter, number: Value, dtype: Value) -> Value:
-    to = _scalar(dtype)
+    to = _scalar(e, dtype)
     if type(known(number)) is int and to.kind in "iu" and -(1 << 63) <= known(number) < 1 << 64:
         return static(np.array(known(number)).astype(to.dtype)[()])
     return convert(e, number, to)
@@ -78,7 +79,7 @@ def _item(e: Emitter, number: Value) -> Value:
 @lowers(np.generic.view)
 def _view(e: Emitter, number: Value, dtype: Value) -> Value:
     def reinterpret(value: Value) -> Value:
-        source, to = strong(type_of(value)), _scalar(dtype)
+        source, to = strong(type_of(value)), _scalar(e, dtype)
         if source.bits != to.bits or {source.kind, to.kind} & {"b", "c"}:
             raise Refusal(f"cannot view {source} as {to}", "use an integer or float of its size")
         return Value(to, (e.ir.bitcast(convert(e, value, source).first, IR_TYPES[to.parts[0]]),))

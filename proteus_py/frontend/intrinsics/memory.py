@@ -72,7 +72,7 @@ def _size(e: Emitter, extents: list[Value], element: Element) -> int:
 
 @lowers(language.local_array)
 def _local_array(e: Emitter, shape: Value, dtype: Value) -> Value:
-    extents, element = _extents(e, shape), element_named_by(dtype)
+    extents, element = _extents(e, shape), element_named_by(e, dtype)
     memory = e.allocate(_size(e, extents, element))
     return _with_shape(
         e, arrays.dense(element, (), memory, Local(e.function.name, e.node)), extents
@@ -83,7 +83,7 @@ def _local_array(e: Emitter, shape: Value, dtype: Value) -> Value:
 def _shared_array(e: Emitter, shape: Value, dtype: Value) -> Value:
     e.require_kernel()
     e.unit.blockwise = True
-    element = element_named_by(dtype)
+    element = element_named_by(e, dtype)
     if known(shape) is None or (type(known(shape)) is int and known(shape) == 0):
         cell = arrays.dense(element, (), e.slot("dynamic_shared", "ptr"))
         count = e.ir.udiv(e.slot("dynamic_shared_bytes"), i64(arrays.array_type(cell).itemsize))
@@ -113,7 +113,7 @@ def _reshape(e: Emitter, array: Value, first: Value, *others: Value) -> Value:
 @lowers(np.ndarray.view)
 def _view(e: Emitter, array: Value, dtype: Value) -> Value:
     old, axes = arrays.array_type(array), arrays.axes_of(array)
-    new = replace(old, element=element_named_by(dtype))
+    new = replace(old, element=element_named_by(e, dtype))
     new = replace(new, alignment=math.gcd(old.alignment, old.itemsize, new.itemsize))
     if new.itemsize == old.itemsize:
         return arrays.view(new, array.first, axes)

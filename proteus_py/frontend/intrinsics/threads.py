@@ -6,6 +6,7 @@ from .. import language
 from ..emission.conversions import convert, resize
 from ..emission.emitter import Emitter
 from ..emission.flow import negate, truth
+from ..emission.guards import examined
 from ..model.types import BOOL, INT
 from ..model.values import NONE, Operand, Value, boolean, make_tuple, require_known, static
 from ..operations.comparisons import compare
@@ -63,7 +64,7 @@ def _or(e: Emitter, predicate: Value) -> Value:
 
 @lowers(language.thread_fence)
 def _thread_fence(e: Emitter, scope: Value) -> Value:
-    name = require_known(scope, "a fence's scope")
+    name = examined(e, scope, "a fence's scope")
     if name not in ("block", "device", "system"):
         raise Refusal(f"there is no scope {name!r}", "pass 'block', 'device' or 'system'")
     e.unit.communicates = True

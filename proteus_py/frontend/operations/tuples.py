@@ -6,6 +6,7 @@ import struct
 from ..emission.conversions import coerce, index_operand
 from ..emission.emitter import Emitter
 from ..emission.flow import select
+from ..emission.guards import examined
 from ..emission.print_and_fail import fail_if
 from ..model import ir
 from ..model.types import INT, LARGE_INT, Mixed, Scalar, Tuple, Type, at_run_time
@@ -18,7 +19,6 @@ from ..model.values import (
     kind_of,
     known,
     make_tuple,
-    require_known,
     static,
 )
 from ..refusal import Refusal
@@ -85,7 +85,7 @@ def item(e: Emitter, value: Value, index: Value) -> Value:
     type_ = value.type
     assert isinstance(type_, Tuple)
     if kind_of(index) is slice:
-        bounds = [require_known(bound, "a slice of a tuple") for bound in items_of(index)]
+        bounds = [examined(e, bound, "a slice of a tuple") for bound in items_of(index)]
         if bounds[2] == 0 or not all(b is None or isinstance(b, numbers.Integral) for b in bounds):
             raise Refusal("this is not a valid slice", "use integers, and a step other than 0")
         return make_tuple(items_of(value)[slice(*bounds)])

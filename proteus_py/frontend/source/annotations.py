@@ -95,12 +95,14 @@ def evaluated(annotation: Callable[[], object]) -> Expected | None:
 
 
 def expected_in(
-    node: FunctionNode, look_up: Callable[[str], object]
+    node: FunctionNode, look_up: Callable[[str, bool], object]
 ) -> tuple[tuple[str, Expected], ...]:
-    """For an inner function, of which Python has made no object."""
+    """For an inner function, of which Python has made no object. `look_up` gets a name, and whether
+    that is the whole of its annotation."""
 
     def evaluate(expression: ast.expr) -> object:
-        names = {n.id: look_up(n.id) for n in ast.walk(expression) if isinstance(n, ast.Name)}
+        nodes = (node for node in ast.walk(expression) if isinstance(node, ast.Name))
+        names = {node.id: look_up(node.id, node is expression) for node in nodes}
         return eval(ast.unparse(expression), names)
 
     pairs = ((n, evaluated(partial(evaluate, e))) for n, e in expressions_in(node).items())

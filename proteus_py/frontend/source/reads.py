@@ -7,7 +7,7 @@ so that another process can repeat it in place of lowering: see `dispatch/loweri
 import operator
 import sys
 from collections.abc import Callable, Collection, Hashable
-from types import MethodType, ModuleType
+from types import MethodType, ModuleType, NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +25,7 @@ Read = tuple[str, object, tuple[Any, ...], object]
 
 _ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
 _UNCHANGING = ("builtins", "cmath", "math", "numpy", "operator", "proteus_py")
+_LITERALS = (NoneType, bool, int, float, complex, str, bytes)
 MAX_CONSTANT_BYTES = 16 << 20
 MISSING = object()
 
@@ -45,6 +46,13 @@ def is_library_class(class_: type) -> bool:
     """Its `__module__` alone proves nothing: a class that `exec` makes claims to be built in."""
     module = sys.modules.get(class_.__module__) if is_library(class_.__module__) else None
     return getattr(module, "__dict__", {}).get(class_.__name__) is class_
+
+
+def _is_self_contained(value: Any) -> bool:
+    """Whether its description covers all that Python and NumPy can learn from it."""
+    if type(value) in (tuple, UnionType):
+        return all(map(_is_self_contained, getattr(value, "__args__", value)))
+    return type(value) in _LITERALS or issubclass(type(value), type | np.dtype)
 
 
 def _are(items: Collection[object], others: Collection[object]) -> bool:
@@ -137,6 +145,11 @@ class Reads:
         answer, self.is_repeatable = bool(question(*objects)), False
         self._test((question, *map(id, objects)), lambda: bool(question(*objects)) is answer)
         return answer
+
+    def examine(self, value: _T) -> _T:
+        """For an object that lowering hands to Python or NumPy, whose reads of it no log has."""
+        self.is_repeatable &= _is_self_contained(value)
+        return value
 
     def has_same_contents(self) -> bool:
         """Of the objects that can change in place."""

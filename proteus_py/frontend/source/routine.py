@@ -28,6 +28,16 @@ class Options:
         )
 
 
+class _Source:
+    def __init__(self, function: FunctionType) -> None:
+        self.code = function.__code__
+        self.lines = read_lines(self.code, function.__globals__)
+
+    @functools.cached_property
+    def definition(self) -> Definition:
+        return find_definition(self.code, self.lines)
+
+
 class Routine:
     """A Python function with its source. What a decorator returns has one as `_routine`."""
 
@@ -42,11 +52,18 @@ class Routine:
         self.device = device  # "cpu" or "gpu", for a kernel that may run only there
         self.effort: str | None = None  # of its compiles; None leaves it to the setting
         self.program: Any = None  # the Program of precompiled code, which is not lowered
-        self.lines = read_lines(function.__code__, function.__globals__)
+        self._source = _Source(function)
 
-    @functools.cached_property
+    @property
+    def source(self) -> _Source:
+        """IPython's autoreload, for one, gives a function other code."""
+        if self._source.code is not self.function.__code__:
+            self._source = _Source(self.function)
+        return self._source
+
+    @property
     def definition(self) -> Definition:
-        return find_definition(self.function.__code__, self.lines)
+        return self.source.definition
 
 
 @frozen

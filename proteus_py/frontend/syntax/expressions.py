@@ -4,8 +4,10 @@ import ast
 import contextlib
 import functools
 from collections.abc import Callable
-from types import UnionType
+from types import ModuleType, UnionType
 from typing import Any
+
+import numpy as np
 
 from ..captures import captured
 from ..emission.emitter import Edge, Emitter
@@ -31,6 +33,7 @@ from ..operations.arrays import element_if_0d
 from ..operations.comparisons import compare
 from ..refusal import Refusal
 from ..source.annotations import expected_in
+from ..source.reads import is_library, is_library_class
 from ..source.routine import Inner
 from ..source.scopes import FunctionNode
 from . import members
@@ -248,9 +251,18 @@ def _clamped(e: Emitter, node: ast.expr) -> clamps.Saturated:
     return number
 
 
-def _annotation_name(e: Emitter, name: str) -> object:
+def _is_of_library(value: object) -> bool:
+    if isinstance(value, ModuleType):
+        return is_library(value.__name__)
+    return value is Any or (isinstance(value, type) and is_library_class(value))
+
+
+def _annotation_name(e: Emitter, name: str, is_alone: bool) -> object:
+    """Python evaluates the rest of the annotation, and no log has what that reads of the object."""
     with contextlib.suppress(Refusal):
         if (value := known(_name(e, ast.Name(name)))) is not UNKNOWN:
+            is_constant = type(value) is int or isinstance(value, np.dtype) or _is_of_library(value)
+            e.unit.outside.is_repeatable &= is_alone or is_constant
             return value
     raise NameError(name)
 
@@ -288,6 +300,8 @@ def _f_string(e: Emitter, node: ast.JoinedStr) -> Value:
         form = (
             require_known(evaluate(e, piece.format_spec), "a format") if piece.format_spec else ""
         )
+        e.unit.outside.examine(known(items[-1]))
+        e.unit.outside.is_repeatable &= not form.endswith("n")  # which follows the locale
         conversion = f"!{chr(piece.conversion)}" if piece.conversion >= 0 else ""
         template += f"{{{conversion}:{form}}}"
     whole = make_tuple(items, Formatted(template))

@@ -18,7 +18,7 @@ from ..emission.conversions import (
 )
 from ..emission.emitter import Emitter
 from ..emission.flow import Condition, both, either, negate, truth
-from ..emission.guards import own_method
+from ..emission.guards import examined, own_method
 from ..emission.print_and_fail import fail_if
 from ..library import ranges
 from ..model import ir
@@ -33,7 +33,6 @@ from ..model.values import (
     kind_of,
     known,
     make_tuple,
-    require_known,
     static,
 )
 from ..operations import arrays
@@ -200,7 +199,7 @@ def iteration(e: Emitter, node: ast.expr) -> Iteration:
     first, *rest = node.args
     if callee is zip and set(keywords) <= {"strict"}:
         walks = [iteration(e, argument) for argument in node.args]
-        strict = keywords and require_known(evaluate(e, keywords["strict"]), "`strict`")
+        strict = keywords and examined(e, evaluate(e, keywords["strict"]), "`strict`")
         return _zip(e, walks, bool(strict))
     if callee is enumerate and set(keywords) <= {"start"} and len(rest) + len(keywords) <= 1:
         walk = iteration(e, first)
