@@ -208,6 +208,7 @@ def _lower(
     types_by_name = {argument.path: argument.type for argument in arguments}
 
     def lower() -> Program:
+        head_start.at_lowering(routine, types_by_name.values(), target)
         late_import("proteus_py.frontend.entry")  # a warm start does not need the front end
         from ..frontend import entry
         from ..frontend.interpreter.debugger import admit_debuggers

@@ -50,7 +50,7 @@ LACKS = {
 
 PRELUDE = """
 import struct, warnings
-import numpy as np, pytest
+import numpy as np, programs, pytest
 import proteus_py as pj
 from fake_cuda import words
 
@@ -112,6 +112,7 @@ def test_auto_runs_the_precompiled_kernel_and_always_says_what_to_install(
         for n in range(5):
             lib.saxpy[2, 32](n + 0.5, x, y, n)
     assert len(caught) == 1
+    assert {lack in ("libllvmlite", "a sound nvJitLink")} or not programs.children()
     load, *launches = fake.calls("load", "launch")
     for n, launch in enumerate(launches):
         a, *rest = struct.unpack("f4xQQi4x4q", bytes.fromhex(launch.parameters))

@@ -39,6 +39,25 @@ def test_the_first_launch_uses_the_worker_and_a_warm_run_starts_none(program, ca
     assert run_program(program, moves, **elsewhere) == ["1", "[]"]
 
 
+def test_a_worker_loads_while_a_kernel_that_is_new_to_the_cache_is_lowered(program):
+    """It is not new again once its file has moved."""
+    run_program(program, "launch()")
+    source = f"""
+        sys.path.append({str(Path(__file__).parents[1])!r})
+        from programs import children
+
+        class Workers:
+            count = property(lambda _: counts.append(len(children())) or 0)
+
+        counts, workers = [], Workers()
+        pj.function(lambda: print(workers.count))()
+        print(counts[0])
+    """
+    assert run_program(write_program(program.with_name("new.py"), source)) == ["0", "1"]
+    moved = write_program(program.with_name("moved.py"), "\n\n" + source)
+    assert run_program(moved) == ["0", "0"]
+
+
 def test_a_variable_may_be_set_after_the_definition(program, cache_dir):
     later = "os.environ['PROTEUS_JIT'] = 'off'; print(pj.config.jit)"
     assert run_program(program, later) == ["1", "off"]
