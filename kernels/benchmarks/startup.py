@@ -2,7 +2,8 @@
 
 A launch's time runs from the call to its return: lowering, key, waiting for the worker and
 compiling or reading the entry, and loading. The program defines its kernel, then starts CUDA and
-places its arrays, and then launches. Only an empty cache lets the worker start meanwhile.
+places its arrays, and then launches. An empty cache lets the worker start meanwhile, and for a
+kernel that is new to the cache it starts with the lowering.
 """
 
 import os

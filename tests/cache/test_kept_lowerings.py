@@ -199,6 +199,16 @@ NOT_KEPT = {
         c = C()
         """,
     ),
+    "an enum of objects": (
+        "1 + (E(0) is E.b)",
+        """
+        class C:
+            __hash__, __eq__ = lambda _: 0, lambda c, other: type(other) is int and c.n == V
+        a, b = C(), C()
+        a.n, b.n = 1, 2
+        E = enum.Enum('E', {'a': a, 'b': b})
+        """,
+    ),
     "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
 }
 

@@ -113,8 +113,9 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
         invalid = negate(e, _is_value_of(e, class_, integer(operand)))
         fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
         return Value(type_, (operand,))
+    e.unit.outside.examine((known(number), *(member.value for member in class_)))
     try:
-        return static(class_(e.unit.outside.examine(known(number))))
+        return static(class_(known(number)))
     except ValueError:
         raise Refusal(f"{class_.__name__} has no such value", "name one of its members") from None
 
