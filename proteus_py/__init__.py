@@ -10,7 +10,6 @@ import typing as _typing
 if _typing.TYPE_CHECKING:
     from .api import *
 else:
-    import gc as _gc
     from importlib import import_module as _import_module
     from importlib.machinery import PathFinder as _PathFinder
 
@@ -30,13 +29,7 @@ else:
 
     def _load_public_names():
         _extension()
-        was_collecting = _gc.isenabled()
-        _gc.disable()  # an import makes many objects and next to no garbage
-        try:
-            api = _import_module(".api", __name__)
-        finally:
-            if was_collecting:
-                _gc.enable()
+        api = _import_module(".api", __name__)
         loaded = {name: value for name, value in vars(api).items() if name in api.__all__}
         globals().update(loaded, __all__=api.__all__)
         return api.__all__
