@@ -209,6 +209,7 @@ def _lower(
     types_by_name = {argument.path: argument.type for argument in arguments}
 
     def lower() -> Program:
+        head_start.at_lowering(routine, types_by_name.values(), target)
         late_import("proteus_py.frontend.entry")  # a warm start does not need the front end
         from ..frontend import entry
         from ..frontend.interpreter.debugger import admit_debuggers
@@ -276,7 +277,8 @@ def make_recipe(
         check_target(stand_in_for(target) or target)
     if target != CPU and not routine.is_kernel:
         raise CompileError(f"a function compiles for {target} only as part of a kernel")
-    head_start.at_launch(target)
+    if not routine.program:  # precompiled code needs no worker
+        head_start.at_launch(target)
     program = _lower(routine, arguments, call, target, None)
     _check_writes(program, arrays, folding.tables)
     note_globals(routine, program.sources)

@@ -113,6 +113,7 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
         invalid = negate(e, _is_value_of(e, class_, integer(operand)))
         fail_if(e, invalid, f"a value is {problem}", lambda n: f"{n} is {problem}", number)
         return Value(type_, (operand,))
+    e.unit.outside.examine((known(number), *(member.value for member in class_)))
     try:
         return static(class_(known(number)))
     except ValueError:
@@ -120,9 +121,11 @@ def _member(e: Emitter, class_: type[enum.Enum], number: Value) -> Value:
 
 
 def _routine(e: Emitter, function: Any) -> Routine | None:
-    # functools.wraps copies the mark to a wrapper, which is a function of its own.
+    # functools.wraps copies the mark to a wrapper, which has a meaning of its own.
     marked = inspect.getattr_static(function, "_routine", None)
-    if isinstance(marked, Routine) and not isinstance(function, FunctionType):
+    wrapped = inspect.getattr_static(function, "__wrapped__", None)
+    is_copied = inspect.getattr_static(wrapped, "_routine", None) is marked
+    if isinstance(marked, Routine) and not (is_copied or isinstance(function, FunctionType)):
         if marked.is_kernel:
             raise Refusal(
                 f"`{function.__name__}` is a kernel, which only Python can launch",
