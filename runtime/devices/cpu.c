@@ -28,6 +28,9 @@
 /* On an idle machine every thread has joined a launch by this time. */
 #define WAKING_NANOSECONDS 200000.0f
 
+/* How long a core may keep atomic updates in its tables, which are slow to write out if full. */
+enum { FLUSH_NANOSECONDS = 10000000 };
+
 enum { CHUNKS_PER_SHARE = 8, CHUNK_ALIGNMENT = 256, PARTS = 64 };
 
 /* A thread starts on its own share of the work, the same in each launch so that it finds its data
@@ -100,6 +103,20 @@ static _Noreturn void fault(const char *reason) {
 
 static void *tables(uint64_t bytes) { return pj_block_memory(running, PJ_TABLES, bytes); }
 
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool is_flush_due(void) {
+    static _Thread_local int64_t due;
+    int64_t now = nanoseconds();
+    if (now < due) return false;
+    due = now + FLUSH_NANOSECONDS;
+    return true;
+}
+
 void *pj_cpu_symbol(const char *name, void *unused) {
     (void)unused;
     static const struct {
@@ -111,6 +128,7 @@ void *pj_cpu_symbol(const char *name, void *unused) {
         {"proteus_fault", fault},
         {"proteus_memory", pj_block_memory},
         {"proteus_tables", tables},
+        {"proteus_is_flush_due", is_flush_due},
         {"proteus_start_block", pj_block_start},
         {"proteus_next_turn", pj_block_next_turn},
         {"proteus_arrive", pj_block_arrive},
@@ -122,12 +140,6 @@ void *pj_cpu_symbol(const char *name, void *unused) {
     if (of_openmp) return of_openmp;
     void *libm = dlopen(LIBM_SO, RTLD_LAZY); /* a search of libm goes on to libc */
     return libm ? dlsym(libm, name) : NULL;
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static __attribute__((noinline)) void run_shares(launch *job, pj_cpu_context *context, int seat) {

@@ -1,5 +1,6 @@
 """A core combines the atomic updates whose results nothing reads."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -94,8 +95,69 @@ def test_updates_stay_in_place_beside_a_fence_or_a_read():
         pj.atomic.add(ready, 0, 1)
         data[0] = ready[0]
 
-    for kernel in (publish, handshake, peek):
+    @pj.kernel
+    def take(ticket, ready):
+        pj.atomic.add(ready, 0, 1)
+        while pj.atomic.compare_and_swap(ticket, 0, 1, 0) != 1:
+            pass
+
+    for kernel in (publish, handshake, peek, take):
         assert not combines(kernel, *np.zeros((2, 1), np.int64))
+
+
+def test_python_sees_an_update_while_the_kernel_goes_on():
+    @pj.kernel
+    def work(rounds, progress, state, gave_up):
+        """Nothing in the loop looks like waiting, but Python can end it."""
+        pj.atomic.add(progress, 0, 1)
+        for at in range(rounds):
+            if state[at % len(state)] < 0:
+                return
+            state[len(state) - 1] = at
+        gave_up[0] = 1
+
+    progress, gave_up, state = np.zeros(1, int), np.zeros(1, int), np.zeros(64, int)
+    arguments = 1 << 32, progress, state, gave_up
+    assert combines(work, *arguments)
+    with ThreadPoolExecutor(1) as thread:
+        launch = thread.submit(work.forall(1), *arguments)
+        while not progress[0] and not launch.done():
+            time.sleep(0.001)
+        state[0] = -1
+        launch.result()
+    assert (progress[0], gave_up[0]) == (1, 0)
+
+
+@pytest.mark.parametrize("jit", ["off", "always"])
+def test_float_sums_keep_their_order_and_special_values_across_flushes(jit):
+    @pj.kernel(jit=jit)
+    def repeat(rounds, values, out):
+        for _ in range(rounds):
+            for at in range(len(values)):
+                pj.atomic.add(out, at % 8, values[at])
+
+    values = RANDOM.normal(size=(512, 8)).astype(np.float32)
+    values[:, 0], values[5, 1], values[7, 2], values[:, 3] = -0.0, np.nan, np.inf, 1e-44
+    values[:, 4] = np.resize([3e38, 3e38, -3e38, -3e38], 512)  # only their own sum overflows
+    out = np.array([-0.0, 0, 0, 0, -3e38, 1e4, 1, 0], np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.add.accumulate(np.vstack([out, np.tile(values, (1500, 1))]))[-1]
+    repeat.forall(1)(1500, values.ravel(), out)
+    assert combines(repeat, 1500, values.ravel(), out)
+    assert np.array_equal(out, expected, equal_nan=True) and np.signbit(out[0])
+
+
+def test_a_warp_that_never_meets_loses_no_update():
+    @pj.kernel
+    def stuck(out, sums):
+        pj.atomic.add(out, 0, 1)
+        if pj.grid(1) % 2:
+            sums[pj.grid(1)] = pj.warp.sum(1)
+        pj.sync_threads()
+
+    with pytest.raises(pj.LaunchError, match="never reach"):
+        stuck[1, 32](out := np.zeros(1, int), np.zeros(32, int))
+    assert out[0] == 32
 
 
 def test_a_failed_launch_leaves_its_updates_and_none_for_the_next():

@@ -98,11 +98,11 @@ class Cpu(Backend):
                 inline_marked(kernel.code)
 
     def finish(self, code: Code) -> None:
+        if any(code.view.metadata.label(node) in HINTS for node in code.view.metadata):
+            add_prefetches(code.ir)
         combine_updates(code)
         if has_shared_atomics(code.view):
             lower_shared_atomics(code.ir)
-        if any(code.view.metadata.label(node) in HINTS for node in code.view.metadata):
-            add_prefetches(code.ir)
         if code.undefined(vector_math.PREFIX):
             vector_math.define_forms(code)
 

@@ -242,7 +242,9 @@ def cpu_entry(job: Job) -> str:
     parameters = ", ".join([fixed, *map(str, body.passed)])
     apart = {p.offset for p, fact in zip(job.code.parameters, job.facts, strict=True) if fact.apart}
     marked = (
-        replace(p, attributes=f'{p.attributes} "{APART}"') if p.offset in apart else p
+        replace(p, attributes=f'{p.attributes} "{APART}"')
+        if p.offset in apart and not job.code.is_function  # which has no tables
+        else p
         for p in body.passed
     )
     loads = "\n".join(_load(p.name, p.type, "%words", p.offset) for p in body.passed)
