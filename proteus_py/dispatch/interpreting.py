@@ -153,7 +153,7 @@ def interpreting_plan(make_recipe: Callable[[], Recipe]) -> _runtime.Plan:
     with joins.noting() as noted:
         recipe = make_recipe()
     program_for(recipe, recipe.call)
-    interpreter = Interpreter(recipe.routine, noted.meetings(), recipe.program.code.blockwise)
+    interpreter = Interpreter(recipe.routine, noted, recipe.program.code.blockwise)
     bypass = functools.partial(_run, recipe, interpreter)
     written = int64s(recipe.program.written)
     return _runtime.Plan(recipe, recipe.program.guards, b"", b"", b"", written, 0, bypass)

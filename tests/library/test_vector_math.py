@@ -1,6 +1,8 @@
 """The CPU's own math functions: their errors, and the same bits by every route."""
 
+import ctypes
 import math
+import platform
 import re
 
 import numpy as np
@@ -9,6 +11,7 @@ from elementwise import assert_close, float_pairs
 
 import proteus_py as pj
 from proteus_py.compiler.elementary import FORMULAS, has_formula
+from proteus_py.compiler.elementary.evaluation import evaluate
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
@@ -93,22 +96,38 @@ def test_a_function_is_accurate_and_alike_in_vectors_alone_and_interpreted(name,
     assert_same_bits(few[2], found[::131])
 
 
-def test_literals_have_the_bits_of_the_same_numbers_at_run_time():
-    numbers = tuple(np.random.default_rng(0).uniform(0, 9, 60).tolist())
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="has x86's numbers of the modes")
+@pytest.mark.parametrize("name", ["exp", "tanh", "sin", "cbrt"])
+def test_another_rounding_mode_changes_only_the_last_places(name):
+    pj.configure(cpu_threads=1)
+    libm, function, x = ctypes.CDLL("libm.so.6"), binary(name), np.linspace(-9, 9, 500)
+    launch, (nearest, found) = apply.forall(len(x)), np.zeros((2, len(x)))
+    launch(function, x, x, nearest)
+    for mode in (0x400, 0x800, 0xC00):
+        libm.fesetround(mode)
+        try:
+            launch(function, x, x, found)
+        finally:
+            libm.fesetround(0)
+        assert 0 < np.abs(found / nearest - 1).max() < 2e-15
+
+
+@pytest.mark.parametrize("interpret", [False, True])
+def test_calls_on_literals_have_pythons_bits(target, interpret):
+    numbers = (0.0, -0.0, *np.random.default_rng(0).uniform(0, 9, 60).tolist())
 
     def results(x):
-        return math.exp(x), math.sin(x), math.tanh(x), math.log(x, 3), x**1.4, math.pow(1.1, x)
+        return math.exp(x), math.sin(x), math.tanh(x), math.log(x + 1, 3), x**1.4, math.pow(1.1, x)
 
     @pj.kernel
-    def both(x, out):
+    def constants(out):
         for at, number in enumerate(numbers):
-            out[0, at] = results(number)
-        for at in range(len(x)):
-            out[1, at] = results(float(x[at]))
+            out[at] = results(number)
 
-    both[1, 1](np.array(numbers), out := np.zeros((2, len(numbers), 6)))
-    assert_same_bits(*out)
-    assert out[0].tolist() != [list(results(x)) for x in numbers]  # some are not Python's
+    pj.configure(interpret=interpret)
+    target.launch(constants, 1, 1, out := np.zeros((len(numbers), 6)))
+    assert_same_bits(out, np.array([*map(results, numbers)]))
+    assert any(evaluate("tanh", 64, x) != math.tanh(x) for x in numbers)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -3,7 +3,7 @@
 The C library's vector functions round otherwise than its scalar ones, so a result would depend on
 where in a loop it was computed. A formula has only operations whose every bit IEEE 754 defines,
 and leaves rare arguments to the C library's scalar function. The back end writes it out for any
-number of lanes, and `evaluation.py` computes it for literals and for the interpreter.
+number of lanes, and `evaluation.py` computes it for the interpreter.
 """
 
 import functools

@@ -20,7 +20,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "xor": operator.xor, "shl": operator.lshift, "fneg": operator.neg, "llvm.fabs": abs,
     "fcmp olt": operator.lt, "icmp ult": operator.lt, "fcmp oeq": operator.eq,
     "icmp eq": operator.eq, "fpext": np.float64, "fptrunc": np.float32, "llvm.sqrt": np.sqrt,
-    "llvm.copysign": np.copysign, "llvm.trunc": np.trunc,
+    "llvm.copysign": np.copysign, "llvm.trunc": np.trunc, "llvm.roundeven": np.rint,
     "ashr": lambda a, count: (a.view(f"i{a.itemsize}") >> int(count)).view(a.dtype),
 }  # fmt: skip
 

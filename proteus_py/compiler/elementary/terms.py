@@ -23,7 +23,7 @@ class Format(NamedTuple):
 
     @property
     def rounder(self) -> float:
-        """A sum with this is rounded to an integer, which its low bits then hold."""
+        """The low bits of its sum with a whole number hold that number."""
         return 1.5 * 2.0**self.fraction_bits
 
 
@@ -166,9 +166,10 @@ def is_positive_normal(x: Term) -> Term:
 
 
 def rounded_product(x: Term, factor: float) -> tuple[Term, Term]:
-    """The nearest integer as a float, and an integer whose low bits are the same."""
-    total = fma(x, factor, x.format.rounder)
-    return total - x.format.rounder, total.view
+    """The nearest integer as a float, in every rounding mode, and an integer whose low bits are the
+    same."""
+    whole = (x * factor).apply("llvm.roundeven")
+    return whole, (whole + x.format.rounder).view
 
 
 def product(a: Term, b: Operand) -> tuple[Term, Term]:

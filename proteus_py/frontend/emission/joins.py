@@ -1,15 +1,16 @@
 """Notes the types that numbers take where paths meet.
 
-Running one path cannot show what the others would have brought, so this is the one thing that the
-interpreter has to be told. Nothing is noted unless it asks.
+Running one path cannot show what the others would have brought, so the interpreter has to be told.
+Nor can it tell a literal from any other number, so the math on literals is noted too, which has
+Python's bits. Nothing is noted unless it asks.
 """
 
 import ast
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..model import ir
 from ..model.types import Scalar, Tuple, Type, at_run_time
@@ -27,6 +28,11 @@ def point(file: str, node: ast.stmt | ast.expr, moment: str) -> Point:
     """The same for every parse of the file."""
     span = (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
     return file, type(node), span, moment
+
+
+def call_key(name: str, numbers: Iterable[Any]) -> tuple[str, ...]:
+    """It keeps the two zeros apart."""
+    return name, *(float(number).hex() for number in numbers)
 
 
 class Meeting(NamedTuple):
@@ -53,6 +59,7 @@ class _Sighting(NamedTuple):
 
 class Joins:
     def __init__(self) -> None:
+        self.constants: dict[tuple[str, ...], float] = {}  # by `call_key`
         self._converted: defaultdict[object, set[str]] = defaultdict(set)  # by the function's node
         self._variables: defaultdict[Emitter, dict[str, Type]] = defaultdict(dict)
         self._seen: defaultdict[Point, list[_Sighting]] = defaultdict(list)
@@ -97,6 +104,11 @@ def noting() -> Iterator[Joins]:
 def note_conversion(e: Emitter, name: str, before: Type, after: Type) -> None:
     if (joins := _active.get()) and _changes(before, after):
         joins.convert(e, name)
+
+
+def note_constant(name: str, numbers: Iterable[Any], result: object) -> None:
+    if (joins := _active.get()) and type(result) is float:
+        joins.constants[call_key(name, numbers)] = result
 
 
 def note_statement(e: Emitter, node: ast.stmt, is_done: bool) -> None:

@@ -8,10 +8,11 @@ import functools
 import inspect
 import itertools
 import linecache
+import math
 import operator
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from types import CodeType, FrameType, FunctionType, MethodType, TracebackType
 from typing import Any
 
@@ -19,7 +20,7 @@ import numpy as np
 
 from ...core.errors import LaunchError
 from ..captures.copies import substitute
-from ..emission.joins import RESULT, Meeting, Point
+from ..emission.joins import RESULT, Joins, Meeting, call_key
 from ..language.stub import Stub, interpreting
 from ..library import CHECKED, REPLACEMENTS
 from ..library.compiling import in_kernel
@@ -111,10 +112,9 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 class Interpreter:
     """Serves one signature of one kernel. Rewritten code calls its public methods."""
 
-    def __init__(
-        self, routine: Routine, meetings: Mapping[Point, list[Meeting]], blockwise: bool
-    ) -> None:
-        self._routine, self._meetings, self._blockwise = routine, meetings, blockwise
+    def __init__(self, routine: Routine, joins: Joins, blockwise: bool) -> None:
+        self._routine, self._meetings, self._blockwise = routine, joins.meetings(), blockwise
+        self._constants = joins.constants
         self._sites: list[list[Meeting]] = []
         self._codes: dict[tuple[object, ...], CodeType] = {}
         self._debugged: set[int] = set()  # ids of the codes that have debug=True
@@ -134,6 +134,10 @@ class Interpreter:
         unary = {n: functools.partial(self.unary, n) for n in ("neg", "pos", "invert", "abs")}
         return {
             **{getattr(operator, f"__{name}__"): f for name, f in (binary | unary).items()},
+            **{
+                getattr(math, name): functools.partial(self._math, getattr(math, name))
+                for name, *_ in self._constants
+            },
             abs: unary["abs"],
             min: functools.partial(self._extreme, "lt"),
             max: functools.partial(self._extreme, "gt"),
@@ -141,6 +145,16 @@ class Interpreter:
             round: functions.round_,
             operator.index: lambda number: numbers.convert(number, int),
         }
+
+    def _as_folded(self, name: str, given: Sequence[Any], result: Any) -> Any:
+        """Python's result, if the kernel makes this call on literals."""
+        if type(result) is not float or not all(map(numbers.is_weak, given)):
+            return result
+        return self._constants.get(call_key(name, given), result)
+
+    def _math(self, function: Function, *given: Any) -> Any:
+        meaning = functions.find(function) or function
+        return self._as_folded(function.__name__, given, meaning(*given))
 
     def _rewritten(self, function: FunctionType, routine: Routine | None = None) -> Function:
         original = function.__code__
@@ -211,7 +225,8 @@ class Interpreter:
         are_flags = name in ("and", "or", "xor") and numbers.is_weak(a) and numbers.is_weak(b)
         are_flags &= isinstance(a, enum.Flag) or isinstance(b, enum.Flag)
         if numbers.kind_of(a) and numbers.kind_of(b) and not are_flags:
-            return self._watched(_SYMBOLS.get(name, ""), a, b, numbers.binary(operation, a, b))
+            result = self._watched(_SYMBOLS.get(name, ""), a, b, numbers.binary(operation, a, b))
+            return self._as_folded(name, (a, b), result) if name == "pow" else result
         return operation(a, b)
 
     def _is_watched(self) -> bool:

@@ -18,10 +18,11 @@ from ..emission.conversions import (
 )
 from ..emission.emitter import Emitter
 from ..emission.flow import for_each_type
+from ..emission.joins import note_constant
 from ..library import complexes, floats
 from ..model.types import BF16, BOOL, C64, C128, COMPLEX, F16, F32, F64, FLOAT, INT, Scalar, promote
 from ..model.values import Value, boolean, is_sequence, items_of, known, make_tuple, static, wrap
-from ..operations.arithmetic import binary, library_constant, library_math, llvm_math, make_complex
+from ..operations.arithmetic import binary, library_math, llvm_math, make_complex
 from ..operations.overflow import to_int
 from ..refusal import Refusal
 from .registry import lowers
@@ -114,12 +115,7 @@ def _of_literals(function: Callable[..., Any], *numbers: Value) -> Value | None:
     if all(type(n) is float or (type(n) is int and wrap(n) == n) for n in given):
         with contextlib.suppress(ArithmeticError, ValueError, TypeError):
             result = function(*given)
-            if function is math.log and len(given) == 2:
-                result = library_constant("log", given[0]) / library_constant("log", given[1])
-            elif function is math.pow and given[1] == 2:
-                result = float(given[0]) * float(given[0])
-            elif function.__name__ in (*_PROVIDED.split(), "pow"):
-                result = library_constant(function.__name__, *map(float, given))
+            note_constant(function.__name__, given, result)
             if type(result) is not int or wrap(result) == result:
                 return static(result)
     return None

@@ -20,6 +20,7 @@ from ..emission.conversions import (
 )
 from ..emission.emitter import Emitter
 from ..emission.flow import for_each_type
+from ..emission.joins import note_constant
 from ..library import operators as library
 from ..model.fusion import factors_of, is_product
 from ..model.types import BOOL, BOOL_, F32, F64, FLOAT, I8, INT, U64, Scalar, component, promote
@@ -58,13 +59,6 @@ def llvm_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     """Only for functions whose results are exact, or rounded once, on every target."""
     type_ = operands[0].type
     return e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands, flags=_flags(e, type_))
-
-
-def library_constant(name: str, *numbers: float) -> float:
-    """What a CPU's code would compute, which may not be Python's result in the last place."""
-    from ...compiler.elementary.evaluation import evaluate  # few kernels need it
-
-    return evaluate(name, 64, *numbers)
 
 
 def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
@@ -231,8 +225,8 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
         return UNKNOWN
     if isinstance(result, complex):
         return UNKNOWN
-    if symbol == "**" and type_ is FLOAT:
-        return library_constant("pow", a, b)
+    if symbol == "**":
+        note_constant("pow", (a, b), result)
     return wrap(result) if type(result) is int else result
 
 
