@@ -30,9 +30,11 @@ def reduce_runs(combine: Any, length: int, source: Any, totals: Any) -> None:
 def scan_runs(
     combine: Any, length: int, source: Any, starts: Any, is_exclusive: Any, out: Any
 ) -> None:
-    """`starts` has what comes before each run. `source` may be `out`."""
+    """`starts` has what comes first, and then the total of each run. `source` may be `out`."""
     start = pj.grid(1) * length
-    run, results, total = source[start:][:length], out[start:], starts[pj.grid(1)]
+    run, results, total = source[start:][:length], out[start:], starts[0]
+    for earlier in starts[1 : pj.grid(1) + 1]:
+        total = combine(total, earlier)
     for at, item in enumerate(run):
         following = combine(total, out.dtype.type(item))
         results[at] = following if is_exclusive is None else total
@@ -69,5 +71,4 @@ def scan(policy: Policy, combine: np.ufunc, source: Any, out: Any, initial: Any)
     starts = np.full(divide_up(len(out), length), initial, out.dtype)
     if len(starts) > 1:
         reduce_runs.forall(len(starts) - 1)(combine, length, source, starts[1:])
-        _by_numpy(combine, starts, starts, None)
     scan_runs.forall(len(starts))(combine, length, source, starts, is_exclusive, out)

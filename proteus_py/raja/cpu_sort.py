@@ -1,6 +1,7 @@
 """The CPU's sorts. NumPy sorts a part of the keys on each core, as it does without the GIL."""
 
 import itertools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -77,7 +78,9 @@ def _sorted_with_order(keys: Any, kind: Any, cores: int) -> tuple[Any, Any]:
 
 def sort(policy: Policy, is_stable: bool, keys: Any, values: Any = None) -> None:
     """Of NumPy arrays, in ascending order."""
-    cores = cores_for(policy, len(keys) // _SHORTEST_PART) if suits_kernels(keys) else 1
+    # Once the main thread has ended, an executor takes no work.
+    may_split = suits_kernels(keys) and threading.main_thread().is_alive()
+    cores = cores_for(policy, len(keys) // _SHORTEST_PART) if may_split else 1
     # Equal integers cannot be told apart. NumPy's stable sort is the faster only for short ones.
     is_stable &= values is not None or keys.dtype.kind == "f" or keys.itemsize <= 2
     kind: Any = "stable" if is_stable else None

@@ -4,6 +4,7 @@ import os
 import numpy as np
 import pytest
 from loop_policies import blocks_on_cpu, each_device, fetched, placed
+from programs import run_program, write_program
 
 import proteus_py as pj
 from proteus_py import raja
@@ -139,6 +140,33 @@ def test_a_long_scan_of_floats_has_the_bits_of_the_plain_loop(many_cores, op):
     before = sum(each.launches for each in cpu_scan.scan_runs.specializations)
     check_scans(raja.parallel_exec, np.array, fetched, op, x)
     assert sum(each.launches for each in cpu_scan.scan_runs.specializations) == before + 2
+
+
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_the_cores_of_a_scan_do_not_change_the_sign_of_a_zero(many_cores, op):
+    for shift in range(4):
+        x = np.roll(np.repeat([0.0, -0.0, 0.0, -0.0, np.nan], 1000), 1000 * shift)
+        raja.inclusive_scan(raja.seq_exec, x, in_order := 0 * x, op)
+        raja.inclusive_scan(raja.parallel_exec, x, op=op)
+        assert x.tobytes() == in_order.tobytes()
+
+
+def test_a_thread_may_sort_after_the_main_one_has_ended(tmp_path):
+    source = """
+        import os, threading
+        import numpy as np
+        from proteus_py import raja
+
+        def sort():
+            threading.main_thread().join()
+            raja.sort(raja.parallel_exec, keys)
+            print(keys[0], keys[-1])
+
+        os.sched_getaffinity = lambda _: range(2)
+        raja.sort(raja.parallel_exec, keys := np.arange(1 << 19), descending=True)
+        threading.Thread(target=sort).start()
+    """
+    assert run_program(write_program(tmp_path / "late.py", source)) == ["0", "524287"]
 
 
 def test_a_long_scan_may_widen_wrap_run_backwards_and_overlap(many_cores):
