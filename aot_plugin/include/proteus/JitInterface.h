@@ -15,6 +15,7 @@
 #if __has_include(<string>)
 #include <cassert>
 #include <cstdint>
+#include <cstdlib> /* without CUDA's headers, clang's <new> for CUDA needs it first */
 #include <cstring>
 #include <string>
 #include <type_traits>
