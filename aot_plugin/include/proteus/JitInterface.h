@@ -20,6 +20,7 @@
 #include <cassert>
 #endif
 #include <cstdint>
+#include <cstdlib> /* without CUDA's headers, clang's <new> for CUDA needs it first */
 #include <cstring>
 #include <string>
 #include <type_traits>
