@@ -173,7 +173,8 @@ def _row(case: Case, size: int, policy: raja.Policy, with_numba: bool) -> list[s
     times = race(rivals, 10, clock, 15) if size == SMALL else race(rivals, 1, clock, 5)
     if not np.array_equal(_on_host(works["merged"]), _on_host(works["separate"])):
         raise SystemExit(f"{case.title}: the merged loops give other bits")
-    stats = raja.merge_stats(reset=True)
+    stats = pj.stats().merges
+    pj.reset_stats()
     if any(each.separate_runs for each in stats) or max(len(each.loops) for each in stats) < 2:
         raise SystemExit(f"{case.title} was not merged: {', '.join(map(str, stats))}")
     spans = [f"{1e6 * seconds / case.steps:.1f}" for seconds in times.values()]

@@ -16,6 +16,7 @@ from ..core.effort import LEVELS
 from ..core.errors import ConfigError, ProteusWarning
 from ..dispatch import specializations
 from ..dispatch.autotuner import Autotuner, finish, live_tuners
+from ..inspection import merges
 from ..inspection.choices import Choice
 from ..inspection.counters import encoded, encoded_constants, sources_in_memory
 from ..inspection.events import Event, timeline
@@ -53,7 +54,8 @@ def _document(
     # At exit the script has lost its __file__.
     script = getattr(getattr(sys.modules.get("__main__"), "__loader__", None), "path", None)
     program = script if isinstance(script, str) else sys.executable
-    return _runtime.stats_json(os.fsencode(program) if program else None, listed, warn)
+    path = os.fsencode(program) if program else None
+    return _runtime.stats_json(path, listed, merges.as_json(), warn)
 
 
 def stats() -> "Stats":
@@ -76,6 +78,7 @@ def stats() -> "Stats":
 def reset_stats() -> None:
     """Starts the counts and events of `stats` afresh. The caches keep what they hold."""
     _runtime.reset_stats()
+    merges.reset()
 
 
 def read_stats(path: str | os.PathLike[str]) -> "Stats":

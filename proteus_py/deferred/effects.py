@@ -63,6 +63,7 @@ class Effects:
         self._body = parse_module(recipe.program.code.ir).function(abi.BODY)
         self.has_guards = bool(recipe.program.guards)
         self._deciding: set[int] = set()  # words
+        self.size = 0  # in instructions
         self.obstacle = self._find_obstacle()
         roles = bytearray(max((leaf.words.stop for leaf in own.leaves), default=own.word))
         for word in self._deciding:
@@ -119,6 +120,7 @@ class Effects:
             walk = self._walk({}, Bounds(Atoms()))
         except OpaqueError as error:
             return str(error)
+        self.size = walk.steps
         # Any other failure on a GPU ends the use of that GPU, so no result can be seen after it.
         if walk.failures and (recipe.target == CPU or program.code.logs):
             place = program.sites[walk.failures[0]].place

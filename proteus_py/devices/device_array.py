@@ -30,11 +30,17 @@ class DeviceArray:
             *(False, driver.LEGACY_STREAM, None),
         )
 
-    def to_host(self) -> np.ndarray[Any, Any]:
-        """Waits for the launches that use this array, and returns a copy."""
-        _runtime.run_deferred()
-        host = np.empty(self.shape, self.dtype)
-        self._memory.read(host.ctypes.data, self.nbytes)
+    def to_host(self, count: int | None = None) -> np.ndarray[Any, Any]:
+        """Waits for the launches that use this array, and returns a copy: of it all, or of the
+        first `count` items along its first axis."""
+        shape = self.shape
+        if count is not None:
+            if not (shape and isinstance(count, (int, np.integer)) and 0 <= count <= shape[0]):
+                raise LaunchError(f"to_host cannot take the first {count!r} items of {self!r}")
+            shape = (int(count), *shape[1:])
+        _runtime.run_queued()
+        host = np.empty(shape, self.dtype)
+        self._memory.read(host)
         return host
 
     @property
@@ -81,7 +87,7 @@ def device_array(shape: Any, dtype: Any = np.float64, device: int | None = None)
 
 def to_device(array: Any, device: int | None = None) -> DeviceArray:
     """Copies a host array to a GPU: by default the current one."""
-    _runtime.run_deferred()
+    _runtime.run_queued()
     try:
         host = np.asarray(array, order="C")
     except (TypeError, ValueError) as error:
@@ -93,6 +99,6 @@ def to_device(array: Any, device: int | None = None) -> DeviceArray:
 
 def synchronize(device: int | None = None) -> None:
     """Waits for all work on a GPU: by default the current one. Without a GPU there is none."""
-    _runtime.run_deferred()
+    _runtime.run_queued()
     if device is not None or driver.is_available():
         driver.synchronize(device_or_current(device))

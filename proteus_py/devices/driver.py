@@ -141,12 +141,9 @@ class Allocation:
         with on_device(self.device):
             write(self.address, host_address, size)
 
-    def read(self, host_address: int, size: int, stream: int = LEGACY_STREAM) -> None:
-        """After the work that is queued on `stream`."""
-        with on_device(self.device):
-            if size:
-                call("cuMemcpyDtoHAsync", host_address, self.address, size, stream)
-            call("cuStreamSynchronize", stream)
+    def read(self, host: Any, stream: int = LEGACY_STREAM) -> None:
+        """Fills a contiguous NumPy array, after the work that is queued on `stream`."""
+        _runtime.read_back(self.device, self.address, host, stream)
 
 
 def synchronize(device: int) -> None:

@@ -33,7 +33,7 @@ class Log:
 
     def _read(self, count: int) -> list[int]:
         words = np.empty(count, np.uint64)
-        self._memory.read(words.ctypes.data, words.nbytes, self._stream)
+        self._memory.read(words, self._stream)
         return list(words.tolist())
 
     def close(self) -> None:

@@ -67,7 +67,7 @@ def read(unit: str, variable: DeviceVariable, device: int, stream: int) -> bytes
     if variable.is_constant:
         return _storage[unit, variable.name, device].value or _first_value(variable)
     data = np.empty(variable.type.size, np.uint8)
-    _memory(unit, variable, device).read(data.ctypes.data, data.size, stream)
+    _memory(unit, variable, device).read(data, stream)
     return data.tobytes()
 
 

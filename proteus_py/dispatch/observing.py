@@ -60,10 +60,17 @@ def observer_for(
 ) -> _runtime.Observer | None:
     code, folders = program.code, _folders(folding)
     places: list[_Place] = [
-        (name, MARKED if leaf.is_marked else folders.get(name), kind, word, size, leaf.array or 0)
+        (
+            names.shown_path(code.name, name),
+            MARKED if leaf.is_marked else folders.get(name),
+            kind,
+            word,
+            size,
+            leaf.array or 0,
+        )
         for argument in arguments
-        if names.is_users(code.name, argument.path)
         for leaf in argument.leaves
+        if names.is_users(code.name, leaf.path)
         for name, kind, word, size in _places(leaf, folding, program, call)
     ]
     if not places:
@@ -88,4 +95,5 @@ def on_trial(program: "Program", arguments: Sequence[Argument]) -> list[str]:
     allowed = {leaf.path for leaf in leaves if leaf.array is None}
     allowed |= {a.path for a in leaves if a.device == HOST and a.array not in program.written}
     allowed |= {f"{leaf.path}.shape" for leaf in leaves if leaf.array is not None}
-    return [name for name in wanted if name in allowed]
+    by_shown = {names.shown_path(program.code.name, path): path for path in allowed}
+    return [by_shown[name] for name in wanted if name in by_shown]

@@ -112,5 +112,7 @@ def explanation(stats: Snapshot, kernel: object) -> Text:
             lines += [name, *(f"  {line}" for line in told or ["It needed no compile."])]
             if advice := _advice(name, own, stats):
                 lines += ["  Advice:", *(f"    {line}" for line in advice)]
+    if merges := [m for m in stats.merges if wanted in (None, m.kernel, *m.loops)]:
+        lines += ["Loops inside `raja.merge_loops`", *(f"  {each}." for each in merges)]
     nothing = "No kernel" if wanted is None else f"No kernel named `{wanted}`"
     return Text("\n".join(map(printable, lines or [f"{nothing} has been launched or compiled."])))

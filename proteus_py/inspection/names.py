@@ -1,7 +1,8 @@
 """Keeps the names of our own code out of the stats, which speak of what the user wrote.
 
 `proteus_py.raja` wraps each loop's body in a kernel that bears the body's name, and has parameters
-of its own beside it. It also has kernels that take no body, such as those of a scan.
+of its own beside it. It also has kernels that take no body, such as those of a scan. A merged
+kernel takes several bodies, and has their names with plus signs between them.
 """
 
 import re
@@ -18,6 +19,7 @@ GUESSED, MARKED = "<auto>", "<jit_variable>"
 
 _LAYER = "proteus_py.raja."
 _BODY = "body"
+_IN_MERGED = re.compile(r"bodies\[0\]\[(\d+)\](?:\._body)?(?=\.(?!_axes\b))")
 
 _T = TypeVar("_T")
 
@@ -43,15 +45,28 @@ def is_of_layer(function: FunctionType) -> bool:
     return str(function.__module__).startswith(_LAYER)
 
 
+def shown_path(kernel: str, path: str) -> str:
+    """In a merged kernel, `dt` of the loop `kick` is `kick.dt`. A loop whose name does not tell it
+    from the others has its number too."""
+    if "+" not in kernel or not (found := _IN_MERGED.match(path)):
+        return path
+    loops, number = [name.rpartition(".")[2] for name in kernel.split("+")], int(found[1])
+    is_cut = loops[-1].endswith(" more")
+    name = "loop" if is_cut and number else loops[min(number, len(loops) - 1)]
+    tag = f"#{number + 1}" if is_cut or loops.count(name) > 1 else ""
+    return name + tag + path[found.end() :]
+
+
 def is_users(kernel: str, path: str) -> bool:
     private = _private.get(kernel)
     if private is None:
         return True
-    return shown_name(kernel) != HELPERS and re.split(r"[.\[]", path)[0] not in private
+    own = shown_path(kernel, path)
+    return shown_name(kernel) != HELPERS and re.split(r"[.\[]", own)[0] not in private
 
 
 def users_own(kernel: str, by_path: Mapping[str, _T]) -> dict[str, _T]:
-    return {path: value for path, value in by_path.items() if is_users(kernel, path)}
+    return {shown_path(kernel, p): value for p, value in by_path.items() if is_users(kernel, p)}
 
 
 def in_users_terms(kernel: str, traits: dict[str, str], job: Job) -> dict[str, str]:

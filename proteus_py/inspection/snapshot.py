@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 
 from .choices import Choice
 from .events import Event
+from .merges import Merge
 
 FORMAT_VERSION = 1
 
@@ -104,4 +105,5 @@ class Snapshot(Counts):
     record_dir: str | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     kernels: dict[str, KernelStats]
+    merges: list[Merge] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)

@@ -45,6 +45,7 @@ class Stats(Snapshot):
             **vars(self),
             "process": self.process and dataclasses.asdict(self.process),
             "kernels": {name: _plain(kernel) for name, kernel in self.kernels.items()},
+            "merges": [dataclasses.asdict(each) for each in self.merges],
             "events": [event._asdict() for event in self.events],
         }
 

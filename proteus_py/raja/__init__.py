@@ -25,22 +25,23 @@ from .teams import Team
 from .views import Layout, View
 
 if _typing.TYPE_CHECKING:
-    from .merging import Merge, merge_loops, merge_stats
+    from .merging import merge_loops
 else:
     # Merging brings the IR model and its analyses, which other programs need not wait for.
     def __getattr__(name):
-        if name not in ("Merge", "merge_loops", "merge_stats"):
+        if name != "merge_loops":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import merging
 
-        return globals().setdefault(name, getattr(merging, name))
+        globals()[name] = merging.merge_loops
+        globals().pop("__getattr__", None)  # Python finds `raja.forall` sooner without this
+        return merging.merge_loops
 
 
 __all__ = [
     "IndexSet",
     "Layout",
     "ListSegment",
-    "Merge",
     "Policy",
     "ReduceBitAnd",
     "ReduceBitOr",
@@ -60,7 +61,6 @@ __all__ = [
     "kernel",
     "launch",
     "merge_loops",
-    "merge_stats",
     "parallel_exec",
     "seq_exec",
     "simd_exec",

@@ -7,9 +7,10 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 import proteus_py as pj
+from proteus_py import in_kernel, placeholders  # `pj.name` would cost each loop a search
+from proteus_py.deferred import open_queue
 
 from .integers import integers
-from .open_block import open_block
 from .planning import MANY_POINTS, Plan, plan_nest
 from .policies import Policy, check_policy, finish, refuse_capture
 from .reducers import Reducer
@@ -72,12 +73,15 @@ def _bind(
 
 def lend(policy: Policy, arguments: object, reducers: tuple[Reducer, ...]) -> tuple[Any, ...]:
     """What a kernel takes of its reducers."""
-    gpu = None
-    if (device := policy.device) == "gpu":
-        remedy = "run it outside the graph, or use raja.atomic on an array"
-        refuse_capture("a loop with a reducer", policy, arguments, remedy)
-        gpu = pj.device_in(arguments)
-    return tuple([reducer._lend(device, gpu) for reducer in reducers])
+    lent: tuple[Any, ...] = ()
+    if policy.device == "cpu":
+        for reducer in reducers:
+            lent += (reducer._lend_on_cpu(),)
+        return lent
+    remedy = "run it outside the graph, or use raja.atomic on an array"
+    refuse_capture("a loop with a reducer", policy, arguments, remedy)
+    gpu = pj.device_in(arguments)
+    return tuple([reducer._lend_on_gpu(gpu) for reducer in reducers])
 
 
 def run_bound(policy: Policy, bound: _Bound, body: object, reducers: tuple[Reducer, ...]) -> None:
@@ -97,7 +101,7 @@ def run_bound(policy: Policy, bound: _Bound, body: object, reducers: tuple[Reduc
 
 def _reducers_in(what: str, body: Body) -> tuple[Reducer, ...]:
     try:
-        return pj.placeholders(body)
+        return placeholders(body)
     except pj.LaunchError as error:
         raise pj.LaunchError(f"{what}: cannot pass what the body captures: {error}") from None
 
@@ -135,18 +139,18 @@ def _nest(what: str, policy: Policy, segments: Sequence[Any], body: Body) -> Non
 
 def forall(policy: Policy, segment: Any, body: Body) -> None:
     """Calls `body(i)` for each index of a range, a list or array of indices, or an IndexSet."""
-    if pj.in_kernel():  # the outer loop has the threads
+    if in_kernel():  # the outer loop has the threads
         for index in segment:
             body(int(index))
         return
-    if (block := open_block()) is not None and block.add("forall", policy, segment, body):
+    if (block := open_queue("raja")) is not None and block.add("forall", policy, segment, body):
         return
     # The commonest call, with as little Python as will do. Anything amiss goes the long way.
     try:
         simple = _simple[policy, id(body.__code__)]
         start, stop = segment.start, segment.stop
         is_simple = type(segment) is range and segment.step == 1 and 0 <= start < stop < MANY_POINTS
-        is_simple = is_simple and not pj.placeholders(body)
+        is_simple = is_simple and not placeholders(body)
     except (AttributeError, KeyError, TypeError, pj.LaunchError):
         is_simple = False
     if is_simple:
@@ -164,7 +168,7 @@ def forall(policy: Policy, segment: Any, body: Body) -> None:
 def kernel(policy: Policy, segments: Sequence[Any], body: Body) -> None:
     """Calls `body(i, j, ...)` with an index from each segment, for all combinations. The policy's
     `order`, `tile` and `collapse` arrange the loops."""
-    block = None if pj.in_kernel() else open_block()
+    block = None if in_kernel() else open_queue("raja")
     if block is not None and block.add("kernel", policy, segments, body):
         return
     check_policy("kernel", policy)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 import proteus_py as pj
+from proteus_py.deferred import run_queued
 
 from .integers import integers, is_integer, permutation
-from .open_block import open_block
 
 _FLAGS = ("debug", "fastmath", "fuse")
 _FOR_ALL = ("order", "tile", "collapse", *_FLAGS)
@@ -92,8 +92,7 @@ def check_policy(what: str, policy: object) -> None:
     """Begins any work that is not queued, so it also runs the loops that are."""
     if pj.in_kernel():
         pj.refuse(f"only Python can call raja.{what}", "in a body, write a `for` loop")
-    if block := open_block():
-        block.run()
+    run_queued()
     if not isinstance(policy, Policy):
         raise pj.LaunchError(
             f"{what}: the first argument must be a policy, such as raja.seq_exec, "

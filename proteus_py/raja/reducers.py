@@ -9,8 +9,10 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy import empty
 
 import proteus_py as pj
+from proteus_py.deferred import run_queued
 
 from . import accumulators, scratch
 from .integers import integers
@@ -31,7 +33,20 @@ class _Form:
         self.record = np.dtype([("", type(item)) for item in identity], align=True)
 
 
-_forms: dict[tuple[type, ...], _Form] = {}
+_FLOAT_SUM = _Form(accumulators.Sum, (np.float64(0),))
+_forms: dict[tuple[type, ...], _Form] = {(accumulators.Sum, np.float64): _FLOAT_SUM}
+
+
+class _Borrowed:
+    """A reducer's partial results on a GPU."""
+
+    __slots__ = ("array", "filled")
+
+    def __init__(self, array: pj.DeviceArray) -> None:
+        self.array, self.filled = array, 0
+
+    def __del__(self) -> None:
+        scratch.give_back(self.array)
 
 
 def extreme(dtype: np.dtype[Any], is_highest: bool) -> Any:
@@ -43,9 +58,9 @@ def extreme(dtype: np.dtype[Any], is_highest: bool) -> Any:
 class Reducer(pj.Placeholder):
     _takes: ClassVar[str]  # the kinds of dtype
     _kind: type[accumulators.Accumulator]
-    _is_python: bool  # whether the result is a Python number
-    _on_gpu: pj.DeviceArray | None = None
-    _queue: Any = None  # the `merge_loops` block that may hold a loop with it
+    _is_python = True  # whether the result is a Python number
+    _filled = 1  # of the host's records
+    _on_gpu: _Borrowed | None = None
 
     def __init__(self, initial: Any) -> None:
         self.reset(initial)
@@ -55,8 +70,7 @@ class Reducer(pj.Placeholder):
 
     def _number(self, initial: Any) -> Any:
         """Every `reset` begins here."""
-        if self._queue is not None:
-            self._catch_up()
+        run_queued(self)
         self._is_python, number = not isinstance(initial, np.generic), initial
         if type(initial) is float and "f" in self._takes:
             return np.float64(initial)
@@ -74,72 +88,58 @@ class Reducer(pj.Placeholder):
             )
         return number
 
-    def _catch_up(self) -> None:
-        """Runs the queued loops, before the host uses the state."""
-        if self._queue:
-            self._queue.run()
-            if self._queue:
-                raise pj.LaunchError("another thread has queued a loop with this reducer")
-        self._queue = None
-
     def _start(self, state: accumulators.State) -> None:
-        self._release()
         if not (form := _forms.get(key := (self._kind, *map(type, state)))):
             form = _forms.setdefault(key, _Form(self._kind, self._neutral(state[0].dtype)))
-        self._form, self._on_host = form, np.empty(MOST_PARTIALS, form.record)
+        self._form, self._on_host = form, empty(MOST_PARTIALS, form.record)
         self._on_host[0] = state
-        self._filled = {"cpu": 1, "gpu": 0}
+        self._filled, self._on_gpu = 1, None
 
     def reset(self, initial: Any) -> None:
         """Starts again. The result has the type of `initial`."""
         self._start((self._number(initial),))
 
-    def _release(self) -> None:
-        if self._on_gpu is not None:
-            scratch.give_back(self._on_gpu)
-            self._on_gpu = None
-
-    __del__ = _release
-
-    def _lend(self, device: str, gpu: int | None) -> tuple[Any, ...]:
+    def _lend_on_cpu(self) -> tuple[Any, ...]:
         """What a reducing kernel takes."""
-        if device == "cpu":
-            return self._kind, self._form.identity, self._on_host, self._filled[device]
-        if self._on_gpu is not None and gpu not in (None, self._on_gpu.device):
+        return self._kind, self._form.identity, self._on_host, self._filled
+
+    def _lend_on_gpu(self, gpu: int | None) -> tuple[Any, ...]:
+        if self._on_gpu is not None and gpu not in (None, self._on_gpu.array.device):
             self._settle()
         if self._on_gpu is None:
-            self._on_gpu = scratch.borrow(gpu, MOST_PARTIALS, self._on_host.dtype)
-        return self._kind, self._form.identity, self._on_gpu, self._filled[device]
+            self._on_gpu = _Borrowed(scratch.borrow(gpu, MOST_PARTIALS, self._form.record))
+        return self._kind, self._form.identity, self._on_gpu.array, self._on_gpu.filled
 
     def _note(self, device: str, partials: int) -> None:
-        self._filled[device] = max(self._filled[device], partials)
+        if device == "cpu":
+            self._filled = partials if partials > self._filled else self._filled
+        elif self._on_gpu is not None and partials > self._on_gpu.filled:
+            self._on_gpu.filled = partials
 
-    def _settle(self) -> Any:
-        """Leaves the whole result in the host's first record, and returns that."""
-        self._catch_up()
-        host, filled = self._on_host, self._filled
-        if filled["cpu"] > 1:
-            gather(self._kind, host, filled["cpu"], None)
-        if self._on_gpu is not None and filled["gpu"]:
-            gather(self._kind, self._on_gpu.to_host(), filled["gpu"], host)
-        self._release()
-        self._filled = {"cpu": 1, "gpu": 0}
-        return host[0]
+    def _settle(self) -> tuple[Any, ...]:
+        """Leaves the whole result in the host's first record, and returns that as a tuple."""
+        run_queued(self)
+        if self._filled > 1:
+            gather(self._kind, self._on_host, self._filled, None)
+            self._filled = 1
+        if (borrowed := self._on_gpu) is not None:
+            if filled := borrowed.filled:
+                gather(self._kind, borrowed.array.to_host(filled), filled, self._on_host)
+            self._on_gpu = None
+        state: tuple[Any, ...] = self._on_host.item(0)
+        return state
 
     def _take(self, method: str, *arguments: Any) -> None:
         """Outside a loop."""
-        self._catch_up()
+        run_queued(self)
         fields = tuple(self._on_host[name] for name in self._on_host.dtype.names or ())
         with np.errstate(all="ignore"):
             getattr(self._kind(fields, _FIRST_LANE), method)(*arguments)
 
-    def _result(self, state: Any) -> Any:
-        return state[0]
-
     def get(self) -> Any:
         """The result so far. It waits for the loops that are still running."""
-        result = self._result(self._settle())
-        return result.item() if self._is_python else result
+        result = self._settle()[0]
+        return result if self._is_python else self._on_host[0][0]
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._on_host.dtype[0]}>"
@@ -151,11 +151,15 @@ class Reducer(pj.Placeholder):
 class ReduceSum(Reducer):
     """With `reproducible`, a sum of floats has the same bits under every policy."""
 
-    _takes = "iufc"
+    _takes, _kind, _is_reproducible = "iufc", accumulators.Sum, False
 
     def __init__(self, initial: Any = 0.0, *, reproducible: bool = False) -> None:
-        self._is_reproducible = reproducible
-        super().__init__(initial)
+        if type(initial) is float and not reproducible:  # a solver makes several in each step
+            self._form, self._on_host = _FLOAT_SUM, empty(MOST_PARTIALS, _FLOAT_SUM.record)
+            self._on_host[0] = (initial,)
+        else:
+            self._is_reproducible = reproducible
+            self.reset(initial)
 
     def _neutral(self, dtype: np.dtype[Any]) -> accumulators.State:
         digits = 5 if self._kind is accumulators.DigitSum else 0
@@ -173,10 +177,12 @@ class ReduceSum(Reducer):
             self._start(self._neutral(number.dtype))
             self.add(number)
 
-    def _result(self, state: Any) -> Any:
+    def get(self) -> Any:
+        """The result so far. It waits for the loops that are still running."""
+        state = self._settle()
         if self._kind is accumulators.Sum or state[0] != 0:
-            return state[0]
-        _, place, *digits = state.item()
+            return state[0] if self._is_python else self._on_host[0][0]
+        _, place, *digits = state
         bits = accumulators.DIGIT_BITS
         whole = sum(digit << bits * at for at, digit in enumerate(reversed(digits)))
         try:
@@ -184,7 +190,7 @@ class ReduceSum(Reducer):
         except OverflowError:
             total = math.copysign(math.inf, whole)
         with np.errstate(over="ignore"):
-            return state[0].dtype.type(total)
+            return total if self._is_python else self._form.identity[0].dtype.type(total)
 
     def add(self, value: Any) -> None:
         self._take("add", value)
@@ -234,7 +240,7 @@ class _Located(_Extreme):
 
     def get_loc(self) -> Any:
         """Where the result was found. Among equal values, the lowest location."""
-        indices = self._settle().item()[1:]
+        indices = self._settle()[1:]
         return indices if self._is_tuple else indices[0]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import proteus_py as pj
+from proteus_py import deferred
 
 from .integers import integers, is_integer, is_marked, permutation, unsigned
 from .libraries import is_array
@@ -113,6 +114,8 @@ class View:
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) != len(self._axes):
             pj.refuse("a view takes one index for each of its axes", "give them all")
+        if not pj.in_kernel():  # the host is about to use the element
+            deferred.run_queued()
         position = 0
         for given, (start, extent, stride) in zip(indices, self._axes, strict=True):
             if not isinstance(given, (int, np.integer)):

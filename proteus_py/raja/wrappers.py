@@ -1,6 +1,7 @@
 """The kernels that wrap a body. Each body has its own, which bears its name."""
 
 import functools
+import os
 from types import CodeType
 from typing import Any
 
@@ -9,6 +10,7 @@ import proteus_py as pj
 from .accumulators import BitAnd, BitOr, BitXor, State, Sum
 from .policies import Policy
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _LANES = 32  # several vectors, so that one's additions overlap with the next one's
 
 
@@ -116,6 +118,9 @@ def gather(kind: Any, partials: Any, count: int, earlier: Any) -> None:
 
 
 def name_of(origin: CodeType | type) -> str:
+    """The stats count the bodies of this package with its other kernels."""
+    if isinstance(origin, CodeType) and origin.co_filename.startswith(_PACKAGE):
+        return "<raja>"
     name = origin.co_qualname if isinstance(origin, CodeType) else origin.__qualname__
     return name.replace("<locals>.", "")
 

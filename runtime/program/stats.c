@@ -22,9 +22,9 @@ static pj_stats_source gather(char program[PATH_MAX]) {
     }
     ssize_t size = readlink("/proc/self/exe", program, PATH_MAX - 1);
     if (size > 0) program[size] = '\0';
-    return (pj_stats_source){&pj_this->stats, pj_settings_in_force(),
-                             "native",        size > 0 ? program : NULL,
-                             choices,         choices ? count : 0};
+    return (pj_stats_source){
+        &pj_this->stats, pj_settings_in_force(), "native", size > 0 ? program : NULL,
+        choices,         choices ? count : 0,    NULL};
 }
 
 static void warn(const char *problem) { pj_warn("%s", problem); }

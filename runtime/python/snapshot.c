@@ -5,17 +5,8 @@
 
 /* The role of each word, as deferred/effects.py gives it. */
 enum { IS_DATA, DECIDES_ADDRESSES, IS_TABLE };
-enum { MAX_SIGNATURES = 4096, POOL_SLOTS = 2 * MAX_ARRAYS };
-
-typedef struct {
-    PyObject_VAR_HEAD int token_count, word_count, array_count, object_count, stream_count, device;
-    PyObject *placeholders, *borrowed, *increment_versions, *signature;
-    uint64_t *words;
-    array_place *arrays;
-    void **streams;
-    PyObject **held; /* the arrays, then the objects that tokens name */
-    uint64_t tokens[];
-} Snapshot;
+enum { MAX_SIGNATURES = 4096, FEW_SLOTS = 64, POOL_SLOTS = 2 * MAX_ARRAYS };
+_Static_assert((POOL_SLOTS & (POOL_SLOTS - 1)) == 0, "a mask picks the slot");
 
 static void *append(char **end, const void *items, size_t size) {
     *end += size;
@@ -39,7 +30,7 @@ static PyObject *keep(call *c) {
     s->token_count = tokens, s->word_count = c->word_count, s->array_count = c->array_count;
     s->object_count = c->object_count, s->stream_count = c->stream_count, s->device = c->device;
     s->placeholders = placeholders, s->borrowed = c->borrowed, s->signature = NULL;
-    s->increment_versions = c->increment_versions;
+    s->increment_versions = c->increment_versions, s->has_run = false;
     char *end = (char *)s->tokens;
     append(&end, c->tokens + 1, 8 * tokens);
     s->words = append(&end, c->words, 8 * c->word_count);
@@ -108,6 +99,7 @@ static void put_item(call *c, const item *it) {
 /* The distinct arrays and placeholders of several snapshots, in the order of their first use. */
 typedef struct {
     int count;
+    size_t mask;                /* of the slots in use */
     uint16_t slots[POOL_SLOTS]; /* a hash table of the arrays' numbers, plus one */
     item items[MAX_ARRAYS + MAX_PLACEHOLDERS];
 } pool;
@@ -123,9 +115,9 @@ static bool is_same_array(const item *a, const item *b) {
 
 static uint64_t number_in_pool(pool *p, const item *array) {
     uint64_t address = array->owner->words[array->owner->arrays[array->array].at];
-    size_t slot = (address * 0x9E3779B97F4A7C15ull >> 40) % POOL_SLOTS;
+    size_t slot = (address * 0x9E3779B97F4A7C15ull >> 40) & p->mask;
     while (p->slots[slot] && !is_same_array(&p->items[p->slots[slot] - 1], array))
-        slot = (slot + 1) % POOL_SLOTS;
+        slot = (slot + 1) & p->mask;
     if (!p->slots[slot]) {
         p->items[p->count++] = *array;
         p->slots[slot] = p->count;
@@ -195,57 +187,85 @@ static bool fits(room r) {
            pj_raise("the snapshots hold more than one launch can take");
 }
 
-bool pj_read_snapshot(call *c, PyObject *snapshot) {
-    room r = {c->token_count, c->word_count, c->object_count, c->array_count, c->placeholder_count};
-    add_room(&r, (Snapshot *)snapshot);
-    return fits(r) && copy(c, (Snapshot *)snapshot, NULL, NULL);
+/* For a snapshot whose placeholders keep their numbers. */
+static bool copy_whole(call *c, const Snapshot *s) {
+    memcpy(&c->tokens[c->token_count], s->tokens, 8 * s->token_count);
+    c->token_count += s->token_count;
+    for (int i = 0; i < s->array_count; i++) {
+        c->arrays[c->array_count] = s->arrays[i];
+        c->arrays[c->array_count++].at += c->word_count;
+        c->held[c->held_count++] = Py_NewRef(s->held[i]);
+    }
+    for (int i = 0; i < s->object_count; i++)
+        c->objects[c->object_count++] = Py_NewRef(s->held[s->array_count + i]);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(s->placeholders); i++)
+        c->placeholders[c->placeholder_count++] = Py_NewRef(PyTuple_GET_ITEM(s->placeholders, i));
+    put_words(c, s->words, s->word_count);
+    return copy_surroundings(c, s);
 }
 
-#define SNAPSHOT(i) ((const Snapshot *)PyTuple_GET_ITEM(snapshots, i))
-#define ROLES(i) PyBytes_AS_STRING(PyTuple_GET_ITEM(roles, i))
+bool pj_read_snapshot(call *c, PyObject *snapshot) {
+    room r = {c->token_count, c->word_count, c->object_count, c->array_count, c->placeholder_count};
+    const Snapshot *s = (Snapshot *)snapshot;
+    add_room(&r, s);
+    if (!fits(r)) return false;
+    return c->placeholder_count ? copy(c, s, NULL, NULL) : copy_whole(c, s);
+}
 
-/* Checks a pair of snapshots and their roles, and adds up what the snapshots hold. */
-static bool measure(PyObject *const *args, Py_ssize_t count, room *r) {
-    bool valid = count == 2 && PyTuple_Check(args[0]) && PyTuple_Check(args[1]) &&
-                 PyTuple_GET_SIZE(args[0]) == PyTuple_GET_SIZE(args[1]) &&
-                 PyTuple_GET_SIZE(args[0]) <= MAX_WORDS;
-    for (Py_ssize_t i = 0; valid && i < PyTuple_GET_SIZE(args[0]); i++) {
-        PyObject *snapshot = PyTuple_GET_ITEM(args[0], i), *roles = PyTuple_GET_ITEM(args[1], i);
-        valid = Py_IS_TYPE(snapshot, &SnapshotType) && PyBytes_Check(roles) &&
-                PyBytes_GET_SIZE(roles) == ((Snapshot *)snapshot)->word_count;
-        if (valid) add_room(r, (Snapshot *)snapshot);
-    }
-    if (!valid)
-        PyErr_SetString(PyExc_TypeError,
-                        "expected a tuple of snapshots, and a tuple of their effects' `roles`");
-    return valid;
+bool pj_check_roles(PyObject *snapshot, PyObject *roles) {
+    if (Py_IS_TYPE(snapshot, &SnapshotType) && PyBytes_Check(roles) &&
+        PyBytes_GET_SIZE(roles) == ((Snapshot *)snapshot)->word_count)
+        return true;
+    PyErr_SetString(PyExc_TypeError, "expected a snapshot, and its effects' `roles`");
+    return false;
 }
 
 static void put_tuple(call *c, uint64_t count) {
     put_token(c, TAG_TUPLE | count << AT_COUNT, (uint64_t)&PyTuple_Type);
 }
 
-static __attribute__((noinline)) PyObject *make_pooled(PyObject *snapshots, PyObject *roles) {
+static __attribute__((noinline)) PyObject *make_pooled(const queued *items, const queued *end) {
+    Py_ssize_t count = end - items;
     call c;
     pool p;
     bool read = pj_read_alone(&c, Py_True, false);
     c.token_count = 1, c.word_count = p.count = 0; /* that was read only to start the call */
-    memset(p.slots, 0, sizeof p.slots);
+    size_t arrays = 0;
+    for (const queued *each = items; each < end; each++) arrays += each->snapshot->array_count;
+    p.mask = (arrays <= FEW_SLOTS / 2 ? FEW_SLOTS : POOL_SLOTS) - 1;
+    memset(p.slots, 0, (p.mask + 1) * sizeof *p.slots);
     put_tuple(&c, 2);
-    put_tuple(&c, PyTuple_GET_SIZE(snapshots));
-    for (Py_ssize_t i = 0; read && i < PyTuple_GET_SIZE(snapshots); i++)
-        read = copy(&c, SNAPSHOT(i), &p, ROLES(i));
+    put_tuple(&c, count);
+    for (Py_ssize_t i = 0; read && i < count; i++)
+        read = copy(&c, items[i].snapshot, &p, PyBytes_AS_STRING(items[i].roles));
     if (!read) return pj_release_call(&c), NULL;
     put_tuple(&c, p.count);
     for (int i = 0; i < p.count; i++) put_item(&c, &p.items[i]);
     return keep(&c);
 }
 
-PyObject *pj_pooled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+PyObject *pj_pool(const queued *items, Py_ssize_t count) {
     room r = {.tokens = 7, .objects = 3};
-    if (!measure(args, count, &r)) return NULL;
+    for (Py_ssize_t i = 0; i < count; i++) add_room(&r, items[i].snapshot);
     r.tokens += 2 * (r.arrays + r.placeholders), r.objects += r.arrays + r.placeholders;
-    return fits(r) ? WITH_STACK(make_pooled, args[0], args[1]) : NULL;
+    return fits(r) ? WITH_STACK(make_pooled, items, items + count) : NULL;
+}
+
+PyObject *pj_pooled(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (count != 2 || !PyTuple_Check(args[0]) || !PyTuple_Check(args[1]) ||
+        (count = PyTuple_GET_SIZE(args[0])) != PyTuple_GET_SIZE(args[1]) || count > MAX_WORDS)
+        return PyErr_Format(PyExc_TypeError,
+                            "expected a tuple of snapshots, and a tuple of their effects' `roles`");
+    queued *items = PyMem_New(queued, count + 1);
+    bool valid = items || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; valid && i < count; i++) {
+        PyObject *snapshot = PyTuple_GET_ITEM(args[0], i), *roles = PyTuple_GET_ITEM(args[1], i);
+        items[i] = (queued){(Snapshot *)snapshot, roles, NULL};
+        valid = pj_check_roles(snapshot, roles);
+    }
+    PyObject *pooled = valid ? pj_pool(items, count) : NULL;
+    PyMem_Free(items);
+    return pooled;
 }
 
 typedef struct {
@@ -283,19 +303,20 @@ static void make_relative(placed *arrays, int count) {
     }
 }
 
-PyObject *pj_layout_of(PyObject *snapshots, PyObject *roles) {
+PyObject *pj_layout_of(const queued *items, Py_ssize_t count) {
     room r = {0};
-    if (!measure((PyObject *[]){snapshots, roles}, 2, &r)) return NULL;
+    for (Py_ssize_t i = 0; i < count; i++) add_room(&r, items[i].snapshot);
     /* An array adds its number, and at most two streams. */
-    size_t most = r.words + 3 * r.arrays + r.placeholders + PyTuple_GET_SIZE(snapshots);
+    size_t most = r.words + 3 * r.arrays + r.placeholders + 2 * count;
     uint64_t *key = PyMem_Malloc(8 * (most + r.placeholders) + sizeof(placed) * r.arrays);
     if (!key) return PyErr_NoMemory();
     uint64_t *next = key, *met = key + most;
     placed *arrays = (placed *)(met + r.placeholders);
     int array_count = 0, met_count = 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(snapshots); i++) {
-        const Snapshot *s = SNAPSHOT(i);
-        const char *role = ROLES(i);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        const Snapshot *s = items[i].snapshot;
+        const char *role = PyBytes_AS_STRING(items[i].roles);
+        *next++ = (uint64_t)items[i].label;
         const array_place *place = s->arrays, *last = place + s->array_count;
         for (int w = 0; w < s->word_count; w++) {
             if (place < last && place->at == w) {
@@ -402,9 +423,10 @@ PyTypeObject SnapshotType = {
     .tp_vectorcall = snapshot_call,
     .tp_traverse = (traverseproc)snapshot_traverse,
     .tp_dealloc = (destructor)snapshot_dealloc,
-    .tp_members =
-        (PyMemberDef[]){
-            {"placeholders", T_OBJECT_EX, offsetof(Snapshot, placeholders), READONLY, NULL}, {0}},
+    .tp_members = (PyMemberDef[]){{"placeholders", T_OBJECT_EX, offsetof(Snapshot, placeholders),
+                                   READONLY, NULL},
+                                  {"has_run", T_BOOL, offsetof(Snapshot, has_run), READONLY, NULL},
+                                  {0}},
     .tp_getset = (PyGetSetDef[]){{"signature", (getter)signature_of, NULL, NULL, NULL},
                                  {"arrays", (getter)arrays_of, NULL, NULL, NULL},
                                  {"streams", (getter)streams_of, NULL, NULL, NULL},

@@ -212,7 +212,9 @@ def test_markup_in_names_and_values_stays_text(opened):
     choice = {"constants": MARKUP, "winner": MARKUP, "reason": MARKUP, "seconds": {MARKUP: 1}}
     stats = stats_of(0, [own], MARKUP, choices=[choice], fallback_reasons={MARKUP: 1})
     stats["kernels"]["__proto__"] = {"launches": 1}
+    stats["merges"] = [{"loops": [MARKUP, "b"], "how": "fused", "limit": MARKUP, "runs": 3}]
     page = opened(stats)
+    assert column(page, "merges", "Loops") == [f"{MARKUP}, b"]
     for section in "kernels", "specializations", "choices":
         page.locator(f"#{section} tbody tr").first.click()
         assert MARKUP in page.inner_text(f"#{section} .detail:visible")

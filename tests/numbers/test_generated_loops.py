@@ -12,6 +12,7 @@ from generated_loops import case
 from loop_policies import blocks_on_cpu
 from targets import Mirror
 
+import proteus_py as pj
 from proteus_py import raja
 from proteus_py.raja.merging import grouping
 
@@ -48,7 +49,7 @@ def check(seed, policy, monkeypatch):
     with interpreting():
         wanted = program(raja, raja.seq_exec, *expected)
     mirror = Mirror(actual) if policy.device == "gpu" else None
-    raja.merge_stats(reset=True)
+    pj.reset_stats()
     with raja.merge_loops():
         found = program(raja, policy, *([OnGpu(a, mirror) for a in actual] if mirror else actual))
     if mirror:
@@ -56,7 +57,7 @@ def check(seed, policy, monkeypatch):
     assert found == wanted, made.source
     for name, ours, theirs in zip("abc", actual, expected, strict=False):
         assert_same_bits(np.asarray(ours), theirs, f"{name} in\n{made.source}")
-    stats = raja.merge_stats()
+    stats = pj.stats().merges
     assert stats and not any(each.separate_runs or each.how == "at once" for each in stats), stats
 
 

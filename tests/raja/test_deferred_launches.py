@@ -1,6 +1,5 @@
 """proteus_py.deferred: snapshots, and footprints against the elements that Python touches."""
 
-import contextvars
 import gc
 import itertools
 import os
@@ -70,16 +69,21 @@ def test_a_layout_follows_overlaps_and_not_addresses_or_data():
         def miss(self, key, body, snapshot):
             return self.put((None, deferred.Effects(call, (0,), snapshot).roles), snapshot)
 
+        def plan(self, layout, labels, snapshots):
+            layouts.append(layout)
+            return labels, ()
+
     def layout(x, y, step=1, shift=0):
         def move(i):
             x[i] = y[i + shift] + step
 
-        queue = Recording(variable, {})
+        queue = Recording("test", {}, {}, "kind")
         with queue:
             queue.add(move)
-            return queue.take()[1]
+        return layouts.pop()
 
-    variable, a, b = contextvars.ContextVar("queue"), np.zeros(20), np.zeros(20)
+    layouts = []
+    a, b = np.zeros(20), np.zeros(20)
     apart = layout(a[:8], b[:8])
     assert apart == layout(b[:8], a[2:10], step=7) == layout(a[:8], a[8:16])
     assert layout(a[:8], a[2:10]) == layout(b[4:12], b[6:14])

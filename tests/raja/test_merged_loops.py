@@ -24,12 +24,13 @@ LARGE = 70_000  # too many points to share a launch
 
 @pytest.fixture(autouse=True)
 def fresh_stats():
-    raja.merge_stats(reset=True)
+    pj.reset_stats()
 
 
 def ran():
     """How each launch ran, with its number of loops."""
-    stats = raja.merge_stats(reset=True)
+    stats = pj.stats().merges
+    pj.reset_stats()
     assert not any(each.separate_runs for each in stats), stats
     return sorted((each.how, len(each.loops)) for each in stats for _ in range(each.runs))
 
@@ -43,7 +44,7 @@ def compare(policy, program, *arrays):
             answer = program(policy, *own)
         results.append([np.asarray(answer).tobytes(), *(fetched(a).tobytes() for a in own)])
     assert results[0] == results[1]
-    return " ".join(each.limit for each in raja.merge_stats())
+    return " ".join(each.limit for each in pj.stats().merges)
 
 
 def numbers(count, size=LARGE):
@@ -54,9 +55,9 @@ def numbers(count, size=LARGE):
 def test_a_chain_and_its_sum_are_one_kernel_with_the_same_bits(policy):
     size = 3000 if policy.name == "blocks_on_cpu" else LARGE
     compare(policy, lambda p, *a: time_steps.chain(p, 0.1, *a).get(), *numbers(4, size))
-    assert ran() == [("fused", 6)]
     (name,) = (name for name in pj.stats().kernels if "+" in name)
     assert name.startswith("chain.drift+chain.pull") and pj.stats().kernels[name].launches == 1
+    assert ran() == [("fused", 6)]
 
 
 @each_device
@@ -286,3 +287,19 @@ def test_a_fused_kernel_that_is_split_keeps_each_loop_s_indices():
         return 0
 
     assert "more than one launch can take" in compare(raja.seq_exec, program, *numbers(1))
+
+
+def test_one_block_of_a_gpu_takes_dependent_loops_only_if_they_are_short():
+    def program(policy, x, y):
+        def smooth(i):
+            y[i] = x[i] + x[i + 1]
+
+        def back(i):
+            x[i] = y[i + 1]
+
+        raja.forall(policy, range(len(x) - 1), smooth)
+        raja.forall(policy, range(len(x) - 1), back)
+
+    for size, expected in (1000, [("in turn", 2)]), (4000, [("alone", 1)] * 2):
+        compare(blocks_on_cpu, program, *numbers(2, size))
+        assert ran() == expected

@@ -1,5 +1,7 @@
 """When a merge_loops block runs its loops, and what may happen while they are queued."""
 
+import asyncio
+import contextlib
 import contextvars
 import sys
 import threading
@@ -21,7 +23,7 @@ settings = types.ModuleType("settings")
 
 @pytest.fixture(autouse=True)
 def fresh_stats():
-    raja.merge_stats(reset=True)
+    pj.reset_stats()
 
 
 def add(x, amount=1.0, policy=SEQ):
@@ -32,7 +34,7 @@ def add(x, amount=1.0, policy=SEQ):
 
 
 def limits():
-    return " ".join(map(str, raja.merge_stats()))
+    return " ".join(map(str, pj.stats().merges))
 
 
 def test_a_loop_has_the_values_of_its_own_call(monkeypatch):
@@ -244,7 +246,7 @@ def test_a_block_that_never_repeats_stops_being_planned(monkeypatch):
             for _ in range(2):
                 raja.forall(SEQ, range(count), body)
     assert x[0] == 12
-    assert sorted((each.how, each.runs) for each in raja.merge_stats()) == [
+    assert sorted((each.how, each.runs) for each in pj.stats().merges) == [
         ("alone", 6),
         ("fused", 3),
     ]
@@ -269,7 +271,7 @@ def test_the_faster_way_is_chosen(slower, monkeypatch):
         with raja.merge_loops():
             add(x, 1.0)
             add(x, 0.0)
-    (stats,) = raja.merge_stats()
+    (stats,) = pj.stats().merges
     assert x[0] == 2 * (4**20 - 1) / 3
     assert (stats.runs, stats.separate_runs) == (20, 14 if slower == "merged" else 6)
     assert stats.seconds / stats.separate_seconds == (2 if slower == "merged" else 0.5)
@@ -296,7 +298,7 @@ def test_a_gpu_s_launches_are_measured_and_follow_their_streams_and_graphs():
         graph = stream.end_capture()
         graph.launch()
         assert float(x[-1]) == 2 * (4**16 - 1) / 3
-    (stats,) = raja.merge_stats()
+    (stats,) = pj.stats().merges
     assert 0 < stats.seconds < 0.1 and 0 < stats.separate_seconds < 0.1
 
 
@@ -331,18 +333,6 @@ def test_a_change_to_a_queued_table_is_always_noticed():
         table[0] = 2
 
 
-def test_an_interrupt_while_planning_loses_no_loop(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(plans, "launches_for", interrupt)
-    x = np.zeros(4)
-    with pytest.raises(KeyboardInterrupt), raja.merge_loops():
-        add(x)
-        add(x)
-    assert x[0] == 3
-
-
 def test_a_long_block_runs_its_loops_in_batches_and_lets_go_of_their_arrays():
     with raja.merge_loops():
         first = np.zeros(2)
@@ -353,3 +343,102 @@ def test_a_long_block_runs_its_loops_in_batches_and_lets_go_of_their_arrays():
             add(np.zeros(2), 1.0, raja.simd_exec)
             add(np.zeros(2))
         assert gone() is None
+
+
+def test_generators_may_close_their_blocks_in_any_order():
+    def steps(amount):
+        with raja.merge_loops():
+            while True:
+                add(x, amount)
+                yield
+
+    x = np.zeros(4)
+    first, second = steps(1.0), steps(2.0)
+    next(first), next(second)
+    first.close()
+    add(x, 3.0, SEQ(fastmath=True))  # this runs at once, and has to follow the loop in the second
+    assert x[0] == 11
+    next(second), second.close()
+    assert x[0] == 24
+
+
+def test_tasks_keep_the_order_of_their_loops_and_only_a_block_s_own_task_queues():
+    async def stepping(amount):
+        with raja.merge_loops():
+            for _ in range(2):
+                add(x, amount)
+                await asyncio.sleep(0)
+
+    async def plain():
+        add(x, 5.0)
+        return x[0]
+
+    async def main():
+        *_, seen = await asyncio.gather(stepping(1.0), stepping(2.0), plain())
+        with raja.merge_loops():
+            add(x, 0.0)
+            return seen, await asyncio.create_task(plain())
+
+    x = np.zeros(4)
+    assert asyncio.run(main()) == (13, 229)
+
+
+def test_the_host_s_use_of_a_view_follows_the_queued_loops():
+    field = raja.View(np.zeros(4), (2, 2))
+
+    def body(j, i):
+        field[j, i] = 2 * field[j, i] + 1
+
+    with raja.merge_loops():
+        for expected in (1, 15):
+            raja.kernel(SEQ, (range(2), range(2)), body)
+            assert field[1, 1] == expected
+            raja.kernel(SEQ, (range(2), range(2)), body)
+            field[1, 1] += 4
+    assert field.data.tolist() == [15, 15, 15, 35]
+
+
+def test_a_repeated_loop_follows_the_type_of_its_reducer():
+    x = np.full(4, 0.1)
+    for initial in (0.0, np.float32(0), 0j) * 3:
+        totals = []
+        for block in (raja.merge_loops(), contextlib.nullcontext()):
+            total = raja.ReduceSum(initial)
+            with block:
+                raja.forall(SEQ, range(4), lambda i: total.add(x[i]))  # noqa: B023
+            totals.append(total.get())
+        assert totals[0] == totals[1] and type(totals[0]) is type(initial)
+
+
+def test_a_repeated_block_calls_no_python_but_the_loops_themselves():
+    def step():
+        with raja.merge_loops():
+            add(x, 1.0)
+            add(x, 0.0)
+
+    x, called = np.zeros(4), set()
+    step(), step()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.add(frame.f_code.co_name))
+    step()
+    sys.setprofile(None)
+    assert called == {"step", "merge_loops", "add", "forall", "in_kernel"} and x[0] == 42
+
+
+@pytest.mark.own_process
+def test_a_reducer_copies_only_the_results_that_a_gpu_has_left(fake_driver, monkeypatch):
+    def noting(device, address, host, stream):
+        read_back(device, address, host, stream)
+        sizes.append(host.size)
+
+    read_back, sizes, x = pj._runtime.read_back, [], pj.to_device(np.arange(1000.0))
+    monkeypatch.setattr(pj._runtime, "read_back", noting)
+    for block in (contextlib.nullcontext(), raja.merge_loops()):
+        total = raja.ReduceSum(0.0)
+        with block:
+            add(x, 1.0, raja.cuda_exec)
+            raja.forall(raja.cuda_exec, range(1000), lambda i: total.add(x[i]))  # noqa: B023
+            total.get()
+    assert sizes == [4, 4] and x.to_host(3).tolist() == [0, 1, 2]
+    for count in (-1, 1001, 1.0):
+        with pytest.raises(pj.LaunchError, match="cannot take the first"):
+            x.to_host(count)

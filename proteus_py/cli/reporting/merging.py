@@ -115,11 +115,18 @@ def _choice(kernel: int, alike: Sequence[Data]) -> Data:
     return alike[0] | {"kernel": kernel, "processes": len(alike), "seconds": seconds}
 
 
+def _merge(alike: Sequence[Data]) -> Data:
+    counts = {name: sum(each[name] or 0 for each in alike) for name in ("runs", "separate_runs")}
+    times = {n: _median(each[n] for each in alike) for n in ("seconds", "separate_seconds")}
+    return alike[0] | counts | times
+
+
 class _Run:
     def __init__(self) -> None:
         self.kernels: dict[str, _Kernel] = {}
         self.processes: dict[object, Data] = {}
         self.caches: dict[str, None] = {}
+        self.merges = defaultdict[object, list[Data]](list)
         self.dropped: Counter[str] = Counter()
         self.events: list[tuple[Any, ...]] = []  # a heap, with the least telling on top
 
@@ -142,6 +149,8 @@ class _Run:
             self.kernels.setdefault(name, _Kernel(len(self.kernels))).add(record)
             for count in COUNTS:
                 process[count] += record[count] or 0
+        for each in stats["merges"]:
+            self.merges[each["how"], each["limit"], *each["loops"]].append(each)
         self.caches |= dict.fromkeys(stats["caches"])
         self.dropped.update({name: count or 0 for name, count in stats["dropped"].items()})
         for event in stats["events"]:
@@ -177,11 +186,14 @@ class _Run:
         rows.sort(key=lambda row: (not row["launches"], -abs(row["gain"] or 0) - row["cost"]))
         self.dropped["specializations"] += len(rows[MOST_ROWS:])
         self.dropped["choices"] += len(choices[MOST_ROWS:])
+        merges = sorted(map(_merge, self.merges.values()), key=lambda each: -each["runs"])
+        self.dropped["merges"] += len(merges[MOST_ROWS:])
         return {
             "totals": totals,
             "kernels": kernels,
             "specializations": rows[:MOST_ROWS],
             "choices": choices[:MOST_ROWS],
+            "merges": merges[:MOST_ROWS],
             **self._timeline(),
             "processes": list(self.processes.values()),
             "dropped": self.dropped,

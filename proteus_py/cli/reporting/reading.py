@@ -58,6 +58,13 @@ _FILE = {
     "caches": [str],
     "dropped": _all(float, "specializations", "events"),
     "kernels": {str: _KERNEL},
+    "merges": [
+        {
+            "loops": [str],
+            **_all(str, "how", "limit"),
+            **_all(float, "runs", "separate_runs", "seconds", "separate_seconds"),
+        }
+    ],
     "events": [{**_all(str, "kind", "kernel", "text"), **_all(float, "start", "seconds")}],
 }
 

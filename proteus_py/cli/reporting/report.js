@@ -107,6 +107,16 @@ const choices = new List([
   minor(textColumn("Why", (choice) => choice.reason, (choice) => h("span", { class: "sentence" }, sentence(shortened(choice.reason, 160))))),
 ].filter(Boolean), choiceDetail);
 
+const loopsOf = (merge) => merge.loops.join(", ");
+const merges = new List([
+  textColumn("Loops", loopsOf),
+  textColumn("Ran", (merge) => merge.how),
+  minor(numberColumn("Runs", (merge) => merge.runs, count)),
+  minor(numberColumn("Separate", (merge) => merge.separate_runs, count, "The runs in which each loop had its own launch")),
+  minor(numberColumn("Speed-up", (merge) => (merge.seconds && merge.separate_seconds / merge.seconds) || null, ratio, "The time of separate launches over that of the merged one")),
+  textColumn("What prevented more", (merge) => merge.limit, (merge) => h("span", { class: "sentence" }, sentence(shortened(merge.limit, 300)))),
+]);
+
 const processes = new List([
   textColumn("Process", labelOf),
   minor(textColumn("Host", (p) => p.host)),
@@ -141,6 +151,7 @@ function filterBy(text) {
   refill(advice, advised.length ? advised.map(adviceCard) : note("Nothing matches the filter."));
   specializations.show(matching);
   choices.show(run.choices.filter((choice) => fits(nameOf(choice), choice.constants)));
+  merges.show(run.merges.filter((merge) => (isName && merge.loops.includes(text)) || fits(merge.loops.join("+"), merge.limit)));
   if (allEvents.length) timeline.show(allEvents.filter((event) => fits(event.kernel, event.text)));
   drawCharts();
 }
@@ -171,6 +182,7 @@ const sections = [
   ["timeline", allEvents.length, timeline.element],
   ["specializations", run.specializations.length, specializations.element],
   ["choices", run.choices.length, choices.element],
+  ["merges", run.merges.length, merges.element],
   ["diffs", run.diffs.length, diffs.element],
   ["processes", run.processes.length > 1, processes.element],
 ];

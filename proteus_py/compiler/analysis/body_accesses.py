@@ -74,7 +74,7 @@ class Walk:
         self.failures: list[int] = []  # the sites that it may reach
         self._sources: dict[Atom, frozenset[Atom]] = {}
         self._dominance: dict[Function, Dominance] = {}
-        self._steps = 0
+        self.steps = 0  # the instructions that it has met
 
     def sources(self, forms: Iterable[object]) -> frozenset[Atom]:
         """Those of the caller's atoms that the forms were computed from."""
@@ -244,8 +244,8 @@ class Walk:
             heads = {phi: self._counter(phi, known, graph) for phi in block.phis if is_head}
             known.update(heads.items())
             for each in (each for each in block if each not in heads):
-                self._steps += 1
-                if self._steps > _MOST_STEPS:
+                self.steps += 1
+                if self.steps > _MOST_STEPS:
                     raise OpaqueError("is too long to analyze")
                 if each.opcode == "phi":
                     live = [self._read(v, known) for v, b in each.incoming if b in entered[block]]

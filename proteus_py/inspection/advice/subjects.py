@@ -19,6 +19,7 @@ from ...core.job import AnyJob, Fact, KernelCode
 from ...core.native import ENTRY, CType, NativeCode
 from ..contents import read_file
 from ..counters import sources_in_memory
+from ..names import shown_path
 from ..snapshot import ArgumentStats
 from ..stages import generic_job_of, unoptimized_ir
 from ..stored import cache_folders, find_entry
@@ -90,7 +91,10 @@ def _python_subject(job: AnyJob, seen: Mapping[str, ArgumentStats]) -> Subject:
     body = _function_in(code.ir, abi.BODY)
     thread, *others = body.parameters
     given = zip(others, code.parameters, job.facts, strict=False)
-    arguments = [_of_parameter(value, each.name, fact, seen) for value, each, fact in given]
+    arguments = [
+        _of_parameter(value, shown_path(code.name, each.name), fact, seen)
+        for value, each, fact in given
+    ]
     work = work_in(body, [Known(Place(thread, 0), Needs([THREAD])), *arguments], {})
     on_cpu = Machine.CALL if code.is_function else Machine.ROWS
     return Subject(work, on_cpu if job.target == CPU else Machine.GPU)

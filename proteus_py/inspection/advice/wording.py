@@ -20,7 +20,6 @@ _MARKS = {
     "fortran": "the `!$proteus jit` line",
     "loaded": "`specialize`, or out of the annotations in the source",
 }
-_CAPTURE = "body."  # of a loop of `raja`
 
 
 def listed(names: Sequence[str]) -> str:
@@ -29,7 +28,8 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _name(advice: Advice, name: str) -> str:
-    return name.removeprefix(_CAPTURE) if advice.language == "raja" else name
+    """What a loop of `raja` captures is under `body`, or in a merged kernel under its name."""
+    return name.partition(".")[2] or name if advice.language == "raja" else name
 
 
 def _fact(advice: Advice, each: Suggestion) -> str:
@@ -87,7 +87,7 @@ def _lines(advice: Advice) -> Iterator[str]:
     elif advice.language == "fortran":
         yield f"Add the line `!$proteus jit({', '.join(advice.names)})` to the procedure."
     elif advice.language == "raja":
-        names = [_name(advice, name) for name in advice.names]
+        names = dict.fromkeys(_name(advice, name) for name in advice.names)
         marks = "; ".join(f"{name} = pj.jit_variable({name})" for name in names)
         yield f"Write `{marks}` before the loop's body is made."
     elif advice.language == "loaded":

@@ -2,6 +2,5 @@
 `launches` to `kernels`."""
 
 from .queue import merge_loops
-from .records import Merge, merge_stats
 
-__all__ = ["Merge", "merge_loops", "merge_stats"]
+__all__ = ["merge_loops"]

@@ -1,7 +1,6 @@
 """What is known of all loops with one policy and one signature, and each such loop."""
 
-import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -13,7 +12,6 @@ from ..policies import Policy
 from ..reducers import Reducer
 from ..schedules import index_at
 from ..wrappers import name_of, options_of
-from . import records
 from .tampering import Seal
 
 
@@ -21,14 +19,14 @@ from .tampering import Seal
 class Indirect:
     """Makes a loop over lists or marked ranges one over their positions."""
 
-    axes: Any
-    body: Any
+    _axes: Any
+    _body: Any
 
     def __call__(self, *positions: Any) -> None:
         indices: Any = ()
-        for axis, position in zip(self.axes, positions, strict=True):
+        for axis, position in zip(self._axes, positions, strict=True):
             indices += (index_at(axis, position),)
-        self.body(*indices)
+        self._body(*indices)
 
 
 def _one_point(policy: Policy, name: str) -> pj.Kernel:
@@ -55,14 +53,6 @@ def _obstacle_in(policy: Policy, body: Any) -> str:
     return "waits for its end" if policy.wait else ""
 
 
-def _stream_reader(snapshot: deferred.Snapshot) -> Callable[[], object] | None:
-    """CuPy destroys a stream with its object, which a queued loop must therefore hold."""
-    cupy = sys.modules.get("cupy")
-    if cupy and any(isinstance(array, cupy.ndarray) for array in snapshot.arrays):
-        return cupy.cuda.get_current_stream  # type: ignore[no-any-return]
-    return None
-
-
 class Kind:
     """It raises what a launch of the body would."""
 
@@ -79,15 +69,14 @@ class Kind:
         self.reducers = tuple((reducer._kind, reducer._form.identity) for reducer in reducers)
         kernel = _one_point(policy, self.name)
         self.effects = deferred.Effects(kernel, (0,) * rank, snapshot, self.reducers)
-        self.stream_reader = _stream_reader(snapshot)
         self.obstacle = _obstacle_in(policy, body) or self.effects.obstacle
         self.seal = Seal(self.name, self.effects, ()) if self.effects.has_guards else None
-        is_watched = self.seal or self.effects.tables or self.stream_reader
-        self.is_plain = not (self.obstacle or is_watched or reducers)
+        may_be_captured = reducers and policy.stream is not None
+        self.is_plain = not (self.obstacle or self.seal or self.effects.tables or may_be_captured)
         self.is_new = True
         self.loops: dict[Hashable, Loop] = {}  # by their ranges
         self.plans = 0  # the sequences with it that have been planned
-        self.record = records.record((self.name,), "at once", f"it {self.obstacle}")
+        self.record = deferred.record_merge([self.name], "at once", f"it {self.obstacle}")
 
 
 class Loop:

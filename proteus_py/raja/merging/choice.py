@@ -2,14 +2,12 @@
 
 import itertools
 import math
-import threading
 from collections.abc import Iterator
 from time import monotonic
+from typing import Any
 
 import proteus_py as pj
 from proteus_py import deferred
-
-from .records import Merge
 
 # The loops' own kernels have to be compiled for a trial, so a short program has none.
 _FIRST_PAUSE = 0.5  # seconds
@@ -23,16 +21,24 @@ _MARGIN = 0.97
 class Choice:
     """`is_merged` holds until the time `due`. From then on `begin` says how each run goes."""
 
-    def __init__(self, record: Merge) -> None:
+    def __init__(self, record: Any) -> None:
         mode = pj.config.jit
         self.is_merged, self.due, self._record = True, math.inf if mode == "always" else 0.0, record
         self._trials: list[tuple[bool, deferred.Stopwatch]] = []
-        self._course, self._lock = self._follow(is_hurried=mode == "tune"), threading.Lock()
+        self._course = self._follow(is_hurried=mode == "tune")
+
+    def is_due(self) -> bool:
+        return monotonic() >= self.due
 
     def begin(self) -> bool | None:
         """Whether the run that is to be timed is merged. None if it is not to be timed."""
-        with self._lock:
-            return next(self._course, None)
+        try:
+            return next(self._course)
+        except StopIteration:  # an interrupt has ended it
+            self._trials, self._course = [], self._follow(is_hurried=False)
+        except ValueError:  # another thread is in it; a lock could be left held by an interrupt
+            pass
+        return None
 
     def _keep_on(self, seconds: float) -> Iterator[None]:
         yield None  # this run may have to compile, so the time counts from the next
@@ -58,6 +64,9 @@ class Choice:
             if (seconds := watch.read()) is None:
                 return False
             least[is_merged] = min(least[is_merged], seconds)
+        if math.inf in least.values():  # exceptions have cut one way's trials short
+            self._trials = []
+            return True
         self._record.seconds, self._record.separate_seconds = least[True], least[False]
         self.is_merged, self._trials = least[False] >= _MARGIN * least[True], []
         return True

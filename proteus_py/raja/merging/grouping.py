@@ -16,15 +16,18 @@ from .bodies import Loop
 
 MOST_LOOPS = 64  # in one kernel
 
-# The most points of a stage that shares a launch, and of all stages that run in turn.
+# The most points of a stage that shares a launch, and of all stages that one core runs in turn.
 _SMALL = {"cpu": 1 << 14, "gpu": 1 << 16}
-_IN_TURN = {"cpu": 1 << 16, "gpu": 1 << 13}
+_IN_TURN = 1 << 16
+
+# Rough microseconds on a GPU: of a launch, of a block's wait for memory, and of an instruction.
+_LAUNCH, _MEMORY, _INSTRUCTION = 4.0, 0.4, 0.002
 
 
 class Member:
     def __init__(self, number: int, loop: Loop, snapshot: deferred.Snapshot) -> None:
         self.number, self.kind, self.name = number, loop.kind, loop.kind.name
-        self.ranges = loop.ranges
+        self.loop, self.ranges = loop, loop.ranges
         self.points = math.prod(map(len, self.ranges))
         self.reducers = set(map(id, snapshot.placeholders))
         self.place = loop.kind.policy, snapshot.streams, pj.device_in(snapshot)
@@ -94,6 +97,11 @@ class Stage:
             parts = [part for part in parts if part not in linked]
             parts.append(Stage([*members, new], self.limit))
         return parts if all(part.has_one_nest() and part.is_small() for part in parts) else [self]
+
+    @property
+    def block_time(self) -> float:
+        """Of one block of a GPU."""
+        return _MEMORY + _INSTRUCTION * sum(member.kind.effects.size for member in self.members)
 
     def is_small(self) -> bool:
         policy = self.widest.kind.policy
@@ -169,6 +177,13 @@ class Group:
         is_spread = policy.block or (policy._is_parallel and self.points > _SMALL["cpu"])
         return "side by side" if is_spread and not self.is_ordered else "in turn"
 
+    @property
+    def gpu_time(self) -> float:
+        """Stages that depend on each other leave the work of all their blocks to one."""
+        if self.is_ordered:
+            return _LAUNCH + sum(s.block_time * s.plan(True).partials for s in self.stages)
+        return _LAUNCH + max(stage.block_time for stage in self.stages)
+
     def joined_by(self, stage: Stage) -> "Group | None":
         old, first = self.members, stage.members[0]
         if (
@@ -181,10 +196,11 @@ class Group:
         depends = any(each.must_precede(new) for each in self.stages for new in stage.members)
         joined = Group([*self.stages, stage], self.is_ordered or depends)
         policy = first.kind.policy
-        is_too_slow = (
-            joined.is_ordered and joined.points > _IN_TURN["gpu" if policy.block else "cpu"]
-        )
-        return None if is_too_slow and policy._is_parallel else joined
+        if not (joined.is_ordered and policy._is_parallel):
+            return joined
+        if policy.block:
+            return joined if joined.gpu_time <= self.gpu_time + Group([stage]).gpu_time else None
+        return joined if joined.points <= _IN_TURN else None
 
     def pieces(self) -> "list[Group]":
         """For a group whose arguments are too many for one launch."""

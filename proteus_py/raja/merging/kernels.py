@@ -65,13 +65,16 @@ class Nests:
 
 @functools.lru_cache(maxsize=1024)
 def _kernel(name: str, nests: Nests, **options: Any) -> pj.Kernel:
-    def loops(shapes: Any, pooled: Any, reducers: Any) -> None:
-        nests.run(shapes, pj.substitute(*pooled), reducers)
+    def plain(shapes: Any, bodies: Any) -> None:
+        nests.run(shapes, pj.substitute(*bodies), ())
 
+    def reducing(shapes: Any, bodies: Any, reducers: Any) -> None:
+        nests.run(shapes, pj.substitute(*bodies), reducers)
+
+    loops: Any = reducing if any(lent for _, _, lent in nests.stages) else plain
     loops.__name__ = name
     return pj.kernel(loops, **options)
 
 
-def merged_kernel(policy: Policy, names: tuple[str, ...], nests: Nests) -> pj.Kernel:
-    name = "+".join(names) if len(names) <= 8 else f"{names[0]}+{len(names) - 1} more"
+def merged_kernel(policy: Policy, name: str, nests: Nests) -> pj.Kernel:
     return _kernel(name, nests, **options_of(policy))

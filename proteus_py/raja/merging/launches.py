@@ -1,18 +1,15 @@
 """Runs a group of queued loops, as one launch or as one each."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
-from time import monotonic
 from typing import Any
 
 import proteus_py as pj
 from proteus_py import deferred
 
-from ..loops import bind_nest, lend, run_bound
+from ..loops import bind_nest, lend
 from ..policies import Policy
 from ..segments import axis_from
-from . import records
 from .bodies import Loop
 from .choice import Choice
 from .grouping import Group, Member, Stage, groups_of
@@ -27,40 +24,49 @@ def _box(member: Member, stage: Stage) -> Any:
     return tuple((axis_from(r.start, 1)[0], r.start, r.stop) for r in member.ranges)
 
 
-def run_alone(loop: Loop, snapshot: deferred.Snapshot) -> None:
-    policy, reducers = loop.kind.policy, snapshot.placeholders
-    bound = bind_nest(policy, loop.kind.origin, loop.ranges, bool(reducers), snapshot)
+def _hooks(policy: Policy, partials: Sequence[int]) -> tuple[Any, Any]:
+    """What comes before and after a launch whose reducers get so many partial results."""
+    device = policy.device
+
+    def lend_all(snapshot: deferred.Snapshot) -> tuple[Any, ...]:
+        return lend(policy, snapshot, snapshot.placeholders)
+
+    def lend_one(snapshot: deferred.Snapshot) -> tuple[Any, ...]:
+        return (snapshot.placeholders[0]._lend_on_cpu(),)
+
+    def note_all(snapshot: deferred.Snapshot) -> None:
+        for number, reducer in enumerate(snapshot.placeholders):
+            reducer._note(device, partials[number])
+
+    if not partials:
+        return None, None
+    if device == "gpu":
+        return lend_all, note_all
+    return lend_one if len(partials) == 1 else lend_all, note_all if max(partials) > 1 else None
+
+
+def alone(number: int, loop: Loop, record: Any) -> deferred.Launch:
+    """The launch that a loop has outside a block."""
+    kind = loop.kind
+    bound = bind_nest(kind.policy, kind.origin, loop.ranges, bool(kind.reducers), None)
     assert bound
-    run_bound(policy, bound, snapshot, reducers)
+    leading, roles = (bound.segments, bound.sizes), (kind.effects.roles,)
+    hooks = _hooks(kind.policy, [bound.partials] * len(kind.reducers))
+    return deferred.Launch(bound.launcher, leading, (number,), roles, *hooks, record)
 
 
-class Separate:
-    """Gives each loop the launch that it has outside a block."""
+class _Merged:
+    """The queue runs `launch` by itself once that has proved to work, until a trial is due."""
 
-    def __init__(self, members: Sequence[Member], record: records.Merge) -> None:
-        self._record = record
-        self._loops: list[tuple[int, Policy, Any]] = []
-        for member in members:
-            kind = member.kind
-            bound = bind_nest(kind.policy, kind.origin, member.ranges, bool(kind.reducers), None)
-            self._loops.append((member.number, kind.policy, bound))
-
-    def run(self, snapshots: Snapshots) -> None:
-        self._record.runs += 1
-        for number, policy, bound in self._loops:
-            run_bound(policy, bound, snapshots[number], snapshots[number].placeholders)
-
-
-class Merged:
-    def __init__(self, group: Group, record: records.Merge) -> None:
+    def __init__(self, group: Group, record: Any) -> None:
         members, how = group.members, group.how
         self._policy = policy = members[0].kind.policy
-        self._pick = operator.itemgetter(*(member.number for member in members))
+        self._numbers = tuple(member.number for member in members)
         self._roles = tuple(member.kind.effects.roles for member in members)
         self._record, self._choice = record, Choice(record)
-        self._separate = Separate(members, record)
+        self._separate = [alone(member.number, member.loop, None) for member in members]
         stages, shapes, blocks = [], [], 0
-        self._partials: list[int] = []  # for each reducer
+        partials: list[int] = []  # for each reducer
         for stage in group.stages:
             plan = stage.plan(is_shared=how != "fused")
             lent = sum(len(member.reducers) for member in stage.members)
@@ -69,51 +75,53 @@ class Merged:
             place = (None, None) if how == "fused" else (blocks, plan.partials)
             stages.append((plan.walk, len(stage.members), lent))
             shapes.append((axes, plan.sizes, boxes, *place))
-            self._partials += [plan.partials] * lent
+            partials += [plan.partials] * lent
             blocks += plan.partials
         threads = {"fused": plan.threads, "in turn": plan.block}.get(how) or blocks * plan.block
         nests = Nests(tuple(stages), how, policy.block is not None, policy._is_ordered)
-        kernel = merged_kernel(policy, record.loops, nests)
-        self._launcher = kernel.forall(threads, plan.block, policy.stream)
-        self._shapes = deferred.Snapshot(tuple(shapes))
+        kernel = merged_kernel(policy, record.kernel, nests)
+        launcher = kernel.forall(threads, plan.block, policy.stream)
+        leading, hooks = (deferred.Snapshot(tuple(shapes)),), _hooks(policy, partials)
+        self.launch = deferred.Launch(launcher, leading, self._numbers, self._roles, *hooks, record)
+        self.launch.divert = self._choose
 
     def _run(self, is_merged: bool, snapshots: Snapshots) -> None:
         if is_merged:
-            pooled = deferred.pooled(self._pick(snapshots), self._roles)
-            reducers = pooled.placeholders
             try:
-                lent = lend(self._policy, pooled, reducers) if reducers else ()
-                self._launcher(self._shapes, pooled, lent)
+                return self.launch.run(snapshots)
             except pj.ProteusError as error:
-                # No queued loop can fail as it runs, so none has run. If the fault is in one of
-                # them, its own launch reports it.
+                if snapshots[self._numbers[0]].has_run:
+                    raise
+                # If the fault is in one of the loops, its own launch reports it.
                 self._choice.is_merged, self._choice.due = False, math.inf
                 self._record.limit = f"their kernel was refused: {error}"
-            else:
-                self._record.runs += 1
-                for reducer, partials in zip(reducers, self._partials) if reducers else ():  # noqa: B905
-                    reducer._note(self._policy.device, partials)
-                return
+        self._record.runs += 1
         self._record.separate_runs += 1
-        self._separate.run(snapshots)
+        for launch in self._separate:
+            launch.run(snapshots)
+        return None
 
-    def run(self, snapshots: Snapshots) -> None:
+    def _trial(self, snapshots: Snapshots) -> bool:
+        """Whether this run was one."""
+        policy = self._policy
+        pooled = deferred.pooled(tuple(snapshots[n] for n in self._numbers), self._roles)
+        if policy.device == "gpu" and pj.is_capturing(pooled, policy.stream):
+            return False
+        if (is_merged := self._choice.begin()) is None:
+            return False
+        watch = deferred.Stopwatch(pooled, policy.stream)
+        self._run(is_merged, snapshots)
+        self._choice.end(is_merged, watch)
+        return True
+
+    def _choose(self, snapshots: Snapshots) -> None:
         choice = self._choice
-        if monotonic() >= choice.due:
-            pooled, stream = (
-                deferred.pooled(self._pick(snapshots), self._roles),
-                self._policy.stream,
-            )
-            is_captured = self._policy.device == "gpu" and pj.is_capturing(pooled, stream)
-            if not is_captured and (is_merged := choice.begin()) is not None:
-                watch = deferred.Stopwatch(pooled, stream)
-                self._run(is_merged, snapshots)
-                choice.end(is_merged, watch)
-                return
-        self._run(choice.is_merged, snapshots)
+        if not (choice.is_due() and self._trial(snapshots)):
+            self._run(choice.is_merged, snapshots)
+        self.launch.due = choice.due if choice.is_merged else 0.0
 
 
-def _launches(group: Group, snapshots: Snapshots) -> Iterator[Merged | Separate]:
+def _launches(group: Group, snapshots: Snapshots) -> Iterator[deferred.Launch]:
     members = group.members
     if len(members) > 1:
         own = tuple(snapshots[member.number] for member in members)
@@ -123,10 +131,14 @@ def _launches(group: Group, snapshots: Snapshots) -> Iterator[Merged | Separate]
             for piece in group.pieces():
                 yield from _launches(piece, snapshots)
             return
-    record = records.record(tuple(m.name for m in members), group.how, group.stages[0].limit)
-    yield Merged(group, record) if len(members) > 1 else Separate(members, record)
+    record = deferred.record_merge([m.name for m in members], group.how, group.stages[0].limit)
+    if len(members) > 1:
+        yield _Merged(group, record).launch
+    else:
+        yield alone(members[0].number, members[0].loop, record)
 
 
-def launches_for(loops: Sequence[Loop], snapshots: Snapshots) -> list[Merged | Separate]:
+def launches_for(loops: Sequence[Loop], snapshots: Snapshots) -> tuple[deferred.Launch, ...]:
     """They hold no array, and serve any loops of the same kinds, ranges and layout."""
-    return [each for group in groups_of(loops, snapshots) for each in _launches(group, snapshots)]
+    groups = groups_of(loops, snapshots)
+    return tuple(each for group in groups for each in _launches(group, snapshots))

@@ -1,5 +1,6 @@
 """The block itself: it takes loops as they are called, and runs them when it has to."""
 
+import sys
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -8,15 +9,15 @@ import proteus_py as pj
 from proteus_py.deferred import Queue, Snapshot
 
 from ..loops import forall, keep, origin_of
-from ..open_block import variable
 from ..planning import plan_nest
 from ..policies import Policy
 from ..segments import IndexSet, axis_of, checked
 from .bodies import Indirect, Kind, Loop
-from .plans import plan_or_run, plans, run_unplanned
+from .plans import plan_for, plans, run_rest
 from .tampering import Seal
 
-Key = tuple[Any, ...]  # the function's name, the policy, the segments, and the body's signature
+# The function's name, the policy, the segments, the body's signature and its reducers' forms.
+Key = tuple[Any, ...]
 
 _kinds: dict[Hashable, Kind] = {}
 _loops: dict[Hashable, Loop] = {}
@@ -36,14 +37,27 @@ def _nest_in(what: str, policy: Policy, given: Any, body: Any) -> tuple[Any, Any
     return tuple(map(range, counts)), axes
 
 
-class _Block(Queue):
-    _checks_always = False
-    _seals: tuple[Seal, ...] = ()
-    _streams: tuple[object, ...] = ()
+def _current_stream(snapshot: Snapshot) -> object:
+    """CuPy destroys a stream with its object, which a queued loop must therefore hold."""
+    cupy = sys.modules.get("cupy")
+    for array in snapshot.arrays if cupy else ():
+        if cupy and isinstance(array, cupy.ndarray):
+            return cupy.cuda.get_current_stream(array.device.id)
+    return None
 
-    def _meet(self, key: Key, forms: Key, body: Any, snapshot: Snapshot) -> tuple[Any, ...] | None:
+
+class _Block(Queue):
+    """`held` has the seals of the queued loops, and their streams."""
+
+    __slots__ = ()
+    _checks_always = False
+
+    plan = staticmethod(plan_for)
+    recover = staticmethod(run_rest)
+
+    def _meet(self, key: Key, body: Any, snapshot: Snapshot) -> tuple[Any, ...] | None:
         """A loop that is not in the table, or is over lists: the loop, and the value to queue."""
-        what, policy, given, _ = key
+        (what, policy, given), forms = key[:3], key[4:]
         if not (nest := _nest_in(what, policy, given, body)) or None in forms:
             return None
         ranges, axes = nest
@@ -57,27 +71,25 @@ class _Block(Queue):
         if not (loop := kind.loops.get(ranges)):
             loop = keep(kind.loops, ranges, Loop(kind, ranges))
         if not axes and type(given) is not list:
-            keep(_loops, (key, forms), loop)
+            keep(_loops, key, loop)
             if kind.is_plain:
                 keep(_plain, key, loop.entry)
         return loop, snapshot
 
     def miss(self, key: Key, body: Any, snapshot: Snapshot) -> bool:
         """If it does not queue the loop, the caller runs what is queued and then the loop."""
-        what, policy, given, _ = key
+        what, policy, given = key[:3]
         if type(given) is IndexSet and what == "forall" and type(policy) is Policy:
             for segment in given.segments:
                 forall(policy, segment, body)
             return True
-        reducers = snapshot.placeholders
-        forms = tuple([getattr(each, "_form", None) for each in reducers]) if reducers else ()
         try:
-            loop = _loops.get((key, forms))
+            loop = _loops.get(key)
         except TypeError:  # an array of indices has no hash
             loop = None
         if loop is None or not loop.kind.effects.is_current():
             try:
-                if not (met := self._meet(key, forms, body, snapshot)):
+                if not (met := self._meet(key, body, snapshot)):
                     return False
             except pj.ProteusError:  # its own launch reports that
                 return False
@@ -86,34 +98,33 @@ class _Block(Queue):
         if kind.obstacle:
             kind.record.runs += 1
             return False
-        if reducers and policy.device == "gpu" and pj.is_capturing(snapshot, policy.stream):
-            return False
-        for reducer in reducers:
-            reducer._queue = self
+        seal = kind.seal
         if kind.is_new or self._checks_always:
-            self._seals += (Seal(kind.name, kind.effects, snapshot.arrays),)
-            kind.is_new = False
+            seal = Seal(kind.name, kind.effects, snapshot.arrays)
         elif tables := kind.effects.tables:
-            self._seals += (Seal(kind.name, kind.effects, [snapshot.arrays[n] for n in tables]),)
-        elif kind.seal and kind.seal not in self._seals:
-            self._seals += (kind.seal,)
-        if kind.stream_reader and (stream := kind.stream_reader()) not in self._streams:
-            self._streams += (stream,)
+            seal = Seal(kind.name, kind.effects, [snapshot.arrays[n] for n in tables])
+        if policy.device == "gpu":
+            if kind.reducers and pj.is_capturing(snapshot, policy.stream):
+                return False
+            self._hold(_current_stream(snapshot))
+        self._hold(seal)
+        kind.is_new = False
         return self.put(loop.entry, snapshot)
 
-    def run(self) -> None:
-        """Runs what is queued, if this is the thread that opened the block."""
-        loops, layout, snapshots = self.take()
-        if not loops:
-            return
-        if self._seals or self._streams:
-            seals, _alive, self._seals, self._streams = self._seals, self._streams, (), ()
-            if problem := next(filter(None, map(Seal.problem, seals)), ""):
-                run_unplanned(loops, snapshots, "something changed while it was queued")
+    def _hold(self, item: object) -> None:
+        if item is not None:
+            self.held = self.held or {}
+            self.held[id(item)] = item
+
+    def check(self, held: dict[int, object]) -> None:
+        for item in held.values():
+            if type(item) is Seal and (problem := item.problem()):
                 raise pj.LaunchError(f"merge_loops: {problem}")
-        key = loops, layout
-        for launch in plans.get(key) or plan_or_run(key, loops, snapshots):
-            launch.run(snapshots)
+
+
+class _CheckingBlock(_Block):
+    __slots__ = ()
+    _checks_always = True
 
 
 def merge_loops(*, check: bool = False) -> AbstractContextManager[None]:
@@ -121,8 +132,6 @@ def merge_loops(*, check: bool = False) -> AbstractContextManager[None]:
 
     check: look for the host's writes to queued arrays in every run, and not only in the first.
     """
-    if not check:
-        return _Block(variable, _plain)
-    block = _Block(variable, {})
-    block._checks_always = True
-    return block
+    if check:
+        return _CheckingBlock("raja", {}, plans, "_form")
+    return _Block("raja", _plain, plans, "_form")

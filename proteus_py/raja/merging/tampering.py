@@ -14,7 +14,8 @@ _MOST_BYTES = 16 << 20  # of a larger array, evenly spaced elements are read
 def _state(array: Any) -> object:
     if isinstance(array, np.ndarray):
         step = array.nbytes // _MOST_BYTES * 64 + 1
-        return zlib.crc32((np.asarray(array).flat[::step] if step > 1 else array).tobytes())
+        raw = np.asarray(array).view(f"V{array.itemsize}")  # a copy of records omits their padding
+        return zlib.crc32((raw.flat[::step] if step > 1 else raw).tobytes())
     is_counted = hasattr(array, "is_inference") and not array.is_inference()
     return array._version if is_counted else None  # PyTorch counts the writes to a tensor
 
