@@ -14,8 +14,9 @@ _TIMED = 0  # an event's flags
 class Stopwatch:
     """Starts now, beside the arrays of a snapshot. `stream` is the one that its launches name."""
 
+    _events: tuple[Any, ...] = ()
+
     def __init__(self, snapshot: _runtime.Snapshot, stream: Any = None) -> None:
-        self._events: list[Any] = []
         self._device, self._seconds = _runtime.device_in(snapshot), 0.0
         if self._device is not None and driver.is_hip():
             self._device = None
@@ -27,7 +28,7 @@ class Stopwatch:
     def _mark(self) -> None:
         if self._device is not None:
             with driver.on_device(self._device):
-                self._events.append(driver.call("cuEventCreate", _TIMED))
+                self._events += (driver.call("cuEventCreate", _TIMED),)
                 driver.call("cuEventRecord", self._events[-1], self._stream)
 
     def stop(self) -> None:

@@ -51,8 +51,9 @@ def record_merge(loops: list[str], how: str, limit: str) -> Merge:
     return _records.get(key, made)
 
 
-def as_json() -> str:
-    return json.dumps([dataclasses.asdict(each) for each in [*_records.values()] if each.runs])
+def as_json() -> str | None:
+    merges = [dataclasses.asdict(each) for each in [*_records.values()] if each.runs]
+    return json.dumps(merges) if merges else None
 
 
 def reset() -> None:

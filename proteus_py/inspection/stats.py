@@ -40,7 +40,7 @@ class Stats(Snapshot):
 
     def to_dict(self) -> dict[str, Any]:
         """As the stats file has it."""
-        return {
+        document = {
             "version": FORMAT_VERSION,
             **vars(self),
             "process": self.process and dataclasses.asdict(self.process),
@@ -48,6 +48,7 @@ class Stats(Snapshot):
             "merges": [dataclasses.asdict(each) for each in self.merges],
             "events": [event._asdict() for event in self.events],
         }
+        return {name: value for name, value in document.items() if value or name != "merges"}
 
     def records(self) -> list[dict[str, Any]]:
         """One flat row for each specialization, as `pandas.DataFrame` takes them."""

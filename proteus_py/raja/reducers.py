@@ -116,7 +116,7 @@ class Reducer(pj.Placeholder):
         elif self._on_gpu is not None and partials > self._on_gpu.filled:
             self._on_gpu.filled = partials
 
-    def _settle(self) -> tuple[Any, ...]:
+    def _settle(self) -> Any:
         """Leaves the whole result in the host's first record, and returns that as a tuple."""
         run_queued(self)
         if self._filled > 1:
@@ -126,8 +126,7 @@ class Reducer(pj.Placeholder):
             if filled := borrowed.filled:
                 gather(self._kind, borrowed.array.to_host(filled), filled, self._on_host)
             self._on_gpu = None
-        state: tuple[Any, ...] = self._on_host.item(0)
-        return state
+        return self._on_host.item(0)
 
     def _take(self, method: str, *arguments: Any) -> None:
         """Outside a loop."""
@@ -151,7 +150,8 @@ class Reducer(pj.Placeholder):
 class ReduceSum(Reducer):
     """With `reproducible`, a sum of floats has the same bits under every policy."""
 
-    _takes, _kind, _is_reproducible = "iufc", accumulators.Sum, False
+    _takes, _is_reproducible = "iufc", False
+    _kind: type[accumulators.Accumulator] = accumulators.Sum
 
     def __init__(self, initial: Any = 0.0, *, reproducible: bool = False) -> None:
         if type(initial) is float and not reproducible:  # a solver makes several in each step

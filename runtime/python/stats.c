@@ -130,7 +130,7 @@ static void warn(const char *problem) {
 static PyObject *stats_json(PyObject *Py_UNUSED(module), PyObject *args) {
     pj_stats_source source = {&stats, &pj_python_settings, .runtime = "python"};
     PyObject *listed, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O&O!sO", as_text, &source.program, &PyList_Type, &listed,
+    if (!PyArg_ParseTuple(args, "O&O!zO", as_text, &source.program, &PyList_Type, &listed,
                           &source.merges, &on_problem))
         return NULL;
     bool to_files = on_problem != Py_None;

@@ -44,6 +44,7 @@ class OnGpu:
 def check(seed, policy, monkeypatch):
     if seed // 3 % 3:  # loops count as large, so only the analysis can bring them together
         monkeypatch.setattr(grouping, "_SMALL", {"cpu": 0, "gpu": 0})
+    monkeypatch.setattr(grouping, "_FEW_INSTRUCTIONS", 0)  # so that a CPU runs loops side by side
     made = case(seed)
     program, expected, actual = define(made.source), made.arrays(), made.arrays()
     with interpreting():

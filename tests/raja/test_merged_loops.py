@@ -17,7 +17,7 @@ from loop_policies import (
 import proteus_py as pj
 from kernels import hydro, time_steps
 from proteus_py import raja
-from proteus_py.raja.merging import launches
+from proteus_py.raja.merging import grouping, launches
 
 LARGE = 70_000  # too many points to share a launch
 
@@ -115,16 +115,20 @@ def test_conjugate_gradients_take_three_launches_for_six_loops(policy):
 
 
 @each_policy
-def test_small_independent_loops_share_a_launch(policy):
+@pytest.mark.parametrize("is_much", [False, True])
+def test_small_independent_loops_share_a_launch(policy, is_much, monkeypatch):
     def program(policy, field, *others):
         time_steps.pack(
             policy, [(field, *pair) for pair in zip(others[:4], others[4:], strict=True)]
         )
         return 0
 
-    halos = [np.arange(0, 9000, step) for step in (1, 2, 3, 900)]
+    if is_much:  # enough work to wake a CPU's other cores for
+        monkeypatch.setattr(grouping, "_FEW_INSTRUCTIONS", 0)
+    halos = [np.arange(0, 9000, step) for step in (1, 2, 3, 900 + 200 * is_much)]
     compare(policy, program, *numbers(1, 9000), *halos, *(np.zeros(len(h)) for h in halos))
-    assert ran() == [("in turn" if policy is raja.seq_exec else "side by side", 4)]
+    is_spread = policy.block or (is_much and policy is raja.parallel_exec)
+    assert ran() == [("side by side" if is_spread else "in turn", 4)]
 
 
 @each_kind_of_policy

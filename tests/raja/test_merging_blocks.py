@@ -442,3 +442,16 @@ def test_a_reducer_copies_only_the_results_that_a_gpu_has_left(fake_driver, monk
     for count in (-1, 1001, 1.0):
         with pytest.raises(pj.LaunchError, match="cannot take the first"):
             x.to_host(count)
+
+
+@pytest.mark.gpu
+def test_a_queued_loop_keeps_a_stream_that_cupy_has_let_go_of():
+    cupy = pytest.importorskip("cupy")
+    for x in (pj.to_device(np.zeros(1000)), cupy.zeros(1000), cupy.zeros(1000)):
+        pj.synchronize()
+        with raja.merge_loops():
+            with cupy.cuda.Stream(non_blocking=True):
+                add(x, 1.0, raja.cuda_exec)
+                add(x, 2.0, raja.cuda_exec)
+        pj.synchronize()
+        assert float(cupy.asarray(x).sum()) == 4000

@@ -1,6 +1,9 @@
 """The stats say what was merged, and what prevented more, in the user's names."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +51,18 @@ def test_merges_are_in_the_stats_their_file_the_explanation_and_the_report(tmp_p
     assert [(row["runs"], row["limit"]) for row in rows] == [(6, ""), (6, LIMIT)]
     pj.reset_stats()
     assert not pj.stats().merges
+
+
+def test_a_program_s_stats_file_has_its_merges(tmp_path):
+    (script := tmp_path / "program.py").write_text(
+        "import numpy as np\nfrom proteus_py import raja\nx = np.zeros(4)\n"
+        "def fill(i): x[i] = 1\n"
+        "with raja.merge_loops():\n    raja.forall(raja.seq_exec, range(4), fill)\n"
+    )
+    file = tmp_path / "stats.json"
+    environment = os.environ | {"PROTEUS_STATS": str(file)}
+    subprocess.run([sys.executable, script], env=environment, check=True, timeout=240)
+    assert list(map(str, pj.read_stats(file).merges)) == ["fill: alone, 1 run"]
 
 
 def test_a_file_from_before_merging_has_none():

@@ -87,7 +87,7 @@ def _lines(advice: Advice) -> Iterator[str]:
     elif advice.language == "fortran":
         yield f"Add the line `!$proteus jit({', '.join(advice.names)})` to the procedure."
     elif advice.language == "raja":
-        names = dict.fromkeys(_name(advice, name) for name in advice.names)
+        names = [*dict.fromkeys(_name(advice, name) for name in advice.names)]
         marks = "; ".join(f"{name} = pj.jit_variable({name})" for name in names)
         yield f"Write `{marks}` before the loop's body is made."
     elif advice.language == "loaded":

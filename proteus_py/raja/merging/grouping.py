@@ -20,6 +20,9 @@ MOST_LOOPS = 64  # in one kernel
 _SMALL = {"cpu": 1 << 14, "gpu": 1 << 16}
 _IN_TURN = 1 << 16
 
+# About 60 microseconds of one core. Less work than this does not repay waking the others.
+_FEW_INSTRUCTIONS = 1 << 21
+
 # Rough microseconds on a GPU: of a launch, of a block's wait for memory, and of an instruction.
 _LAUNCH, _MEMORY, _INSTRUCTION = 4.0, 0.4, 0.002
 
@@ -174,7 +177,8 @@ class Group:
         if len(self.stages) == 1:
             return "fused" if len(self.members) > 1 else "alone"
         policy = self.members[0].kind.policy
-        is_spread = policy.block or (policy._is_parallel and self.points > _SMALL["cpu"])
+        work = sum(member.points * member.kind.effects.size for member in self.members)
+        is_spread = policy.block or (policy._is_parallel and work > _FEW_INSTRUCTIONS)
         return "side by side" if is_spread and not self.is_ordered else "in turn"
 
     @property

@@ -179,7 +179,7 @@ char *pj_stats_json(const pj_stats_source *source) {
                   stats->event_count - stats->events_at_reset - pj_timeline_length(stats));
     fputs("},\n  \"kernels\": ", file);
     print_kernels(file, source);
-    fprintf(file, ",\n  \"merges\": %s", source->merges ?: "[]");
+    if (source->merges) fprintf(file, ",\n  \"merges\": %s", source->merges);
     fputs(",\n  \"events\": ", file);
     print_events(file, stats);
     fputs("\n}\n", file);

@@ -22,7 +22,7 @@ typedef struct {
     const char *runtime, *program;  /* the latter may be null */
     const pj_choice_stats *choices; /* oldest first */
     size_t choice_count;
-    const char *merges; /* a JSON array, or null for an empty one */
+    const char *merges; /* a JSON array, or null if there are none */
 } pj_stats_source;
 
 typedef struct {
