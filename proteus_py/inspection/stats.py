@@ -40,13 +40,15 @@ class Stats(Snapshot):
 
     def to_dict(self) -> dict[str, Any]:
         """As the stats file has it."""
-        return {
+        document = {
             "version": FORMAT_VERSION,
             **vars(self),
             "process": self.process and dataclasses.asdict(self.process),
             "kernels": {name: _plain(kernel) for name, kernel in self.kernels.items()},
+            "merges": [dataclasses.asdict(each) for each in self.merges],
             "events": [event._asdict() for event in self.events],
         }
+        return {name: value for name, value in document.items() if value or name != "merges"}
 
     def records(self) -> list[dict[str, Any]]:
         """One flat row for each specialization, as `pandas.DataFrame` takes them."""
