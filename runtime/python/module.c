@@ -1,6 +1,7 @@
 /* The module proteus_py._runtime. proteus_py/_runtime.pyi describes it. */
 #define PJ_IMPORTS_NUMPY
 #include "binding.h"
+#include "read_back.h"
 #include "snapshot.h"
 
 #include "../devices/nvtx.h"
@@ -172,6 +173,7 @@ static PyMethodDef functions[] = {
      "is_capturing(value, stream=None, /)\n--\n\n"
      "Whether a launch with `value` and `stream` would be recorded in a CUDA graph."},
     {"with_stack", _PyCFunction_CAST(pj_with_stack), METH_FASTCALL, NULL},
+    {"read_back", pj_read_back, METH_VARARGS, NULL},
     {"gather", pj_gather, METH_VARARGS, NULL},
     {0},
 };

@@ -5,6 +5,7 @@
 
 #include "../support/lap.h"
 #include "autotuner.h"
+#include "snapshot.h"
 
 enum { MAX_RESULT_WORDS = 512 }; /* frontend/source/program.py refuses a larger result */
 
@@ -80,6 +81,7 @@ static bool launch_on_gpu(Dispatcher *kernel, run *r, call *c, const pj_shape *s
     if (!c->borrowed) return true;
     PyObject *done = PyObject_CallFunction(pj_hooks.retain, "OiK", c->borrowed, function->device,
                                            (uintptr_t)stream);
+    pj_raised_after_launch = !done;
     Py_XDECREF(done);
     return done != NULL;
 }
