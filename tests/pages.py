@@ -77,4 +77,5 @@ class Page:
             assert _is_shown_by(expected, result.stdout), result.stdout
 
 
-PAGES = {path.stem: Page(path) for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PATHS = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {path.stem: Page(path) for path in PATHS}

@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from pages import PAGES
+from pages import PAGES, PATHS, Page
 from toolchains import ROOT
 
 from proteus_py import cli
@@ -24,7 +24,13 @@ def links(page):
     return [link for link in found if "://" not in link]
 
 
-@each_page
+def test_no_page_hides_another_of_its_name():
+    assert len(PAGES) == len(PATHS)
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES.values(), Page(ROOT / "CHANGELOG.md")], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     for link in links(page):
         path, _, anchor = link.partition("#")
@@ -35,7 +41,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     listed = {link.partition("#")[0] for link in links(PAGES["README"])}
-    assert {f"docs/{name}.md" for name in PAGES if name != "README"} <= listed
+    assert {str(path.relative_to(ROOT)) for path in PATHS} - listed == {"README.md"}
 
 
 @each_page

@@ -1,4 +1,4 @@
-"""The fields of the stats file, as classes. docs/inspection.md explains each."""
+"""The fields of the stats file, as classes. docs/reference/inspection.md explains each."""
 
 from dataclasses import dataclass, field, fields
 

@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 from cuda_builds import embedded_kernels
-from toolchains import ROOT, proteus_cc
+from pages import PAGES
+from toolchains import proteus_cc
 
 FEATURES = {
     **dict.fromkeys(("scalars", "pointers", "marked", "table", "reversed", "rounded"), 1),
@@ -157,7 +158,7 @@ def test_thrusts_kernel_is_specialized_for_a_lambda(builder, specialize):
 
 
 def test_the_manuals_example_is_embedded_beside_a_kernel_that_cannot_be(builder):
-    (example,) = re.findall(r"```cuda\n(.*?)```", (ROOT / "docs/cuda.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```cuda\n(.*?)```", PAGES["cuda"].text, re.DOTALL)
     unreachable = """static __device__ int calls;
         __global__ __attribute__((annotate("jit", 1))) void count(int n) { calls += n; }"""
     flags = ["-O0", "-Xcuda-ptxas", "--maxrregcount=48"]

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from pages import PAGES
 from programs import output_of, start_program, write_program
 from stats_schema import OBJECTS, checked
 from toolchains import ROOT, run, run_program
@@ -81,7 +82,7 @@ def test_both_runtimes_write_the_schema_name_files_by_rank_and_serve_a_profiler(
 
 
 def test_the_manual_explains_every_field_and_reason():
-    page = (ROOT / "docs" / "inspection.md").read_text()
+    page = PAGES["inspection"].text
     names = {name for each in OBJECTS for name in each["properties"]}
     source = (ROOT / "runtime" / "engine" / "stats" / "counters.c").read_text()
     reasons = re.findall(r'"(\w+)"', re.search(r"pj_reason_names.*?;", source, re.DOTALL)[0])

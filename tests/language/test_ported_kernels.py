@@ -1,4 +1,4 @@
-"""Kernels in the style of numba-cuda, ported by docs/from-numba.md and no more."""
+"""Kernels in the style of numba-cuda, ported by docs/python/from-numba.md and no more."""
 
 import cmath
 import math

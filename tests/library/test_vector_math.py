@@ -18,7 +18,7 @@ pytestmark = [
     pytest.mark.skipif(not has_formula("exp"), reason="needs a fused multiply-add"),
 ]
 
-# In ulps, as docs/library.md states them.
+# In ulps, as docs/reference/library.md states them.
 BOUNDS = {
     name: ulps
     for names, ulps in (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pages import PAGES
 from programs import run_program, write_program
 
 import proteus_py as pj
@@ -54,7 +55,7 @@ SETTINGS = [
 
 def test_every_setting_is_tested_and_documented():
     assert [row[0] for row in SETTINGS] == list(pj.config.to_dict())
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    page = PAGES["settings"].text
     assert all(f"| `{name}` | `{variable}` |" in page for name, variable, *_ in SETTINGS)
 
 

@@ -18,7 +18,7 @@ typedef enum {
 extern const char *const pj_event_names[PJ_EVENT_KINDS];
 pj_event_kind pj_event_named(const char *name); /* which is one of those */
 
-/* One allocation, which ends with its texts. docs/inspection.md explains the members. */
+/* One allocation, which ends with its texts. The manual explains the members. */
 typedef struct pj_timeline_event {
     const char *kind, *kernel, *key, *text; /* the key may be null */
     double start, seconds;
