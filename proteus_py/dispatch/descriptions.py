@@ -9,6 +9,7 @@ import enum
 import functools
 import hashlib
 import marshal
+import numbers
 import sys
 from types import FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
@@ -17,7 +18,14 @@ import numpy as np
 
 from ..frontend.language.marks import Vacancy, unmarked
 from ..frontend.language.stub import Stub, Vector
-from ..frontend.model.types import Scalar, Static, Type, field_names, is_frozen_dataclass
+from ..frontend.model.types import (
+    Scalar,
+    Static,
+    Type,
+    field_names,
+    is_frozen_dataclass,
+    number_type,
+)
 from ..frontend.source.annotations import expected_types
 from ..frontend.source.definitions import Definition, is_in_library, read_lines
 from ..frontend.source.reads import MAX_CONSTANT_BYTES, MISSING, is_library
@@ -26,7 +34,8 @@ from ..frontend.source.routine import Closure, Routine
 _PLAIN = {NoneType, bool, int, str, bytes, type(...)}
 _IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _ADDED_LATER = ("__slotnames__", "__annotations__", "__annotations_cache__")  # by Python, on use
-_READ_BY_NUMPY = ("dtype", "__numpy_dtype__", "_type_")  # np.dtype(x) asks for these
+# np.dtype() and inspect.signature() ask a class for these.
+_READ_UNLOGGED = ("dtype", "__numpy_dtype__", "_type_", "__signature__")
 
 
 class Indescribable(Exception):
@@ -53,6 +62,16 @@ def _library_name(value: Any) -> str | None:
 def _function_in(member: Any) -> FunctionType | None:
     function = member.__func__ if type(member) in (classmethod, staticmethod) else member
     return function if type(function) is FunctionType else None
+
+
+def _origin(member: Any) -> tuple[str, str] | None:
+    function = _function_in(member.fget if type(member) is property else member)
+    return function and (function.__code__.co_qualname, str(function.__globals__.get("__name__")))
+
+
+def _members(class_: type) -> list[object]:
+    members = (pair for pair in vars(class_).items() if pair[0] not in _ADDED_LATER)
+    return [(name, type(member).__name__, _origin(member)) for name, member in members]
 
 
 def _is_hook(member: Any) -> bool:
@@ -115,11 +134,14 @@ class Description:
         if class_ is range or class_ is slice:
             return class_.__name__, self._all((value.start, value.stop, value.step))
         if issubclass(class_, np.dtype):
+            if value.metadata is not None:  # which its text leaves out
+                raise Indescribable
             return "dtype", value.char if value.isbuiltin == 1 else repr(value)
         if issubclass(class_, np.generic) and not issubclass(class_, np.void):
             if class_ is not value.dtype.type:
                 raise Indescribable
-            return "number", self._of(class_), self._of(value.dtype), value.tobytes()
+            itself = None if number_type(value) else self._meet(value)  # `is` tells others apart
+            return "number", self._of(class_), self._of(value.dtype), value.tobytes(), itself
         if issubclass(class_, Type):
             return self._type(value)
         if id(value) in self.numbers:
@@ -147,7 +169,9 @@ class Description:
         if class_ is Stub or class_ is Vector:
             return "name", value.name
         if name := _library_name(value):
-            return name
+            is_our_class = issubclass(class_, type) and name.startswith("proteus_py.")
+            # A program may have replaced a method, as of raja.View, and no read of one is logged.
+            return (name, list(map(_members, value.__mro__[:-1]))) if is_our_class else name
         if class_ is FunctionType:
             return self._function(value, None)
         if class_ is Routine:
@@ -168,7 +192,7 @@ class Description:
     def _parts(self, value: Any) -> Any:
         class_ = type(value)
         if issubclass(class_, enum.Enum):
-            return value.name, value.value
+            return value.name, value.value, value._value_
         if issubclass(class_, tuple) or class_ in (list, dict, set, frozenset):
             return value
         has_native_base = any(base.__flags__ & _IMMUTABLE_CLASS for base in class_.__mro__[:-1])
@@ -187,7 +211,9 @@ class Description:
         is_the_users = not any(is_library(base.__module__) for base in class_.__mro__[:-1])
         if not (class_ is SimpleNamespace or (is_the_users and not has_native_base)):
             raise Indescribable
-        return ()  # each read of an attribute or an item is logged
+        return (
+            isinstance(value, numbers.Number),
+        )  # each read of an attribute or an item is logged
 
     def _text(self, file: str, text: str) -> object:
         self._texts.add((file, text))
@@ -219,23 +245,22 @@ class Description:
         if class_.__flags__ & _IMMUTABLE_CLASS:
             return class_.__module__, class_.__qualname__
         is_enum = type(class_) is enum.EnumType
-        if not (is_enum or type(class_) is type) or any(hasattr(class_, n) for n in _READ_BY_NUMPY):
+        # An enum has a signature from Python 3.12 on, and lowering does not ask for it.
+        unlogged = _READ_UNLOGGED[:-1] if is_enum else _READ_UNLOGGED
+        if not (is_enum or type(class_) is type) or any(hasattr(class_, n) for n in unlogged):
             raise Indescribable
-        members, more = [], list[object]()
-        for name, member in vars(class_).items():
-            origin = None
-            if function := _function_in(member):
-                origin = function.__code__.co_qualname, str(function.__globals__.get("__name__"))
-                if name in ("__init__", "__new__") and field_names(class_):
-                    keywords = function.__kwdefaults__ or {}
-                    more += function.__code__.co_varnames, function.__defaults__
-                    more += *keywords, *keywords.values()
-            if name not in _ADDED_LATER:
-                members.append((name, type(member).__name__, origin))
+        more = list[object]()
+        for name in ("__init__", "__new__"):
+            if (function := _function_in(vars(class_).get(name))) and field_names(class_):
+                keywords = function.__kwdefaults__ or {}
+                more += function.__code__.co_varnames, function.__defaults__
+                more += *keywords, *keywords.values()
         if is_enum:
             if any(map(_has_hooks, class_.__mro__)):
                 raise Indescribable  # lowering would have Python run them
             more += *class_.__members__.items(), str(getattr(class_, "_boundary_", ""))
+            if not issubclass(class_, enum.Flag):  # whose table grows as it is used
+                more += class_._value2member_map_.items()  # it has the aliases of values
         if dataclasses.is_dataclass(class_):
             more.append(repr(class_.__dataclass_params__))  # type: ignore[union-attr]
             for field in dataclasses.fields(class_):
@@ -243,4 +268,5 @@ class Description:
                     raise Indescribable  # likewise
                 more.append((field.compare, field.init, field.kw_only is True))
         more += class_.__qualname__, str(class_.__module__)
-        return class_.__name__, self._all((*class_.__bases__, field_names(class_), *more)), members
+        described = self._all((*class_.__bases__, field_names(class_), *more))
+        return class_.__name__, described, _members(class_)

@@ -36,6 +36,11 @@ def _folders(*without: str) -> tuple[str, ...]:
     return tuple(sorted(set(names) - {"__pycache__", "cli", *without}))
 
 
+def front_end_sources() -> tuple[str, ...]:
+    """Of the compiler, lowering runs only the formulas of math functions, on literals."""
+    return *_folders("compiler", "ptx"), "compiler/elementary"
+
+
 def _stamps() -> tuple[bytes, float]:
     return _runtime.source_stamps(tuple(os.fsencode(f"{PACKAGE}/{name}") for name in _folders()))
 
@@ -64,7 +69,7 @@ def installation(target: str) -> Installation:
     match disk.read(key, LOWERING):
         case {"names": (str(front_end), str(named_tools))}:
             return Installation(front_end, named_tools)
-    found = Installation(source_digest(_folders("compiler", "ptx")), tools(target))
+    found = Installation(source_digest(front_end_sources()), tools(target))
     if disk.is_for_compiling and is_as_imported() and _are_old(files):
         disk.write(key, LOWERING, {"names": tuple(found)})
     return found

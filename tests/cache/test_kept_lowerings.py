@@ -1,9 +1,11 @@
 """A warm start finds its key without lowering, and never finds code that has gone stale."""
 
 import ctypes
+import importlib.util
 import linecache
 import math
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -17,6 +19,7 @@ from programs import run_program, write_program
 
 import proteus_py as pj
 from proteus_py.cache.disk import disk_cache
+from proteus_py.core import libm
 from proteus_py.dispatch import installation, lowerings
 from proteus_py.frontend import entry
 
@@ -129,6 +132,14 @@ WAYS = {
         "T = [np.int8, np.int16][V - 1]\ndef g():\n    def h(n: T): return n.dtype.itemsize\n"
         "    return h(1)",
     ),
+    "an enum's other values": (
+        "E(0).value",
+        "E = enum.Enum('E', 'a b')\nE._value2member_map_[0] = E(V)",
+    ),
+    "the identity of NumPy's strings": (
+        "1 + (a is b)",
+        "a = np.str_('text'); b = [np.str_('text'), a][V - 1]",
+    ),
     "an identity": ("1 + (a is b)", "class C: pass\na = C(); b = [C(), a][V - 1]"),
 }
 # Lowering would have Python run the user's code, or ask what no log repeats.
@@ -209,6 +220,15 @@ NOT_KEPT = {
         E = enum.Enum('E', {'a': a, 'b': b})
         """,
     ),
+    "a class's signature": (
+        "P().a",
+        """
+        import inspect
+        class P(typing.NamedTuple):
+            a: int = 0
+        P.__signature__ = inspect.signature(lambda a=V: None)
+        """,
+    ),
     "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
 }
 
@@ -269,6 +289,36 @@ def test_constants_that_were_rounded_in_another_mode_are_not_kept(load):
     assert upward > load(text, 3).f(0.0) == 1 / 3
 
 
+@pytest.mark.parametrize(
+    ("expression", "has_fma"), [("math.sin(1e300)", True), ("2.0**0.5", False)]
+)
+def test_constants_follow_the_c_library_and_the_processor(
+    load, lowered, monkeypatch, expression, has_fma
+):
+    """The second machine's library is another, and it leaves more to it if it has no fma."""
+    text, call = function_of(expression, ""), libm.call
+    monkeypatch.setattr(libm, "processor_has_fma", lambda: True)
+    assert load(text).f(0.0) == load(text).f(0.0) == pytest.approx(eval(expression))
+    monkeypatch.setattr(libm, "processor_has_fma", lambda: has_fma)
+    monkeypatch.setattr(
+        libm, "call", lambda name, *rest: call(name, *rest) if "fma" in name else 9.0
+    )
+    assert ([load(text).f(0.0), load(text).f(0.0)], len(lowered)) == ([9, 9], 2)
+
+
+def test_the_key_covers_what_the_front_end_imports_of_the_compiler():
+    package, imported = Path(installation.PACKAGE), set()
+    for folder in "frontend", "raja", "compiler/elementary":
+        for path in (package / folder).rglob("*.py"):
+            home = ".".join(path.relative_to(package.parent).parts[:-1])
+            for name in re.findall(r"^ *from ([\w.]+) import", path.read_text(), re.MULTILINE):
+                imported.add(importlib.util.resolve_name(name, home))
+    covered = [f"proteus_py.{part}.".replace("/", ".") for part in installation.front_end_sources()]
+    own = {name for name in imported if name.startswith("proteus_py.")}
+    beyond = {name for name in own if not f"{name}.".startswith(tuple(covered))}
+    assert beyond == {"proteus_py.compiler.toolchain"}  # it only asks whether LLVM is there
+
+
 @pytest.mark.parametrize("is_warm", [False, True])
 def test_a_decorated_helper_that_is_given_other_code_is_followed(load, is_warm):
     text = function_of("g()", "g = pj.function(lambda: 1)")
@@ -314,6 +364,38 @@ def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
     assert load(text).f(0) == 1
     monkeypatch.setattr(math, "floor", math.ceil)
     assert load(text).f(0) == 2
+
+
+def test_a_replaced_method_of_one_of_our_classes_is_seen(load, lowered, monkeypatch):
+    text = """
+        from proteus_py import raja
+
+        view = raja.View(np.array([1, 2]), raja.Layout((2,)))
+        f = pj.function(lambda view: view[0])
+    """
+
+    def result():
+        module = load(text)
+        return module.f(module.view)
+
+    assert ([result(), result()], len(lowered)) == ([1, 1], 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(load(text).view), "__getitem__", lambda view, index: 7)
+        assert result() == 7
+    assert result() == 1
+
+
+def test_a_dtype_s_metadata_is_seen(load):
+    text = function_of("(D.metadata is None)", "D = np.dtype([('a', 'i8')], **V)")
+    assert [load(text, given).f(0) for given in ({}, {"metadata": {"unit": "m"}}, {})] == [1, 0, 1]
+
+
+def test_a_class_that_is_registered_as_a_number_is_seen(load):
+    text = function_of("(x == c)", "import numbers\nclass C: pass\nc = C()")
+    text += "if V: numbers.Number.register(C)"
+    assert load(text, False).f(0) == 0
+    with pytest.raises(pj.CompileError, match="cannot compare"):
+        load(text, True).f(0)
 
 
 def test_a_replaced_value_that_only_our_routines_read_is_seen(load, lowered, monkeypatch):
@@ -488,6 +570,8 @@ def test_a_change_of_this_package_is_seen(tmp_path):
     assert run_program(program, 0, 7) == ["7", "True", "compiled"]
     edit("compiler/levels.py", "What each", "what each")
     assert run_program(program, 0, 7) == ["7", "False", "compiled"]
+    edit("compiler/elementary/evaluation.py", "Computes a", "computes a")
+    assert run_program(program, 0, 7) == ["7", "True", "compiled"]
 
 
 def test_assertions_go_with_python_s_flag(load, monkeypatch):

@@ -7,9 +7,9 @@ number of lanes, and `evaluation.py` computes it for literals and for the interp
 """
 
 import functools
-import os
 from collections.abc import Callable
 
+from ...core import libm
 from . import algebraic, circular, error_function, exponential, logarithmic, power
 from .terms import DOUBLE, FLOAT, Term
 
@@ -27,17 +27,9 @@ FORMULAS: dict[str, Callable[..., Term]] = {
 }
 
 
-@functools.cache
-def _processor_has_fma() -> bool:
-    if os.uname().machine != "x86_64":
-        return True
-    with open("/proc/cpuinfo") as lines:
-        return "fma" in next(line for line in lines if line.startswith("flags")).split()
-
-
 def has_formula(name: str) -> bool:
     """Where a fused multiply-add is no instruction, the C library is much faster."""
-    return name in FORMULAS and _processor_has_fma()
+    return name in FORMULAS and libm.processor_has_fma()
 
 
 @functools.cache

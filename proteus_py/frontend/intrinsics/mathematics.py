@@ -108,18 +108,18 @@ def _on_complexes(e: Emitter, build: Build, *numbers: Value) -> Value:
     return for_each_type(e, apply, *numbers)
 
 
-def _of_literals(function: Callable[..., Any], *numbers: Value) -> Value | None:
+def _of_literals(e: Emitter, function: Callable[..., Any], *numbers: Value) -> Value | None:
     """So that math.log(2) costs float32 code nothing, and math.ceil(N / 32) can size an array."""
     given = list(map(known, numbers))
     if all(type(n) is float or (type(n) is int and wrap(n) == n) for n in given):
         with contextlib.suppress(ArithmeticError, ValueError, TypeError):
             result = function(*given)
             if function is math.log and len(given) == 2:
-                result = library_constant("log", given[0]) / library_constant("log", given[1])
+                result = library_constant(e, "log", given[0]) / library_constant(e, "log", given[1])
             elif function is math.pow and given[1] == 2:
                 result = float(given[0]) * float(given[0])
             elif function.__name__ in (*_PROVIDED.split(), "pow"):
-                result = library_constant(function.__name__, *map(float, given))
+                result = library_constant(e, function.__name__, *map(float, given))
             if type(result) is not int or wrap(result) == result:
                 return static(result)
     return None
@@ -128,7 +128,7 @@ def _of_literals(function: Callable[..., Any], *numbers: Value) -> Value | None:
 def _evaluate(function: Callable[..., Any], name: str, e: Emitter, *numbers: Value) -> Value:
     # Python has its own code for the last three, which rounds in another way.
     folds = name not in ("frexp", "modf", "tgamma", "lgamma", "hypot")
-    return (folds and _of_literals(function, *numbers)) or _on_reals(e, ON_REALS[name], *numbers)
+    return (folds and _of_literals(e, function, *numbers)) or _on_reals(e, ON_REALS[name], *numbers)
 
 
 def _lower_real(name: str) -> None:
@@ -151,7 +151,7 @@ def _lower_rounding(name: str) -> None:
 
     @lowers(function)
     def _(e: Emitter, x: Value, /) -> Value:
-        return _of_literals(function, x) or for_each_type(e, functools.partial(to_integer, e), x)
+        return _of_literals(e, function, x) or for_each_type(e, functools.partial(to_integer, e), x)
 
 
 # Those with other parameters or results are registered again below.
@@ -169,7 +169,7 @@ def _logarithm(log: Build, e: Emitter, x: Value, base: Value | None = None) -> V
 def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
     numbers = (x, base) if base else (x,)
     build = functools.partial(_logarithm, ON_REALS["log"])
-    return _of_literals(math.log, *numbers) or _on_reals(e, build, *numbers)
+    return _of_literals(e, math.log, *numbers) or _on_reals(e, build, *numbers)
 
 
 @lowers(cmath.log)
@@ -193,7 +193,7 @@ def power(e: Emitter, base: Value, exponent: Value, as_written: Value) -> Value:
 
 @lowers(math.pow)
 def _pow(e: Emitter, x: Value, y: Value, /) -> Value:
-    return _of_literals(math.pow, x, y) or _on_reals(e, lambda e, a, b: power(e, a, b, y), x, y)
+    return _of_literals(e, math.pow, x, y) or _on_reals(e, lambda e, a, b: power(e, a, b, y), x, y)
 
 
 @lowers(math.hypot)

@@ -1,6 +1,7 @@
 """Operators on numbers, with NumPy's types and values. No operand gives undefined behaviour."""
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -60,11 +61,12 @@ def llvm_math(e: Emitter, name: str, *operands: Operand) -> Operand:
     return e.external(f"llvm.{name}.{SUFFIXES[type_]}", type_, *operands, flags=_flags(e, type_))
 
 
-def library_constant(name: str, *numbers: float) -> float:
+def library_constant(e: Emitter, name: str, *numbers: float) -> float:
     """What a CPU's code would compute, which may not be Python's result in the last place."""
     from ...compiler.elementary.evaluation import evaluate  # few kernels need it
 
-    return evaluate(name, 64, *numbers)
+    e.unit.outside.has_fma(math)  # which chooses between a formula and the C library
+    return evaluate(name, 64, *numbers, in_c=functools.partial(e.unit.outside.in_libm, math))
 
 
 def library_math(e: Emitter, name: str, *operands: Operand) -> Operand:
@@ -214,7 +216,7 @@ def _result_type(symbol: str, a: Value, b: Value) -> Scalar:
     return I8 if type_ is BOOL_ and symbol not in ("+", "*", *_BITWISE) else type_
 
 
-def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
+def _fold(e: Emitter, symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
     """The result for two known numbers, or UNKNOWN where Python's would not be the kernel's."""
     if a is UNKNOWN or b is UNKNOWN or not (type_.is_integer or type_ is FLOAT):
         return UNKNOWN
@@ -232,7 +234,7 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
     if isinstance(result, complex):
         return UNKNOWN
     if symbol == "**" and type_ is FLOAT:
-        return library_constant("pow", a, b)
+        return library_constant(e, "pow", a, b)
     return wrap(result) if type(result) is int else result
 
 
@@ -248,7 +250,7 @@ def _binary(e: Emitter, symbol: str, is_watched: bool, a: Value, b: Value) -> Va
         if not type_.weak:
             require_fit(e, a, type_)
             require_fit(e, b, type_)
-    folded = _fold(symbol, known(a), known(b), type_)
+    folded = _fold(e, symbol, known(a), known(b), type_)
     if is_watched and type_.kind in "iu" and not _is_exact(symbol, a, b, folded):
         watch(e, symbol, a, b, type_)
     if folded is not UNKNOWN:

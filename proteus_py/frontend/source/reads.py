@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ...core import libm
 from ..language.marks import unmarked
 from ..model.types import Static, field_names, is_frozen_dataclass
 from .definitions import Definition
@@ -76,7 +77,10 @@ def _snapshot(value: object) -> object:
 
 
 class Reads:
-    REPEATABLE = ("item", "member", "attribute", "entry", "array", "items", "fields")
+    REPEATABLE = (
+        *("item", "member", "attribute", "entry", "array", "items", "fields"),
+        *("has_fma", "in_libm"),
+    )
 
     def __init__(self) -> None:
         self.guards: dict[Hashable, Guard] = {}
@@ -140,6 +144,15 @@ class Reads:
     def fields(self, record: object) -> None:
         self._watched(id(record), lambda: record)
         self._logged("fields", record, (), None)
+
+    # Machines that share a cache may differ in these two. The module `math` stands as their object.
+
+    def has_fma(self, math: ModuleType) -> bool:
+        return self._logged("has_fma", math, (), libm.processor_has_fma())
+
+    def in_libm(self, math: ModuleType, symbol: str, bits: int, *numbers: float) -> float:
+        result = libm.call(symbol, bits, *numbers)
+        return self._logged("in_libm", math, (symbol, bits, *numbers), result)
 
     def answer(self, question: Callable[..., object], objects: tuple[object, ...]) -> bool:
         answer, self.is_repeatable = bool(question(*objects)), False
