@@ -169,9 +169,9 @@ class Description:
         if class_ is Stub or class_ is Vector:
             return "name", value.name
         if name := _library_name(value):
-            is_our_class = issubclass(class_, type) and name.startswith("proteus_py.")
-            # A program may have replaced a method, as of raja.View, and no read of one is logged.
-            return (name, list(map(_members, value.__mro__[:-1]))) if is_our_class else name
+            # A program may have replaced a method of raja.View, say, and no read of one is logged.
+            is_record = name.startswith("proteus_py.") and class_ is type and field_names(value)
+            return (name, list(map(_members, value.__mro__[:-1]))) if is_record else name
         if class_ is FunctionType:
             return self._function(value, None)
         if class_ is Routine:

@@ -84,7 +84,7 @@ def _float_mode() -> tuple[float, ...]:
 def _described(request: tuple[object, ...]) -> Description:
     description = Description()
     versions = sys.version, sys.flags.optimize, np.__version__, os.uname().machine
-    description.add(*versions, *_float_mode(), *LIBRARIES, *request)
+    description.add(*versions, *_float_mode(), *LIBRARIES, sys.modules["proteus_py"], *request)
     return description
 
 

@@ -18,6 +18,7 @@ import pytest
 from programs import run_program, write_program
 
 import proteus_py as pj
+from proteus_py import raja
 from proteus_py.cache.disk import disk_cache
 from proteus_py.core import libm
 from proteus_py.dispatch import installation, lowerings
@@ -366,22 +367,19 @@ def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
     assert load(text).f(0) == 2
 
 
-def test_a_replaced_method_of_one_of_our_classes_is_seen(load, lowered, monkeypatch):
-    text = """
-        from proteus_py import raja
-
-        view = raja.View(np.array([1, 2]), raja.Layout((2,)))
-        f = pj.function(lambda view: view[0])
-    """
+@pytest.mark.parametrize(("owner", "name"), [(raja.View, "position"), (pj, "i64")])
+def test_a_replaced_part_of_our_interface_is_seen_where_a_layer_calls_it(
+    load, lowered, monkeypatch, owner, name
+):
+    view = raja.View(np.array([1, 2]), (2,))
 
     def result():
-        module = load(text)
-        return module.f(module.view)
+        return load("f = pj.function(lambda view: view[0])").f(view)
 
     assert ([result(), result()], len(lowered)) == ([1, 1], 1)
     with monkeypatch.context() as patch:
-        patch.setattr(type(load(text).view), "__getitem__", lambda view, index: 7)
-        assert result() == 7
+        patch.setattr(owner, name, lambda *_: 1)
+        assert result() == 2
     assert result() == 1
 
 

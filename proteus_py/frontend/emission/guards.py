@@ -41,6 +41,9 @@ def watched_item(e: Emitter, namespace: dict[str, Any], name: str) -> Any:
     is_code = e.definition.is_ours or callable(value) or isinstance(value, ModuleType)
     is_trusted = is_code and is_library(home)
     is_own = e.definition.is_ours and str(home).partition(".")[0] == "proteus_py"
+    # A layer such as raja calls our public names, which a program may have replaced.
+    is_public = home == "proteus_py" or str(home).startswith("proteus_py.frontend.language")
+    is_own &= e.definition.is_library or not is_public
     if is_own and getattr(sys.modules.get(str(home)), "__dict__", None) is namespace:
         # It follows from this package's source, so it need not be logged.
         return value
