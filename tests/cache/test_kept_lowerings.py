@@ -383,6 +383,11 @@ def test_a_replaced_part_of_our_interface_is_seen_where_a_layer_calls_it(
     assert result() == 1
 
 
+def test_numpy_s_error_state_does_not_decide_what_compiles(load):
+    with np.errstate(all="raise"):
+        assert load(function_of("np.float32('1e50')", "")).f(0) == math.inf
+
+
 def test_a_dtype_s_metadata_is_seen(load):
     text = function_of("(D.metadata is None)", "D = np.dtype([('a', 'i8')], **V)")
     assert [load(text, given).f(0) for given in ({}, {"metadata": {"unit": "m"}}, {})] == [1, 0, 1]

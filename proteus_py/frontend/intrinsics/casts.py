@@ -35,7 +35,7 @@ def cast(to: Scalar, e: Emitter, real: Value = _ZERO, imag: Value | None = None)
     if to.kind == "b":
         return boolean(truth(e, real), to.weak)
     if isinstance(known(real), str) and not to.is_integer:  # as in float("inf")
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
             return static(to.python_type(known(real)))
     real = as_number(real)
     if type(known(real)) is float and to is INT and abs(known(real)) < 2.0**63:
