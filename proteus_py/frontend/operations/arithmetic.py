@@ -1,6 +1,7 @@
 """Operators on numbers, with NumPy's types and values. No operand gives undefined behaviour."""
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -208,7 +209,7 @@ def _result_type(symbol: str, a: Value, b: Value) -> Scalar:
     return I8 if type_ is BOOL_ and symbol not in ("+", "*", *_BITWISE) else type_
 
 
-def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
+def _fold(e: Emitter, symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
     """The result for two known numbers, or UNKNOWN where Python's would not be the kernel's."""
     if a is UNKNOWN or b is UNKNOWN or not (type_.is_integer or type_ is FLOAT):
         return UNKNOWN
@@ -225,7 +226,8 @@ def _fold(symbol: str, a: Any, b: Any, type_: Scalar) -> Any:
         return UNKNOWN
     if isinstance(result, complex):
         return UNKNOWN
-    if symbol == "**":
+    if symbol == "**" and type_ is FLOAT:
+        result = e.unit.outside.computed(math, "pow", a, b)
         note_constant("pow", (a, b), result)
     return wrap(result) if type(result) is int else result
 
@@ -242,7 +244,7 @@ def _binary(e: Emitter, symbol: str, is_watched: bool, a: Value, b: Value) -> Va
         if not type_.weak:
             require_fit(e, a, type_)
             require_fit(e, b, type_)
-    folded = _fold(symbol, known(a), known(b), type_)
+    folded = _fold(e, symbol, known(a), known(b), type_)
     if is_watched and type_.kind in "iu" and not _is_exact(symbol, a, b, folded):
         watch(e, symbol, a, b, type_)
     if folded is not UNKNOWN:

@@ -76,7 +76,7 @@ def _snapshot(value: object) -> object:
 
 
 class Reads:
-    REPEATABLE = ("item", "member", "attribute", "entry", "array", "items", "fields")
+    REPEATABLE = ("item", "member", "attribute", "entry", "array", "items", "fields", "computed")
 
     def __init__(self) -> None:
         self.guards: dict[Hashable, Guard] = {}
@@ -140,6 +140,10 @@ class Reads:
     def fields(self, record: object) -> None:
         self._watched(id(record), lambda: record)
         self._logged("fields", record, (), None)
+
+    def computed(self, math: ModuleType, name: str, *numbers: float) -> Any:
+        """Machines that share a cache may have C libraries that differ in the last place."""
+        return self._logged("computed", math, (name, *numbers), getattr(math, name)(*numbers))
 
     def answer(self, question: Callable[..., object], objects: tuple[object, ...]) -> bool:
         answer, self.is_repeatable = bool(question(*objects)), False
