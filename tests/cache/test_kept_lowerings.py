@@ -1,9 +1,11 @@
 """A warm start finds its key without lowering, and never finds code that has gone stale."""
 
 import ctypes
+import importlib.util
 import linecache
 import math
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -16,6 +18,7 @@ import pytest
 from programs import run_program, write_program
 
 import proteus_py as pj
+from proteus_py import raja
 from proteus_py.cache.disk import disk_cache
 from proteus_py.dispatch import installation, lowerings
 from proteus_py.frontend import entry
@@ -129,6 +132,14 @@ WAYS = {
         "T = [np.int8, np.int16][V - 1]\ndef g():\n    def h(n: T): return n.dtype.itemsize\n"
         "    return h(1)",
     ),
+    "an enum's other values": (
+        "E(0).value",
+        "E = enum.Enum('E', 'a b')\nE._value2member_map_[0] = E(V)",
+    ),
+    "the identity of NumPy's strings": (
+        "1 + (a is b)",
+        "a = np.str_('text'); b = [np.str_('text'), a][V - 1]",
+    ),
     "an identity": ("1 + (a is b)", "class C: pass\na = C(); b = [C(), a][V - 1]"),
 }
 # Lowering would have Python run the user's code, or ask what no log repeats.
@@ -209,6 +220,15 @@ NOT_KEPT = {
         E = enum.Enum('E', {'a': a, 'b': b})
         """,
     ),
+    "a class's signature": (
+        "P().a",
+        """
+        import inspect
+        class P(typing.NamedTuple):
+            a: int = 0
+        P.__signature__ = inspect.signature(lambda a=V: None)
+        """,
+    ),
     "what NumPy reads": ("np.dtype(C).itemsize", "class C:\n    dtype = np.dtype(f'i{V}')"),
 }
 
@@ -269,6 +289,25 @@ def test_constants_that_were_rounded_in_another_mode_are_not_kept(load):
     assert upward > load(text, 3).f(0.0) == 1 / 3
 
 
+def test_a_constant_follows_the_c_library(load, lowered, monkeypatch):
+    text = function_of("2.0**0.5", "")
+    assert load(text).f(0.0) == load(text).f(0.0) == 2.0**0.5
+    monkeypatch.setattr(math, "pow", lambda a, b: 9.0)
+    assert ([load(text).f(0.0), load(text).f(0.0)], len(lowered)) == ([9, 9], 2)
+
+
+def test_the_front_end_uses_nothing_that_its_key_leaves_out():
+    """The interpreter does, but nothing that it lowers is kept."""
+    package, imported = Path(installation.PACKAGE), set()
+    for path in (*package.glob("frontend/**/*.py"), *package.glob("raja/**/*.py")):
+        home = ".".join(path.relative_to(package.parent).parts[:-1])
+        for name in re.findall(r"^ *from ([\w.]+) import", path.read_text(), re.MULTILINE):
+            if path.parent.name != "interpreter":
+                imported.add(importlib.util.resolve_name(name, home))
+    beyond = {name for name in imported if re.match(r"proteus_py\.(compiler|ptx|cli)\b", name)}
+    assert beyond == {"proteus_py.compiler.toolchain"}  # it only asks whether LLVM is there
+
+
 @pytest.mark.parametrize("is_warm", [False, True])
 def test_a_decorated_helper_that_is_given_other_code_is_followed(load, is_warm):
     text = function_of("g()", "g = pj.function(lambda: 1)")
@@ -314,6 +353,40 @@ def test_a_replaced_function_of_a_library_is_seen(load, monkeypatch):
     assert load(text).f(0) == 1
     monkeypatch.setattr(math, "floor", math.ceil)
     assert load(text).f(0) == 2
+
+
+@pytest.mark.parametrize(("owner", "name"), [(raja.View, "position"), (pj, "i64")])
+def test_a_replaced_part_of_our_interface_is_seen_where_a_layer_calls_it(
+    load, lowered, monkeypatch, owner, name
+):
+    view = raja.View(np.array([1, 2]), (2,))
+
+    def result():
+        return load("f = pj.function(lambda view: view[0])").f(view)
+
+    assert ([result(), result()], len(lowered)) == ([1, 1], 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *_: 1)
+        assert result() == 2
+    assert result() == 1
+
+
+def test_numpy_s_error_state_does_not_decide_what_compiles(load):
+    with np.errstate(all="raise"):
+        assert load(function_of("np.float32('1e50')", "")).f(0) == math.inf
+
+
+def test_a_dtype_s_metadata_is_seen(load):
+    text = function_of("(D.metadata is None)", "D = np.dtype([('a', 'i8')], **V)")
+    assert [load(text, given).f(0) for given in ({}, {"metadata": {"unit": "m"}}, {})] == [1, 0, 1]
+
+
+def test_a_class_that_is_registered_as_a_number_is_seen(load):
+    text = function_of("(x == c)", "import numbers\nclass C: pass\nc = C()")
+    text += "if V: numbers.Number.register(C)"
+    assert load(text, False).f(0) == 0
+    with pytest.raises(pj.CompileError, match="cannot compare"):
+        load(text, True).f(0)
 
 
 def test_a_replaced_value_that_only_our_routines_read_is_seen(load, lowered, monkeypatch):
