@@ -19,6 +19,7 @@ static const void *of_this_binary(const char *name) {
     } own[] = {
         {"proteus_dispatch_v1", proteus_dispatch_v1},
         {"proteus_finish_v1", proteus_finish_v1},
+        {"proteus_observe_v1", proteus_observe_v1},
         {"proteus_enable", proteus_enable},
         {"proteus_disable", proteus_disable},
         {"__dso_handle", __dso_handle},
