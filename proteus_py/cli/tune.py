@@ -16,19 +16,19 @@ def _count(text: str) -> int:
 def declare(commands: Any) -> None:
     parser = commands.add_parser(
         "tune",
-        usage="%(prog)s [-h] [--runs N] [--no-trial] -- COMMAND [ARGUMENT ...]",
+        usage="%(prog)s [-h] [--runs N] [--trial] -- COMMAND [ARGUMENT ...]",
         help="find the fastest code for a program's kernels ahead of time",
-        description="Runs a Python or native program, again and again, until the fastest code "
-        "for each of its kernels is known. Later runs start with that code. It also says which "
-        "other arguments are worth folding.",
+        description="Runs a Python or native program until the fastest code for each of its "
+        "kernels is known, which on a GPU usually takes one run. Later runs start with that code. "
+        "It also says which other arguments are worth folding.",
     )
     parser.add_argument(
         "--runs", type=_count, default=40, metavar="N", help="give up after N runs (40)"
     )
     parser.add_argument(
-        "--no-trial",
+        "--trial",
         action="store_true",
-        help="estimate what the advice would gain, and do not run the program again to measure it",
+        help="then run a Python program again, to measure what the advice would gain",
     )
     parser.set_defaults(run=_tune)
 
@@ -44,4 +44,4 @@ def _tune(options: argparse.Namespace) -> None:
     check_cache()
     from .tuning import tune
 
-    tune(options.after_dashes, options.runs, not options.no_trial)
+    tune(options.after_dashes, options.runs, options.trial)

@@ -1,5 +1,5 @@
-"""Carries out `proteus-py tune`: runs a program until each of its kernels has a winner, and then
-again with what the advice would fold, to measure that."""
+"""Carries out `proteus-py tune`: runs a program until each of its kernels has a winner. On request
+it then runs it again with what the advice would fold, to measure that."""
 
 import contextlib
 import json
@@ -114,11 +114,12 @@ def _overall(kernel: KernelStats) -> float:
 def _can_be_tried(advice: Advice) -> bool:
     """Native code would have to be built again, and an array on a GPU be passed from the host."""
     is_python = advice.language in ("python", "loaded", "raja")
-    return is_python and bool(advice.fold) and all(each.argument.values for each in advice.fold)
+    is_open = bool(advice.fold) and not advice.measured_speedup
+    return is_python and is_open and all(each.argument.values for each in advice.fold)
 
 
 def _measured(program: _Program, before: _Kernels, advised: list[Advice]) -> Iterator[Advice]:
-    trials = {a.kernel: a.names for a in advised if _can_be_tried(a) and not a.measured_speedup}
+    trials = {a.kernel: a.names for a in advised if _can_be_tried(a)}
     after: _Kernels = {}
     if trials:
         _say(
@@ -140,10 +141,10 @@ def tune(command: list[str], most_runs: int, measures_advice: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         program = _Program(command, folder, most_runs)
         kernels, remedy = program.settle({})
+        print(_table(kernels), flush=True)  # a trial may take long, or be interrupted
         advised = [advice_for(name, program.stats[name]) for name in kernels]
         if measures_advice and not _unsettled(kernels):
             advised = list(_measured(program, kernels, advised))
-    print(_table(kernels))
     for each in advised:
         if told := sentences(each):
             print(
@@ -151,6 +152,8 @@ def tune(command: list[str], most_runs: int, measures_advice: bool) -> None:
                 *map(printable, [f"Advice for {each.kernel}:", *(f"  {s}" for s in told)]),
                 sep="\n",
             )
+    if not measures_advice and any(_can_be_tried(a) and a.is_worthwhile for a in advised):
+        print("\nTo measure the gain, use `proteus-py tune --trial`, which runs the program again.")
     if unsettled := _unsettled(kernels):
         raise LaunchError(
             f"{len(unsettled)} of {len(_choices(kernels))} choices are not made yet; {remedy}"
