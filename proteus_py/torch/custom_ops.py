@@ -1,5 +1,7 @@
 """pj.torch.custom_op."""
 
+import collections
+import functools
 import inspect
 import itertools
 import operator
@@ -14,8 +16,8 @@ from ..frontend.model.types import Scalar
 from ..frontend.source.annotations import expected_types
 from ..frontend.source.signatures import signature_of
 from ..tracing.shapes import Shape
-from ..tracing.template import by_keyword, make_template
-from . import operators, symbols
+from ..tracing.template import make_template
+from . import allocations, inductor, operators, symbols
 from .gradients import GRADIENT, register_backward
 
 _SCHEMA_TYPES = {"b": "bool", "i": "SymInt", "u": "SymInt", "f": "float", "c": "complex"}
@@ -29,6 +31,7 @@ _C_TYPES = {
 _DEFAULT_TYPES = {bool: "bool", int: "SymInt", float: "float"}
 
 _libraries: dict[str, Any] = {}  # an operator lasts as long as its library
+_numbers = itertools.count()
 
 _Formula = Callable[[Sequence[Any]], Any]
 
@@ -37,6 +40,15 @@ def _names_in(given: object) -> list[str]:
     """The arguments that a formula asks for."""
     parameters = inspect.signature(given).parameters.values() if callable(given) else ()
     return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+
+
+def _checked_names(given: object, known: Sequence[str]) -> list[str]:
+    if unknown := [name for name in _names_in(given) if name not in known]:
+        raise ConfigError(
+            f"custom_op: a function takes `{unknown[0]}`, but there it can have only "
+            f"{', '.join(known) or 'nothing'}"
+        )
+    return _names_in(given)
 
 
 def _schema_types(kernel: Kernel) -> dict[str, str]:
@@ -80,13 +92,29 @@ class _Definition:
         self._makers = [
             self._formula(make, names[: first + n]) for n, make in enumerate(outputs.values())
         ]
-        self._counted = shape.counted
-        self._size, self._block, self._shared_bytes = (
-            self._formula(part, names) for part in (shape.size, shape.block, shape.shared_bytes)
-        )
         self._arguments = self._picker(kernel._names)
-        self._has_keywords = bool(kernel.py_func.__code__.co_kwonlyargcount)
+        self._launch = self._write_launch(constants, shape)
         self._is_checked = False
+
+    def _write_launch(self, constants: Mapping[str, Any], shape: Shape) -> Callable[..., None]:
+        """It takes the inputs and the outputs. Walking lists instead would double a call's time."""
+        variable = {name: f"v{n}" for n, name in enumerate(self._names)}
+        scope = {variable[name]: value for name, value in constants.items()}
+        scope["shaped"] = self.kernel.forall if shape.counted else self.kernel
+        parts = []
+        for name in ("size", "block", "stream", "shared_bytes"):
+            scope[name] = given = getattr(shape, name)
+            taken = ", ".join(variable[each] for each in _checked_names(given, self._names))
+            parts.append(f"{name}({taken})" if callable(given) else name)
+        launcher = ("shaped({})" if shape.counted else "shaped[{}]").format(", ".join(parts))
+        positional = self.kernel.py_func.__code__.co_argcount
+        arguments = ", ".join(
+            variable[name] if n < positional else f"{name}={variable[name]}"
+            for n, name in enumerate(self.kernel._names)
+        )
+        parameters = ", ".join(variable[name] for name in (*self.inputs, *self.outputs))
+        launch: Callable[..., None] = eval(f"lambda {parameters}: {launcher}({arguments})", scope)
+        return launch
 
     def _picker(self, names: Sequence[str]) -> Callable[[Sequence[Any]], Sequence[Any]]:
         positions = [self._names.index(name) for name in names]
@@ -96,14 +124,7 @@ class _Definition:
         return operator.itemgetter(slice(first, first + len(positions)))
 
     def _formula(self, given: Any, known: Sequence[str]) -> _Formula:
-        if not callable(given):
-            return lambda values: given
-        if unknown := [name for name in _names_in(given) if name not in known]:
-            raise ConfigError(
-                f"custom_op: a function takes `{unknown[0]}`, but there it can have only "
-                f"{', '.join(known) or 'nothing'}"
-            )
-        pick = self._picker(_names_in(given))
+        pick = self._picker(_checked_names(given, known))
         return lambda values: given(*pick(values))
 
     @property
@@ -154,21 +175,78 @@ class _Definition:
         self._check(values := self._values(inputs))
         return self._result(values)
 
-    def run(self, *inputs: Any) -> Any:
-        values, kernel = self._values(inputs), self.kernel
+    def in_order(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        """Inductor passes those that have defaults by keyword."""
+        named = {**self._defaults, **keywords}
+        return [*inputs, *(named[name] for name in list(self.inputs)[len(inputs) :])]
+
+    def run(self, /, *inputs: Any, **keywords: Any) -> Any:
+        values = self._values(self.in_order(inputs, keywords) if keywords else inputs)
         if not self._is_checked:
             self._check(values)
             self._is_checked = True
-        size, block, shared = self._size(values), self._block(values), self._shared_bytes(values)
-        if self._counted:
-            launcher = kernel.forall(size, block, None, shared)
-        else:
-            launcher = kernel[size, block, None, shared]
-        if self._has_keywords:
-            by_keyword(kernel, launcher, self._arguments(values))
-        else:
-            launcher(*self._arguments(values))
+        self._launch(*values[: len(self.inputs)], *values[self._first_output :])
         return self._result(values)
+
+    def empty_outputs(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """None unless they are new tensors with nothing in them."""
+        values = allocations.if_only_allocating(lambda: self._values(inputs))
+        if values is None:
+            return None
+        self._check(values)
+        return values[self._first_output :]
+
+    def run_and_copy(self, *given: Any) -> None:
+        """Takes the inputs and then outputs that were allocated for another definition."""
+        inputs, outputs = given[: len(self.inputs)], given[len(self.inputs) :]
+        made = self.run(*inputs)
+        made = made if isinstance(made, tuple) else (made,)
+        if [(t.shape, t.dtype) for t in made] != [(t.shape, t.dtype) for t in outputs]:
+            raise LaunchError(
+                f"{self.kernel.__name__}: the outputs of its operator have changed since PyTorch "
+                "compiled a call of it; give the operator another name, or empty PyTorch's cache"
+            )
+        for output, result in zip(outputs, made, strict=True):
+            output.copy_(result)
+
+    def fillers(self, digest: str | None) -> Mapping[str | None, Callable[..., None]]:
+        """What fills the outputs that Inductor's code has allocated, by the digest of the
+        functions that it was written for. PyTorch's caches know only the operator's name."""
+
+        def check_and_launch(*given: Any) -> None:
+            self._check(self._values(given[: len(self.inputs)]))
+            fillers[digest] = self._launch
+            self._launch(*given)
+
+        fillers = collections.defaultdict(lambda: self.run_and_copy, {digest: check_and_launch})
+        return fillers
+
+
+def _let_inductor_allocate(made: Any, definition: _Definition, can_be_captured: bool) -> None:
+    makers = definition.outputs.values()
+    taken = {name for make in makers for name in _names_in(make)}
+    takes_constants = not taken <= {*definition.inputs, *definition.outputs}
+    digest = None if takes_constants else allocations.digest_of(makers, definition.schema)
+    made.overloadpacket.fill = fill = definition.fillers(digest)
+    if digest is None or definition.mutates:
+        return
+
+    @functools.cache
+    def filling_operator() -> Any:
+        parameters = [f"{type_} {name}" for name, type_ in definition.inputs.items()]
+        parameters += [f"Tensor(a{n}!) {name}" for n, name in enumerate(definition.outputs)]
+        return operators.define(
+            operators.OURS,
+            f"fill_{next(_numbers)}",
+            f"({', '.join(parameters)}) -> ()",
+            lambda *given: fill[digest](*given),
+            lambda *_: None,
+            can_be_captured,
+            f"{inductor.path_of(made)}.fill[{digest!r}]",
+        )
+
+    steps = inductor.Steps(definition.in_order, definition.empty_outputs, filling_operator)
+    inductor.allocate_outputs(made, steps)
 
 
 def _register(name: str, definition: _Definition) -> tuple[Any, Any]:
@@ -181,9 +259,9 @@ def _register(name: str, definition: _Definition) -> tuple[Any, Any]:
     library = _libraries[name] = torch.library.Library(namespace, "FRAGMENT")
     run, run_fake = definition.run, definition.run_fake
     can_be_captured = not definition.kernel._routine.options.debug
-    return library, operators.define(
-        library, short, definition.schema, run, run_fake, can_be_captured
-    )
+    made = operators.define(library, short, definition.schema, run, run_fake, can_be_captured)
+    _let_inductor_allocate(made, definition, can_be_captured)
+    return library, made
 
 
 def _backward_operator(

@@ -15,9 +15,9 @@ from ..core.errors import LaunchError
 from ..tracing.shapes import Shape
 from ..tracing.template import Template, by_keyword, in_order, make_template
 from . import operators, symbols
+from .operators import OURS
 from .symbols import NumpyScalar
 
-_library = torch.library.Library("proteus", "FRAGMENT")
 _operators: dict[Hashable, Any] = {}
 _names: set[str] = set()
 
@@ -98,10 +98,10 @@ def operator_for(kernel: Kernel, counted: bool, values: Sequence[Any]) -> tuple[
         scalars = [n for n, hole in enumerate(holes) if isinstance(hole, NumpyScalar)]
         run = _runner(kernel, counted, template, stand_ins, scalars, written)
         can_be_captured = not plan.recipe.program.code.logs
-        operator = operators.define(_library, name, schema, run, lambda *_: None, can_be_captured)
-        operators.hide_from_autograd(_library, operator, [len(_SHAPE_SCHEMA) + n for n in written])
+        operator = operators.define(OURS, name, schema, run, lambda *_: None, can_be_captured)
+        operators.hide_from_autograd(OURS, operator, [len(_SHAPE_SCHEMA) + n for n in written])
         if not written:  # it may still print, or fail
-            _library._register_effectful_op(f"proteus::{name}", torch.library.EffectType.ORDERED)
+            OURS._register_effectful_op(f"proteus::{name}", torch.library.EffectType.ORDERED)
         _operators[key] = operator
     return _operators[key], list(map(symbols.as_argument, holes))
 

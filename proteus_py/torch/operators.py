@@ -1,26 +1,13 @@
 """Defines operators whose work is a launch."""
 
-import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from ..core.import_hooks import after_import
+from . import inductor
 
-_INDUCTOR_HOOKS = "torch._inductor.codegen.custom_extern_kernel_codegen"
-
-
-def _call_directly(name: str) -> None:
-    """Inductor's code needs nothing that the dispatcher does, which costs more than the launch."""
-    hooks = sys.modules[_INDUCTOR_HOOKS]
-
-    def write_call(node: Any, write_line: Callable[[str], None]) -> None:
-        arguments = ", ".join([*node.codegen_args(), *node.codegen_kwargs()])
-        write_line(f"{node.get_name()} = {name}.run_directly({arguments})")
-
-    hooks.CUSTOM_EXTERN_KERNEL_CODEGEN[f"{name}.default"] = hooks.CustomCodegen(python=write_call)
+OURS = torch.library.Library("proteus", "FRAGMENT")  # for the operators that no user names
 
 
 def define(
@@ -30,7 +17,9 @@ def define(
     run: Callable[..., Any],
     run_fake: Callable[..., Any],
     can_be_captured: bool = True,
+    direct_call: str | None = None,
 ) -> Any:
+    """`direct_call` is what Inductor's code calls, if that is not `run`."""
     # A loaded kernel may need the dense array that it was traced with.
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
     tags += [] if can_be_captured else [torch.Tag.cudagraph_unsafe]
@@ -39,8 +28,9 @@ def define(
     torch.library.register_fake(f"{library.ns}::{name}", run_fake, lib=library)
     packet = getattr(getattr(torch.ops, library.ns), name)
     packet.run_directly = run
-    full_name = f"torch.ops.{library.ns}.{name}"
-    after_import(_INDUCTOR_HOOKS, functools.partial(_call_directly, full_name))
+    inductor.call_directly(
+        packet.default, direct_call or f"{inductor.path_of(packet.default)}.run_directly"
+    )
     return packet.default
 
 

@@ -68,6 +68,110 @@ def test_an_operator_is_compiled_with_its_gradient(tmp_path, monkeypatch):
         torch.testing.assert_close((y, x.grad), (wanted(x, 2), 4 * x - 4))
 
 
+@pytest.fixture
+def inductor(tmp_path, monkeypatch):
+    """Compiles a function and calls it. It also gives the code that Inductor wrote."""
+    from torch._inductor.utils import run_and_get_code
+
+    def run(function, *arguments, **options):
+        torch.compiler.reset()
+        function = torch.compile(function, fullgraph=True, **options)
+        result, codes = run_and_get_code(function, *arguments)
+        return function, result, codes[-1]
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    return run
+
+
+@pj.kernel
+def spread(x, low, high, *, step=1):
+    i, j = pj.grid(2)
+    low[i, j], high[i, j] = x[i, j] - step, x[i, j] + step
+
+
+def test_inductor_allocates_the_outputs_and_reuses_them(inductor, target):
+    outputs = {"low": lambda x: torch.empty_like(x), "high": lambda low: low.new_empty(low.shape)}
+    operator = pj.torch.custom_op("test::spread", spread, outputs=outputs, count=lambda x: x.shape)
+
+    def chain(x):
+        first, _ = operator(x)
+        for step in 2, 3:
+            _, x = operator(x, step)
+        return first, *operator(x, step=x.shape[0])
+
+    def check(results, x):
+        torch.testing.assert_close(results, (x - 1, x + 5 - len(x), x + 5 + len(x)))
+        assert [each.stride() for each in results] == [each.stride() for each in chain(x)]
+
+    x, other = (torch.rand(n, n + 1, device="cuda" if target.is_gpu else "cpu").T for n in (3, 6))
+    function, results, code = inductor(chain, x, dynamic=True)
+    assert code.count(".fill[") == 4 and "# reuse" in code and "run_directly" not in code
+    check(results, x)
+    check(function(other), other)
+
+
+@pj.kernel
+def accumulate(x, y):
+    y[pj.grid(1)] += x[pj.grid(1)]
+
+
+def accumulating(make, kernel=accumulate):
+    return pj.torch.custom_op("test::add", kernel, outputs={"y": make}, count=lambda y: len(y))
+
+
+@pj.kernel
+def number(x, y):
+    y[pj.grid(1)] = pj.grid(1)
+
+
+def test_an_output_that_has_contents_or_depends_on_a_variable_is_made_at_each_call(inductor):
+    accumulating(lambda x: torch.ones_like(x))
+    _, result, code = inductor(lambda x: torch.ops.test.add(x), torch.ones(3))
+    assert result.tolist() == [2] * 3 and ".fill[" not in code
+    length = 2
+    accumulating(lambda x: x.new_empty(length), number)
+    _, result, code = inductor(lambda x: torch.ops.test.add(x), torch.ones(4))
+    assert result.tolist() == [0, 1] and ".fill[" not in code
+
+
+def test_an_output_that_a_constant_sizes_is_not_compiled_in(inductor):
+    outputs = {"y": lambda x, table: x.new_empty(len(table))}
+    operator = define(outputs=outputs, backward=None)
+    _, result, code = inductor(lambda x: operator(x, 2.0), x := sample().detach())
+    assert torch.equal(result, operator(x, 2.0)) and ".fill[" not in code
+
+
+def test_inductor_passes_an_input_that_has_a_default(inductor):
+    operator, total = splitting(mutates=["total"]), torch.zeros(1)
+    _, (low, high), _ = inductor(lambda x, total: operator(x, total, 3), torch.ones(2), total)
+    assert (low.tolist(), high.tolist(), total.item()) == ([-2, -2], [4, 4], 2)
+
+
+def test_cached_code_follows_a_new_definition_of_the_outputs(inductor):
+    def call():
+        return inductor(lambda x: torch.ops.test.add(x), torch.ones(3))[1:]
+
+    accumulating(lambda x: torch.empty_like(x), number)
+    result, first = call()
+    assert result.tolist() == [0, 1, 2] and ".fill[" in first
+    accumulating(lambda x: torch.full_like(x, 7))
+    result, code = call()
+    assert result.tolist() == [8] * 3 and code == first
+    accumulating(lambda x: x.new_empty(5), number)
+    with pytest.raises(pj.LaunchError, match="outputs of its operator have changed"):
+        call()
+
+
+@pytest.mark.gpu
+def test_an_operator_is_replayed_in_inductors_cuda_graphs(inductor):
+    operator, x = define(), sample(1000, "cuda").detach()
+    function, _, code = inductor(lambda x: operator(x + 1, 2.0) * 3, x, mode="reduce-overhead")
+    before = pj.stats().launches
+    for step in range(8):
+        torch.testing.assert_close(function(x + step), 3 * wanted(x + step + 1, 2))
+    assert ".fill[" in code and pj.stats().launches - before <= 2
+
+
 def test_an_exported_model_is_saved_and_finds_a_new_definition(tmp_path):
     class Model(torch.nn.Module):
         def forward(self, x):
