@@ -17,11 +17,16 @@ class Machine(enum.Enum):
 # In about the time of one addition. Most arithmetic on indices is shared, or fits an address.
 _PRICES = {"integer": 0.2, "product": 0.6, "branch": 1, "float": 1, "access": 2, "local": 2}
 _PRICES |= {"root": 6, "call": 40}
-_DIVISION = {Machine.GPU: 25, Machine.ROWS: 8, Machine.CALL: 8}
+_ON_CPU = _PRICES | {"double": 1, "division": 8}
+_ON_GPU = _PRICES | {"double": 2, "division": 25}
 _EASED = {"division": 3, "root": 5, "product": 0.2, "local": 0}
 
-# Starting a thread or a call, and waiting for memory, take time that no folding saves.
-_OVERHEAD = {Machine.GPU: 40, Machine.ROWS: 1, Machine.CALL: 10}
+# Starting a thread or a call takes time that no folding saves.
+_OVERHEAD = {Machine.GPU: 30, Machine.ROWS: 1, Machine.CALL: 10}
+
+# So does moving its data. An H200 issues 30 trillion operations a second and moves 4.8 TB, and
+# other GPUs of data centres have about that ratio. A CPU's arrays may well be in its caches.
+_PER_BYTE = {Machine.GPU: 6, Machine.ROWS: 0, Machine.CALL: 0}
 
 # LLVM unrolls a loop with a constant number of trips, up to about so many, and such a size.
 # On a GPU, compiler/passes/unrolling goes further.
@@ -62,11 +67,13 @@ def costs(work: Work, folded: Iterable[str], machine: Machine) -> dict[str, floa
     rolled = {loop for loop in work.loops if loop.size and loop not in unrolled}
     outer = {loop.outer for loop in rolled}
     found = defaultdict[str, float](float, overhead=_OVERHEAD[machine])
+    found["traffic"] = _PER_BYTE[machine] * sum(work.traffic.values())
+    prices = _ON_GPU if machine is Machine.GPU else _ON_CPU
     for each, count in work.operations.items():
         if each.needs <= known:
             continue
         is_eased = each.easing <= known and (each.kind != "root" or machine is Machine.GPU)
-        price = _EASED[each.kind] if is_eased else _PRICES.get(each.kind, _DIVISION[machine])
+        price = _EASED[each.kind] if is_eased else prices[each.kind]
         cost = count * price * _runs(each, machine)
         loop = each.inside
         while loop and loop not in rolled:
@@ -75,7 +82,8 @@ def costs(work: Work, folded: Iterable[str], machine: Machine) -> dict[str, floa
         is_vector = machine is not Machine.GPU and is_long and loop not in outer
         is_scalar = machine is Machine.GPU or each.kind in ("division", "call")
         kind = "loop" if each.kind == "branch" and each.inside in each.needs else each.kind
-        cost /= _TRIPS_PER_TEST if kind == "loop" and loop and is_long else 1
+        is_counting = machine is Machine.GPU and kind == "integer" and THREAD not in each.needs
+        cost /= _TRIPS_PER_TEST if (kind == "loop" or is_counting) and loop and is_long else 1
         found[kind] += cost if is_scalar else cost / _LANES
         found["loop"] += 0 if is_scalar or is_vector else cost - cost / _LANES
     return found

@@ -52,6 +52,7 @@ class Known(NamedTuple):
     sample: Partial | None  # its value in this run, as far as that can be told
     needs: Needs
     members: "Mapping[tuple[int, ...], Known] | None" = None  # of a tuple, by their indices
+    array: ir.Value | None = None  # a pointer comes from it, and may lead to global memory
 
 
 @dataclass(eq=False)
@@ -72,7 +73,7 @@ class Repeat:
 
 
 class Operation(NamedTuple):
-    kind: str  # a value of _KINDS, or "integer" or "local"
+    kind: str  # a value of _KINDS, or "integer", "double" or "local"
     needs: Needs
     easing: Needs  # with these known it costs less: a divisor, a factor, or a local array's index
     inside: Repeat | None
@@ -81,6 +82,9 @@ class Operation(NamedTuple):
 class Work(NamedTuple):
     operations: Counter[Operation]
     loops: list[Repeat]  # an outer one comes before those inside it
+    # The bytes that a thread has to itself, by the array and by whether it writes them. What else
+    # it reads there is taken to be its neighbours', and so to be in a cache.
+    traffic: dict[tuple[ir.Value, bool], int]
 
 
 class _Shape:
@@ -128,6 +132,8 @@ def _kind_of(each: ir.Instruction) -> str | None:
 def _eased(kind: str, each: ir.Instruction, given: Sequence[Known]) -> tuple[str, Needs]:
     if kind == "access" and LOCAL in (address := given[each.opcode == "store"].needs):
         return "local", address - {LOCAL}
+    if kind == "float" and each.type is ir.types.DOUBLE:
+        return "double", _PER_THREAD
     if kind == "product":
         return kind, min((known.needs for known in given), key=lambda n: (THREAD in n, len(n)))
     return kind, given[1].needs if kind == "division" or each.opcode == "fdiv" else _PER_THREAD
@@ -145,7 +151,8 @@ def _is_pure(each: ir.Instruction) -> bool:
 
 class _Walk:
     def __init__(self, module: ir.Module, memory: Mapping[Place, Known]) -> None:
-        self.work = Work(Counter(), [])
+        self.work = Work(Counter(), [], {})
+        self._layout = ir.DataLayout(module)
         self.round = self._steps = 0
         self._rules, self._memory = Rules(module, {}), dict(memory)
         self._rule_for = functools.cache(self._rules.rule_for)
@@ -208,6 +215,18 @@ class _Walk:
             return Known(None, _union(given))
         return Known(self._rule_for(each)(samples), _union(given))  # type: ignore[arg-type]
 
+    def _array_of(self, frame: _Frame, pointer: ir.Instruction) -> ir.Value | None:
+        if pointer.opcode in ("load", "extractvalue", "inttoptr"):
+            return pointer
+        return next(filter(None, (self._of(frame, each).array for each in pointer.operands)), None)
+
+    def _note_traffic(self, each: ir.Instruction, given: Sequence[Known]) -> None:
+        is_store = each.opcode == "store"
+        if (address := given[is_store]).array and THREAD in address.needs:
+            size = self._layout.size(each.operands[0].type if is_store else each.type)
+            key = address.array, each.opcode != "load"
+            self.work.traffic[key] = max(size, self.work.traffic.get(key, 0))
+
     def _note_exit(self, frame: _Frame, repeat: Repeat, branch: ir.Instruction) -> None:
         """The gap between a counter and its bound shrinks by the same step in each trip."""
         test = branch.operands[0]
@@ -262,7 +281,12 @@ class _Walk:
                 known = frame.values.get(each) if each.opcode == "phi" else None
                 known = known or self._step(frame, each, inside, depth)
                 is_unknown = known.sample is None and each.type.kind in ("integer", "pointer")
-                frame.values[each] = Known(Place(each, 0), known.needs) if is_unknown else known
+                known = (
+                    Known(Place(each, 0), known.needs, array=known.array) if is_unknown else known
+                )
+                if each.type.kind == "pointer" and not known.array:
+                    known = known._replace(array=self._array_of(frame, each))
+                frame.values[each] = known
             branch = block.terminator
             test = self._of(frame, branch.operands[0]) if branch.operands else Known(None, _NOTHING)
             results += [test] * (branch.opcode == "ret")
@@ -289,6 +313,8 @@ class _Walk:
         if self.round == _ROUNDS - 1 and (kind := _kind_of(each)):
             kind, easing = _eased(kind, each, given)
             self.work.operations[Operation(kind, known.needs - {LOCAL}, easing, inside)] += 1
+            if kind == "access":
+                self._note_traffic(each, given)
             if inside and kind not in ("integer", "product"):
                 inside.size += 1
         return known
@@ -300,6 +326,12 @@ def work_in(
     """`memory` has what lies at known places, such as the members of a struct. Raises CompileError
     for a kernel that would take more than a few seconds."""
     walk, frame = _Walk(function.module, memory), _Frame()
+    arguments = [
+        known._replace(array=value)
+        if value.type.kind == "pointer" and THREAD not in known.needs
+        else known
+        for known, value in zip(arguments, function.parameters, strict=False)
+    ]
     for walk.round in range(_ROUNDS):
         walk.call(frame, function, arguments, None)
     return walk.work
