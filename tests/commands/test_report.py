@@ -222,6 +222,17 @@ def test_markup_in_names_and_values_stays_text(opened):
     assert page.locator("img, #injected").count() == 0 and page.locator("script").count() == 2
 
 
+def test_markup_in_arguments_and_advice_stays_text(opened):
+    steady = {"name": MARKUP, "kind": "integer", "first": MARKUP[2:], "values": 1, "watched": 9}
+    hidden = steady | {"name": "key", "first": "<large>"}
+    arguments = [steady, hidden, hidden | {"name": "damaged", "first": None}]
+    page = opened(stats_of(0, [record(1)], language=MARKUP, arguments=arguments))
+    page.locator("#kernels tbody tr").first.click()
+    detail = page.inner_text("#kernels .detail:visible")
+    assert f"always {MARKUP[2:]}" in detail and "always the same" in detail
+    assert MARKUP in page.inner_text("#advice") and page.locator("img, #injected").count() == 0
+
+
 def test_older_newer_and_damaged_files_make_one_right_page(opened, tmp_path):
     later = stats_of(1, [record(1, novelty=[1], spill_bytes=float("nan"))]) | {"novelty": {}}
     page = opened(FIRST_RELEASE, later, '{"version": 1, "ker', options=())

@@ -1,6 +1,7 @@
 """The advice on what to fold, in Python. kernels/benchmarks/advice.py measures its gains."""
 
 import json
+import os
 import re
 import sys
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from toolchains import ROOT
 import proteus_py as pj
 from proteus_py import raja
 from proteus_py.cli import main
+from proteus_py.inspection.advice.findings import advice_from
+from proteus_py.inspection.advice.subjects import Whereabouts
+from proteus_py.inspection.snapshot import ArgumentStats
 
 X, WEIGHTS = np.linspace(0, 1, 1024), np.full(5, 0.2)
 
@@ -68,7 +72,7 @@ def test_the_stats_count_the_values_of_each_argument():
         "weights.shape": ("(5,)", 1, 40, None),
         "weights": ("<40 bytes>", 1, 40, None),
         "gain": ("0.5", 1, 40, "gain"),
-        "offset": ("0", 33, 40, None),
+        "offset": ("<float>", 33, 40, None),
         "x.shape": ("(1024,)", 1, 40, None),
         "out.shape": ("(1000,)", 1, 40, None),
     }
@@ -124,6 +128,40 @@ def test_a_member_is_named_by_its_path_beside_what_is_named_already():
     for _ in range(3):
         total(Grid(7, 0.5), 3, 1000)
     assert 'Write `specialize=["rows", "grid.columns"]`' in pj.explain(total)
+
+
+def test_the_stats_hold_no_data_of_the_arguments_that_are_not_folded():
+    @pj.kernel(specialize="shown")
+    def mix(seed, price, steps, shown, debt, out):
+        for _ in range(steps):
+            out[0] = out[0] * price + seed + shown + debt
+
+    for _ in range(3):
+        mix[1, 1](987654321987, 0.8125, 20_000_000, 0.375, -7, np.zeros(1))
+    firsts = [each.first for each in seen("mix").values()]
+    assert firsts == ["<large>", "<float>", "<large>", "0.375", "-7", "(1,)"]
+    assert not re.search(r"987654321987|0\.8125", json.dumps(pj.stats().to_dict()))
+    assert "steps" not in advice("mix").names  # the loop is still known to be long
+
+
+def test_a_member_that_a_loop_of_raja_captures_gets_a_line_that_runs():
+    grid, out = Grid(7, 0.5), np.zeros(1000, np.int64)
+
+    def body(i):
+        out[i] = i % grid.columns
+
+    for _ in range(3):
+        raja.forall(raja.seq_exec, range(1000), body)
+    text, scope = pj.stats().explain(), {"grid": grid, "pj": pj}
+    exec(re.search("Write `(.*)` before", text)[1], scope)
+    assert scope["grid_columns"] == 7 and "new variable in place of `grid.columns`" in text
+
+
+def test_a_program_that_a_stats_file_names_is_not_read_if_it_is_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "app")
+    arguments = [ArgumentStats("n", "integer", "7", 1, 50, None)]
+    own = advice_from("f", "c++", arguments, Whereabouts([], [], str(tmp_path / "app")))
+    assert own.unjudged == ["n"]
 
 
 def test_a_file_gives_the_same_advice_while_a_cache_has_the_code(tmp_path, cache_dir):
@@ -202,7 +240,40 @@ def test_kernels_on_a_gpu_get_advice_from_python_and_from_cuda_source(fake_drive
     assert "If its contents stay the same, pass it as a NumPy array" in pj.explain(kernel)
 
 
-def test_tune_measures_the_advice_and_later_runs_remember_it(fake_library, tmp_path, capfd):
+@pytest.mark.own_process
+def test_on_a_gpu_the_data_that_a_thread_moves_limits_the_gain(fake_driver):
+    @pj.kernel
+    def light(m, x, y):
+        y[pj.grid(1)] = x[pj.grid(1)] % m
+
+    @pj.kernel
+    def heavy(m, x, y):
+        y[pj.grid(1)] = x[pj.grid(1)] % m
+
+    chain = pj.kernel(orbit)
+    for _ in range(3):
+        light.forall(64)(7, *(pj.device_array(64, np.int8) for _ in "xy"))
+        heavy.forall(64)(7, *(pj.device_array(64, np.int64) for _ in "xy"))
+        chain.forall(64)(200, pj.device_array(64), pj.device_array(64))
+    assert 1.1 < advice("heavy").speedup < 1.4 and advice("light").speedup > 1.3
+    assert advice("light").speedup > 1.1 * advice("heavy").speedup
+    assert not advice("orbit").is_worthwhile  # an H200 measures 1.01
+
+
+def test_a_name_that_sizes_an_array_is_not_said_to_gain_nothing():
+    @pj.kernel(specialize=["n", "gain"])
+    def scratch(n, gain, out):
+        cells = pj.local_array(n, np.float64)
+        cells[0] = gain
+        out[0] = cells[0]
+
+    scratch[1, 1](4, 0.5, np.zeros(1))
+    assert (advice("scratch").kept, advice("scratch").useless) == (["n"], ["gain"])
+
+
+def test_only_a_trial_runs_a_settled_program_again_to_measure_the_advice(
+    fake_library, tmp_path, capfd
+):
     """The driver says that code takes 4 µs, or 1 µs once `buckets` is folded."""
     source = """
         import ctypes, itertools
@@ -229,10 +300,15 @@ def test_tune_measures_the_advice_and_later_runs_remember_it(fake_library, tmp_p
     """
     program, arguments = write_program(tmp_path / "app.py", source), [fake_library, ROOT / "tests"]
     command = ["--", sys.executable, str(program), *map(str, arguments)]
-    assert main(["tune", "--no-trial", *command]) == 0
-    assert "Folding `buckets` is likely to make the kernel about" in capfd.readouterr().out
     assert main(["tune", *command]) == 0
-    assert "Folding `buckets` made the kernel 4.0 times as fast" in capfd.readouterr().out
+    out, runs = capfd.readouterr()
+    assert "Folding `buckets` is likely to make the kernel about" in out and "tune --trial" in out
+    assert "running the program again" not in runs
+    assert main(["tune", *command]) == 0
+    assert capfd.readouterr().out.count("None\n") == 1  # which each run prints
+    assert main(["tune", "--trial", *command]) == 0
+    out = capfd.readouterr().out
+    assert "Folding `buckets` made the kernel 4.0 times as fast" in out and "--trial" not in out
     assert float(*run_program(program, *arguments)) == pytest.approx(4)
 
 

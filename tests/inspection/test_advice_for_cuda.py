@@ -19,7 +19,7 @@ SEEN = [
     ArgumentStats("step", "integer", "0", 33, 50, None),
     ArgumentStats("g.rows", "integer", "3", 1, 50, None),
     ArgumentStats("g.columns", "integer", "11", 1, 50, None),
-    ArgumentStats("g.spacing", "float", "2", 1, 50, None),
+    ArgumentStats("g.spacing", "float", "<float>", 1, 50, None),
 ]
 
 

@@ -29,7 +29,7 @@ int main(int count, char **) {
     for (int step = 0; step < 300; step++) {
         smooth(0.5, 1 + count, step, x, y);
         wrap({3, 10 + count, 0.5}, 500, y);
-        each(500, proteus::register_lambda([CAPTURES](int i) { y[i] += a + i % m; }));
+        each(500, proteus::register_lambda([=, CAPTURES](int i) { y[i] += a + i % m; }));
     }
     std::printf("%g\\n", y[499]);
 }
@@ -78,13 +78,13 @@ def folded(stats):
 
 def test_cpp(clangxx, tmp_path):
     lines = {"ATTRIBUTE": '__attribute__((annotate("jit", 1)))', "MEMBERS": ""}
-    lines["CAPTURES"] = "=, a = proteus::jit_variable(a)"
+    lines["CAPTURES"] = "a = proteus::jit_variable(a)"
     before, stats = outcome(clangxx, tmp_path / "app.cpp", CPP, "auto", **lines)
     seen = [(a.name, a.values, a.watched, a.folded_by) for a in stats.kernels["smooth"].arguments]
     assert seen == [("gain", 1, 256, "gain"), ("radius", 1, 256, None), ("step", 33, 256, None)]
     text = stats.explain()
     assert "Folding `gain` is likely to gain nothing" in text
-    patterns = "Put `(.*)` in front", "Write `(.*?)` at the top", r"Capture it as `\[(.*)\]`"
+    patterns = "Put `(.*)` in front", "Write `(.*?)` at the top", "Put `(m = .*?)` among"
     lines = dict(zip(lines, (re.search(each, text)[1] for each in patterns), strict=True))
 
     after, stats = outcome(clangxx, tmp_path / "app.cpp", CPP, "always", **lines)
@@ -103,3 +103,60 @@ def test_fortran(flang, tmp_path):
 
     after, stats = outcome(flang, path, FORTRAN, "always", DIRECTIVE=line)
     assert (after, folded(stats)) == (before, {"smooth": ["r"]})
+
+
+PARTS = """
+#include <proteus/JitInterface.h>
+#include <cstdio>
+struct Job { char password[8]; unsigned long key; double price; int rows; };
+template <class F> __attribute__((noinline)) void each(int n, F f) { while (n--) f(n); }
+int main(int count, char **) {
+    static long y[500];
+    Job job = {"sesame", 987654321987ul + count, 12.625 * count, 6 + count};
+    for (int step = 0; step < 9; step++)
+        each(500, proteus::register_lambda([job, CAPTURE](int i) {
+            y[i] += count + i % ROWS + job.key + job.price + job.password[i & 7];
+        }));
+    std::printf("%ld\\n", y[499]);
+}
+"""
+
+
+def test_a_member_of_a_capture_gets_a_line_that_compiles_and_its_data_stays_private(
+    clangxx, tmp_path
+):
+    path, own = tmp_path / "app.cpp", "count = proteus::jit_variable(count)"
+    before, stats = outcome(clangxx, path, PARTS, "auto", CAPTURE=own, ROWS="job.rows")
+    seen = {a.name: a.first for a in stats.kernels["each<lambda>"].arguments if "job" in a.name}
+    assert seen == {"f.job.key": "<large>", "f.job.price": "<float>", "f.job.rows": "7"}
+    text = stats.explain()
+    line = re.search("Put `(.*?)` among the lambda's captures", text)[1]
+    assert "In the lambda, use the new variable in place of `job.rows`." in text
+
+    lines = {"CAPTURE": f"count, {line}", "ROWS": line.split()[0]}
+    after, stats = outcome(clangxx, path, PARTS, "always", **lines)
+    assert (after, folded(stats)) == (before, {"each<lambda>": ["f.job_rows"]})
+
+
+UNUSED = """
+subroutine add(n, extra, total)
+  integer, intent(in) :: n, extra
+  integer :: total
+  DIRECTIVE
+  total = total + n
+  if (n < 0) total = total + extra
+end
+use iso_c_binding
+integer, pointer :: nowhere
+call c_f_pointer(transfer(64_c_intptr_t, c_null_ptr), nowhere)
+k = 0
+call add(1 + command_argument_count(), nowhere, k)
+print *, k
+end
+"""
+
+
+def test_an_argument_that_a_call_does_not_use_may_be_unreadable(flang, tmp_path):
+    path = tmp_path / "app.f90"
+    printed, stats = outcome(flang, path, UNUSED, "auto", DIRECTIVE="!$proteus jit(n)")
+    assert int(printed) == 1 and [a.name for a in stats.kernels["add"].arguments] == ["n"]

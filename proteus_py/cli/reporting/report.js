@@ -13,8 +13,8 @@ function meters(list, format) {
   return pairs(list.map(([name, value, more, tone]) => [name, [value != null && [meter(value / most, tone), format(value)], more]]));
 }
 
-function argumentLine({ name, kind, first, values, folded_by }) {
-  const took = values > 32 ? "keeps changing" : values > 1 ? `${count(values)} values` : !values ? "not read" : kind === "table" ? "always the same" : ["always ", code(first)];
+function argumentLine({ name, first, values, folded_by }) {
+  const took = values > 32 ? "keeps changing" : values > 1 ? `${count(values)} values` : !values ? "not read" : first.startsWith("<") ? "always the same" : ["always ", code(first)];
   return [code(name), [took, folded_by && soft(" (folded)")]];
 }
 

@@ -151,7 +151,7 @@ def advice_from(
     kept = [each for each in named if each not in changing]
     marked = frozenset(each.name for each in arguments if each.folded_by == MARKED)
     advice = Advice(name, language, changing=changing, kept=kept, marked=marked)
-    if not (steady or kept):
+    if not (steady or named):
         return advice
     try:
         job, facts = generic_job_in(name, places)
@@ -160,6 +160,11 @@ def advice_from(
         numbers = (each for each in steady.values() if each.kind in _NUMBERS)
         unjudged = [each.name for each in numbers if each.values == 1]
         return replace(advice, unjudged=unjudged, obstacle=" ".join(str(error).split()))
+    # Without a name that sizes an array, the kernel would not compile.
+    sizes = {n for n, own in named.items() if any(a.kind != "float" for a in own)}
+    sizes = sizes if subject.has_own_arrays else set()
+    changing = [each for each in changing if each not in sizes]
+    kept = [each for each in named if each not in changing]
     folded = (a.name for a in arguments if a.folded_by and (a.values or 0) <= MANY_VALUES)
     pricing = _Pricing(subject, folded)
     names = pricing.needed_among([*steady][:_MOST_NAMES])
@@ -167,8 +172,9 @@ def advice_from(
     best = pricing.of(names)
     useless = [
         each
-        for each in advice.kept
-        if all(a.kind in _NUMBERS for a in named[each])
+        for each in kept
+        if each not in sizes
+        and all(a.kind in _NUMBERS for a in named[each])
         and pricing.is_useless({a.name for a in named[each]}, names)
     ]
     if language in ("c++", "fortran") and useless == kept and pricing.of() < WORTHWHILE * best:
@@ -178,7 +184,8 @@ def advice_from(
         advice,
         fold=fold,
         useless=useless,
-        kept=[each for each in advice.kept if each not in useless],
+        changing=changing,
+        kept=[each for each in kept if each not in useless],
         likely_speedup=pricing.of() / best if fold else None,
         measured_speedup=_measured(key, places.caches) if fold else None,
         positions=subject.positions,

@@ -28,6 +28,7 @@ from .work import RUN_TIME, THREAD, TOO_LARGE, Known, Needs, Work, work_in
 _LONGEST_IR = 4 << 20
 _OF_SHAPE = re.compile(r"(.*)\.(?:shape\[(\d+)\]|strides\[\d+\])")
 _UNSEEN = "1000"  # a number that the stats leave out, such as the length of a loop of `raja`
+_LARGE = {"<large>": str(1 << 24)}  # the stats leave out an integer from there on
 _MOST_ELEMENTS = 16  # of an array in a struct, as in runtime/program/keys/observed.c
 
 
@@ -47,6 +48,7 @@ class Subject:
     positions: dict[str, int] = field(default_factory=dict)  # of a native function's parameters
     captures: frozenset[str] = frozenset()  # the names that are a lambda's
     also_folded: frozenset[str] = frozenset()  # such as a `jit_array`, which the stats do not watch
+    has_own_arrays: bool = False  # a folded value may size one, and the IR then has a literal
 
 
 def _function_in(text: str, name: str) -> ir.Function:
@@ -61,7 +63,9 @@ def _bits(text: str | None, type_: ir.Type | None, size: int) -> Partial:
     """Of a number as the stats spell it."""
     with contextlib.suppress(ValueError, OverflowError):
         if type_ is None or type_.kind == "integer":
-            return int(text or "") % (1 << (type_.bits if type_ else 8 * size))
+            return int(_LARGE.get(text or "", text or "")) % (
+                1 << (type_.bits if type_ else 8 * size)
+            )
         return int.from_bytes(struct.pack("<f" if size == 4 else "<d", float(text or "")), "little")
     return Foldable(hash(text))
 
@@ -93,7 +97,8 @@ def _python_subject(job: AnyJob, seen: Mapping[str, ArgumentStats]) -> Subject:
     arguments = [_of_parameter(value, each.name, fact, seen) for value, each, fact in given]
     work = work_in(body, [Known(Place(thread, 0), Needs([THREAD])), *arguments], {})
     on_cpu = Machine.CALL if code.is_function else Machine.ROWS
-    return Subject(work, on_cpu if job.target == CPU else Machine.GPU)
+    machine = on_cpu if job.target == CPU else Machine.GPU
+    return Subject(work, machine, has_own_arrays=bool(code.shared_arrays or code.stack_bytes))
 
 
 def _launched_subject(job: AnyJob, seen: Mapping[str, ArgumentStats]) -> Subject:
@@ -179,7 +184,8 @@ def _native_subject(
 
 @functools.lru_cache(maxsize=1)
 def _items_of(program: str, _modified: int) -> Sequence[object]:
-    return getattr(read_file(program), "items", ())
+    """A stats file may name a pipe or a device, which would never end."""
+    return getattr(read_file(program), "items", ()) if os.path.isfile(program) else ()
 
 
 def generic_job_in(name: str, places: Whereabouts) -> tuple[AnyJob, Sequence[Fact]]:

@@ -1,6 +1,7 @@
 """Puts advice into sentences, with the line to write in the kernel's own language."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from .findings import Advice, Suggestion
@@ -45,7 +46,7 @@ def _fact(advice: Advice, each: Suggestion) -> str:
         effect = "is a small array that is only read"
     if seen.values != 1:
         return f"{name} took only {seen.values} values in the {launches}, and it {effect}."
-    value = "the same" if seen.kind == "table" else seen.first
+    value = "the same" if seen.first.startswith("<") else seen.first
     return f"{name} was {value} in all {launches}, and it {effect}."
 
 
@@ -63,19 +64,44 @@ def gain_sentence(advice: Advice, kernel: str = "the kernel") -> str:
     return f"{folding} is likely to make {kernel} about {figure}, to judge by its code."
 
 
+def _marking(paths: Sequence[str], marker: str) -> list[str]:
+    """A part of a captured value cannot be marked where it is, so it gets a variable of its own."""
+    variables = (
+        re.sub(r"\W+", "_", path).rstrip("_") if _is_part(path) else path for path in paths
+    )
+    return [f"{name} = {marker}({path})" for name, path in zip(variables, paths, strict=True)]
+
+
+def _is_part(path: str) -> bool:
+    return not path.isidentifier()
+
+
+def _uses(paths: Sequence[str], place: str) -> Iterator[str]:
+    if parts := [*filter(_is_part, paths)]:
+        variables = "variable" if len(parts) == 1 else "variables"
+        yield f"In {place}, use the new {variables} in place of {listed(parts)}."
+
+
+def _in_lambda(advice: Advice, name: str) -> str | None:
+    """As the innermost lambda spells it, if it is a capture or a part of one."""
+    holders = [each for each in advice.captures if re.match(rf"{re.escape(each)}($|[.\[])", name)]
+    return name[max(holders, key=len).rindex(".") + 1 :] if holders else None
+
+
 def _native_lines(advice: Advice) -> Iterator[str]:
     whole = [name for name in (*advice.kept, *advice.names) if name in advice.positions]
     if any(name in advice.positions for name in advice.names):
         numbers = ", ".join(map(str, sorted(advice.positions[name] for name in whole)))
         yield f'Put `__attribute__((annotate("jit", {numbers})))` in front of the function.'
     parts = [name for name in advice.names if name not in advice.positions]
-    if captures := [name.rpartition(".")[2] for name in parts if name in advice.captures]:
-        marks = ", ".join(f"{name} = proteus::jit_variable({name})" for name in captures)
+    if captures := [path for name in parts if (path := _in_lambda(advice, name))]:
+        marks = ", ".join(_marking(captures, "proteus::jit_variable"))
         yield (
-            f"Capture {'it' if len(captures) == 1 else 'them'} as `[=, {marks}]`, and pass the "
-            "lambda through `proteus::register_lambda`."
+            f"Put `{marks}` among the lambda's captures, and pass the lambda through "
+            "`proteus::register_lambda`."
         )
-    if members := [name for name in parts if name not in advice.captures]:
+        yield from _uses(captures, "the lambda")
+    if members := [name for name in parts if not _in_lambda(advice, name)]:
         marks = " ".join(f"proteus::jit_arg({name});" for name in members)
         yield f"Write `{marks}` at the top of the function (in C it is `proteus_jit_arg`)."
 
@@ -88,8 +114,9 @@ def _lines(advice: Advice) -> Iterator[str]:
         yield f"Add the line `!$proteus jit({', '.join(advice.names)})` to the procedure."
     elif advice.language == "raja":
         names = [_name(advice, name) for name in advice.names]
-        marks = "; ".join(f"{name} = pj.jit_variable({name})" for name in names)
+        marks = "; ".join(_marking(names, "pj.jit_variable"))
         yield f"Write `{marks}` before the loop's body is made."
+        yield from _uses(names, "the body")
     elif advice.language == "loaded":
         yield f"Add `{json.dumps(advice.names)}` to `specialize` in the call of `pj.load`."
     else:

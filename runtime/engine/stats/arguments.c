@@ -26,6 +26,7 @@ pj_argument *pj_argument_named(pj_argument **list, const char *name, pj_argument
 void pj_argument_note(pj_argument *a, const void *value, size_t size) {
     if (!a->launches++) {
         a->size = size;
+        a->was_folded = a->folded_by;
         if (value && (a->first = malloc(size + 1))) memcpy(a->first, value, size);
     } else if (a->first && !value) {
         a->values.is_changing = true; /* it has outgrown a table */
@@ -51,6 +52,16 @@ static void print_number(FILE *file, pj_argument_kind kind, const void *bytes, s
     else pj_print_float(file, real, size == sizeof(float), 6);
 }
 
+/* Counts and sizes are all that the advice needs. Others may be a user's data, seeds or keys. */
+static bool is_small_integer(const pj_argument *a) {
+    uint64_t bits = 0;
+    memcpy(&bits, a->first, a->size);
+    int spare = 64 - 8 * a->size;
+    int64_t number = (int64_t)(bits << spare) >> spare;
+    return a->kind != PJ_REAL && (bits < PJ_LARGE_INTEGER || (a->kind == PJ_SIGNED && number < 0 &&
+                                                              number > -PJ_LARGE_INTEGER));
+}
+
 static void print_first(FILE *file, const pj_argument *a) {
     fputc('"', file);
     if (a->kind == PJ_TABLE) {
@@ -61,8 +72,10 @@ static void print_first(FILE *file, const pj_argument *a) {
             print_number(file, PJ_SIGNED, (const char *)a->first + at, 8);
         }
         fputs(a->size == 16 ? ",)" : ")", file);
-    } else if (a->first) {
+    } else if (a->first && (a->was_folded || is_small_integer(a))) {
         print_number(file, a->kind, a->first, a->size);
+    } else if (a->first) {
+        fputs(a->kind == PJ_REAL ? "<float>" : "<large>", file);
     }
     fputc('"', file);
 }

@@ -9,6 +9,8 @@
 /* The launches after these pay nothing. */
 enum { PJ_OBSERVED_LAUNCHES = 256, PJ_MOST_OBSERVED = 256, PJ_LARGEST_OBSERVED_TABLE = 4096 };
 
+enum { PJ_LARGE_INTEGER = 1 << 24 }; /* inspection/advice/subjects.py has it too */
+
 /* A shape is an array's extents and then its strides, as int64. dispatch/observing.py has these. */
 typedef enum { PJ_SIGNED, PJ_UNSIGNED, PJ_REAL, PJ_ARRAY_SHAPE, PJ_TABLE } pj_argument_kind;
 
@@ -19,7 +21,8 @@ typedef struct pj_argument {
     uint64_t launches;
     pj_watched values;
     void *first;
-    size_t size; /* of its first value */
+    size_t size;     /* of its first value */
+    bool was_folded; /* that one was, so the stats have it anyway */
 } pj_argument;
 
 /* Finds or adds it in the list of a kernel's counters, which all kernels of one name share. Null

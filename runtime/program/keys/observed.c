@@ -1,6 +1,8 @@
 #include "observed.h"
 
 #include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "../../engine/stats/arguments.h"
 #include "../process/settings.h"
@@ -78,7 +80,8 @@ static void add_numbers(parameter *p, pj_bytes type, int64_t offset, int depth) 
         snprintf(p->name + length, LONGEST_NAME - length, ".%.*s", PJ_TEXT(name));
         add_numbers(p, pj_take(&field), offset + at, depth + 1);
     }
-    for (int i = 0; step > 0 && i < size / step && i < MOST_ELEMENTS; i++) {
+    /* An array of bytes is text or a key, far more often than it is a list of counts. */
+    for (int i = 0; step > 1 && i < size / step && i < MOST_ELEMENTS; i++) {
         snprintf(p->name + length, LONGEST_NAME - length, "[%d]", i);
         add_numbers(p, element, offset + i * step, depth + 1);
     }
@@ -98,11 +101,20 @@ static bool start(pj_site *site) {
     return true;
 }
 
+/* A Fortran caller may pass any address for an argument that the call does not use. */
+static bool read_if_readable(void *to, uintptr_t from, size_t size) {
+    struct iovec own = {to, size}, theirs = {(void *)from, size};
+    return process_vm_readv(getpid(), &own, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
 static void note(pj_observed *all, void *const *arguments) {
     for (const number *n = all->numbers; n < all->numbers + all->count; n++) {
         const char *from = arguments[n->argument];
-        if (from && n->indirect) from = (const char *)pj_load_word(from, sizeof from);
-        if (from) pj_argument_note(n->observed, from + n->offset, n->size);
+        uint64_t copy;
+        if (!from) continue;
+        if (!n->indirect) pj_argument_note(n->observed, from + n->offset, n->size);
+        else if (read_if_readable(&copy, pj_load_word(from, sizeof from) + n->offset, n->size))
+            pj_argument_note(n->observed, &copy, n->size);
     }
 }
 
