@@ -1,11 +1,10 @@
 """What the autotuner tells of one set of constants."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..core.frozen import frozen
 
-
-@frozen
+@dataclass(frozen=True)
 class Choice:
     """How the candidates for one set of constants stand."""
 
@@ -13,6 +12,6 @@ class Choice:
     settled: bool  #: nothing is timed any more
     winner: str  #: so far
     seconds: dict[str, float]  #: of one launch, for each candidate that has been measured
-    outcomes: dict[str, str]  #: such as "slower", for each candidate
-    reason: str  #: why the winner runs
-    values: dict[str, str]  #: the text of each constant
+    outcomes: dict[str, str] = field(default_factory=dict)  #: such as "slower", for each candidate
+    reason: str = ""  #: why the winner runs
+    values: dict[str, str] = field(default_factory=dict)  #: the text of each constant

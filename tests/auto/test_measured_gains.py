@@ -40,5 +40,6 @@ def test_gains_losses_and_reasons_follow_from_the_times(fake_driver, monkeypatch
     assert kernel.fallback_reasons["lost"] > 150 and "measuring" in kernel.fallback_reasons
     assert [event.text for event in stats.events if event.kind == "settled"] == [
         "folded for count=3: it takes 50% of the generic kernel's time",
-        "generic for count=4: nothing has proved faster: the best, folded, takes 150% of its time",
+        "generic for count=4: no specialized code has proved faster; the best, `folded`, takes "
+        "150% of the generic kernel's time",
     ]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import proteus_py as pj
-from proteus_py import raja
+from proteus_py import deferred, raja
 
 
 def call_into(function, out):
@@ -19,14 +19,18 @@ def call_into(function, out):
 
 
 def test_the_layer_uses_only_names_that_are_public():
-    files = Path(raja.__file__).parent.glob("*.py")
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
-    owned = (node for node in nodes if isinstance(node, ast.Attribute))
-    used = {node.attr for node in owned if getattr(node.value, "id", None) == "pj"}
-    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
-    assert "substitute" in used
-    assert used <= set(pj.__all__)
-    assert not [node for node in imports if node.level > 1 or "proteus_py" in (node.module or "")]
+    home, used = Path(raja.__file__).parent, {"pj": set(), "deferred": set()}
+    modules = {"proteus_py": "pj", "proteus_py.deferred": "deferred"}
+    for file in home.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in used:
+                used[node.value.id].add(node.attr)
+            elif isinstance(node, ast.ImportFrom) and node.level:
+                assert node.level <= len(file.relative_to(home).parts), file
+            elif isinstance(node, ast.ImportFrom) and "proteus_py" in node.module:
+                used[modules[node.module]] |= {each.name for each in node.names}
+    assert "substitute" in used["pj"] and used["pj"] <= {*pj.__all__, "deferred"}
+    assert "run_queued" in used["deferred"] and used["deferred"] <= set(deferred.__all__)
 
 
 def test_a_marked_value_acts_as_itself_in_python():
