@@ -2,6 +2,8 @@
 
 from types import FunctionType, ModuleType
 
+import numpy as np
+
 from .language.marks import Placeholder
 from .refusal import Refusal
 
@@ -22,6 +24,8 @@ _BY_NAME = {
         "str repr format": "print an f-string",
         "rand randn random randint uniform normal standard_normal default_rng": "use pj.random",
         "shape size ndim": "read the array's attribute of that name",
+        "numel nelement": "write .size",
+        "dim": "write .ndim",
         "map filter iter next product ndindex": "write `for` loops",
     }.items()
     for name in names.split()
@@ -30,6 +34,19 @@ _BY_NAME = {
 
 def remedy_for(name: str, otherwise: str = _GENERAL) -> str:
     return _BY_NAME.get(name, otherwise)
+
+
+def remedy_for_number(name: str, otherwise: str = _GENERAL) -> str:
+    """For a function or a method of tensors, which NumPy may have for numbers."""
+    name = "clip" if name == "clamp" else name
+    found = vars(np).get(name)
+    is_elementwise = isinstance(found, np.ufunc) and not found.signature
+    return f"call np.{name} on a number" if is_elementwise or name == "clip" else otherwise
+
+
+def remedy_for_call(target: object, name: str) -> str:
+    home = str(getattr(target, "__module__", None)).partition(".")[0]
+    return remedy_for(name, remedy_for_number(name) if home in ("torch", "jax") else _GENERAL)
 
 
 def refuse_numba(target: object) -> None:

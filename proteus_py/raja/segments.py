@@ -82,6 +82,11 @@ def checked(segment: Any) -> Any:
         if max(abs(segment.start), abs(segment.stop), abs(segment.step)) >= FAR:
             raise pj.LaunchError(f"the bounds of {segment} must be below 2**59 in size")
     elif isinstance(segment, list | tuple):
+        if segment and isinstance(segment[0], range):
+            raise pj.LaunchError(
+                "one loop cannot take several ranges; nest them with raja.kernel, or run them in "
+                "turn with an IndexSet"
+            )
         return ListSegment(segment)
     elif is_array(segment):
         _check_indices(segment)

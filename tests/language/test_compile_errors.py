@@ -79,6 +79,10 @@ REFUSED = [
     ("y = x['a']", "x['a']", "no field"),
     ("y = i[0]", "i[0]", "cannot index int"),
     ("y = x.sum()", "x.sum", "Write a loop"),
+    ("y = x.numel()", "x.numel", "Write .size"),
+    ("y = x.size(0)", "x.size(0)", ".shape[axis]"),
+    ("y = x.device", "x.device", "language reference"),
+    ("y = x[0].clamp(0, 1)", "x[0].clamp", "np.clip"),
     ("y = x.flat", "x.flat", "ravel()"),
     ("y = np.zeros(3)", "np.zeros(3)", "pj.local_array"),
     ("y = np.dot(x, x)", "np.dot(x, x)", "Write a loop"),
@@ -233,6 +237,16 @@ def test_what_is_left_of_numba_is_named():
 
     for kernel in (calls, casts, declares):
         assert "belongs to Numba" in refusal(kernel, np.zeros(1))
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_a_function_of_tensors_leads_to_that_of_numpy(library):
+    tensors = pytest.importorskip(library)
+
+    def kernel(x):
+        x[0] = tensors.exp(x[0])
+
+    assert "np.exp" in refusal(kernel, np.zeros(1))
 
 
 def test_a_function_called_from_python_has_no_threads():

@@ -221,6 +221,7 @@ def nothing(*indices):
     [
         (lambda: raja.forall(range(3), raja.seq_exec, nothing), "must be a policy"),
         (lambda: raja.forall(raja.seq_exec, 3, nothing), "a segment is a range"),
+        (lambda: raja.forall(raja.seq_exec, (range(2), range(3)), nothing), "raja.kernel"),
         (lambda: raja.forall(raja.seq_exec, [0.5], nothing), "hold integers"),
         (lambda: raja.forall(raja.seq_exec, np.zeros((2, 2), int), nothing), "one axis"),
         (lambda: raja.forall(raja.seq_exec, range(1 << 70), nothing), r"below 2\*\*59"),

@@ -28,7 +28,7 @@ from ..operations.arrays import element_if_0d
 from ..operations.comparisons import compare
 from ..operations.overflow import require_fit
 from ..refusal import Refusal
-from ..remedies import refuse_host_only, refuse_numba, remedy_for
+from ..remedies import refuse_host_only, refuse_numba, remedy_for, remedy_for_call
 from ..source.routine import Closure, Method, Routine
 from ..source.signatures import signature_of
 from .functions import call_closure
@@ -174,7 +174,7 @@ def _call_object(
         raise Refusal(f"a kernel cannot make a `{name}`", remedy)
     if not callable(target):
         raise Refusal(f"cannot call {Static(target)}", "call a function")
-    raise Refusal(f"a kernel cannot call `{name}`", remedy_for(name))
+    raise Refusal(f"a kernel cannot call `{name}`", remedy_for_call(target, name))
 
 
 def call(
@@ -189,6 +189,9 @@ def call(
         return call(e, static(method), [callee, *arguments], keywords)
     callee = close(e, callee)
     if not isinstance(kind_of(callee), Closure):
-        raise Refusal(f"cannot call {callee.type}", "call a function")
+        remedy = "leave out the parentheses; an array's length along an axis is .shape[axis]"
+        raise Refusal(
+            f"cannot call {callee.type}", remedy if callee.type is INT else "call a function"
+        )
     closed = {name: close(e, value) for name, value in keywords.items()}
     return reopen(e, call_closure(e, callee, [close(e, value) for value in arguments], closed))

@@ -43,7 +43,7 @@ from ..model.values import (
 from ..operations import arrays, tuples
 from ..operations.arithmetic import binary
 from ..refusal import Refusal
-from ..remedies import remedy_for
+from ..remedies import remedy_for, remedy_for_number
 from ..source.excerpts import Excerpt
 from ..source.routine import Method
 
@@ -148,11 +148,18 @@ def attribute(e: Emitter, owner: Value, name: str) -> Value:
     if found is None and isinstance(type_, Static):
         found = captured.attribute(e, type_.value, name)
     if found is None:
-        fields = field_names(type_.element if isinstance(type_, Array) else kind_of(owner))
-        remedy = f"its fields are {', '.join(fields)}" if fields else "see the language reference"
-        remedy = remedy_for(name, remedy) if isinstance(type_, Array) else remedy
-        raise Refusal(f"{type_} has no attribute `{name}` in a kernel", remedy)
+        raise Refusal(f"{type_} has no attribute `{name}` in a kernel", _instead_of(owner, name))
     return found
+
+
+def _instead_of(owner: Value, name: str) -> str:
+    type_ = owner.type
+    kind = type_.element if isinstance(type_, Array) else kind_of(owner)
+    fields = () if isinstance(kind, Scalar) else field_names(kind)
+    remedy = f"its fields are {', '.join(fields)}" if fields else "see the language reference"
+    if isinstance(type_, Array):
+        return remedy_for(name, remedy)
+    return remedy_for_number(name, remedy) if options_of(type_) else remedy
 
 
 def subscript(e: Emitter, owner: Value, index: Value) -> Value:
