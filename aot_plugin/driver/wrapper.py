@@ -96,7 +96,11 @@ def _build(
 
             build_with_nvcc(command, units, Path(folder))
         else:
-            _stay_generic(words, units, f"{command.compiler[-1]} is neither clang nor nvcc", stdin)
+            reason = (
+                f"{command.compiler[-1]} is neither clang nor nvcc; choose clang, for example "
+                "with CXX, CMAKE_CXX_COMPILER, MPICH_CXX or OMPI_CXX"
+            )
+            _stay_generic(words, units, reason, stdin)
 
 
 def _marked_fortran(command: Command) -> dict[str, "Marks"]:

@@ -111,11 +111,14 @@ def _overall(kernel: KernelStats) -> float:
     return statistics.geometric_mean([_speedup(choice) or 1 for choice in kernel.choices])
 
 
+def _is_python(advice: Advice) -> bool:
+    return advice.language in ("python", "loaded", "raja")
+
+
 def _can_be_tried(advice: Advice) -> bool:
     """Native code would have to be built again, and an array on a GPU be passed from the host."""
-    is_python = advice.language in ("python", "loaded", "raja")
     is_open = bool(advice.fold) and not advice.measured_speedup
-    return is_python and is_open and all(each.argument.values for each in advice.fold)
+    return _is_python(advice) and is_open and all(each.argument.values for each in advice.fold)
 
 
 def _measured(program: _Program, before: _Kernels, advised: list[Advice]) -> Iterator[Advice]:
@@ -154,6 +157,8 @@ def tune(command: list[str], most_runs: int, measures_advice: bool) -> None:
             )
     if not measures_advice and any(_can_be_tried(a) and a.is_worthwhile for a in advised):
         print("\nTo measure the gain, use `proteus-py tune --trial`, which runs the program again.")
+    if any(not _is_python(a) and a.is_worthwhile for a in advised):
+        print("\nTo measure the gain of native code, follow the advice, rebuild, and tune again.")
     if unsettled := _unsettled(kernels):
         raise LaunchError(
             f"{len(unsettled)} of {len(_choices(kernels))} choices are not made yet; {remedy}"

@@ -248,6 +248,7 @@ def test_gcc_builds_generic_code_with_one_warning():
     assert result.stderr.startswith(
         "app.c:3: warning: the annotated code of this file stays generic"
     )
+    assert "choose clang" in result.stderr and "MPICH_CXX" in result.stderr
     assert result.stderr.count("\n") == 1
     assert run("./a.out").stdout == "42\n"
 

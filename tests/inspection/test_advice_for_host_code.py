@@ -6,6 +6,7 @@ import re
 from toolchains import proteus_cc, run
 
 import proteus_py as pj
+from proteus_py.cli import main
 
 CPP = """
 #include <proteus/JitInterface.h>
@@ -90,6 +91,25 @@ def test_cpp(clangxx, tmp_path):
     after, stats = outcome(clangxx, tmp_path / "app.cpp", CPP, "always", **lines)
     assert folded(stats) == {"smooth": ["radius"], "wrap": ["g.columns"], "each<lambda>": ["f.m"]}
     assert after == before and "Advice" not in stats.explain()
+
+
+BUCKETS = """
+ATTRIBUTE void bucket(int buckets, int *keys) {
+    for (int i = 0; i < 5000; i++) keys[i] = (keys[i] + i) % buckets;
+}
+int main(int count, char **) {
+    static int keys[5000];
+    for (int step = 0; step < 3000; step++) bucket(6 + count, keys);
+}
+"""
+
+
+def test_tune_says_how_to_measure_the_advice_until_it_is_followed(clangxx, tmp_path, capfd):
+    for arguments, is_advised in [("", True), (", 1", False)]:
+        attribute = f'__attribute__((annotate("jit"{arguments})))'
+        outcome(clangxx, tmp_path / "app.cpp", BUCKETS, "off", ATTRIBUTE=attribute)
+        assert main(["tune", "--trial", "--", str(tmp_path / "app")]) == 0
+        assert ("follow the advice, rebuild" in capfd.readouterr().out) == is_advised
 
 
 def test_fortran(flang, tmp_path):
