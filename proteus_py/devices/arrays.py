@@ -61,6 +61,8 @@ def from_dlpack(array: Any, stream: int) -> Export:
 def from_immutable(array: Any, stream: int) -> Export:
     """JAX's arrays must not change, though its DLPack capsules do not say so. The outputs of a
     `buffer_callback` are there to be written."""
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError("JAX is tracing it, so it has no memory yet; launch with pj.jax.call")
     *layout, _, consumer, capsule = from_dlpack(array, stream)
     return *layout, not getattr(array, "writeable", False), consumer, capsule
 

@@ -100,6 +100,11 @@ def test_an_array_that_is_read_and_updated_is_read_as_it_was(target):
     assert jax.jit(run)(jnp.arange(4.0)).tolist() == [4, 3, 2, 1]
 
 
+def test_a_plain_launch_under_jit_names_the_way_to_make_it():
+    with pytest.raises(pj.LaunchError, match=r"`x`: JAX is tracing it.* pj\.jax\.call"):
+        jax.jit(lambda x: axpy.forall(4)(2.0, x, np.zeros(4)))(jnp.arange(4.0))
+
+
 def test_a_launch_in_a_buffer_callback_writes_only_its_outputs():
     callbacks = pytest.importorskip("jax.experimental.buffer_callback")
 

@@ -44,6 +44,17 @@ def test_a_candidate_is_compared_once_before_it_leads(play):
     assert again.last.startswith("n=3") and again.on_copies == 0
 
 
+def test_a_fold_that_is_ahead_but_has_not_won_yet_is_said_to_be_measured(play, tmp_path):
+    def reason_after(launches):
+        for result in tmp_path.rglob("*.pjv"):
+            result.unlink()
+        return play(FOLD_WINS, launches, IS_PROVED=1, PROTEUS_CACHE_DIR=tmp_path).choice["reason"]
+
+    assert "takes 60%" in reason_after(3000)
+    said = "`folded` is still being measured, and so far takes 60% of the generic kernel's time"
+    assert said in map(reason_after, range(10, 80, 2))
+
+
 def test_code_that_is_proved_needs_no_comparison(play):
     run = play(FOLD_WINS, IS_PROVED=1)
     assert (run.choice["winner"], run.on_copies) == ("folded", 0)

@@ -92,7 +92,9 @@ def _native_lines(advice: Advice) -> Iterator[str]:
     whole = [name for name in (*advice.kept, *advice.names) if name in advice.positions]
     if any(name in advice.positions for name in advice.names):
         numbers = ", ".join(map(str, sorted(advice.positions[name] for name in whole)))
-        yield f'Put `__attribute__((annotate("jit", {numbers})))` in front of the function.'
+        has_one = any(name in advice.positions for name in advice.kept)
+        place = "in place of the present annotation" if has_one else "in front of the function"
+        yield f'Put `__attribute__((annotate("jit", {numbers})))` {place}.'
     parts = [name for name in advice.names if name not in advice.positions]
     if captures := [path for name in parts if (path := _in_lambda(advice, name))]:
         marks = ", ".join(_marking(captures, "proteus::jit_variable"))

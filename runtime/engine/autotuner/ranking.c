@@ -77,6 +77,11 @@ void pj_ranking_explain(const pj_search *s, char sentence[PJ_SENTENCE_BYTES]) {
         snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unsafe(v));
     else if (!pj_seconds_of(v, PJ_GENERIC_INDEX) || (is_generic && other < 0))
         snprintf(sentence, PJ_SENTENCE_BYTES, "%s", why_unmeasured(s));
+    else if (is_generic && !v->entries[other].is_out)
+        snprintf(
+            sentence, PJ_SENTENCE_BYTES,
+            "`%s` is still being measured, and so far takes %.0f%% of the generic kernel's time",
+            name, percent(v, other));
     else if (is_generic)
         snprintf(sentence, PJ_SENTENCE_BYTES,
                  "%sno specialized code has proved faster; the best, `%s`, takes %.0f%% of the "
