@@ -12,14 +12,14 @@ from functools import cache, cached_property
 
 from proteus_py import ir
 from proteus_py.compiler.analysis.addresses import Addresses
-from proteus_py.compiler.analysis.effects import may_write_through, written_memory
+from proteus_py.compiler.analysis.effects import BULK_WRITES, may_write_through, written_memory
 from proteus_py.core.folded_memory import MayChange
 from proteus_py.core.native import CType, Fold
 
 from .excerpt import Excerpt
 from .runtime_bounds import Arithmetic, Interval, Intervals, Term, Unbounded, bits_of, constant
 from .stub import Stub
-from .writes import DERIVING, FILLS
+from .writes import DERIVING
 
 _MOST_CALLS = 300  # that are followed; their number can grow exponentially with their depth
 _PRIVATE_SPACES = (3, 5)  # a GPU's shared and local memory
@@ -168,7 +168,7 @@ class Aliases:
         is_last = call.next is not None and call.next.opcode == "unreachable"
         if is_last or name in _HARMLESS_CALLS or name.startswith(_HARMLESS_FAMILIES):
             return
-        if name.startswith(FILLS):
+        if name.startswith(BULK_WRITES):
             yield _Write(frame, call.arguments[0], call.arguments[2])
             return
         if isinstance(callee, ir.Function) and callee.is_defined:

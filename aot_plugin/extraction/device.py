@@ -3,18 +3,18 @@
 from collections.abc import Container
 
 from proteus_py import ir
+from proteus_py.core.native import DEVICE_SERVICES
 
 from .without_debug_info import source_name
 
 _PROVIDED = ("llvm.", "__nv_", "__nvvm_", "__ocml_", "__ockl_", "__atomic_work_item_fence")
-_OF_THE_DRIVER = {"vprintf", "__assertfail", "malloc", "free"}
 
 
 def undefined_on_device(excerpt: ir.Module) -> list[str]:
     return [
         each.name
         for each in excerpt.functions
-        if not (each.is_defined or each.name.startswith(_PROVIDED) or each.name in _OF_THE_DRIVER)
+        if not (each.is_defined or each.name.startswith(_PROVIDED) or each.name in DEVICE_SERVICES)
     ]
 
 

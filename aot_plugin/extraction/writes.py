@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from proteus_py import ir
 from proteus_py.compiler.analysis.addresses import Addresses
-from proteus_py.compiler.analysis.effects import argument_attributes, may_write_through
+from proteus_py.compiler.analysis.effects import (
+    BULK_WRITES,
+    COPIES,
+    argument_attributes,
+    may_write_through,
+)
 from proteus_py.compiler.analysis.regions import FORK, OWN_ARGUMENTS, region_of
 
 DERIVING = ("getelementptr", "addrspacecast", "bitcast", "freeze", "phi", "select")
-COPIES = ("llvm.memcpy", "llvm.memmove")
-FILLS = (*COPIES, "llvm.memset")
 
 _EVERYWHERE = 1 << 62
 _MOST_OFFSETS = 8  # of one pointer; a loop or a recursion would otherwise move it without end
@@ -90,7 +93,7 @@ class Writes:
             self.escapes |= not is_load
         elif callee.is_defined and position < len(callee.parameters):
             self._pending.append((callee.parameters[position], offset))
-        elif call.operation.startswith(FILLS) and position == 0:
+        elif call.operation.startswith(BULK_WRITES) and position == 0:
             self._write(offset, _length(call))
         elif call.operation.startswith(COPIES):
             self.reads.append(Read(offset, _length(call), None))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..core.errors import CompileError
 
 CPU = "cpu"
+MOST_STATIC_SHARED = 48 << 10  # bytes in a block of an NVIDIA GPU
 
 # The PTX version for each architecture that both LLVM 22 and CUDA 13 know. LLVM ends the process
 # if it is too old, and below 8.1 a kernel's parameters are limited to 4 KB.

@@ -7,6 +7,9 @@ functions named `proteus.*`, which compiler/backends/operations.py defines for e
 
 BODY = "proteus.body"
 
+WARP = 32  # threads, on the CPU too
+MOST_BLOCK_THREADS = 1024
+
 AXES = "xyz"
 VECTORS = ("thread_idx", "block_idx", "block_dim", "grid_dim", "index", "extent")
 SLOTS = (

@@ -11,6 +11,9 @@ from .link_input import LinkInput
 from .packable import packable
 from .places import Place
 
+# The driver supplies these functions when it loads a module.
+DEVICE_SERVICES = ("vprintf", "__assertfail", "malloc", "free")
+
 
 @packable
 @frozen

@@ -6,6 +6,7 @@ import math
 
 from .. import _runtime
 from ..compiler.targets import CPU
+from ..core.abi import MOST_BLOCK_THREADS
 from ..core.candidate import FOLDED, GENERIC
 from ..core.effort import AUTO
 from ..core.errors import ProteusError
@@ -16,13 +17,12 @@ from .candidates import Candidates, copy_tables
 from .specialization import Specialization
 from .specializations import find, find_loaded
 
-MOST_THREADS = 1024
 _FENCES = ("fence seq_cst", 'fence syncscope("device")')
 
 
 def most_threads(registers: int | None) -> int:
     """In a block. Each of four schedulers has 512 registers for a lane, in lots of 8."""
-    return min(MOST_THREADS, 4 * 32 * (512 // (-(-(registers or 1) // 8) * 8)))
+    return min(MOST_BLOCK_THREADS, 4 * 32 * (512 // (-(-(registers or 1) // 8) * 8)))
 
 
 def may_overlap(job: Job, stream: int) -> bool:
@@ -85,5 +85,5 @@ def preload_generic(candidates: Candidates, device: int) -> None:
 def generic_at_hand(candidates: Candidates, device: int) -> Specialization | None:
     """If it is loaded, and can take the launch's block."""
     generic = find_loaded(candidates.generic, device)
-    threads = math.prod(candidates.folded.job.shape.block or (MOST_THREADS,))
+    threads = math.prod(candidates.folded.job.shape.block or (MOST_BLOCK_THREADS,))
     return generic if generic and most_threads(generic.registers) >= threads else None

@@ -8,13 +8,12 @@ from functools import cache, partial
 
 from ..core.demangling import demangled, kernel_name
 from ..core.directives import unknown_directive
-from ..core.native import CType, NativeCode
+from ..core.native import DEVICE_SERVICES, CType, NativeCode
 from .flow import call_parts
 from .module import Function, Module
 from .operands import Operand, names_in
 from .variables import is_compilers_own, may_be_written
 
-_OF_THE_DRIVER = ("vprintf", "__assertfail", "malloc", "free")
 _DEVICE_RUNTIME = re.compile(r"(__)?cuda(CDP\d|Launch|GetParameterBuffer|Graph)")
 _NUMBERED = re.compile(r"(\$L__BB|__local_depot)\d+(_\d+|)")
 _FUNCTION_POINTER = (
@@ -94,7 +93,9 @@ class Cutter:
                 raise Refusal(_FUNCTION_POINTER)
         elif _DEVICE_RUNTIME.match(name):
             raise Refusal(f"it calls {name} of CUDA's device runtime")
-        elif not (name in _OF_THE_DRIVER or name in self._externals or name in self.module.aliases):
+        elif not (
+            name in DEVICE_SERVICES or name in self._externals or name in self.module.aliases
+        ):
             raise Incomplete(
                 f"it calls '{kernel_name(name)}', which no file that proteus-cc compiled defines"
             )

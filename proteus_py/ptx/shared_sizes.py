@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ..core.directives import true_sizes
 from ..core.job import Job
-from ..core.native import Formula, NativeCode
+from ..core.native import DEVICE_SERVICES, Formula, NativeCode
 from .module import Function, Module
 from .operands import Address, Number, Operand, names_in
 from .statements import Instruction, Statement, Variable, bits_of
@@ -20,7 +20,6 @@ REQUEST = "proteus_shared_array"  # its operands are the array's address and its
 
 _MOST_TERMS = 64
 _MOST_BYTES = 1 << 20  # a greater size is one that wrapped, in a branch that this launch skips
-_OF_THE_DRIVER = ("vprintf", "__assertfail", "malloc", "free")
 _LAUNCH_SIZES = tuple(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz")
 
 
@@ -111,7 +110,7 @@ def requested_sizes(marked: Module, kernel: str) -> tuple[tuple[str, Formula], .
     """Each request of the kernel, with its array. An array is left out unless all of its requests
     are known."""
     reached = [marked.functions[n] for n in marked.reached_from(kernel) if n in marked.functions]
-    if any(not (each.is_defined or each.name in _OF_THE_DRIVER) for each in reached):
+    if any(not (each.is_defined or each.name in DEVICE_SERVICES) for each in reached):
         return ()
     shared, found, unknown = _shared_variables(marked, reached), [], set()
     for function in reached:

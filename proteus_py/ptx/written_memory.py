@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..core.folded_memory import MayChange
-from ..core.native import Fold
+from ..core.native import DEVICE_SERVICES, Fold
 from .module import Function, Module
 from .operands import Address, Displaced, Group, Number, Operand, names_in
 from .statements import Instruction, Variable, bits_of
@@ -21,7 +21,6 @@ _SPACES = (*_PRIVATE_SPACES, "global", "const")
 # These have an address and leave linear memory as it is.
 _READERS = ("ld", "ldu", "ldmatrix", "prefetch", "prefetchu", "tex", "tld4", "txq", "suld", "suq")
 _SURFACE_WRITERS = ("sust", "sured")
-_HARMLESS_CALLS = ("vprintf", "malloc", "free", "__assertfail")
 
 
 class _Origin(NamedTuple):
@@ -187,7 +186,7 @@ class WrittenMemory:
     def _note_writes(self, function: str, each: Instruction) -> None:
         if each.opcode == "call":
             callee = self._callee(each)
-            if not callee or not (callee.is_defined or callee.name in _HARMLESS_CALLS):
+            if not callee or not (callee.is_defined or callee.name in DEVICE_SERVICES):
                 self._calls_unseen = True
                 for operand in each.operands:
                     self._escape(function, operand)

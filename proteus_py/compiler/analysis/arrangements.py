@@ -5,11 +5,12 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from ... import ir
+from ...core.abi import WARP
 from ...core.behaviour import Hint
 from ...ir import Block, Function, Instruction, Value, Variable
 from ...ir.control_flow import predecessors_of, reachable
 from .accesses import ThreadEffects
-from .divergence import WARP, Divergence, coordinates, lane_values, own_values
+from .divergence import Divergence, coordinates, lane_values, own_values
 from .dominators import dominance
 from .loops import find_loops
 from .origins import SHARED, Origins

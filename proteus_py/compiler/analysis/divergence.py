@@ -6,14 +6,13 @@ branch only as far as the place where its ways join.
 
 from collections.abc import Iterable, Iterator
 
+from ...core.abi import WARP
 from ...ir import Block, Function, Instruction, Integer, Value
 from ...ir.control_flow import predecessors_of, reachable
 from .accesses import ThreadEffects, coordinate_of
 from .dominators import immediate_dominators
 from .effects import Effects, effects_of
 from .origins import Origins, is_private
-
-WARP = 32
 
 
 class Divergence:

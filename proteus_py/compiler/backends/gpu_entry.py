@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...core import abi
+from ...core.abi import MOST_BLOCK_THREADS
 from ...core.job import Job, Shape
 from .arguments import (
     Passed,
@@ -15,8 +16,6 @@ from .arguments import (
     line_metadata,
     shared_layout,
 )
-
-_MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def _axis(job: Job, dialect: Dialect, number: int) -> Iterator[str]:
     """Computes the vectors of abi.VECTORS along one axis."""
     a, shape, read = abi.AXES[number], job.shape, functools.partial(_register, dialect)
     block, grid = shape.block[number] if shape.block else None, shape.grid[number]
-    most_threads = block or _MOST_THREADS
+    most_threads = block or MOST_BLOCK_THREADS
     most_blocks = grid or (65535 if number else abi.NARROW_LIMIT if shape.narrow else 1 << 31)
     yield f"%tid.{a} = {read(f'tid.{a}', 0, most_threads - 1)}"
     yield f"%ctaid.{a} = {read(f'ctaid.{a}', 0, most_blocks - 1)}"

@@ -9,12 +9,11 @@ from ...core.cuda_kernel import CudaKernel, variable_symbol
 from ...core.demangling import demangled
 from ...core.errors import CompileError
 from ...core.link_input import CUDA
-from ...core.native import ENTRY
+from ...core.native import DEVICE_SERVICES, ENTRY
 from ..backends.interface import Backend
 from ..code import Code, Context
 from ..cuda.addresses import with_generic_loads
 from ..cuda.variables import open_variables, shared_in
-from ..passes.linkage import DEVICE_SERVICES
 from .ptx.importer import link_into, read_ptx
 from .ptx.ssa import lifted
 from .rounding.unassembled import pin_unassembled

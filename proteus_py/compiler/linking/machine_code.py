@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from ...core.candidate import Tuning
 from ...core.errors import CompileError
 from ...core.link_input import CUBIN, PTX, LinkInput
+from ...core.native import DEVICE_SERVICES
 from ..backends.interface import Backend
 from ..backends.nvptx.approximations import hide_operands
 from ..backends.nvptx.errata import avoid_errata
 from ..code import Code
 from ..optimizer import optimize
-from ..passes.linkage import DEVICE_SERVICES
 from .bitcode import requests_in, settle
 from .library import Library, rename
 from .links import Links

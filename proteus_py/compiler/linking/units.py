@@ -14,10 +14,10 @@ from ...core.cuda_source import CudaSource
 from ...core.errors import CompileError
 from ...core.link_input import BITCODE, CUBIN, CUDA, LLVM_IR, LTO_IR, PTX, LinkInput
 from ...core.link_kinds import kind_of
+from ...core.native import DEVICE_SERVICES
 from ...ir import Function, Module, parse_module
 from ..backends.interface import backend_for
 from ..backends.nvptx.jitlink import linker_at
-from ..passes.linkage import DEVICE_SERVICES
 from ..targets import PTX_VERSIONS, best_for, number_of
 from ..toolchain import cuda_tools
 from . import signatures

@@ -14,6 +14,7 @@ from functools import reduce
 from ... import ir
 from ...core.native import ENTRY
 from ...ir.types import I1, I8, I32
+from ..analysis.partial_values import inputs_of
 from ..analysis.regions import FORK
 
 # The classes of `llvm.is.fpclass`.
@@ -60,10 +61,6 @@ def _is_float(value: ir.Value) -> bool:
     return value.type.scalar.kind == "float"
 
 
-def _inputs(each: ir.Instruction) -> Sequence[ir.Value]:
-    return each.arguments if isinstance(each, ir.Call) else each.operands
-
-
 def _is_arithmetic(value: ir.Value) -> bool:
     return isinstance(value, ir.Instruction) and value.operation in _ARITHMETIC
 
@@ -103,7 +100,7 @@ def _possible_constants(
         if isinstance(each, ir.Call) and getattr(each.callee, "is_defined", True):
             return True
         is_integer = each.type.scalar.kind == "integer"  # such as a product with 0
-        return is_integer or not _is_float(each) or found.issuperset(_inputs(each))
+        return is_integer or not _is_float(each) or found.issuperset(inputs_of(each))
 
     def is_written(address: ir.Value) -> bool:
         while isinstance(address, ir.Instruction) and address.opcode == "getelementptr":
@@ -178,7 +175,7 @@ class _Guard:
 
     def hide_unusual_result(self) -> None:
         """It has the processor's own NaN, and raises an exception that the program may test."""
-        operands = list(_inputs(self._operation))
+        operands = list(inputs_of(self._operation))
         result = self._build.insert(self._operation.clone())
         tests = [self._is_in(result, _UNUSUAL), *(self._is_in(x, _SUBNORMAL) for x in operands)]
         if self._operation.opcode in ("fmul", "fdiv", "fptrunc"):
@@ -222,7 +219,7 @@ def _guard(
     is_unoptimized: bool,
     folds_nothing: bool,
 ) -> None:
-    name, inputs = _library_name(each) or each.opcode, _inputs(each)
+    name, inputs = _library_name(each) or each.opcode, inputs_of(each)
     floats = [value for value in inputs if _is_float(value)]
     possible = [value for value in floats if value in constants]
     # An optimized build has done with its literals whatever LLVM would.
@@ -288,4 +285,4 @@ def hide_from_libm(function: ir.Function) -> None:
     """For a program that is linked to a libm of its own."""
     for each in function.instructions():
         if _library_name(each).removeprefix("llvm.") in _HIDDEN_CLASSES_OF_DOUBLES:
-            _Guard(function.module, each).hide(filter(_is_float, _inputs(each)))
+            _Guard(function.module, each).hide(filter(_is_float, inputs_of(each)))

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ... import ir
+from ...core.abi import WARP
 from ...core.native import STALE_FLAG
 from ...ir import Block, Builder, Function, Module, Value
 from ...ir.control_flow import copy_blocks, is_static_alloca, reachable
 from ...ir.types import I1, PTR
 from ..analysis.accesses import REGISTER_READER
-from ..analysis.divergence import WARP
 from .fold_values import Known, Where, fold_values
 
 _MARK = "pj_tables_hold"  # it stands for the comparison until the threads have been arranged

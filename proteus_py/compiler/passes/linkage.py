@@ -1,11 +1,10 @@
 """Makes a module that was cut from a program a whole one, and checks that it needs nothing else."""
 
 from ...core.errors import CompileError
+from ...core.native import DEVICE_SERVICES
 from ...ir import Module
 from ..kernel import Kernel
 
-# The driver supplies these when it loads a module.
-DEVICE_SERVICES = {"vprintf", "__assertfail", "malloc", "free"}
 _LOCALITY = ("dso_local", "hidden", "protected")
 
 

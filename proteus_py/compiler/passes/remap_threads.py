@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from ... import ir
 from ...core import abi
+from ...core.abi import MOST_BLOCK_THREADS, WARP
 from ...core.behaviour import Hint
 from ...core.candidate import Tuning
 from ...ir import Block, Builder, Expression, Instruction, Value, Variable
@@ -18,13 +19,12 @@ from ...ir.control_flow import copy_blocks
 from ...ir.types import I32, VOID
 from ..analysis.accesses import REGISTER_READER, coordinate_of
 from ..analysis.arrangements import Arrangements, shared_variables
-from ..analysis.divergence import WARP
 from ..analysis.effects import LIFETIME_MARKS
 from ..analysis.survey import Survey
+from ..targets import MOST_STATIC_SHARED
 from .interleave import Body, Copy, interleave
 
-_DEEPEST_BLOCK, _TALLEST_GRID, _MOST_THREADS = 64, 65535, 1024
-_MOST_STATIC_SHARED = 48 << 10
+_DEEPEST_BLOCK, _TALLEST_GRID = 64, 65535
 _DEEPEST_SUM = 3
 _BARRIER = "llvm.nvvm.barrier.cta.sync.aligned.all"
 
@@ -90,8 +90,8 @@ def tiling_for(
     }
     fits = (
         max(tiling.grid[1:]) <= _TALLEST_GRID
-        and math.prod(sizes) <= _MOST_THREADS
-        and (allowed.shared_bytes or 0) * (work[1] - 1) <= _MOST_STATIC_SHARED // 2
+        and math.prod(sizes) <= MOST_BLOCK_THREADS
+        and (allowed.shared_bytes or 0) * (work[1] - 1) <= MOST_STATIC_SHARED // 2
     )
     is_moved = is_resized or tuning.lanes or work != (1, 1)
     is_allowed = all(hint in hints for hint, is_needed in needs.items() if is_needed)

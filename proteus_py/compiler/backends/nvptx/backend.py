@@ -18,7 +18,7 @@ from ...levels import LEVELS
 from ...passes.arranging import arrange
 from ...passes.pragmas import keep_rolled, unroll_again
 from ...stage_timer import end_stage
-from ...targets import PTX_VERSIONS
+from ...targets import MOST_STATIC_SHARED, PTX_VERSIONS
 from ..arguments import shared_layout
 from ..gpu_entry import Dialect, gpu_entry
 from ..interface import Backend, Product
@@ -35,7 +35,6 @@ from .slow_divisions import divide_by_constants, hoist_loads
 from .struct_parameters import pass_structs_as_values
 
 _DIALECT = Dialect("ptx_kernel", REGISTER_READER, gap="{}")
-_MOST_STATIC_SHARED = 48 << 10
 _FIRST_TO_SPILL_TO_SHARED = 13, 0
 _FIRST_TO_OVERLAP = 90  # the architecture that brought programmatic dependent launch
 
@@ -54,7 +53,7 @@ class Nvptx(Backend):
 
     def extra_shared_bytes(self, job: Job) -> int:
         size = shared_layout(job)[1]
-        return size if size > _MOST_STATIC_SHARED else 0
+        return size if size > MOST_STATIC_SHARED else 0
 
     def launcher(self, job: Job, attributes: ir.Attributes) -> str:
         return gpu_entry(job, _DIALECT, attributes.text, self.extra_shared_bytes(job))

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ....core.errors import CompileError
-from ....core.native import MachineCode
+from ....core.native import DEVICE_SERVICES, MachineCode
 from ....ptx import Function, Location, Module
 from ....ptx.reference import Cubin
 from ...backends.nvptx.approximations import with_zero
@@ -19,14 +19,13 @@ from .sass import disassemble
 
 _MOST_ROUNDS = 6
 _NO_UNROLLING = '\n.pragma "nounroll";'
-_DRIVERS_OWN = ("vprintf", "malloc", "free", "__assertfail")
 UNSURE = "its rounding cannot be made sure"
 
 
 def alone(module: Module, functions: dict[str, Function]) -> Module:
     """With a definition of whatever another file has, so that it links."""
     for name, each in functions.items():
-        if not each.is_defined and name not in _DRIVERS_OWN and name not in module.aliases:
+        if not each.is_defined and name not in DEVICE_SERVICES and name not in module.aliases:
             each = replace(each, linkage="", directives=".noinline", source="ret;", _body=None)
         functions[name] = each
     variables = {

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..... import ir
+from .....core.abi import MOST_BLOCK_THREADS, WARP
 from .....ir import Function
 from ....kernel import Kernel
 from ....optimizer import inline_marked, tidy
@@ -18,13 +19,12 @@ from ..axes import prefers_y
 from ..names import BLOCK, BLOCK_BYTES, THREAD
 from .convergence import Divergent
 from .fission import GANG, REGION, Gang, split_member
-from .meetings import BARRIER, POLL, WARP, kind_of, meetings_in
+from .meetings import BARRIER, POLL, kind_of, meetings_in
 from .members import Signature, add_member, copy_thread, with_strided_loops
 from .resumable import DONE
 from .turns import take_turns
 from .warps import drop_lane_terms, join_halves
 
-_MOST_THREADS = 1024
 _FEWEST_TO_TURN = 4  # rows, for y to be the inner loop
 
 
@@ -41,7 +41,7 @@ class _Block:
         self._known = kernel.shape.block
         sizes: Sequence[int | str] = self._known or ("%size.x", "%size.y", "%size.z")
         self._x, self._y, self._z = sizes
-        self._threads = math.prod(self._known) if self._known else _MOST_THREADS
+        self._threads = math.prod(self._known) if self._known else MOST_BLOCK_THREADS
         self._is_full = bool(self._known) and not kernel.shape.counted
         self._has_rows = (self._y, self._z) != (1, 1)
 
@@ -68,7 +68,7 @@ class _Block:
 
     def as_one_gang(self, is_in_step: bool) -> _Way:
         """The gang's own x is the inner loop, and may be the block's y."""
-        x, y, z = self._known or (_MOST_THREADS,) * 3
+        x, y, z = self._known or (MOST_BLOCK_THREADS,) * 3
         thread = self._kernel.code.view.function(THREAD)
         assert thread
         is_turned = y >= _FEWEST_TO_TURN and prefers_y(thread)
@@ -268,7 +268,7 @@ ask:
 %is.over = icmp slt i64 %turn, 0
 br i1 %is.over, label %done, label %run
 run:
-%rank = and i64 %turn, {_MOST_THREADS - 1}
+%rank = and i64 %turn, {MOST_BLOCK_THREADS - 1}
 %high = lshr i64 %turn, 32
 %state = trunc i64 %high to i32{self._position_of("%rank", "%at")}
 %lane = and i64 %rank, {WARP - 1}

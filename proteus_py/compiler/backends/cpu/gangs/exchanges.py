@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from ..... import ir
+from .....core.abi import WARP
 from .....ir import Builder, Instruction, Integer, Type, Value
 from .....ir.types import I1, I8, I16, I32, vector
-from .meetings import BUTTERFLY, DOWN, INDEX, SOME_AGAINST, SOME_FOR, UP, WARP
+from .meetings import BUTTERFLY, DOWN, INDEX, SOME_AGAINST, SOME_FOR, UP
 from .memory import LINE
 from .outlining import Columns, stored
 from .widening import splat, zeros

@@ -12,7 +12,6 @@ SHUFFLE = "cpu.meet.shuffle"  # (mask, value, mode, operand); a suffix names the
 POLL = "cpu.meet.poll"  # (vote, whether other gangs should have a turn): of the gang alone
 SOME_FOR, SOME_AGAINST = 1, 2  # the bits of its result
 
-WARP = 32
 MODES = INDEX, UP, DOWN, BUTTERFLY = range(4)
 
 DECLARATIONS = f"""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..... import ir
+from .....core.abi import WARP
 from .....ir import Block, Builder, Function, Instruction, Integer, Value
 from .....ir.control_flow import (
     incoming_from,
@@ -25,7 +26,7 @@ from ....analysis.effects import Effects, effects_of
 from ....analysis.loops import Loop, find_loops
 from ....analysis.uniformity import uniformity
 from .convergence import is_ordered
-from .meetings import POLL, SOME_AGAINST, SOME_FOR, WARP, kind_of
+from .meetings import POLL, SOME_AGAINST, SOME_FOR, kind_of
 
 _LEAST_STEP = 16
 _MOST_LOOPS = 8

@@ -1,6 +1,7 @@
 """Makes a thread return at each meeting, for the scheduler of runtime/devices/block.c."""
 
 from ..... import ir
+from .....core.abi import WARP
 from .....ir import Builder, Function, Instruction, Integer, Value
 from .....ir.types import I32, I64
 from .meetings import (
@@ -11,7 +12,6 @@ from .meetings import (
     MATCH,
     SHUFFLE,
     UP,
-    WARP,
     kind_of,
     meetings_in,
 )

@@ -3,10 +3,11 @@
 import itertools
 
 from ..... import ir
+from .....core.abi import WARP
 from .....ir import Builder, Function, Instruction, Integer, Value
 from .....ir.types import I32, I64, PTR
 from ....analysis.addresses import as_sum
-from .meetings import SHUFFLE, WARP, kind_of, meetings_in
+from .meetings import SHUFFLE, kind_of, meetings_in
 
 
 def _operand_of(value: Value, opcode: str) -> Value | None:

@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from functools import partial, reduce
 
 from ..... import ir
+from .....core.abi import WARP
 from .....ir import Block, Builder, Call, Function, Instruction, Type, Value
 from .....ir.control_flow import incoming_from
 from .....ir.types import I32, vector
 from ....analysis.dominators import dominance
 from ....analysis.loops import find_loops
 from ....analysis.ranges import CLAMPS
-from .meetings import WARP
 from .memory import LINE
 from .outlining import Outlined
 
