@@ -31,7 +31,7 @@ else:
     _Result = TypeVar("_Result", covariant=True)  # it has no `default` before Python 3.13
 
 
-class _Decorated(Dispatcher):
+class Decorated(Dispatcher):
     __qualname__: str
 
     def __init__(self, routine: Routine, specialize: tuple[str, ...], jit: str | None) -> None:
@@ -92,7 +92,7 @@ def _target(target: str | None) -> str:
     return FOLLOW_ARRAYS if target is None else check_target(target)
 
 
-class Kernel(_Decorated):
+class Kernel(Decorated):
     """Launch it with `kernel[grid, block](...)` or `kernel.forall(count)(...)`."""
 
     if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class Kernel(_Decorated):
         return compiled
 
 
-class Function(_Decorated, Generic[_Result]):
+class Function(Decorated, Generic[_Result]):
     """Call it from a kernel, or from Python, where it runs on the CPU."""
 
     if TYPE_CHECKING:
@@ -173,11 +173,11 @@ def _check_parameters(function: FunctionType) -> None:
     )
 
 
-_D = TypeVar("_D", bound=_Decorated)
+_D = TypeVar("_D", bound=Decorated)
 
 
 def _decorate(class_: type[_D], function: object, /, **given: Any) -> _D:
-    if isinstance(function, _Decorated):
+    if isinstance(function, Decorated):
         function = function.py_func
     if not isinstance(function, FunctionType):
         raise CompileError(

@@ -26,10 +26,10 @@ from ..loading.images import check_driver
 from ..loading.languages import native_function
 from ..loading.native import Demands, check_contiguous
 from ..loading.routines import relinked, set_interpreted
-from .decorators import Function, Kernel, _Decorated
+from .decorators import Decorated, Function, Kernel
 
 
-class _Loaded(_Decorated):
+class _Loaded(Decorated):
     def __init__(
         self,
         item: Item,

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +112,7 @@ def _processor() -> str:
     return f"{os.uname().machine} {_digest(''.join(kept).encode())}"
 
 
-def _fingerprint(path: str) -> tuple[bytes, int, bytes]:
+def fingerprint(path: str) -> tuple[bytes, int, bytes]:
     try:
         with open(path, "rb") as file:
             size, head = os.fstat(file.fileno()).st_size, file.read(_HEAD_BYTES)
@@ -133,13 +133,18 @@ def tool_files(target: str) -> list[str]:
 @functools.cache
 def fingerprints(target: str) -> tuple[tuple[bytes, int, bytes], ...]:
     """The path, size and digest of the start of each of `tool_files`."""
-    return tuple(_fingerprint(os.path.abspath(path)) for path in tool_files(target))
+    return tuple(fingerprint(os.path.abspath(path)) for path in tool_files(target))
+
+
+def digest_of_files(files: Iterable[tuple[bytes, int, bytes]]) -> str:
+    """Of their fingerprints. It leaves out the paths, which differ between machines."""
+    return _digest(*(b"%d %s" % (size, head) for _, size, head in files))
 
 
 @functools.cache
 def tools(target: str) -> str:
     """The compiler's own source is part of it, since one version number covers many commits."""
-    files = _digest(*(b"%d %s" % (size, head) for _, size, head in fingerprints(target)))
+    files = digest_of_files(fingerprints(target))
     name = (
         f"proteus-py {version.__version__} {source_digest(_COMPILER_SOURCES)}, "
         f"llvmlite {llvmlite_package().__version__}, files {files}"

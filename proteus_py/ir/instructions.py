@@ -15,9 +15,6 @@ INTEGER_BINARY = frozenset(
 )
 FLOAT_BINARY = frozenset(["fadd", "fsub", "fmul", "fdiv", "frem"])
 FAST_MATH = ("reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn")
-TERMINATORS = frozenset(
-    ["ret", "br", "switch", "indirectbr", "invoke", "callbr", "resume", "unreachable"]
-) | {"catchswitch", "catchret", "cleanupret"}
 
 
 class Instruction(User):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...core.cuda_release import in_wheel
 from ...core.errors import CompileError
-from ..toolchain import _digest, _fingerprint
+from ..toolchain import digest_of_files, fingerprint
 
 NEEDS_NVRTC = "compiling CUDA source needs NVRTC: pip install 'nvidia-cuda-nvrtc>=13,<14'"
 
@@ -55,5 +55,5 @@ def toolkit_name() -> str:
     """For the key of whatever NVRTC compiles."""
     toolkit = find_toolkit()
     versioned = (os.path.join(folder, name) for folder in toolkit.headers for name in _VERSIONED)
-    files = map(_fingerprint, [toolkit.nvrtc, *filter(os.path.isfile, versioned)])
-    return f"NVRTC {_digest(*(b'%d %s' % (size, head) for _, size, head in files))}"
+    files = map(fingerprint, [toolkit.nvrtc, *filter(os.path.isfile, versioned)])
+    return f"NVRTC {digest_of_files(files)}"

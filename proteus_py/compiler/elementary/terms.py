@@ -18,10 +18,6 @@ class Format(NamedTuple):
     greatest_exponent: int
 
     @property
-    def least_normal(self) -> float:
-        return 2.0 ** (1 - self.greatest_exponent)
-
-    @property
     def rounder(self) -> float:
         """The low bits of its sum with a whole number hold that number."""
         return 1.5 * 2.0**self.fraction_bits
