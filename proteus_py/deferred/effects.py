@@ -1,10 +1,7 @@
 """What a kernel does for one point of a loop, as far as its signature decides."""
 
-import dataclasses
-import inspect
 import os
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
 from .. import _runtime
@@ -17,29 +14,13 @@ from ..core import abi
 from ..core.errors import LaunchError
 from ..dispatch.recipe import Recipe, leaves_of
 from ..frontend.model import types
+from ..frontend.source.reads import watches_data
 from ..ir import parse_module
 from ..tracing.probe import Probe
 from .footprints import POSITIONS, Footprint, Region, indices_of
 
 # As in runtime/python/snapshot.c.
 _IS_DATA, _DECIDES_ADDRESSES, _IS_TABLE = range(3)
-_ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
-_LIBRARIES = ("cmath", "math", "numpy", "proteus_py")
-
-
-def _watches_data(guard: tuple[int, Any, object, object]) -> bool:
-    """Whether a program may change it as it runs, unlike a function, a class or `math.pi`."""
-    kind, holder, name, value = guard
-    if kind == _ABSENT or name in ("__code__", "__defaults__"):
-        return False
-    if kind == _ITEM and str(holder.get("__name__")).partition(".")[0] in _LIBRARIES:
-        return False
-    if kind == _ATTRIBUTE and dataclasses.is_dataclass(type(holder)):  # only a frozen one's
-        return False
-    if kind == _TEST:  # it compares what it reads with what it read before
-        before = inspect.getclosurevars(holder).nonlocals.get("before")
-        value = before.value if isinstance(before, types.Static) else None
-    return not (callable(value) or isinstance(value, ModuleType | property))
 
 
 class Effects:
@@ -112,7 +93,7 @@ class Effects:
             return "depends on its thread or its block"
         if program.wants_pins:
             return "sizes an array by a folded value"
-        for _, _, name, _ in filter(_watches_data, program.guards):
+        for _, _, name, _ in filter(watches_data, program.guards):
             name = getattr(name, "name", name)
             which = "a constant" if name in (None, "cell_contents") else f"the constant `{name}`"
             return f"reads {which}, which could change before it runs"

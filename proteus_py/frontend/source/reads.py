@@ -4,6 +4,7 @@ Each read leaves a guard, which a launch checks so that a later change is seen. 
 so that another process can repeat it in place of lowering: see `dispatch/lowerings.py`.
 """
 
+import dataclasses
 import operator
 import sys
 from collections.abc import Callable, Collection, Hashable
@@ -24,7 +25,8 @@ Guard = tuple[int, object, object, object]
 Read = tuple[str, object, tuple[Any, ...], object]
 
 _ITEM, _ABSENT, _ATTRIBUTE, _TEST = range(4)  # as in runtime/python/binding.h
-_UNCHANGING = ("builtins", "cmath", "math", "numpy", "operator", "proteus_py")
+_WITH_CONSTANTS = ("cmath", "math", "numpy", "proteus_py")
+_UNCHANGING = ("builtins", "operator", *_WITH_CONSTANTS)
 _LITERALS = (NoneType, bool, int, float, complex, str, bytes)
 MAX_CONSTANT_BYTES = 16 << 20
 MISSING = object()
@@ -75,6 +77,33 @@ def _snapshot(value: object) -> object:
     return Static(value)
 
 
+class _Unchanged:
+    """A guard's test that `read` still gives what it gave before."""
+
+    __slots__ = ("_read", "before")
+
+    def __init__(self, read: Callable[[], object], value: object) -> None:
+        self._read, self.before = read, _snapshot(value)
+
+    def holds(self) -> bool:
+        return _snapshot(self._read()) == self.before
+
+
+def watches_data(guard: tuple[int, Any, object, object]) -> bool:
+    """Whether a program may change it as it runs, unlike a function, a class or `math.pi`."""
+    kind, holder, name, value = guard
+    if kind == _ABSENT or name in ("__code__", "__defaults__"):
+        return False
+    if kind == _ITEM and str(holder.get("__name__")).partition(".")[0] in _WITH_CONSTANTS:
+        return False
+    if kind == _ATTRIBUTE and dataclasses.is_dataclass(type(holder)):  # only a frozen one's
+        return False
+    if kind == _TEST:  # only that of an _Unchanged is a method
+        before = holder.__self__.before if isinstance(holder, MethodType) else None
+        value = before.value if isinstance(before, Static) else None
+    return not (callable(value) or isinstance(value, ModuleType | property))
+
+
 class Reads:
     REPEATABLE = ("item", "member", "attribute", "entry", "array", "items", "fields", "computed")
 
@@ -95,8 +124,7 @@ class Reads:
         self.guards[key] = (_TEST, holds, array, True)
 
     def _watched(self, key: Hashable, read: Callable[[], object], array: object = None) -> Any:
-        before = _snapshot(value := read())
-        self._test(key, lambda: _snapshot(read()) == before, array)
+        self._test(key, _Unchanged(read, value := read()).holds, array)
         return value
 
     def item(self, namespace: dict[str, Any], name: str, is_trusted: bool) -> Any:
