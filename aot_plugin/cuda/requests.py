@@ -14,7 +14,7 @@ from proteus_py.ptx.written_memory import WrittenMemory
 from ..extraction.annotations import Annotation
 from ..extraction.debug_info import Location
 from ..extraction.folds import Folds
-from ..extraction.parameters import MARKER_SYMBOLS, Parameter, Piece
+from ..extraction.markers import MARKER_SYMBOLS, Parameter, Piece
 from ..extraction.values import Value
 from .lowered.debug_info import Types
 from .lowered.declarations import Declarations

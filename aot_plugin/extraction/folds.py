@@ -12,7 +12,7 @@ from proteus_py.core.native import CType, Fold
 from .annotations import Annotation
 from .debug_info import Location, Member
 from .lambdas import Lambdas
-from .parameters import Factor, Marker, Parameter, Piece, Place
+from .markers import Factor, Marker, Parameter, Piece, Place
 from .values import Value, numbers_in, parts_of
 
 

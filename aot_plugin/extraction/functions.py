@@ -24,7 +24,8 @@ from .excerpt import (
 from .floats import float_modes
 from .folds import Folds
 from .lambdas import Lambdas
-from .parameters import Parameter, marker_kind, trace_parameters
+from .markers import Parameter, marker_kind
+from .parameters import trace_parameters
 from .stub import Stub, argument_size
 from .without_debug_info import c_type_of, source_name
 from .writes import Writes, writes_through

@@ -4,108 +4,14 @@ The ABI splits, packs, adds and drops arguments. Rather than know its rules, thi
 that clang wrote to put each parameter together again, and then the code that feeds each call.
 """
 
-import re
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from proteus_py import ir
 
-from .debug_info import DebugInfo, Location
+from .debug_info import DebugInfo
+from .markers import Address, Known, Marker, Parameter, Piece, Trace, computed, marker_kind
 from .stub import argument_size
 from .without_debug_info import c_type_of
-
-MARKER_SYMBOLS = r"_ZN7proteus\d+jit_(arg|array|object)I"
-_MARKER = re.compile(rf"{MARKER_SYMBOLS}|proteus_note_(\w+)_$")
-_LARGEST_CONSTANT = 1 << 16
-
-
-class Piece(NamedTuple):
-    """The bytes of a parameter that one IR argument carries."""
-
-    argument: int
-    offset: int
-    size: int
-    indirect: bool = False  # the argument points to them, and is not `byval`
-
-
-class Parameter(NamedTuple):
-    name: str
-    type: str
-    is_implicit: bool  # such as `this`
-    pieces: tuple[Piece, ...]
-
-
-@dataclass(frozen=True)
-class Address:
-    """An offset into a variable, and then one more for each pointer that is followed. A number
-    that is loaded from an address is written as if it were a pointer."""
-
-    root: Hashable
-    offsets: tuple[int, ...] = (0,)
-
-    def moved(self, offset: int) -> "Address":
-        return Address(self.root, (*self.offsets[:-1], self.offsets[-1] + offset))
-
-
-class Place(NamedTuple):
-    """An address whose variable is a parameter."""
-
-    parameter: Parameter
-    offsets: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Factor:
-    """A number that is loaded, multiplied by a positive constant, and added to another."""
-
-    source: Address
-    scale: int = 1
-    shift: int = 0
-
-
-# What the trace knows of a value. A tuple is the product of its factors.
-Known = Address | int | tuple[Factor, ...] | None
-
-
-def factors_of(value: Known) -> tuple[Factor, ...]:
-    return (Factor(value),) if isinstance(value, Address) else value if type(value) is tuple else ()
-
-
-def computed(opcode: str, left: Known, right: Known) -> Known:
-    """Enough for lengths such as 2 * r + 1 and rows * (columns + 1)."""
-    if isinstance(left, int) and opcode in ("add", "mul"):
-        left, right = right, left
-    if not (factors := factors_of(left)):
-        return None
-    if not isinstance(right, int):
-        return factors + factors_of(right) if opcode == "mul" and right else None
-    first, *rest = factors
-    if opcode in ("add", "sub"):
-        first = replace(first, shift=first.shift + (right if opcode == "add" else -right))
-    else:
-        scale = right if opcode == "mul" else 1 << (right & 63)
-        first = Factor(first.source, first.scale * scale, first.shift * scale)
-    # Within these bounds, a length that wraps in the program is one that is too large to fold.
-    is_small = 0 < first.scale <= _LARGEST_CONSTANT >= abs(first.shift)
-    return (first, *rest) if is_small and not (rest and opcode in ("add", "sub")) else None
-
-
-@dataclass(frozen=True)
-class Marker:
-    """A call of jit_arg, jit_array or jit_object. None stands for what could not be followed."""
-
-    kind: str
-    location: Location
-    subject: Place | None
-    size: int | None  # of the value, or of one element
-    count: int | tuple[tuple[Place | None, Factor], ...]  # a product; empty if it is unknown
-    is_conditional: bool
-
-
-def marker_kind(symbol: str) -> str | None:
-    found = _MARKER.match(symbol)
-    return (found[1] or found[2]) if found else None
 
 
 def _can_return_without(function: ir.Function, avoided: ir.Block) -> bool:
@@ -119,33 +25,18 @@ def _can_return_without(function: ir.Function, avoided: ir.Block) -> bool:
     return False
 
 
-class _Trace:
+class _Trace(Trace):
     """Runs the instructions in the order of the text. What is stored twice, or is given to a
     function that might store to it, is unknown from then on."""
 
     def __init__(self, layout: ir.DataLayout, debug: DebugInfo, function: ir.Function) -> None:
+        super().__init__({})
         self._layout, self._debug, self._function = layout, debug, function
         self._arguments: dict[Hashable, int] = {p: i for i, p in enumerate(function.parameters)}
         self._values: dict[ir.Value, Known] = {p: Address(p) for p in function.parameters}
-        self._memory: dict[Address, Known] = {}
-        self._unknown: set[Hashable] = set()
-        self.parameters: dict[Hashable, Parameter] = {}  # by the root of their address
-        self.markers: list[Marker] = []
 
     def _value(self, operand: ir.Value) -> Known:
         return operand.value if isinstance(operand, ir.Integer) else self._values.get(operand)
-
-    def _place(self, value: Known) -> Place | None:
-        if isinstance(value, Address) and value.root in self.parameters:
-            return Place(self.parameters[value.root], value.offsets)
-        return None
-
-    def _load(self, address: Known) -> Known:
-        if not isinstance(address, Address) or address.root in self._unknown:
-            return None
-        if address in self._memory or address.root not in self.parameters:
-            return self._memory.get(address)
-        return Address(address.root, (*address.offsets, 0))
 
     def _store(self, address: Known, value: Known) -> None:
         if isinstance(address, Address):
@@ -196,29 +87,13 @@ class _Trace:
             tuple(pieces),
         )
 
-    def _mark(self, kind: str, call: ir.Call) -> None:
-        subject, *others, size = map(self._value, call.arguments)
-        if kind == "arg" and isinstance(subject, Address) and not self._place(subject):
-            copied = self._load(subject)  # a local or a temporary may be a parameter's copy
-            if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
-                subject = Address(copied.root, copied.offsets[:-1])
-        count = others[0] if others else 1
-        factors = tuple((self._place(factor.source), factor) for factor in factors_of(count))
-        self.markers.append(
-            Marker(
-                kind,
-                self._debug.location(call.metadata.get("dbg", "")),
-                self._place(subject),
-                size if isinstance(size, int) else None,
-                count if isinstance(count, int) else factors,
-                _can_return_without(self._function, call.block),
-            )
-        )
-
     def _call(self, call: ir.Call) -> None:
         values = [self._value(argument) for argument in call.arguments]
         if kind := marker_kind(call.callee.name):
-            self._mark(kind, call)
+            location = self._debug.location(call.metadata.get("dbg", ""))
+            self._add_marker(
+                kind, values, location, _can_return_without(self._function, call.block)
+            )
         elif call.operation.startswith("llvm.memcpy"):
             if isinstance(values[0], Address) and isinstance(values[1], Address):
                 self._copy(values[0], values[1])

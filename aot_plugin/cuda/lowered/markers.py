@@ -5,18 +5,17 @@ is assigned twice, or whose address is given to a function, is unknown from then
 """
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...extraction.debug_info import Location
-from ...extraction.parameters import (
+from ...extraction.markers import (
     Address,
     Known,
     Marker,
     Parameter,
-    Place,
+    Trace,
     computed,
-    factors_of,
     marker_kind,
 )
 from .declarations import Declarations
@@ -36,7 +35,7 @@ class _Value(NamedTuple):
     is_object: bool = False
 
 
-class _Trace:
+class _Trace(Trace):
     def __init__(
         self,
         source: Source,
@@ -45,19 +44,9 @@ class _Trace:
         parameters: Mapping[str, tuple[Parameter, Type]],
     ) -> None:
         self._source, self._declarations, self._tokens = source, declarations, tokens
-        self._parameters: dict[Hashable, Parameter] = {n: p for n, (p, _) in parameters.items()}
+        super().__init__({name: parameter for name, (parameter, _) in parameters.items()})
         self._types = {name: type_ for name, (_, type_) in parameters.items()}
-        self._memory: dict[Address, Known] = {}
-        self._unknown: set[Hashable] = set()
         self._jumps: set[str] = set()  # what may take a call around the statement in hand
-        self.markers: list[Marker] = []
-
-    def _load(self, address: Known) -> Known:
-        if not isinstance(address, Address) or address.root in self._unknown:
-            return None
-        if address in self._memory or address.root not in self._parameters:
-            return self._memory.get(address)
-        return Address(address.root, (*address.offsets, 0))
 
     def _read(self, value: _Value) -> _Value:
         if value.is_object and value.type.kind == "array" and value.type.element:
@@ -69,35 +58,15 @@ class _Trace:
             self._unknown.add(value.root)
 
     def _store(self, address: Known, value: Known) -> None:
-        is_local = isinstance(address, Address) and address.root not in self._parameters
+        is_local = isinstance(address, Address) and address.root not in self.parameters
         if isinstance(address, Address):
             self._memory[address] = value if is_local and address not in self._memory else None
         if not (isinstance(address, Address) and is_local and address.offsets == (0,)):
             self._let_go(value)
 
-    def _place(self, value: Known) -> Place | None:
-        if isinstance(value, Address) and value.root in self._parameters:
-            return Place(self._parameters[value.root], value.offsets)
-        return None
-
     def _mark(self, kind: str, position: int, arguments: list[Known]) -> None:
-        subject, *others, size = arguments
-        if kind == "arg" and isinstance(subject, Address) and not self._place(subject):
-            copied = self._load(subject)  # a local or a temporary may be a parameter's copy
-            if isinstance(copied, Address) and copied.offsets[-1] == 0 and copied.offsets[:-1]:
-                subject = Address(copied.root, copied.offsets[:-1])
-        count = others[0] if others else 1
-        factors = tuple((self._place(factor.source), factor) for factor in factors_of(count))
-        self.markers.append(
-            Marker(
-                kind,
-                Location(*self._source.location(position)),
-                self._place(subject),
-                size if isinstance(size, int) else None,
-                count if isinstance(count, int) else factors,
-                bool(self._jumps),
-            )
-        )
+        location = Location(*self._source.location(position))
+        self._add_marker(kind, arguments, location, bool(self._jumps))
 
     def _binary(self, sign: str, left: _Value, right: _Value) -> _Value:
         if left.type.element and sign in ("+", "-"):
