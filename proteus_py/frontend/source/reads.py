@@ -98,8 +98,9 @@ def watches_data(guard: tuple[int, Any, object, object]) -> bool:
         return False
     if kind == _ATTRIBUTE and dataclasses.is_dataclass(type(holder)):  # only a frozen one's
         return False
-    if kind == _TEST:  # only that of an _Unchanged is a method
-        before = holder.__self__.before if isinstance(holder, MethodType) else None
+    if kind == _TEST:
+        test = getattr(holder, "__self__", None)
+        before = test.before if isinstance(test, _Unchanged) else None
         value = before.value if isinstance(before, Static) else None
     return not (callable(value) or isinstance(value, ModuleType | property))
 
