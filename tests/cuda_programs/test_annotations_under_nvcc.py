@@ -4,7 +4,10 @@ import shlex
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from native_jobs import Worker
+from ptx_builds import build
 from toolchains import INCLUDE, run
 
 from aot_plugin.cuda.described import describe, guessed_folds
@@ -115,6 +118,15 @@ template <class... A> __global__ void pack(int, A... rest) {}
 template __global__ void pack(int, float, All);
 #define AT(m) __global__ void at_##m(All all, long *out) { *out = (char *)&all.m - (char *)&all; }
 AT(t) AT(u) AT(e) AT(f) AT(a) AT(ud) AT(call) AT(v) AT(p) AT(tight) AT(three) AT(texture) AT(last)
+"""
+
+TILE = """
+extern "C" __global__ JIT(3) void tile(float *out, const float *in, int n) {
+    float *held = shared_array<float, 1000>(n);
+    for (int i = threadIdx.x; i < n; i += blockDim.x) held[i] = in[i];
+    __syncthreads();
+    out[threadIdx.x] = held[n - 1 - threadIdx.x];
+}
 """
 
 SHARED = """
@@ -276,3 +288,18 @@ def test_a_shared_array_gets_its_size_where_all_requests_are_known(described):
     assert sizes(100, (8, 1, 1)) == [208, 33, 64, 64]
     assert sizes(7, None) == [64, 2, 64, 64]
     assert sizes(-30, (8, 1, 1)) == [64, 64, 64, 64]
+
+
+def test_a_specialization_has_the_shared_memory_that_it_asks_for(described, nvcc, tmp_path):
+    (kernel,) = described(TILE)[1].values()
+    built = build(nvcc, tmp_path, HEAD + TILE, f"-I{INCLUDE}")
+
+    def shared_bytes(*numbers):
+        job = built.job("tile", numbers, 32)
+        code = replace(job.code, shared_sizes=kernel.shared_sizes)
+        return worker.compile(replace(job, code=code)).shared_bytes
+
+    with Worker("sm_90") as worker:
+        assert shared_bytes() == 4 * 1000
+        assert shared_bytes(np.int32(64)) == 4 * 64
+        assert shared_bytes(np.int32(2000)) == 4 * 2000

@@ -7,6 +7,7 @@ from .... import ptx
 from ....core.effort import HIGH
 from ....core.errors import CompileError
 from ....core.native import ENTRY, NativeCode
+from ....ptx.shared_sizes import with_shared_sizes
 from ...backends.interface import Backend
 from ...code import Code, Context
 from ...kernel import Kernel
@@ -35,7 +36,7 @@ class PtxImporter(NativeImporter):
         module = read_ptx(self.native)
         if not ((entry := module.functions.get(self.native.symbol)) and entry.is_defined):
             raise CompileError(f"the PTX of {self.name} does not define `{self.native.symbol}`")
-        module = pin_rounding(module, self.native, backend)
+        module = with_shared_sizes(pin_rounding(module, self.native, backend), self.job)
         self.native = native = replace(self.native, directives=entry.directives)
         code = lifted(module, {entry.name: ENTRY}, native.imports, self.name, context)
         link_into(code, native, backend)
