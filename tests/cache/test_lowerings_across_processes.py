@@ -98,7 +98,7 @@ MERGING = """
             def body(i):
                 helper(x, y, z, i)
             raja.forall(raja.seq_exec, range(8), body)
-    print(x, y, z, *raja.merge_stats())
+    print(x, y, z, *pj.stats().merges)
     print(sorted((name, repr(k.arguments)) for name, k in pj.stats().kernels.items()))
 """
 HELPERS = """

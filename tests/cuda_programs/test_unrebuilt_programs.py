@@ -63,7 +63,7 @@ def test_one_run_tunes_it_and_the_next_compiles_nothing(ordinary, under_run, fla
     tuned, _ = under_run("--tune", "--", *command)
     warm, stats = under_run("--", *command)
     assert tuned.stdout == warm.stdout == expected
-    assert stats["kernels"]["filter"]["fallbacks"] == stats["compiles"] == 0
+    assert stats["kernels"]["filter"]["fallbacks"] == stats["compiles"] == 0, (tuned, warm, stats)
     assert "tables" in warm.stderr
 
 

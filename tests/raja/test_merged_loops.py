@@ -160,7 +160,11 @@ def test_the_hydrodynamics_has_the_same_bits(policy):
             flow.step()
             flow.longest_step()
     assert np.array_equal(*(fetched(flow.cells.data) for flow in flows))
-    assert ran() == [("alone", 1), ("in turn", 7)]
+    if policy is raja.cuda_exec:  # there, one block runs loops in turn only if they are short
+        counts = [count for _, count in ran()]
+        assert sum(counts) == 8 > len(counts)
+    else:
+        assert ran() == [("alone", 1), ("in turn", 7)]
 
 
 def copy(policy, source, target, indices=None):
