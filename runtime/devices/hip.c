@@ -56,6 +56,7 @@ typedef struct {
     X(hipModuleLoadData, void **, const void *)                                                    \
     X(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)              \
     X(hipOccupancyMaxActiveBlocksPerMultiprocessor, int *, void *, int, size_t)                    \
+    X(hipMemGetAddressRange, void **, size_t *, void *)                                            \
     X(hipPointerGetAttribute, void *, int, void *)                                                 \
     X(hipRuntimeGetVersion, int *)                                                                 \
     X(hipSetDevice, int)                                                                           \
@@ -163,7 +164,12 @@ static int device_attribute(int *value, int attribute, int device) {
     return hip.hipDeviceGetAttribute(value, DEVICE_SHARED_PER_BLOCK, device);
 }
 
+/* HIP's own attribute gives only the low 32 bits of an allocation's size. */
 static int pointer_attribute(void *value, int attribute, void *pointer) {
+    enum { RANGE_SIZE = 12 };
+    void *start;
+    if (attribute == RANGE_SIZE)
+        return unnoticed(hip.hipMemGetAddressRange(&start, value, pointer));
     return unnoticed(hip.hipPointerGetAttribute(value, attribute, pointer));
 }
 

@@ -299,9 +299,15 @@ hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute which, hipDe
         if ((size_t)((char *)pointer - a->start) >= a->size) continue;
         if (which == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL) return *(int *)value = a->device, 0;
         if (which == HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR) return *(char **)value = a->start, 0;
-        if (which == HIP_POINTER_ATTRIBUTE_RANGE_SIZE) return *(uint32_t *)value = a->size, 0;
     }
     return fail(hipErrorInvalidValue);
+}
+
+hipError_t hipMemGetAddressRange(hipDeviceptr_t *start, size_t *size, hipDeviceptr_t pointer) {
+    for (allocation *a = allocations; a; a = a->next)
+        if ((size_t)((char *)pointer - a->start) < a->size)
+            return *start = a->start, *size = a->size, hipSuccess;
+    return fail(hipErrorNotFound);
 }
 
 hipError_t hipMemcpyAsync(void *to, const void *from, size_t size, hipMemcpyKind kind,
