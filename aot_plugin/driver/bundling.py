@@ -13,7 +13,7 @@ from pathlib import Path
 
 from proteus_py import ir
 from proteus_py.core.bundle import write_bundle
-from proteus_py.core.module import HOST_MODULE_FLAG
+from proteus_py.core.module import HOST_MODULE_FLAG, NO_CODE, UNNAMED
 from proteus_py.core.native import NativeCode
 from proteus_py.core.packing import pack
 from proteus_py.core.snapshot import SNAPSHOT_FLAG
@@ -34,7 +34,6 @@ _DEFAULTS = ("-O2", "-fPIC", "-iquote.", "-Qunused-arguments")
 _LANGUAGES = ("c", "c++", "cuda", "hip", *FORTRAN_LANGUAGES)
 _ARCHITECTURE = ("--offload-arch", "--cuda-gpu-arch")
 _OLDEST_GPU = ("--offload-arch=sm_75",)  # clang's own default is one that CUDA 13 has dropped
-_UNNAMED = "<source>"
 _TARGET = "--target="
 
 
@@ -93,7 +92,7 @@ def _host_ir(command: Command, source: Input, scratch: Path) -> tuple[str, list[
 def _compile(command: Command, source: Input, stdin: bytes, scratch: Path) -> Iterator[NativeCode]:
     if source.path in STANDARD_INPUT:
         # Messages and __FILE__ must not name the scratch folder.
-        (scratch / "source").write_bytes(f'#line 1 "{_UNNAMED}"\n'.encode() + stdin)
+        (scratch / "source").write_bytes(f'#line 1 "{UNNAMED}"\n'.encode() + stdin)
         source = Input(str(scratch / "source"), source.language)
     if not os.path.isfile(source.path):
         raise BuildError(f"{source.path}: error: there is no such file")
@@ -157,7 +156,7 @@ def _write_host_module(words: Sequence[str], scratch: Path, found: Dependencies 
     if _is_ir(source):
         text, declared = _read_ir(source.path, _triple_in(words)), list[Declared]()
     else:
-        command = parse_command([find_clang(f"{_UNNAMED}:1"), *flags])
+        command = parse_command([find_clang(f"{UNNAMED}:1"), *flags])
         text, declared = _host_ir(command, source, scratch)
         if found:
             found.add_clang(command, source.language, source.path, "")
@@ -222,14 +221,13 @@ def _write_bundle(
     if found and in_fortran:
         found.add_fortran(command, [source.path for source in in_fortran], os.fsdecode(stdin))
     if not codes:
-        name = _UNNAMED if inputs[0].path in STANDARD_INPUT else inputs[0].path
+        name = UNNAMED if inputs[0].path in STANDARD_INPUT else inputs[0].path
         if in_fortran:
             raise BuildError(
-                f"{name}: error: nothing here can be specialized. Mark a procedure with the "
-                "comment !$proteus jit"
+                f"{name}: error: {NO_CODE}. Mark a procedure with the comment !$proteus jit"
             )
         raise BuildError(
-            f"{name}: error: nothing here can be specialized. Mark a function with "
+            f"{name}: error: {NO_CODE}. Mark a function with "
             '__attribute__((annotate("jit"))); a template, and a static or inline function, must '
             "also be instantiated or used"
         )

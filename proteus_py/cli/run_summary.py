@@ -16,7 +16,7 @@ from ..core.candidate import GENERIC
 from ..core.demangling import kernel_name
 from ..core.errors import ProteusError
 from ..inspection.tables import duration
-from ..inspection.text_table import cut, printable, text_table
+from ..inspection.text_table import cut, printable, sentence, text_table
 
 _MOST_ROWS, _WIDEST = 10, 40
 _HEADING = "these kernels took the most time on the GPU."
@@ -126,7 +126,7 @@ def _lines(kernels: dict[str, _Kernel]) -> Iterator[str]:
         took = duration(sum(each.seconds for _, each in rest))
         yield f"The table leaves out {len(rest)} more, which took {took} in all."
     for number, note in enumerate(notes, 1):
-        text = printable(f"({number}) {note[:1].upper()}{note[1:]}.")
+        text = printable(f"({number}) {sentence(note)}")
         yield textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False)
 
 

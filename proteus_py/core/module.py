@@ -13,6 +13,9 @@ from .snapshot import Snapshot
 # Makes `proteus-cc --bundle` write a BuiltModule for the host, in place of a bundle.
 HOST_MODULE_FLAG = "--host-module"
 
+# What `proteus-cc --bundle` calls a source with no name, and says of one with no code to keep.
+UNNAMED, NO_CODE = "<source>", "nothing here can be specialized"
+
 # An instance of a host template is reached through a function of this name, which calls it.
 CALLER = "proteus_call_instance"
 

@@ -10,7 +10,7 @@ from .counters import constants_line
 from .names import HELPERS
 from .snapshot import KernelStats, Snapshot, SpecializationStats
 from .tables import Text, duration
-from .text_table import printable
+from .text_table import printable, sentence
 
 # Each ends a sentence that begins with "Generic code ran, because".
 REASONS = {
@@ -25,10 +25,6 @@ REASONS = {
     "precompiled": "nothing can be compiled on that machine, so a bundle's precompiled code ran",
     "race": "the kernel may have a data race, with which other code could give other results",
 }
-
-
-def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:]}{'.' * (not text.endswith('.'))}"
 
 
 def _code_named(candidate: str) -> str:

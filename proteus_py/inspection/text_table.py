@@ -8,6 +8,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}{'.' * (not text.endswith('.'))}"
+
+
 def cut(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 

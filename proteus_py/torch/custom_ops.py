@@ -43,12 +43,13 @@ def _names_in(given: object) -> list[str]:
 
 
 def _checked_names(given: object, known: Sequence[str]) -> list[str]:
-    if unknown := [name for name in _names_in(given) if name not in known]:
+    names = _names_in(given)
+    if unknown := [name for name in names if name not in known]:
         raise ConfigError(
             f"custom_op: a function takes `{unknown[0]}`, but there it can have only "
             f"{', '.join(known) or 'nothing'}"
         )
-    return _names_in(given)
+    return names
 
 
 def _schema_types(kernel: Kernel) -> dict[str, str]:

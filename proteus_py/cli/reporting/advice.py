@@ -19,10 +19,8 @@ def _argument(record: Data) -> ArgumentStats:
 
 
 def advice_for(kernels: Sequence[Data], caches: Sequence[str]) -> list[Data]:
-    """The greatest gain comes first. Of each kernel's `busiest`, only the arguments are left."""
+    """The greatest gain comes first. Each kernel's `busiest` is taken out of it."""
     records = [kernel.pop("busiest") for kernel in kernels]
-    for kernel, record in zip(kernels, records, strict=True):
-        kernel["arguments"] = record["arguments"]
     watched = [number for number, record in enumerate(records) if record["arguments"]]
     found = []
     for number in sorted(watched, key=lambda n: -kernels[n]["launches"])[:_MOST_KERNELS]:

@@ -102,6 +102,7 @@ class _Kernel:
             "gain": _sum_of_known(row["gain"] for row in special),
             "speedup": generic / own if own else None,
             "is_ours": name == HELPERS,
+            "arguments": self.busiest["arguments"],
             "busiest": self.busiest,
             "rivals": self.rivals,
             "changed": self.changed.most_common(),

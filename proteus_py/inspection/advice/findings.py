@@ -1,6 +1,7 @@
 """Picks the arguments of one kernel that are worth folding, and the folded ones that are not."""
 
 import contextlib
+import functools
 import hashlib
 import math
 import struct
@@ -81,13 +82,11 @@ def _is_steady(each: ArgumentStats, language: str) -> bool:
 
 class _Pricing:
     def __init__(self, subject: Subject, folded: Iterable[str]) -> None:
-        self._subject, self._folded = subject, {*folded, *subject.also_folded}
+        self._subject, self._folded = subject, frozenset((*folded, *subject.also_folded))
+        self._by_kind = functools.cache(lambda own: costs(subject.work, own, subject.machine))
 
     def of(self, more: Iterable[str] = (), less: Iterable[str] = ()) -> float:
         return sum(self._by_kind(self._folded.union(more).difference(less)).values())
-
-    def _by_kind(self, folded: set[str]) -> dict[str, float]:
-        return costs(self._subject.work, folded, self._subject.machine)
 
     def needed_among(self, names: Sequence[str]) -> list[str]:
         """Some gain only together, so all are folded, and those go that are not missed."""

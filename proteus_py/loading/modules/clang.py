@@ -15,7 +15,15 @@ from ...compiler.targets import AMDGPU, family_of, stand_in_for, target_for
 from ...core.bundle import read_bundle, write_bundle
 from ...core.errors import CompileError
 from ...core.job import Fact, Job, Shape
-from ...core.module import HOST_MODULE_FLAG, BuiltModule, ModuleFunction, ModuleInputs, ModuleText
+from ...core.module import (
+    HOST_MODULE_FLAG,
+    NO_CODE,
+    UNNAMED,
+    BuiltModule,
+    ModuleFunction,
+    ModuleInputs,
+    ModuleText,
+)
 from ...core.native import ENTRY, NativeCode
 from ...core.packing import unpack
 from ...core.snapshot import SNAPSHOT_FLAG, Snapshot
@@ -25,9 +33,7 @@ from .folds import direct_folds, with_folds
 
 _CHOSEN = "PROTEUS_CLANG"
 _EVERY_KERNEL = "-DPROTEUS_AUTO=1"
-_UNNAMED = "<source>"
 _SHARED_LIBRARY = re.compile(rb"[^-].*\.so(?:\.\d+)*")
-_NO_CODE = "nothing here can be specialized"
 
 
 def _follow_program(module: ModuleText) -> None:
@@ -60,7 +66,7 @@ def _read(
         (name, os.fsencode(os.getenv(name, ""))) for name in (_CHOSEN, *COMPILER_VARIABLES)
     )
     compilers = tuple(_compilers())
-    source = f'#line 1 "{_UNNAMED}"\n'.encode() + module.text + ending.encode()
+    source = f'#line 1 "{UNNAMED}"\n'.encode() + module.text + ending.encode()
     with tempfile.TemporaryDirectory(prefix="proteus-py-") as folder:
         path, taken = Path(folder, "source.ll" if module.is_ir else suffix), Path(folder, "taken")
         path.write_bytes(module.text if module.is_ir else source)
@@ -68,7 +74,7 @@ def _read(
         try:
             made = bundle_of([*words, *flags, str(path), f"{SNAPSHOT_FLAG}{taken}"])
         except CompileError as error:
-            raise CompileError(str(error).replace(str(path), _UNNAMED)) from None
+            raise CompileError(str(error).replace(str(path), UNNAMED)) from None
         if module.is_ir:
             return made, ModuleInputs(Snapshot((), ()))
         if not taken.exists():
@@ -145,10 +151,10 @@ def for_gpu(module: ModuleText, tools: tuple[str, str]) -> BuiltModule:
             module, [f"--target={triple}"] if module.is_ir else source, "source.hip", ending
         )
     except CompileError as error:
-        if _NO_CODE not in str(error).partition("\n")[0]:
+        if NO_CODE not in str(error).partition("\n")[0]:
             raise
         return BuiltModule((), ())
-    codes = [each for each in read_bundle(bundle, _UNNAMED) if isinstance(each, NativeCode)]
+    codes = [each for each in read_bundle(bundle, UNNAMED) if isinstance(each, NativeCode)]
     codes = _instance_among(codes, module) if module.instance else codes
     codes = [_for_launches(each, module.target) for each in codes]
     functions = tuple(

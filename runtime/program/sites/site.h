@@ -53,12 +53,6 @@ typedef struct {
     pj_gpu_launch *launch; /* null on the CPU */
 } pj_loader;
 
-/* Null if memory ran out. */
-static inline const pj_key_policy *pj_site_policy(pj_site *site) {
-    return site->settings_epoch == pj_this->settings_epoch ? site->policy
-                                                           : pj_key_policy_renew(site);
-}
-
 static inline void *pj_site_find(const pj_site *site, const pj_key *key) {
     return pj_table_peek(&site->variants, key->words, key->count * sizeof *key->words);
 }
