@@ -350,11 +350,11 @@ def custom_op(
     types = _schema_types(kernel).items()
     inputs = {each: type_ for each, type_ in types if each not in outputs and each not in constants}
     definition = _Definition(kernel, inputs, constants, outputs, mutates, shape)
-    if isinstance(backward, Kernel):
+    if shares_threads := isinstance(backward, Kernel):
         backward = _backward_operator(name, backward, definition, constants, shape)
     library, made = _register(name, definition)
     if mutates:
         operators.hide_from_autograd(library, made, [list(inputs).index(m) for m in mutates])
     else:
-        register_backward(library, made, backward)
+        register_backward(library, made, backward, shares_threads)
     return made

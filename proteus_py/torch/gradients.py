@@ -32,8 +32,17 @@ def _check(forward: Any, backward: Any) -> None:
         )
 
 
-def register_backward(library: Any, forward: Any, backward: Any) -> None:
-    """A gradient that is needed, and that `backward` does not give, is an error and not zero."""
+def _is_larger(tensor: Any, output: Any) -> bool:
+    if tensor.dim() != output.dim():
+        return bool(tensor.numel() > output.numel())
+    return any(own > other for own, other in zip(tensor.shape, output.shape, strict=True))
+
+
+def register_backward(
+    library: Any, forward: Any, backward: Any, shares_threads: bool = False
+) -> None:
+    """A gradient that is needed, and that `backward` does not give, is an error and not zero. So is
+    one that it may give only in part, since it `shares_threads` with the forward launch."""
     if backward is not None:
         _check(forward, backward)
     inputs, outputs = _names(forward)
@@ -46,6 +55,13 @@ def register_backward(library: Any, forward: Any, backward: Any) -> None:
         ctx.save_for_backward(*tensors.values())
         ctx.tensor_names = list(tensors)
         ctx.numbers = {name: value for name, value in kept.items() if name not in tensors}
+        ctx.uncovered = [
+            name
+            for name, value in zip(names, inputs, strict=False)
+            if shares_threads
+            and GRADIENT + name in gives
+            and all(_is_larger(value, each) for each in _several(output))
+        ]
 
     def differentiate(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         for name, is_needed in zip(inputs, ctx.needs_input_grad, strict=True):
@@ -53,6 +69,12 @@ def register_backward(library: Any, forward: Any, backward: Any) -> None:
                 raise LaunchError(
                     f"{forward} has no gradient for `{name}`; give custom_op a `backward` with "
                     f"`{GRADIENT}{name}`, or detach that tensor"
+                )
+            if is_needed and name in ctx.uncovered:
+                raise LaunchError(
+                    f"{forward}: `{name}` is larger than the outputs, so the forward launch's "
+                    f"threads may not cover `{GRADIENT}{name}`; make the backward kernel an "
+                    "operator with its own `count`, and pass that as `backward`"
                 )
         named = ctx.numbers | dict(zip(ctx.tensor_names, ctx.saved_tensors, strict=True))
         # The gradient of a sum has strides of zero, which a loaded kernel could not take.

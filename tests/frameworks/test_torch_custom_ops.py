@@ -42,6 +42,33 @@ def sample(n=5, device="cpu"):
     return torch.linspace(-1, 1, n, dtype=torch.float64, device=device, requires_grad=True)
 
 
+@pj.kernel
+def pair_sums(x, y):
+    y[pj.grid(1)] = x[pj.grid(1)] + x[pj.grid(1) + 1]
+
+
+@pj.kernel
+def pair_slopes(grad_y, x, grad_x):
+    i = pj.grid(1)
+    grad_x[i] = (grad_y[i] if i < len(x) - 1 else 0.0) + (grad_y[i - 1] if i else 0.0)
+
+
+def test_an_input_that_is_larger_than_the_output_needs_a_backward_with_its_own_threads():
+    def operator(backward):
+        outputs = {"y": lambda x: x.new_empty(x.shape[0] - 1)}
+        options = {"outputs": outputs, "count": lambda y: y.shape[0], "backward": backward}
+        return pj.torch.custom_op("test::pair_sums", pair_sums, **options)
+
+    with pytest.raises(pj.LaunchError, match="`x` is larger than the outputs"):
+        operator(pair_slopes)(sample()).sum().backward()
+    outputs = {"grad_x": lambda x: torch.empty_like(x)}
+    own = pj.torch.custom_op(
+        "test::pair_slopes", pair_slopes, outputs=outputs, count=lambda x: x.shape[0]
+    )
+    operator(own)(x := sample()).sum().backward()
+    assert x.grad.tolist() == [1, 2, 2, 2, 1]
+
+
 def test_an_operator_passes_pytorchs_checks(target):
     operator, x = define(), sample(device="cuda" if target.is_gpu else "cpu")
     torch.testing.assert_close(operator(x, a=3.0), wanted(x, 3))
